@@ -1,0 +1,34 @@
+"""What analysis is asked, and what it answers. Loading this module does not load libcst."""
+
+from typing import Literal, NamedTuple
+
+from b4c import ir
+from b4c.diagnostics import Diagnostic
+
+Role = Literal["module", "entry", "tool", "state", "reducer", "config"]
+
+
+class Unit(NamedTuple):
+    """One file, and the part that it plays. A plain `module` is only checked for syntax and imports."""
+
+    role: Role
+    file: str
+
+
+class Import(NamedTuple):
+    """One imported name of an import statement, wherever in the file it stands."""
+
+    level: int  # the number of leading dots
+    module: str
+    name: str | None  # None for `import module`
+    line: int
+    column: int
+    optional: bool  # inside `try`, `if` or a function, so importing the file may work without it
+
+
+class Report(NamedTuple):
+    value: ir.Entry | ir.Tool | ir.State | ir.Reducer | ir.Config | None  # None after an error
+    diagnostics: tuple[Diagnostic, ...]
+    imports: tuple[Import, ...]
+    # Every path whose content or absence the answer depends on. It is cached until one of them changes.
+    reads: tuple[str, ...]

@@ -1,0 +1,118 @@
+"""The intermediate representation: all that emitters know about an app.
+
+Everything is immutable. Paths run from the app's root, with forward slashes. Schemas are held as JSON
+text, indented by two spaces, which keeps them frozen and makes them cheap to cache and to emit.
+"""
+
+from typing import Literal, NamedTuple
+
+Kind = Literal["agent", "workflow", "graph", "chain"]
+KINDS: tuple[Kind, ...] = ("agent", "workflow", "graph", "chain")
+
+
+class Param(NamedTuple):
+    name: str
+    kind: Literal["one", "rest", "optional_rest"]  # [name], [...name], [[...name]]
+
+
+class LateImport(NamedTuple):
+    """A name that an annotation needs at run time, but `file` imports only under `TYPE_CHECKING`."""
+
+    file: str
+    name: str
+    module: str  # one of the app's files (it ends in `.py`), or another package's dotted module name
+    attribute: str | None  # None binds the module itself
+
+
+class Schema(NamedTuple):
+    json: str
+    deferred: bool = False  # parts are `{}` until start-up supplies them
+    late_imports: tuple[LateImport, ...] = ()
+
+
+class Tool(NamedTuple):
+    name: str
+    file: str
+    attribute: str  # the name in its module
+    description: str
+    parameters: Schema
+
+
+class State(NamedTuple):
+    file: str
+    schema: Schema
+    fields: tuple[str, ...] | None  # None when they cannot all be known
+    required: tuple[str, ...] = ()  # the fields known to have no default
+
+
+class Reducer(NamedTuple):
+    field: str
+    file: str
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    description: str = ""
+    provider: str | None = None  # an agent's, when it can be known
+    input: Schema | None = None  # a workflow's, from its first parameter
+
+
+class Skill(NamedTuple):
+    name: str
+    file: str
+    text: str
+
+
+class Feature(NamedTuple):
+    """Something that a target may be unable to serve, and the file that asks for it."""
+
+    name: str
+    file: str
+
+
+class Route(NamedTuple):
+    id: str
+    file: str
+    entry: Entry
+    params: tuple[Param, ...] = ()
+    tools: tuple[Tool, ...] = ()  # by name; a route's own shadow the shared ones
+    state: State | None = None
+    reducers: tuple[Reducer, ...] = ()
+    features: tuple[Feature, ...] = ()
+    plan: str | None = None
+    route_memory: str | None = None
+    skills: tuple[Skill, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.id}#{self.entry.kind}"
+
+
+class Config(NamedTuple):
+    file: str
+    targets: tuple[str, ...] | None = None
+    env: str | None = None
+
+
+class Project(NamedTuple):
+    name: str = "app"
+    python: str = "3.11"
+    dependencies: tuple[str, ...] = ()
+    pins: tuple[str, ...] = ()  # requirement lines from a lock or constraints file
+
+
+class SourceFile(NamedTuple):
+    """A file that bundles carry. Its content stays on disk: data files can be large."""
+
+    path: str
+    digest: bytes
+    executable: bool = False
+
+
+class App(NamedTuple):
+    project: Project
+    routes: tuple[Route, ...]
+    files: tuple[SourceFile, ...]
+    config: Config | None = None
+    features: tuple[Feature, ...] = ()
+    providers: tuple[str, ...] = ()  # of the agents, and those whose packages the code imports

@@ -1,0 +1,6 @@
+"""What app authors import. Everything else in this package is for generated code, and may change."""
+
+from .agent import Agent
+from .config import Config
+
+__all__ = ["Agent", "Config"]

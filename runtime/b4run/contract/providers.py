@@ -1,0 +1,80 @@
+"""The model providers, and how a model's name selects one."""
+
+import re
+from typing import NamedTuple
+
+
+class Provider(NamedTuple):
+    id: str
+    module: str
+    model_class: str
+    versions: str
+    key_variables: tuple[str, ...]  # any one is enough; none for a local provider
+    families: str | None = None  # matches the start of the model ids that imply this provider
+
+    @property
+    def package(self) -> str:
+        return self.module.replace("_", "-")
+
+
+PROVIDERS = {
+    provider.id: provider
+    for provider in (
+        Provider(
+            "openai",
+            "langchain_openai",
+            "ChatOpenAI",
+            ">=1.8,<2",
+            ("OPENAI_API_KEY",),
+            r"gpt-(?!oss)|chatgpt-|codex-|o\d+(-|$)|ft:(gpt-|o\d)",
+        ),
+        Provider(
+            "anthropic", "langchain_anthropic", "ChatAnthropic", ">=1.9,<2", ("ANTHROPIC_API_KEY",), "claude-"
+        ),
+        Provider(
+            "google",
+            "langchain_google_genai",
+            "ChatGoogleGenerativeAI",
+            ">=4.6,<5",
+            ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+            "gemini-",
+        ),
+        Provider(
+            "mistral",
+            "langchain_mistralai",
+            "ChatMistralAI",
+            ">=1.2,<2",
+            ("MISTRAL_API_KEY",),
+            "(open-)?(mistral|mixtral|ministral|magistral|codestral|devstral|pixtral)-",
+        ),
+        Provider("groq", "langchain_groq", "ChatGroq", ">=1.2,<2", ("GROQ_API_KEY",)),
+        Provider("ollama", "langchain_ollama", "ChatOllama", ">=1.2,<2", ()),
+        Provider("xai", "langchain_xai", "ChatXAI", ">=1.4,<2", ("XAI_API_KEY",), "grok-"),
+        Provider("openrouter", "langchain_openrouter", "ChatOpenRouter", ">=0.2,<1", ("OPENROUTER_API_KEY",)),
+    )
+}
+
+# LangChain's `init_chat_model` spells two of them differently, and people paste from its docs.
+_LANGCHAIN_IDS = {"google_genai": "google", "mistralai": "mistral"}
+
+
+def provider_named(name: str) -> Provider | None:
+    name = name.lower()
+    return PROVIDERS.get(_LANGCHAIN_IDS.get(name, name))
+
+
+def resolve_model(model: str, provider: str | None = None) -> tuple[Provider | None, str]:
+    """The provider, if it can be told, and the model id to send to it.
+
+    An explicit `provider` wins, then a `provider:` prefix, then the model's family. A colon can also
+    belong to the id itself, as in Ollama's `mistral:7b`.
+    """
+    prefix, colon, rest = model.partition(":")
+    prefixed = provider_named(prefix) if colon else None
+    if provider is not None:
+        explicit = provider_named(provider)
+        return explicit, rest if prefixed and prefixed is explicit else model
+    if prefixed:
+        return prefixed, rest
+    inferred = (p for p in PROVIDERS.values() if p.families and re.match(p.families, model, re.IGNORECASE))
+    return next(inferred, None), model

@@ -1,0 +1,104 @@
+"""A small vocabulary for describing option values, for values that may be only partly known."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from enum import Enum
+from typing import Final, NamedTuple
+
+from .codes import Code
+from .hints import suggest
+
+
+class Unknown(Enum):
+    VALUE = "unknown"
+
+
+UNKNOWN: Final = Unknown.VALUE
+"""Stands for what the compiler could not fold. Every rule accepts it; start-up sees the real value."""
+
+Path = tuple[str, ...]
+
+
+class Problem(NamedTuple):
+    code: Code
+    path: Path  # the option, then keys inside it
+    message: str
+    hint: str
+
+
+Fault = tuple[Path, str, str]  # where, what is wrong, and a hint
+Shape = Callable[[object, Path], Iterator[Fault]]
+
+
+def label(path: Path) -> str:
+    return "`" + ".".join(path) + "`"
+
+
+def shown(value: object) -> str:
+    """Plain values as they are; others by type, because an object's repr can hold a secret."""
+    if value is None or isinstance(value, bool | int | float | str):
+        return repr(value)[:60]
+    return f"a {type(value).__name__}"
+
+
+def satisfying(test: Callable[[object], bool], wanted: str) -> Shape:
+    def shape(value: object, path: Path) -> Iterator[Fault]:
+        if value is not UNKNOWN and not test(value):
+            yield path, f"{label(path)} cannot be {shown(value)}", f"It must be {wanted}."
+
+    return shape
+
+
+def whole_number(minimum: int) -> Shape:
+    return satisfying(
+        lambda value: type(value) is int and value >= minimum, f"a whole number of at least {minimum}"
+    )
+
+
+def one_of(*choices: str) -> Shape:
+    def shape(value: object, path: Path) -> Iterator[Fault]:
+        if value is not UNKNOWN and value not in choices:
+            yield path, f"{label(path)} cannot be {shown(value)}", suggest(str(value), choices)
+
+    return shape
+
+
+def optional(inner: Shape) -> Shape:
+    return lambda value, path: iter(()) if value is None else inner(value, path)
+
+
+def list_of(item: Shape) -> Shape:
+    def shape(value: object, path: Path) -> Iterator[Fault]:
+        if isinstance(value, list | tuple):
+            for member in value:
+                yield from item(member, path)
+        elif value is not UNKNOWN:
+            yield path, f"{label(path)} cannot be {shown(value)}", "It must be a list."
+
+    return shape
+
+
+def record(**fields: Shape) -> Shape:
+    """A dict whose keys are all optional."""
+
+    def shape(value: object, path: Path) -> Iterator[Fault]:
+        if not isinstance(value, Mapping):
+            yield from MAPPING(value, path)
+            return
+        for key, member in value.items():
+            inside = (*path, str(key))
+            if key in fields:
+                yield from fields[key](member, inside)
+            else:
+                yield inside, f"there is no option {label(inside)}", suggest(str(key), fields)
+
+    return shape
+
+
+TEXT = satisfying(lambda value: isinstance(value, str), "a string")
+FLAG = satisfying(lambda value: isinstance(value, bool), "`True` or `False`")
+MAPPING = satisfying(lambda value: isinstance(value, Mapping), "a dict")
+SECONDS = satisfying(
+    lambda value: isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf,
+    "a number of seconds, zero or more",
+)

@@ -1,0 +1,1 @@
+"""Emitters: each maps the IR to the files of one kind of deployable."""
