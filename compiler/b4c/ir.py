@@ -94,17 +94,39 @@ class Config(NamedTuple):
     env: str | None = None
 
 
+class Need(NamedTuple):
+    """One locked package's dependency on another."""
+
+    name: str
+    extras: tuple[str, ...] = ()
+    marker: str = ""
+    version: str = ""  # given when the lock holds several versions
+    for_extra: str = ""  # needed only with this extra of the dependant
+
+
+class Locked(NamedTuple):
+    """A package of `uv.lock`."""
+
+    name: str
+    version: str
+    url: str = ""  # for one that is not from an index
+    marker: str = ""  # when this version applies, if the lock holds several
+    needs: tuple[Need, ...] = ()
+
+
 class Project(NamedTuple):
     name: str = "app"
     python: str = "3.11"
     dependencies: tuple[str, ...] = ()
-    pins: tuple[str, ...] = ()  # requirement lines from a lock or constraints file
+    constraints: tuple[str, ...] = ()  # the lines of constraints.txt
+    locked: tuple[Locked, ...] = ()
 
 
 class SourceFile(NamedTuple):
     """A file that bundles carry. Its content stays on disk: data files can be large."""
 
     path: str
+    bundled: str  # its path in a bundle
     digest: bytes
     executable: bool = False
 
@@ -113,6 +135,7 @@ class App(NamedTuple):
     project: Project
     routes: tuple[Route, ...]
     files: tuple[SourceFile, ...]
+    packages: tuple[str, ...]  # the bundle's folders that hold the app's modules
     config: Config | None = None
     features: tuple[Feature, ...] = ()
     providers: tuple[str, ...] = ()  # of the agents, and those whose packages the code imports

@@ -3,10 +3,27 @@
 import keyword
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
+from typing import Literal, NamedTuple
 
 SOURCE_ROOT = "src"
+APP_DIR = "src/app"
+TOOLS_DIR = "src/tools"
+CONFIG_FILE = "b4_config.py"
+WORKSPACE = "workspace"
 TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+SegmentKind = Literal["plain", "group", "one", "rest", "optional_rest"]
+_SEGMENTS: tuple[tuple[SegmentKind, re.Pattern[str]], ...] = (
+    # `#` separates the id from the kind in a route's key.
+    ("plain", re.compile(r"([^\[(#\x00-\x1f][^\[\]#\x00-\x1f]*)")),
+    ("group", re.compile(r"\(([^()]+)\)")),
+    ("one", re.compile(r"\[([\w-]+)\]")),
+    ("rest", re.compile(r"\[\.\.\.([\w-]+)\]")),
+    ("optional_rest", re.compile(r"\[\[\.\.\.([\w-]+)\]\]")),
+)
+_PREFIXES = {"group": "_group_", "one": "_param_", "rest": "_rest_", "optional_rest": "_optional_"}
 
 
 def is_importable(name: str) -> bool:
@@ -16,10 +33,54 @@ def is_importable(name: str) -> bool:
 
 @cache
 def identifier(name: str) -> str:
-    """`name` if an import statement can spell it. Else `[id]` is `_id_`, and `class` is `class_`."""
+    """`name` if an import statement can spell it. Else `get-it` is `get_it`, and `class` is `class_`."""
     if is_importable(name):
         return name
     spelled = "".join(c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", name))
     if keyword.iskeyword(spelled):
         return spelled + "_"
     return spelled if spelled.isidentifier() else "_" + spelled
+
+
+class Segment(NamedTuple):
+    kind: SegmentKind
+    name: str
+
+
+def segment(folder: str) -> Segment | None:
+    """What a folder's name means in a route id. None if it is malformed."""
+    for kind, pattern in _SEGMENTS:
+        if match := pattern.fullmatch(folder):
+            return Segment(kind, match[1])
+    return None
+
+
+def package_name(folder: str) -> str:
+    """The name in a bundle of a folder that leads to a route: `[id]` is `_param_id`."""
+    parsed = segment(folder)
+    if parsed is None or parsed.kind == "plain":
+        return identifier(folder)
+    return identifier(_PREFIXES[parsed.kind] + parsed.name)
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def folders_above(paths: Iterable[str]) -> set[str]:
+    """Every folder that holds one of these paths, at any depth."""
+    folders: set[str] = set()
+    for folder in map(parent, paths):
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = parent(folder)
+    return folders
+
+
+def stem(path: str) -> str:
+    return path.rpartition("/")[2].rpartition(".")[0]
+
+
+def module_name(bundled: str) -> str:
+    """The dotted name of a Python file, from its path in the bundle."""
+    return bundled.removesuffix(".py").removesuffix("/__init__").replace("/", ".")

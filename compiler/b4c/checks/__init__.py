@@ -1,0 +1,1 @@
+"""Rules over the whole app. A rule that one file can answer lives in `analysis`, where it is cached."""

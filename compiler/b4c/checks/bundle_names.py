@@ -1,0 +1,71 @@
+"""The mirror is the bundle's import root, so every name in it must be its own."""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+from b4c import ir
+from b4c.diagnostics import Diagnostic
+from b4c.names import CONFIG_FILE, SOURCE_ROOT, parent
+from b4run.contract.codes import Code
+from b4run.contract.providers import PROVIDERS
+
+# What any target writes at a bundle's root. An app that builds for one target builds for the others.
+_BUNDLE_FILES = {
+    *("server.py", "asgi.py", "b4run", "workspace", "requirements.txt", "constraints.txt"),
+    *("Dockerfile", "openapi.json", "langgraph.json", "pyproject.toml"),
+}
+_BUNDLE_MODULES = {"server", "asgi", "b4run"}
+_RUNTIME_IMPORTS = {
+    *("anyio", "click", "httptools", "httpx", "langchain", "langchain_core", "langgraph", "langsmith"),
+    *("openai", "anthropic", "orjson", "packaging", "pydantic", "requests", "starlette", "tenacity"),
+    *("typing_extensions", "uvicorn", "uvloop", "yaml"),
+    *(provider.module for provider in PROVIDERS.values()),
+}
+
+
+def check_bundle_names(files: Sequence[ir.SourceFile], modules: frozenset[str]) -> Iterator[Diagnostic]:
+    folders: dict[str, str] = {}  # from the path in the bundle to the path in the app
+    packages: dict[str, str] = {}
+    taken: dict[str, str] = {}
+    for file in files:
+        if not file.path.startswith(f"{SOURCE_ROOT}/"):
+            continue
+        if (other := taken.setdefault(file.bundled, file.path)) != file.path and parent(other) == parent(
+            file.path
+        ):
+            yield _clash(file.path, f"this and `{other}` would both be `{file.bundled}` in the bundle")
+        path, bundled = parent(file.path), parent(file.bundled)
+        is_module = file.path in modules
+        while bundled and (folders.get(bundled) != path or (is_module and bundled not in packages)):
+            other = folders.setdefault(bundled, path)
+            if other != path and parent(other) == parent(path):
+                yield _clash(file.path, f"`{path}` and `{other}` would both be `{bundled}` in the bundle")
+            if is_module:
+                packages.setdefault(bundled, path)
+            path, bundled = parent(path), parent(bundled)
+
+    for bundled, path in packages.items():
+        if module := taken.get(f"{bundled}.py"):
+            yield _clash(module, f"this module and the folder `{path}` have one import name")
+    for bundled, path in (*taken.items(), *folders.items()):
+        if "/" not in bundled:
+            yield from _check_top_level(bundled, path, importable=path in modules or bundled in packages)
+
+
+def _check_top_level(name: str, path: str, importable: bool) -> Iterator[Diagnostic]:
+    module = name.removesuffix(".py") if importable else None
+    if name == CONFIG_FILE:
+        hint = "Move it up, beside `src`."
+        yield Diagnostic(Code.NAME_CLASH, f"`{CONFIG_FILE}` belongs in the app's root", path, hint)
+    elif name in _BUNDLE_FILES or name.startswith("b4_") or module in _BUNDLE_MODULES:
+        yield _clash(path, f"a bundle needs the name `{name}` for a file of its own")
+    elif module in sys.stdlib_module_names:
+        yield _clash(path, f"this would hide Python's own `{module}` from the server and its libraries")
+    elif module in _RUNTIME_IMPORTS:
+        yield _clash(path, f"this would hide the package `{module}`, which the server needs")
+
+
+def _clash(file: str, message: str) -> Diagnostic:
+    return Diagnostic(
+        Code.NAME_CLASH, message, file, "Rename it, or move it into a package such as `src/lib`."
+    )

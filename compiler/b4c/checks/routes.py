@@ -1,0 +1,43 @@
+"""Rules over routes and their parts."""
+
+from collections.abc import Iterator, Sequence
+
+from b4c import ir
+from b4c.diagnostics import Diagnostic
+from b4c.discovery.layout import RouteFolder
+from b4c.names import parent
+from b4run.contract.codes import Code
+from b4run.contract.hints import suggest
+
+_AGENT_FEATURES = ("planning", "route_memory", "skills", "subagents", "memory")
+
+
+def check_ids(folders: Sequence[RouteFolder]) -> Iterator[Diagnostic]:
+    first: dict[str, str] = {}
+    for folder in folders:
+        if (other := first.setdefault(folder.id, folder.file)) != folder.file:
+            message = f"this and `{other}` are both the route `{folder.id}`"
+            hint = "A `(group)` is not part of the id. Rename or remove one of the folders."
+            yield Diagnostic(Code.DUPLICATE_ROUTE, message, folder.file, hint)
+
+
+def check_route(route: ir.Route, folder: RouteFolder) -> Iterator[Diagnostic]:
+    if route.entry.kind != "agent":
+        unused = [feature.file for feature in folder.features if feature.name in _AGENT_FEATURES]
+        for file in (*unused, *folder.reducers):
+            message = f"only an agent uses this file, and `{route.id}` is a {route.entry.kind}"
+            yield Diagnostic(Code.NO_EFFECT, message, file, "Move or remove it.")
+        return
+    if any(param.name == "messages" for param in route.params):
+        message = "an agent's parameter cannot be named `messages`, which is the conversation"
+        yield Diagnostic(Code.ROUTE_PATH, message, route.file, "Rename the folder.")
+    for reducer in route.reducers:
+        if folder.state is None:
+            message = f"there is no state field `{reducer.field}`, because the route has no `state.py`"
+            hint = f"Add `{parent(route.file)}/state.py` with a `State` class that has this field."
+        elif route.state and route.state.fields is not None and reducer.field not in route.state.fields:
+            message = f"`State` has no field `{reducer.field}`"
+            hint = suggest(reducer.field, route.state.fields, f"Add the field in `{folder.state}`.")
+        else:
+            continue
+        yield Diagnostic(Code.REDUCER, message, reducer.file, hint, (reducer.field,))

@@ -1,0 +1,54 @@
+"""The steps that commands share: compile the app, stop at errors, write a bundle."""
+
+import gc
+from collections.abc import Sequence
+
+import click
+
+from b4c.cache import Cache
+from b4c.checks.targets import check_targets, chosen_targets
+from b4c.discovery.tree import find_root
+from b4c.errors import EnvironmentFault
+from b4c.locate import locate_all
+from b4c.output import Difference, Output
+from b4c.pipeline import compile_app
+from b4c_targets.target import load_target, target_names
+from b4run.contract.codes import Code
+from b4run.contract.hints import suggest
+
+from . import reporting
+from .terminal import count, progress, say_json
+
+
+class Compiled:
+    def __init__(self, cwd: str, targets: Sequence[str] | None = (), use_cache: bool = True) -> None:
+        """With no `targets`, the app's own choice is checked. With None, no target is."""
+        for name in targets or ():
+            if name not in target_names():
+                hint = suggest(name, target_names())
+                raise EnvironmentFault(f"{Code.UNKNOWN_TARGET}: there is no target {name!r}. {hint}")
+        self.root = find_root(cwd)
+        # Loading the cache makes many small objects and no cycles, so collecting then is wasted work.
+        gc.disable()
+        self.cache = Cache(self.root, use_cache)
+        gc.freeze()
+        gc.enable()
+        self.app, found = compile_app(self.root, self.cache, progress)
+        self.targets = chosen_targets(self.app, targets or ())
+        if targets is not None:
+            found += check_targets(self.app, targets)
+        self.diagnostics = locate_all(self.root, found)
+        self.has_errors = any(each.is_error for each in self.diagnostics)
+        self.summary = count(len(self.app.routes), "route")
+
+    def report(self, as_json: bool = False) -> None:
+        """Show the diagnostics, and leave with status 1 if there is an error."""
+        if not as_json:
+            reporting.show(self.root, self.diagnostics)
+        elif self.has_errors:
+            say_json({"diagnostics": reporting.as_json(self.diagnostics)})
+        if self.has_errors:
+            raise click.exceptions.Exit(1)
+
+    def write(self, target: str, folder: str, clean: bool = False) -> Difference:
+        return Output(self.root, folder, self.cache).write(load_target(target).emit(self.app), clean)

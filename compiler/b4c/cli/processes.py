@@ -1,0 +1,46 @@
+"""Runs emitted code. Commands never load an app themselves."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import NoReturn
+
+from b4c import ir
+from b4c.errors import EnvironmentFault
+from b4c.names import WORKSPACE
+
+PRIVATE_BUNDLE = ".b4/local/server"  # apart from the build, which may be serving or committed
+
+
+def local_environment(root: str) -> dict[str, str]:
+    """Keeps the data beside the app, where it outlives any bundle."""
+    defaults = {"B4_DATA_DIR": f"{root}/.b4/data", "B4_WORKSPACE_DIR": f"{root}/{WORKSPACE}"}
+    return os.environ | {
+        name: os.path.abspath(os.environ.get(name) or path) for name, path in defaults.items()
+    }
+
+
+def load_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
+    """The local environment, with the app's `.env` filling in what the shell has not set."""
+    from dotenv import dotenv_values
+
+    configured = app.config.env if app.config else None
+    path = given or os.path.join(root, configured or ".env")
+    if (given or configured) and not os.path.exists(path):
+        raise EnvironmentFault(f"there is no environment file {path}")
+    try:
+        values = dotenv_values(path, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise EnvironmentFault(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    from_file = {
+        name: value for name, value in values.items() if value is not None and name not in os.environ
+    }
+    return local_environment(root) | from_file
+
+
+def become_python(arguments: list[str], cwd: str, environment: Mapping[str, str]) -> NoReturn:
+    """Replaces this process, so that signals and the exit status are the bundle's own."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os.chdir(cwd)
+    os.execve(sys.executable, [sys.executable, *arguments], environment)

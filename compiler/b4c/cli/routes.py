@@ -1,0 +1,54 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from . import options
+
+if TYPE_CHECKING:
+    from b4c import ir
+
+
+@click.command("routes")
+@options.as_json
+@options.cwd
+def command(as_json: bool, cwd: str) -> None:
+    """List the app's routes and their tools."""
+    from .compiled import Compiled
+    from .terminal import printable, say, say_json
+
+    compiled = Compiled(cwd, targets=None)
+    compiled.report(as_json)
+    routes = compiled.app.routes
+    if as_json:
+        say_json({"routes": [_described(route, compiled.app) for route in routes]})
+        return
+    width = max(len(route.key) for route in routes)
+    for route in routes:
+        say(f"{click.style(printable(route.key).ljust(width), bold=True)}  {printable(route.file)}")
+        if route.tools:
+            say(click.style("  tools: " + ", ".join(tool.name for tool in route.tools), dim=True))
+
+
+def _described(route: "ir.Route", app: "ir.App") -> dict[str, object]:
+    import json
+
+    features = (*route.features, *(each for each in app.features if each.name in ("workspace", "toolsets")))
+    return {
+        "id": route.id,
+        "kind": route.entry.kind,
+        "key": route.key,
+        "file": route.file,
+        "params": [param.name for param in route.params],
+        "features": sorted({feature.name for feature in features}),
+        "state": json.loads(route.state.schema.json) if route.state else None,
+        "tools": [
+            {
+                "name": tool.name,
+                "description": tool.description,
+                "file": tool.file,
+                "parameters": json.loads(tool.parameters.json),
+                "deferred": tool.parameters.deferred,
+            }
+            for tool in route.tools
+        ],
+    }

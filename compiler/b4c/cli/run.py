@@ -1,0 +1,79 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from . import options
+
+if TYPE_CHECKING:
+    from b4c import ir
+
+
+@click.command("run")
+@click.argument("route")
+@click.option("--url", help="Send the run to this server, instead of building the app.")
+@click.option("--thread", metavar="ID", help="Continue this thread, or create it.")
+@click.option("--env-file", type=click.Path(), help="Load this file instead of .env.")
+@options.cwd
+def command(route: str, url: str | None, thread: str | None, env_file: str | None, cwd: str) -> None:
+    """Run ROUTE once: JSON on stdin, JSON on stdout.
+
+    ROUTE is an id such as '/hello/[name]', a key such as '/hello/[name]#agent', or the route's file.
+    """
+    import os
+    import subprocess
+    import sys
+
+    from .compiled import Compiled
+    from .processes import PRIVATE_BUNDLE, load_env_file
+    from .remote import run_remotely
+
+    if url and "#" in route:
+        run_remotely(url, route, thread, _read_input())
+        return
+    compiled = Compiled(cwd, None if url else ["server"])
+    compiled.report()
+    key = _route_key(
+        compiled.app, route, os.path.relpath(os.path.realpath(os.path.join(cwd, route)), compiled.root)
+    )
+    if url:
+        run_remotely(url, key, thread, _read_input())
+        return
+    environment = load_env_file(compiled.root, compiled.app, env_file and os.path.join(cwd, env_file))
+    text = _read_input()
+    bundle = f"{compiled.root}/{PRIVATE_BUNDLE}"
+    compiled.write("server", bundle)
+    compiled.cache.save()
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (bundle, environment.get("PYTHONPATH"))))
+    # -P keeps the app's root off the import path: only what is in the bundle may be imported.
+    arguments = [sys.executable, "-P", "-m", "b4run.once", key, *([f"--thread={thread}"] if thread else [])]
+    done = subprocess.run(arguments, input=text.encode(), cwd=compiled.root, env=environment, check=False)
+    sys.exit(done.returncode if done.returncode >= 0 else 1)
+
+
+def _route_key(app: "ir.App", asked: str, as_path: str) -> str:
+    from b4c.errors import EnvironmentFault
+    from b4c.names import parent
+    from b4run.contract.hints import suggest
+
+    for route in app.routes:
+        if "/" + asked.strip("/") in (route.id, route.key):
+            return route.key
+    for route in app.routes:
+        if {asked, as_path} & {route.file, parent(route.file)}:
+            return route.key
+    hint = suggest(asked, (route.id for route in app.routes), "`b4c routes` lists them.")
+    raise EnvironmentFault(f"the app has no route {asked!r}. {hint}")
+
+
+def _read_input() -> str:
+    """Standard input as one line of JSON. Empty if there is none."""
+    import json
+    import sys
+
+    from b4c.errors import EnvironmentFault
+
+    content = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
+    try:
+        return json.dumps(json.loads(content), allow_nan=False) if content.strip() else ""
+    except (ValueError, RecursionError) as error:
+        raise EnvironmentFault(f"standard input is not JSON: {error}") from None

@@ -1,0 +1,145 @@
+"""Which folders are routes, and which files beside them are tools, state, reducers and markers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from b4c import ir
+from b4c.diagnostics import Diagnostic
+from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, WORKSPACE, parent, stem
+from b4run.contract.codes import Code
+
+from .route_ids import route_id
+from .tree import Folder, Tree
+
+_EMPTY = Folder([], [])
+
+
+class RouteFolder(NamedTuple):
+    id: str
+    params: tuple[ir.Param, ...]
+    file: str  # its index.py
+    state: str | None
+    tools: tuple[str, ...]
+    reducers: tuple[str, ...]
+    plan: str | None
+    route_memory: str | None
+    skills: tuple[str, ...]
+    features: tuple[ir.Feature, ...]
+
+
+class Layout(NamedTuple):
+    routes: list[RouteFolder]
+    shared_tools: tuple[str, ...]
+    config: str | None
+    features: tuple[ir.Feature, ...]
+    diagnostics: list[Diagnostic]
+
+
+class _Finder:
+    """Looks up conventional names in any letter case, as macOS and Windows users' disks do."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.diagnostics: list[Diagnostic] = []
+
+    def listing(self, folder: str | None) -> Folder:
+        return self.tree.folders.get(folder, _EMPTY) if folder else _EMPTY
+
+    def file(self, folder: str | None, name: str) -> str | None:
+        return self._pick(folder, name, self.listing(folder).files)
+
+    def folder(self, folder: str | None, name: str) -> str | None:
+        return self._pick(folder, name, self.listing(folder).folders)
+
+    def public_folders(self, folder: str | None) -> list[str]:
+        return [f"{folder}/{name}" for name in self.listing(folder).folders if name[0] != "_"]
+
+    def modules(self, folder: str | None) -> tuple[str, ...]:
+        names = self.listing(folder).files
+        return tuple(
+            f"{folder}/{name}"
+            for name in names
+            if name.lower().endswith(".py") and name[0] != "_" and name != "conftest.py"
+        )
+
+    def _pick(self, folder: str | None, name: str, names: list[str]) -> str | None:
+        found = [f"{folder}/{each}" for each in names if each.lower() == name]
+        for extra in found[1:]:
+            message = f"this and `{found[0]}` differ only in letter case, and either could be meant"
+            self.diagnostics.append(Diagnostic(Code.NAME_CLASH, message, extra, "Remove one of them."))
+        return found[0] if found else None
+
+
+def find_layout(tree: Tree) -> Layout:
+    find = _Finder(tree)
+    routes = sorted(_routes(find), key=lambda route: (route.id, route.file))
+    if not routes and not find.diagnostics:
+        hint = f"Add `{APP_DIR}/hello/index.py` that exports an `agent`, `workflow`, `graph` or `chain`."
+        find.diagnostics.append(Diagnostic(Code.NO_ROUTES, "the app has no routes", APP_DIR, hint))
+    features = _features(
+        middleware=find.file(SOURCE_ROOT, "middleware.py"),
+        thread_access=find.file(SOURCE_ROOT, "thread_access.py"),
+        lifespan=find.file(SOURCE_ROOT, "lifespan.py"),
+        toolsets=_first(find.modules(find.folder(SOURCE_ROOT, "toolsets"))),
+        workspace=WORKSPACE if WORKSPACE in tree.folders else None,
+    )
+    shared_tools = find.modules(find.folder(SOURCE_ROOT, "tools"))
+    config = CONFIG_FILE if CONFIG_FILE in tree.files else None
+    return Layout(routes, shared_tools, config, features, find.diagnostics)
+
+
+def _routes(find: _Finder) -> Iterator[RouteFolder]:
+    pending = [APP_DIR]
+    while pending:
+        folder = pending.pop()
+        below = find.public_folders(folder)
+        if index := find.file(folder, "index.py"):
+            route = _route(find, index)
+            # A route's own folders hold its parts, whatever the files in them are called.
+            parts = {parent(path) for path in (*route.tools, *route.reducers)}
+            parts |= {parent(parent(skill)) for skill in route.skills}
+            below = [path for path in below if path not in parts]
+            yield route
+        elif find.modules(tools := find.folder(folder, "tools")) and not find.file(tools, "index.py"):
+            message = f"no route has these tools, because `{folder}` has no `index.py`"
+            hint = "Add the `index.py`, or move tools that every route should have to `src/tools`."
+            find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, find.modules(tools)[0], hint))
+        pending += below
+
+
+def _route(find: _Finder, index: str) -> RouteFolder:
+    folder = parent(index)
+    id, params, problems = route_id(index)
+    find.diagnostics += problems
+    plan, route_memory = find.file(folder, "plan.md"), find.file(folder, "memory.md")
+    skill_folders = find.public_folders(find.folder(folder, "skills"))
+    skills = tuple(filter(None, (find.file(each, "skill.md") for each in skill_folders)))
+    children = find.public_folders(find.folder(folder, "subagents"))
+    return RouteFolder(
+        id=id,
+        params=params,
+        file=index,
+        state=find.file(folder, "state.py"),
+        tools=tuple(sorted(find.modules(find.folder(folder, "tools")), key=stem)),
+        reducers=find.modules(find.folder(folder, "reducers")),
+        plan=plan,
+        route_memory=route_memory,
+        skills=skills,
+        features=_features(
+            planning=plan,
+            route_memory=route_memory,
+            skills=_first(skills),
+            subagents=next(filter(None, (find.file(child, "index.py") for child in children)), None),
+            memory=find.file(folder, "memory.py"),
+            toolsets=_first(find.modules(find.folder(folder, "toolsets"))),
+            schedule=find.file(folder, "schedule.py"),
+        ),
+    )
+
+
+def _features(**files: str | None) -> tuple[ir.Feature, ...]:
+    return tuple(ir.Feature(name, file) for name, file in files.items() if file)
+
+
+def _first(paths: tuple[str, ...]) -> str | None:
+    return paths[0] if paths else None

@@ -1,0 +1,57 @@
+"""Where each of the app's files goes in a bundle, and which are tests that stay behind."""
+
+import re
+from typing import NamedTuple
+
+from b4c.names import SOURCE_ROOT, folders_above, identifier, is_importable, package_name, parent, stem
+
+from .layout import Layout
+from .tree import Tree
+
+_TEST_FILE = re.compile(r"(test_.*|.*_test|.*_eval|conftest)\.py")
+_TEST_FOLDERS = ("tests", "evals")
+
+
+class Mirror(NamedTuple):
+    paths: dict[str, str]  # every file's path in a bundle
+    modules: frozenset[str]  # the files that an import statement can reach there
+    tests: frozenset[str]  # bundled only if the app's code imports them
+
+
+def plan_mirror(tree: Tree, layout: Layout) -> Mirror:
+    parts = {*layout.shared_tools}
+    for route in layout.routes:
+        parts.update(filter(None, (route.file, route.state, *route.tools, *route.reducers)))
+    skills = {parent(skill) for route in layout.routes for skill in route.skills}
+    # Only the folders that lead to a route are renamed: code opens the others by the names they have.
+    needed = folders_above(parts)
+
+    paths: dict[str, str] = {}
+    modules, tests = set(), set()
+    pending = [("", "", True, False)]
+    while pending:
+        folder, prefix, importable, in_tests = pending.pop()
+        listing, inside = tree.folders[folder], f"{folder}/" if folder else ""
+        in_source = inside.startswith(f"{SOURCE_ROOT}/")
+        for name in listing.files:
+            path = inside + name
+            if path in parts:
+                paths[path] = f"{prefix}{identifier(stem(name))}.py"
+                modules.add(path)
+                continue
+            paths[path] = prefix + name
+            if importable and name.endswith(".py") and is_importable(name[:-3]):
+                modules.add(path)
+            if in_tests or (in_source and _TEST_FILE.fullmatch(name)):
+                tests.add(path)
+        for name in listing.folders:
+            path = inside + name
+            if path == SOURCE_ROOT:
+                pending.append((path, "", True, False))
+            elif path in needed:
+                pending.append((path, f"{prefix}{package_name(name)}/", True, False))
+            else:
+                reachable = in_source and importable and is_importable(name) and path not in skills
+                is_tests = in_tests or (in_source and name in _TEST_FOLDERS)
+                pending.append((path, f"{prefix}{name}/", reachable, is_tests))
+    return Mirror(paths, frozenset(modules), frozenset(tests))

@@ -1,0 +1,114 @@
+"""A sorted walk over the folders that a bundle mirrors."""
+
+import os
+import re
+import stat
+from typing import NamedTuple
+
+from b4c.diagnostics import Diagnostic
+from b4c.errors import EnvironmentFault
+from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, WORKSPACE
+from b4run.contract.codes import Code
+
+# Secrets, caches and what editors and installers leave behind. `_route` files are generated afresh.
+_NEVER_BUNDLED = re.compile(
+    r"\..*|.*\.env|__pycache__|.*\.py[co]|node_modules|.*\.egg-info|.*~|#.*#|.*\.sw[op]|.*:Zone\.Identifier"
+    r"|Thumbs\.db|desktop\.ini|_route\.pyi?|b4_routes\.pyi?",
+    re.IGNORECASE | re.DOTALL,
+)
+_TOOL_OUTPUTS = f"{WORKSPACE}/tool-outputs"
+
+
+class Folder(NamedTuple):
+    files: list[str]
+    folders: list[str]
+
+
+class Tree(NamedTuple):
+    files: dict[str, os.stat_result]
+    folders: dict[str, Folder]
+    diagnostics: list[Diagnostic]
+
+
+def find_root(start: str) -> str:
+    folder = os.path.realpath(start)
+    while not (os.path.isfile(f"{folder}/{CONFIG_FILE}") or os.path.isdir(f"{folder}/{APP_DIR}")):
+        if folder == os.path.dirname(folder):
+            raise EnvironmentFault(
+                f"no app found: neither {os.path.abspath(start)} nor a folder above it has "
+                f"{CONFIG_FILE} or {APP_DIR}. Create one with `b4c init DIR`."
+            )
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def is_ignored(path: str) -> bool:
+    """Whether a path from the app's root is one that no bundle holds."""
+    return f"{path}/".startswith(f"{_TOOL_OUTPUTS}/") or any(map(_NEVER_BUNDLED.fullmatch, path.split("/")))
+
+
+def walk(root: str) -> Tree:
+    tree = Tree({}, {}, [])
+    # Each folder comes with the real paths of those above it, to notice a link that loops.
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (root,))]
+    while pending:
+        folder, above = pending.pop()
+        listing = tree.folders[folder] = Folder([], [])
+        for name in _names_in(root, folder, tree.diagnostics):
+            path = f"{folder}/{name}" if folder else name
+            found = _look_at(root, path, f"{above[-1]}/{name}", above)
+            if isinstance(found, Diagnostic):
+                tree.diagnostics.append(found)
+                continue
+            real, status = found
+            if stat.S_ISREG(status.st_mode):
+                listing.files.append(name)
+                tree.files[path] = status
+            elif stat.S_ISDIR(status.st_mode) and path != _TOOL_OUTPUTS:
+                listing.folders.append(name)
+                pending.append((path, (*above, real)))
+    return tree
+
+
+def _names_in(root: str, folder: str, diagnostics: list[Diagnostic]) -> list[str]:
+    try:
+        names = os.listdir(f"{root}/{folder}")
+    except OSError as error:
+        diagnostics.append(unreadable(folder, error))
+        return []
+    if not folder:
+        return [name for name in (CONFIG_FILE, SOURCE_ROOT, WORKSPACE) if name in names]
+    if "pyvenv.cfg" in names:
+        return []
+    return sorted(name for name in names if not _NEVER_BUNDLED.fullmatch(name))
+
+
+def _look_at(
+    root: str, path: str, real: str, above: tuple[str, ...]
+) -> tuple[str, os.stat_result] | Diagnostic:
+    try:
+        path.encode()
+        status = os.lstat(real)
+    except UnicodeEncodeError:
+        return Diagnostic(Code.UNREADABLE, "this name is not UTF-8", path, "Rename it.")
+    except OSError as error:
+        return unreadable(path, error)
+    if not stat.S_ISLNK(status.st_mode):
+        return real, status
+    real = os.path.realpath(real)
+    if not os.path.exists(real):
+        reason = "is broken"
+    elif any(f"{folder}/".startswith(f"{real}/") for folder in above):
+        reason = "leads to a folder above itself"
+    elif not real.startswith(f"{root}/"):
+        reason = "leaves the app"
+    elif is_ignored(real[len(root) + 1 :]):
+        reason = "leads to a hidden or secret file"
+    else:
+        return real, os.stat(real)
+    hint = "If the app needs it, put a copy here instead."
+    return Diagnostic(Code.SKIPPED_LINK, f"this symbolic link {reason}, so it is skipped", path, hint)
+
+
+def unreadable(path: str, error: OSError) -> Diagnostic:
+    return Diagnostic(Code.UNREADABLE, f"cannot read this: {error.strerror}", path, "Check its permissions.")

@@ -1,0 +1,126 @@
+"""Turns diagnostics' anchors into lines and columns, and finds the lines to show."""
+
+import ast
+import io
+import tokenize
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from b4c.diagnostics import Anchor, Diagnostic
+
+_LARGEST_FILE = 4 * 1024 * 1024
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Source:
+    def __init__(self, root: str, file: str) -> None:
+        self.path = f"{root}/{file}"
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """Empty for a folder, or a file that is not text."""
+        try:
+            with open(self.path, "rb") as file:
+                content = file.read(_LARGEST_FILE)
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+            text = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
+        except (OSError, SyntaxError, LookupError, ValueError):
+            return []
+        return [] if "\0" in text else text.split("\n")
+
+    @cached_property
+    def _bindings(self) -> dict[str, ast.AST]:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return dict(_members(ast.parse("\n".join(self.lines))))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return {}
+
+    def place(self, anchor: Anchor) -> tuple[int, int, int]:
+        """Line, column and width. The start of the file if the anchor leads nowhere."""
+        if not anchor or not anchor[0]:
+            return 1, 1, 0
+        if not self.path.lower().endswith(".py"):
+            found = ((n, line.find(anchor[0])) for n, line in enumerate(self.lines, 1) if anchor[0] in line)
+            return next(((n, column + 1, len(anchor[0])) for n, column in found), (1, 1, 0))
+        node = self._bindings.get(anchor[0])
+        if node is None:
+            return 1, 1, 0
+        for step in anchor[1:]:
+            if (inner := dict(_members(node)).get(step)) is None:
+                break
+            node = inner
+        return self._span(node)
+
+    def _span(self, node: ast.AST) -> tuple[int, int, int]:
+        if isinstance(node, ast.Assign):
+            node = node.targets[0]
+        elif isinstance(node, _Entry):
+            node = node.key
+        assert isinstance(node, ast.stmt | ast.expr | ast.arg | ast.keyword | ast.alias)
+        line = self.lines[node.lineno - 1].encode()  # ast counts columns in UTF-8 bytes
+        start = len(line[: node.col_offset].decode(errors="ignore"))
+        if isinstance(node, _Function | ast.ClassDef):
+            column = self.lines[node.lineno - 1].find(f" {node.name}", start) + 1
+            return node.lineno, column + 1, len(node.name)
+        end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
+        return node.lineno, start + 1, len(line[node.col_offset : end].decode(errors="ignore"))
+
+
+class _Entry(ast.AST):
+    """A dict's key with its value."""
+
+    def __init__(self, key: ast.expr, value: ast.expr) -> None:
+        self.key, self.value = key, value
+
+
+def _members(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
+    """What an anchor can step to from here. Of two with one name, the later wins, as in Python."""
+    match node:
+        case ast.Module() | ast.ClassDef():
+            yield from _bound_in(node.body)
+        case ast.FunctionDef(args=args) | ast.AsyncFunctionDef(args=args):
+            every = (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg)
+            yield from ((arg.arg, arg) for arg in every if arg)
+        case ast.Assign() | ast.AnnAssign() | ast.keyword() | _Entry() if node.value:
+            yield from _members(node.value)
+        case ast.Call():
+            yield from ((keyword.arg, keyword) for keyword in node.keywords if keyword.arg)
+        case ast.Dict():
+            for key, value in zip(node.keys, node.values, strict=True):
+                if isinstance(key, ast.Constant):
+                    yield str(key.value), _Entry(key, value)
+        case ast.List() | ast.Tuple() | ast.Set():
+            yield from ((str(item.value), item) for item in node.elts if isinstance(item, ast.Constant))
+
+
+def _bound_in(body: list[ast.stmt]) -> Iterator[tuple[str, ast.AST]]:
+    pending: list[ast.AST] = [*reversed(body)]
+    while pending:
+        match node := pending.pop():
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+                yield name, node
+            case ast.Assign(targets=targets):
+                yield from ((target.id, node) for target in targets if isinstance(target, ast.Name))
+            case ast.AnnAssign(target=ast.Name(id=name)):
+                yield name, node
+            case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
+                yield from ((alias.asname or alias.name, alias) for alias in aliases)
+            case ast.If() | ast.Try() | ast.ExceptHandler() | ast.With():
+                pending += reversed(list(ast.iter_child_nodes(node)))
+
+
+def locate_all(root: str, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Each diagnostic once, with its place, in the order of files and lines."""
+    located = set()
+    source = None
+    for diagnostic in sorted(set(diagnostics), key=lambda each: each.file):
+        if source is None or source.path != f"{root}/{diagnostic.file}":
+            source = Source(root, diagnostic.file)
+        if diagnostic.line:
+            located.add(diagnostic._replace(column=diagnostic.column or 1))
+        else:
+            line, column, width = source.place(diagnostic.anchor)
+            located.add(diagnostic._replace(line=line, column=column, width=width))
+    return sorted(located, key=lambda each: (each.file, each.line, each.column, each.code, each.message))

@@ -1,0 +1,165 @@
+"""From an app's folder to its IR and diagnostics."""
+
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from b4c import ir
+from b4c.analysis.report import Report, Role, Unit
+from b4c.cache import Cache
+from b4c.checks.bundle_names import check_bundle_names
+from b4c.checks.imports import ImportGraph
+from b4c.checks.routes import check_ids, check_route
+from b4c.diagnostics import Diagnostic
+from b4c.discovery.layout import Layout, RouteFolder, find_layout
+from b4c.discovery.mirror import Mirror, plan_mirror
+from b4c.discovery.tree import Tree, unreadable, walk
+from b4c.names import folders_above, parent
+from b4c.project import read_project
+from b4c.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, SKILL_LIMIT, read_text
+from b4run.contract.codes import Code
+from b4run.contract.providers import PROVIDERS
+
+Progress = Callable[[Iterable[Report], int], Iterable[Report]]
+_Value = TypeVar("_Value")
+
+
+class Compilation(NamedTuple):
+    app: ir.App  # without the broken parts, if there are errors
+    diagnostics: list[Diagnostic]  # not yet located
+
+
+def compile_app(root: str, cache: Cache, progress: Progress = lambda reports, _: reports) -> Compilation:
+    return _Pipeline(root, cache, progress).run()
+
+
+class _Pipeline:
+    def __init__(self, root: str, cache: Cache, progress: Progress) -> None:
+        self.root, self.cache, self.progress = root, cache, progress
+        self.diagnostics: list[Diagnostic] = []
+        self.project = read_project(root, self.diagnostics)
+        is_newer = tuple(map(int, self.project.python.split("."))) > sys.version_info[:2]
+        self.newer_python = self.project.python if is_newer else None
+
+    def run(self) -> Compilation:
+        tree = walk(self.root)
+        layout = find_layout(tree)
+        mirror = plan_mirror(tree, layout)
+        self.diagnostics += (*tree.diagnostics, *layout.diagnostics, *check_ids(layout.routes))
+
+        digests = self._digests(tree, sorted(mirror.modules))
+        modules = frozenset(digests)
+        # The empty path stands for what every report depends on.
+        settings = {"": repr(self.newer_python).encode()}
+        self.cache.keep_valid_reports(settings | dict.fromkeys(folders_above(modules), b"") | digests)
+        imports = self._analyze_what_is_bundled(layout, mirror, modules)
+
+        left_out = mirror.tests - imports.reached
+        digests |= self._digests(tree, sorted(mirror.paths.keys() - mirror.modules - left_out))
+        files = tuple(
+            ir.SourceFile(path, mirror.paths[path], digest, bool(tree.files[path].st_mode & stat.S_IXUSR))
+            for path, digest in sorted(digests.items())
+            if path not in left_out
+        )
+        self.diagnostics += (*imports.diagnostics, *check_bundle_names(files, modules))
+
+        shared = self._values(ir.Tool, "tool", layout.shared_tools)
+        routes = tuple(filter(None, (self._route(folder, shared) for folder in layout.routes)))
+        providers = {route.entry.provider for route in routes if route.entry.provider}
+        providers |= {provider.id for provider in PROVIDERS.values() if provider.module in imports.outside}
+        app = ir.App(
+            project=self.project,
+            routes=routes,
+            files=files,
+            packages=tuple(sorted(folders_above(mirror.paths[path] for path in modules - left_out))),
+            config=self._value(ir.Config, "config", layout.config),
+            features=layout.features,
+            providers=tuple(sorted(providers)),
+        )
+        return Compilation(app, self.diagnostics)
+
+    def _digests(self, tree: Tree, paths: Iterable[str]) -> dict[str, bytes]:
+        digests = {}
+        for path in paths:
+            try:
+                digests[path] = self.cache.file_digest(f"{self.root}/{path}", tree.files[path])
+            except OSError as error:
+                self.diagnostics.append(unreadable(path, error))
+        return digests
+
+    def _analyze_what_is_bundled(
+        self, layout: Layout, mirror: Mirror, modules: frozenset[str]
+    ) -> ImportGraph:
+        imports = ImportGraph(
+            self.root, mirror.modules, (route.file for route in layout.routes), self.project
+        )
+        units = [unit for unit in _parts(layout) if unit.file in modules]
+        done = {unit.file for unit in units}
+        more = modules - done - mirror.tests
+        while units or more:  # again for each file that looks like a test but is imported
+            units += (Unit("module", file) for file in sorted(more))
+            self._analyze([unit for unit in units if unit not in self.cache.reports], modules)
+            for unit in units:
+                report = self.cache.reports[unit]
+                self.diagnostics += report.diagnostics
+                imports.add(unit.file, report.imports)
+            done |= more
+            units, more = [], (modules & imports.reached) - done
+        return imports
+
+    def _analyze(self, units: Sequence[Unit], modules: frozenset[str]) -> None:
+        if units:
+            from b4c.workers import analyze_all  # a fully cached build never loads libcst
+
+            reports = self.progress(analyze_all(self.root, modules, self.newer_python, units), len(units))
+            self.cache.reports.update(zip(units, reports, strict=True))
+
+    def _value(self, kind: type[_Value], role: Role, file: str | None) -> _Value | None:
+        report = self.cache.reports.get(Unit(role, file)) if file else None
+        return report.value if report and isinstance(report.value, kind) else None
+
+    def _values(self, kind: type[_Value], role: Role, files: Iterable[str]) -> list[_Value]:
+        return list(filter(None, (self._value(kind, role, file) for file in files)))
+
+    def _marker(self, file: str | None, limit: int) -> str | None:
+        return read_text(self.root, file, limit, Code.MARKER, self.diagnostics) if file else None
+
+    def _route(self, folder: RouteFolder, shared: Sequence[ir.Tool]) -> ir.Route | None:
+        plan = self._marker(folder.plan, PLAN_LIMIT)
+        route_memory = self._marker(folder.route_memory, ROUTE_MEMORY_LIMIT)
+        skills = tuple(
+            ir.Skill(parent(file).rpartition("/")[2], file, self._marker(file, SKILL_LIMIT) or "")
+            for file in folder.skills
+        )
+        entry = self._value(ir.Entry, "entry", folder.file)
+        if entry is None:
+            return None
+        tools = {tool.name: tool for tool in (*shared, *self._values(ir.Tool, "tool", folder.tools))}
+        route = ir.Route(
+            id=folder.id,
+            file=folder.file,
+            entry=entry,
+            params=folder.params,
+            tools=tuple(tools[name] for name in sorted(tools)),
+            state=self._value(ir.State, "state", folder.state),
+            reducers=tuple(self._values(ir.Reducer, "reducer", folder.reducers)),
+            features=folder.features,
+            plan=plan,
+            route_memory=route_memory,
+            skills=skills,
+        )
+        self.diagnostics += check_route(route, folder)
+        return route
+
+
+def _parts(layout: Layout) -> Iterator[Unit]:
+    if layout.config:
+        yield Unit("config", layout.config)
+    yield from (Unit("tool", file) for file in layout.shared_tools)
+    for route in layout.routes:
+        yield Unit("entry", route.file)
+        if route.state:
+            yield Unit("state", route.state)
+        yield from (Unit("tool", file) for file in route.tools)
+        yield from (Unit("reducer", file) for file in route.reducers)

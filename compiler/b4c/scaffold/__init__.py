@@ -1,0 +1,30 @@
+"""The apps that `b4c init` creates: one folder of Jinja templates each."""
+
+import os
+import re
+from pathlib import Path
+
+import jinja2
+
+from b4c.errors import EnvironmentFault
+from b4run.contract import __version__
+
+
+def create(root: str, template: str) -> list[str]:
+    """Writes the app, and returns its paths. If any of them exists, nothing is written."""
+    name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(root).lower()).strip("-")
+    values = {"name": name if name not in ("", "b4c", "b4run") else "app", "version": __version__}
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
+    folder = Path(__file__).parent / template
+    files = {
+        # Packaging tools treat names that start with a dot specially, so templates spell it out.
+        source.relative_to(folder).as_posix().removesuffix(".jinja").replace("dot-", "."): source
+        for source in sorted(folder.rglob("*.jinja"))
+    }
+    if taken := [path for path in files if os.path.lexists(f"{root}/{path}")]:
+        raise EnvironmentFault(f"{root} already has {', '.join(taken)}. Choose a new or empty folder.")
+    for path, source in files.items():
+        target = Path(root, path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(environment.from_string(source.read_text("utf-8")).render(values), "utf-8")
+    return list(files)

@@ -1,0 +1,61 @@
+"""Analyses files, on several processes when there are enough to pay for them."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+from b4c.analysis.analyzer import Analyzer
+from b4c.analysis.report import Report, Unit
+from b4c.errors import EnvironmentFault
+
+_UNITS_PER_WORKER = 40
+_MOST_WORKERS = 4  # each holds its own libcst; more would cost more memory than they save time
+_analyzer: Analyzer
+
+
+def analyze_all(
+    root: str, modules: frozenset[str], newer_python: str | None, units: Sequence[Unit]
+) -> Iterator[Report]:
+    """One report for each unit, in order."""
+    workers = min(_usable_cores(), _MOST_WORKERS, len(units) // _UNITS_PER_WORKER)
+    if workers < 2:
+        yield from map(Analyzer(root, modules, newer_python).analyze, units)
+        return
+
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    # Forked workers inherit libcst instead of importing it again. On macOS, forking is not safe.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (root, modules, newer_python))
+    try:
+        yield from pool.map(_analyze, units, chunksize=_UNITS_PER_WORKER // 2)
+    except BrokenProcessPool:
+        raise EnvironmentFault("a compiler process was killed, perhaps for lack of memory") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _start_worker(root: str, modules: frozenset[str], newer_python: str | None) -> None:
+    import multiprocessing
+    import signal
+    import threading
+
+    global _analyzer
+    _analyzer = Analyzer(root, modules, newer_python)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+
+    def leave_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _analyze(unit: Unit) -> Report:
+    return _analyzer.analyze(unit)

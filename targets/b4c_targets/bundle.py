@@ -1,0 +1,66 @@
+"""What every bundle holds: the mirror of the app, the runtime, the manifest and its data."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+
+import b4run.contract
+from b4c import ir
+from b4c.names import parent
+
+from .manifest import render_manifest
+from .render import HEADER, render
+from .target import Files
+
+
+def shared_files(app: ir.App) -> Files:
+    files: Files = dict.fromkeys((f"{package}/__init__.py" for package in app.packages), _PACKAGE_MARKER)
+    files.update((file.bundled, file) for file in app.files)
+    bundled = {file.path: file.bundled for file in app.files}
+    route_module = render("templates/_route.py.jinja")
+    files.update((f"{parent(bundled[route.file])}/_route.py", route_module) for route in app.routes)
+    files.update(_runtime())
+    files["b4_manifest.py"] = render_manifest(app, bundled)
+    files["b4_schemas.json"] = _schemas(app)
+    sources = ((path, source) for source, path in bundled.items() if path.endswith(".py"))
+    files["b4_sources.json"] = (
+        json_object((path, json.dumps(source)) for path, source in sources).encode() + b"\n"
+    )
+    return files
+
+
+# Without one, any installed package of the same name would win over the app's.
+_PACKAGE_MARKER = f"# {HEADER}\n".encode()
+
+
+def json_object(members: Iterable[tuple[str, str]]) -> str:
+    """Joins values that are JSON already. `json.dumps` is slow when it indents."""
+    body = ",\n".join(f"{json.dumps(key)}: {value}" for key, value in members)
+    return "{\n  " + body.replace("\n", "\n  ") + "\n}" if body else "{}"
+
+
+def _schemas(app: ir.App) -> bytes:
+    tools = {tool.file: tool for route in app.routes for tool in route.tools}
+    entries = (
+        (
+            file,
+            json_object(
+                [
+                    ("description", json.dumps(tool.description)),
+                    ("parameters", tool.parameters.json),
+                    ("deferred", "true" if tool.parameters.deferred else "false"),
+                ]
+            ),
+        )
+        for file, tool in sorted(tools.items())
+    )
+    return json_object(entries).encode() + b"\n"
+
+
+def _runtime() -> Iterator[tuple[str, bytes]]:
+    package = os.path.dirname(os.path.dirname(b4run.contract.__file__))
+    for folder, _, names in os.walk(package):
+        for name in names:
+            if name.endswith((".py", ".typed")):
+                with open(f"{folder}/{name}", "rb") as file:
+                    yield f"b4run{folder[len(package) :]}/{name}", file.read()

@@ -1,0 +1,127 @@
+"""`b4_manifest.py`: a plain import of everything that a route is made of, and the app's spec."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from b4c import ir
+from b4c.names import TOOLS_DIR, identifier, module_name
+
+from .render import import_line, literal, render
+
+
+class _Tool(NamedTuple):
+    name: str  # these three are Python expressions
+    function: str
+    source: str
+
+
+class _Route(NamedTuple):
+    route: ir.Route
+    entry: str
+    state: str | None
+    reducers: list[tuple[str, str]]
+    shared_tools: list[str]
+    tools: list[_Tool]
+
+
+class _Imports:
+    """Gives each imported object one readable name of its own."""
+
+    def __init__(self, bundled: Mapping[str, str]) -> None:
+        self._bundled = bundled
+        self._aliases: dict[tuple[str, str], str] = {}
+        self._taken: set[str] = set()
+
+    def module(self, file: str) -> str:
+        return module_name(self._bundled[file])
+
+    def add(self, module: str, attribute: str, wanted: str) -> str:
+        if (module, attribute) not in self._aliases:
+            self._aliases[module, attribute] = self.reserve(wanted)
+        return self._aliases[module, attribute]
+
+    def reserve(self, wanted: str) -> str:
+        name, count = wanted, 1
+        while name in self._taken:
+            count += 1
+            name = f"{wanted}_{count}"
+        self._taken.add(name)
+        return name
+
+    def lines(self) -> list[str]:
+        # `import a.b as c` would read the attribute `b`, which a package's `__init__.py` can rebind.
+        return [
+            import_line(module, attribute, alias) if attribute else f"import {module} as {alias}"
+            for (module, attribute), alias in sorted(self._aliases.items())
+        ]
+
+
+def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
+    imports = _Imports(bundled)
+    imports.reserve("app_config")
+    shared: dict[str, tuple[str, _Tool]] = {}
+    routes = [_route(route, imports, shared) for route in app.routes]
+    supplies = [
+        (imports.module(late.file), late.name, _late_value(late, imports))
+        for late in sorted(set(_late_imports(app)), key=lambda late: (late.file, late.name))
+    ]
+    return render(
+        "templates/b4_manifest.py.jinja",
+        name=app.project.name,
+        has_config=app.config is not None,
+        has_tools=any(route.tools for route in app.routes),
+        imports=imports.lines(),
+        supplies=supplies,
+        shared_tools=[shared[file] for file in sorted(shared)],
+        routes=routes,
+    )
+
+
+def slug(route: ir.Route) -> str:
+    """A short lower-case identifier for a route. Two routes can share one."""
+    words = "_".join(re.findall(r"[a-z0-9]+", route.id.lower()))[-40:].strip("_")
+    return words if words[:1].isalpha() else f"route_{words}".rstrip("_")
+
+
+def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Tool]]) -> _Route:
+    prefix = slug(route)
+
+    def named(file: str, attribute: str, prefix: str = prefix) -> str:
+        return imports.add(imports.module(file), attribute, f"{prefix}_{attribute.lower()}")
+
+    def spec(tool: ir.Tool, prefix: str) -> _Tool:
+        return _Tool(literal(tool.name), named(tool.file, tool.attribute, prefix), literal(tool.file))
+
+    entry = named(route.file, route.entry.kind)
+    shared_tools, tools = [], []
+    for tool in route.tools:
+        if not tool.file.lower().startswith(f"{TOOLS_DIR}/"):
+            tools.append(spec(tool, prefix))
+            continue
+        if tool.file not in shared:
+            shared[tool.file] = imports.reserve(f"{tool.attribute.upper()}_TOOL"), spec(tool, "shared")
+        shared_tools.append(shared[tool.file][0])
+    return _Route(
+        route,
+        entry,
+        named(route.state.file, "State") if route.state else None,
+        [(each.field, named(each.file, identifier(each.field))) for each in route.reducers],
+        shared_tools,
+        tools,
+    )
+
+
+def _late_imports(app: ir.App) -> Iterator[ir.LateImport]:
+    for route in app.routes:
+        for tool in route.tools:
+            yield from tool.parameters.late_imports
+        if route.state:
+            yield from route.state.schema.late_imports
+        if route.entry.input:
+            yield from route.entry.input.late_imports
+
+
+def _late_value(late: ir.LateImport, imports: _Imports) -> str:
+    module = imports.module(late.module) if late.module.endswith(".py") else late.module
+    return imports.add(module, late.attribute or "", f"late_{late.name}")

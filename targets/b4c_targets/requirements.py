@@ -1,0 +1,38 @@
+"""`requirements.txt`: what the runtime needs, the providers in use, and the app's own dependencies."""
+
+from collections.abc import Mapping
+
+from b4c import ir
+from b4run.contract.providers import PROVIDERS
+
+from .render import HEADER
+from .target import Files
+
+# A test holds these equal to b4c's own dependencies, so `b4c run` and a bundle run the same versions.
+GRAPH_RUNTIME = {"langchain-core": ">=1.9.6,<2", "langgraph": ">=1.3.6,<1.4", "pydantic": ">=2.14,<3"}
+HTTP_RUNTIME = {"starlette": ">=1.0,<2"}
+SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.40", "uvloop": ">=0.21"}
+
+
+def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
+    return {**runtime, **{PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}}
+
+
+def requirement_files(app: ir.App, runtime: Mapping[str, str]) -> Files:
+    project, needed = app.project, needed_by(app, runtime)
+    lines = [name + versions for name, versions in sorted(needed.items())]
+    if project.dependencies or project.constraints or project.locked:
+        from .pins import pinned_lines  # `packaging` is slow to import
+
+        lines = pinned_lines(project, lines)
+    if not project.constraints:
+        return {"requirements.txt": _file(lines)}
+    # Only an installer knows which constraints apply to the dependencies' own dependencies.
+    return {
+        "requirements.txt": _file([*lines, "-c constraints.txt"]),
+        "constraints.txt": _file([*project.constraints]),
+    }
+
+
+def _file(lines: list[str]) -> bytes:
+    return "\n".join([f"# {HEADER}", *lines, ""]).encode()

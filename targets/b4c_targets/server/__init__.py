@@ -1,0 +1,1 @@
+"""The `server` target: a standalone HTTP server."""

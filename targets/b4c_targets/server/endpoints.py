@@ -1,0 +1,135 @@
+"""The part of `openapi.json` that is the same for every app. A test holds it to the server's routes."""
+
+from typing import Any
+
+_Json = dict[str, Any]
+_TEXT, _OBJECT, _TIME = {"type": "string"}, {"type": "object"}, {"type": "string", "format": "date-time"}
+
+
+def ref(name: str) -> _Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def object_of(required: list[str], /, **properties: _Json) -> _Json:
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _json(schema: _Json) -> _Json:
+    return {"application/json": {"schema": schema}}
+
+
+def _operation(
+    name: str, summary: str, answer: _Json | None, body: _Json | None = None, needs_body: bool = True
+) -> _Json:
+    success = (
+        {"200": {"description": "Success", "content": answer}} if answer else {"204": {"description": "Done"}}
+    )
+    failure = {"default": {"description": "A refusal or a failure", "content": _json(ref("Error"))}}
+    request = {"requestBody": {"required": needs_body, "content": _json(body)}} if body else {}
+    return {"operationId": name, "summary": summary, **request, "responses": success | failure}
+
+
+def _of_thread(**operations: _Json) -> _Json:
+    thread_id = {"name": "thread_id", "in": "path", "required": True, "schema": _TEXT | {"maxLength": 256}}
+    return {"parameters": [thread_id], **operations}
+
+
+_EVENTS = {"text/event-stream": {"schema": _TEXT}}
+_STATUS = {"enum": ["idle", "busy", "interrupted"]}
+
+SCHEMAS = {
+    "Error": object_of(
+        ["error"],
+        error=object_of(
+            ["kind", "message"],
+            kind={"enum": ["request_error", "execution_error"]},
+            message=_TEXT,
+            code=_TEXT,
+            details=_OBJECT,
+        ),
+    ),
+    "InputMessage": {
+        "anyOf": [
+            object_of(["role", "content"], role=_TEXT, content={"type": ["string", "array"]}),
+            object_of(
+                ["lc", "id", "kwargs"], lc={"const": 1}, id={"type": "array", "items": _TEXT}, kwargs=_OBJECT
+            ),
+        ]
+    },
+    "Resume": object_of(
+        ["route", "resume"],
+        route=_TEXT,
+        resume={
+            "type": "array",
+            "items": object_of(
+                ["interruptId", "status"],
+                interruptId=_TEXT,
+                status={"enum": ["resolved", "cancelled"]},
+                payload={},
+            ),
+        },
+    ),
+    "Thread": object_of(
+        ["thread_id", "created_at", "updated_at", "metadata", "status"],
+        thread_id=_TEXT,
+        created_at=_TIME,
+        updated_at=_TIME,
+        metadata=_OBJECT,
+        status=_STATUS,
+    ),
+    "ThreadState": object_of(["values", "next"], values={}, next={"type": "array", "items": _TEXT}),
+}
+
+PATHS = {
+    "/healthz": {
+        "get": _operation("health", "Whether the process is up", _json(object_of(["status"], status=_TEXT)))
+    },
+    "/readyz": {
+        "get": _operation(
+            "ready",
+            "Whether it can take runs",
+            _json(object_of(["status", "checks"], status=_TEXT, checks=_OBJECT)),
+        )
+    },
+    "/threads": {
+        "post": _operation(
+            "createThread",
+            "Create a thread",
+            _json(ref("Thread")),
+            object_of([], metadata=_OBJECT),
+            needs_body=False,
+        )
+    },
+    "/threads/{thread_id}": _of_thread(
+        get=_operation("getThread", "Read a thread", _json(ref("Thread"))),
+        delete=_operation("deleteThread", "Delete a thread and all that it holds", None),
+    ),
+    "/threads/{thread_id}/state": _of_thread(
+        get=_operation("getState", "Read the latest checkpoint", _json(ref("ThreadState")))
+    ),
+    "/threads/{thread_id}/pending_interrupts": _of_thread(
+        get=_operation(
+            "getPendingInterrupts",
+            "List the questions that the thread waits on",
+            _json(object_of(["interrupts"], interrupts={"type": "array", "items": _OBJECT})),
+        )
+    ),
+    "/threads/{thread_id}/runs/wait": _of_thread(
+        post=_operation("waitForRun", "Run a route and answer with its output", _json({}), ref("Run"))
+    ),
+    "/threads/{thread_id}/runs/stream": _of_thread(
+        post=_operation("streamRun", "Run a route and stream its events", _EVENTS, ref("Run"))
+    ),
+    "/threads/{thread_id}/resume": _of_thread(
+        post=_operation(
+            "resumeRun", "Answer every pending interrupt and stream the rest", _EVENTS, ref("Resume")
+        )
+    ),
+    "/threads/{thread_id}/cancel": _of_thread(
+        post=_operation(
+            "cancelRun",
+            "Stop the run",
+            _json(object_of(["thread_id", "status"], thread_id=_TEXT, status=_STATUS)),
+        )
+    ),
+}

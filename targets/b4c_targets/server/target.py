@@ -1,0 +1,28 @@
+"""The files of a server bundle."""
+
+from b4c import ir
+
+from ..bundle import shared_files
+from ..render import render
+from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, SERVER_RUNTIME, requirement_files
+from ..target import Files, Target
+from .openapi import render_openapi
+
+_RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME | SERVER_RUNTIME
+
+
+def emit(app: ir.App) -> Files:
+    requirements = requirement_files(app, _RUNTIME)
+    return {
+        **shared_files(app),
+        **requirements,
+        "server.py": render("server/templates/server.py.jinja"),
+        "openapi.json": render_openapi(app),
+        ".dockerignore": render("server/templates/dockerignore.jinja"),
+        "Dockerfile": render(
+            "server/templates/Dockerfile.jinja", python=app.project.python, requirements=list(requirements)
+        ),
+    }
+
+
+TARGET = Target(emit, _RUNTIME)
