@@ -2,5 +2,6 @@
 
 from .agent import Agent
 from .config import Config
+from .context import RuntimeContext, ToolContext, ToolResult
 
-__all__ = ["Agent", "Config"]
+__all__ = ["Agent", "Config", "RuntimeContext", "ToolContext", "ToolResult"]

@@ -31,7 +31,7 @@ class Agent:
         description: What the agent is for.
         reasoning: How hard a reasoning model thinks. Other models ignore it.
         retry: For each model call. The default is 3 attempts, starting 1 second apart.
-        recursion_limit: The most graph steps in one run.
+        recursion_limit: The most steps in one run (100). A model call is one, and so is a round of tools.
         model_options: Keyword arguments for the chat model, such as `temperature` or `base_url`.
         response_format: The answer is parsed into this model, as `structured_response` in the output.
     """

@@ -1,0 +1,69 @@
+"""The runtime's own errors, and how any error is put into words."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .contract.codes import Code
+
+_SECRET_NAME = re.compile(r"(API_?KEY|_KEY|TOKEN|SECRET|PASSWORD|PASSWD)$|SECRET_", re.IGNORECASE)
+_SHORTEST_SECRET = 8  # a shorter value would match ordinary words
+_secrets: set[str] = set()
+
+
+class B4Error(Exception):
+    """A fault whose message says all there is to say, so it is shown without a traceback."""
+
+    def __init__(self, message: str, code: Code | None = None) -> None:
+        super().__init__(f"{code}: {message}" if code else message)
+        self.code = code
+
+
+class StoreError(B4Error):
+    """The store cannot be opened, read or written."""
+
+
+class RequestError(Exception):
+    """A request that is refused before any work starts. `reason` is stable, for clients to match."""
+
+    def __init__(self, status: int, reason: str, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+        self.details = details
+
+
+class InvalidValues(ValueError):
+    """Values that do not fit their types, as `(field, what is wrong)` pairs."""
+
+    SHOWN = 20
+
+    def __init__(self, issues: Iterable[tuple[str, str]]) -> None:
+        self.issues = list(issues)[: self.SHOWN]
+        super().__init__("; ".join(f"{path}: {why}" if path else why for path, why in self.issues))
+
+    @classmethod
+    def of(cls, errors: Iterable[Mapping[str, Any]], *prefix: str) -> "InvalidValues":
+        """From pydantic's errors, without the values themselves."""
+        return cls((".".join(map(str, (*prefix, *error["loc"]))), error["msg"]) for error in errors)
+
+
+def keep_secret(value: str) -> None:
+    """Have `redact` hide a secret that does not come from the environment."""
+    _secrets.add(value)
+
+
+def redact(text: str) -> str:
+    """Providers and HTTP libraries quote keys in their errors."""
+    found = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+    for secret in sorted((value.strip() for value in found | _secrets), key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "[redacted]")
+    return text
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, B4Error):
+        return redact(str(error))
+    return redact(f"{type(error).__name__}: {error}".removesuffix(": "))

@@ -1,0 +1,5 @@
+"""An `agent` route."""
+
+from .program import AgentProgram
+
+__all__ = ["AgentProgram"]

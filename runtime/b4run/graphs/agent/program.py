@@ -1,0 +1,84 @@
+"""Connects the agent loop to the run lifecycle."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import END
+
+from ...agent import Agent
+from ...contract.codes import Code
+from ...errors import B4Error, InvalidValues
+from ...logs import log
+from ...spec import RouteSpec
+from ..history import read_messages
+from ..program import Checkpointer, Graph, Outcome, Program
+from ..reply import result_event
+from ..scope import scope_of
+from .loop import TOOL, Loop
+
+
+class AgentProgram(Program):
+    def __init__(self, route: RouteSpec) -> None:
+        super().__init__(route)
+        if not isinstance(route.entry, Agent):
+            message = f"`agent` must be a `b4run.Agent`, not a {type(route.entry).__name__}."
+            hint = "Export a graph, such as one from `create_agent`, as `graph`."
+            raise B4Error(f"{route.source}: {message} {hint}", Code.ENTRY_SHAPE)
+        self._loop = Loop(route, route.entry)
+
+    async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
+        return self._loop.compile(checkpointer)
+
+    def warm_up(self) -> None:
+        try:
+            self._loop.model.warm_up()
+        except (B4Error, ImportError) as error:
+            _warn_once(f"{error} Until that is fixed, runs of the agents that use it will fail.")
+
+    async def prepare(self) -> None:
+        await self._loop.prepare()
+
+    async def accept(
+        self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
+    ) -> Any:
+        input = {} if input is None else input
+        if not isinstance(input, dict):
+            raise InvalidValues([("input", "Must be an object with `messages`")])
+        messages = read_messages(input.get("messages", []))
+        update = self._loop.state.from_input({**input, **params})
+        if update or not messages:
+            current = (await graph.aget_state(config)).values
+            if not (messages or current.get("messages")):
+                raise InvalidValues([("messages", "A thread's first run needs at least one message")])
+            update = self._loop.state.checked(update, current) if update else {}
+        return {**params, **update, "messages": messages}
+
+    def continues(self, input: Any, *, failed: bool) -> bool:
+        return input is None or input == {}
+
+    async def keep_finished(self, graph: Graph, config: RunnableConfig) -> None:
+        # This applies the finished tasks' results and drops the others. The reducer then answers those.
+        if (await graph.aget_state(config)).tasks:
+            await graph.aupdate_state(config, None, as_node=END)
+
+    def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
+        # Announced from here and not by the task, so that a result which a client has seen is a saved one.
+        if TOOL in update and not update.get("__metadata__", {}).get("cached"):
+            scope_of(config).emit("tool_result", result_event(update[TOOL]["messages"][0]))
+
+    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+        try:
+            return await super().run(graph, config, input)
+        except GraphRecursionError:
+            message = (
+                f"The agent did not finish within its `recursion_limit` of {self._loop.max_steps} steps."
+            )
+            raise B4Error(message) from None
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)

@@ -1,0 +1,111 @@
+"""Keeps a conversation in the shape that providers accept: every tool call followed by its one result."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
+from langgraph.graph.message import add_messages
+from pydantic import ValidationError
+
+from ..errors import InvalidValues
+
+_UNFINISHED = (
+    "Error: this call has no result, because its run stopped first. "
+    "It may not have started, or may have taken effect in part or in full."
+)
+_SHAPE = 'Must be a message such as {"role": "user", "content": "Hello"}'
+_ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
+
+
+def read_messages(given: Any) -> list[BaseMessage]:
+    """A client's messages, in the wire's form or as `{role, content}`. Raises `InvalidValues`."""
+    if not isinstance(given, list):
+        raise InvalidValues([("messages", "Must be an array of messages")])
+    return [_read_message(item, f"messages.{index}") for index, item in enumerate(given)]
+
+
+def _read_message(item: Any, path: str) -> BaseMessage:
+    match item:
+        case {"lc": 1, "id": [*_, str(name)], "kwargs": dict(fields)}:
+            item = {**fields, "type": name.removesuffix("Chunk").removesuffix("Message").lower()}
+    if isinstance(item, dict):
+        if item.get("role", item.get("type")) not in _ROLES:
+            raise InvalidValues([(f"{path}.role", "Must be user, assistant, system, developer or tool")])
+        if item.get("tool_calls") and item.get("content") is None:
+            item = {**item, "content": ""}
+        if not _is_content(item.get("content")):
+            raise InvalidValues([(f"{path}.content", "Must be a string, or an array of parts with a `type`")])
+    try:
+        (message,) = convert_to_messages([item])
+    except ValidationError as error:
+        raise InvalidValues.of(error.errors(), path) from None
+    except KeyError as error:
+        raise InvalidValues([(path, f"{error} is required")]) from None
+    except (ValueError, TypeError, AttributeError, NotImplementedError):
+        raise InvalidValues([(path, _SHAPE)]) from None
+    if isinstance(message, RemoveMessage):
+        raise InvalidValues([(path, _SHAPE)])
+    if isinstance(message, AIMessage) and not all(call["id"] for call in message.tool_calls):
+        raise InvalidValues([(f"{path}.tool_calls", "Every call needs an `id`")])
+    message.id = message.id or str(uuid.uuid4())
+    return message
+
+
+def _is_content(content: Any) -> bool:
+    return isinstance(content, str) or (isinstance(content, list) and all(map(_is_part, content)))
+
+
+def _is_part(part: Any) -> bool:
+    match part:
+        case {"type": "text"}:
+            return isinstance(part.get("text"), str)
+        case str() | {"type": str()}:
+            return True
+    return False
+
+
+def merge_messages(current: Any, incoming: Any) -> list[BaseMessage]:
+    """LangGraph's `add_messages`, which also answers the calls that a later message left behind."""
+    merged: Any = add_messages(current, incoming)
+    return paired(merged)
+
+
+def paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Adds missing results and drops stray ones. Calls at the very end stay open: they may be running."""
+    kept: list[BaseMessage] = []
+    waiting: set[str] = set()
+    asked = 0
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            if message.tool_call_id not in waiting:
+                continue
+            waiting.remove(message.tool_call_id)
+        else:
+            if waiting:
+                kept += missing_results(kept[asked:])
+            waiting, asked = set(_calls(message)), len(kept)
+        kept.append(message)
+    return kept
+
+
+def missing_results(messages: Sequence[Any]) -> list[ToolMessage]:
+    """An error result for each call that is still open at the end of `messages`."""
+    answered = set()
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            return [
+                # The same id each time, since LangGraph may apply a reducer to one update more than once.
+                ToolMessage(_UNFINISHED, tool_call_id=id, name=name, status="error", id=f"{message.id}:{id}")
+                for id, name in _calls(message).items()
+                if id not in answered
+            ]
+        answered.add(message.tool_call_id)
+    return []
+
+
+def _calls(message: Any) -> dict[str, str | None]:
+    if not isinstance(message, AIMessage):
+        return {}
+    calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+    return {call["id"]: call.get("name") for call in calls if call.get("id")}

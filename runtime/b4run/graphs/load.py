@@ -1,0 +1,57 @@
+"""Start-up: checks the app's real values, which the compiler could know only in part."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from ..agent import Agent
+from ..config import Config
+from ..contract.codes import Code
+from ..contract.rules import check_agent, check_config
+from ..contract.shapes import Problem
+from ..errors import B4Error
+from ..logs import log
+from ..spec import AppSpec, Kind, RouteSpec
+from .agent import AgentProgram
+from .functions import ChainProgram, WorkflowProgram
+from .graph import GraphProgram
+from .program import Program
+
+_PROGRAMS: dict[Kind, Callable[[RouteSpec], Program]] = {
+    "agent": AgentProgram,
+    "workflow": WorkflowProgram,
+    "graph": GraphProgram,
+    "chain": ChainProgram,
+}
+
+
+def load_programs(app: AppSpec) -> dict[str, Program]:
+    """By route key. Raises one `B4Error` that lists every fault."""
+    faults = list(_config_faults(app.config))
+    programs = {}
+    for route in app.routes:
+        is_agent = isinstance(route.entry, Agent)
+        if found := list(_errors(route.source, check_agent(vars(route.entry)) if is_agent else ())):
+            faults += found
+            continue
+        try:
+            programs[route.key] = _PROGRAMS[route.kind](route)
+        except B4Error as error:
+            faults.append(str(error))
+    if faults:
+        raise B4Error("\n".join(dict.fromkeys(faults)))  # a shared tool's fault is found once for each route
+    return programs
+
+
+def _config_faults(config: object) -> Iterator[str]:
+    if isinstance(config, Config):
+        yield from _errors("b4_config.py", check_config(vars(config)))
+    else:
+        yield f"{Code.CONFIG}: b4_config.py: `config` is a {type(config).__name__}, not a `b4run.Config`."
+
+
+def _errors(source: str, problems: Iterable[Problem]) -> Iterator[str]:
+    for problem in problems:
+        line = f"{problem.code}: {source}: {problem.message}. {problem.hint}"
+        if problem.code.severity == "error":
+            yield line
+        else:
+            log.warning("%s", line)

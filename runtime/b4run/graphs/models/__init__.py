@@ -1,0 +1,5 @@
+"""An agent's chat model: making it for each provider, and calling it with retries."""
+
+from .model import Model
+
+__all__ = ["Model"]

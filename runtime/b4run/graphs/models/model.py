@@ -1,0 +1,106 @@
+"""An agent's model."""
+
+import asyncio
+import contextlib
+import copy
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableConfig
+
+from ...agent import Agent
+from ...contract.providers import PROVIDERS, Provider, resolve_model
+from ...errors import B4Error, describe
+from ...logs import log
+from ...workers import call
+from ..reply import Call, Reply
+from ..scope import scope_of
+from .gemini import for_gemini
+from .providers import check_key, create_model, model_class
+from .retry import delay_before_retry
+
+
+class Model:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._bound: Any = None
+        self._provider: Provider | None = None  # None for a model that the app made itself
+        if isinstance(agent.model, str):
+            self._provider, self.id = resolve_model(agent.model, agent.provider)
+            self.provider_id = self._provider.id if self._provider else ""
+        else:
+            self.provider_id, self.id = _identify(agent.model)
+
+    @property
+    def takes_json_schema(self) -> bool:
+        """Whether the provider is known to take a response format and tools in one request."""
+        return self._provider is not None and self._provider.id == "openai"
+
+    def warm_up(self) -> None:
+        """Imports the provider's package. Whatever is wrong is reported again by each run."""
+        if self._provider:
+            model_class(self._provider)
+            check_key(self._provider, self._agent.model_options or {})
+
+    @property
+    def ready(self) -> bool:
+        return self._bound is not None
+
+    async def prepare(self, tools: Sequence[Mapping[str, Any]], **options: Any) -> None:
+        """In a thread, because making a client loads certificates and may look for credentials."""
+        self._bound = await call(self._bind, tools, options)
+
+    async def ask(
+        self, messages: Sequence[BaseMessage], config: RunnableConfig
+    ) -> tuple[AIMessage, list[Call]]:
+        policy = self._agent.retry or {}
+        emit = scope_of(config).emit
+        taken_ids = {message.id for message in messages}
+        for attempt in itertools.count(1):
+            reply = Reply(emit, taken_ids=taken_ids)
+            try:
+                async with contextlib.aclosing(self._bound.astream(messages, config)) as parts:
+                    async for part in parts:
+                        reply.add(part)
+            except Exception as error:
+                delay = delay_before_retry(error, attempt, policy.get("base_delay_seconds", 1.0))
+                if reply.seen or delay is None or attempt >= policy.get("max_attempts", 3):
+                    raise
+                log.warning(
+                    "A call to %s failed, and is tried again in %.1f s: %s", self.id, delay, describe(error)
+                )
+                await asyncio.sleep(delay)
+            else:
+                break
+        if not reply.id:
+            raise B4Error(f"The model {self.id} returned nothing.")
+        return reply.finish(self.provider_id, self.id)
+
+    def _bind(self, tools: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> Any:
+        model: Any = self._agent.model
+        if self._provider:
+            self.warm_up()
+            effort = (self._agent.reasoning or {}).get("effort")
+            model = create_model(self._provider, self.id, self._agent.model_options or {}, effort)
+        offers: list[Any] = copy.deepcopy(list(tools))  # some integrations edit them
+        if self.provider_id == "google":
+            for offer in offers:
+                offer["function"]["parameters"] = for_gemini(offer["function"]["parameters"])
+        if offers:
+            try:
+                model = model.bind_tools(offers)
+            except NotImplementedError:
+                raise B4Error(f"The model {self.id} cannot call tools: it has no `bind_tools`.") from None
+        return model.bind(**options) if options else model
+
+
+def _identify(model: object) -> tuple[str, str]:
+    """The provider and id of a chat model instance, as far as they can be told."""
+    model = getattr(model, "bound", model)
+    modules = [cls.__module__.partition(".")[0] for cls in type(model).__mro__]
+    known = {provider.module: provider.id for provider in PROVIDERS.values()}
+    provider = next((known[module] for module in modules if module in known), type(model).__name__)
+    names = (getattr(model, name, None) for name in ("model_name", "model", "model_id"))
+    return provider, next((name for name in names if isinstance(name, str)), type(model).__name__)

@@ -1,0 +1,91 @@
+"""What differs between the providers' LangChain classes."""
+
+import importlib
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from pydantic import SecretStr, ValidationError
+
+from ...contract.codes import Code
+from ...contract.providers import Provider
+from ...errors import B4Error, InvalidValues, keep_secret
+from .reasoning import effort_options
+
+_SILENCE_SECONDS = 300  # the longest wait for the next bytes; some models think for minutes
+
+# Each SDK's own retries are off, or they would multiply the agent's. The HTTP client's read timeout
+# replaces LangChain's timer around every chunk, which costs a fifth of a turn's CPU.
+_OPENAI_STYLE = {
+    "max_retries": 0,
+    "timeout": _SILENCE_SECONDS,
+    "stream_usage": True,
+    "stream_chunk_timeout": None,
+}
+_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
+    "openai": _OPENAI_STYLE,
+    "xai": _OPENAI_STYLE,
+    "anthropic": _OPENAI_STYLE,
+    "google": {"max_retries": 1, "timeout": _SILENCE_SECONDS},  # it counts attempts, and 0 means its default
+    "mistral": {"max_retries": 1, "timeout": _SILENCE_SECONDS},  # it counts attempts
+    "groq": {"max_retries": 0, "timeout": _SILENCE_SECONDS},
+    "ollama": {},  # it has no retries, and may take long to load a model
+    "openrouter": {"max_retries": 0, "timeout": _SILENCE_SECONDS * 1000},
+}
+_OTHER_CREDENTIALS = {"google": ("GOOGLE_GENAI_USE_VERTEXAI",), "anthropic": ("ANTHROPIC_AUTH_TOKEN",)}
+
+
+def model_class(provider: Provider) -> type[BaseChatModel]:
+    try:
+        found: type[BaseChatModel] = getattr(importlib.import_module(provider.module), provider.model_class)
+    except ImportError as error:
+        if error.name != provider.module:
+            raise
+        command = f"pip install '{provider.package}{provider.versions}'"
+        message = f"the {provider.id} provider is not installed. Run: {command}"
+        raise B4Error(message, Code.PROVIDER_MISSING) from None
+    return found
+
+
+def check_key(provider: Provider, options: Mapping[str, Any]) -> None:
+    variables = (*provider.key_variables, *_OTHER_CREDENTIALS.get(provider.id, ()))
+    given = any(
+        value for name, value in options.items() if name.endswith(("api_key", "credentials", "vertexai"))
+    )
+    if variables and not given and not any(os.environ.get(name, "").strip() for name in variables):
+        names = " or ".join(provider.key_variables)
+        raise B4Error(
+            f"{names} is not set. The {provider.id} provider needs it for its API key.", Code.API_KEY
+        )
+
+
+def create_model(
+    provider: Provider, model_id: str, options: Mapping[str, Any], effort: str | None
+) -> BaseChatModel:
+    for name, value in options.items():
+        if name.endswith("api_key") and isinstance(value, str | SecretStr):
+            keep_secret(value if isinstance(value, str) else value.get_secret_value())
+    cls = model_class(provider)
+    defaults = _DEFAULTS[provider.id]
+    model: Any = _construct(cls, model_id, defaults, options)
+    # What a model takes is in its profile, which only an instance has.
+    if effort and (reasoning := effort_options(provider.id, model_id, model.profile or {}, effort)):
+        model = _construct(cls, model_id, {**defaults, **reasoning}, options)
+    if provider.id == "openrouter" and not model.max_retries:
+        model.client.sdk_configuration.retry_config = None  # left unset, the SDK retries for an hour
+    return model  # type: ignore[no-any-return]
+
+
+def _construct(cls: Any, model_id: str, defaults: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
+    # Most options have two spellings, and the app's must win whichever it uses.
+    names = {each.alias: name for name, each in cls.model_fields.items()}
+    given = {names.get(name, name) for name in options}
+    kept = {name: value for name, value in defaults.items() if names.get(name, name) not in given}
+    if "reasoning" in given:
+        kept.pop("reasoning_effort", None)
+    try:
+        return cls(**{"model": model_id, **kept, **options})
+    except ValidationError as error:  # its own text would show the options, keys included
+        message = f"{cls.__name__} refuses its options: {InvalidValues.of(error.errors())}"
+        raise B4Error(message, Code.AGENT_OPTION) from None

@@ -1,0 +1,162 @@
+"""What the run lifecycle needs from a route, whatever its kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, NamedTuple, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel import Pregel
+from langgraph.types import StateSnapshot, StreamMode
+
+from ..errors import B4Error, StoreError, describe
+from ..jsonable import NotJson, jsonable
+from ..logs import log
+from ..spec import RouteSpec
+from .relay import Relay
+from .scope import scope_of
+
+Graph = Pregel[Any, Any, Any, Any]
+Checkpointer = BaseCheckpointSaver[Any] | None
+
+_INTERRUPT = "__interrupt__"
+
+
+class Outcome(NamedTuple):
+    output: Any  # plain JSON data
+    interrupts: Sequence[Mapping[str, Any]]
+    paused: bool  # also at a static breakpoint, which has no interrupt to answer
+
+
+class Program(ABC):
+    """A route, ready to run. The constructor only checks it: whatever is costly waits for the first run."""
+
+    relays_models = False  # whether events come from watching the models that the app's own code calls
+
+    def __init__(self, route: RouteSpec) -> None:
+        self.route = route
+        self._built: tuple[Checkpointer, Graph] | None = None
+
+    @abstractmethod
+    async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph: ...
+
+    @abstractmethod
+    async def accept(
+        self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
+    ) -> Any:
+        """The graph's input for a client's. Raises `InvalidValues`."""
+
+    async def graph(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
+        if self._built is None or self._built[0] is not checkpointer:
+            self._built = checkpointer, await self.build(checkpointer, config)
+        return self._built[1]
+
+    def warm_up(self) -> None:
+        """Slow work that a server should do before it listens."""
+        return
+
+    async def prepare(self) -> None:
+        """Raises `B4Error` if the environment lacks something that a run needs."""
+        return
+
+    def continues(self, input: Any, *, failed: bool) -> bool:
+        """Whether this input asks to go on with the thread's unfinished run."""
+        return input is None
+
+    async def keep_finished(self, graph: Graph, config: RunnableConfig) -> None:
+        """Before new input replaces this route's unfinished run, saves the work that did finish."""
+        return
+
+    async def answer_leftovers(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
+        """The input, with whatever it takes to follow an unfinished run."""
+        return input
+
+    def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
+        """Called with a node's update, once it is on its way to the store."""
+        return
+
+    def output_of(self, values: Any) -> Any:
+        return values
+
+    def state_of(self, values: Any) -> Any:
+        return values
+
+    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+        emit = scope_of(config).emit
+        modes: list[StreamMode] = ["values", "updates", "custom"]
+        relay = Relay(emit) if self.relays_models else None
+        if relay:
+            modes.append("messages")  # which also makes `invoke` on a model stream
+            config = {**config, "callbacks": [relay]}
+        stream = graph.astream(
+            input,
+            config,
+            stream_mode=modes,
+            subgraphs=True,
+            output_keys=graph.output_channels,
+            durability="sync",
+        )
+        values, paused = None, False
+        interrupts: dict[str, Any] = {}
+        async with aclosing(cast(AsyncGenerator[Any, None], stream)) as parts:
+            async for namespace, mode, data in parts:
+                if mode == "custom":
+                    emit("custom", data)
+                elif mode == "messages" and relay:
+                    relay.on_node_message(data[0])
+                elif namespace:
+                    continue
+                elif mode == "values":
+                    values = _without_interrupts(data, values)
+                elif _INTERRUPT in data:
+                    paused = True
+                    interrupts.update((each.id, each.value) for each in data[_INTERRUPT])
+                else:
+                    self.on_update(data, config)
+        if relay:
+            relay.flush()
+        prompts = [
+            {"interruptId": id, "value": jsonable(value, lenient=True)} for id, value in interrupts.items()
+        ]
+        output = self.as_json(self.output_of(values))
+        if prompts:
+            output = {**(output if isinstance(output, dict) else {}), _INTERRUPT: prompts}
+        return Outcome(output, prompts, paused)
+
+    def as_json(self, output: Any) -> Any:
+        try:
+            return jsonable(output)
+        except NotJson as error:
+            raise B4Error(f"The output of {self.route.source} cannot be sent: {error}.") from None
+
+
+def _without_interrupts(values: Any, earlier: Any) -> Any:
+    if not (isinstance(values, dict) and _INTERRUPT in values):
+        return values
+    return {name: value for name, value in values.items() if name != _INTERRUPT} or earlier
+
+
+async def read_state(
+    program: Program | None, checkpointer: BaseCheckpointSaver[Any], config: RunnableConfig
+) -> StateSnapshot | None:
+    """A thread's state as its route sees it, or as it is stored if the route is gone or cannot read it."""
+    if program:
+        try:
+            snapshot = await (await program.graph(checkpointer, config)).aget_state(config)
+            return (
+                snapshot._replace(values=program.state_of(snapshot.values)) if snapshot.created_at else None
+            )
+        except StoreError:
+            raise
+        except Exception as error:
+            log.warning("%s cannot read a thread's state: %s", program.route.key, describe(error))
+    if (saved := await checkpointer.aget_tuple(config)) is None:
+        return None
+    stored = saved.checkpoint["channel_values"]
+    values = {
+        name: value for name, value in stored.items() if not name.startswith(("__", "branch:", "join:"))
+    }
+    return StateSnapshot(
+        values, (), saved.config, saved.metadata, saved.checkpoint["ts"], saved.parent_config, (), ()
+    )

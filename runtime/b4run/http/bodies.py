@@ -1,0 +1,71 @@
+"""Reads request bodies, within the limits, and refuses bad ones by naming the field."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+
+from ..errors import RequestError
+from ..jsonable import loads
+
+
+async def read_object(request: Request, max_bytes: int) -> dict[str, Any]:
+    """An empty body reads as an empty object."""
+    too_large = RequestError(413, "body_too_large", f"The body is larger than {max_bytes} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > max_bytes:
+        raise too_large
+    data = bytearray()
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > max_bytes:
+                raise too_large
+    except ClientDisconnect:
+        raise _invalid("The body was cut short.") from None
+    try:
+        body = loads(data.decode("utf-8-sig")) if data else {}
+    except ValueError as error:
+        raise RequestError(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise _invalid("The body must be a JSON object.")
+    return body
+
+
+def metadata_of(body: Mapping[str, Any]) -> dict[str, Any]:
+    metadata = body.get("metadata")
+    if not isinstance(metadata, dict | None):
+        raise _invalid("`metadata` must be an object.")
+    return metadata or {}
+
+
+def route_of(body: Mapping[str, Any]) -> str:
+    route = body.get("route")
+    if not (route and isinstance(route, str)):
+        raise _invalid("`route` must be a route's key, such as `/support#agent`.")
+    return route
+
+
+def answers_of(body: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """A resume's `(interrupt id, payload)` pairs. A cancelled interrupt's payload is None."""
+    if extra := sorted(body.keys() - {"resume", "route"}):
+        raise _invalid(f"`{extra[0][:100]}` is not allowed: a resume has only `resume` and `route`.")
+    route_of(body)
+    if not isinstance(entries := body.get("resume"), list):
+        raise _invalid("`resume` must be an array.")
+    return [_answer(entry, f"resume.{index}") for index, entry in enumerate(entries)]
+
+
+def _answer(entry: Any, path: str) -> tuple[str, Any]:
+    if not (isinstance(entry, dict) and isinstance(entry.get("interruptId"), str)):
+        raise _invalid(f"`{path}` must be an object with a string `interruptId`.")
+    if (status := entry.get("status")) not in ("resolved", "cancelled"):
+        raise _invalid(f"`{path}.status` must be `resolved` or `cancelled`.")
+    keys = ["interruptId", "status", "payload"] if status == "resolved" else ["interruptId", "status"]
+    if entry.keys() != set(keys):
+        raise _invalid(f"`{path}` must have exactly these keys: {', '.join(keys)}.")
+    return entry["interruptId"], entry.get("payload")
+
+
+def _invalid(message: str) -> RequestError:
+    return RequestError(400, "invalid_request", message)

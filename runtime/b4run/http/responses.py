@@ -1,0 +1,73 @@
+"""JSON, errors and event streams, as the wire spells them."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from ..errors import B4Error, RequestError, StoreError, describe
+from ..jsonable import dumps, jsonable
+from ..logs import log
+from ..runs import Viewer
+
+
+def json_response(plain: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    headers = {"cache-control": "no-store", **(headers or {})}
+    return Response(dumps(plain), status, headers, "application/json")
+
+
+def event_stream(viewer: Viewer, heartbeat_seconds: float) -> Response:
+    async def frames() -> AsyncIterator[bytes]:
+        try:
+            while (events := await viewer.take(heartbeat_seconds)) is not None:
+                batch = b"".join(b"event: %b\ndata: %b\n\n" % (name.encode(), data) for name, data in events)
+                yield batch or b": ping\n\n"
+        finally:
+            viewer.close()
+
+    # Both headers ask proxies to pass each frame on at once.
+    headers = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
+    return StreamingResponse(frames(), headers=headers, media_type="text/event-stream")
+
+
+def failure(error: BaseException) -> Response:
+    """The response to a run that failed."""
+    fields: dict[str, Any] = {"kind": "execution_error", "message": describe(error)}
+    if isinstance(error, B4Error) and error.code:
+        fields["code"] = error.code.value
+    return json_response({"error": jsonable(fields)}, 503 if isinstance(error, StoreError) else 500)
+
+
+def _refusal(error: RequestError, headers: Mapping[str, str] | None = None) -> Response:
+    details = {"code": error.reason, **error.details}
+    fields = {"kind": "request_error", "message": str(error), "details": details}
+    return json_response({"error": jsonable(fields)}, error.status, headers)
+
+
+async def _on_refusal(request: Request, error: RequestError) -> Response:
+    return _refusal(error)
+
+
+async def _on_no_endpoint(request: Request, error: HTTPException) -> Response:
+    reason = "method_not_allowed" if error.status_code == 405 else "not_found"
+    return _refusal(RequestError(error.status_code, reason, error.detail), error.headers)
+
+
+async def _on_fault(request: Request, error: B4Error) -> Response:
+    log.error("%s", describe(error))
+    return failure(error)
+
+
+async def _on_bug(request: Request, error: Exception) -> Response:
+    """Starlette raises it again afterwards, for the server to log."""
+    return failure(B4Error("Internal server error."))
+
+
+ERROR_HANDLERS: Mapping[Any, Any] = {
+    RequestError: _on_refusal,
+    HTTPException: _on_no_endpoint,
+    B4Error: _on_fault,
+    Exception: _on_bug,
+}

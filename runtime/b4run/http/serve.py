@@ -1,0 +1,96 @@
+"""`python server.py`: the app on uvicorn."""
+
+import argparse
+import asyncio
+import errno
+import gc
+import os
+import signal
+import socket
+import sys
+
+import uvicorn
+import uvloop
+from starlette.applications import Starlette
+
+from ..errors import StoreError, describe
+from ..logs import log
+from ..runs import Runner
+
+_BACKLOG = 2048
+_FLUSH_SECONDS = 3  # after the drain, for the last responses to be sent
+_KEEP_ALIVE_SECONDS = 75  # past the usual 60 of a load balancer, which would otherwise meet closed sockets
+
+
+def serve(app: Starlette) -> None:
+    """Serves what `create_app` returned until SIGTERM or SIGINT. Exits with 2 if it cannot start."""
+    parser = argparse.ArgumentParser(description="Serve the app over HTTP.")
+    parser.add_argument(
+        "--host", default=os.environ.get("HOST") or "127.0.0.1", help="default: HOST, or 127.0.0.1"
+    )
+    parser.add_argument("--port", default=os.environ.get("PORT") or "8000", help="default: PORT, or 8000")
+    arguments = parser.parse_args()
+    host, port = arguments.host, arguments.port
+    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
+        parser.error(f"the port (--port or PORT) must be a number from 0 to 65535, not {port!r}")
+    try:
+        listener = _listen(host, int(port))
+    except (OSError, UnicodeError) as error:
+        in_use = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
+        why = "it is already in use. Choose another with --port or PORT" if in_use else error
+        parser.exit(2, f"Cannot listen on {host} port {port}: {why}.\n")
+    # A turn makes thousands of short-lived objects. By default the collector would run every 700.
+    gc.set_threshold(20_000)
+    with listener:
+        try:
+            uvloop.run(_Server(app).run_on(listener))
+        except StoreError as error:
+            print(describe(error), file=sys.stderr)
+            sys.exit(2)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+    family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+    both = family == socket.AF_INET6 and host == "::" and socket.has_dualstack_ipv6()
+    return socket.create_server(address[:2], family=family, backlog=_BACKLOG, dualstack_ipv6=both)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: Starlette) -> None:
+        self._runner: Runner = app.state.runner
+        self._drain_seconds: float = app.state.drain_seconds
+        config = uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            lifespan="on",
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=int(self._drain_seconds) + _FLUSH_SECONDS,
+        )
+        super().__init__(config)
+
+    async def run_on(self, listener: socket.socket) -> None:
+        await self._runner.store()  # here, because uvicorn would show a lifespan's failure as a traceback
+        # uvicorn passes the signal on to these after it has shut down, and an orderly stop is a success.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.handle_exit)
+        host, port = listener.getsockname()[:2]
+        log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        await self.serve([listener])
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn waits for open responses first, and those wait for their runs, so the drain starts now.
+        drain = asyncio.create_task(self._runner.drain(self._drain_seconds))
+        stop = asyncio.create_task(super().shutdown(sockets))
+        while not (stop.done() or self.force_exit):  # a second Ctrl-C forces it
+            await asyncio.wait([stop], timeout=0.1)
+        drain.cancel()
+        await self._runner.drain(0)
+        await stop
+        if self.force_exit:
+            await self.lifespan.shutdown()

@@ -1,0 +1,98 @@
+"""`python -m b4run.once ROUTE_KEY [--thread ID]`: one run, with JSON on stdin and on stdout.
+
+Exit status: 0 fine, 1 a failed run or invalid input, 2 something is missing from the environment.
+"""
+
+import argparse
+import asyncio
+import importlib.util
+import json
+import os
+import signal
+import sys
+import uuid
+from typing import Any, TextIO
+
+from .boot import loading, starting
+from .contract.codes import Code
+from .errors import B4Error, RequestError, StoreError, describe
+from .logs import log
+from .spec import AppSpec
+from .workers import adopt_loop
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m b4run.once", description=__doc__)
+    parser.add_argument("route")
+    parser.add_argument("--thread", default=str(uuid.uuid4()))
+    arguments = parser.parse_args()
+    text = sys.stdin.buffer.read()
+    with _take_stdout() as stdout:
+        app = _load(parser)
+        return asyncio.run(_run(app, arguments.route, arguments.thread, text, stdout))
+
+
+def _take_stdout() -> TextIO:
+    """Whatever the app prints goes to stderr, even from C code or a child process."""
+    stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return stdout
+
+
+def _load(parser: argparse.ArgumentParser) -> AppSpec:
+    # `-m` puts the working folder first, where an app's `lib/` or `tools/` would hide the bundle's.
+    if not sys.flags.safe_path:
+        sys.path.append(sys.path.pop(0))
+    manifest = importlib.util.find_spec("b4_manifest")
+    if not (manifest and manifest.origin):
+        parser.error("no bundle is on PYTHONPATH")
+    with loading(manifest.origin):
+        app: AppSpec = importlib.import_module(manifest.name).APP
+    return app
+
+
+async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: TextIO) -> int:
+    with starting():
+        from .jsonable import loads
+        from .runs import Runner
+
+        runner = Runner(app)
+    try:
+        input: Any = loads(text) if text.strip() else None
+    except ValueError as error:
+        return _fail(f"The input is not valid JSON: {error}", 1)
+    adopt_loop()
+    # A fault that needs no traceback is reported below, once.
+    log.addFilter(lambda record: not getattr(record, "self_explanatory", False))
+    try:
+        run = await runner.start(thread_id, route, input)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, run.cancel)
+        result = await run.result()
+    except RequestError as error:
+        return _fail(str(error), 1)
+    except StoreError as error:
+        return _fail(describe(error), 2)
+    finally:
+        await runner.close()
+    if result.cancelled:
+        return _fail("The run was cancelled.", 1)
+    if result.error:
+        return _fail(describe(result.error), 2 if _is_environment(result.error) else 1)
+    print(json.dumps(result.output, ensure_ascii=False, indent=2), file=stdout)
+    return 0
+
+
+def _is_environment(error: BaseException) -> bool:
+    missing = isinstance(error, B4Error) and error.code in (Code.API_KEY, Code.PROVIDER_MISSING)
+    return missing or isinstance(error, StoreError)
+
+
+def _fail(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

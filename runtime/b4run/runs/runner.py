@@ -1,0 +1,236 @@
+"""Admits runs, one per thread, and sees each to its end."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any
+
+from langgraph.types import Command, StateSnapshot
+
+from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
+from ..graphs import Program, Scope, load_programs, read_params, read_state, run_config
+from ..logs import log
+from ..spec import AppSpec
+from ..stores import Store, Thread, open_store
+from . import refusals
+from .run import Result, Run
+
+_POLL_SECONDS = 0.25  # for what another process does
+_CANCEL_SECONDS = 5.0  # how long to wait for a cancelled run to stop
+
+
+class Runner:
+    def __init__(self, app: AppSpec) -> None:
+        """Raises `B4Error` if the app's real values break a rule."""
+        self.programs = load_programs(app)
+        self.draining = False
+        self._store: Store | None = None
+        self._opening = asyncio.Lock()
+        self._runs: dict[Run, asyncio.Task[None]] = {}
+        self._listener: asyncio.Task[None] | None = None
+
+    async def store(self) -> Store:
+        """Opened at first use, since not every host sends lifespan events."""
+        if self._store is None:
+            async with self._opening:
+                self._store = self._store or await open_store()
+        return self._store
+
+    async def find(self, thread_id: str) -> Thread | None:
+        refusals.check_thread_id(thread_id)
+        return await (await self.store()).get(thread_id)
+
+    async def thread(self, thread_id: str) -> Thread:
+        if thread := await self.find(thread_id):
+            return thread
+        raise refusals.unknown_thread()
+
+    async def interrupts(self, thread_id: str) -> Sequence[Mapping[str, Any]]:
+        thread = await self.thread(thread_id)
+        if thread.route not in self.programs:
+            raise refusals.never_run()
+        return thread.interrupts
+
+    async def state(self, thread_id: str) -> StateSnapshot:
+        thread = await self.thread(thread_id)
+        program = self.programs.get(thread.route or "")
+        snapshot = await read_state(
+            program, (await self.store()).checkpointer, run_config(thread_id, thread.params)
+        )
+        if snapshot is None:
+            raise refusals.no_checkpoint()
+        return snapshot
+
+    async def start(self, thread_id: str, route: str, input: Any) -> Run:
+        """`input` is JSON data. With None, an unfinished run of the same route continues."""
+        if route not in self.programs:
+            raise refusals.unknown_route(route, self.programs)
+        return await self._admit(Run(thread_id), await self.find(thread_id), self.programs[route], input)
+
+    async def resume(self, thread_id: str, answers: Sequence[tuple[str, Any]]) -> Run:
+        """Answers every pending interrupt, by id. The route that raised them is the one that continues."""
+        thread = await self.thread(thread_id)
+        if thread.status == "busy":
+            resuming = any(run.resumes for run in self._runs_of(thread_id))
+            raise refusals.resuming() if resuming else refusals.busy()
+        pending = sorted(interrupt["interruptId"] for interrupt in thread.interrupts)
+        if not pending or pending != sorted(name for name, _ in answers):
+            raise refusals.wrong_interrupts()
+        if not (program := self.programs.get(thread.route or "")):
+            raise refusals.never_run()
+        return await self._admit(Run(thread_id, resumes=True), thread, program, Command(resume=dict(answers)))
+
+    async def cancel(self, thread_id: str) -> None:
+        thread = await self.thread(thread_id)
+        if thread.status != "busy":
+            raise refusals.not_busy()
+        await self._stop(thread)
+
+    async def delete(self, thread_id: str) -> None:
+        thread = await self.find(thread_id)
+        if thread and thread.status == "busy":
+            thread = await self._stop(thread)
+        if thread and (thread.status == "busy" or not await (await self.store()).delete(thread)):
+            raise refusals.busy()
+
+    async def drain(self, seconds: float) -> None:
+        """Refuses new runs, gives the current ones this long to finish, and cancels the rest."""
+        self.draining = True
+        if self._runs and seconds:
+            await asyncio.wait(self._runs.values(), timeout=seconds)
+        for run in self._runs:
+            run.cancel()
+        if self._runs:
+            await asyncio.wait(self._runs.values(), timeout=_CANCEL_SECONDS)
+
+    async def close(self) -> None:
+        await self.drain(0)
+        if self._listener:
+            self._listener.cancel()
+        if store := self._store:
+            self._store = None
+            await store.close()
+
+    async def _admit(self, run: Run, thread: Thread | None, program: Program, input: Any) -> Run:
+        """Nothing is stored until the input is known to be valid and the route able to run."""
+        if thread and thread.status == "busy":
+            raise refusals.busy()
+        before = thread or Thread(run.thread_id)
+        try:
+            params = read_params(program.route, input, before.params)
+            work = await self._plan(run, before, program, input, params)
+        except InvalidValues as error:
+            raise refusals.invalid_input(error) from None
+        except (RequestError, StoreError):
+            raise
+        except Exception as error:
+            _report(program, run, error)
+            run.finish(Result(error=error))
+            return run
+        key = program.route.key
+        claimed = before.changed(
+            status="busy",
+            route=key,
+            metadata={**before.metadata, "route": key},
+            params={**before.params, **params},
+            unfinished=True,
+            interrupts=(),
+        )
+        store = await self.store()
+        try:
+            if self.draining:
+                raise refusals.shutting_down()
+            if not await store.save(claimed, replacing=thread):
+                raise refusals.busy()
+        except BaseException:
+            work.close()
+            raise
+        self._runs[run] = asyncio.create_task(self._see_through(run, program, work, store, claimed))
+        if not self._listener or self._listener.done():
+            self._listener = asyncio.create_task(self._listen_for_cancels(store))
+        return run
+
+    async def _plan(
+        self, run: Run, thread: Thread, program: Program, input: Any, params: Mapping[str, Any]
+    ) -> Coroutine[Any, Any, Result]:
+        checkpointer = (await self.store()).checkpointer
+        config = run_config(run.thread_id, params, Scope(emit=run.emit, cancelled=run.cancelled))
+        graph = await program.graph(checkpointer, config)
+        previous = self.programs.get(thread.route or "") if thread.unfinished else None
+        continues = run.resumes or (
+            previous is program
+            and program.continues(input, failed=thread.status == "idle")
+            and await checkpointer.aget_tuple(config) is not None
+        )
+        if not continues:
+            input = await program.accept(graph, config, input, params)
+        await program.prepare()
+
+        async def work() -> Result:
+            given = input if run.resumes or not continues else None
+            if previous and not continues:
+                earlier = run_config(run.thread_id, thread.params)
+                await previous.keep_finished(await previous.graph(checkpointer, earlier), earlier)
+            if thread.unfinished and not continues:
+                given = await program.answer_leftovers(graph, config, given)
+            outcome = await program.run(graph, config, given)
+            return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
+
+        return work()
+
+    async def _see_through(
+        self, run: Run, program: Program, work: Coroutine[Any, Any, Result], store: Store, claimed: Thread
+    ) -> None:
+        result = await run.perform(work)
+        stopped = result.paused or result.cancelled
+        ended = claimed.changed(
+            status="interrupted" if stopped else "idle",
+            unfinished=stopped or result.error is not None,
+            interrupts=result.interrupts,
+        )
+        try:
+            await store.save(ended, replacing=claimed)  # first, so that a client can act on `done` at once
+        except StoreError as error:
+            result = Result(error=error)
+        finally:
+            del self._runs[run]
+            if result.error:
+                _report(program, run, result.error)
+            run.finish(result)
+
+    async def _stop(self, thread: Thread) -> Thread | None:
+        """Cancels a busy thread's run, here or in another process, and returns the thread afterwards."""
+        store = await self.store()
+        if runs := self._runs_of(thread.thread_id):
+            runs[0].cancel()
+            await asyncio.wait([self._runs[runs[0]]], timeout=_CANCEL_SECONDS)
+            return await store.get(thread.thread_id)
+        await store.request_cancel(thread)
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while (now := await store.get(thread.thread_id)) == thread and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS / 5)
+        return now
+
+    async def _listen_for_cancels(self, store: Store) -> None:
+        while self._runs:
+            await asyncio.sleep(_POLL_SECONDS)
+            with contextlib.suppress(StoreError):  # the runs themselves report a failing store
+                for thread_id in await store.cancel_requests():
+                    for run in self._runs_of(thread_id):
+                        run.cancel()
+
+    def _runs_of(self, thread_id: str) -> list[Run]:
+        return [run for run in self._runs if run.thread_id == thread_id]
+
+
+def _report(program: Program, run: Run, error: BaseException) -> None:
+    plain = isinstance(error, B4Error)
+    log.error(
+        "A run of %s on thread %s failed: %s",
+        program.route.key,
+        run.thread_id,
+        describe(error),
+        exc_info=None if plain else error,
+        extra={"self_explanatory": plain},
+    )

@@ -1,0 +1,66 @@
+"""A thread's record, and what every store provides."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Literal, Protocol, Self
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+Status = Literal["idle", "busy", "interrupted"]
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _revision() -> str:
+    return secrets.token_hex(8)
+
+
+@dataclass(frozen=True)
+class Thread:
+    thread_id: str
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    status: Status = "idle"
+    route: str | None = None  # the last run's. Clients can write `metadata`, so that copy is not trusted.
+    params: Mapping[str, Any] = field(default_factory=dict)
+    unfinished: bool = False  # the last run did not reach its end
+    interrupts: Sequence[Mapping[str, Any]] = ()
+    created_at: str = field(default_factory=_now)
+    updated_at: str = field(default_factory=_now)
+    revision: str = field(default_factory=_revision)
+
+    def changed(self, **fields: Any) -> Self:
+        return replace(self, **fields, updated_at=_now(), revision=_revision())
+
+
+class Store(Protocol):
+    """Any method may raise `StoreError`.
+
+    Writes name the record that they expect to find. That is all it takes to keep to one run per thread,
+    in one process or in several.
+    """
+
+    @property
+    def checkpointer(self) -> BaseCheckpointSaver[Any]: ...
+
+    async def get(self, thread_id: str) -> Thread | None:
+        """A thread that a dead process left busy reads as interrupted."""
+
+    async def save(self, thread: Thread, replacing: Thread | None) -> bool:
+        """False if the stored record is no longer `replacing`. Saving it as busy makes this the owner."""
+
+    async def delete(self, thread: Thread) -> bool:
+        """Removes the record and every checkpoint, or if the record has changed, nothing."""
+
+    async def request_cancel(self, thread: Thread) -> None:
+        """Asks the process that owns a busy thread to cancel its run."""
+
+    async def cancel_requests(self) -> Sequence[str]:
+        """The ids of this process's threads for which another has asked that."""
+
+    async def ping(self) -> None: ...
+
+    async def close(self) -> None: ...

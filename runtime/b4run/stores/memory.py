@@ -1,0 +1,42 @@
+"""A store for trials: it ends with the process."""
+
+from collections.abc import Sequence
+
+from langgraph.checkpoint.memory import InMemorySaver
+
+from .base import Thread
+from .serializer import Serializer
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self.checkpointer = InMemorySaver(serde=Serializer())
+        self._threads: dict[str, Thread] = {}
+
+    async def get(self, thread_id: str) -> Thread | None:
+        return self._threads.get(thread_id)
+
+    async def save(self, thread: Thread, replacing: Thread | None) -> bool:
+        if self._threads.get(thread.thread_id) != replacing:
+            return False
+        self._threads[thread.thread_id] = thread
+        return True
+
+    async def delete(self, thread: Thread) -> bool:
+        if self._threads.get(thread.thread_id) != thread:
+            return False
+        del self._threads[thread.thread_id]
+        self.checkpointer.delete_thread(thread.thread_id)
+        return True
+
+    async def request_cancel(self, thread: Thread) -> None:
+        """No other process can own a thread here."""
+
+    async def cancel_requests(self) -> Sequence[str]:
+        return ()
+
+    async def ping(self) -> None:
+        """Memory is always there."""
+
+    async def close(self) -> None:
+        self._threads.clear()

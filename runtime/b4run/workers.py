@@ -1,0 +1,66 @@
+"""Runs the app's sync code off the event loop."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Workers(ThreadPoolExecutor):
+    """A daemon thread for each call.
+
+    A fixed pool would queue every run behind a few slow tools, and the standard pool's threads keep the
+    process alive for as long as one of them is stuck. It is a subclass because asyncio insists on one.
+    """
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*args, **kwargs))
+                except (StopIteration, SystemExit) as error:
+                    future.set_exception(_contained(error))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=work, name="b4run-worker", daemon=True).start()
+        return future
+
+
+_workers = Workers()
+
+
+def adopt_loop() -> None:
+    """LangGraph runs sync nodes on the loop's default pool, which has only a few threads."""
+    asyncio.get_running_loop().set_default_executor(Workers())
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a sync or async function of the app."""
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        context = contextvars.copy_context()
+        result = await asyncio.wrap_future(_workers.submit(context.run, function, *args, **kwargs))
+        # A sync decorator can wrap an async function.
+        return await result if inspect.isawaitable(result) else result
+    except SystemExit as error:
+        raise _contained(error) from error
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise _contained(error) from error  # something that it awaited was cancelled, and the run was not
+
+
+def _contained(error: BaseException) -> RuntimeError:
+    """As they are, these exceptions would stop the event loop or leave a future pending for ever."""
+    contained = RuntimeError(f"the function raised {error!r}")
+    contained.__cause__ = error
+    return contained
