@@ -1,0 +1,56 @@
+"""The entry to analysis: a unit goes in, and a report comes out."""
+
+import warnings
+from collections.abc import Callable
+
+from b4c.diagnostics import Diagnostic
+from b4run.contract.codes import Code
+
+from .docstrings import encodable
+from .evaluator import Evaluator
+from .modules import Library, Modules
+from .report import Report, Role, Unit
+from .roles.common import Outcome, refuse
+from .roles.config import analyze_config
+from .roles.entry import analyze_entry
+from .roles.state import analyze_reducer, analyze_state
+from .roles.tool import analyze_tool
+from .syntax import nodes
+from .values import TooComplex
+
+_ROLES: dict[Role, Callable[[Evaluator, nodes.Module], Outcome]] = {
+    "module": lambda evaluator, module: Outcome(None),
+    "entry": analyze_entry,
+    "tool": analyze_tool,
+    "state": analyze_state,
+    "reducer": analyze_reducer,
+    "config": analyze_config,
+}
+
+
+class Analyzer:
+    """Parsed modules are shared between units. Values are not, so a report never depends on earlier units."""
+
+    def __init__(self, root: str, files: frozenset[str], newer_python: str | None = None) -> None:
+        self._library = Library(root, files, newer_python)
+
+    def analyze(self, unit: Unit) -> Report:
+        modules = Modules(self._library)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Python's remarks on the app's code, such as a bad escape
+            source = modules.source(unit.file)
+            if source.module is None:
+                return Report(None, (source.error,) if source.error else (), (), (unit.file,))
+            try:
+                value, found = _ROLES[unit.role](Evaluator(modules), source.module)
+            except (TooComplex, RecursionError):
+                message = "the file's types or constants are too large or too deeply nested to analyse"
+                value, found = refuse(
+                    Code.LIMIT, source.module, message, "Use fewer layers of aliases and constants."
+                )
+            diagnostics = tuple(_printable(diagnostic) for diagnostic in found)
+        return Report(value, diagnostics, source.imports, tuple(sorted(modules.reads)))
+
+
+def _printable(diagnostic: Diagnostic) -> Diagnostic:
+    return diagnostic._replace(message=encodable(diagnostic.message), hint=encodable(diagnostic.hint))

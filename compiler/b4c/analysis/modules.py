@@ -1,0 +1,83 @@
+"""Finds the module that an import means, and remembers which paths the answer depends on."""
+
+from collections import OrderedDict
+
+from b4c.names import SOURCE_ROOT
+
+from .known import ROUTE_STUB
+from .syntax.source import Source, read_source
+from .values import AppModule, External, Unknown
+
+_CONFIG_MODULE = "b4_config"
+_CACHED_FILES = 512
+_CACHED_CHARACTERS = 8_000_000
+
+
+class Library:
+    """The app's files, with the most recently used ones kept parsed. It outlives a unit."""
+
+    def __init__(self, root: str, files: frozenset[str], newer_python: str | None) -> None:
+        self.files = files
+        self.folders = {file[:end] for file in files for end, c in enumerate(file) if c == "/"}
+        self._root = root
+        self._newer_python = newer_python
+        self._sources: OrderedDict[str, Source] = OrderedDict()
+        self._characters = 0
+
+    def source(self, file: str) -> Source:
+        if file in self._sources:
+            self._sources.move_to_end(file)
+            return self._sources[file]
+        source = self._sources[file] = read_source(self._root, file, self._newer_python)
+        self._characters += source.size
+        while len(self._sources) > _CACHED_FILES or self._characters > _CACHED_CHARACTERS:
+            self._characters -= self._sources.popitem(last=False)[1].size
+        return source
+
+
+class Modules:
+    """One unit's view of the library."""
+
+    def __init__(self, library: Library) -> None:
+        self.reads: set[str] = set()
+        self._library = library
+        self._sources: dict[str, Source] = {}
+
+    def source(self, file: str) -> Source:
+        if file not in self._sources:
+            self.reads.add(file)
+            self._sources[file] = self._library.source(file)
+        return self._sources[file]
+
+    def find(self, importer: str, level: int, dotted: str) -> AppModule | External | Unknown:
+        parts = dotted.split(".") if dotted else []
+        if parts[-1:] == ["_route"]:
+            return External(ROUTE_STUB)
+        if level:
+            folder = importer.split("/")[:-level]
+            found = self._package("/".join(folder)) if folder else None
+        else:
+            first = parts.pop(0)
+            found = self._at(f"{SOURCE_ROOT}/{first}") or (
+                self._at(first) if first == _CONFIG_MODULE else None
+            )
+            if found is None:
+                return External(dotted)
+        for part in parts:
+            found = found and self.submodule(found, part)
+        return found or Unknown(f"the app has no module `{'.' * level}{dotted}`")
+
+    def submodule(self, package: AppModule, name: str) -> AppModule | None:
+        return None if package.file == f"{package.path}.py" else self._at(f"{package.path}/{name}")
+
+    def _at(self, path: str) -> AppModule | None:
+        package = self._package(path)
+        self.reads.update((path, f"{path}.py"))
+        if not package.file and f"{path}.py" in self._library.files:
+            return AppModule(path, f"{path}.py")
+        return package if path in self._library.folders else None
+
+    def _package(self, path: str) -> AppModule:
+        file = f"{path}/__init__.py"
+        self.reads.add(file)
+        return AppModule(path, file if file in self._library.files else None)

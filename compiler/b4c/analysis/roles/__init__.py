@@ -1,0 +1,1 @@
+"""One module for each part that a file can play in an app."""

@@ -1,0 +1,90 @@
+"""An `agent` entry: its options, and the provider of its model."""
+
+from b4c import ir
+from b4c.analysis import known
+from b4c.analysis.docstrings import encodable
+from b4c.analysis.evaluator import Evaluator
+from b4c.analysis.options import check_options, fold_options
+from b4c.analysis.syntax import nodes
+from b4c.analysis.values import AppClass, Called, External, Method, Value
+from b4c.diagnostics import Anchor, Diagnostic
+from b4run.contract.codes import Code
+from b4run.contract.providers import PROVIDERS, provider_named, resolve_model
+from b4run.contract.rules import check_agent
+from b4run.contract.shapes import UNKNOWN
+
+from .common import Outcome
+
+
+def is_agent(value: Value) -> bool:
+    return isinstance(value, Called) and known.from_b4run(value.function, "Agent")
+
+
+def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> Outcome:
+    if not (isinstance(value, Called) and is_agent(value)):
+        return Outcome(ir.Entry("agent"), [_hidden(module.file, ("agent",))])
+    options = fold_options(value, evaluator.budget)
+    if value.open:
+        options = {"model": UNKNOWN, "provider": UNKNOWN} | options
+    diagnostics = check_options(value, options, check_agent, Code.AGENT_OPTION)
+
+    model, named = options.get("model"), options.get("provider")
+    maker = _maker(value.keywords.get("model"))
+    provider = None
+    if isinstance(model, str) and (named is not UNKNOWN or "provider" not in value.keywords):
+        provider = _provider_of(model, named)
+    elif isinstance(maker, Called):
+        provider = _provider_of_instance(evaluator, maker)
+    if model is UNKNOWN and provider is None and isinstance(named, str):
+        provider = _provider_of("", named)
+
+    own_class = isinstance(maker, Called) and isinstance(maker.function, AppClass)
+    hidden = provider is None and UNKNOWN in (model, named) and not own_class
+    if hidden and not any(diagnostic.is_error for diagnostic in diagnostics):
+        diagnostics.append(_hidden(value.place.module.file, (*value.place.anchor, "model")))
+    description = options.get("description")
+    return Outcome(
+        ir.Entry("agent", encodable(description) if isinstance(description, str) else "", provider),
+        diagnostics,
+    )
+
+
+def _hidden(file: str, anchor: Anchor) -> Diagnostic:
+    hint = (
+        "List the provider's package, such as `langchain-openai`, in the dependencies in pyproject.toml."
+        " Or, if the model is an id, pass `provider=` as a constant."
+    )
+    return Diagnostic(
+        Code.HIDDEN_PROVIDER,
+        "the model's provider cannot be known without running the app",
+        file,
+        hint,
+        anchor,
+    )
+
+
+def _maker(model: Value) -> Value:
+    """`ChatOpenAI(...)`, out of `ChatOpenAI(...).with_retry()`."""
+    while isinstance(model, Called) and isinstance(model.function, Method):
+        model = model.function.of
+    return model
+
+
+def _provider_of(model: str, named: object) -> str | None:
+    provider = resolve_model(model, named if isinstance(named, str) else None)[0]
+    return provider.id if provider else None
+
+
+def _provider_of_instance(evaluator: Evaluator, call: Called) -> str | None:
+    if known.from_langchain(call.function, "init_chat_model") and not call.open:
+        model = call.arguments[0] if call.arguments else call.keywords.get("model")
+        named = call.keywords.get("model_provider")
+        if isinstance(named, str):
+            return provider.id if (provider := provider_named(named)) else None
+        return _provider_of(model, None) if isinstance(model, str) and named is None else None
+    packages = set()
+    if isinstance(call.function, External):
+        packages = {call.function.package}
+    elif isinstance(call.function, AppClass):
+        packages = {External(name).package for name in evaluator.classes.lineage(call.function).outside}
+    return next((provider.id for provider in PROVIDERS.values() if provider.module in packages), None)

@@ -1,0 +1,150 @@
+"""A route's `index.py`."""
+
+import sys
+
+from b4c import ir
+from b4c.analysis import known
+from b4c.analysis.docstrings import parse_docstring
+from b4c.analysis.evaluator import Evaluator
+from b4c.analysis.schemas import documents
+from b4c.analysis.schemas.annotations import parameter_type
+from b4c.analysis.syntax import nodes
+from b4c.analysis.values import AppFunction, AppModule, Called, External, Method, Missing, Value, described
+from b4run.contract.codes import Code
+from b4run.contract.hints import closest
+
+from .agent import analyze_agent, is_agent
+from .common import Outcome, accepts, is_generator, own_names, plain_function, refuse, refuse_missing
+
+_EXAMPLES: dict[ir.Kind, str] = {
+    "agent": 'agent = Agent(model="gpt-5-mini")',
+    "workflow": "def workflow(state, ctx)",
+    "graph": "graph = builder.compile()",
+    "chain": "chain = prompt | model",
+}
+
+
+def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+    found = _entries(evaluator, module)
+    if not found:
+        return _no_entry(evaluator, module)
+    if len(found) > 1:
+        first, second, *_ = found
+        message = f"the route exports several entries: {', '.join(f'`{kind}`' for kind in found)}"
+        hint = f'Rename all but one, or say which one counts: `__all__ = ["{first}"]`.'
+        return refuse(Code.SEVERAL_ENTRIES, module, message, hint, (second,))
+    ((kind, value),) = found.items()
+    if isinstance(value, Missing):
+        return refuse_missing(Code.NO_ENTRY, module, value, kind, nodes.Function, _EXAMPLES[kind])
+    if problem := _wrong_shape(kind, value):
+        return refuse(Code.ENTRY_SHAPE, module, f"`{kind}` {problem[0]}", problem[1], (kind,))
+    if kind == "agent":
+        return analyze_agent(evaluator, module, value)
+    return _workflow(evaluator, module, value) if kind == "workflow" else Outcome(ir.Entry(kind))
+
+
+def _entries(evaluator: Evaluator, module: nodes.Module) -> dict[ir.Kind, Value]:
+    listed = evaluator.names.listed(module)
+    kinds = [kind for kind in ir.KINDS if not isinstance(listed, list | tuple) or kind in listed]
+    bound = {
+        kind: evaluator.names.export(module, kind) for kind in kinds if evaluator.names.binds(module, kind)
+    }
+    found = {kind: value for kind, value in bound.items() if not _is_library_name(value)}
+    if "graph" in found and _graph_stage(found.get("workflow")) == "builder":
+        del found["workflow"]
+    return {kind: value for kind, value in found.items() if not isinstance(value, External)} or found
+
+
+def _is_library_name(value: Value) -> bool:
+    if isinstance(value, External):
+        is_module = "." not in value.name
+        return (
+            is_module or value.package in (*sys.stdlib_module_names, "b4run") or known.from_langchain(value)
+        )
+    return isinstance(value, AppModule)
+
+
+def _graph_stage(value: Value) -> str | None:
+    """`builder` or `compiled`, if the value certainly is a LangGraph graph."""
+    if not isinstance(value, Called):
+        return None
+    if isinstance(value.function, Method):
+        name = value.function.name
+        if _graph_stage(value.function.of) != "builder":
+            return None
+        return "compiled" if name == "compile" else "builder" if name.startswith(("add_", "set_")) else None
+    if known.from_langchain(value.function, "create_agent", "create_react_agent"):
+        return "compiled"
+    return (
+        "builder"
+        if known.from_langchain(getattr(value.function, "origin", value.function), "StateGraph")
+        else None
+    )
+
+
+def _no_entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+    message = "the route exports none of `agent`, `workflow`, `graph`, `chain`"
+    names = own_names(module)
+    for name in names:
+        if name in ir.KINDS and isinstance(evaluator.names.listed(module), list | tuple):
+            return refuse(Code.NO_ENTRY, module, message, f'Add "{name}" to `__all__`.', ("__all__",))
+    for name in names[:100]:
+        value = evaluator.names.export(module, name)
+        kind = (
+            "agent"
+            if is_agent(value)
+            else "graph"
+            if _graph_stage(value) == "compiled"
+            else closest(name, ir.KINDS)
+        )
+        if kind and kind != name:
+            return refuse(Code.NO_ENTRY, module, message, f"Did you mean to name `{name}` `{kind}`?", (name,))
+    return refuse(Code.NO_ENTRY, module, message, f"Add one, such as `{_EXAMPLES['agent']}`.")
+
+
+def _wrong_shape(kind: ir.Kind, value: Value) -> tuple[str, str] | None:
+    """What is certainly wrong, and a hint."""
+    if is_agent(value):
+        return None if kind == "agent" else ("is an `Agent`", "Name it `agent`.")
+    if (stage := _graph_stage(value)) and kind != "graph" and (kind, stage) != ("chain", "compiled"):
+        return "is a LangGraph graph", "Name it `graph`."
+    what, function = described(value), plain_function(value)
+    if what is None:
+        return None
+    if what != "a function" or kind in ("agent", "chain"):
+        renaming = ", or name the function `workflow`" if what == "a function" else ""
+        return f"is {what}", f"Write something like `{_EXAMPLES[kind]}`{renaming}."
+    parameters = function.node.parameters if function else getattr(value, "parameters", ())
+    if kind == "graph":
+        needed = [
+            one.name for one in parameters if one.default is None and one.kind in ("positional", "keyword")
+        ]
+        if needed not in ([], ["config"]):
+            hint = "A graph factory takes nothing, or `config`. Name a function of `(state, ctx)` `workflow`."
+            return "is a function with parameters that a graph factory does not get", hint
+    elif function and is_generator(function):
+        return "is a generator", "Return the output instead of yielding it."
+    elif not (accepts(parameters, 1) or accepts(parameters, 2)):
+        return (
+            "cannot be called with `(state)` or `(state, ctx)`",
+            f"Write `{_EXAMPLES[kind]}`. `ctx` is optional.",
+        )
+    return None
+
+
+def _workflow(evaluator: Evaluator, module: nodes.Module, value: Value) -> Outcome:
+    if not isinstance(value, AppFunction):
+        return Outcome(ir.Entry("workflow"))
+    entry = ir.Entry("workflow", parse_docstring(value.node.docstring).prose)
+    # The context's annotation is evaluated too, for its late imports.
+    types = [parameter_type(evaluator, value, parameter) for parameter in value.node.parameters]
+    if not types or value.node.parameters[0].annotation is None:
+        return Outcome(entry)
+    if value.node.decorators:
+        document = documents.unknown_document(evaluator, "a decorator can change its parameters", types)
+    else:
+        document = documents.type_document(evaluator, types[0])
+    anchor = ("workflow", value.node.parameters[0].name)
+    return Outcome(
+        entry._replace(input=document.schema), documents.report(document, module.file, anchor, warn=False)
+    )

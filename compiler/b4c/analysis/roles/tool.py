@@ -1,0 +1,133 @@
+"""A file in `tools/`."""
+
+from b4c import ir, names
+from b4c.analysis import known, typeforms
+from b4c.analysis.docstrings import parse_docstring
+from b4c.analysis.evaluator import Evaluator
+from b4c.analysis.schemas import documents, fields
+from b4c.analysis.schemas.annotations import parameter_type
+from b4c.analysis.syntax import nodes
+from b4c.analysis.values import (
+    AppClass,
+    AppFunction,
+    Called,
+    Missing,
+    Value,
+    described,
+    external_name,
+    origin_of,
+    why_unknown,
+)
+from b4c.diagnostics import Diagnostic
+from b4run.contract.codes import Code
+
+from .common import Outcome, is_generator, refuse, refuse_missing, stem_of
+
+_INJECTED = ("InjectedState", "InjectedStore", "InjectedToolCallId")
+_NEUTRAL_TOOL_OPTIONS = frozenset({"parse_docstring", "response_format", "return_direct"})
+
+
+def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+    name = stem_of(module)
+    attribute = names.identifier(name)
+    if not names.TOOL_NAME.fullmatch(name):
+        hint = "Rename the file and its function: up to 64 ASCII letters, digits, `_` and `-`, with a letter first."
+        return refuse(
+            Code.TOOL_NAME, module, f"model providers refuse the tool name `{name}`", hint, (attribute,)
+        )
+    value = evaluator.names.export(module, attribute)
+    if isinstance(value, Missing):
+        return refuse_missing(
+            Code.TOOL_SHAPE, module, value, attribute, nodes.Function, f"def {attribute}(...)"
+        )
+    what = "a class" if isinstance(value, AppClass) else described(value)
+    if what not in (None, "a function"):
+        hint = f"Make `{attribute}` a function, or an instance of a LangChain tool."
+        return refuse(Code.TOOL_SHAPE, module, f"the tool `{attribute}` is {what}", hint, (attribute,))
+
+    docstring = parse_docstring(value.node.docstring if isinstance(value, AppFunction) else None)
+    if not isinstance(value, AppFunction):
+        wrapped = [one for one in getattr(value, "arguments", ()) if isinstance(one, AppFunction)]
+        types = [parameter_type(evaluator, one, p) for one in wrapped for p in one.node.parameters]
+        document = documents.unknown_document(evaluator, why_unknown(value), types)
+    else:
+        types = [parameter_type(evaluator, value, parameter) for parameter in value.node.parameters]
+        if not all(_keeps_signature(evaluator.evaluate(one, value.place)) for one in value.node.decorators):
+            document = documents.unknown_document(evaluator, "a decorator can change its parameters", types)
+        elif problems := _shape_problems(value, types, module, attribute):
+            return Outcome(None, problems)
+        else:
+            document = _parameters(evaluator, value, types, docstring.parameters)
+    tool = ir.Tool(name, module.file, attribute, docstring.prose, document.schema)
+    return Outcome(None if document.failed else tool, documents.report(document, module.file, (attribute,)))
+
+
+def _keeps_signature(decorator: Value) -> bool:
+    if isinstance(decorator, Called):
+        if decorator.open or decorator.arguments or not decorator.keywords.keys() <= _NEUTRAL_TOOL_OPTIONS:
+            return False
+        decorator = decorator.function
+    return known.from_langchain(decorator, "tool")
+
+
+def _shape_problems(
+    function: AppFunction, types: list[Value], module: nodes.Module, name: str
+) -> list[Diagnostic]:
+    problems: list[tuple[str, str, tuple[str, ...]]] = []
+    if is_generator(function):
+        problems.append((f"the tool `{name}` is a generator", "Return one result instead of yielding.", ()))
+    for parameter, annotation in zip(function.node.parameters, types, strict=True):
+        if parameter.kind == "*":
+            message = f"a model passes arguments by name, so it cannot fill `*{parameter.name}`"
+            problems.append((message, f"Take a list: `{parameter.name}: list[...]`.", (parameter.name,)))
+        elif not _is_filled(annotation) and _has_marker(annotation, "InjectedToolArg"):
+            hint = (
+                "Take `ctx: ToolContext` instead, and read the value from `ctx.middleware` or `ctx.params`."
+            )
+            problems.append(
+                (f"nothing can fill the injected parameter `{parameter.name}`", hint, (parameter.name,))
+            )
+    return [
+        Diagnostic(Code.TOOL_SHAPE, text, module.file, hint, (name, *inside))
+        for text, hint, inside in problems
+    ]
+
+
+def _parameters(
+    evaluator: Evaluator, function: AppFunction, types: list[Value], documented: dict[str, str]
+) -> documents.Document:
+    named, rest = [], None
+    for parameter, annotation in zip(function.node.parameters, types, strict=True):
+        if parameter.kind == "**":
+            rest = fields.Field(parameter.name, annotation)
+        elif not _is_filled(annotation):
+            default = (
+                evaluator.evaluate(parameter.default, function.place) if parameter.default else fields.ABSENT
+            )
+            named.append(fields.read(evaluator, parameter.name, annotation, default))
+    return documents.parameters_document(evaluator, named, rest, documented)
+
+
+def _options(annotation: Value) -> list[Value]:
+    """The annotation itself, and the `X` of `X | None`."""
+    members = typeforms.arguments_of(typeforms.split_annotated(annotation)[0], typeforms.UNION) or ()
+    present = [one for one in members if one is not None and external_name(one) != "types.NoneType"]
+    return [annotation, *present] if len(present) == 1 else [annotation]
+
+
+def _has_marker(annotation: Value, *markers: str) -> bool:
+    return any(
+        known.from_langchain(item.function if isinstance(item, Called) else item, *markers)
+        for option in _options(annotation)
+        for item in typeforms.split_annotated(option)[1]
+    )
+
+
+def _is_filled(annotation: Value) -> bool:
+    """Whether the runtime supplies the parameter, so that the model never sees it."""
+    origins = [origin_of(typeforms.split_annotated(option)[0]) for option in _options(annotation)]
+    return _has_marker(annotation, *_INJECTED) or any(
+        known.from_b4run(origin, "ToolContext")
+        or known.from_langchain(origin, "RunnableConfig", "ToolRuntime")
+        for origin in origins
+    )

@@ -1,0 +1,169 @@
+"""What is kept of a module once its syntax tree is dropped."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+
+class Name(NamedTuple):
+    id: str
+
+
+class Constant(NamedTuple):
+    value: object
+
+
+class Attribute(NamedTuple):
+    base: Expr
+    name: str
+
+
+class Subscript(NamedTuple):
+    base: Expr
+    item: Expr
+
+
+class Call(NamedTuple):
+    function: Expr
+    arguments: tuple[Expr, ...]
+    keywords: tuple[tuple[str | None, Expr], ...]  # None is a `**spread`
+
+
+class Starred(NamedTuple):
+    value: Expr
+
+
+class Display(NamedTuple):
+    kind: Literal["list", "tuple", "set"]
+    items: tuple[Expr, ...]
+
+
+class DictDisplay(NamedTuple):
+    pairs: tuple[tuple[Expr | None, Expr], ...]  # None is a `**spread`
+
+
+class Operation(NamedTuple):
+    operator: str  # libcst's name for it, such as `Add`
+    operands: tuple[Expr, ...]  # one, or a run that is evaluated from the left
+
+
+class Interpolation(NamedTuple):
+    value: Expr
+    conversion: str | None
+    spec: str
+
+
+class FString(NamedTuple):
+    parts: tuple[str | Interpolation, ...]
+
+
+class Lambda(NamedTuple):
+    parameters: tuple[Parameter, ...]
+
+
+class Opaque(NamedTuple):
+    """An expression, or a way to bind a name, that analysis does not follow."""
+
+
+Expr: TypeAlias = (
+    Name
+    | Constant
+    | Attribute
+    | Subscript
+    | Call
+    | Starred
+    | Display
+    | DictDisplay
+    | Operation
+    | FString
+    | Lambda
+    | Opaque
+)
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Literal["positional", "keyword", "*", "**"]
+    annotation: Expr | None
+    default: Expr | None
+
+
+class TypeParameter(NamedTuple):
+    name: str
+    bound: Expr | None
+    default: Expr | None
+
+
+class Function(NamedTuple):
+    name: str
+    parameters: tuple[Parameter, ...]
+    decorators: tuple[Expr, ...]
+    docstring: str | None
+    is_async: bool
+    type_parameters: tuple[TypeParameter, ...]
+
+
+class Class(NamedTuple):
+    name: str
+    bases: tuple[Expr, ...]
+    keywords: tuple[tuple[str | None, Expr], ...]
+    decorators: tuple[Expr, ...]
+    docstring: str | None
+    body: Scope
+    type_parameters: tuple[TypeParameter, ...]
+
+
+class TypeStatement(NamedTuple):
+    name: str
+    value: Expr
+    type_parameters: tuple[TypeParameter, ...]
+
+
+class Imported(NamedTuple):
+    level: int
+    module: str
+    name: str | None  # None for `import module`, and `*` for a star import
+    binds_root: bool = False  # `import a.b` binds `a`
+
+
+class Deleted(NamedTuple):
+    """A `del` statement."""
+
+
+Definition: TypeAlias = Expr | Function | Class | TypeStatement | Imported | Deleted
+
+When = Literal["always", "maybe", "type_checking"]
+
+
+class Binding(NamedTuple):
+    name: str
+    order: int  # counts up through the module, class bodies included
+    definition: Definition
+    when: When
+
+
+class Declaration(NamedTuple):
+    """An annotated name in a class body."""
+
+    name: str
+    order: int
+    annotation: Expr
+    value: Expr | None
+    docstring: str | None = None
+
+
+class Scope(NamedTuple):
+    bindings: Mapping[str, list[Binding]]  # star imports are under `*`
+    declarations: tuple[Declaration, ...]
+    irregular: bool  # a class body whose fields depend on control flow
+
+
+class Module(NamedTuple):
+    file: str
+    scope: Scope
+    postponed: bool  # `from __future__ import annotations`
+    unstable: frozenset[str]  # bound by a loop, `global`, `:=` and the like
+    mutated: Mapping[str, set[str]]  # name to the attributes changed through it; "" is the object itself
+    generators: frozenset[str]
+    dynamic: bool  # writes to `globals()`, or runs `exec`

@@ -1,0 +1,88 @@
+"""A stand-in for source that is valid Python but would crash libcst, or keep it busy for many seconds.
+
+The outline has no function bodies, and an opaque expression in place of each oversized one.
+"""
+
+import ast
+
+_MAX_DEPTH = 80
+_MAX_STATEMENT_DEPTH = 30
+_MAX_EXPRESSION_NODES = 20_000
+_MAX_NODES = 100_000  # past this many in a file, only small expressions are kept
+_SMALL = 50
+
+
+def outline(tree: ast.Module) -> str:
+    """Changes `tree`."""
+    tree.body = _Pruner().block(tree.body, 0)
+    return ast.unparse(ast.fix_missing_locations(tree))
+
+
+def _opaque() -> ast.expr:
+    return ast.Compare(ast.Constant(0), [ast.Lt()], [ast.Constant(0)])
+
+
+class _Pruner:
+    def __init__(self) -> None:
+        self._kept = 0
+
+    def block(self, statements: list[ast.stmt], depth: int) -> list[ast.stmt]:
+        if depth > _MAX_STATEMENT_DEPTH:
+            targets: list[ast.expr] = [ast.Name(name, ast.Store()) for name in _bound_names(statements)]
+            return [ast.Assign(targets, _opaque()) if targets else ast.Pass()]
+        return [self._statement(statement, depth) for statement in statements]
+
+    def _statement(self, node: ast.stmt, depth: int) -> ast.stmt:
+        if isinstance(node, ast.For | ast.While | ast.Match):
+            return ast.While(ast.Constant(0), [ast.Pass()], [])  # the survey has the names that they bind
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.body = [ast.Pass()] if ast.get_docstring(node, clean=False) is None else node.body[:1]
+        self._prune_fields(node, depth)
+        return node
+
+    def _prune_fields(self, node: ast.AST, depth: int) -> None:
+        for field, child in ast.iter_fields(node):
+            if isinstance(child, list) and child and isinstance(child[0], ast.stmt):
+                setattr(node, field, self.block(child, depth + 1))
+            elif isinstance(child, list):
+                setattr(node, field, [self._prune(item, depth) for item in child])
+            else:
+                setattr(node, field, self._prune(child, depth))
+
+    def _prune(self, node: object, depth: int) -> object:
+        if isinstance(node, ast.expr):
+            if self._fits(node):
+                return node
+            is_target = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+            return ast.Attribute(ast.Name("_"), "_") if is_target else _opaque()
+        if isinstance(node, ast.AST):
+            self._prune_fields(node, depth)
+        return node
+
+    def _fits(self, expression: ast.expr) -> bool:
+        allowed = _MAX_EXPRESSION_NODES if self._kept < _MAX_NODES else _SMALL
+        pending: list[tuple[ast.AST, int]] = [(expression, 0)]
+        count = 0
+        while pending:
+            node, depth = pending.pop()
+            count += 1
+            if depth > _MAX_DEPTH or count > allowed:
+                return False
+            if isinstance(node, ast.Constant) and isinstance(node.value, int) and node.value >> 4_096:
+                return False  # too long to print
+            depth += len(node.values) if isinstance(node, ast.BoolOp) else 1
+            pending += [(child, depth) for child in ast.iter_child_nodes(node)]
+        self._kept += count
+        return True
+
+
+def _bound_names(statements: list[ast.stmt]) -> list[str]:
+    names = set()
+    for node in ast.walk(ast.Module(statements, [])):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.alias) and node.name != "*":
+            names.add(node.asname or node.name.partition(".")[0])
+    return sorted(names)

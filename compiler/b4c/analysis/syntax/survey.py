@@ -1,0 +1,197 @@
+"""One pass over CPython's own tree, which is safe at any depth and has positions.
+
+It enforces the chain limit before libcst sees the file, and finds what can hide anywhere in it:
+imports, mutations and unusual ways to bind a name.
+"""
+
+import ast
+from typing import Any
+
+from b4c.analysis.report import Import
+
+MAX_LINKS = 1_000
+# libcst recurses on the C stack, and takes some 25 microseconds for a node. Past these it gets an outline.
+_MAX_DEPTH = 500
+_MAX_NODES = 20_000
+
+_MUTATORS = frozenset(
+    {"add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort"}
+    | {"setdefault", "update", "difference_update", "intersection_update", "symmetric_difference_update"}
+    | {"__setitem__", "__delitem__", "__setattr__"}
+)
+_OPTIONAL, _LOCAL, _UNSTABLE, _SCRIPT = 1, 2, 4, 8
+_CONTEXTS: dict[type, int] = {
+    **dict.fromkeys((ast.If, ast.Try, ast.TryStar, ast.With), _OPTIONAL),
+    **dict.fromkeys((ast.For, ast.While, ast.Match), _OPTIONAL | _UNSTABLE),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda), _OPTIONAL | _LOCAL),
+    **dict.fromkeys((ast.ClassDef, ast.comprehension), _LOCAL),
+    ast.withitem: _UNSTABLE,
+}
+_CHAINED: dict[type, tuple[str, ...]] = {
+    **dict.fromkeys((ast.Attribute, ast.Subscript), ("value",)),
+    ast.BinOp: ("left", "right"),
+    ast.UnaryOp: ("operand",),
+    ast.Call: ("func",),
+}
+_LEAF_FIELDS = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "name", "type_comment", "kind"})
+
+
+class ChainTooLong(Exception):
+    def __init__(self, node: ast.AST) -> None:
+        self.node = node
+
+
+class Survey:
+    def __init__(self, tree: ast.Module, text: str) -> None:
+        self.imports: list[Import] = []
+        self.unstable: set[str] = set()
+        self.mutated: dict[str, set[str]] = {}
+        self.generators: set[str] = set()
+        self.dynamic = False
+        self.heavy = False
+        self.widest_call = 0
+        self._lines = None if text.isascii() else text.split("\n")
+        self._aliases: list[tuple[str, ast.expr]] = []
+        self._functions = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
+        self._walk(tree)
+        self.imports.sort(key=lambda found: (found.line, found.column))
+        for name, original in sorted(self._aliases, key=lambda alias: -alias[1].lineno):
+            if name in self.mutated:
+                for attribute in sorted(self.mutated[name]):
+                    self._mutate(original, attribute)
+
+    def _walk(self, tree: ast.Module) -> None:
+        # `function` names the innermost function if that stands at the top level.
+        pending: list[tuple[Any, int, int, int, str]] = [(node, 0, 0, 0, "") for node in tree.body]
+        count = 0
+        while pending:
+            node, depth, links, context, function = pending.pop()
+            kind = type(node)
+            count += 1
+            if kind is ast.Constant:
+                continue
+            if kind is ast.Name:
+                if context & (_UNSTABLE | _LOCAL) == _UNSTABLE and type(node.ctx) is not ast.Load:
+                    self.unstable.add(node.id)
+                continue
+            if kind in _NOTABLE:
+                self._note(node, context, function)
+                if kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda):
+                    function = "" if context & _LOCAL else getattr(node, "name", "")
+                elif kind is ast.If and _is_main_guard(node.test):
+                    script = context | _OPTIONAL | _LOCAL | _SCRIPT
+                    pending += [(child, depth + 1, 0, script, "") for child in node.body]
+                    pending += [(child, depth + 1, 0, context | _OPTIONAL, "") for child in node.orelse]
+                    continue
+            chained = _CHAINED.get(kind, ())
+            if chained:
+                # A method call is one link, not two.
+                links += kind is not ast.Call or type(node.func) is not ast.Attribute
+            elif kind in (ast.BoolOp, ast.Compare):
+                links = len(node.ops) if kind is ast.Compare else len(node.values) - 1
+                depth += links  # flat here, but nested in libcst's tree
+            if links > MAX_LINKS:
+                raise ChainTooLong(node)
+            depth += 1
+            if depth > _MAX_DEPTH:
+                self.heavy = True
+            context |= _CONTEXTS.get(kind, 0)
+            for field in node._fields:
+                if field not in _LEAF_FIELDS:
+                    child = getattr(node, field)
+                    if type(child) is list:
+                        pending += [(c, depth, 0, context, function) for c in child if isinstance(c, ast.AST)]
+                    elif isinstance(child, ast.AST):
+                        pending.append((child, depth, links if field in chained else 0, context, function))
+        self.heavy |= count > _MAX_NODES
+
+    def _note(self, node: Any, context: int, function: str) -> None:
+        kind = type(node)
+        if kind in (ast.Import, ast.ImportFrom):
+            self._note_import(node, context)
+        elif context & _SCRIPT:
+            return
+        elif kind in (ast.Attribute, ast.Subscript):
+            if type(node.ctx) is not ast.Load:
+                self._mutate(node)
+        elif kind is ast.Call:
+            self._note_call(node, context)
+        elif kind is ast.Assign:
+            if type(node.value) in (ast.Name, ast.Attribute, ast.Subscript) and not context & _LOCAL:
+                self._aliases += [(t.id, node.value) for t in node.targets if type(t) is ast.Name]
+            elif len(node.targets) > 1:
+                names = [target for target in node.targets if type(target) is ast.Name]
+                self._aliases += [(one.id, other) for one in names[:8] for other in names[:8]]
+        elif kind is ast.AugAssign:
+            self._mutate(node.target)
+        elif kind is ast.Global:
+            self.unstable.update(node.names)
+        elif kind in (ast.Yield, ast.YieldFrom):
+            self.generators.add(function)
+        elif context & _LOCAL:
+            return
+        elif kind is ast.Expr:
+            if type(node.value) is ast.Call:
+                self._note_escapes(node.value)
+        elif kind is ast.NamedExpr:
+            self.unstable.add(node.target.id)
+        elif context & _UNSTABLE or kind is ast.ExceptHandler:
+            self.unstable.add(getattr(node, "name", None) or getattr(node, "rest", None) or "")
+
+    def _note_call(self, node: ast.Call, context: int) -> None:
+        self.widest_call = max(self.widest_call, len(node.keywords))
+        callee = node.func
+        if type(callee) is ast.Attribute and callee.attr in _MUTATORS:
+            self._mutate(callee.value)
+        elif type(callee) is ast.Name:
+            if callee.id in ("setattr", "delattr") and node.args:
+                self._mutate(node.args[0], "__dict__")
+            elif not context & _LOCAL:
+                self.dynamic |= callee.id == "exec"
+                if callee.id in self._functions:
+                    self._note_escapes(node)
+
+    def _note_escapes(self, call: ast.Call) -> None:
+        """A call made for its effect, or to one of the file's functions, may change what it is given."""
+        for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+            if type(argument) is ast.Name:
+                self._mutate(argument)
+
+    def _mutate(self, node: ast.expr, attribute: str = "") -> None:
+        while isinstance(node, ast.Attribute | ast.Subscript):
+            attribute = node.attr if isinstance(node, ast.Attribute) else ""
+            node = node.value
+        if isinstance(node, ast.Name):
+            self.mutated.setdefault(node.id, set()).add(attribute)
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            self.dynamic |= node.func.id in ("globals", "locals", "vars") and not node.args
+
+    def _note_import(self, node: ast.Import | ast.ImportFrom, context: int) -> None:
+        column = node.col_offset
+        if self._lines:
+            column = len(self._lines[node.lineno - 1].encode()[:column].decode(errors="ignore"))
+        place = (node.lineno, column + 1, bool(context & _OPTIONAL))
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                found = Import(0, alias.name, None, *place)
+            else:
+                found = Import(node.level, node.module or "", alias.name, *place)
+            if found.module.count(".") > MAX_LINKS:
+                raise ChainTooLong(node)
+            self.imports.append(found)
+            if context & (_UNSTABLE | _LOCAL) == _UNSTABLE:
+                self.unstable.add(alias.asname or alias.name.partition(".")[0])
+
+
+_NOTABLE = frozenset(
+    {ast.Import, ast.ImportFrom, ast.Attribute, ast.Subscript, ast.Call, ast.Assign, ast.AugAssign, ast.Expr}
+    | {ast.Global, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.ExceptHandler, ast.If, ast.Lambda}
+    | {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
+)
+
+
+def _is_main_guard(test: ast.expr) -> bool:
+    match test:
+        case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
+            return True
+    return False
