@@ -32,9 +32,8 @@ class App:
     def __init__(self, root, files=None, fixture=None):
         self.root = Path(root)
         if fixture:
-            shutil.copytree(
-                FIXTURES / fixture, self.root, ignore=shutil.ignore_patterns(".b4", "__pycache__")
-            )
+            leftovers = shutil.ignore_patterns(".b4", "__pycache__")
+            shutil.copytree(FIXTURES / fixture, self.root, symlinks=True, ignore=leftovers)
         (self.root / "src/app").mkdir(parents=True, exist_ok=True)
         self.write(files or {})
 

@@ -1,0 +1,23 @@
+"""`python -m benchmarks [compiler] [server]`. The exit status is 1 if a figure misses its limit."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from . import compiler, server
+
+PARTS = {"compiler": compiler.figures, "server": server.figures}
+
+
+def main() -> int:
+    missed = False
+    print("| Figure | b4c | Baseline | Result | Limit |\n| --- | --- | --- | --- | --- |")
+    for name in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            for figure in PARTS[name](Path(folder)):
+                print(figure.row(), flush=True)
+                missed |= figure.missed
+    return missed
+
+
+sys.exit(main())

@@ -1,0 +1,42 @@
+"""Figures, and how they are taken."""
+
+import statistics
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Figure(NamedTuple):
+    name: str
+    unit: str
+    value: float
+    baseline: float | None = None  # with one, the limit is on the ratio
+    limit: float | None = None
+
+    @property
+    def result(self) -> float:
+        return self.value / self.baseline if self.baseline else self.value
+
+    @property
+    def missed(self) -> bool:
+        return self.limit is not None and self.result > self.limit
+
+    def row(self) -> str:
+        baseline = f"{self.baseline:.3g} {self.unit}" if self.baseline else ""
+        result = f"{self.result:.2f}" if self.baseline else ""
+        limit = f"{self.limit or ''}{' (missed)' if self.missed else ''}"
+        return f"| {self.name} | {self.value:.3g} {self.unit} | {baseline} | {result} | {limit} |"
+
+
+def interleaved(rounds: int, *measures: Callable[[], float]) -> list[float]:
+    """The median of each. They take turns, so a slow spell of the machine hits them all."""
+    samples: list[list[float]] = [[] for _ in measures]
+    for _ in range(rounds):
+        for taken, measure in zip(samples, measures, strict=True):
+            taken.append(measure())
+    return [statistics.median(taken) for taken in samples]
+
+
+def memory_megabytes(pid: int, field: str = "Rss") -> float:
+    """From Linux's /proc. `Pss` counts memory that forked processes share only once."""
+    with open(f"/proc/{pid}/smaps_rollup") as lines:
+        return next((int(line.split()[1]) for line in lines if line.startswith(f"{field}:")), 0) / 1000

@@ -1,0 +1,98 @@
+import os
+import pickle
+import random
+
+import pytest
+
+from b4c import cache
+from b4c.cache import Cache
+from b4c.pipeline import compile_app
+from tests.support.apps import agent
+from tests.support.compiler import contents, tool
+
+FILES = {
+    "src/app/a/index.py": agent(),
+    "src/lib/limits.py": "MOST = 50\n",
+    "src/tools/plain.py": tool("plain"),
+    "src/tools/rows.py": "from pydantic import Field\nfrom lib.limits import MOST\n"
+    + tool("rows", "n: int = Field(le=MOST)"),
+}
+
+
+def compile_and_save(app):
+    """The result, and how many files had to be analysed for it."""
+    analysed = []
+    kept = Cache(str(app.root))
+    result = compile_app(str(app.root), kept, lambda reports, count: analysed.append(count) or reports)
+    kept.save()
+    return result, sum(analysed)
+
+
+def test_only_what_an_edit_touches_is_analysed_again(make_app):
+    app = make_app(FILES)
+    assert [compile_and_save(app)[1] for _ in range(2)] == [4, 0]
+    app.write({"src/lib/limits.py": "MOST = 70\n"})
+    result, analysed = compile_and_save(app)
+    assert analysed == 2
+    assert '"maximum": 70' in result.app.routes[0].tools[1].parameters.json
+
+
+def test_an_edit_that_keeps_the_size_and_the_time(make_app, monkeypatch):
+    monkeypatch.setattr(cache, "_SETTLING_NANOSECONDS", 0)
+    app = make_app(FILES)
+    path = app.root / "src/lib/limits.py"
+    before = path.stat()
+    compile_and_save(app)
+    path.write_text("MOST = 70\n")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert '"maximum": 70' in compile_and_save(app)[0].app.routes[0].tools[1].parameters.json
+
+
+def test_any_series_of_edits_gives_what_a_cold_build_gives(make_app):
+    versions = {
+        "src/lib/limits.py": [None, "MOST = 5\n", "from .base import *\n", "MOST = (\n"],
+        "src/lib/limits/__init__.py": [None, None, "MOST = 7\n"],
+        "src/lib/base.py": [None, "MOST = 8\n", "OTHER = 1\n"],
+        "src/lib/__init__.py": [None, ""],
+        "src/pydantic.py": [None, None, None, "Field = None\n"],
+        "pyproject.toml": [None, '[project]\nrequires-python = ">=3.25"\n'],
+    }
+    app, chance = make_app(FILES), random.Random(0)
+    for _ in range(80):
+        path = chance.choice(list(versions))
+        (app.root / path).unlink(missing_ok=True)
+        if (content := chance.choice(versions[path])) is not None:
+            app.write({path: content})
+        assert compile_and_save(app)[0] == compile_app(str(app.root), Cache(str(app.root), load=False))
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:-20], lambda b: b.replace(b"Do it", b"Go on")]
+)
+def test_a_damaged_cache_is_rebuilt(make_app, damage):
+    app = make_app(FILES)
+    first = contents(app.build())
+    file = app.root / ".b4/cache/analysis"
+    file.write_bytes(damage(file.read_bytes()))
+    assert contents(app.build()) == first
+    assert compile_and_save(app)[1] == 0
+
+
+def test_a_cache_cannot_run_code(make_app, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    app, payload = make_app(FILES), pickle.dumps(MakesAFolder())
+    app.write({".b4/cache/analysis": Cache(str(app.root))._header(payload) + payload})
+    app.build()
+    assert not (tmp_path / "ran").exists()
+
+
+def test_workers_give_what_one_process_gives(make_app, monkeypatch):
+    app = make_app({**FILES, **{f"src/tools/t{n}.py": tool(f"t{n}", f"x: int = {n}") for n in range(100)}})
+    in_parallel = app.routes()["/a#agent"]["tools"]
+    monkeypatch.setattr("b4c.workers._MOST_WORKERS", 1)
+    alone = compile_and_save(app)[0].app.routes[0].tools
+    assert [each.name for each in alone] == [each["name"] for each in in_parallel]
+    assert app.routes()["/a#agent"]["tools"] == in_parallel

@@ -1,0 +1,29 @@
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.apps import BIN, REPOSITORY
+
+HEAVY = {"jinja2", "langchain_core", "langgraph", "libcst", "pydantic"}
+
+
+@pytest.mark.parametrize("module", ["b4run", "b4run.contract.rules", "b4c.cli", "b4c.cli.compiled"])
+def test_light_modules_stay_light(module):
+    script = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert HEAVY.isdisjoint(loaded.split())
+
+
+def test_the_wheel_holds_every_source_file(tmp_path):
+    subprocess.run([BIN / "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=REPOSITORY, check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    sources = {
+        path.relative_to(REPOSITORY / folder).as_posix()
+        for folder in ("compiler", "runtime", "targets")
+        for path in (REPOSITORY / folder).rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith(".")
+    }
+    with zipfile.ZipFile(wheel) as archive:
+        assert sources - set(archive.namelist()) == set()

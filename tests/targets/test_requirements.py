@@ -1,0 +1,141 @@
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
+
+from b4c_targets.target import load_target, target_names
+from b4run.contract.providers import PROVIDERS
+from tests.support.apps import REPOSITORY, agent
+from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted
+
+ROUTE = {"src/app/a/index.py": WORKFLOW}
+LOCK = """
+    version = 1
+
+    [[package]]
+    name = "shop"
+    version = "1"
+    source = { virtual = "." }
+
+    [[package]]
+    name = "pydantic"
+    version = "2.14.1"
+    source = { registry = "https://index.test/simple" }
+
+    [[package]]
+    name = "my-db"
+    version = "3.0"
+    source = { registry = "https://index.test/simple" }
+    dependencies = [
+        { name = "colours", marker = "sys_platform == 'win32'" },
+        { name = "maths", version = "1.0", marker = "python_full_version < '3.12'" },
+        { name = "maths", version = "2.0", marker = "python_full_version >= '3.12'" },
+    ]
+
+    [package.optional-dependencies]
+    pool = [{ name = "pools" }]
+    unused = [{ name = "pytest" }]
+
+    [[package]]
+    name = "pools"
+    version = "0.1"
+    source = { git = "https://git.test/pools?branch=main#abc123" }
+    dependencies = [{ name = "my-db" }]
+""" + "".join(
+    f'\n    [[package]]\n    name = "{name}"\n    version = "{version}"\n'
+    for name, version in [("colours", "0.4"), ("maths", "1.0"), ("maths", "2.0"), ("pytest", "9")]
+)
+
+
+def project(*dependencies, more=""):
+    return {"pyproject.toml": f'[project]\nname = "shop"\ndependencies = {list(dependencies)!r}\n{more}'}
+
+
+def requirements(app):
+    return emitted(app)["requirements.txt"].splitlines()[1:]
+
+
+@pytest.mark.parametrize("target", target_names())
+def test_a_bundle_asks_for_the_versions_that_b4c_runs_on(target):
+    own = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    needed = {**load_target(target).runtime, "langchain-openai": PROVIDERS["openai"].versions}
+    assert {Requirement(name + versions) for name, versions in needed.items()} <= set(map(Requirement, own))
+
+
+def test_only_the_providers_in_use(make_app):
+    app = make_app({
+        "src/app/a/index.py": agent().replace("gpt-5-mini", "claude-sonnet-5"),
+        "src/app/b/index.py": "from langchain_ollama import ChatOllama\n" + WORKFLOW,
+    })  # fmt: skip
+    names = {Requirement(line).name for line in requirements(app)}
+    assert names & {each.package for each in PROVIDERS.values()} == {
+        "langchain-anthropic",
+        "langchain-ollama",
+    }
+
+
+def test_the_apps_dependencies_without_b4c(make_app):
+    lines = requirements(make_app(ROUTE | project("B4C>=0.1", "HTTPX[http2] >= 0.28", "pydantic[email]")))
+    assert {"httpx[http2]>=0.28", "pydantic[email]<3,>=2.14"} <= set(lines)
+    assert not [line for line in lines if "b4c" in line.lower()]
+
+
+def test_pins_from_a_lock_reach_every_depth_and_no_further(make_app):
+    lines = requirements(make_app({**ROUTE, **project("My_DB[pool]"), "uv.lock": LOCK}))
+    assert [line for line in lines if "==" in line or "@" in line] == [
+        'colours==0.4; sys_platform == "win32"',
+        'maths==1.0; python_full_version < "3.12"',
+        'maths==2.0; python_full_version >= "3.12"',
+        "my-db[pool]==3.0",
+        "pools @ git+https://git.test/pools@abc123",
+        "pydantic==2.14.1",
+    ]
+
+
+def test_pins_from_constraints_as_pip_tools_and_windows_write_them(make_app):
+    constraints = (
+        "\ufeff--index-url https://me:hunter2@index.test\r\n\r\n"
+        "HTTPX==0.28.1 \\\r\n    --hash=sha256:ab  # via shop\r\nidna==3.7\r\n"
+    )
+    files = emitted(make_app({**ROUTE, **project("httpx>=0.2"), "constraints.txt": constraints.encode()}))
+    assert {"httpx==0.28.1", "-c constraints.txt"} <= set(files["requirements.txt"].splitlines())
+    assert files["constraints.txt"].splitlines()[1:] == ["HTTPX==0.28.1", "idna==3.7"]
+
+
+def test_a_lock_that_the_runtime_cannot_run_on(make_app):
+    (found,) = diagnostics(make_app({**ROUTE, **project(), "uv.lock": LOCK.replace("2.14.1", "2.9.0")}))
+    assert (found.file, found.line, found.hint) == ("uv.lock", 9, "Run `uv lock --upgrade-package pydantic`.")
+
+
+def test_a_git_source_is_not_mistaken_for_a_published_package(make_app):
+    source = '[tool.uv.sources]\nours = { git = "https://git.test/ours", tag = "v1" }\n'
+    assert "ours @ git+https://git.test/ours@v1" in requirements(
+        make_app(ROUTE | project("ours", more=source))
+    )
+
+
+def test_a_credential_is_refused_and_not_shown(make_app):
+    app = make_app(ROUTE | project("ours @ git+https://me:hunter2@git.test/ours"))
+    shown = app.b4c("build", status=1).stderr
+    assert "B4_E1113" in shown and "hunter2" not in shown
+
+
+@pytest.mark.parametrize(
+    ("wanted", "image"),
+    [(">=3.9", "3.11"), (">=3.12,<3.14", "3.12"), ("==3.13.2", "3.13"), ("~=3.11.4", "3.11")],
+)
+def test_requires_python_sets_the_image(make_app, wanted, image):
+    app = make_app(ROUTE | project(more=f'requires-python = "{wanted}"'))
+    assert f"FROM python:{image}-slim" in emitted(app)["Dockerfile"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"[project", b"project = 3", b"[project]\ndependencies = 'httpx'", "[project]".encode("utf-16")],
+)
+def test_a_broken_pyproject(make_app, content):
+    assert diagnose(make_app({**ROUTE, "pyproject.toml": content})) == [("B4_E1113", "pyproject.toml")]
+
+
+def test_dependencies_that_would_be_left_out_get_a_warning(make_app):
+    assert diagnose(make_app({**ROUTE, "requirements.txt": "httpx\n"})) == [("B4_W1103", "requirements.txt")]
