@@ -120,6 +120,7 @@ class Project(NamedTuple):
     dependencies: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()  # the lines of constraints.txt
     locked: tuple[Locked, ...] = ()
+    declared: frozenset[str] = frozenset()  # the dependencies' normalised names
 
 
 class SourceFile(NamedTuple):

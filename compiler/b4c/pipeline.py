@@ -77,6 +77,9 @@ class _Pipeline:
             features=layout.features,
             providers=tuple(sorted(providers)),
         )
+        if self.project.declared & {provider.package for provider in PROVIDERS.values()}:
+            # The app has done what this warning asks.
+            self.diagnostics = [each for each in self.diagnostics if each.code is not Code.HIDDEN_PROVIDER]
         return Compilation(app, self.diagnostics)
 
     def _digests(self, tree: Tree, paths: Iterable[str]) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ import pytest
 
 from b4c.cache import Cache
 from b4c.errors import EnvironmentFault
-from b4c.output import LEDGER, Output
+from b4c.output.bundle import LEDGER, BundleOutput
 from tests.support.compiler import WORKFLOW, contents
 
 FIRST = {"a.py": b"1", "old/b.txt": b"2", "same.txt": b"3"}
@@ -21,66 +21,67 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def output(tmp_path, out):
-    return Output(str(tmp_path), str(out), Cache(str(tmp_path)))
+def write(tmp_path, out):
+    root = str(tmp_path)
+    return lambda files, clean=False: BundleOutput(root, str(out), files, Cache(root)).write(clean)
 
 
 def written(out):
     return {path: content for path, content in contents(out).items() if path != LEDGER}
 
 
-def test_only_what_differs_is_written(output, out):
-    output.write(FIRST)
+def test_only_what_differs_is_written(write, out):
+    write(FIRST)
     before = (out / "same.txt").stat()
-    output.write(SECOND)
+    write(SECOND)
     assert written(out) == SECOND
     assert (out / "same.txt").stat().st_ctime_ns == before.st_ctime_ns
-    assert not any(output.write(SECOND))
+    assert not any(write(SECOND))
 
 
 @pytest.mark.parametrize("clean", [False, True])
-def test_other_files_are_kept(output, out, clean):
-    output.write(FIRST)
+def test_other_files_are_kept(write, out, clean):
+    write(FIRST)
     (out / "old/mine.txt").write_text("mine")
-    output.write({"a.py": b"1"}, clean)
+    write({"a.py": b"1"}, clean)
     assert written(out) == {"a.py": b"1", "old/mine.txt": b"mine"}
 
 
-def test_a_file_that_no_build_wrote_is_never_replaced(output, out):
+def test_a_file_that_no_build_wrote_is_never_replaced(write, out):
     out.mkdir()
     (out / "same.txt").write_text("mine")
-    with pytest.raises(EnvironmentFault, match=r"no build wrote .*same\.txt"):
-        output.write(FIRST)
+    with pytest.raises(EnvironmentFault, match=r"did not write .*same\.txt"):
+        write(FIRST)
     assert contents(out) == {"same.txt": b"mine"}
 
 
-def test_nothing_outside_the_folder_is_touched(output, out, tmp_path):
+def test_nothing_outside_the_folder_is_touched(write, out, tmp_path):
     precious = tmp_path / "elsewhere/b.txt"
     precious.parent.mkdir()
     precious.write_text("mine")
-    output.write({"a.py": b"1"})
+    write({"a.py": b"1"})
     (out / "a.py").unlink()
     (out / "a.py").symlink_to(precious)
     (out / LEDGER).write_text(json.dumps({"files": ["a.py", "../elsewhere/b.txt", str(precious)]}))
-    output.write({"a.py": b"2"})
+    write({"a.py": b"2"})
     (out / "old").symlink_to(precious.parent)
     with pytest.raises(EnvironmentFault):
-        output.write(FIRST)
+        write(FIRST)
     assert precious.read_text() == "mine"
 
 
-def test_a_damaged_ledger_is_written_again(output, out):
-    output.write(FIRST)
+def test_a_damaged_ledger_is_written_again(write, out):
+    write(FIRST)
     (out / LEDGER).write_bytes(b"\xff{")
-    output.write(FIRST | {"a.py": b"9"})
-    output.write(SECOND)
+    write(FIRST | {"a.py": b"9"})
+    write(SECOND)
     assert written(out) == SECOND
 
 
 @pytest.mark.parametrize("files_before_failure", range(5))
 @pytest.mark.parametrize("next_build", [FIRST, SECOND], ids=["back", "again"])
-def test_the_build_after_a_full_disk_repairs_it(output, out, monkeypatch, files_before_failure, next_build):
-    output.write(FIRST)
+def test_the_build_after_a_full_disk_repairs_it(write, out, monkeypatch, files_before_failure, next_build):
+    write(FIRST)
     real_open, created = os.open, []
 
     def fill_up(path, flags, *mode):
@@ -94,14 +95,14 @@ def test_the_build_after_a_full_disk_repairs_it(output, out, monkeypatch, files_
 
     with monkeypatch.context() as patch, pytest.raises(EnvironmentFault, match="No space left"):
         patch.setattr(os, "open", fill_up)
-        output.write(SECOND)
-    output.write(next_build)
+        write(SECOND)
+    write(next_build)
     assert written(out) == next_build
 
 
-def test_python_sees_two_edits_within_a_second(output, out):
+def test_python_sees_two_edits_within_a_second(write, out):
     for value in "123":
-        output.write({"quick.py": f"print({value})".encode()})
+        write({"quick.py": f"print({value})".encode()})
         shown = subprocess.run([sys.executable, "-c", "import quick"], cwd=out, capture_output=True, env={})
         assert shown.stdout.decode().strip() == value
 

@@ -19,6 +19,8 @@ def plain(value):
         return f"{value.path} -> {value.bundled}"
     if isinstance(value, ir.Schema):
         value = value._replace(json=json.loads(value.json))
+    if isinstance(value, frozenset):
+        return sorted(value)
     if hasattr(value, "_asdict"):
         return {name: plain(member) for name, member in value._asdict().items()}
     return [plain(member) for member in value] if isinstance(value, tuple) else value

@@ -139,3 +139,12 @@ def test_a_broken_pyproject(make_app, content):
 
 def test_dependencies_that_would_be_left_out_get_a_warning(make_app):
     assert diagnose(make_app({**ROUTE, "requirements.txt": "httpx\n"})) == [("B4_W1103", "requirements.txt")]
+
+
+def test_listing_a_providers_package_answers_the_warning(make_app):
+    app = make_app(
+        {"src/app/a/index.py": agent(imports="import os").replace('"gpt-5-mini"', 'os.environ["M"]')}
+    )
+    assert diagnose(app) == [("B4_W1101", "src/app/a/index.py")]
+    app.write(project("langchain_anthropic"))
+    assert diagnose(app) == []

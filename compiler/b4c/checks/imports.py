@@ -1,7 +1,6 @@
 """Follows import statements to the app's own files, and reports those that cannot work in a bundle."""
 
 import os
-import re
 from collections.abc import Iterable
 from functools import cache
 
@@ -23,9 +22,7 @@ class ImportGraph:
         self._root = root
         self._modules = modules | {f"{parent(index)}/_route.py" for index in routes}
         self._packages = folders_above(modules)
-        self._declared = {
-            re.split(r"[^\w.-]", line)[0].lower().replace("-", "_") for line in project.dependencies
-        }
+        self._declared = {name.replace("-", "_") for name in project.declared}
         self._follow_once = cache(self._follow)
 
     def add(self, file: str, imports: Iterable[Import]) -> None:

@@ -21,7 +21,7 @@ def command(targets: tuple[str, ...], out: str | None, clean: bool, as_json: boo
     folders = {target: bundle_folder(compiled.root, cwd, out, target) for target in compiled.targets}
     results = []
     for target, folder in folders.items():
-        difference = compiled.write(target, folder, clean)
+        difference = compiled.bundle(target, folder).write(clean)
         results.append({"target": target, "folder": folder, **difference._asdict()})
         if not as_json:
             written, removed = len(difference.changed) + len(difference.missing), len(difference.orphaned)

@@ -10,7 +10,7 @@ from b4c.checks.targets import check_targets, chosen_targets
 from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
 from b4c.locate import locate_all
-from b4c.output import Difference, Output
+from b4c.output.bundle import BundleOutput
 from b4c.pipeline import compile_app
 from b4c_targets.target import load_target, target_names
 from b4run.contract.codes import Code
@@ -50,5 +50,5 @@ class Compiled:
         if self.has_errors:
             raise click.exceptions.Exit(1)
 
-    def write(self, target: str, folder: str, clean: bool = False) -> Difference:
-        return Output(self.root, folder, self.cache).write(load_target(target).emit(self.app), clean)
+    def bundle(self, target: str, folder: str) -> BundleOutput:
+        return BundleOutput(self.root, folder, load_target(target).emit(self.app), self.cache)

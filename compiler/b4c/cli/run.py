@@ -41,7 +41,7 @@ def command(route: str, url: str | None, thread: str | None, env_file: str | Non
     environment = load_env_file(compiled.root, compiled.app, env_file and os.path.join(cwd, env_file))
     text = _read_input()
     bundle = f"{compiled.root}/{PRIVATE_BUNDLE}"
-    compiled.write("server", bundle)
+    compiled.bundle("server", bundle).write()
     compiled.cache.save()
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, (bundle, environment.get("PYTHONPATH"))))
     # -P keeps the app's root off the import path: only what is in the bundle may be imported.

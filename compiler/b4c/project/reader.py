@@ -33,10 +33,12 @@ class ProjectReader:
         sources = self._value(self._value(tool, "uv", dict, {}), "sources", dict, {})
         if "dependencies" not in project:
             self._warn_of_unread_dependencies(project, tool)
+        dependencies = self._dependencies(self._value(project, "dependencies", list, []), sources)
         return ir.Project(
             name=self._value(project, "name", str, "app"),
             python=self._python(self._value(project, "requires-python", str, "")),
-            dependencies=self._dependencies(self._value(project, "dependencies", list, []), sources),
+            dependencies=dependencies,
+            declared=frozenset(canonicalize_name(Requirement(line).name) for line in dependencies),
             constraints=self._constraints(),
             locked=self._locked(),
         )
