@@ -116,6 +116,9 @@ class Program(ABC):
                     self.on_update(data, config)
         if relay:
             relay.flush()
+        if values is None and not isinstance(graph.output_channels, str):  # the run changed none of them
+            stored = (await graph.aget_state(config)).values
+            values = {name: stored[name] for name in graph.output_channels if name in stored}
         prompts = [
             {"interruptId": id, "value": jsonable(value, lenient=True)} for id, value in interrupts.items()
         ]

@@ -17,11 +17,11 @@ def for_gemini(schema: Mapping[str, Any]) -> dict[str, Any]:
 def _rewrite(schema: Any, definitions: Mapping[str, Any], inside: tuple[str, ...]) -> dict[str, Any]:
     if not isinstance(schema, Mapping):
         return {}
-    schema = {key: value for key, value in schema.items() if key != "$defs"}
+    schema = {key: value for key, value in schema.items() if key not in ("$defs", "discriminator")}
     if reference := schema.pop("$ref", None):
         name = reference.rpartition("/")[2]
         if inside.count(name) > 1:  # it has no references, so a recursive type is spelled out twice
-            return {"type": "object", "description": f"Another {name}, of the same shape."}
+            return {"type": "object", "additionalProperties": True, "description": f"Another {name}."}
         return _rewrite({**definitions.get(name, {}), **schema}, definitions, (*inside, name))
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]
@@ -41,9 +41,17 @@ def _rewrite(schema: Any, definitions: Mapping[str, Any], inside: tuple[str, ...
             name: _rewrite(each, definitions, inside) for name, each in schema["properties"].items()
         }
     if "anyOf" in schema:
-        schema["anyOf"] = [_rewrite(each, definitions, inside) for each in schema["anyOf"]]
+        schema["anyOf"] = _one_level([_rewrite(each, definitions, inside) for each in schema["anyOf"]])
     if "items" in schema:
         schema["items"] = _rewrite(schema["items"], definitions, inside)
-    if isinstance(schema.get("additionalProperties"), Mapping):
-        schema["additionalProperties"] = _rewrite(schema["additionalProperties"], definitions, inside)
+    # It warns of this keyword at every call, but without it would take an open object for a string.
+    if schema.pop("additionalProperties", None) and not schema.get("properties"):
+        schema["additionalProperties"] = True
     return dict(schema)
+
+
+def _one_level(members: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """It fails on a union inside a union, and of a union with null it keeps only the last member."""
+    flat = [inner for member in members for inner in member.get("anyOf", [member])]
+    others = [member for member in flat if member.get("type") != "null"]
+    return others if len(others) > 1 else flat

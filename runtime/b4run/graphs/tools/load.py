@@ -28,7 +28,7 @@ def _load(spec: ToolSpec) -> Tool:
         raise B4Error(f"{spec.source}: {message}", Code.TOOL_SHAPE)
     if spec.schema.get("deferred"):
         try:
-            tool.schema = _described(normalize(tool.parameters.json_schema()), tool.schema)
+            tool.schema = normalize(_described(tool.parameters.json_schema(), tool.schema))
         except Exception as error:
             message = f"the parameters of `{spec.name}` have no JSON schema: {describe(error)}"
             raise B4Error(f"{spec.source}: {message}", Code.TYPE) from error
@@ -40,7 +40,7 @@ def _load(spec: ToolSpec) -> Tool:
 
 
 def _described(schema: dict[str, Any], static: Mapping[str, Any]) -> dict[str, Any]:
-    """Only the compiler reads the descriptions in a docstring."""
+    """Only the compiler reads docstrings. This comes before inlining, so it wins over a type's own text."""
     for name, known in static.get("properties", {}).items():
         derived = schema.get("properties", {}).get(name)
         if isinstance(derived, dict) and isinstance(known, Mapping) and "description" in known:
