@@ -10,7 +10,7 @@ from .docstrings import encodable
 from .evaluator import Evaluator
 from .modules import Library, Modules
 from .report import Report, Role, Unit
-from .roles.common import Outcome, refuse
+from .roles.common import Outcome
 from .roles.config import analyze_config
 from .roles.entry import analyze_entry
 from .roles.state import analyze_reducer, analyze_state
@@ -38,18 +38,24 @@ class Analyzer:
         modules = Modules(self._library)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python's remarks on the app's code, such as a bad escape
-            source = modules.source(unit.file)
-            if source.module is None:
-                return Report(None, (source.error,) if source.error else (), (), (unit.file,))
             try:
-                value, found = _ROLES[unit.role](Evaluator(modules), source.module)
+                return _analyze(unit, modules)
             except (TooComplex, RecursionError):
                 message = "the file's types or constants are too large or too deeply nested to analyse"
-                value, found = refuse(
-                    Code.LIMIT, source.module, message, "Use fewer layers of aliases and constants."
-                )
-            diagnostics = tuple(_printable(diagnostic) for diagnostic in found)
-        return Report(value, diagnostics, source.imports, tuple(sorted(modules.reads)))
+                hint = "Use fewer layers of aliases and constants."
+            except Exception as error:  # one odd file must not cost the app all its other diagnostics
+                message = f"b4c failed while analysing this file: {error!r}"
+                hint = "This is a fault in b4c. Please report it, with the file."
+        failure = _printable(Diagnostic(Code.LIMIT, message, unit.file, hint))
+        return Report(None, (failure,), (), tuple(sorted(modules.reads)))
+
+
+def _analyze(unit: Unit, modules: Modules) -> Report:
+    source = modules.source(unit.file)
+    if source.module is None:
+        return Report(None, (source.error,) if source.error else (), (), (unit.file,))
+    value, found = _ROLES[unit.role](Evaluator(modules), source.module)
+    return Report(value, tuple(map(_printable, found)), source.imports, tuple(sorted(modules.reads)))
 
 
 def _printable(diagnostic: Diagnostic) -> Diagnostic:

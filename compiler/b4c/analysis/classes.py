@@ -37,8 +37,10 @@ class Classes:
             self._lineages[cls] = Lineage((), (cls,), frozenset(), (), {}, (), reason)
             if self._depth < _MAX_ANCESTORS:
                 self._depth += 1
-                self._lineages[cls] = self._trace(cls)
-                self._depth -= 1
+                try:
+                    self._lineages[cls] = self._trace(cls)
+                finally:
+                    self._depth -= 1
         return self._lineages[cls]
 
     def attribute(self, cls: AppClass, name: str) -> Value:
@@ -50,7 +52,9 @@ class Classes:
                 # A metaclass or decorator can turn an attribute into something else, but not a nested class.
                 nested = isinstance(bindings[-1].definition, nodes.Class)
                 changed = ancestor.place.module.mutated
-                if any(name in changed.get(owner, ()) for owner in (ancestor.node.name, "cls")):
+                if ancestor.node.body.irregular or any(
+                    name in changed.get(owner, ()) for owner in (ancestor.node.name, "cls")
+                ):
                     break
                 if nested or self._keeps_attributes(lineage):
                     return self._evaluator.names.class_member(ancestor, name)

@@ -160,6 +160,18 @@ def _text_size(items: Any) -> int:
     return sum(len(item) for item in items if isinstance(item, str | bytes))
 
 
+def iterated(value: Value) -> Value:
+    """The items of a short `range(...)` or of a dict's view, and any other value as it is."""
+    match value:
+        case Called(Method(of=dict(mapping), name="keys" | "values" as view)):
+            return list(getattr(mapping, view)())
+    if isinstance(value, Called) and external_name(value.function) == "builtins.range" and not value.open:
+        bounds = [one for one in value.arguments if type(one) is int and abs(one) <= _MAX_ITEMS]
+        if 0 < len(bounds) == len(value.arguments) <= 3 and bounds[2:] != [0]:
+            return list(range(*bounds))
+    return value
+
+
 def index(base: Value, item: Value) -> Value:
     if isinstance(base, dict) and is_key(item):
         return base.get(item, _FAILS)
@@ -191,16 +203,7 @@ def _call_function(name: str, called: Called) -> Value:
     if keywords or not name.startswith("builtins."):
         return called
     name = name.removeprefix("builtins.")
-    if name == "range":
-        numbers = range(*arguments)  # type: ignore[arg-type]  # anything but integers raises TypeError
-        return (
-            Called(called.function, (list(numbers),), {}, called.place)
-            if len(numbers) <= _MAX_ITEMS
-            else _TOO_LARGE
-        )
-    items: Any = arguments[0] if arguments else ()
-    if isinstance(items, Called) and external_name(items.function) == "builtins.range" and not items.open:
-        items = items.arguments[0]
+    items: Any = iterated(arguments[0]) if arguments else ()
     if len(arguments) > 1 or not isinstance(items, list | tuple | dict | set | frozenset | str):
         return called
     if name == "len":
@@ -225,12 +228,13 @@ def _call_method(owner: Value, name: str, called: Called) -> Value:
                 if owner.count("{") * longest <= _MAX_LENGTH
                 else _TOO_LARGE
             )
-        if name == "join" and len(arguments) == 1 and isinstance(items := arguments[0], list | tuple | dict):
+        if (
+            name == "join"
+            and len(arguments) == 1
+            and isinstance(items := iterated(arguments[0]), list | tuple | dict)
+        ):
             fits = _text_size(items) + len(owner) * len(items) <= _MAX_LENGTH
             return owner.join(items) if fits else _TOO_LARGE
-    elif isinstance(owner, dict) and plain:
-        if name in ("keys", "values"):
-            return list(getattr(owner, name)())
-        if name in ("copy", "get"):
-            return getattr(owner, name)(*arguments)
+    elif isinstance(owner, dict) and plain and name in ("copy", "get"):
+        return getattr(owner, name)(*arguments)
     return called

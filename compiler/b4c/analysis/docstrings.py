@@ -44,7 +44,7 @@ def _parameters(sections: str, style: Literal["google", "numpy", "sphinx"]) -> d
 
     parse = {"google": griffe.parse_google, "numpy": griffe.parse_numpy, "sphinx": griffe.parse_sphinx}[style]
     # The first line keeps griffe from removing the indentation of the rest.
-    parsed = parse(griffe.Docstring(f"Summary.\n\n{sections}"), warnings=False)  # type: ignore[operator]
+    parsed = parse(griffe.Docstring(f"Summary.\n\n{sections}"), warnings=False)
     return {
         parameter.name.lstrip("*"): parameter.description.strip()
         for section in parsed

@@ -20,6 +20,7 @@ from .values import (
     Method,
     NamedAlias,
     Place,
+    TooComplex,
     TypeVariable,
     Unknown,
     Value,
@@ -44,10 +45,14 @@ class Evaluator:
             return node.value
         if self._depth > _MAX_DEPTH:
             return Unknown("its definition is nested too deeply")
-        self.budget.spend()
         self._depth += 1
         try:
+            self.budget.spend()
             return self._evaluate(node, place)
+        except TooComplex as error:
+            if self._depth > 1:
+                raise
+            return Unknown(str(error))
         finally:
             self._depth -= 1
 
@@ -139,7 +144,7 @@ class Evaluator:
             if not isinstance(item, nodes.Starred):
                 values.append(self.evaluate(item, place))
                 continue
-            spread = self.evaluate(item.value, place)
+            spread = constants.iterated(self.evaluate(item.value, place))
             if not isinstance(spread, list | tuple | dict):  # a set has no order to rely on
                 return Unknown(why_unknown(spread))
             self.budget.spend(len(spread))

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 
 from b4c.names import SOURCE_ROOT
+from b4run.contract.codes import Code
 
 from .known import ROUTE_STUB
 from .syntax.source import Source, read_source
@@ -28,7 +29,10 @@ class Library:
         if file in self._sources:
             self._sources.move_to_end(file)
             return self._sources[file]
-        source = self._sources[file] = read_source(self._root, file, self._newer_python)
+        source = read_source(self._root, file, self._newer_python)
+        if source.error and source.error.code is Code.LIMIT:
+            return source  # Python's own limit depends on how deep the stack is right now
+        self._sources[file] = source
         self._characters += source.size
         while len(self._sources) > _CACHED_FILES or self._characters > _CACHED_CHARACTERS:
             self._characters -= self._sources.popitem(last=False)[1].size

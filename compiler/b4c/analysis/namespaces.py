@@ -54,7 +54,7 @@ class Namespaces:
                 return self._late(binding, module)
         if name in known.BUILTINS:
             return known.member("builtins", name)
-        if module.dynamic:
+        if module.dynamic or self._is_submodule(module, name):
             return Unknown(f"`{name}` may be defined by code in {module.file}")
         # Python 3.14 evaluates annotations late, so a name from further down is not certainly an error.
         if place.order != END and self._in_module(name, module) is not _UNBOUND:
@@ -200,7 +200,13 @@ class Namespaces:
             return False
         if self.binds(module, name):
             return True if listed is None else None
-        return None if module.dynamic or _in_force(self._bindings(name, module), END, False) else False
+        possible = module.dynamic or self._is_submodule(module, name)
+        return None if possible or _in_force(self._bindings(name, module), END, False) else False
+
+    def _is_submodule(self, module: nodes.Module, name: str) -> bool:
+        """Importing a package's module also binds its name in the package."""
+        folder, _, file = module.file.rpartition("/")
+        return file == "__init__.py" and bool(self._modules.submodule(AppModule(folder, module.file), name))
 
     def _late(self, binding: nodes.Binding, module: nodes.Module) -> Value:
         imported = binding.definition
@@ -247,6 +253,8 @@ def _in_force(bindings: list[nodes.Binding], order: int, lazy: bool) -> list[nod
 
 
 def _is_changed(value: Value, attributes: set[str]) -> bool:
+    if isinstance(value, AppClass) and "" in attributes:  # passed to a call, as it is to a decorator
+        return True
     if isinstance(value, AppClass | AppFunction):
         return any(name.startswith(("__", "model_")) for name in attributes)
     if isinstance(value, Called):

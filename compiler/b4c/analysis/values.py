@@ -148,7 +148,7 @@ class Budget:
     def spend(self, steps: int = 1) -> None:
         self._left -= steps
         if self._left < 0:
-            raise TooComplex
+            raise TooComplex("its types or constants are too large to work out")
 
 
 def external_name(value: Value) -> str:
@@ -189,7 +189,8 @@ def why_unknown(value: Value) -> str:
         return f"`{value.name.removeprefix('builtins.')}` is defined outside the app"
     if isinstance(value, Called) and isinstance(value.function, External | AppFunction | AppClass):
         function = value.function
-        return f"it depends on a call to `{function.last if isinstance(function, External) else function.node.name}`"
+        name = function.last if isinstance(function, External) else function.node.name
+        return f"it depends on a call to `{name}`"
     return "it depends on a computed value"
 
 

@@ -19,7 +19,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     if isinstance(call, Missing):
         return refuse_missing(Code.CONFIG, module, call, "config", nodes.Call, "config = Config()")
     if not (isinstance(call, Called) and known.from_b4run(call.function, "Config")):
-        hint = "The compiler reads it without running it. Write `config = Config(...)` once, with `b4run.Config`."
+        hint = "The compiler reads it without running it. Write `config = Config(...)`, once."
         return refuse(Code.CONFIG, module, "`config` is not a plain call to `Config`", hint, ("config",))
 
     options = fold_options(call, evaluator.budget)

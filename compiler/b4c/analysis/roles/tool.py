@@ -11,10 +11,10 @@ from b4c.analysis.values import (
     AppClass,
     AppFunction,
     Called,
+    External,
     Missing,
     Value,
     described,
-    external_name,
     origin_of,
     why_unknown,
 )
@@ -31,7 +31,7 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     name = stem_of(module)
     attribute = names.identifier(name)
     if not names.TOOL_NAME.fullmatch(name):
-        hint = "Rename the file and its function: up to 64 ASCII letters, digits, `_` and `-`, with a letter first."
+        hint = "Rename the file and its function. Use up to 64 ASCII letters, digits, `_` and `-`."
         return refuse(
             Code.TOOL_NAME, module, f"model providers refuse the tool name `{name}`", hint, (attribute,)
         )
@@ -54,7 +54,7 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         types = [parameter_type(evaluator, value, parameter) for parameter in value.node.parameters]
         if not all(_keeps_signature(evaluator.evaluate(one, value.place)) for one in value.node.decorators):
             document = documents.unknown_document(evaluator, "a decorator can change its parameters", types)
-        elif problems := _shape_problems(value, types, module, attribute):
+        elif problems := _shape_problems(evaluator, value, types, module, attribute):
             return Outcome(None, problems)
         else:
             document = _parameters(evaluator, value, types, docstring.parameters)
@@ -71,7 +71,7 @@ def _keeps_signature(decorator: Value) -> bool:
 
 
 def _shape_problems(
-    function: AppFunction, types: list[Value], module: nodes.Module, name: str
+    evaluator: Evaluator, function: AppFunction, types: list[Value], module: nodes.Module, name: str
 ) -> list[Diagnostic]:
     problems: list[tuple[str, str, tuple[str, ...]]] = []
     if is_generator(function):
@@ -80,7 +80,7 @@ def _shape_problems(
         if parameter.kind == "*":
             message = f"a model passes arguments by name, so it cannot fill `*{parameter.name}`"
             problems.append((message, f"Take a list: `{parameter.name}: list[...]`.", (parameter.name,)))
-        elif not _is_filled(annotation) and _has_marker(annotation, "InjectedToolArg"):
+        elif not _is_filled(evaluator, annotation) and _has_marker(annotation, "InjectedToolArg"):
             hint = (
                 "Take `ctx: ToolContext` instead, and read the value from `ctx.middleware` or `ctx.params`."
             )
@@ -100,7 +100,7 @@ def _parameters(
     for parameter, annotation in zip(function.node.parameters, types, strict=True):
         if parameter.kind == "**":
             rest = fields.Field(parameter.name, annotation)
-        elif not _is_filled(annotation):
+        elif not _is_filled(evaluator, annotation):
             default = (
                 evaluator.evaluate(parameter.default, function.place) if parameter.default else fields.ABSENT
             )
@@ -109,10 +109,11 @@ def _parameters(
 
 
 def _options(annotation: Value) -> list[Value]:
-    """The annotation itself, and the `X` of `X | None`."""
-    members = typeforms.arguments_of(typeforms.split_annotated(annotation)[0], typeforms.UNION) or ()
-    present = [one for one in members if one is not None and external_name(one) != "types.NoneType"]
-    return [annotation, *present] if len(present) == 1 else [annotation]
+    """The annotation itself and, if it is a union, its members."""
+    return [
+        annotation,
+        *(typeforms.arguments_of(typeforms.split_annotated(annotation)[0], typeforms.UNION) or ()),
+    ]
 
 
 def _has_marker(annotation: Value, *markers: str) -> bool:
@@ -123,9 +124,13 @@ def _has_marker(annotation: Value, *markers: str) -> bool:
     )
 
 
-def _is_filled(annotation: Value) -> bool:
+def _is_filled(evaluator: Evaluator, annotation: Value) -> bool:
     """Whether the runtime supplies the parameter, so that the model never sees it."""
     origins = [origin_of(typeforms.split_annotated(option)[0]) for option in _options(annotation)]
+    for cls in [origin for origin in origins if isinstance(origin, AppClass)]:
+        origins += [
+            External(name) for name in evaluator.classes.lineage(cls).outside if name.startswith("b4run.")
+        ]
     return _has_marker(annotation, *_INJECTED) or any(
         known.from_b4run(origin, "ToolContext")
         or known.from_langchain(origin, "RunnableConfig", "ToolRuntime")

@@ -15,6 +15,7 @@ from b4c.analysis.values import (
     Missing,
     NamedAlias,
     Place,
+    TooComplex,
     TypeVariable,
     Unknown,
     Value,
@@ -30,7 +31,10 @@ def parameter_type(evaluator: Evaluator, function: AppFunction, parameter: nodes
         return typeforms.ANY
     later = function.place._replace(order=END, cls=None)
     value = evaluator.evaluate(parameter.annotation, later if later.module.postponed else function.place)
-    return resolve(evaluator, typeforms.quoted(value, later), later)
+    try:
+        return resolve(evaluator, typeforms.quoted(value, later), later)
+    except TooComplex as error:
+        return Unknown(str(error))
 
 
 def field_type(

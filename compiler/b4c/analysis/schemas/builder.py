@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from b4c.analysis.values import (
     Called,
     External,
     NamedAlias,
+    TooComplex,
     TypeVariable,
     Value,
     callee_name,
@@ -31,7 +33,7 @@ from .class_body import is_plain_class
 from .config import Config
 from .constraints import constrain
 from .containers import CONTAINERS, container
-from .metadata import CONSTRAINED, Constraint, Step, Validator, constraints_from, read_metadata
+from .metadata import Constraint, Step, Validator, read_metadata, spelled_out
 from .shape import Deferred, Json, NoSchema, Shape, not_known
 
 _MAX_DEPTH = 50  # types within types; keeps well within Python's recursion limit
@@ -75,7 +77,8 @@ class Builder:
     def finish(self, schema: Json, types: Iterable[Value]) -> ir.Schema:
         """`types` are those that the schema was built from."""
         if self.gaps:
-            visit_reachable(self.evaluator, list(types))
+            with suppress(TooComplex):
+                visit_reachable(self.evaluator, list(types))
         definitions = {name: definition.schema or {} for name, definition in self._by_name.items()}
         text = json.dumps(
             normalize({**schema, "$defs": definitions}), indent=2, ensure_ascii=False, allow_nan=False
@@ -83,7 +86,7 @@ class Builder:
         late = sorted(self.evaluator.names.late_imports, key=lambda one: one[:3])
         return ir.Schema(text, bool(self.gaps), tuple(late))
 
-    def note(self, error: Deferred | NoSchema) -> None:
+    def note(self, error: Deferred | NoSchema | TooComplex) -> None:
         self.gaps.append(
             Gap(tuple(self.path), str(error), error.hint if isinstance(error, NoSchema) else None)
         )
@@ -92,6 +95,7 @@ class Builder:
         if self._depth > _MAX_DEPTH:
             raise Deferred("its types are nested very deeply")
         self.budget.spend(5)
+        value = spelled_out(value)
         self._depth += 1
         try:
             return self._shape(origin_of(value), value.arguments if isinstance(value, Applied) else None)
@@ -112,12 +116,16 @@ class Builder:
                 if (tag := step.attributes.get("discriminator")) is not None:
                     shape = unions.discriminate(self, shape, tag)
                 shape = fields.describe(self, shape, step.attributes)
+                if shape.kind == "plain":
+                    # Pydantic drops every note on these types. A model still needs the description.
+                    kept = {key: value for key, value in shape.updates.items() if key == "description"}
+                    shape = shape._replace(updates=kept, extra={})
         return shape
 
     def define(
         self, value: Value, name: str, build: Callable[[], Json], inherits: bool = False, kind: str = "ref"
     ) -> Shape:
-        """A reference to a named type. `inherits` is whether it takes the config of the model that holds it."""
+        """A reference to a named type. If it `inherits`, the config of the model that holds it applies."""
         if inherits and self.config.string_limits:
             raise Deferred(f"a model's string limits may apply inside `{name}`")
         inherited = self.config.inherited if inherits else None
@@ -188,11 +196,13 @@ class Builder:
             if origin == typeforms.ANNOTATED:
                 steps = read_metadata(arguments[1:], self.evaluator)  # first: a hook can replace the type
                 return self.apply(self.shape(arguments[0]), steps)
+        if name == "pydantic.JsonValue":
+            return self.define(origin, origin.last, dict)
         if name == "typing.Self" and self.open and isinstance(origin_of(self.open[-1].type), AppClass):
             return self.shape(self.open[-1].type)
         if name == "collections.abc.Callable" and self._depth == 1:
             raise NoSchema("a `Callable` has no JSON form", _USE_DATA)
-        if known.from_b4run(origin, "ToolContext", "RuntimeContext", "Context"):
+        if known.from_b4run(origin, "ToolContext", "RuntimeContext", "Context") and not self.open:
             raise NoSchema(
                 f"`{origin.last}` has no JSON form", "A tool's context is a parameter `ctx: ToolContext`."
             )
@@ -240,9 +250,6 @@ class Builder:
             return typed_dicts.functional_typed_dict(self, call)
         if enums.is_enum(self.evaluator, call):
             return choices.enum(self, call)
-        if name in CONSTRAINED and len(call.arguments) == CONSTRAINED[name][1]:
-            base = self._external(External(CONSTRAINED[name][0]), call.arguments or None)
-            return self.apply(base, constraints_from(call.keywords, name))
         raise not_known(call)
 
 

@@ -53,7 +53,7 @@ def is_plain_class(cls: AppClass, evaluator: Evaluator) -> bool:
 def check_body(cls: AppClass, evaluator: Evaluator) -> None:
     body, label = cls.node.body, f"`{cls.node.name}`"
     if body.irregular:
-        raise Deferred(f"the body of {label} has conditions or loops")
+        raise Deferred(f"the body of {label} has conditions, loops or calls")
     fields = {declaration.name for declaration in body.declarations}
     if len(fields) < len(body.declarations):
         raise Deferred(f"{label} declares a field twice")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from b4c.analysis.values import Called, Value, callee_name, external_name, why_unknown
 
-from .shape import Deferred, Json
+from .shape import EMPTY, Deferred, Json
 
 _NO_EFFECT = frozenset(
     {"allow_inf_nan", "cache_strings", "coerce_numbers_to_str", "defer_build", "from_attributes", "frozen"}
@@ -56,7 +56,7 @@ _GENERATORS: dict[str, Callable[[str], str]] = {
 class Config(NamedTuple):
     extra: Value = None
     alias_generator: Callable[[str], str] | None = None
-    string_limits: Json = {}
+    string_limits: Json = EMPTY
     attribute_docstrings: bool = False
     arbitrary_types: bool = False
     schema_extra: Value = None

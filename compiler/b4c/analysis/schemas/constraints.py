@@ -59,6 +59,8 @@ def constrain(shape: Shape, name: str, value: Value, budget: Budget) -> Shape:
             core = core.inner
         keyword = (_ITEMS if core.kind in ("list", "sequence") else _LENGTH).get(name, name)
         return Shape("function", inner=shape, updates={keyword: _number(value, budget)})
+    if shape.kind in _WRAPPED and name in ("pattern", *_TEXT_OPTIONS):
+        return Shape("fixed", shape.render())  # a later step checks it, which the schema does not show
     raise Deferred(f"`{name}` is applied to a type that does not check it itself")
 
 

@@ -80,9 +80,9 @@ def _check_ancestor(evaluator: Evaluator, cls: AppClass, ancestor: AppClass) -> 
     plain = is_dataclass(evaluator, ancestor) and not lineage.keywords and len(parents) <= 1
     if not plain or any(isinstance(parent, Applied) for parent in parents):
         raise Deferred(f"the dataclass `{cls.node.name}` has an unusual ancestry")
-    if ancestor is not cls and (options := declared_options(evaluator, ancestor)) is not None:
-        if options or declared_options(evaluator, cls) is None:
-            raise Deferred(f"the dataclass `{cls.node.name}` inherits a config")
+    options = None if ancestor is cls else declared_options(evaluator, ancestor)
+    if options or (options is not None and declared_options(evaluator, cls) is None):
+        raise Deferred(f"the dataclass `{cls.node.name}` inherits a config")
 
 
 def _own_fields(

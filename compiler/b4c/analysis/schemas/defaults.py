@@ -56,8 +56,8 @@ def _instance(builder: Builder, call: Called, cls: AppClass) -> Json:
 
 
 def _is_kept(one: Field, value: Value) -> bool:
-    if one.annotated:
-        return False  # the metadata may hold a validator or a serialiser
+    if one.annotated or (isinstance(value, str) and one.steps):
+        return False  # the metadata may change the value
     types = arguments_of(one.type, UNION) or (one.type,)
     if value is None or isinstance(value, Member):
         return (value.enum if value else None) in types

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from b4c import ir
 from b4c.analysis.evaluator import Evaluator
-from b4c.analysis.values import Value
+from b4c.analysis.values import TooComplex, Value
 from b4c.diagnostics import Anchor, Diagnostic
 from b4run.contract.codes import Code
 
@@ -59,12 +59,14 @@ def type_document(evaluator: Evaluator, value: Value) -> Document:
     try:
         shape = builder.shape(value)
         schema = shape.render()
-        if shape.kind == "ref" and (found := (definition := builder.definition_of(shape)).fields):
+        if shape.kind == "ref":
+            definition = builder.definition_of(shape)
+            found = definition.fields
             properties = (definition.schema or {}).get("properties", {})
-            for one in found:
+            for one in found or ():
                 if one.note and one.attributes.get("description") is None:
                     properties.get(definition.properties[one.name], {})["description"] = one.note
-    except (Deferred, NoSchema) as error:
+    except (Deferred, NoSchema, TooComplex) as error:
         builder.note(error)
     return Document(builder.finish(schema, [value]), builder.gaps, found)
 

@@ -15,6 +15,7 @@ from b4c.analysis.values import (
     Applied,
     Called,
     External,
+    TooComplex,
     Unknown,
     Value,
     callee_name,
@@ -26,7 +27,16 @@ from b4c.analysis.values import (
 from .config import Config
 from .data import encode, encode_extra
 from .defaults import default_json
-from .metadata import FIELD_KEYWORDS, FieldInfo, Step, is_field, read_field, read_metadata
+from .metadata import (
+    FIELD_KEYWORDS,
+    Constraint,
+    FieldInfo,
+    Step,
+    is_field,
+    read_field,
+    read_metadata,
+    spelled_out,
+)
 from .shape import Deferred, Json, NoSchema, Shape
 from .unions import discriminate
 
@@ -68,8 +78,10 @@ def read(evaluator: Evaluator, name: str, annotation: Value, default: Value = AB
     result = Field(name)
     metadata: tuple[Value, ...] = ()
     while True:
-        annotation, more = split_annotated(annotation)
+        annotation, more = split_annotated(spelled_out(annotation))
         metadata = (*more, *metadata)
+        if more:
+            continue
         qualifier = external_name(origin_of(annotation))
         if qualifier not in _QUALIFIERS:
             break
@@ -78,12 +90,12 @@ def read(evaluator: Evaluator, name: str, annotation: Value, default: Value = AB
             annotation.arguments[0] if isinstance(annotation, Applied) and annotation.arguments else ANY
         )
     result.type = annotation
-    result.annotated = bool(metadata)
+    result.annotated = any(not isinstance(item, Constraint) for item in metadata)
     result.note = next((encodable(item) for item in metadata if isinstance(item, str)), None)
 
     # A default's constraints come before the annotation's, and its other keywords after.
     own = _attempt(result, evaluator, default, is_default=True)
-    steps = [step for step in own if not isinstance(step, FieldInfo)]
+    steps: list[Step] = [step for step in own if not isinstance(step, FieldInfo)]
     for item in metadata:
         steps += _attempt(result, evaluator, item, is_default=False)
     for step in (*steps, *(step for step in own if isinstance(step, FieldInfo))):
@@ -179,7 +191,7 @@ def schema_of(builder: Builder, one: Field, parameter: bool = False) -> Json:
     builder.path.append(one.name)
     try:
         return _schema_of(builder, one, parameter)
-    except (Deferred, NoSchema) as error:
+    except (Deferred, NoSchema, TooComplex) as error:
         builder.note(error)
         description = one.attributes.get("description")
         return {"description": encodable(description)} if isinstance(description, str) else {}

@@ -7,7 +7,7 @@ from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.values import AppClass, Applied, TypeVariable, Value
 
 from .fields import Field
-from .metadata import is_field
+from .metadata import is_field, spelled_out
 from .shape import Deferred
 
 
@@ -28,9 +28,10 @@ def specialize(evaluator: Evaluator, field: Field, variables: typeforms.Substitu
     if not variables:
         return field
     concrete = substitute(evaluator, field.type, variables)
-    if any(map(is_field, typeforms.split_annotated(concrete)[1])):
-        # Pydantic lifts its keywords to the field in some kinds of class, and not in others.
-        return replace(field, unknown="a type argument carries a `Field`")
+    metadata = typeforms.split_annotated(spelled_out(concrete))[1]
+    if metadata and (field.steps or any(map(is_field, metadata))):
+        # Pydantic merges it with the field's own in some kinds of class, and not in others.
+        return replace(field, unknown="a type argument carries a `Field` or a constraint")
     return replace(field, type=concrete)
 
 
@@ -39,6 +40,10 @@ def substitute(evaluator: Evaluator, value: Value, variables: typeforms.Substitu
     evaluator.budget.spend()
     if isinstance(value, Applied):
         arguments = tuple(substitute(evaluator, one, variables) for one in typeforms.type_arguments(value))
+        if all(old is new for old, new in zip(value.arguments, arguments, strict=False)):
+            return value
+        if value.origin == typeforms.UNION and typeforms.ANY in arguments:
+            return typeforms.ANY
         return typeforms.rebuild(value, arguments, evaluator.budget)
     if isinstance(value, AppClass):
         lineage = evaluator.classes.lineage(value)

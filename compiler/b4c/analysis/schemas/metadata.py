@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from b4c.analysis import known
 from b4c.analysis.evaluator import Evaluator
+from b4c.analysis.typeforms import annotated
 from b4c.analysis.values import (
     AppClass,
+    Applied,
     Called,
     External,
     Value,
@@ -26,7 +28,7 @@ class Constraint(NamedTuple):
     value: Value
 
 
-class Validator(NamedTuple):
+class Validator:
     """A function that runs before, after or around the type's own validation."""
 
 
@@ -67,6 +69,7 @@ _STRING_OPTIONS = (
     "max_length",
     "pattern",
 )
+_KNOWN_CONSTRAINTS = frozenset({*_CONSTRAINTS, *_STRING_OPTIONS})
 # Markers, to the constraints that their arguments set, in positional order.
 _MARKERS: dict[str, tuple[str, ...]] = {
     **{f"annotated_types.{name.title()}": (name,) for name in _BOUNDS},
@@ -83,12 +86,35 @@ _VALIDATORS = frozenset({"pydantic.AfterValidator", "pydantic.BeforeValidator", 
 _INERT_CALLS = frozenset({"pydantic.PlainSerializer", "pydantic.WrapSerializer", "typing.Doc"})
 _INERT_BUILTINS = frozenset({"all", "any", "max", "min", "sum"})
 # `conint(...)` and its kin: the type, and whether the first argument is the type of the items.
-CONSTRAINED: dict[str, tuple[str, bool]] = {
+_CONSTRAINED: dict[str, tuple[str, bool]] = {
     **{f"pydantic.con{name}": (f"builtins.{name}", False) for name in ("bytes", "float", "int", "str")},
     **{f"pydantic.con{name}": (f"builtins.{name}", True) for name in ("frozenset", "list", "set")},
     "pydantic.condate": ("datetime.date", False),
     "pydantic.condecimal": ("decimal.Decimal", False),
 }
+
+
+_SIGNED = {
+    f"pydantic.{sign}{number.title()}": (f"builtins.{number}", bound)
+    for sign, bound in (("Positive", "gt"), ("Negative", "lt"), ("NonNegative", "ge"), ("NonPositive", "le"))
+    for number in ("int", "float")
+}
+
+
+def spelled_out(value: Value) -> Value:
+    """The `Annotated` type that a shorthand such as `PositiveInt` or `constr(...)` stands for."""
+    if isinstance(value, External) and value.name in _SIGNED:
+        base, bound = _SIGNED[value.name]
+        return annotated(External(base), [Constraint(bound, 0)])
+    name = callee_name(value)
+    if isinstance(value, Called) and name in _CONSTRAINED and not value.open:
+        base, has_items = _CONSTRAINED[name]
+        if len(value.arguments) == has_items and value.keywords.keys() <= _KNOWN_CONSTRAINTS:
+            inner = Applied(External(base), value.arguments) if has_items else External(base)
+            return annotated(
+                inner, _constraints(value.keywords, sized=has_items or name == "pydantic.conbytes")
+            )
+    return value
 
 
 def is_field(value: Value) -> bool:
@@ -99,16 +125,18 @@ def read_metadata(items: Iterable[Value], evaluator: Evaluator) -> list[Step]:
     steps: list[Step] = []
     for item in items:
         name = callee_name(item)
-        if not isinstance(item, Called) or item.open:
+        if isinstance(item, Constraint):
+            steps.append(item)
+        elif not isinstance(item, Called) or item.open:
             if not _is_inert(item):
                 raise Deferred(why_unknown(item))
         elif name == "pydantic.Field":
             steps += read_field(item)
-        elif name in _MARKERS:
+        elif name in _MARKERS and item.keywords.keys() <= _KNOWN_CONSTRAINTS:
             given = dict(zip(_MARKERS[name], item.arguments, strict=False)) | item.keywords
-            steps += constraints_from(
-                {"strict": True} if name == "pydantic.Strict" and not given else given, name
-            )
+            steps += _constraints(given, sized=name == "annotated_types.Len")
+        elif name == "pydantic.Discriminator" and [type(one) for one in item.arguments] == [str]:
+            steps.append(FieldInfo({"discriminator": item.arguments[0]}))
         elif name in _VALIDATORS and len(item.arguments) <= 1 and item.keywords.keys() <= {"func"}:
             steps.append(Validator())
         elif name not in _INERT_CALLS and not (
@@ -118,15 +146,8 @@ def read_metadata(items: Iterable[Value], evaluator: Evaluator) -> list[Step]:
     return steps
 
 
-def constraints_from(given: dict[str, Value], maker: str) -> list[Step]:
-    if unknown := [name for name in given if name not in (*_CONSTRAINTS, *_STRING_OPTIONS)]:
-        raise Deferred(f"`{maker}` is given `{unknown[0]}`")
-    # `Len`, which `conlist` and its kin use too, leaves out a minimum of zero.
-    sized = (
-        maker == "annotated_types.Len"
-        or CONSTRAINED.get(maker, ("", False))[1]
-        or maker == "pydantic.conbytes"
-    )
+def _constraints(given: dict[str, Value], sized: bool) -> list[Step]:
+    """`sized` is for `Len`, which leaves out a minimum of zero. `conlist` and its kin use it."""
     return [
         Constraint(name, value)
         for name, value in given.items()

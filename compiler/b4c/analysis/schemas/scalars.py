@@ -18,12 +18,6 @@ _STR = Shape("str", {"type": "string"})
 _BOOL = Shape("bool", {"type": "boolean"})
 _BYTES = _text("bytes", "binary")
 _URLS = ("AnyUrl", "AnyHttpUrl", "AnyWebsocketUrl", "FileUrl", "FtpUrl", "AmqpDsn", "KafkaDsn", "RedisDsn")
-_SIGNS = {
-    "Positive": "exclusiveMinimum",
-    "Negative": "exclusiveMaximum",
-    "NonNegative": "minimum",
-    "NonPositive": "maximum",
-}
 ANY = Shape("any")
 NONE = Shape("none", {"type": "null"})
 
@@ -67,7 +61,6 @@ SCALARS: dict[str, Shape] = {
     "pydantic.FilePath": _text("checked-text", "file-path"),
     "pydantic.DirectoryPath": _text("checked-text", "directory-path"),
     "pydantic.SecretStr": _text("checked-text", "password", writeOnly=True),
-    "pydantic.JsonValue": Shape("fixed"),
     "pydantic.FiniteFloat": _FLOAT,
     "pydantic.StrictBool": _BOOL,
     "pydantic.StrictBytes": _BYTES,
@@ -79,11 +72,6 @@ SCALARS: dict[str, Shape] = {
     **{
         f"pydantic.{when}Datetime": _text("date", "date-time")
         for when in ("Past", "Future", "Aware", "Naive")
-    },
-    **{
-        f"pydantic.{sign}{name}": number._replace(json={**number.json, keyword: 0})
-        for sign, keyword in _SIGNS.items()
-        for name, number in (("Int", _INT), ("Float", _FLOAT))
     },
 }
 

@@ -8,6 +8,7 @@ from b4c.analysis.values import Missing, Value, why_unknown
 from b4run.contract.hints import suggest
 
 Json = dict[str, Any]
+EMPTY: Json = {}  # shared, so never changed in place
 
 
 class Deferred(Exception):
@@ -34,11 +35,11 @@ class Shape(NamedTuple):
     """Where a constraint lands in the JSON depends on pydantic's core schema, so this keeps its outline."""
 
     kind: str  # pydantic's name for the core schema's type; `function` for any validator, `ref` for any name
-    json: Json = {}  # never changed in place
+    json: Json = EMPTY
     inner: "Shape | None" = None  # of `nullable` and `function`
     choices: "tuple[Shape, ...]" = ()  # of `union` and `tagged-union`
-    updates: Json = {}  # `description` and the like, laid over the rest
-    extra: Json = {}  # `json_schema_extra`, laid over those
+    updates: Json = EMPTY  # `description` and the like, laid over the rest
+    extra: Json = EMPTY  # `json_schema_extra`, laid over those
 
     def render(self) -> Json:
         base = self.json

@@ -62,7 +62,7 @@ class Lambda(NamedTuple):
     parameters: tuple[Parameter, ...]
 
 
-class Opaque(NamedTuple):
+class Opaque:
     """An expression, or a way to bind a name, that analysis does not follow."""
 
 
@@ -127,7 +127,7 @@ class Imported(NamedTuple):
     binds_root: bool = False  # `import a.b` binds `a`
 
 
-class Deleted(NamedTuple):
+class Deleted:
     """A `del` statement."""
 
 
@@ -156,7 +156,7 @@ class Declaration(NamedTuple):
 class Scope(NamedTuple):
     bindings: Mapping[str, list[Binding]]  # star imports are under `*`
     declarations: tuple[Declaration, ...]
-    irregular: bool  # a class body whose fields depend on control flow
+    irregular: bool  # a class body with control flow, calls or other effects
 
 
 class Module(NamedTuple):

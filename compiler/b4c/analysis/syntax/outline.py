@@ -1,7 +1,4 @@
-"""A stand-in for source that is valid Python but would crash libcst, or keep it busy for many seconds.
-
-The outline has no function bodies, and an opaque expression in place of each oversized one.
-"""
+"""Cuts a file down to what libcst has to parse."""
 
 import ast
 
@@ -12,8 +9,27 @@ _MAX_NODES = 100_000  # past this many in a file, only small expressions are kep
 _SMALL = 50
 
 
+def without_bodies(text: str, tree: ast.Module) -> str:
+    """The source with only the docstring left in each function. Bodies are most of a file, and unused."""
+    lines = text.split("\n")
+    pending = list(tree.body)
+    while pending:  # from the end, so that line numbers stay right
+        node = pending.pop()
+        if isinstance(node, ast.ClassDef):
+            pending += node.body
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            for first in node.body[1:2] if isinstance(node.body[0], ast.Expr) else node.body[:1]:
+                indent = lines[first.lineno - 1][: first.col_offset]
+                if indent.isspace() and not getattr(first, "decorator_list", None):
+                    lines[first.lineno - 1 : node.end_lineno] = [f"{indent}pass"]
+    return "\n".join(lines)
+
+
 def outline(tree: ast.Module) -> str:
-    """Changes `tree`."""
+    """A stand-in for source that is valid but would crash libcst, or keep it busy for many seconds.
+
+    It has an opaque expression in place of each oversized one. Making it changes `tree`.
+    """
     tree.body = _Pruner().block(tree.body, 0)
     return ast.unparse(ast.fix_missing_locations(tree))
 

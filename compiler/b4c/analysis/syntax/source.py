@@ -15,7 +15,7 @@ from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 
 from . import nodes
-from .outline import outline
+from .outline import outline, without_bodies
 from .statements import lower_module
 from .survey import MAX_LINKS, ChainTooLong, Survey
 
@@ -129,7 +129,7 @@ def _lower(text: str, tree: ast.Module, heavy: bool) -> nodes.Scope:
     refusals = (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError, RecursionError)
     if not heavy:
         try:
-            return lower_module(cst.parse_module(text))
+            return lower_module(cst.parse_module(without_bodies(text, tree)))
         except refusals:
             pass  # libcst refuses a little valid Python, such as 3,000 adjacent strings
     try:

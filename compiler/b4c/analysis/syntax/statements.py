@@ -79,6 +79,8 @@ class _Body:
                     self._block(clause.body.body, _maybe(when))
         elif type(node) is cst.With:
             self._block(node.body.body, _maybe(when))
+        elif type(node) is cst.Expr:
+            self._irregular |= type(node.value) is cst.Call
         elif type(node) in (cst.For, cst.While, cst.Match):
             self._irregular = True  # the survey has the names that they bind in a module
 
@@ -109,6 +111,8 @@ class _Body:
     def _assign(self, target: nodes.Expr, value: nodes.Expr | nodes.Deleted, when: nodes.When) -> None:
         if isinstance(target, nodes.Name):
             self._bind(target.id, value, when)
+        elif isinstance(target, nodes.Subscript | nodes.Attribute):
+            self._irregular = True
         elif isinstance(target, nodes.Starred):
             self._assign(target.value, OPAQUE, when)
         elif isinstance(target, nodes.Display):

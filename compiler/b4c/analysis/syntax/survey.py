@@ -5,6 +5,7 @@ imports, mutations and unusual ways to bind a name.
 """
 
 import ast
+import itertools
 from typing import Any
 
 from b4c.analysis.report import Import
@@ -51,14 +52,11 @@ class Survey:
         self.heavy = False
         self.widest_call = 0
         self._lines = None if text.isascii() else text.split("\n")
-        self._aliases: list[tuple[str, ast.expr]] = []
+        self._aliases: dict[str, list[ast.expr]] = {}
         self._functions = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
         self._walk(tree)
         self.imports.sort(key=lambda found: (found.line, found.column))
-        for name, original in sorted(self._aliases, key=lambda alias: -alias[1].lineno):
-            if name in self.mutated:
-                for attribute in sorted(self.mutated[name]):
-                    self._mutate(original, attribute)
+        self._follow_aliases()
 
     def _walk(self, tree: ast.Module) -> None:
         # `function` names the innermost function if that stands at the top level.
@@ -116,12 +114,9 @@ class Survey:
                 self._mutate(node)
         elif kind is ast.Call:
             self._note_call(node, context)
-        elif kind is ast.Assign:
-            if type(node.value) in (ast.Name, ast.Attribute, ast.Subscript) and not context & _LOCAL:
-                self._aliases += [(t.id, node.value) for t in node.targets if type(t) is ast.Name]
-            elif len(node.targets) > 1:
-                names = [target for target in node.targets if type(target) is ast.Name]
-                self._aliases += [(one.id, other) for one in names[:8] for other in names[:8]]
+        elif kind in (ast.Assign, ast.AnnAssign):
+            if not context & _LOCAL:
+                self._note_aliases(node.targets if kind is ast.Assign else [node.target], node.value)
         elif kind is ast.AugAssign:
             self._mutate(node.target)
         elif kind is ast.Global:
@@ -137,6 +132,25 @@ class Survey:
             self.unstable.add(node.target.id)
         elif context & _UNSTABLE or kind is ast.ExceptHandler:
             self.unstable.add(getattr(node, "name", None) or getattr(node, "rest", None) or "")
+
+    def _note_aliases(self, targets: list[ast.expr], value: ast.expr | None) -> None:
+        """After `a = b` or `a = [b]`, a change through `a` may be a change to `b`."""
+        held = value.values if isinstance(value, ast.Dict) else getattr(value, "elts", [value])
+        sources = [one for one in held if isinstance(one, ast.Name | ast.Attribute | ast.Subscript)]
+        names = [target for target in targets if isinstance(target, ast.Name)]
+        for one, other in itertools.pairwise(names):
+            self._aliases.setdefault(one.id, []).append(other)
+            self._aliases.setdefault(other.id, []).append(one)
+        if names:
+            self._aliases.setdefault(names[0].id, []).extend(sources)
+
+    def _follow_aliases(self) -> None:
+        pending = sorted(self.mutated)
+        while pending:
+            name = pending.pop()
+            for original in self._aliases.pop(name, ()):
+                for attribute in sorted(self.mutated[name]):
+                    pending += self._mutate(original, attribute)
 
     def _note_call(self, node: ast.Call, context: int) -> None:
         self.widest_call = max(self.widest_call, len(node.keywords))
@@ -157,14 +171,17 @@ class Survey:
             if type(argument) is ast.Name:
                 self._mutate(argument)
 
-    def _mutate(self, node: ast.expr, attribute: str = "") -> None:
+    def _mutate(self, node: ast.expr, attribute: str = "") -> list[str]:
+        """Notes a change to what `node` names, and gives the name that it starts from, if any."""
         while isinstance(node, ast.Attribute | ast.Subscript):
             attribute = node.attr if isinstance(node, ast.Attribute) else ""
             node = node.value
         if isinstance(node, ast.Name):
             self.mutated.setdefault(node.id, set()).add(attribute)
-        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            return [node.id]
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             self.dynamic |= node.func.id in ("globals", "locals", "vars") and not node.args
+        return []
 
     def _note_import(self, node: ast.Import | ast.ImportFrom, context: int) -> None:
         column = node.col_offset
@@ -184,7 +201,8 @@ class Survey:
 
 
 _NOTABLE = frozenset(
-    {ast.Import, ast.ImportFrom, ast.Attribute, ast.Subscript, ast.Call, ast.Assign, ast.AugAssign, ast.Expr}
+    {ast.Import, ast.ImportFrom, ast.Attribute, ast.Subscript, ast.Call, ast.Assign, ast.AnnAssign}
+    | {ast.AugAssign, ast.Expr}
     | {ast.Global, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.ExceptHandler, ast.If, ast.Lambda}
     | {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
 )
