@@ -34,6 +34,12 @@ FILES = {
                 file.write("x")
             return ToolResult("marked", state={"log": ["marked"]})
     """,
+    "src/tools/confirm.py": """
+        from langgraph.types import interrupt
+
+        def confirm() -> str:
+            return interrupt("Sure?")
+    """,
     "src/tools/hold.py": '''
         import time
         from pathlib import Path
@@ -92,6 +98,17 @@ def test_a_new_message_after_a_cancel_keeps_finished_results(server, half_done, 
     output = server.wait(ROUTE, user(), thread)
     assert outcomes(output) == [("mark", "success"), ("hold", "error")]
     assert (output["log"], answer(output), marks.read_text()) == (["marked"], "ok", "x")
+
+
+@pytest.mark.parametrize("resumed", [True, False])
+def test_a_tools_interrupt_does_not_repeat_its_siblings(server, model, marks, thread, resumed):
+    model.plays(Reply(calls=[("mark", {"path": str(marks)}), ("confirm", {})]))
+    (asked,) = server.wait(ROUTE, user(), thread)["__interrupt__"]
+    assert server.stream(ROUTE, None, thread).named("interrupt") == [asked]
+    entry = {"interruptId": asked["interruptId"], "status": "resolved", "payload": "yes"}
+    events = server.resume(ROUTE, thread, [entry]) if resumed else server.stream(ROUTE, user(), thread)
+    assert outcomes(events.output) == [("mark", "success"), ("confirm", "success" if resumed else "error")]
+    assert (events.output["log"], marks.read_text(), server.pending(thread)) == (["marked"], "x", [])
 
 
 def test_a_cancel_is_reported_to_the_client(server, model, gate, thread):

@@ -23,6 +23,12 @@ FILES = {
             ctx.state["seen"].append("tampered")
             return [ctx.state["seen"], type(ctx.state["owner"]).__name__]
     """,
+    "src/tools/opaque.py": """
+        from b4run import ToolResult
+
+        def opaque() -> ToolResult:
+            return ToolResult("stored", state={"anything": b"\\xff"})
+    """,
     "src/tools/command.py": """
         from langchain_core.messages import ToolMessage
         from langgraph.types import Command
@@ -34,10 +40,11 @@ FILES = {
     "src/app/notes/state.py": """
         import operator, uuid
         from typing import Annotated
-        from pydantic import BaseModel, Field, field_validator
+        from pydantic import BaseModel, Field, HttpUrl, field_validator
 
         class Owner(BaseModel):
             name: str = "nobody"
+            site: HttpUrl | None = None
 
         class State(BaseModel):
             seen: list[str] = ["first"]
@@ -45,6 +52,8 @@ FILES = {
             mood: str = "calm"
             tags: list[str] = []
             owner: Owner = Owner()
+            links: list[HttpUrl] = []
+            anything: object = None
             ticket: str = Field(default_factory=lambda: uuid.uuid4().hex)
             model: str = "a field may have a node's name"
 
@@ -127,7 +136,21 @@ def test_tools_read_typed_copies(server, model, thread):
     model.plays(calls("tamper"))
     events = server.stream(NOTES, user(), thread)
     assert events.results[0]["content"] == '[["first"], "Owner"]'
-    assert (events.output["seen"], events.output["owner"]) == (["first"], {"name": "Ada"})
+    assert (events.output["seen"], events.output["owner"]) == (["first"], {"name": "Ada", "site": None})
+
+
+def test_values_that_msgpack_lacks_are_stored(server, model, thread):
+    url = "https://example.com/"
+    server.wait(NOTES, user(owner={"site": url}, links=[url], total=2**70), thread)
+    output = server.wait(NOTES, user(), thread)
+    assert (output["owner"]["site"], output["links"], output["total"]) == (url, [url], 2**70 + 10)
+    assert "Warning" not in server.log
+
+
+def test_an_update_with_no_json_form_is_refused(server, model):
+    model.plays(calls("opaque"))
+    events = server.stream(NOTES, user())
+    assert (events.results[0]["status"], events.output["anything"]) == ("error", None)
 
 
 def test_a_tool_can_return_a_command(server, model):

@@ -39,7 +39,7 @@ TOOLS = {
         async def hinted(price: Price, where: ToolContext | None = None) -> Fraction:
             return f"{price.amount * 2} {where.params['tenant']} {where.route_id} {where.tool_call_id}"
     """,
-    "wrapped": '''
+    "wrapped": """
         import functools
         from httpx import codes
 
@@ -51,6 +51,12 @@ TOOLS = {
 
         @loud
         async def wrapped(code: codes) -> str:
+            return code.name
+    """,
+    "foreign": '''
+        from httpx import codes
+
+        def foreign(code: codes) -> str:
             """Name a status.
 
             Args:
@@ -239,9 +245,9 @@ def test_an_artifact_reaches_only_the_client(result, model):
 def test_deferred_schemas_come_from_pydantic_with_the_docstrings_descriptions(server, model):
     server.wait(ROUTE, user(tenant="acme"))
     offered = {tool["function"]["name"]: tool["function"] for tool in model.requests[0]["tools"]}
-    code = offered["wrapped"]["parameters"]["properties"]["code"]
-    assert 404 in code["enum"]
-    assert (offered["wrapped"]["description"], code["description"]) == ("Name a status.", "Its number.")
+    code = offered["foreign"]["parameters"]["properties"]["code"]
+    assert 404 in code["enum"] == offered["wrapped"]["parameters"]["properties"]["code"]["enum"]
+    assert (offered["foreign"]["description"], code["description"]) == ("Name a status.", "Its number.")
     assert offered["classy"]["description"] == "Double a number."
     assert list(offered["classy"]["parameters"]["properties"]) == ["number"]
     assert list(offered["injected"]["parameters"]["properties"]) == ["word"]

@@ -1,12 +1,14 @@
-"""LangGraph's serializer, extended to the integers that JSON allows and msgpack does not."""
+"""LangGraph's serializer, extended to what has a JSON form but none in msgpack: huge integers and URLs."""
 
 import logging
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Send
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 _WIDE = "wide+"  # before the type of a value in which some strings stand for integers
 _MARK = "\0int:"
@@ -23,7 +25,10 @@ class Serializer(JsonPlusSerializer):
         try:
             return super().dumps_typed(obj)
         except TypeError:
-            kind, data = super().dumps_typed(_map_leaves(obj, _narrowed))
+            with warnings.catch_warnings():
+                # A model's field now holds its JSON form, which validation turns back on loading.
+                warnings.filterwarnings("ignore", "Pydantic serializer warnings")
+                kind, data = super().dumps_typed(_map_leaves(obj, self._storable))
             return _WIDE + kind, data
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
@@ -31,9 +36,18 @@ class Serializer(JsonPlusSerializer):
         value = super().loads_typed((kind.removeprefix(_WIDE), content))
         return _map_leaves(value, _widened) if kind.startswith(_WIDE) else value
 
-
-def _narrowed(value: Any) -> Any:
-    return f"{_MARK}{value:x}" if type(value) is int and not -(2**63) <= value < 2**64 else value
+    def _storable(self, value: Any) -> Any:
+        try:
+            super().dumps_typed(value)
+        except TypeError as error:
+            if type(value) is int:
+                return f"{_MARK}{value:x}"
+            try:
+                plain = to_jsonable_python(value)  # a typed state field turns it back when it is loaded
+            except ValueError:
+                raise error from None
+            return _map_leaves(plain, self._storable)
+        return value
 
 
 def _widened(value: Any) -> Any:

@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from ...contract.codes import Code
 from ...contract.hints import suggest
 from ...errors import B4Error, InvalidValues, describe
+from ...jsonable import NotJson, jsonable
 from ...spec import RouteSpec
 from ..annotations import adapter_for, is_class, split
 from ..history import merge_messages
@@ -78,6 +79,10 @@ class State:
                 typed[name] = (
                     whole[name] if name in whole else _attempt(name, self.fields[name].read_update, value)
                 )
+            try:
+                jsonable(typed[name])  # or the output of this run, and of every later one, would fail
+            except NotJson as error:
+                raise InvalidValues([(name, str(error))]) from None
         return typed
 
     @functools.cached_property
