@@ -1,7 +1,9 @@
-"""Static schemas against pydantic's, on generated apps. `SCHEMA_SEEDS=2000` makes it a long run."""
+"""Static schemas against pydantic's, on generated apps. `SCHEMA_SEEDS=600` makes it a long run."""
 
 import os
 from collections import Counter
+
+import pytest
 
 from b4c.analysis.report import Unit
 
@@ -30,6 +32,7 @@ def compare(app, package):
                 yield file, "equal" if equal else "wrong"
 
 
+@pytest.mark.timeout(180 + SEEDS)
 def test_generated_signatures(make_app):
     outcomes = {}
     for seed in range(SEEDS):

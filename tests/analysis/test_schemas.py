@@ -31,6 +31,7 @@ STATIC = {
         class Tree(BaseModel, Generic[T]):
             value: T
             children: list["Tree[T]"] = []
+            spare: pydantic.conlist(T, max_length=2)
         def t(tree: Tree[int]): ...
     """,
     "recursive_tagged_union": """

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from .support import analyze, codes, schema_of
@@ -110,7 +112,8 @@ def test_which_description_wins(tool):
     [
         "\n\nArgs:\n    url (str): Where,\n        or: what.\n\nReturns:\n    Text.",
         "\nArgs:\n\n  url: Where,\n    or: what.\nRaises:\n  OSError: Always.",
-        "\n\nParameters\n----------\nurl : str\n    Where,\n    or: what.\n\nReturns\n-------\nstr\n    Text.",
+        "\n\nParameters\n----------\nurl : str\n    Where,\n    or: what."
+        "\n\nReturns\n-------\nstr\n    Text.",
         "\n\n:param str url: Where,\n    or: what.\n:returns: Text.",
     ],
 )
@@ -121,6 +124,7 @@ def test_all_prose_is_kept_in_each_style(tool, sections):
     assert schema_of(report)["properties"]["url"]["description"] == "Where,\nor: what."
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="Python itself refuses such a docstring")
 def test_text_is_always_encodable(tool):
     report = tool('def t(q: str):\n    "Half \\ud83d.\\n\\nArgs:\\n    q: \\udc00"')
     assert report.value.description == "Half \ufffd."

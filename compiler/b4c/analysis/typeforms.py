@@ -106,7 +106,7 @@ def substitute(value: Value, variables: Substitution, budget: Budget) -> Value:
 
 
 def construct(call: Called) -> Value:
-    """The value of a call to one of `typing`'s functions, else `call` itself."""
+    """The value of a call that makes a type, else `call` itself."""
     name, keywords, place = external_name(call.function), call.keywords, call.place
     match name, call.arguments:
         case "typing.TypeVar", (str(label), *constraints):
@@ -120,6 +120,11 @@ def construct(call: Called) -> Value:
                 return NamedAlias(label, quoted(value, place), parameters, place)
         case "typing.ForwardRef", (str(text),) if not keywords:
             return quoted(text, place)
+        case "pydantic.conlist" | "pydantic.conset" | "pydantic.confrozenset", (item,):
+            # Spelled out here, so that type variables and quoted names in the item are reached.
+            collection = External(name.replace("pydantic.con", "builtins."))
+            length = Called(External("annotated_types.Len"), (), keywords, place)
+            return annotated(Applied(collection, (quoted(item, place),)), [length])
         case "typing.cast", (_, value):
             return value
         case "typing.get_args", (value,) if (choices := arguments_of(value, LITERAL)) is not None:

@@ -29,7 +29,7 @@ def specialize(evaluator: Evaluator, field: Field, variables: typeforms.Substitu
         return field
     concrete = substitute(evaluator, field.type, variables)
     metadata = typeforms.split_annotated(spelled_out(concrete))[1]
-    if metadata and (field.steps or any(map(is_field, metadata))):
+    if isinstance(field.type, TypeVariable) and metadata and (field.steps or any(map(is_field, metadata))):
         # Pydantic merges it with the field's own in some kinds of class, and not in others.
         return replace(field, unknown="a type argument carries a `Field` or a constraint")
     return replace(field, type=concrete)

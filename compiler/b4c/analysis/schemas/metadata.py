@@ -10,7 +10,6 @@ from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.typeforms import annotated
 from b4c.analysis.values import (
     AppClass,
-    Applied,
     Called,
     External,
     Value,
@@ -85,15 +84,11 @@ _MARKERS: dict[str, tuple[str, ...]] = {
 _VALIDATORS = frozenset({"pydantic.AfterValidator", "pydantic.BeforeValidator", "pydantic.WrapValidator"})
 _INERT_CALLS = frozenset({"pydantic.PlainSerializer", "pydantic.WrapSerializer", "typing.Doc"})
 _INERT_BUILTINS = frozenset({"all", "any", "max", "min", "sum"})
-# `conint(...)` and its kin: the type, and whether the first argument is the type of the items.
-_CONSTRAINED: dict[str, tuple[str, bool]] = {
-    **{f"pydantic.con{name}": (f"builtins.{name}", False) for name in ("bytes", "float", "int", "str")},
-    **{f"pydantic.con{name}": (f"builtins.{name}", True) for name in ("frozenset", "list", "set")},
-    "pydantic.condate": ("datetime.date", False),
-    "pydantic.condecimal": ("decimal.Decimal", False),
+_CONSTRAINED = {
+    **{f"pydantic.con{name}": f"builtins.{name}" for name in ("bytes", "float", "int", "str")},
+    "pydantic.condate": "datetime.date",
+    "pydantic.condecimal": "decimal.Decimal",
 }
-
-
 _SIGNED = {
     f"pydantic.{sign}{number.title()}": (f"builtins.{number}", bound)
     for sign, bound in (("Positive", "gt"), ("Negative", "lt"), ("NonNegative", "ge"), ("NonPositive", "le"))
@@ -107,13 +102,12 @@ def spelled_out(value: Value) -> Value:
         base, bound = _SIGNED[value.name]
         return annotated(External(base), [Constraint(bound, 0)])
     name = callee_name(value)
-    if isinstance(value, Called) and name in _CONSTRAINED and not value.open:
-        base, has_items = _CONSTRAINED[name]
-        if len(value.arguments) == has_items and value.keywords.keys() <= _KNOWN_CONSTRAINTS:
-            inner = Applied(External(base), value.arguments) if has_items else External(base)
-            return annotated(
-                inner, _constraints(value.keywords, sized=has_items or name == "pydantic.conbytes")
-            )
+    if not isinstance(value, Called) or value.open or value.arguments:
+        return value
+    if name in _CONSTRAINED and value.keywords.keys() <= _KNOWN_CONSTRAINTS:
+        return annotated(
+            External(_CONSTRAINED[name]), _constraints(value.keywords, name == "pydantic.conbytes")
+        )
     return value
 
 
@@ -147,7 +141,7 @@ def read_metadata(items: Iterable[Value], evaluator: Evaluator) -> list[Step]:
 
 
 def _constraints(given: dict[str, Value], sized: bool) -> list[Step]:
-    """`sized` is for `Len`, which leaves out a minimum of zero. `conlist` and its kin use it."""
+    """`sized` is for `Len`, which leaves out a minimum of zero. `conbytes` uses it too."""
     return [
         Constraint(name, value)
         for name, value in given.items()
