@@ -1,15 +1,18 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+COMMITTED := fixtures/apps/demo
 READY := $(VENV)/.ready
+# Node is only for tests. Without it, those that need pyright are skipped.
+NODE_TOOLS := $(if $(shell command -v npm),$(VENV)/node/.ready)
 
-.PHONY: demo test lint format bench docs lock
+.PHONY: demo test lint drift generate format bench lock
 
 demo: $(READY)  ## Build the example app, serve it, and send it a request
 	$(BIN)/b4c build --cwd fixtures/apps/demo
 	$(BIN)/python fixtures/apps/demo/ask.py
 
-test: $(READY)
+test: $(READY) $(NODE_TOOLS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
@@ -18,15 +21,21 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+drift: $(READY)  ## Check the generated files that are committed
+	$(BIN)/b4c typegen --check --cwd $(COMMITTED)
+	$(BIN)/b4c build --check --cwd $(COMMITTED) --out deploy
+
+generate: $(READY)  ## Write them again
+	$(BIN)/b4c typegen --cwd $(COMMITTED)
+	$(BIN)/b4c build --cwd $(COMMITTED) --out deploy
+	$(BIN)/python -m b4c.error_page > docs/errors.md
+
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
-
-docs: $(READY)  ## Write the generated page
-	$(BIN)/python -m b4c.error_page > docs/errors.md
 
 lock: $(READY)  ## Pin the dependencies again, after a change to pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
@@ -37,4 +46,8 @@ $(READY): pyproject.toml requirements-dev.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$$(grep '^uv==' requirements-dev.txt)"
 	$(BIN)/uv pip install --quiet --python $(VENV) --compile-bytecode -r requirements-dev.txt --editable .
+	touch $@
+
+$(VENV)/node/.ready: Makefile | $(READY)
+	npm install --silent --no-save --no-package-lock --prefix $(VENV)/node pyright@1.1.414
 	touch $@

@@ -6,6 +6,8 @@ text, indented by two spaces, which keeps them frozen and makes them cheap to ca
 
 from typing import Literal, NamedTuple
 
+from b4c.diagnostics import Diagnostic
+
 Kind = Literal["agent", "workflow", "graph", "chain"]
 KINDS: tuple[Kind, ...] = ("agent", "workflow", "graph", "chain")
 
@@ -30,12 +32,39 @@ class Schema(NamedTuple):
     late_imports: tuple[LateImport, ...] = ()
 
 
+class TypeName(NamedTuple):
+    module: str  # one of the app's files (it ends in `.py`), or another package's dotted module name
+    name: str
+
+
+Annotation = tuple[str | TypeName, ...]
+"""Source text, in pieces, with each name traced to where a stub can import it from."""
+
+ANY: Annotation = (TypeName("typing", "Any"),)
+
+
+class Argument(NamedTuple):
+    name: str
+    annotation: Annotation
+    required: bool
+
+
+class Signature(NamedTuple):
+    """A tool as a workflow calls it. The default accepts anything."""
+
+    arguments: tuple[Argument, ...] = ()
+    rest: Annotation | None = ANY  # of `**kwargs`
+    result: Annotation = ANY
+    docstring: str = ""
+
+
 class Tool(NamedTuple):
     name: str
     file: str
     attribute: str  # the name in its module
     description: str
     parameters: Schema
+    signature: Signature = Signature()
 
 
 class State(NamedTuple):
@@ -92,6 +121,7 @@ class Config(NamedTuple):
     file: str
     targets: tuple[str, ...] | None = None
     env: str | None = None
+    options: tuple[str, ...] = ()  # the names of those that are set
 
 
 class Need(NamedTuple):
@@ -123,6 +153,14 @@ class Project(NamedTuple):
     declared: frozenset[str] = frozenset()  # the dependencies' normalised names
 
 
+class LangGraphFile(NamedTuple):
+    """The app's own `langgraph.json`."""
+
+    json: str = "{}"
+    code: tuple[tuple[str, bytes], ...] = ()  # the files outside `src` that it names
+    fault: Diagnostic | None = None
+
+
 class SourceFile(NamedTuple):
     """A file that bundles carry. Its content stays on disk: data files can be large."""
 
@@ -138,5 +176,6 @@ class App(NamedTuple):
     files: tuple[SourceFile, ...]
     packages: tuple[str, ...]  # the bundle's folders that hold the app's modules
     config: Config | None = None
+    langgraph: LangGraphFile | None = None
     features: tuple[Feature, ...] = ()
     providers: tuple[str, ...] = ()  # of the agents, and those whose packages the code imports

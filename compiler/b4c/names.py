@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ SOURCE_ROOT = "src"
 APP_DIR = "src/app"
 TOOLS_DIR = "src/tools"
 CONFIG_FILE = "b4_config.py"
+LANGGRAPH_FILE = "langgraph.json"
 WORKSPACE = "workspace"
 TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
@@ -75,6 +76,12 @@ def folders_above(paths: Iterable[str]) -> set[str]:
             folders.add(folder)
             folder = parent(folder)
     return folders
+
+
+def common_start(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many items two sequences begin with alike."""
+    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
 
 
 def stem(path: str) -> str:

@@ -17,6 +17,7 @@ from b4c.discovery.mirror import Mirror, plan_mirror
 from b4c.discovery.tree import Tree, unreadable, walk
 from b4c.names import folders_above, parent
 from b4c.project import read_project
+from b4c.project.langgraph import read_langgraph_file
 from b4c.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, SKILL_LIMIT, read_text
 from b4run.contract.codes import Code
 from b4run.contract.providers import PROVIDERS
@@ -74,6 +75,7 @@ class _Pipeline:
             files=files,
             packages=tuple(sorted(folders_above(mirror.paths[path] for path in modules - left_out))),
             config=self._value(ir.Config, "config", layout.config),
+            langgraph=read_langgraph_file(self.root),
             features=layout.features,
             providers=tuple(sorted(providers)),
         )

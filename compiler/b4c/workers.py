@@ -1,7 +1,10 @@
 """Analyses files, on several processes when there are enough to pay for them."""
 
+import gc
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 
 from b4c.analysis.analyzer import Analyzer
@@ -25,8 +28,9 @@ def analyze_all(
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    # Forked workers inherit libcst instead of importing it again. On macOS, forking is not safe.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    # Forked workers inherit libcst instead of importing it again. It is not safe on macOS, or with threads.
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    context = multiprocessing.get_context("fork" if can_fork else "spawn")
     pool = ProcessPoolExecutor(workers, context, _start_worker, (root, modules, newer_python))
     try:
         yield from pool.map(_analyze, units, chunksize=_UNITS_PER_WORKER // 2)
@@ -42,10 +46,10 @@ def _usable_cores() -> int:
 
 def _start_worker(root: str, modules: frozenset[str], newer_python: str | None) -> None:
     import multiprocessing
-    import signal
-    import threading
 
     global _analyzer
+    gc.freeze()
+    gc.set_threshold(50_000)  # a syntax tree is thousands of objects that die together
     _analyzer = Analyzer(root, modules, newer_python)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
 

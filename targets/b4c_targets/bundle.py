@@ -13,9 +13,14 @@ from .render import HEADER, render
 from .target import Files
 
 
-def shared_files(app: ir.App) -> Files:
+def mirror_files(app: ir.App) -> Files:
     files: Files = dict.fromkeys((f"{package}/__init__.py" for package in app.packages), _PACKAGE_MARKER)
     files.update((file.bundled, file) for file in app.files)
+    return files
+
+
+def shared_files(app: ir.App) -> Files:
+    files = mirror_files(app)
     bundled = {file.path: file.bundled for file in app.files}
     route_module = render("templates/_route.py.jinja")
     files.update((f"{parent(bundled[route.file])}/_route.py", route_module) for route in app.routes)

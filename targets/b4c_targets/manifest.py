@@ -34,7 +34,12 @@ class _Imports:
         self._taken: set[str] = set()
 
     def module(self, file: str) -> str:
-        return module_name(self._bundled[file])
+        if file in self._bundled:
+            return module_name(self._bundled[file])
+        folder, _, name = file.rpartition("/")  # a generated `__init__.py` or `_route.py`
+        inside = next(path for path in self._bundled if path.startswith(f"{folder}/"))
+        depth = inside.count("/") - folder.count("/")
+        return module_name(f"{self._bundled[inside].rsplit('/', depth)[0]}/{name}")
 
     def add(self, module: str, attribute: str, wanted: str) -> str:
         if (module, attribute) not in self._aliases:
@@ -124,4 +129,4 @@ def _late_imports(app: ir.App) -> Iterator[ir.LateImport]:
 
 def _late_value(late: ir.LateImport, imports: _Imports) -> str:
     module = imports.module(late.module) if late.module.endswith(".py") else late.module
-    return imports.add(module, late.attribute or "", f"late_{late.name}")
+    return imports.add(module, late.attribute or "", identifier(f"late_{late.name}"))

@@ -18,14 +18,15 @@ def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
     return {**runtime, **{PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}}
 
 
-def requirement_files(app: ir.App, runtime: Mapping[str, str]) -> Files:
+def requirement_files(app: ir.App, runtime: Mapping[str, str], standalone: bool = False) -> Files:
+    """A `standalone` file refers to no other, so constraints reach only the packages that it lists."""
     project, needed = app.project, needed_by(app, runtime)
     lines = [name + versions for name, versions in sorted(needed.items())]
     if project.dependencies or project.constraints or project.locked:
         from .pins import pinned_lines  # `packaging` is slow to import
 
         lines = pinned_lines(project, lines)
-    if not project.constraints:
+    if standalone or not project.constraints:
         return {"requirements.txt": _file(lines)}
     # Only an installer knows which constraints apply to the dependencies' own dependencies.
     return {

@@ -2,12 +2,20 @@
 
 import importlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from b4c import ir
+from b4c.diagnostics import Diagnostic
 
 Files = dict[str, bytes | ir.SourceFile]
+
+
+class Limits(NamedTuple):
+    """The features that a target does not serve, each with a hint: why not, and what to do."""
+
+    refused: Mapping[str, str] = {}  # an error
+    ignored: Mapping[str, str] = {}  # a warning, for what the app is safe without
 
 
 class Target(NamedTuple):
@@ -15,8 +23,8 @@ class Target(NamedTuple):
 
     emit: Callable[[ir.App], Files]
     runtime: Mapping[str, str]  # the packages that its bundle needs, with their versions
-    # The features that it cannot serve in this app, each with the reason and what to do instead.
-    refusals: Callable[[ir.App], Mapping[str, str]] = lambda app: {}
+    limits: Callable[[ir.App], Limits]
+    check: Callable[[ir.App], Iterable[Diagnostic]] = lambda app: ()  # rules of its own
 
 
 def target_names() -> list[str]:

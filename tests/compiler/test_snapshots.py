@@ -11,7 +11,7 @@ from tests.support.compiler import diagnostics, ir_of
 
 APPS = sorted(path.name for path in (FIXTURES / "apps").iterdir())
 INVALID = sorted(path.name for path in (FIXTURES / "invalid").iterdir())
-ONLY_AT_RUN_TIME = {Code.DATA_FORMAT, Code.API_KEY, Code.APP_LOAD}
+NOT_FROM_A_BUILD = {Code.DATA_FORMAT, Code.API_KEY, Code.APP_LOAD, Code.TYPE_CHECK, Code.INTERNAL}
 
 
 def plain(value):
@@ -44,4 +44,4 @@ def test_diagnostics(make_app, snapshot, name):
 def test_every_compiler_code_has_a_fixture(make_app):
     shown = {each.code for name in INVALID for each in diagnostics(make_app(fixture=f"invalid/{name}"))}
     numbered_by_b4c = {code for code in Code if code[4:6] == "11"}
-    assert numbered_by_b4c - shown == ONLY_AT_RUN_TIME
+    assert numbered_by_b4c - shown == NOT_FROM_A_BUILD

@@ -48,4 +48,4 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_error_page_is_current():
-    assert (REPOSITORY / "docs/errors.md").read_text() == page(), "run `make docs`"
+    assert (REPOSITORY / "docs/errors.md").read_text() == page(), "run `make generate`"

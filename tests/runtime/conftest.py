@@ -1,22 +1,7 @@
-import uuid
-
 import pytest
 
 from tests.support.apps import App
-from tests.support.model import Model
 from tests.support.server import Server
-
-
-@pytest.fixture(scope="module")
-def scripted():
-    with Model() as model:
-        yield model
-
-
-@pytest.fixture
-def model(scripted):
-    scripted.plays()
-    return scripted
 
 
 @pytest.fixture(scope="module")
@@ -29,8 +14,3 @@ def bundle(request, tmp_path_factory):
 def server(bundle, scripted):
     with Server(bundle, scripted.env) as running:
         yield running
-
-
-@pytest.fixture
-def thread():
-    return str(uuid.uuid4())

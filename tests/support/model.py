@@ -9,6 +9,7 @@ A test gives it replies to play in order. With none left, it says "ok".
 import itertools
 import json
 import threading
+import time
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -26,6 +27,7 @@ class Reply:
     headers: dict = field(default_factory=dict)
     hang_up_after: int | None = None  # this many frames
     finish: str | None = None
+    pause: float = 0  # seconds between frames
 
     def words(self):
         return [" " * bool(index) + word for index, word in enumerate(self.text.split(" ")) if self.text]
@@ -183,7 +185,10 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"content-type": content_type, "content-length": length, **reply.headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write("".join(frames[: reply.hang_up_after]).encode())
+        for frame in frames[: reply.hang_up_after]:
+            self.wfile.write(frame.encode())
+            if reply.pause:
+                time.sleep(reply.pause)
         self.close_connection = reply.hang_up_after is not None
 
     def handle(self):

@@ -73,6 +73,8 @@ class Events(list):
 class Server:
     """Use it in a `with`. Its data is in `data`, unless `env` says otherwise."""
 
+    ADDRESS = r"(?:Listening|running) on (http://\S+:\d+)\s"
+
     def __init__(self, bundle, env=None, arguments=("server.py", "--port", "0")):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
@@ -99,7 +101,7 @@ class Server:
             self.process = subprocess.Popen(
                 self._command, cwd=self.bundle, env=self.env, stdout=log, stderr=log
             )
-        address = re.compile(r"(?:Listening|running) on (http://\S+:\d+)\s")
+        address = re.compile(self.ADDRESS)
         until(lambda: address.search(self.log) or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
         self.http.base_url = address.search(self.log)[1]

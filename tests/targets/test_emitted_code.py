@@ -30,6 +30,17 @@ AWKWARD = {
         class Node(BaseModel):
             children: list["Node"] = []
     """,
+    "src/app/tree/tools/late.py": """
+        from __future__ import annotations
+        from typing import TYPE_CHECKING
+
+        if TYPE_CHECKING:
+            import lib.tree
+            from .._route import ToolContext
+
+        def late(root: lib.tree.Node, ctx: ToolContext) -> int:
+            return len(root.children)
+    """,
     "src/app/tree/index.py": """
         from __future__ import annotations
         from typing import TYPE_CHECKING
@@ -37,8 +48,8 @@ AWKWARD = {
         if TYPE_CHECKING:
             from lib.tree import Node
 
-        def workflow(state: Node) -> int:
-            return len(state.children)
+        async def workflow(state: Node, ctx) -> int:
+            return await ctx.tools.late(root=state)
     """,
 }
 

@@ -41,12 +41,14 @@ class Analyzer:
             try:
                 return _analyze(unit, modules)
             except (TooComplex, RecursionError):
+                code = Code.LIMIT
                 message = "the file's types or constants are too large or too deeply nested to analyse"
                 hint = "Use fewer layers of aliases and constants."
             except Exception as error:  # one odd file must not cost the app all its other diagnostics
+                code = Code.INTERNAL
                 message = f"b4c failed while analysing this file: {error!r}"
                 hint = "This is a fault in b4c. Please report it, with the file."
-        failure = _printable(Diagnostic(Code.LIMIT, message, unit.file, hint))
+        failure = _printable(Diagnostic(code, message, unit.file, hint))
         return Report(None, (failure,), (), tuple(sorted(modules.reads)))
 
 

@@ -84,7 +84,8 @@ class _Copier:
     def _dotted(self, node: nodes.Expr) -> ir.Annotation:
         path: list[str] = []
         while isinstance(node, nodes.Attribute):
-            node, path = node.base, [node.name, *path]
+            path.insert(0, node.name)
+            node = node.base
         if not isinstance(node, nodes.Name) or node.id in self._place.type_parameters:
             raise _Unspellable
         if found := self._trace(self._place.module, [node.id, *path], _MAX_HOPS):

@@ -10,13 +10,6 @@ from b4c_targets.target import Target, load_target, target_names
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
 
-# Conventions that no target serves yet. Leaving out a gate would open what it guards, so that is an error.
-_UNSERVED_GATES = ("middleware", "thread_access")
-_UNSERVED = (
-    *("lifespan", "memory", "schedule", "toolsets"),
-    *("planning", "route_memory", "skills", "subagents", "workspace"),
-)
-
 
 def chosen_targets(app: ir.App, asked: Sequence[str]) -> tuple[str, ...]:
     configured = app.config.targets if app.config else None
@@ -30,22 +23,27 @@ def check_targets(app: ir.App, asked: Sequence[str]) -> Iterator[Diagnostic]:
             anchor = ("config", "build", "targets", name)
             hint = suggest(name, known)
             yield Diagnostic(Code.UNKNOWN_TARGET, f"there is no target {name!r}", CONFIG_FILE, hint, anchor)
-    features = {*app.features, *(feature for route in app.routes for feature in route.features)}
-    for feature in features:
-        if feature.name in _UNSERVED:
-            message = f"this version of b4c does not serve `{feature.name}`"
-            yield Diagnostic(Code.NO_EFFECT, message, feature.file, "The app runs without it.")
-    gate_hint = "This version of b4c cannot enforce it. Guard the server from outside, and remove the file."
     for name in chosen_targets(app, asked):
-        if name not in known:
-            continue
-        target = load_target(name)
-        refusals = {**dict.fromkeys(_UNSERVED_GATES, gate_hint), **target.refusals(app)}
-        for feature in features:
-            if feature.name in refusals:
-                message = f"the `{name}` target cannot serve `{feature.name}`"
-                yield Diagnostic(Code.UNSUPPORTED, message, feature.file, refusals[feature.name])
-        yield from _check_pins(app, target)
+        if name in known:
+            target = load_target(name)
+            yield from (*_check_features(app, name, target), *_check_pins(app, target), *target.check(app))
+
+
+def _check_features(app: ir.App, name: str, target: Target) -> Iterator[Diagnostic]:
+    refused, ignored = target.limits(app)
+    options = (ir.Feature(option, CONFIG_FILE) for option in (app.config.options if app.config else ()))
+    for feature, file in {
+        *app.features,
+        *options,
+        *(each for route in app.routes for each in route.features),
+    }:
+        anchor = ("config", feature) if file == CONFIG_FILE else ()
+        if feature in refused:
+            message = f"the `{name}` target cannot serve `{feature}`"
+            yield Diagnostic(Code.UNSUPPORTED, message, file, refused[feature], anchor)
+        elif feature in ignored:
+            message = f"`{feature}` has no effect on the `{name}` target"
+            yield Diagnostic(Code.NO_EFFECT, message, file, ignored[feature], anchor)
 
 
 def _check_pins(app: ir.App, target: Target) -> Iterator[Diagnostic]:

@@ -6,27 +6,43 @@ from . import options
 @click.command("build")
 @options.targets
 @options.out
+@options.check
 @click.option("--clean", is_flag=True, help="Ignore the cache, and write every file again.")
 @options.as_json
 @options.cwd
-def command(targets: tuple[str, ...], out: str | None, clean: bool, as_json: bool, cwd: str) -> None:
+def command(
+    targets: tuple[str, ...], out: str | None, check: bool, clean: bool, as_json: bool, cwd: str
+) -> None:
     """Write a bundle for each target."""
     from . import reporting
     from .compiled import Compiled
     from .folders import bundle_folder
-    from .terminal import count, say_json, shown_path, succeed
+    from .terminal import changes, say_json, shown_path, succeed
 
     compiled = Compiled(cwd, targets, use_cache=not clean)
     compiled.report(as_json)
-    folders = {target: bundle_folder(compiled.root, cwd, out, target) for target in compiled.targets}
-    results = []
-    for target, folder in folders.items():
-        difference = compiled.bundle(target, folder).write(clean)
-        results.append({"target": target, "folder": folder, **difference._asdict()})
-        if not as_json:
-            written, removed = len(difference.changed) + len(difference.missing), len(difference.orphaned)
-            changes = f"{count(written, 'file')} changed" + (f", {removed} removed" if removed else "")
-            succeed("Built", f"{compiled.summary} for {target} in {shown_path(folder)} ({changes}).")
-    compiled.cache.save()
+    outputs = {
+        name: compiled.bundle(name, bundle_folder(compiled.root, cwd, out, name)) for name in compiled.targets
+    }
+    found = {name: output.compare() if check else output.write(clean) for name, output in outputs.items()}
+    if not check:
+        compiled.cache.save()
     if as_json:
+        results = [
+            {"target": name, "folder": outputs[name].folder, **found[name]._asdict()} for name in outputs
+        ]
         say_json({"targets": results, "diagnostics": reporting.as_json(compiled.diagnostics)})
+    if check:
+        from . import drift
+
+        flags = [word for name in targets for word in ("--target", name)] + (["--out", out] if out else [])
+        fix = drift.fixing_command("build", cwd, *flags)
+        drift.report([(outputs[name], found[name]) for name in outputs], fix, quiet=as_json)
+    for name, output in () if as_json else outputs.items():
+        if check:
+            succeed("No drift", f"in {shown_path(output.folder)}.")
+        else:
+            succeed(
+                "Built",
+                f"{compiled.summary} for {name} in {shown_path(output.folder)} ({changes(*found[name])}).",
+            )

@@ -11,6 +11,7 @@ from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
 from b4c.locate import locate_all
 from b4c.output.bundle import BundleOutput
+from b4c.output.folder import Output
 from b4c.pipeline import compile_app
 from b4c_targets.target import load_target, target_names
 from b4run.contract.codes import Code
@@ -38,11 +39,23 @@ class Compiled:
         if targets is not None:
             found += check_targets(self.app, targets)
         self.diagnostics = locate_all(self.root, found)
-        self.has_errors = any(each.is_error for each in self.diagnostics)
         self.summary = count(len(self.app.routes), "route")
+
+    @property
+    def has_errors(self) -> bool:
+        return any(each.is_error for each in self.diagnostics)
+
+    def add_type_errors(self) -> None:
+        from b4c.typecheck import check_types
+
+        if not self.has_errors:
+            self.diagnostics = locate_all(
+                self.root, [*self.diagnostics, *check_types(self.root, self.app, self.cache)]
+            )
 
     def report(self, as_json: bool = False) -> None:
         """Show the diagnostics, and leave with status 1 if there is an error."""
+        reporting.annotate(self.root, self.diagnostics)
         if not as_json:
             reporting.show(self.root, self.diagnostics)
         elif self.has_errors:
@@ -50,5 +63,11 @@ class Compiled:
         if self.has_errors:
             raise click.exceptions.Exit(1)
 
-    def bundle(self, target: str, folder: str) -> BundleOutput:
+    def bundle(self, target: str, folder: str) -> Output:
         return BundleOutput(self.root, folder, load_target(target).emit(self.app), self.cache)
+
+    def stubs(self) -> Output:
+        from b4c.output.stubs import StubOutput
+        from b4c_targets.stubs import emit_stubs
+
+        return StubOutput(self.root, self.root, emit_stubs(self.app), self.cache)

@@ -15,10 +15,12 @@ def command(folder: str, template: str, as_json: bool, cwd: str) -> None:
 
     from b4c.scaffold import create
 
+    from .compiled import Compiled
     from .terminal import say, say_json, shown_path, succeed
 
     root = os.path.abspath(os.path.join(cwd, folder))
     files = create(root, template)
+    files += Compiled(root, targets=None).stubs().write().missing
     if as_json:
         say_json({"folder": root, "files": files})
         return

@@ -9,7 +9,8 @@ from b4c import ir
 from b4c.errors import EnvironmentFault
 from b4c.names import WORKSPACE
 
-PRIVATE_BUNDLE = ".b4/local/server"  # apart from the build, which may be serving or committed
+# Apart from the build, which may be serving or committed, and from each other.
+RUN_BUNDLE, DEV_BUNDLE = ".b4/local/run", ".b4/local/dev"
 
 
 def local_environment(root: str) -> dict[str, str]:
@@ -20,13 +21,16 @@ def local_environment(root: str) -> dict[str, str]:
     }
 
 
+def env_file_path(root: str, app: ir.App, given: str | None) -> str:
+    return given or os.path.normpath(os.path.join(root, (app.config and app.config.env) or ".env"))
+
+
 def load_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
     """The local environment, with the app's `.env` filling in what the shell has not set."""
     from dotenv import dotenv_values
 
-    configured = app.config.env if app.config else None
-    path = given or os.path.join(root, configured or ".env")
-    if (given or configured) and not os.path.exists(path):
+    path = env_file_path(root, app, given)
+    if given and not os.path.exists(path):
         raise EnvironmentFault(f"there is no environment file {path}")
     try:
         values = dotenv_values(path, encoding="utf-8-sig")

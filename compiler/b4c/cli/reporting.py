@@ -1,5 +1,6 @@
 """Diagnostics for people, and as JSON."""
 
+import itertools
 import unicodedata
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ import click
 from b4c.diagnostics import Diagnostic
 from b4c.locate import Source
 
+from . import github
 from .terminal import count, printable, say
 
 _WIDEST_LINE = 120
@@ -28,12 +30,17 @@ def as_json(diagnostics: Sequence[Diagnostic]) -> list[dict[str, object]]:
     ]
 
 
-def show(root: str, diagnostics: Sequence[Diagnostic]) -> None:
-    source = None
+def annotate(root: str, diagnostics: Sequence[Diagnostic]) -> None:
     for each in diagnostics:
-        if source is None or source.path != f"{root}/{each.file}":
-            source = Source(root, each.file)
-        say(_rendered(each, source.lines), err=True)
+        message = f"{each.message}\n{each.hint}"
+        github.annotate(each.code.severity, each.code, message, f"{root}/{each.file}", each.line, each.column)
+
+
+def show(root: str, diagnostics: Sequence[Diagnostic]) -> None:
+    for file, group in itertools.groupby(diagnostics, lambda each: each.file):
+        lines = Source(root, file).lines
+        with github.as_plain_text():
+            say("\n".join(_rendered(each, lines) for each in group), err=True)
     if errors := sum(each.is_error for each in diagnostics):
         warnings = len(diagnostics) - errors
         summary = count(errors, "error") + (f" and {count(warnings, 'warning')}" if warnings else "")

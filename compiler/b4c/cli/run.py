@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 @click.argument("route")
 @click.option("--url", help="Send the run to this server, instead of building the app.")
 @click.option("--thread", metavar="ID", help="Continue this thread, or create it.")
-@click.option("--env-file", type=click.Path(), help="Load this file instead of .env.")
+@options.env_file
 @options.cwd
 def command(route: str, url: str | None, thread: str | None, env_file: str | None, cwd: str) -> None:
     """Run ROUTE once: JSON on stdin, JSON on stdout.
@@ -24,7 +24,7 @@ def command(route: str, url: str | None, thread: str | None, env_file: str | Non
     import sys
 
     from .compiled import Compiled
-    from .processes import PRIVATE_BUNDLE, load_env_file
+    from .processes import RUN_BUNDLE, load_env_file
     from .remote import run_remotely
 
     if url and "#" in route:
@@ -40,7 +40,7 @@ def command(route: str, url: str | None, thread: str | None, env_file: str | Non
         return
     environment = load_env_file(compiled.root, compiled.app, env_file and os.path.join(cwd, env_file))
     text = _read_input()
-    bundle = f"{compiled.root}/{PRIVATE_BUNDLE}"
+    bundle = f"{compiled.root}/{RUN_BUNDLE}"
     compiled.bundle("server", bundle).write()
     compiled.cache.save()
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, (bundle, environment.get("PYTHONPATH"))))

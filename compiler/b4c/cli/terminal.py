@@ -43,6 +43,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def changes(changed: list[str], missing: list[str], orphaned: list[str]) -> str:
+    return f"{count(len(changed + missing), 'file')} changed" + (
+        f", {len(orphaned)} removed" if orphaned else ""
+    )
+
+
 def shown_path(path: str) -> str:
     relative = os.path.relpath(path)
     return printable(path if relative.startswith("..") else relative)

@@ -47,14 +47,14 @@ def is_ignored(path: str) -> bool:
     return f"{path}/".startswith(f"{_TOOL_OUTPUTS}/") or any(map(_NEVER_BUNDLED.fullmatch, path.split("/")))
 
 
-def walk(root: str) -> Tree:
+def walk(root: str, tops: tuple[str, ...] = (CONFIG_FILE, SOURCE_ROOT, WORKSPACE)) -> Tree:
     tree = Tree({}, {}, [])
     # Each folder comes with the real paths of those above it, to notice a link that loops.
     pending: list[tuple[str, tuple[str, ...]]] = [("", (root,))]
     while pending:
         folder, above = pending.pop()
         listing = tree.folders[folder] = Folder([], [])
-        for name in _names_in(root, folder, tree.diagnostics):
+        for name in _names_in(root, folder, tops, tree.diagnostics):
             path = f"{folder}/{name}" if folder else name
             found = _look_at(root, path, f"{above[-1]}/{name}", above)
             if isinstance(found, Diagnostic):
@@ -70,14 +70,14 @@ def walk(root: str) -> Tree:
     return tree
 
 
-def _names_in(root: str, folder: str, diagnostics: list[Diagnostic]) -> list[str]:
+def _names_in(root: str, folder: str, tops: tuple[str, ...], diagnostics: list[Diagnostic]) -> list[str]:
     try:
         names = os.listdir(f"{root}/{folder}")
     except OSError as error:
         diagnostics.append(unreadable(folder, error))
         return []
     if not folder:
-        return [name for name in (CONFIG_FILE, SOURCE_ROOT, WORKSPACE) if name in names]
+        return [name for name in tops if name in names]
     if "pyvenv.cfg" in names:
         return []
     return sorted(name for name in names if not _NEVER_BUNDLED.fullmatch(name))

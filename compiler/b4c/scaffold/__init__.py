@@ -1,5 +1,7 @@
 """The apps that `b4c init` creates: one folder of Jinja templates each."""
 
+import importlib.metadata
+import json
 import os
 import re
 from pathlib import Path
@@ -7,13 +9,12 @@ from pathlib import Path
 import jinja2
 
 from b4c.errors import EnvironmentFault
-from b4run.contract import __version__
 
 
 def create(root: str, template: str) -> list[str]:
     """Writes the app, and returns its paths. If any of them exists, nothing is written."""
     name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(root).lower()).strip("-")
-    values = {"name": name if name not in ("", "b4c", "b4run") else "app", "version": __version__}
+    values = {"name": name if name not in ("", "b4c", "b4run") else "app", "source": _own_source()}
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
     folder = Path(__file__).parent / template
     files = {
@@ -28,3 +29,12 @@ def create(root: str, template: str) -> list[str]:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(environment.from_string(source.read_text("utf-8")).render(values), "utf-8")
     return list(files)
+
+
+def _own_source() -> str:
+    """Where CI can install this very b4c from. Never its bare name, which an index may give to anyone."""
+    origin = json.loads(importlib.metadata.distribution("b4c").read_text("direct_url.json") or "{}")
+    commit = origin.get("vcs_info", {}).get("commit_id")
+    if commit and re.fullmatch(r"https://[\w./~-]+", origin["url"]):
+        return f"git+{origin['url']}@{commit}"
+    return "${{ vars.B4C_SOURCE }}"

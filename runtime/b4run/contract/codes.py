@@ -42,12 +42,17 @@ class Code(StrEnum):
     IMPORT = "B4_E1110", "An import of the app's own code cannot work in the bundle."
     TOOL_NAME = "B4_E1111", "A tool's name is one that model providers refuse."
     MARKER = "B4_E1112", "A marker file such as `plan.md` is malformed."
-    PROJECT_FILE = "B4_E1113", "`pyproject.toml`, `uv.lock` or `constraints.txt` cannot be used."
+    PROJECT_FILE = (
+        "B4_E1113",
+        "`pyproject.toml`, `uv.lock`, `constraints.txt` or `langgraph.json` is unusable.",
+    )
     TYPE = "B4_E1114", "An annotation names nothing, or a type that has no JSON form."
     DATA_FORMAT = "B4_E1115", "The database cannot be opened, or a newer b4c wrote it."
     API_KEY = "B4_E1116", "The variable that holds a model provider's API key is not set."
     APP_LOAD = "B4_E1117", "The app's code raised an exception while it was imported."
     NO_ROUTES = "B4_E1118", "The app has no routes."
+    TYPE_CHECK = "B4_E1119", "mypy found a type error. Only `b4c check --types` reports it."
+    INTERNAL = "B4_E1120", "b4c failed on a file through a fault of its own."
     SANDBOX_UNAVAILABLE = "B4_E2001", "The sandbox cannot be started."
     SANDBOX_PREFLIGHT = "B4_E2002", "The sandbox's preflight check failed."
     PERMISSION_DENIED = "B4_E3001", "A permission rule or a person refused the call."
@@ -62,4 +67,4 @@ class Code(StrEnum):
     DEFERRED = "B4_W1100", "A schema cannot be known without running code. Start-up supplies it."
     HIDDEN_PROVIDER = "B4_W1101", "A model's provider cannot be known without running code."
     SKIPPED_LINK = "B4_W1102", "A symbolic link is broken, loops or leaves the app, so it is not bundled."
-    NO_EFFECT = "B4_W1103", "A file has no effect where it is."
+    NO_EFFECT = "B4_W1103", "A file or a setting has no effect where it is, or on the chosen target."

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import keyword
 import uuid
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
@@ -54,6 +55,12 @@ class _FunctionProgram(Program):
     def continues(self, input: Any, *, failed: bool) -> bool:
         return input is None and not failed  # the call starts over, so a failure is not repeated unasked
 
+    def for_other_hosts(self, graph: Graph) -> Graph:
+        return graph.copy({"output_channels": "b4_output", "stream_channels": "b4_output"})
+
+    def input_schema(self) -> dict[str, Any]:
+        return {"type": "object"}
+
     def output_of(self, values: Any) -> Any:
         return (values or {}).get("b4_output")
 
@@ -98,6 +105,9 @@ class WorkflowProgram(_FunctionProgram):
         args = [value for each, value in given if each.kind is not each.KEYWORD_ONLY]
         kwargs = {each.name: value for each, value in given if each.kind is each.KEYWORD_ONLY}
         return await call(self._function, *args, **kwargs)
+
+    def input_schema(self) -> dict[str, Any]:
+        return self._adapter.json_schema() or super().input_schema()
 
     @functools.cached_property
     def _adapter(self) -> TypeAdapter[Any]:
@@ -151,7 +161,12 @@ class _Tools:
             result = await tool.call(values, Invocation(context, config, arguments))
             return result.result if isinstance(result, ToolResult) else result
 
-        self._bound = {name: functools.partial(invoke, tool) for name, tool in tools.items()}
+        bound = {name: functools.partial(invoke, tool) for name, tool in tools.items()}
+        # `get-it` is also `get_it`, and `import` is `import_`, as in the stubs.
+        spelled = {
+            name.replace("-", "_") + "_" * keyword.iskeyword(name): each for name, each in bound.items()
+        }
+        self._bound = spelled | bound
 
     def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
         bound: dict[str, Callable[..., Awaitable[Any]]] = vars(self).get("_bound", {})

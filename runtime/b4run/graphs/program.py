@@ -76,6 +76,14 @@ class Program(ABC):
         """Called with a node's update, once it is on its way to the store."""
         return
 
+    def for_other_hosts(self, graph: Graph) -> Graph:
+        """A copy whose own state and output are what `state_of` and `output_of` give."""
+        return graph.copy()
+
+    def input_schema(self) -> dict[str, Any] | None:
+        """None if it is the graph's own."""
+        return None
+
     def output_of(self, values: Any) -> Any:
         return values
 

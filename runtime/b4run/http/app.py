@@ -18,10 +18,10 @@ from .responses import ERROR_HANDLERS
 _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
 
 
-def create_app(spec: AppSpec) -> Starlette:
+def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
     """Exits with a message if the app cannot be served. The result needs no lifespan events."""
     with starting():
-        runner = Runner(spec)
+        runner = Runner(spec, has_disk)
         drain_seconds = _drain_seconds()
         for program in runner.programs.values():
             program.warm_up()
@@ -30,7 +30,8 @@ def create_app(spec: AppSpec) -> Starlette:
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         adopt_loop()
         runner.draining = False
-        await runner.store()
+        if has_disk:  # an edge host would hide why it failed, so there the first request says it
+            await runner.store()
         try:
             yield
             await runner.drain(drain_seconds)

@@ -39,11 +39,15 @@ def serve(app: Starlette) -> None:
         in_use = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
         why = "it is already in use. Choose another with --port or PORT" if in_use else error
         parser.exit(2, f"Cannot listen on {host} port {port}: {why}.\n")
+    serve_on(listener, app, announce=True)
+
+
+def serve_on(listener: socket.socket, app: Starlette, announce: bool = False) -> None:
     # A turn makes thousands of short-lived objects. By default the collector would run every 700.
     gc.set_threshold(20_000)
     with listener:
         try:
-            uvloop.run(_Server(app).run_on(listener))
+            uvloop.run(_Server(app).run_on(listener, announce))
         except StoreError as error:
             print(describe(error), file=sys.stderr)
             sys.exit(2)
@@ -74,13 +78,14 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
 
-    async def run_on(self, listener: socket.socket) -> None:
+    async def run_on(self, listener: socket.socket, announce: bool) -> None:
         await self._runner.store()  # here, because uvicorn would show a lifespan's failure as a traceback
         # uvicorn passes the signal on to these after it has shut down, and an orderly stop is a success.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self.handle_exit)
-        host, port = listener.getsockname()[:2]
-        log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        if announce:
+            host, port = listener.getsockname()[:2]
+            log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         await self.serve([listener])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -21,10 +21,11 @@ _CANCEL_SECONDS = 5.0  # how long to wait for a cancelled run to stop
 
 
 class Runner:
-    def __init__(self, app: AppSpec) -> None:
+    def __init__(self, app: AppSpec, has_disk: bool = True) -> None:
         """Raises `B4Error` if the app's real values break a rule."""
         self.programs = load_programs(app)
         self.draining = False
+        self._has_disk = has_disk
         self._store: Store | None = None
         self._opening = asyncio.Lock()
         self._runs: dict[Run, asyncio.Task[None]] = {}
@@ -34,7 +35,7 @@ class Runner:
         """Opened at first use, since not every host sends lifespan events."""
         if self._store is None:
             async with self._opening:
-                self._store = self._store or await open_store()
+                self._store = self._store or await open_store(self._has_disk)
         return self._store
 
     async def find(self, thread_id: str) -> Thread | None:

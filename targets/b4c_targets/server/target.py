@@ -2,10 +2,11 @@
 
 from b4c import ir
 
+from .. import unserved
 from ..bundle import shared_files
 from ..render import render
 from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, SERVER_RUNTIME, requirement_files
-from ..target import Files, Target
+from ..target import Files, Limits, Target
 from .openapi import render_openapi
 
 _RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME | SERVER_RUNTIME
@@ -25,4 +26,4 @@ def emit(app: ir.App) -> Files:
     }
 
 
-TARGET = Target(emit, _RUNTIME)
+TARGET = Target(emit, _RUNTIME, lambda app: Limits(unserved.GATES, unserved.OTHERS))

@@ -20,10 +20,6 @@ def refuse(code: Code, module: nodes.Module, message: str, hint: str, anchor: An
     return Outcome(None, [Diagnostic(code, message, module.file, hint, anchor)])
 
 
-def stem_of(module: nodes.Module) -> str:
-    return module.file.rpartition("/")[2].removesuffix(".py")
-
-
 def own_names(module: nodes.Module, kinds: tuple[type, ...] = ()) -> list[str]:
     """The public names that the module does not merely import, or only those defined as one of `kinds`."""
     return [

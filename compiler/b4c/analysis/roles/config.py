@@ -37,7 +37,9 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
             diagnostics.append(
                 Diagnostic(Code.CONFIG, message, call.place.module.file, hint, (*call.place.anchor, *path))
             )
-    if any(diagnostic.is_error for diagnostic in diagnostics):
-        return Outcome(None, diagnostics)
-    listed = tuple(targets) if isinstance(targets, list | tuple) else None
-    return Outcome(ir.Config(module.file, listed, env if isinstance(env, str) else None), diagnostics)
+    # Also after an error, so that the same run can check the targets.
+    listed = (
+        tuple(one for one in targets if isinstance(one, str)) if isinstance(targets, list | tuple) else None
+    )
+    given = tuple(name for name, value in options.items() if value not in (None, {}))
+    return Outcome(ir.Config(module.file, listed, env if isinstance(env, str) else None, given), diagnostics)

@@ -10,7 +10,7 @@ from b4c.analysis.typeforms import UNION
 from b4c.analysis.values import AppClass, External, Missing, Value, described, origin_of
 from b4run.contract.codes import Code
 
-from .common import Outcome, accepts, is_generator, plain_function, refuse, refuse_missing, stem_of
+from .common import Outcome, accepts, is_generator, plain_function, refuse, refuse_missing
 
 
 def analyze_state(evaluator: Evaluator, module: nodes.Module) -> Outcome:
@@ -48,7 +48,7 @@ def _not_a_record(evaluator: Evaluator, value: Value) -> str | None:
 
 
 def analyze_reducer(evaluator: Evaluator, module: nodes.Module) -> Outcome:
-    field = stem_of(module)
+    field = names.stem(module.file)
     name = names.identifier(field)
     example = f"def {name}(current, incoming)"
     value = evaluator.names.export(module, name)

@@ -1,8 +1,11 @@
 """A file in `tools/`."""
 
+import inspect
+
 from b4c import ir, names
 from b4c.analysis import known, typeforms
-from b4c.analysis.docstrings import parse_docstring
+from b4c.analysis.annotation_text import annotation_text
+from b4c.analysis.docstrings import encodable, parse_docstring
 from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.schemas import documents, fields
 from b4c.analysis.schemas.annotations import parameter_type
@@ -21,14 +24,14 @@ from b4c.analysis.values import (
 from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 
-from .common import Outcome, is_generator, refuse, refuse_missing, stem_of
+from .common import Outcome, is_generator, refuse, refuse_missing
 
 _INJECTED = ("InjectedState", "InjectedStore", "InjectedToolCallId")
 _NEUTRAL_TOOL_OPTIONS = frozenset({"parse_docstring", "response_format", "return_direct"})
 
 
 def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
-    name = stem_of(module)
+    name = names.stem(module.file)
     attribute = names.identifier(name)
     if not names.TOOL_NAME.fullmatch(name):
         hint = "Rename the file and its function. Use up to 64 ASCII letters, digits, `_` and `-`."
@@ -46,6 +49,7 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         return refuse(Code.TOOL_SHAPE, module, f"the tool `{attribute}` is {what}", hint, (attribute,))
 
     docstring = parse_docstring(value.node.docstring if isinstance(value, AppFunction) else None)
+    signature = ir.Signature()
     if not isinstance(value, AppFunction):
         wrapped = [one for one in getattr(value, "arguments", ()) if isinstance(one, AppFunction)]
         types = [parameter_type(evaluator, one, p) for one in wrapped for p in one.node.parameters]
@@ -53,12 +57,19 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     else:
         types = [parameter_type(evaluator, value, parameter) for parameter in value.node.parameters]
         if not all(_keeps_signature(evaluator.evaluate(one, value.place)) for one in value.node.decorators):
-            document = documents.unknown_document(evaluator, "a decorator can change its parameters", types)
+            named = zip(value.node.parameters, types, strict=True)
+            offered = {one.name for one, annotation in named if not _is_filled(evaluator, annotation)}
+            notes = {name: text for name, text in docstring.parameters.items() if name in offered}
+            document = documents.unknown_document(
+                evaluator, "a decorator can change its parameters", types, notes
+            )
         elif problems := _shape_problems(evaluator, value, types, module, attribute):
             return Outcome(None, problems)
         else:
             document = _parameters(evaluator, value, types, docstring.parameters)
-    tool = ir.Tool(name, module.file, attribute, docstring.prose, document.schema)
+            # Only now: a return type's TYPE_CHECKING imports must not count among the schema's.
+            signature = _signature(evaluator, value, types)
+    tool = ir.Tool(name, module.file, attribute, docstring.prose, document.schema, signature)
     return Outcome(None if document.failed else tool, documents.report(document, module.file, (attribute,)))
 
 
@@ -101,11 +112,33 @@ def _parameters(
         if parameter.kind == "**":
             rest = fields.Field(parameter.name, annotation)
         elif not _is_filled(evaluator, annotation):
-            default = (
-                evaluator.evaluate(parameter.default, function.place) if parameter.default else fields.ABSENT
-            )
-            named.append(fields.read(evaluator, parameter.name, annotation, default))
+            named.append(_field(evaluator, function, parameter, annotation))
     return documents.parameters_document(evaluator, named, rest, documented)
+
+
+def _signature(evaluator: Evaluator, function: AppFunction, types: list[Value]) -> ir.Signature:
+    node, place = function.node, function.place
+    arguments, rest = [], None
+    for parameter, annotation in zip(node.parameters, types, strict=True):
+        if parameter.kind == "**":
+            rest = annotation_text(evaluator, parameter.annotation, place)
+        elif not _is_filled(evaluator, annotation):
+            text = annotation_text(evaluator, parameter.annotation, place)
+            required = _field(evaluator, function, parameter, annotation).required
+            arguments.append(ir.Argument(parameter.name, text, required))
+    # `@tool(response_format=...)` takes the result apart.
+    reshaped = any(
+        isinstance(one, nodes.Call) and "response_format" in dict(one.keywords) for one in node.decorators
+    )
+    result = ir.ANY if reshaped else annotation_text(evaluator, node.returns, place)
+    return ir.Signature(tuple(arguments), rest, result, inspect.cleandoc(encodable(node.docstring or "")))
+
+
+def _field(
+    evaluator: Evaluator, function: AppFunction, parameter: nodes.Parameter, annotation: Value
+) -> fields.Field:
+    default = evaluator.evaluate(parameter.default, function.place) if parameter.default else fields.ABSENT
+    return fields.read(evaluator, parameter.name, annotation, default)
 
 
 def _options(annotation: Value) -> list[Value]:

@@ -71,11 +71,17 @@ def type_document(evaluator: Evaluator, value: Value) -> Document:
     return Document(builder.finish(schema, [value]), builder.gaps, found)
 
 
-def unknown_document(evaluator: Evaluator, reason: str, types: list[Value]) -> Document:
-    """For an object of which nothing is known. `types` are those that it may use."""
+def unknown_document(
+    evaluator: Evaluator, reason: str, types: list[Value], notes: dict[str, str] | None = None
+) -> Document:
+    """For an object of which nothing is known. `types` are those that it may use.
+
+    Start-up takes the `notes` as the descriptions of whichever of those properties it finds.
+    """
     builder = Builder(evaluator)
     builder.note(Deferred(reason))
-    return Document(builder.finish({"type": "object"}, types), builder.gaps)
+    described = {"properties": {name: {"description": text} for name, text in notes.items()}} if notes else {}
+    return Document(builder.finish({"type": "object", **described}, types), builder.gaps)
 
 
 def report(document: Document, file: str, anchor: Anchor, warn: bool = True) -> Iterator[Diagnostic]:

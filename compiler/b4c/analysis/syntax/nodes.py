@@ -102,6 +102,7 @@ class Function(NamedTuple):
     docstring: str | None
     is_async: bool
     type_parameters: tuple[TypeParameter, ...]
+    returns: Expr | None
 
 
 class Class(NamedTuple):

@@ -163,6 +163,7 @@ def _function(node: cst.FunctionDef) -> nodes.Function:
         _docstring(node.body),
         node.asynchronous is not None,
         _type_parameters(node),
+        lower(node.returns.annotation) if node.returns else None,
     )
 
 

@@ -1,0 +1,35 @@
+"""Keeps web pages away from a development server, which has no gate and holds real keys."""
+
+import re
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
+
+
+class LocalOnly:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_and_close(message: Message) -> None:
+            # One request to a connection, so that each one goes to the newest server.
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)["connection"] = "close"
+            await send(message)
+
+        app = self._app
+        if scope["type"] == "http" and (header := _foreign_header(Headers(scope=scope))):
+            message = f"The development server refuses this `{header}`: it is for this machine alone."
+            error = {"kind": "request_error", "message": message, "details": {"code": f"foreign_{header}"}}
+            app = JSONResponse({"error": error}, 403)
+        await app(scope, receive, send_and_close)
+
+
+def _foreign_header(headers: Headers) -> str | None:
+    host = headers.get("host", "")
+    if not _LOOPBACK.fullmatch(host):
+        return "host"
+    return None if headers.get("origin", f"http://{host}").lower() == f"http://{host}".lower() else "origin"

@@ -1,0 +1,58 @@
+"""Notices which of the app's files changed. The workspace is the agent's to write, so it does not count."""
+
+import contextlib
+import os
+
+from b4c.discovery.tree import walk
+from b4c.names import CONFIG_FILE, SOURCE_ROOT, WORKSPACE
+
+_Stamp = tuple[int, ...]
+
+
+class Sources:
+    def __init__(self, root: str) -> None:
+        self.closed = False
+        self._root = root
+        self._others = {f"{root}/pyproject.toml", f"{root}/.env"}
+        self._stamps: dict[str, _Stamp] = {"": ()}  # so that the first look finds a change
+        self._folders: set[str] = set()
+
+    def include(self, path: str) -> None:
+        """One more file, as it is now."""
+        if path not in self._others:
+            self._others.add(path)
+            self._stamps |= self._stamp_of(path)
+
+    def close(self) -> None:
+        self.closed = True
+
+    def watched(self) -> set[str]:
+        """Each folder by itself, which keeps the watcher out of `.venv` and `.b4`."""
+        return self._folders | {
+            folder for folder in map(os.path.dirname, self._others) if os.path.isdir(folder)
+        }
+
+    def changes(self, remember: bool = True) -> list[str]:
+        """The paths that differ from the last time."""
+        if self.closed:
+            return []
+        tree = walk(self._root, (CONFIG_FILE, SOURCE_ROOT))
+        stamps = {path: _stamp(status) for path, status in tree.files.items()}
+        for path in self._others:
+            stamps |= self._stamp_of(path)
+        if os.path.isdir(f"{self._root}/{WORKSPACE}"):  # its presence turns tools on
+            stamps[WORKSPACE] = ()
+        changed = {path for path, _ in stamps.items() ^ self._stamps.items()}
+        if remember:
+            self._stamps = stamps
+        self._folders = {os.path.normpath(f"{self._root}/{folder}") for folder in tree.folders}
+        return sorted(changed)
+
+    def _stamp_of(self, path: str) -> dict[str, _Stamp]:
+        with contextlib.suppress(OSError):
+            return {os.path.relpath(path, self._root): _stamp(os.stat(path))}
+        return {}
+
+
+def _stamp(status: os.stat_result) -> _Stamp:
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino

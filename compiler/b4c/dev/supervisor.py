@@ -1,0 +1,144 @@
+"""Keeps a server running for the newest sources that work."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import watchfiles
+
+from b4c.errors import EnvironmentFault
+
+from .child import Child
+from .relay import relay
+from .sources import Sources
+
+_SETTLE_SECONDS = 0.03  # an editor saves in several steps, and a formatter may follow
+_LOOK_SECONDS = 1.0
+
+
+class Build(NamedTuple):
+    bundle: str
+    environment: dict[str, str]
+    env_file: str
+
+
+def supervise(root: str, port: int, build: Callable[[], Build | None], tell: Callable[[str], None]) -> None:
+    """Until SIGINT, SIGTERM or SIGHUP. `build` shows its own diagnostics, and gives None after an error."""
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise EnvironmentFault(
+            f"cannot listen on port {port}: {reason}. Choose another with --port."
+        ) from None
+    with listener:
+        asyncio.run(_Supervisor(root, build, tell).run(listener))
+
+
+class _Supervisor:
+    def __init__(self, root: str, build: Callable[[], Build | None], tell: Callable[[str], None]) -> None:
+        self._root, self._build, self._tell = root, build, tell
+        self._sources = Sources(root)
+        self._refreshing = asyncio.Lock()
+        self._current: Child | None = None
+        self._children: set[Child] = set()
+        self._url = ""
+        self._has_started = False
+
+    async def run(self, listener: socket.socket) -> None:
+        self._url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self._tell(f"listening at {self._url}")
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        server = await asyncio.start_server(functools.partial(relay, self._fresh_port), sock=listener)
+        watching, stopping = asyncio.create_task(self._watch(stop)), asyncio.create_task(stop.wait())
+        try:
+            await asyncio.wait([watching, stopping], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            server.close()
+            watching.cancel()
+            self._sources.close()
+            await asyncio.gather(*(child.stop() for child in self._children))
+        with contextlib.suppress(asyncio.CancelledError):
+            await watching
+
+    async def _watch(self, stop: asyncio.Event) -> None:
+        await self._refresh()
+        while not stop.is_set():
+            # Events only say when to look: `Sources` decides what changed. Looking now and then as well
+            # covers disks that send none, and the moment between one watch and the next.
+            watched = self._sources.watched()
+            changes = watchfiles.awatch(
+                *watched,
+                watch_filter=None,
+                recursive=False,
+                step=10,
+                stop_event=stop,
+                rust_timeout=int(_LOOK_SECONDS * 1000),
+                yield_on_timeout=True,
+                ignore_permission_denied=True,
+            )
+            try:
+                async with contextlib.aclosing(changes):
+                    async for _ in changes:
+                        await self._refresh()
+                        if self._sources.watched() != watched:
+                            break
+            except OSError:  # a folder has gone, or the system has no watches left
+                await asyncio.sleep(_LOOK_SECONDS)
+                await self._refresh()
+
+    async def _fresh_port(self) -> int | None:
+        """A request can arrive before the watcher's news of a save, so it looks for itself."""
+        await self._refresh(revive=True)
+        return self._current.port if self._current and self._current.is_running else None
+
+    async def _refresh(self, revive: bool = False) -> None:
+        async with self._refreshing:
+            if revive and self._current and not self._current.is_running:
+                self._current.retire()
+                self._current = None
+                self._tell("the server has stopped; starting it again")
+                await self._restart()
+            while changed := self._sources.changes():
+                await asyncio.sleep(_SETTLE_SECONDS)
+                self._sources.changes()
+                if self._has_started:
+                    self._tell(
+                        changed[0] + (f" and {len(changed) - 1} more" if changed[1:] else "") + " changed"
+                    )
+                await self._restart()
+
+    async def _restart(self) -> None:
+        started, self._has_started = time.monotonic(), True
+        try:
+            build = await asyncio.to_thread(self._build)
+        except (EnvironmentFault, OSError) as fault:
+            self._tell(f"error: {fault}")
+            build = None
+        if self._sources.closed:
+            return
+        if build:
+            self._sources.include(build.env_file)
+            child = Child(build.bundle, self._root, build.environment)
+            self._children = {child, *(each for each in self._children if not each.is_gone)}
+            ready = asyncio.create_task(child.ready())
+            while not (await asyncio.wait([ready], timeout=_LOOK_SECONDS))[0]:
+                if self._sources.changes(remember=False):  # an import that hangs must not outlast its fix
+                    child.retire()
+                    return
+            if ready.result():
+                if self._current:
+                    self._current.retire()
+                self._current = child
+                self._tell(f"ready at {self._url} ({time.monotonic() - started:.1f} s)")
+                return
+        if not self._sources.closed:
+            self._tell("the last good server is still serving" if self._current else "waiting for a fix")

@@ -1,0 +1,31 @@
+"""The stubs, which lie among the app's own files. A file's first line says whether b4c wrote it."""
+
+import os
+
+from b4c.discovery.tree import walk
+from b4c_targets.render import SIGNATURE
+from b4c_targets.stubs import STUB_NAMES
+
+from .folder import Output
+
+
+class StubOutput(Output):
+    def ours(self) -> set[str]:
+        real_folders = (folder for folder in walk(self.root).folders if not self._is_linked(folder))
+        paths = {f"{folder}/{name}" for folder in real_folders for name in STUB_NAMES} | self.files.keys()
+        return {path for path in paths if self.status(path) and self._is_generated(path)}
+
+    def claim(self, paths: set[str]) -> None:
+        """Each file carries its own mark."""
+
+    def _is_linked(self, folder: str) -> bool:
+        return os.path.realpath(f"{self.root}/{folder}") != f"{self.root}/{folder}"
+
+    def _is_generated(self, path: str) -> bool:
+        """A file that a full disk cut short, even to nothing, still counts."""
+        mark = f"# {SIGNATURE}".encode()
+        if not os.path.isfile(f"{self.folder}/{path}"):
+            return False
+        with open(f"{self.folder}/{path}", "rb") as file:
+            start = file.read(len(mark) + 3).removeprefix(b"\xef\xbb\xbf")
+        return start.startswith(mark) or mark.startswith(start)

@@ -1,0 +1,49 @@
+"""The app's own `langgraph.json`. Only the `langgraph` target minds what is wrong with it."""
+
+import json
+import os
+import posixpath
+import re
+
+from b4c import ir
+from b4c.diagnostics import Diagnostic
+from b4c.discovery.tree import is_ignored
+from b4c.names import LANGGRAPH_FILE, SOURCE_ROOT
+from b4c.texts import read_text
+from b4run.contract.codes import Code
+
+_LIMIT = 1024 * 1024
+_MAX_DEPTH = 50
+
+
+def read_langgraph_file(root: str) -> ir.LangGraphFile | None:
+    if not os.path.isfile(f"{root}/{LANGGRAPH_FILE}"):
+        return None
+    faults: list[Diagnostic] = []
+    text = read_text(root, LANGGRAPH_FILE, _LIMIT, Code.PROJECT_FILE, faults)
+    if text is None:
+        return ir.LangGraphFile(fault=faults[0])
+    try:
+        settings = json.loads(text)
+        plain = json.dumps(settings, indent=1, allow_nan=False)
+        if not isinstance(settings, dict) or "\n" + " " * _MAX_DEPTH in plain:
+            raise ValueError(f"it must be an object, nested less than {_MAX_DEPTH} deep")
+    except (ValueError, RecursionError) as error:
+        message = f"this is not usable JSON: {getattr(error, 'msg', error)}"
+        hint = "JSON has no comments and no trailing commas, and its strings take double quotes."
+        line, column = getattr(error, "lineno", 0), getattr(error, "colno", 0)
+        return ir.LangGraphFile(
+            fault=Diagnostic(Code.PROJECT_FILE, message, LANGGRAPH_FILE, hint, (), line, column)
+        )
+    code = {}
+    for named in re.findall(r'"([^":]+\.py):\w+"', json.dumps(settings | {"graphs": {}}, ensure_ascii=False)):
+        path = posixpath.normpath(named)
+        inside = os.path.realpath(os.path.join(root, path)) == f"{root}/{path}"
+        if (
+            inside
+            and os.path.isfile(f"{root}/{path}")
+            and not (path.startswith(f"{SOURCE_ROOT}/") or is_ignored(path))
+        ):
+            with open(f"{root}/{path}", "rb") as file:
+                code[path] = file.read()
+    return ir.LangGraphFile(plain, tuple(sorted(code.items())))

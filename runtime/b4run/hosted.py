@@ -1,0 +1,89 @@
+"""The routes as graphs for LangGraph's own server, which brings the threads, the store and the wire."""
+
+import functools
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langgraph.types import Command
+
+from .boot import starting
+from .errors import InvalidValues
+from .graphs import Program, Scope, load_programs, read_params, run_config
+from .graphs.program import Graph
+from .jsonable import jsonable
+from .spec import AppSpec
+
+_PARAMS = "b4_params"  # in a checkpoint's metadata, which keeps only plain values
+_programs: dict[str, Program] = {}
+
+
+def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Awaitable[Graph]]:
+    """The server calls it for each run, and gives the graph its checkpointer."""
+    if not _programs:  # the server runs the entry module again for every graph
+        with starting():
+            _programs.update(load_programs(app))
+            for each in _programs.values():
+                each.warm_up()
+    program = _programs[key]
+
+    async def make(config: RunnableConfig) -> Graph:
+        graph = program.for_other_hosts(await program.graph(None, config))
+        graph.__class__ = _admitting(type(graph), program)
+        return graph
+
+    return make
+
+
+@functools.cache
+def _admitting(base: Any, program: Program) -> type[Graph]:
+    """Input gets the same checks as on b4c's own server. A subclass, because the server copies the graph."""
+
+    class Admitting(base):  # type: ignore[misc]
+        async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
+            config = config or RunnableConfig()
+            scope = Scope(middleware=_user(config))
+            try:
+                input, config = await _admit(program, self, input, config, scope)
+            except InvalidValues as error:
+                raise ValueError(f"Invalid input: {error}") from None
+            try:
+                async with aclosing(super().astream(input, config, **options)) as parts:
+                    async for part in parts:
+                        yield part
+            except BaseException as error:
+                if not isinstance(error, Exception):
+                    scope.cancelled.set()
+                raise
+
+        def get_input_jsonschema(self, config: Any = None) -> Any:
+            return program.input_schema() or super().get_input_jsonschema(config)
+
+    return Admitting
+
+
+async def _admit(
+    program: Program, graph: Any, input: Any, config: RunnableConfig, scope: Scope
+) -> tuple[Any, RunnableConfig]:
+    saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer else None
+    params = read_params(program.route, input, json.loads(saved.metadata.get(_PARAMS, "{}")) if saved else {})
+    ours = run_config(config.get("configurable", {}).get("thread_id", ""), params, scope)
+    config = merge_configs(config, ours, {"metadata": {_PARAMS: json.dumps(params)}})
+    if isinstance(input, Command) or (saved and input is None):
+        return input, config
+    input = await program.accept(graph, config, input, params)
+    if saved:
+        if not config["configurable"].get("checkpoint_id"):  # a fork starts from the checkpoint as it is
+            await program.keep_finished(graph, config)
+        input = await program.answer_leftovers(graph, config, input)
+    return input, config
+
+
+def _user(config: RunnableConfig) -> Mapping[str, Any]:
+    """What the `auth` of `langgraph.json` returned for the caller."""
+    user: Any = config.get("configurable", {}).get("langgraph_auth_user")
+    plain = jsonable(user.model_dump() if hasattr(user, "model_dump") else user, lenient=True)
+    return plain if isinstance(plain, dict) else {}

@@ -1,0 +1,34 @@
+"""The files of an edge bundle, and what it cannot serve."""
+
+from b4c import ir
+
+from .. import unserved
+from ..bundle import shared_files
+from ..render import render
+from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, requirement_files
+from ..target import Files, Limits, Target
+
+_RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME
+_USE_SERVER = "Remove it, or build for `server`."
+_LIMITS = Limits(
+    refused={
+        **unserved.GATES,
+        **dict.fromkeys(
+            ("workspace", "backends", "tool_output", "sandbox"),
+            f"An edge app writes no file and starts no process. {_USE_SERVER}",
+        ),
+        **dict.fromkeys(("schedule", "background"), f"An edge app runs only during a request. {_USE_SERVER}"),
+    },
+    ignored=unserved.OTHERS,
+)
+
+
+def emit(app: ir.App) -> Files:
+    return {
+        **shared_files(app),
+        **requirement_files(app, _RUNTIME),
+        "asgi.py": render("edge/templates/asgi.py.jinja"),
+    }
+
+
+TARGET = Target(emit, _RUNTIME, lambda app: _LIMITS)

@@ -1,0 +1,1 @@
+"""The `langgraph` target: a bundle for LangGraph's own server."""

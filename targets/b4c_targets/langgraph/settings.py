@@ -1,0 +1,82 @@
+"""Merges the app's own `langgraph.json` into the generated one."""
+
+import json
+import posixpath
+import re
+from typing import Any
+
+from b4c import ir
+from b4c.diagnostics import Diagnostic
+from b4c.names import LANGGRAPH_FILE
+from b4run.contract.codes import Code
+
+_CODE_REFERENCE = re.compile(r"([^:]+\.py):(\w+)")
+_REPLACED = {
+    "graphs": "Every route is a graph. To keep one of these, give it a route: `from ... import graph`.",
+    "dependencies": "List packages under `[project]` in `pyproject.toml`, and keep local code in `src`.",
+    "source": "The bundle installs from its own `requirements.txt`.",
+    "env": 'A bundle holds no secret. Set these on the platform, or name a file: `"env": ".env"`.',
+    "ui": "b4c does not bundle JavaScript components.",
+    "pip_config_file": "It can hold a password. Give the index to the platform's build instead.",
+}
+
+
+class Settings:
+    def __init__(self, app: ir.App) -> None:
+        self.diagnostics: list[Diagnostic] = []
+        self.files: dict[str, bytes] = {}  # the code that it names outside `src`
+        self._app = app
+        self._own: dict[str, Any] = {}
+        if app.langgraph:
+            self._read(app.langgraph)
+
+    @property
+    def has_auth(self) -> bool:
+        auth = self._own.get("auth")
+        return isinstance(auth, dict) and bool(auth.get("path"))
+
+    def merged(self, graphs: dict[str, str]) -> bytes:
+        versions = (self._app.project.python, str(self._own.get("python_version")))
+        generated = {
+            "python_version": max(versions, key=lambda each: [*map(int, re.findall(r"\d{1,3}", each))]),
+            "dependencies": ["."],
+            "graphs": graphs,
+        }
+        return json.dumps({"env": ".env"} | self._own | generated, indent=2).encode() + b"\n"
+
+    def _read(self, own: ir.LangGraphFile) -> None:
+        if own.fault:
+            self.diagnostics.append(own.fault)
+            return
+        for key, value in json.loads(own.json).items():
+            if key not in _REPLACED or (key == "env" and isinstance(value, str)):
+                self._own[key] = self._relocated(value, dict(own.code))
+            elif value and value not in (["."], ["./"]):
+                message = f"the `langgraph` target does not carry over `{key}`"
+                self._warn(message, _REPLACED[key], f'"{key}"')
+
+    def _relocated(self, value: Any, outside: dict[str, bytes]) -> Any:
+        """With each `./src/auth.py:auth` pointing into the bundle."""
+        if isinstance(value, dict):
+            return {key: self._relocated(member, outside) for key, member in value.items()}
+        if not (isinstance(value, str) and (match := _CODE_REFERENCE.fullmatch(value))):
+            return value
+        path = posixpath.normpath(match[1])
+        bundled = {file.path: file.bundled for file in self._app.files}
+        if path in bundled:
+            return f"./{bundled[path]}:{match[2]}"
+        if path not in outside:
+            self._warn(
+                f"the app has no file `{path}`", "LangGraph's server will not start without it.", value
+            )
+        elif path in bundled.values():
+            message = f"`{path}` and `src/{path}` would have one name in the bundle"
+            self.diagnostics.append(
+                Diagnostic(Code.NAME_CLASH, message, LANGGRAPH_FILE, "Rename one.", (value,))
+            )
+        else:
+            self.files[path] = outside[path]
+        return value
+
+    def _warn(self, message: str, hint: str, near: str) -> None:
+        self.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, LANGGRAPH_FILE, hint, (near,)))

@@ -1,0 +1,49 @@
+"""The files of a langgraph bundle, and what it cannot serve."""
+
+from b4c import ir
+
+from .. import unserved
+from ..bundle import shared_files
+from ..manifest import slug
+from ..render import render
+from ..requirements import GRAPH_RUNTIME, requirement_files
+from ..target import Files, Limits, Target
+from .settings import Settings
+
+_ENTRY = "b4_graphs.py"
+_GATES = ("middleware", "thread_access")
+
+
+def emit(app: ir.App) -> Files:
+    variables: dict[str, str] = {}
+    for route in app.routes:
+        name = f"{slug(route)}_{route.entry.kind}"
+        variables[f"{name}_{len(variables)}" if name in variables else name] = route.key
+    settings = Settings(app)
+    return {
+        **settings.files,
+        **shared_files(app),
+        # The platform's image copies requirements.txt alone before it installs.
+        **requirement_files(app, GRAPH_RUNTIME, standalone=True),
+        _ENTRY: render("langgraph/templates/b4_graphs.py.jinja", graphs=variables.items()),
+        "langgraph.json": settings.merged({key: f"./{_ENTRY}:{name}" for name, key in variables.items()}),
+    }
+
+
+def limits(app: ir.App) -> Limits:
+    refused = dict.fromkeys(("schedule", "background"), "Use the platform's own crons and background runs.")
+    refused["sandbox"] = "LangGraph's server has no sandbox manager. Remove it, or build for `server`."
+    ignored = unserved.OTHERS | {
+        "server": "LangGraph's server has its own HTTP settings, in `langgraph.json`."
+    }
+    if Settings(app).has_auth:
+        ignored |= dict.fromkeys(_GATES, "The `auth` of `langgraph.json` must enforce the same rules.")
+    else:
+        hint = (
+            "LangGraph's server would not run it. Put the same rules in an `auth` of a root `langgraph.json`."
+        )
+        refused |= dict.fromkeys(_GATES, hint)
+    return Limits(refused, ignored)
+
+
+TARGET = Target(emit, GRAPH_RUNTIME, limits, lambda app: Settings(app).diagnostics)

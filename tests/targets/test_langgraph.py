@@ -1,0 +1,90 @@
+import json
+
+import pytest
+
+from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted
+from tests.support.hosts import LangGraphServer, LangGraphWire
+
+ROUTE = {"src/app/a/index.py": WORKFLOW}
+GATES = {"src/middleware.py": "def middleware(req): ...\n", "src/thread_access.py": "thread_access = None\n"}
+AUTH = """
+    from langgraph_sdk import Auth
+
+    auth = Auth()
+
+    @auth.authenticate
+    async def authenticate(headers):
+        if b"x-user" not in headers:
+            raise Auth.exceptions.HTTPException(401)
+        return {"identity": headers[b"x-user"].decode(), "team": "red"}
+"""
+
+
+def settings(**own):
+    return {"langgraph.json": b"\xef\xbb\xbf" + json.dumps(own, indent=1).replace("\n", "\r\n").encode()}
+
+
+def merged(app):
+    return json.loads(emitted(app, "langgraph")["langgraph.json"])
+
+
+def test_the_apps_auth_guards_the_graphs_and_names_the_user(make_app):
+    app = make_app({
+        "src/app/who/index.py": '''
+            from pydantic import BaseModel
+
+            class Ask(BaseModel):
+                polite: bool = True
+
+            def workflow(state: Ask, ctx):
+                return dict(ctx.middleware)
+        ''',
+        "src/lib/auth.py": AUTH,
+        **settings(auth={"path": "./src/lib/auth.py:auth"}),
+    })  # fmt: skip
+    with LangGraphServer(app.build("langgraph"), {}) as server:
+        assert server.http.post("/runs/wait", json={"assistant_id": "/who#workflow"}).status_code == 401
+        wire = LangGraphWire(server, **{"x-user": "ann"})
+        assert wire.run("/who#workflow", {}).items() >= {"identity": "ann", "team": "red"}.items()
+        (assistant,) = wire.client.assistants.search()
+        schemas = wire.client.assistants.get_schemas(assistant["assistant_id"])
+        assert list(schemas["input_schema"]["properties"]) == ["polite"]
+
+
+def test_merging(make_app):
+    own = settings(
+        graphs={"old": "./old.py:graph"},
+        dependencies=["."],
+        env={"KEY": "hunter2"},
+        python_version="3.12",
+        store={"index": {"dims": 3, "embed": "src/lib/embed.py:embed"}},
+        http={"app": "./web/app.py:app"},
+    )
+    app = make_app({**ROUTE, **own, "src/lib/embed.py": "", "web/app.py": "app = None\n", "old.py": ""})
+    assert merged(app) == {
+        "env": ".env",
+        "python_version": "3.12",
+        "store": {"index": {"dims": 3, "embed": "./lib/embed.py:embed"}},
+        "http": {"app": "./web/app.py:app"},
+        "dependencies": ["."],
+        "graphs": {"/a#workflow": "./b4_graphs.py:a_workflow"},
+    }
+    assert emitted(app, "langgraph")["web/app.py"] == "app = None\n"
+    assert [each.message.split("`")[-2] for each in diagnostics(app, "langgraph")] == ["graphs", "env"]
+
+
+@pytest.mark.parametrize("own", [{}, {"auth": {}}, {"auth": {"openapi": {}}}])
+def test_gates_are_refused_without_an_auth_that_runs(make_app, own):
+    found = diagnose(make_app({**ROUTE, **GATES, **settings(**own)}), "langgraph")
+    assert [each for each in found if each[0] == "B4_E1005"] == [("B4_E1005", file) for file in GATES]
+
+
+def test_with_auth_the_gates_get_a_warning(make_app):
+    app = make_app({**ROUTE, **GATES, "auth.py": AUTH, **settings(auth={"path": "./auth.py:auth"})})
+    assert diagnose(app, "langgraph") == [("B4_W1103", file) for file in GATES]
+
+
+@pytest.mark.parametrize("content", ['{\n"a": 1,\n}', "[]", "[" * 100_000, b"\xff"], ids=range(4))
+def test_a_broken_file_matters_only_to_this_target(make_app, content):
+    app = make_app({**ROUTE, "langgraph.json": content})
+    assert (diagnose(app, "langgraph"), diagnose(app, "server")) == ([("B4_E1113", "langgraph.json")], [])
