@@ -1,12 +1,12 @@
-"""`python -m benchmarks [compiler] [server]`. The exit status is 1 if a figure misses its limit."""
+"""`python -m benchmarks [compiler] [server] [dev]`. The exit status is 1 if a figure misses its limit."""
 
 import sys
 import tempfile
 from pathlib import Path
 
-from . import compiler, server
+from . import compiler, dev, server
 
-PARTS = {"compiler": compiler.figures, "server": server.figures}
+PARTS = {"compiler": compiler.figures, "server": server.figures, "dev": dev.figures}
 
 
 def main() -> int:

@@ -6,6 +6,7 @@ It only ever saves time. A cache that is damaged, or that other code wrote, is i
 import contextlib
 import hashlib
 import io
+import itertools
 import os
 import pickle
 import sys
@@ -20,6 +21,7 @@ from b4c.analysis.report import Report, Unit
 CACHE_DIR = ".b4/cache"
 # A file that changed this recently could change again within one tick of the disk's clock.
 _SETTLING_NANOSECONDS = 2_000_000_000
+_SHARDS = 32
 _DATA_MODULES = ("b4c.ir", "b4c.diagnostics", "b4c.analysis.report", "b4run.contract.codes")
 
 _Stamp = tuple[int, int, int, int]
@@ -37,10 +39,10 @@ class Cache:
         self._seen: dict[str, tuple[_Stamp, bytes]] = {}
         self._inputs: dict[str, bytes] = {}
         self.reports: dict[Unit, Report] = {}
+        self._shards: list[tuple[dict[Unit, Report], bytes]] = []
         if load:
-            # Unpickling damaged data can raise almost anything.
-            with contextlib.suppress(Exception):
-                self._known, self._inputs, self.reports = self._load()
+            with contextlib.suppress(Exception):  # unpickling damaged data can raise almost anything
+                self._load()
 
     def file_digest(self, path: str, status: os.stat_result) -> bytes:
         stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
@@ -64,8 +66,15 @@ class Cache:
         }
 
     def save(self) -> None:
-        self._known, self._seen = self._seen, {}
-        payload = pickle.dumps((self._known, self._inputs, self.reports), pickle.HIGHEST_PROTOCOL)
+        # Pickling reports is slow, so they are kept in shards, and an unchanged shard keeps its bytes.
+        shards: list[dict[Unit, Report]] = [{} for _ in range(_SHARDS)]
+        for unit, report in self.reports.items():
+            shards[zlib.crc32(unit.file.encode()) % _SHARDS][unit] = report
+        pickled = [
+            before[1] if before and before[0] == shard else pickle.dumps(shard)
+            for shard, before in itertools.zip_longest(shards, self._shards)
+        ]
+        payload = pickle.dumps((self._seen, self._inputs, pickled))
         with contextlib.suppress(OSError):
             os.makedirs(self._folder, exist_ok=True)
             with open(f"{self._folder}/.gitignore", "w") as ignore:
@@ -75,12 +84,15 @@ class Cache:
                 file.write(self._header(payload))
                 file.write(payload)
 
-    def _load(self) -> Any:
+    def _load(self) -> None:
         with open(f"{self._folder}/analysis", "rb") as file:
             header, payload = file.readline(), file.read()
         if header != self._header(payload):
             raise ValueError("the cache is stale or damaged")
-        return _DataUnpickler(io.BytesIO(payload)).load()
+        known, inputs, pickled = _unpickled(payload)
+        self._shards = [(_unpickled(each), each) for each in pickled]
+        self.reports = {unit: report for shard, _ in self._shards for unit, report in shard.items()}
+        self._known, self._inputs = known, inputs
 
     def _header(self, payload: bytes) -> bytes:
         return f"{self._version} {zlib.crc32(payload)}\n".encode()
@@ -94,6 +106,10 @@ class _DataUnpickler(pickle.Unpickler):
         if not (isinstance(found, type) and found.__module__ == module):
             raise pickle.UnpicklingError(f"{module}.{name} is not compiler data")
         return found
+
+
+def _unpickled(content: bytes) -> Any:
+    return _DataUnpickler(io.BytesIO(content)).load()
 
 
 def _read_digest(path: str) -> bytes:

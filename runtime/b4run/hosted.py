@@ -71,13 +71,15 @@ async def _admit(
     saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer else None
     params = read_params(program.route, input, json.loads(saved.metadata.get(_PARAMS, "{}")) if saved else {})
     ours = run_config(config.get("configurable", {}).get("thread_id", ""), params, scope)
-    config = merge_configs(config, ours, {"metadata": {_PARAMS: json.dumps(params)}})
+    ours["metadata"] = {_PARAMS: json.dumps(params)}
+    config = merge_configs(config, ours)
     if isinstance(input, Command) or (saved and input is None):
         return input, config
     input = await program.accept(graph, config, input, params)
     if saved:
         if not config["configurable"].get("checkpoint_id"):  # a fork starts from the checkpoint as it is
-            await program.keep_finished(graph, config)
+            # Not under this run's id: LangGraph would take the run for a retry, and drop its input.
+            await program.keep_finished(graph, ours)
         input = await program.answer_leftovers(graph, config, input)
     return input, config
 

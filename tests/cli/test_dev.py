@@ -96,7 +96,7 @@ def test_a_run_in_flight_finishes_on_the_old_server(make_app):
 def test_a_server_that_died_is_started_again(make_app):
     with Dev(make_app(workflow("os.getpid()"))) as dev:
         os.kill(first := dev.wait(W), signal.SIGKILL)
-        until(lambda: not is_alive(first))
+        until(lambda: not is_alive(first) and dev.post_run(W).is_success)
         assert dev.wait(W) != first
 
 

@@ -29,11 +29,8 @@ class Compiled:
                 hint = suggest(name, target_names())
                 raise EnvironmentFault(f"{Code.UNKNOWN_TARGET}: there is no target {name!r}. {hint}")
         self.root = find_root(cwd)
-        # Loading the cache makes many small objects and no cycles, so collecting then is wasted work.
-        gc.disable()
+        gc.set_threshold(200_000)  # imports, the cache and the IR make many objects, and keep them all
         self.cache = Cache(self.root, use_cache)
-        gc.freeze()
-        gc.enable()
         self.app, found = compile_app(self.root, self.cache, progress)
         self.targets = chosen_targets(self.app, targets or ())
         if targets is not None:

@@ -23,22 +23,35 @@ async def relay(
         # A browser connects ahead of need, so the server is chosen only when a request begins.
         if not (start := await reader.read(_CHUNK)):
             return
-        if (port := await server_port()) is None:
+        port = await server_port()
+        if port is None or not await _exchange(port, start, reader, writer):
             writer.write(_UNAVAILABLE)
             while await reader.read(_CHUNK):  # closing with a request unread would reset the connection
                 pass
-            return
+
+
+async def _exchange(
+    port: int, start: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> bool:
+    """False if the server died before it answered."""
+    try:
         answers, requests = await asyncio.open_connection("127.0.0.1", port)
-        with contextlib.closing(requests):
-            requests.write(start)
-            sending = asyncio.create_task(_copy(reader, requests))
-            await _copy(answers, writer)
-            sending.cancel()
+    except OSError:
+        return False
+    requests.write(start)
+    sending = asyncio.create_task(_copy(reader, requests))
+    sending.add_done_callback(lambda _: requests.close())  # the client has gone
+    answered = await _copy(answers, writer)
+    sending.cancel()
+    await asyncio.wait([sending])
+    return answered
 
 
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> bool:
+    copied = False
     with contextlib.suppress(OSError):
         while chunk := await source.read(_CHUNK):
             sink.write(chunk)
+            copied = True
             await sink.drain()
-        sink.write_eof()
+    return copied
