@@ -89,7 +89,22 @@ class Entry(NamedTuple):
 class Skill(NamedTuple):
     name: str
     file: str
-    text: str
+    description: str
+    body: str
+    others: tuple[str, ...] = ()  # the rest of its folder's files
+
+
+class Todo(NamedTuple):
+    content: str
+    status: Literal["pending", "completed"]
+
+
+class Child(NamedTuple):
+    """A route in another's `subagents/`."""
+
+    name: str  # its folder's
+    id: str
+    file: str
 
 
 class Feature(NamedTuple):
@@ -108,9 +123,10 @@ class Route(NamedTuple):
     state: State | None = None
     reducers: tuple[Reducer, ...] = ()
     features: tuple[Feature, ...] = ()
-    plan: str | None = None
+    plan: tuple[Todo, ...] | None = None
     route_memory: str | None = None
     skills: tuple[Skill, ...] = ()
+    children: tuple[Child, ...] = ()
 
     @property
     def key(self) -> str:
@@ -179,3 +195,7 @@ class App(NamedTuple):
     langgraph: LangGraphFile | None = None
     features: tuple[Feature, ...] = ()
     providers: tuple[str, ...] = ()  # of the agents, and those whose packages the code imports
+
+    @property
+    def has_workspace(self) -> bool:
+        return any(feature.name == "workspace" for feature in self.features)

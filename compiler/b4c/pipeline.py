@@ -15,10 +15,11 @@ from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import Layout, RouteFolder, find_layout
 from b4c.discovery.mirror import Mirror, plan_mirror
 from b4c.discovery.tree import Tree, unreadable, walk
-from b4c.names import folders_above, parent
+from b4c.names import folders_above
+from b4c.plans import parse_plan
 from b4c.project import read_project
 from b4c.project.langgraph import read_langgraph_file
-from b4c.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, SKILL_LIMIT, read_text
+from b4c.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, read_text
 from b4run.contract.codes import Code
 from b4run.contract.providers import PROVIDERS
 
@@ -66,7 +67,7 @@ class _Pipeline:
         self.diagnostics += (*imports.diagnostics, *check_bundle_names(files, modules))
 
         shared = self._values(ir.Tool, "tool", layout.shared_tools)
-        routes = tuple(filter(None, (self._route(folder, shared) for folder in layout.routes)))
+        routes = tuple(filter(None, (self._route(tree, folder, shared) for folder in layout.routes)))
         providers = {route.entry.provider for route in routes if route.entry.provider}
         providers |= {provider.id for provider in PROVIDERS.values() if provider.module in imports.outside}
         app = ir.App(
@@ -130,13 +131,17 @@ class _Pipeline:
     def _marker(self, file: str | None, limit: int) -> str | None:
         return read_text(self.root, file, limit, Code.MARKER, self.diagnostics) if file else None
 
-    def _route(self, folder: RouteFolder, shared: Sequence[ir.Tool]) -> ir.Route | None:
+    def _skills(self, tree: Tree, files: Sequence[str]) -> tuple[ir.Skill, ...]:
+        if not files:
+            return ()
+        from b4c.skills import read_skills  # only an app with skills loads PyYAML
+
+        return read_skills(self.root, tree, files, self.diagnostics)
+
+    def _route(self, tree: Tree, folder: RouteFolder, shared: Sequence[ir.Tool]) -> ir.Route | None:
         plan = self._marker(folder.plan, PLAN_LIMIT)
         route_memory = self._marker(folder.route_memory, ROUTE_MEMORY_LIMIT)
-        skills = tuple(
-            ir.Skill(parent(file).rpartition("/")[2], file, self._marker(file, SKILL_LIMIT) or "")
-            for file in folder.skills
-        )
+        skills = self._skills(tree, folder.skills)
         entry = self._value(ir.Entry, "entry", folder.file)
         if entry is None:
             return None
@@ -150,9 +155,10 @@ class _Pipeline:
             state=self._value(ir.State, "state", folder.state),
             reducers=tuple(self._values(ir.Reducer, "reducer", folder.reducers)),
             features=folder.features,
-            plan=plan,
+            plan=None if plan is None else parse_plan(plan),
             route_memory=route_memory,
             skills=skills,
+            children=folder.children,
         )
         self.diagnostics += check_route(route, folder)
         return route

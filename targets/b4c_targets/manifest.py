@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from b4c import ir
-from b4c.names import TOOLS_DIR, identifier, module_name
+from b4c.names import TOOLS_DIR, identifier, module_name, parent
 
 from .render import import_line, literal, render
 
@@ -14,6 +14,12 @@ class _Tool(NamedTuple):
     name: str  # these three are Python expressions
     function: str
     source: str
+
+
+class _Skill(NamedTuple):
+    skill: ir.Skill
+    folder: str
+    files: list[str]
 
 
 class _Route(NamedTuple):
@@ -80,7 +86,14 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
         supplies=supplies,
         shared_tools=[shared[file] for file in sorted(shared)],
         routes=routes,
+        skills={route.file: [_skill(each, bundled) for each in route.skills] for route in app.routes},
+        has_workspace=app.has_workspace,
     )
+
+
+def _skill(skill: ir.Skill, bundled: Mapping[str, str]) -> _Skill:
+    inside = f"{parent(skill.file)}/"
+    return _Skill(skill, parent(bundled[skill.file]), [path.removeprefix(inside) for path in skill.others])
 
 
 def slug(route: ir.Route) -> str:

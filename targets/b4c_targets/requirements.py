@@ -12,10 +12,12 @@ from .target import Files
 GRAPH_RUNTIME = {"langchain-core": ">=1.9.6,<2", "langgraph": ">=1.3.6,<1.4", "pydantic": ">=2.14,<3"}
 HTTP_RUNTIME = {"starlette": ">=1.0,<2"}
 SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.40", "uvloop": ">=0.21"}
+WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,<0.26"}
 
 
 def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
-    return {**runtime, **{PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}}
+    providers = {PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}
+    return {**runtime, **(WORKSPACE_RUNTIME if app.has_workspace else {}), **providers}
 
 
 def requirement_files(app: ir.App, runtime: Mapping[str, str], standalone: bool = False) -> Files:

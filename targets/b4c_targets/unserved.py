@@ -7,9 +7,5 @@ GATES = dict.fromkeys(
     ("middleware", "thread_access"), f"{_NOT_BUILT} Guard the server from outside, and remove the file."
 )
 OTHERS = dict.fromkeys(
-    (
-        *("lifespan", "memory", "schedule", "toolsets"),
-        *("planning", "route_memory", "skills", "subagents", "workspace"),
-    ),
-    f"{_NOT_BUILT} The app runs without it.",
+    ("lifespan", "memory", "schedule", "toolsets"), f"{_NOT_BUILT} The app runs without it."
 )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, WORKSPACE, parent, stem
+from b4run.contract.capabilities import NAME, NAME_HINT
 from b4run.contract.codes import Code
 
 from .route_ids import route_id
@@ -24,6 +25,8 @@ class RouteFolder(NamedTuple):
     plan: str | None
     route_memory: str | None
     skills: tuple[str, ...]
+    skill_folders: tuple[str, ...]  # they hold data, also when a name keeps one from being a skill
+    children: tuple[ir.Child, ...]
     features: tuple[ir.Feature, ...]
 
 
@@ -97,7 +100,7 @@ def _routes(find: _Finder) -> Iterator[RouteFolder]:
             route = _route(find, index)
             # A route's own folders hold its parts, whatever the files in them are called.
             parts = {parent(path) for path in (*route.tools, *route.reducers)}
-            parts |= {parent(parent(skill)) for skill in route.skills}
+            parts |= {parent(skill) for skill in route.skill_folders}
             below = [path for path in below if path not in parts]
             yield route
         elif find.modules(tools := find.folder(folder, "tools")) and not find.file(tools, "index.py"):
@@ -112,9 +115,14 @@ def _route(find: _Finder, index: str) -> RouteFolder:
     id, params, problems = route_id(index)
     find.diagnostics += problems
     plan, route_memory = find.file(folder, "plan.md"), find.file(folder, "memory.md")
-    skill_folders = find.public_folders(find.folder(folder, "skills"))
-    skills = tuple(filter(None, (find.file(each, "skill.md") for each in skill_folders)))
-    children = find.public_folders(find.folder(folder, "subagents"))
+    skill_files = _skill_files(find, find.folder(folder, "skills"))
+    skills = tuple(file for file in skill_files if NAME.fullmatch(_folder_name(file)))
+    for file in skill_files:
+        if file not in skills:
+            message = f"this skill is left out, because its folder is named {_folder_name(file)!r}"
+            find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, file, NAME_HINT))
+    below = find.public_folders(find.folder(folder, "subagents"))
+    children = tuple(filter(None, (find.file(child, "index.py") for child in below)))
     return RouteFolder(
         id=id,
         params=params,
@@ -125,16 +133,45 @@ def _route(find: _Finder, index: str) -> RouteFolder:
         plan=plan,
         route_memory=route_memory,
         skills=skills,
+        skill_folders=tuple(map(parent, skill_files)),
+        children=tuple(ir.Child(_folder_name(file), route_id(file)[0], file) for file in children),
         features=_features(
             planning=plan,
             route_memory=route_memory,
             skills=_first(skills),
-            subagents=next(filter(None, (find.file(child, "index.py") for child in children)), None),
+            subagents=_first(children),
             memory=find.file(folder, "memory.py"),
             toolsets=_first(find.modules(find.folder(folder, "toolsets"))),
             schedule=find.file(folder, "schedule.py"),
         ),
     )
+
+
+def _skill_files(find: _Finder, skills: str | None) -> list[str]:
+    found = {folder: find.file(folder, "skill.md") for folder in find.public_folders(skills)}
+    files = list(filter(None, found.values()))
+    # A folder named `skills` can also be a plain segment of other routes' ids.
+    if skills and (files or not _holds_a_route(find, skills)):
+        hint = "Each skill is a folder in `skills/` that holds a `SKILL.md`."
+        for folder, file in found.items():
+            if file is None:
+                message = "this folder is no skill, because it has no `SKILL.md`"
+                find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, folder, hint))
+        if stray := find.file(skills, "skill.md"):
+            message = "this is no skill, because it has no folder of its own"
+            find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, stray, hint))
+    return files
+
+
+def _holds_a_route(find: _Finder, top: str) -> bool:
+    pending = [top]
+    while pending and not find.file(pending[-1], "index.py"):
+        pending += find.public_folders(pending.pop())
+    return bool(pending)
+
+
+def _folder_name(file: str) -> str:
+    return parent(file).rpartition("/")[2]
 
 
 def _features(**files: str | None) -> tuple[ir.Feature, ...]:

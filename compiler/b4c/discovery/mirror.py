@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from b4c.names import SOURCE_ROOT, folders_above, identifier, is_importable, package_name, parent, stem
+from b4c.names import SOURCE_ROOT, folders_above, identifier, is_importable, package_name, stem
 
 from .layout import Layout
 from .tree import Tree
@@ -22,17 +22,17 @@ def plan_mirror(tree: Tree, layout: Layout) -> Mirror:
     parts = {*layout.shared_tools}
     for route in layout.routes:
         parts.update(filter(None, (route.file, route.state, *route.tools, *route.reducers)))
-    skills = {parent(skill) for route in layout.routes for skill in route.skills}
+    skills = {folder for route in layout.routes for folder in route.skill_folders}
     # Only the folders that lead to a route are renamed: code opens the others by the names they have.
     needed = folders_above(parts)
 
     paths: dict[str, str] = {}
     modules, tests = set(), set()
-    pending = [("", "", True, False)]
+    pending = [("", "", True, False, False)]
     while pending:
-        folder, prefix, importable, in_tests = pending.pop()
+        folder, prefix, importable, in_tests, in_skill = pending.pop()
         listing, inside = tree.folders[folder], f"{folder}/" if folder else ""
-        in_source = inside.startswith(f"{SOURCE_ROOT}/")
+        in_source = inside.startswith(f"{SOURCE_ROOT}/") and not in_skill
         for name in listing.files:
             path = inside + name
             if path in parts:
@@ -47,11 +47,13 @@ def plan_mirror(tree: Tree, layout: Layout) -> Mirror:
         for name in listing.folders:
             path = inside + name
             if path == SOURCE_ROOT:
-                pending.append((path, "", True, False))
+                pending.append((path, "", True, False, False))
             elif path in needed:
-                pending.append((path, f"{prefix}{package_name(name)}/", True, False))
+                pending.append((path, f"{prefix}{package_name(name)}/", True, False, False))
+            elif in_skill or path in skills:  # data, whatever it looks like
+                pending.append((path, f"{prefix}{name}/", False, False, True))
             else:
-                reachable = in_source and importable and is_importable(name) and path not in skills
+                reachable = in_source and importable and is_importable(name)
                 is_tests = in_tests or (in_source and name in _TEST_FOLDERS)
-                pending.append((path, f"{prefix}{name}/", reachable, is_tests))
+                pending.append((path, f"{prefix}{name}/", reachable, is_tests, False))
     return Mirror(paths, frozenset(modules), frozenset(tests))

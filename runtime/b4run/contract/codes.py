@@ -53,6 +53,7 @@ class Code(StrEnum):
     NO_ROUTES = "B4_E1118", "The app has no routes."
     TYPE_CHECK = "B4_E1119", "mypy found a type error. Only `b4c check --types` reports it."
     INTERNAL = "B4_E1120", "b4c failed on a file through a fault of its own."
+    BUILT_IN_CLASH = "B4_E1121", "A tool, a state field or a parameter has the name of a built-in one."
     SANDBOX_UNAVAILABLE = "B4_E2001", "The sandbox cannot be started."
     SANDBOX_PREFLIGHT = "B4_E2002", "The sandbox's preflight check failed."
     PERMISSION_DENIED = "B4_E3001", "A permission rule or a person refused the call."
@@ -68,3 +69,4 @@ class Code(StrEnum):
     HIDDEN_PROVIDER = "B4_W1101", "A model's provider cannot be known without running code."
     SKIPPED_LINK = "B4_W1102", "A symbolic link is broken, loops or leaves the app, so it is not bundled."
     NO_EFFECT = "B4_W1103", "A file or a setting has no effect where it is, or on the chosen target."
+    NEEDLESS_APPROVAL = "B4_W1104", "A name in `tools.approve` never leads to a prompt, or leads to two."

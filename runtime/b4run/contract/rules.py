@@ -6,14 +6,21 @@ The compiler passes the options that it folded, with `UNKNOWN` for the rest. Sta
 from collections.abc import Iterator, Mapping
 
 from .codes import Code
+from .delegation import delegation_faults
 from .hints import closest, suggest
 from .model_ids import known_ids, looks_unknown
 from .providers import PROVIDERS, provider_named, resolve_model
+from .scope import check_scope_shape
 from .shapes import (
+    ANYTHING,
+    FLAG,
+    FUNCTION,
     MAPPING,
+    NAMES,
     SECONDS,
     TEXT,
     UNKNOWN,
+    Path,
     Problem,
     list_of,
     one_of,
@@ -23,11 +30,12 @@ from .shapes import (
     whole_number,
 )
 
+_MODEL = satisfying(
+    lambda value: bool(value.strip()) if isinstance(value, str) else hasattr(value, "bind_tools"),
+    'a model id such as "gpt-5-mini", or a LangChain chat model',
+)
 _AGENT = record(
-    model=satisfying(
-        lambda value: bool(value.strip()) if isinstance(value, str) else hasattr(value, "bind_tools"),
-        'a model id such as "gpt-5-mini", or a LangChain chat model',
-    ),
+    model=_MODEL,
     system_prompt=satisfying(
         lambda value: isinstance(value, str) or callable(value), "a string, or a function of the context"
     ),
@@ -35,6 +43,10 @@ _AGENT = record(
     description=optional(TEXT),
     reasoning=optional(record(effort=one_of("none", "minimal", "low", "medium", "high", "xhigh"))),
     retry=optional(record(max_attempts=whole_number(1), base_delay_seconds=SECONDS)),
+    # These three have rules and codes of their own.
+    tools=ANYTHING,
+    subagents=ANYTHING,
+    delegation=ANYTHING,
     recursion_limit=optional(whole_number(1)),
     model_options=optional(MAPPING),
     response_format=optional(
@@ -45,8 +57,39 @@ _AGENT = record(
     ),
 )
 
+_RULES = record(
+    **dict.fromkeys(("bash", "readFile", "writeFile", "listDir", "tool", "subagent", "memory"), NAMES)
+)
+_BACKEND = satisfying(
+    lambda value: not isinstance(value, type | str | bytes | int | float | list | tuple | dict | None),
+    "an instance of a backend",
+)
 _CONFIG = record(
     env=optional(TEXT),
+    permissions=optional(
+        record(mode=one_of("interactive", "non-interactive", "bypass"), allow=_RULES, deny=_RULES)
+    ),
+    backends=optional(record(filesystem=_BACKEND, exec=_BACKEND)),
+    tool_output=optional(
+        record(
+            offload_threshold_chars=whole_number(1),
+            preview_lines=whole_number(0),
+            max_bytes=whole_number(1),
+            ttl_seconds=SECONDS,
+            gc_throttle_seconds=SECONDS,
+            no_offload_tools=NAMES,
+        )
+    ),
+    summarization=optional(
+        record(
+            enabled=FLAG,
+            max_tokens=whole_number(1),
+            keep_recent_turns=whole_number(0),
+            model=_MODEL,
+            token_counter=FUNCTION,
+            summarize=FUNCTION,
+        )
+    ),
     build=optional(record(targets=list_of(TEXT))),
     server=optional(record(max_body_bytes=whole_number(1), heartbeat_seconds=SECONDS)),
 )
@@ -58,20 +101,31 @@ def check_agent(options: Mapping[str, object]) -> list[Problem]:
         problems.append(
             Problem(Code.AGENT_OPTION, (), "the agent has no `model`", 'Add `model="gpt-5-mini"`.')
         )
-    return [*problems, *_check_model(options)]
+    faults = delegation_faults(options.get("subagents"), options.get("delegation"))
+    problems += (Problem(Code.SUBAGENTS, *fault) for fault in faults)
+    return [*problems, *check_scope_shape(options.get("tools")), *_check_model(options)]
 
 
 def check_config(options: Mapping[str, object]) -> list[Problem]:
-    return [Problem(Code.CONFIG, *fault) for fault in _CONFIG(options, ())]
+    problems = [Problem(Code.CONFIG, *fault) for fault in _CONFIG(options, ())]
+    if isinstance(summarization := options.get("summarization"), Mapping):
+        remedy = 'Write `"provider:model"`, with'
+        problems += _check_model_id(summarization, Code.CONFIG, ("summarization", "model"), remedy)
+    return problems
 
 
 def _check_model(options: Mapping[str, object]) -> Iterator[Problem]:
-    model, named = options.get("model"), options.get("provider")
+    named = options.get("provider")
     if isinstance(named, str) and not provider_named(named):
         yield Problem(
             Code.AGENT_OPTION, ("provider",), f"there is no provider {named!r}", suggest(named, PROVIDERS)
         )
-        return
+    else:
+        yield from _check_model_id(options, Code.AGENT_OPTION, ("model",), "Add `provider=`,")
+
+
+def _check_model_id(options: Mapping[str, object], code: Code, path: Path, remedy: str) -> Iterator[Problem]:
+    model, named = options.get("model"), options.get("provider")
     if not (isinstance(model, str) and model.strip() and isinstance(named, str | None)):
         return
     provider, model_id = resolve_model(model, named)
@@ -80,17 +134,15 @@ def _check_model(options: Mapping[str, object]) -> Iterator[Problem]:
         hint = (
             f'Did you mean `"{typo}:{model.partition(":")[2]}"`?'
             if typo
-            else f"Add `provider=`, one of: {', '.join(PROVIDERS)}."
+            else f"{remedy} one of: {', '.join(PROVIDERS)}."
         )
-        yield Problem(Code.AGENT_OPTION, ("model",), f"cannot tell which provider serves {model!r}", hint)
+        yield Problem(code, path, f"cannot tell which provider serves {model!r}", hint)
     elif not model_id.strip():
         hint = "Put the model's id after the colon."
-        yield Problem(Code.AGENT_OPTION, ("model",), f"{model!r} names a provider but no model", hint)
+        yield Problem(code, path, f"{model!r} names a provider but no model", hint)
     elif looks_unknown(provider.id, model_id) and not _uses_gateway(options.get("model_options")):
         hint = suggest(model_id, known_ids(provider.id), "If the provider accepts it, ignore this warning.")
-        yield Problem(
-            Code.UNKNOWN_MODEL, ("model",), f"{model_id!r} is not a known {provider.id} model", hint
-        )
+        yield Problem(Code.UNKNOWN_MODEL, path, f"{model_id!r} is not a known {provider.id} model", hint)
 
 
 def _uses_gateway(model_options: object) -> bool:

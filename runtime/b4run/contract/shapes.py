@@ -78,6 +78,22 @@ def list_of(item: Shape) -> Shape:
     return shape
 
 
+def mapping_of(item: Shape) -> Shape:
+    """A dict with any names as its keys."""
+
+    def shape(value: object, path: Path) -> Iterator[Fault]:
+        if not isinstance(value, Mapping):
+            yield from MAPPING(value, path)
+            return
+        for key, member in value.items():
+            if isinstance(key, str):
+                yield from item(member, (*path, key))
+            else:
+                yield path, f"a key of {label(path)} cannot be {shown(key)}", "It must be a string."
+
+    return shape
+
+
 def record(**fields: Shape) -> Shape:
     """A dict whose keys are all optional."""
 
@@ -96,6 +112,11 @@ def record(**fields: Shape) -> Shape:
 
 
 TEXT = satisfying(lambda value: isinstance(value, str), "a string")
+NAMES = list_of(
+    satisfying(lambda value: isinstance(value, str) and bool(value.strip()), "a non-empty string")
+)
+FUNCTION = satisfying(callable, "a function")
+ANYTHING = satisfying(lambda value: True, "anything")
 FLAG = satisfying(lambda value: isinstance(value, bool), "`True` or `False`")
 MAPPING = satisfying(lambda value: isinstance(value, Mapping), "a dict")
 SECONDS = satisfying(

@@ -1,0 +1,73 @@
+"""The rules over an agent's `tools` option."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from .capabilities import TASK, TOOLS, built_in_tools
+from .codes import Code
+from .hints import suggest
+from .shapes import FUNCTION, NAMES, UNKNOWN, Problem, mapping_of, optional, record
+
+KEYS = ("allow", "deny", "approve", "constrain")
+_SHAPE = optional(record(allow=NAMES, deny=NAMES, approve=NAMES, constrain=mapping_of(FUNCTION)))
+_SOURCES = {
+    "workspace": "a `workspace` folder in the app's root",
+    "planning": "a `plan.md` beside the route's `index.py`",
+    "skills": "a `skills/<name>/SKILL.md` beside the route's `index.py`",
+}
+
+
+def check_scope_shape(scope: object) -> Iterator[Problem]:
+    """What can be told from the option alone."""
+    yield from (Problem(Code.TOOL_SCOPE, *fault) for fault in _SHAPE(scope, ("tools",)))
+    for key in KEYS:
+        if TASK in names_under(scope, key):
+            message = f"`{TASK}` cannot be in `tools.{key}`"
+            hint = "Only `delegation` decides which subagents an agent may start. Put the rule there."
+            yield Problem(Code.SUBAGENTS, ("tools", key, TASK), message, hint)
+
+
+def names_under(scope: object, key: str) -> list[str | None]:
+    """The names under one key. None stands for any that are unknown or malformed."""
+    names = scope.get(key, ()) if isinstance(scope, Mapping) else UNKNOWN if scope is UNKNOWN else ()
+    if not isinstance(names, list | tuple | Mapping):
+        return [None]
+    return list(dict.fromkeys(name if isinstance(name, str) else None for name in names))
+
+
+def check_tool_scope(
+    scope: object, authored: Collection[str], features: Collection[str], is_subagent: bool
+) -> list[Problem]:
+    """The names in `scope`, against the tools that the route has. Some of the problems are warnings."""
+    known = {*authored, *built_in_tools(features)}
+    problems = [
+        Problem(Code.TOOL_SCOPE, ("tools", key, name), f"the route has no tool {name!r}", _hint(name, known))
+        for key in KEYS
+        for name in names_under(scope, key)
+        if name is not None and name != TASK and name not in known
+    ]
+    for name in names_under(scope, "approve"):
+        if name in known and (why := _why_needless(name, scope, name not in authored, is_subagent)):
+            problems.append(Problem(Code.NEEDLESS_APPROVAL, ("tools", "approve", name), *why))
+    return problems
+
+
+def _hint(name: str, known: Collection[str]) -> str:
+    for feature, tools in TOOLS.items():
+        if name in tools:
+            return f"That built-in tool comes with {_SOURCES[feature]}. Add one, or remove the name."
+    return suggest(name, known, None if known else "Remove the name, or add the tool's file to `tools/`.")
+
+
+def _why_needless(name: str, scope: object, is_built_in: bool, is_subagent: bool) -> tuple[str, str] | None:
+    if name in names_under(scope, "deny"):
+        return f"`{name}` is denied, so nobody is ever asked to approve it", "Remove it from one of the two."
+    if name in names_under(scope, "constrain"):
+        hint = 'Remove it from `approve`. The predicate asks a person by returning `{"approve": True}`.'
+        return f"`{name}` is also in `constrain`, which wins over `approve`", hint
+    if is_built_in and is_subagent and {name, None}.isdisjoint(names_under(scope, "allow")):
+        message = f"a subagent is not offered `{name}`, so nobody is ever asked to approve it"
+        return message, "Add it to `allow` too, or remove it."
+    if is_built_in and name in TOOLS["workspace"]:
+        message = f"`{name}` has permission rules of its own, so a person may be asked twice"
+        return message, "Remove it from `approve`, and use `permissions` in `b4_config.py`."
+    return None
