@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ..contract.codes import Code
 from ..errors import StoreError
-from .base import Store, Thread
+from .base import Grants, Store, Thread
 
-__all__ = ["Store", "Thread", "open_store"]
+__all__ = ["Grants", "Store", "Thread", "open_store"]
 
 
 async def open_store(has_disk: bool = True) -> Store:

@@ -36,6 +36,15 @@ class Thread:
         return replace(self, **fields, updated_at=_now(), revision=_revision())
 
 
+class Grants(Protocol):
+    """What people have allowed with `always`, by permission key. They hold for every thread."""
+
+    async def patterns(self, key: str) -> Sequence[str]: ...
+
+    async def add(self, key: str, pattern: str) -> None:
+        """Adding one that is already there changes nothing."""
+
+
 class Store(Protocol):
     """Any method may raise `StoreError`.
 
@@ -45,6 +54,9 @@ class Store(Protocol):
 
     @property
     def checkpointer(self) -> BaseCheckpointSaver[Any]: ...
+
+    @property
+    def grants(self) -> Grants: ...
 
     async def get(self, thread_id: str) -> Thread | None:
         """A thread that a dead process left busy reads as interrupted."""

@@ -8,9 +8,21 @@ from .base import Thread
 from .serializer import Serializer
 
 
+class MemoryGrants:
+    def __init__(self) -> None:
+        self._patterns: dict[str, set[str]] = {}
+
+    async def patterns(self, key: str) -> Sequence[str]:
+        return sorted(self._patterns.get(key, ()))
+
+    async def add(self, key: str, pattern: str) -> None:
+        self._patterns.setdefault(key, set()).add(pattern)
+
+
 class MemoryStore:
     def __init__(self) -> None:
         self.checkpointer = InMemorySaver(serde=Serializer())
+        self.grants = MemoryGrants()
         self._threads: dict[str, Thread] = {}
 
     async def get(self, thread_id: str) -> Thread | None:

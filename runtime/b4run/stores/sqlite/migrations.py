@@ -47,4 +47,5 @@ MIGRATIONS: Sequence[Migration] = [
             PRIMARY KEY (thread_id, digest)
         )""",
     ],
+    ["CREATE TABLE grants (key TEXT NOT NULL, pattern TEXT NOT NULL, PRIMARY KEY (key, pattern))"],
 ]

@@ -10,6 +10,7 @@ from ...errors import StoreError
 from ..base import Thread
 from .checkpointer import Checkpointer, delete_checkpoints
 from .database import Database
+from .grants import SqliteGrants
 from .owners import Owner
 
 FILE_NAME = "b4.sqlite"
@@ -25,6 +26,7 @@ class SqliteStore:
             raise StoreError(f"the data folder cannot be used: {error}.", Code.DATA_FORMAT) from error
         self._held: set[str] = set()
         self.checkpointer = Checkpointer(self._database)
+        self.grants = SqliteGrants(self._database)
 
     async def get(self, thread_id: str) -> Thread | None:
         with self._database.transaction() as db:

@@ -1,0 +1,76 @@
+"""The file and shell tools, and `AGENTS.md` in the prompt."""
+
+import asyncio
+import codecs
+import os
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from ..errors import B4Error, describe
+from ..logs import log
+from ..permissions.subjects import is_within
+from ..workspace import files
+from ..workspace.root import Workspace
+from .base import BuiltIn, CallContext, Capability
+
+_NOTES = "AGENTS.md"
+_MAX_NOTES_BYTES = 64 * 1024
+
+_Path = Annotated[str, Field(description="Relative to the workspace.")]
+
+
+class WorkspaceTools(Capability):
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+        async def run_bash(command: str, ctx: CallContext) -> dict[str, Any]:
+            done = await workspace.run(command, ctx.gate, thread_id=ctx.thread_id, cancelled=ctx.cancelled)
+            return {"stdout": done["stdout"], "stderr": done["stderr"], "exitCode": done["exit_code"]}
+
+        self.tools = (
+            BuiltIn("listDir", "List the names in a folder of the workspace.", _list_dir),
+            BuiltIn("readFile", "Read a UTF-8 text file from the workspace.", _read_file),
+            BuiltIn("writeFile", "Create or replace a text file, and any folders above it.", _write_file),
+            BuiltIn(
+                "runBash",
+                "Run a bash command in the workspace. It gets no input, and nothing that it starts outlives it.",
+                run_bash,
+            ),
+        )
+
+    async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
+        notes = await asyncio.to_thread(_read_notes, await self._workspace.root())
+        return f"# Memory\n\n{notes}" if notes else ""
+
+
+async def _list_dir(ctx: CallContext, path: _Path = ".") -> list[str]:
+    return await ctx.fs.list_dir(path)
+
+
+async def _read_file(path: _Path, ctx: CallContext) -> str:
+    return await ctx.fs.read_file(path)
+
+
+async def _write_file(path: _Path, content: str, ctx: CallContext) -> str:
+    written = await ctx.fs.write_file(path, content)
+    return f"wrote {written['bytes_written']} bytes to {path}"
+
+
+def _read_notes(root: str) -> str:
+    """An agent can write this file, so nothing about it may fail a turn."""
+    try:
+        path = files.resolve(os.path.join(root, _NOTES))
+        if not is_within(path, root):
+            raise B4Error("it is a link that leaves the workspace.")
+        content = files.read(path, _MAX_NOTES_BYTES)
+    except FileNotFoundError:
+        return ""
+    except files.TooLarge:
+        return f"{_NOTES} was not loaded, because it is larger than {_MAX_NOTES_BYTES // 1024} KiB."
+    except (OSError, B4Error) as error:
+        log.warning("%s is left out of the prompt: %s", _NOTES, describe(error))
+        return ""
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return content.decode(encoding, errors="replace").replace("\r\n", "\n").strip()

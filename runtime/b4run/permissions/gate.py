@@ -1,0 +1,134 @@
+"""The one order in which every kind of permission is decided."""
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+from .. import workers
+from ..contract.codes import Code
+from ..errors import B4Error
+from .policy import Policy
+from .subjects import Name, ResolvedPath, Subject
+
+if TYPE_CHECKING:
+    from ..stores import Grants
+
+Decision = Literal["once", "always", "deny"]
+_PREVIEW = 500
+
+
+class Request(NamedTuple):
+    """What a person is shown. It never depends on grants, so a replayed call makes the same one."""
+
+    kind: str
+    detail: Mapping[str, Any]
+
+
+class Asker(Protocol):
+    def answered(self, request: Request) -> Decision | None:
+        """What a person has already said to this very request."""
+
+    def ask(self, request: Request) -> Decision:
+        """May raise to pause the run, which then replays the call from its top."""
+
+
+class Denied(B4Error):
+    """A rule or a person refused, or nobody could be asked."""
+
+
+class Gate:
+    """One for each tool call. Each method returns if the operation may go ahead, and else raises."""
+
+    def __init__(self, policy: Policy, grants: "Grants | None", asker: Asker | None) -> None:
+        self._policy = policy
+        self._grants = grants
+        self._asker = asker
+        self._open = policy.mode == "bypass"
+
+    async def command(self, command: str) -> None:
+        if self._open:
+            return
+        subject = await workers.call(_read_command, command, self._policy)
+        detail = {"command": command, "suggestedPattern": subject.pattern or command}
+        await self._decide("bash", subject, Request("command", detail), f"the command `{_cut(command)}`")
+
+    async def path(self, operation: str, path: str) -> None:
+        """`path` is resolved, and outside the workspace."""
+        if self._open:
+            return
+        subject = await workers.call(ResolvedPath, path, self._policy.denied(operation))
+        detail = {"operation": operation, "path": path, "suggestedPattern": subject.pattern}
+        what = f"{operation} of {path}, which is outside the workspace,"
+        await self._decide(operation, subject, Request("path", detail), what)
+
+    async def tool(self, name: str, arguments: Mapping[str, Any]) -> None:
+        if self._open:
+            return
+        preview = json.dumps(dict(arguments), ensure_ascii=False, separators=(",", ":"), default=str)
+        detail = {"toolName": name, "argsPreview": _cut(preview), "suggestedPattern": name}
+        subject = Name(name, self._policy.denied("tool"))
+        await self._decide("tool", subject, Request("tool", detail), f"the tool {name}")
+
+    async def subagent(
+        self, *, parent_route_id: str, name: str, route_id: str, input: str, reason: str | None
+    ) -> None:
+        if self._open:
+            return
+        edge = json.dumps([parent_route_id, name], ensure_ascii=False, separators=(",", ":"))
+        detail = {
+            "parentRouteId": parent_route_id,
+            "subagentName": name,
+            "subagentRouteId": route_id,
+            "inputPreview": _cut(input),
+            **({"reason": reason} if reason else {}),
+            "suggestedPattern": edge,
+        }
+        subject = Name(edge, self._policy.denied("subagent"))
+        await self._decide("subagent", subject, Request("subagent", detail), f"the subagent {name}")
+
+    async def _decide(self, key: str, subject: Subject, request: Request, what: str) -> None:
+        code = Code.DISPATCH_DENIED if key == "subagent" else Code.PERMISSION_DENIED
+        if (rule := subject.denied_by()) is not None:
+            raise Denied(f"Permission denied: {what} matches {rule!r} in permissions.deny.{key}.", code)
+        # An answer comes before grants, so that another call's `always` cannot undo this one's `deny`.
+        decision = self._asker.answered(request) if self._asker else None
+        if decision is None:
+            if await self._is_allowed(key, subject):
+                return
+            if self._asker is None or self._policy.mode != "interactive":
+                why = "nobody can be asked here" if self._asker is None else "the mode is non-interactive"
+                advice = _advice(key, subject.pattern)
+                raise Denied(f"Permission denied: {what} needs approval, and {why}. {advice}", code)
+            decision = self._asker.ask(request)
+        if decision not in ("once", "always"):
+            raise Denied(f"Permission denied: {what} was refused by the user.", code)
+        if decision == "always" and self._grants and subject.pattern and _is_text(subject.pattern):
+            await self._grants.add(key, subject.pattern)
+
+    async def _is_allowed(self, key: str, subject: Subject) -> bool:
+        rules = self._policy.allowed(key)
+        if subject.is_allowed(rules):
+            return True
+        granted = await self._grants.patterns(key) if self._grants else ()
+        return bool(granted) and subject.is_allowed([*rules, *granted])
+
+
+def _read_command(command: str, policy: Policy) -> Subject:
+    from .commands import ShellCommand  # only an app with a workspace has the parser
+
+    return ShellCommand(command, policy.allowed("bash"), policy.denied("bash"))
+
+
+def _advice(key: str, pattern: str | None) -> str:
+    if pattern is None:
+        return "No rule can allow it: use plain commands, with no substitution, assignment or redirection."
+    return f"To allow it, add an allow rule: {_cut(pattern)!r} in permissions.allow.{key}, in b4_config.py."
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _PREVIEW else text[: _PREVIEW - 1] + "…"
+
+
+def _is_text(pattern: str) -> bool:
+    """A file name that is not UTF-8 has lone surrogates, which can be neither shown nor stored."""
+    return not any("\ud800" <= character <= "\udfff" for character in pattern)

@@ -1,0 +1,108 @@
+"""This machine's files."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import secrets
+import stat
+
+from ..errors import B4Error
+from .backends import BackendContext, FileStat
+
+_CHUNK = 1 << 20
+_MOST_PASSES = 8
+
+
+class TooLarge(B4Error):
+    """A file is over the limit for one read."""
+
+
+class LocalFilesystem:
+    """`max_file_bytes` is the limit for a read that names none."""
+
+    def __init__(self, *, max_file_bytes: float = 256 * 1024) -> None:
+        self._limit = max_file_bytes
+
+    async def real_path(self, path: str, ctx: BackendContext) -> str:
+        return await asyncio.to_thread(resolve, path)
+
+    async def read_file(self, path: str, ctx: BackendContext, *, max_bytes: float | None = None) -> str:
+        try:
+            return (await self.read_binary_file(path, ctx, max_bytes=max_bytes)).decode()
+        except UnicodeDecodeError:
+            raise B4Error(f"{path} is not UTF-8 text.") from None
+
+    async def read_binary_file(
+        self, path: str, ctx: BackendContext, *, max_bytes: float | None = None
+    ) -> bytes:
+        return await asyncio.to_thread(read, path, self._limit if max_bytes is None else max_bytes)
+
+    async def write_file(self, path: str, content: str, ctx: BackendContext) -> None:
+        await asyncio.to_thread(_write, path, content.encode(errors="replace"))
+
+    async def list_dir(self, path: str, ctx: BackendContext) -> list[str]:
+        return sorted(await asyncio.to_thread(lambda: os.listdir(path)))
+
+    async def stat_file(self, path: str, ctx: BackendContext) -> FileStat:
+        found = await asyncio.to_thread(os.lstat, path)
+        return FileStat(found.st_size, found.st_mtime)
+
+    async def remove_file(self, path: str, ctx: BackendContext) -> None:
+        await asyncio.to_thread(os.unlink, path)
+
+    async def touch_file(self, path: str, ctx: BackendContext) -> None:
+        await asyncio.to_thread(os.utime, path)
+
+
+def resolve(path: str) -> str:
+    """Before Python 3.13, `realpath` stops following links at a loop, as in `loop/../link`."""
+    for _ in range(_MOST_PASSES):
+        path, before = os.path.realpath(path), path
+        if path == before:
+            return path
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+
+
+def read(path: str, limit: float) -> bytes:
+    """`path` is resolved, so a link there was put in after the gate looked."""
+    _require_file(path, os.lstat(path).st_mode)  # first, because opening a device can have effects
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+        _require_file(path, os.fstat(file.fileno()).st_mode)
+        content = bytearray()
+        while chunk := file.read(_CHUNK):  # the size on record can be wrong, or grow
+            content += chunk
+            if len(content) > limit:
+                raise TooLarge(f"{path} is too large: the limit for a read is {limit:.0f} bytes.")
+    return bytes(content)
+
+
+def _write(path: str, content: bytes) -> None:
+    mode = None
+    with contextlib.suppress(FileNotFoundError):
+        mode = os.lstat(path).st_mode
+        _require_file(path, mode)
+        if not os.access(path, os.W_OK):  # a rename would ignore that
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    draft = os.path.join(folder, f".b4-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode & 0o777)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def _require_file(path: str, mode: int) -> None:
+    if stat.S_ISDIR(mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    if not stat.S_ISREG(mode):
+        raise B4Error(f"{path} is not a regular file.")

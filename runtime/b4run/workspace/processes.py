@@ -1,0 +1,148 @@
+"""Commands on this machine."""
+
+import contextlib
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+
+from .. import workers
+from ..errors import B4Error
+from .backends import BackendContext, CommandResult
+
+_TIMED_OUT = 124  # as `timeout` reports it
+_POLL_SECONDS = 0.05
+_DRAIN_SECONDS = 0.25
+_INHERITED = ("HOME", "LANG", "LC_ALL", "TMPDIR", "TZ")
+
+
+class LocalExec:
+    """Runs each command in a process group of its own, which ends with the call.
+
+    Args:
+        timeout_seconds: How long a command may run.
+        max_output_bytes: How much of stdout, and of stderr, is kept. The middle is what goes.
+        env: Variables to add to the few that a command gets.
+    """
+
+    def __init__(
+        self,
+        *,
+        timeout_seconds: float = 120,
+        max_output_bytes: int = 256 * 1024,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._timeout = timeout_seconds
+        self._limit = max_output_bytes
+        self._env = dict(env or {})
+
+    async def run_command(self, command: str, ctx: BackendContext) -> CommandResult:
+        group = _Group()
+        try:
+            result: CommandResult = await workers.call(self._run, command, ctx, group)
+            return result
+        finally:
+            group.kill()  # from here, since a server that is stopping does not wait for the thread
+
+    def _run(self, command: str, ctx: BackendContext, group: "_Group") -> CommandResult:
+        stdout, stderr = _Output(self._limit), _Output(self._limit)
+        process = group.start(command, ctx, _environment() | self._env)
+        deadline = time.monotonic() + self._timeout
+        with process, selectors.DefaultSelector() as pipes:
+            try:
+                assert process.stdout and process.stderr
+                pipes.register(process.stdout, selectors.EVENT_READ, stdout)
+                pipes.register(process.stderr, selectors.EVENT_READ, stderr)
+                while process.poll() is None and time.monotonic() < deadline and not ctx.cancelled.is_set():
+                    if pipes.get_map():
+                        _pump(pipes)
+                    else:
+                        with contextlib.suppress(subprocess.TimeoutExpired):
+                            process.wait(_POLL_SECONDS)
+                timed_out = process.poll() is None and not ctx.cancelled.is_set()
+            finally:
+                group.kill()
+            # A process that left the group can hold the pipes for ever.
+            deadline = time.monotonic() + _DRAIN_SECONDS
+            while pipes.get_map():
+                _pump(pipes)
+                if time.monotonic() > deadline:
+                    break
+        if timed_out:
+            note = f"\n[The command timed out after {self._timeout:g} seconds, and was killed.]"
+            return {"stdout": stdout.text(), "stderr": stderr.text() + note, "exit_code": _TIMED_OUT}
+        code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+        return {"stdout": stdout.text(), "stderr": stderr.text(), "exit_code": code}
+
+
+class _Group:
+    """The event loop can kill it before, while or after a worker thread starts it."""
+
+    def __init__(self) -> None:
+        self._killed = threading.Event()
+        self._leaders: list[int] = []
+
+    def start(self, command: str, ctx: BackendContext, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        if (bash := shutil.which("bash", path=os.pathsep.join([env["PATH"], os.defpath]))) is None:
+            raise B4Error("bash is not installed on this machine.")
+        if self._killed.is_set() or ctx.cancelled.is_set():
+            raise B4Error("The run was cancelled.")
+        process = subprocess.Popen(
+            [bash, "--noprofile", "--norc", "-c", "--", command],
+            cwd=ctx.workspace_root,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._leaders.append(process.pid)
+        if self._killed.is_set():
+            self.kill()
+        return process
+
+    def kill(self) -> None:
+        self._killed.set()
+        # Popped, so that an id is signalled once, and never after the system has used it again.
+        with contextlib.suppress(IndexError, ProcessLookupError, PermissionError):
+            os.killpg(self._leaders.pop(), signal.SIGKILL)
+
+
+class _Output:
+    """The start and the end of a stream."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        if (excess := len(self._kept) - self._limit) > 0:
+            middle = self._limit // 2
+            del self._kept[middle : middle + excess]
+            self._dropped += excess
+
+    def text(self) -> str:
+        middle = self._limit // 2
+        note = f"\n[Output truncated: {self._dropped:,} bytes left out.]\n" if self._dropped else ""
+        return (self._kept[:middle] + note.encode() + self._kept[middle:]).decode(errors="replace")
+
+
+def _pump(pipes: selectors.BaseSelector) -> None:
+    for key, _ in pipes.select(_POLL_SECONDS):
+        if chunk := os.read(key.fd, 1 << 20):
+            key.data.add(chunk)
+        else:
+            pipes.unregister(key.fileobj)
+
+
+def _environment() -> dict[str, str]:
+    # A relative entry would let a file in the workspace stand in for an allowed program.
+    path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path())) or os.defpath
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return {"LANG": "C.UTF-8", **inherited, "PATH": path, "TERM": "dumb"}
