@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import yaml
@@ -79,7 +80,7 @@ def _is_plain(key: str, value: str, continues: bool) -> bool:
     if value[0] in "\"'":
         return not continues and value[0] in value[1:]
     if value[0] in "[{":  # `[Beta] Refunds` is text, and `[a, b]` is not
-        return not continues and not value.endswith(("]", "}")) and ("]" in value or "}" in value)
+        return not continues and 0 in accumulate((c in "[{") - (c in "]}") for c in value[:-1])
     if value[0] == "#":
         return not continues and value[1:2] not in ("", " ")
     return key != "name" or " #" not in value

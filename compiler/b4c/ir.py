@@ -6,7 +6,7 @@ text, indented by two spaces, which keeps them frozen and makes them cheap to ca
 
 from typing import Literal, NamedTuple
 
-from b4c.diagnostics import Diagnostic
+from b4c.diagnostics import Anchor, Diagnostic
 
 Kind = Literal["agent", "workflow", "graph", "chain"]
 KINDS: tuple[Kind, ...] = ("agent", "workflow", "graph", "chain")
@@ -79,11 +79,35 @@ class Reducer(NamedTuple):
     file: str
 
 
+class AgentCall(NamedTuple):
+    """Where an `Agent(...)` call stands. That tells one agent from another across files."""
+
+    file: str
+    anchor: Anchor
+    order: int  # of its statement
+    is_whole: bool  # it is all that the anchor's name holds, and not one of several calls inside it
+
+
+class Registration(NamedTuple):
+    """One entry of `subagents=`. None stands for what cannot be known."""
+
+    name: str | None
+    call: AgentCall | None
+
+
+ToolScope = tuple[tuple[str, tuple[str | None, ...]], ...]
+"""The keys of `tools=` that name any tools, with those names. None stands for unknown ones."""
+
+
 class Entry(NamedTuple):
     kind: Kind
     description: str = ""
     provider: str | None = None  # an agent's, when it can be known
     input: Schema | None = None  # a workflow's, from its first parameter
+    call: AgentCall | None = None
+    scope: ToolScope = ()
+    subagents: tuple[Registration, ...] = ()
+    registers: bool = False  # it spells out `subagents=`, which a `**spread` only might hold
 
 
 class Skill(NamedTuple):
@@ -138,6 +162,7 @@ class Config(NamedTuple):
     targets: tuple[str, ...] | None = None
     env: str | None = None
     options: tuple[str, ...] = ()  # the names of those that are set
+    provider: str | None = None  # of the model that summarises
 
 
 class Need(NamedTuple):

@@ -9,6 +9,7 @@ from b4c import ir
 from b4c.analysis.report import Report, Role, Unit
 from b4c.cache import Cache
 from b4c.checks.bundle_names import check_bundle_names
+from b4c.checks.capabilities import check_capabilities
 from b4c.checks.imports import ImportGraph
 from b4c.checks.routes import check_ids, check_route
 from b4c.diagnostics import Diagnostic
@@ -68,18 +69,21 @@ class _Pipeline:
 
         shared = self._values(ir.Tool, "tool", layout.shared_tools)
         routes = tuple(filter(None, (self._route(tree, folder, shared) for folder in layout.routes)))
-        providers = {route.entry.provider for route in routes if route.entry.provider}
+        config = self._value(ir.Config, "config", layout.config)
+        named = (*(route.entry.provider for route in routes), config.provider if config else None)
+        providers = set(filter(None, named))
         providers |= {provider.id for provider in PROVIDERS.values() if provider.module in imports.outside}
         app = ir.App(
             project=self.project,
             routes=routes,
             files=files,
             packages=tuple(sorted(folders_above(mirror.paths[path] for path in modules - left_out))),
-            config=self._value(ir.Config, "config", layout.config),
+            config=config,
             langgraph=read_langgraph_file(self.root),
             features=layout.features,
             providers=tuple(sorted(providers)),
         )
+        self.diagnostics += check_capabilities(app, layout)
         if self.project.declared & {provider.package for provider in PROVIDERS.values()}:
             # The app has done what this warning asks.
             self.diagnostics = [each for each in self.diagnostics if each.code is not Code.HIDDEN_PROVIDER]
@@ -146,6 +150,9 @@ class _Pipeline:
         if entry is None:
             return None
         tools = {tool.name: tool for tool in (*shared, *self._values(ir.Tool, "tool", folder.tools))}
+        registered = (
+            (ir.Feature("subagents", folder.file),) if entry.registers and not folder.children else ()
+        )
         route = ir.Route(
             id=folder.id,
             file=folder.file,
@@ -154,7 +161,7 @@ class _Pipeline:
             tools=tuple(tools[name] for name in sorted(tools)),
             state=self._value(ir.State, "state", folder.state),
             reducers=tuple(self._values(ir.Reducer, "reducer", folder.reducers)),
-            features=folder.features,
+            features=(*folder.features, *registered),
             plan=None if plan is None else parse_plan(plan),
             route_memory=route_memory,
             skills=skills,

@@ -5,7 +5,7 @@ import re
 from b4c import ir
 
 _ITEM = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+\[([ xX])\]\s+(\S.*)")
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})(.*)")
+_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})(.*)")
 
 
 def parse_plan(text: str) -> tuple[ir.Todo, ...]:

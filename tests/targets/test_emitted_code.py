@@ -52,6 +52,14 @@ AWKWARD = {
             return await ctx.tools.late(root=state)
     """,
 }
+MARKERS = {
+    "src/app/a/index.py": agent(),
+    "src/app/a/plan.md": '- [ ] say "hi" {{ x }}\n- [x] ' + "long " * 40,
+    "src/app/a/skills/s/SKILL.md": "---\ndescription: it's 🙂\n---\n" + '""" \\N{x}\n' * 30,
+    "src/app/a/skills/s/a b.txt": "",
+    "src/app/a/subagents/b/index.py": agent('tools={"allow": ["writeTodos"]}'),
+    "src/app/a/subagents/b/plan.md": "",
+}
 
 
 def generated(files):
@@ -69,7 +77,11 @@ def test_snapshots(make_app, snapshot, target):
 
 
 @pytest.mark.parametrize("target", target_names())
-@pytest.mark.parametrize("source", [{"fixture": "apps/demo"}, {"files": AWKWARD}], ids=["demo", "awkward"])
+@pytest.mark.parametrize(
+    "source",
+    [{"fixture": "apps/demo"}, {"files": AWKWARD}, {"files": MARKERS}],
+    ids=["demo", "awkward", "markers"],
+)
 def test_generated_code_passes_ruff(make_app, target, source):
     app = make_app(**source)
     bundle = app.build(target)

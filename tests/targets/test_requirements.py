@@ -3,6 +3,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
+from b4c_targets.requirements import WORKSPACE_RUNTIME
 from b4c_targets.target import load_target, target_names
 from b4run.contract.providers import PROVIDERS
 from tests.support.apps import REPOSITORY, agent
@@ -58,7 +59,11 @@ def requirements(app):
 @pytest.mark.parametrize("target", target_names())
 def test_a_bundle_asks_for_the_versions_that_b4c_runs_on(target):
     own = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
-    needed = {**load_target(target).runtime, "langchain-openai": PROVIDERS["openai"].versions}
+    needed = {
+        **load_target(target).runtime,
+        **WORKSPACE_RUNTIME,
+        "langchain-openai": PROVIDERS["openai"].versions,
+    }
     assert {Requirement(name + versions) for name, versions in needed.items()} <= set(map(Requirement, own))
 
 

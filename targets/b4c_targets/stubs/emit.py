@@ -7,6 +7,7 @@ from b4c.names import SOURCE_ROOT, parent
 
 from ..manifest import slug
 from ..render import LINE_LENGTH, literal, render
+from .built_ins import TYPES, built_ins
 from .imports import StubImports
 
 STUB_NAMES = ("_route.py", "_route.pyi", "b4_routes.pyi")
@@ -19,13 +20,16 @@ def emit_stubs(app: ir.App) -> dict[str, bytes]:
     at_run_time = render("templates/_route.py.jinja")
     for route in app.routes:
         files[f"{parent(route.file)}/_route.py"] = at_run_time
-        files[f"{parent(route.file)}/_route.pyi"] = _route_stub(route)
+        files[f"{parent(route.file)}/_route.pyi"] = _route_stub(route, [*route.tools, *built_ins(route, app)])
     return files
 
 
-def _route_stub(route: ir.Route) -> bytes:
+def _route_stub(route: ir.Route, tools: list[ir.Tool]) -> bytes:
+    types = dict(TYPES[tool.name] for tool in tools[len(route.tools) :] if tool.name in TYPES)
     # Inside the class, a tool named `list` would hide the type of that name.
-    imports = StubImports(parent(route.file), taken={*_OWN_NAMES, *(tool.attribute for tool in route.tools)})
+    imports = StubImports(
+        parent(route.file), taken={*_OWN_NAMES, *types, *(tool.attribute for tool in tools)}
+    )
     methods = [
         {
             "name": tool.attribute,
@@ -33,14 +37,15 @@ def _route_stub(route: ir.Route) -> bytes:
             "result": imports.spell(tool.signature.result),
             "docstring": _docstring(tool.signature.docstring or tool.description),
         }
-        for tool in route.tools
+        for tool in tools
     ]
     return render(
         "stubs/templates/_route.pyi.jinja",
         imports=imports.lines(),
         params=[(param.name, _PARAM_TYPES[param.kind]) for param in route.params],
+        types=types,
         methods=methods,
-        tool_name=_literals("ToolName", [tool.name for tool in route.tools]),
+        tool_name=_literals("ToolName", [tool.name for tool in tools]),
     )
 
 

@@ -6,18 +6,20 @@ from b4c.analysis.docstrings import encodable
 from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.options import check_options, fold_options
 from b4c.analysis.syntax import nodes
-from b4c.analysis.values import AppClass, Called, External, Method, Value
+from b4c.analysis.values import AppClass, Called, External, Member, Method, Value, described
 from b4c.diagnostics import Anchor, Diagnostic
 from b4run.contract.codes import Code
 from b4run.contract.providers import PROVIDERS, provider_named, resolve_model
 from b4run.contract.rules import check_agent
+from b4run.contract.scope import KEYS, names_under
 from b4run.contract.shapes import UNKNOWN
 
 from .common import Outcome
+from .registrations import agent_call, is_agent, read_registrations
 
-
-def is_agent(value: Value) -> bool:
-    return isinstance(value, Called) and known.from_b4run(value.function, "Agent")
+_LIST_PACKAGE = (
+    "List the provider's package, such as `langchain-openai`, in the dependencies in pyproject.toml."
+)
 
 
 def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> Outcome:
@@ -25,7 +27,7 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> O
         return Outcome(ir.Entry("agent"), [_hidden(module.file, ("agent",))])
     options = fold_options(value, evaluator.budget)
     if value.open:
-        options = {"model": UNKNOWN, "provider": UNKNOWN} | options
+        options = dict.fromkeys(("model", "provider", "tools", "subagents"), UNKNOWN) | options
     diagnostics = check_options(value, options, check_agent, Code.AGENT_OPTION)
 
     model, named = options.get("model"), options.get("provider")
@@ -43,17 +45,34 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> O
     if hidden and not any(diagnostic.is_error for diagnostic in diagnostics):
         diagnostics.append(_hidden(value.place.module.file, (*value.place.anchor, "model")))
     description = options.get("description")
-    return Outcome(
-        ir.Entry("agent", encodable(description) if isinstance(description, str) else "", provider),
-        diagnostics,
+    entry = ir.Entry(
+        "agent",
+        encodable(description) if isinstance(description, str) else "",
+        provider,
+        call=agent_call(evaluator, value),
+        scope=tuple((key, tuple(names)) for key in KEYS if (names := names_under(options.get("tools"), key))),
+        subagents=read_registrations(evaluator, value, options.get("subagents"), diagnostics),
+        registers="subagents" in value.keywords and bool(options["subagents"]),
     )
+    return Outcome(entry, diagnostics)
+
+
+def provider_of_model(
+    evaluator: Evaluator, model: Value, file: str, anchor: Anchor, diagnostics: list[Diagnostic]
+) -> str | None:
+    """For a model that is not an agent's, and so has no `provider=` beside it."""
+    if isinstance(text := model.value if isinstance(model, Member) else model, str):
+        return _provider_of(text, None)
+    maker = _maker(model)
+    provider = _provider_of_instance(evaluator, maker) if isinstance(maker, Called) else None
+    own_class = isinstance(maker, Called) and isinstance(maker.function, AppClass)
+    if not (provider or own_class or described(model)):
+        diagnostics.append(_hidden(file, anchor)._replace(hint=_LIST_PACKAGE))
+    return provider
 
 
 def _hidden(file: str, anchor: Anchor) -> Diagnostic:
-    hint = (
-        "List the provider's package, such as `langchain-openai`, in the dependencies in pyproject.toml."
-        " Or, if the model is an id, pass `provider=` as a constant."
-    )
+    hint = f"{_LIST_PACKAGE} Or, if the model is an id, pass `provider=` as a constant."
     return Diagnostic(
         Code.HIDDEN_PROVIDER,
         "the model's provider cannot be known without running the app",

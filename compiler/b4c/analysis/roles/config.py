@@ -11,6 +11,7 @@ from b4run.contract.codes import Code
 from b4run.contract.rules import check_config
 from b4run.contract.shapes import UNKNOWN
 
+from .agent import provider_of_model
 from .common import Outcome, refuse, refuse_missing
 
 
@@ -42,4 +43,9 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         tuple(one for one in targets if isinstance(one, str)) if isinstance(targets, list | tuple) else None
     )
     given = tuple(name for name, value in options.items() if value not in (None, {}))
-    return Outcome(ir.Config(module.file, listed, env if isinstance(env, str) else None, given), diagnostics)
+    summarization, provider = call.keywords.get("summarization"), None
+    if isinstance(summarization, dict) and "model" in summarization:
+        file, anchor = call.place.module.file, (*call.place.anchor, "summarization", "model")
+        provider = provider_of_model(evaluator, summarization["model"], file, anchor, diagnostics)
+    config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, provider)
+    return Outcome(config, diagnostics)

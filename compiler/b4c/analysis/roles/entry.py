@@ -13,8 +13,9 @@ from b4c.analysis.values import AppFunction, AppModule, Called, External, Method
 from b4run.contract.codes import Code
 from b4run.contract.hints import closest
 
-from .agent import analyze_agent, is_agent
+from .agent import analyze_agent
 from .common import Outcome, accepts, is_generator, own_names, plain_function, refuse, refuse_missing
+from .registrations import is_agent
 
 _EXAMPLES: dict[ir.Kind, str] = {
     "agent": 'agent = Agent(model="gpt-5-mini")',
