@@ -83,7 +83,7 @@ def test_providers(entry, options, provider, expected):
 def test_option_errors_stand_where_the_call_does(entry):
     call = "bot = Agent(model='gpt-5', description='Hi', retry={'max_attempts': 0})"
     report = entry("from lib import bot as agent", {"src/lib.py": IMPORTS + call})
-    assert report.value == ir.Entry("agent", "Hi", "openai")
+    assert report.value._replace(call=None) == ir.Entry("agent", "Hi", "openai")
     assert [(one.file, one.anchor) for one in report.diagnostics] == [
         ("src/lib.py", ("bot", "retry", "max_attempts"))
     ]
@@ -177,4 +177,5 @@ def test_reducers(make_app, source, expected):
 )
 def test_config(make_app, source, value):
     report = analyze(make_app({"b4_config.py": IMPORTS + source}), "config", "b4_config.py")
-    assert (report.value and report.value[1:], codes(report)) == (value, [] if value else ["CONFIG"])
+    assert codes(report) == ([] if value else ["CONFIG"])
+    assert value is None or (report.value.targets, report.value.env) == value

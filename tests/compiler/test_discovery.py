@@ -70,7 +70,10 @@ def test_conventional_names_in_another_letter_case(make_app):
         "src/app/a/PLAN.md": b"\xef\xbb\xbf- [ ] One\r\n- [ ] Two\r\n",
     })  # fmt: skip
     (route,) = ir_of(app).routes
-    assert ([each.name for each in route.tools], route.plan) == (["find"], "- [ ] One\n- [ ] Two\n")
+    assert ([each.name for each in route.tools], route.plan) == (
+        ["find"],
+        (("One", "pending"), ("Two", "pending")),
+    )
 
 
 def test_two_spellings_of_one_convention_are_ambiguous(make_app):

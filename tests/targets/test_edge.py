@@ -1,5 +1,9 @@
+import subprocess
+import sys
+
 import pytest
 
+from tests.support.apps import agent, clean_environment
 from tests.support.compiler import WORKFLOW, diagnose
 from tests.support.hosts import EdgeServer
 
@@ -31,3 +35,21 @@ def test_every_target_reports_all_that_it_refuses_in_one_run(make_app):
     assert refused == ["src/app/a/schedule.py", "src/app/a/schedule.py", "workspace"]
     app.b4c("build", status=1)
     assert not (app.root / ".b4").exists()
+
+
+def test_a_host_that_makes_a_new_event_loop_for_each_request(make_app, model):
+    script = """
+import asyncio, httpx
+from asgi import app
+
+async def request():
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as client:
+        body = {"route": "/a#agent", "input": {"messages": [{"role": "user", "content": "Hi"}]}}
+        return (await client.post("/threads/t/runs/wait", json=body)).json()
+
+print([len(asyncio.run(request())["messages"]) for _ in range(3)])
+"""
+    bundle = make_app({"src/app/a/index.py": agent()}).build("edge")
+    env = clean_environment(**model.env, B4_STORE="memory")
+    done = subprocess.run([sys.executable, "-c", script], cwd=bundle, env=env, capture_output=True, text=True)
+    assert (done.stdout, len(model.requests)) == ("[2, 4, 6]\n", 3), done.stderr
