@@ -35,7 +35,7 @@ class WorkspaceTools(Capability):
             BuiltIn("writeFile", "Create or replace a text file, and any folders above it.", _write_file),
             BuiltIn(
                 "runBash",
-                "Run a bash command in the workspace. It gets no input, and nothing that it starts outlives it.",
+                "Run a bash command in the workspace. It gets no input, and background jobs end with it.",
                 run_bash,
             ),
         )

@@ -95,6 +95,8 @@ def visible_commands(script: str) -> tuple[list[Command], list[str]]:
     commands: list[Command] = []
     unread = [script.replace("\\\n", "")] if "\\\n" in script else []
     stack = [_parse(script)]
+    if stack[0].has_error and "((" in script:  # where it is not arithmetic, bash reads two subshells
+        unread.append(script.replace("((", "( ("))
     while stack:
         node = stack.pop()
         stack += node.children

@@ -16,8 +16,11 @@ _UNQUOTED = re.compile(
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _QUOTED = re.compile(
-    rf"""\\(?P<escaped>[$`"\\])|(?P<expands>{_VARIABLE})|(?P<other>`|\$(?!\Z|[ |)/]))|(?P<plain>[^\\$`]+|.)""",
-    re.DOTALL,
+    rf"""\\(?P<escaped>[$`"\\])
+    | (?P<expands>{_VARIABLE})
+    | (?P<other>`|\$(?!\Z|[ |)/]))
+    | (?P<plain>[^\\$`]+|.)""",
+    re.VERBOSE | re.DOTALL,
 )
 
 

@@ -77,6 +77,8 @@ def is_opaque(command: Command) -> bool:
 
 def reads_commands_from_input(command: Command) -> bool:
     name, arguments = program(command), [word.text for word in command[1:]]
+    if arguments == ["--version"]:
+        return False
     return name in _SHELLS and (
         "-s" in arguments or all(text.startswith(("-", "/dev/")) for text in arguments)
     )
