@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -18,6 +18,35 @@ class Reasoning(TypedDict, total=False):
 class Retry(TypedDict, total=False):
     max_attempts: int
     base_delay_seconds: float
+
+
+class Approval(TypedDict, total=False):
+    approve: Required[Literal[True]]
+    reason: str
+
+
+Verdict = bool | str | Approval
+"""`True` allows, a string denies with that reason, and `{"approve": True}` asks. Anything else denies."""
+
+Predicate = Callable[[Any, Any], Verdict | Awaitable[Verdict]]
+
+
+class ToolScope(TypedDict, total=False):
+    allow: Sequence[str]
+    deny: Sequence[str]
+    approve: Sequence[str]
+    constrain: Mapping[str, Predicate]
+
+
+class DelegationRule(TypedDict, total=False):
+    action: Required[Literal["allow", "deny", "approve", "constrain"]]
+    reason: str
+    predicate: Predicate
+
+
+class Delegation(TypedDict, total=False):
+    default: Literal["allow", "deny", "approve"]
+    rules: Mapping[str, DelegationRule]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,6 +63,9 @@ class Agent:
         recursion_limit: The most steps in one run (100). A model call is one, and so is a round of tools.
         model_options: Keyword arguments for the chat model, such as `temperature` or `base_url`.
         response_format: The answer is parsed into this model, as `structured_response` in the output.
+        tools: Which tools the model is offered, and which need a person's approval or pass a predicate.
+        subagents: Other routes' agents, by the names that this one's model knows them by.
+        delegation: Which subagents it may start.
     """
 
     model: str | BaseChatModel
@@ -45,3 +77,6 @@ class Agent:
     recursion_limit: int | None = None
     model_options: Mapping[str, Any] | None = None
     response_format: type[BaseModel] | None = None
+    tools: ToolScope | None = None
+    subagents: Mapping[str, Agent] | None = None
+    delegation: Delegation | None = None

@@ -4,7 +4,10 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .workspace.fs import WorkspaceFs
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
@@ -19,12 +22,14 @@ class _Context:
         params: Mapping[str, Any] = _NOTHING,
         middleware: Mapping[str, Any] = _NOTHING,
         cancelled: threading.Event | None = None,
+        fs: "WorkspaceFs | None" = None,
     ) -> None:
         self._route_id = route_id
         self._thread_id = thread_id
         self._params = MappingProxyType(params)
         self._middleware = MappingProxyType(middleware)
         self._cancelled = cancelled or threading.Event()
+        self._fs = fs
 
     @property
     def route_id(self) -> str:
@@ -50,14 +55,28 @@ class _Context:
         """Set when the run is cancelled. Sync code should check it; async code is also cancelled."""
         return self._cancelled
 
+    @property
+    def fs(self) -> "WorkspaceFs":
+        """The workspace's files. A path outside it needs permission."""
+        if self._fs is None:
+            raise RuntimeError("this context was made by hand, with no `fs`")
+        return self._fs
+
 
 class ToolContext(_Context):
     """A tool receives this in any parameter that is annotated with it. The model never sees that one."""
 
-    def __init__(self, *, tool_call_id: str = "", state: Mapping[str, Any] = _NOTHING, **run: Any) -> None:
+    def __init__(
+        self, *, tool_name: str = "", tool_call_id: str = "", state: Mapping[str, Any] = _NOTHING, **run: Any
+    ) -> None:
         super().__init__(**run)
+        self._tool_name = tool_name
         self._tool_call_id = tool_call_id
         self._state = MappingProxyType(state)
+
+    @property
+    def tool_name(self) -> str:
+        return self._tool_name
 
     @property
     def tool_call_id(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from .contract.codes import Code
 
 _SECRET_NAME = re.compile(r"(API_?KEY|_KEY|TOKEN|SECRET|PASSWORD|PASSWD)$|SECRET_", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,1024}@")
 _SHORTEST_SECRET = 8  # a shorter value would match ordinary words
 _secrets: set[str] = set()
 
@@ -60,10 +61,13 @@ def redact(text: str) -> str:
     for secret in sorted((value.strip() for value in found | _secrets), key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "[redacted]")
-    return text
+    return _URL_PASSWORD.sub(r"\1[redacted]@", text)
 
 
 def describe(error: BaseException) -> str:
     if isinstance(error, B4Error):
         return redact(str(error))
-    return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
+    try:
+        return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
+    except Exception:  # its `__str__` is the app's code too
+        return type(error).__name__

@@ -1,7 +1,6 @@
 """What a run tells its viewers. Every wire translates from these."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 EventName = Literal[
     "chunk",
@@ -12,10 +11,18 @@ EventName = Literal[
     "tool_call",
     "tool_result",
     "usage",
+    "plan_update",
+    "subagent.start",  # and `subagent.<name>` for what a subagent emits, with `token` for `chunk`
+    "subagent.end",
     "interrupt",
     "done",
     "detached",
 ]
 
-Emit = Callable[[EventName, Any], bool]
-"""Publishes an event, from the event loop's thread. Returns whether any client got it."""
+
+class Emit(Protocol):
+    def __call__(self, name: EventName, data: Any, message_id: str | None = None, /) -> bool:
+        """Publishes an event, from the event loop's thread. Returns whether any client got it.
+
+        `message_id` is for the events whose data is bare text.
+        """

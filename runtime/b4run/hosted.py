@@ -1,21 +1,24 @@
 """The routes as graphs for LangGraph's own server, which brings the threads, the store and the wire."""
 
+import dataclasses
 import functools
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
-from langgraph.types import Command
+from langgraph.types import Command, Interrupt
 
 from .boot import starting
 from .errors import InvalidValues
 from .graphs import Program, Scope, load_programs, read_params, run_config
 from .graphs.program import Graph
+from .graphs.prompts import is_permission, resume_value
 from .jsonable import jsonable
 from .spec import AppSpec
+from .stores.platform import PlatformGrants
 
 _PARAMS = "b4_params"  # in a checkpoint's metadata, which keeps only plain values
 _programs: dict[str, Program] = {}
@@ -25,7 +28,7 @@ def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Awaitabl
     """The server calls it for each run, and gives the graph its checkpointer."""
     if not _programs:  # the server runs the entry module again for every graph
         with starting():
-            _programs.update(load_programs(app))
+            _programs.update(load_programs(app, "langgraph"))
             for each in _programs.values():
                 each.warm_up()
     program = _programs[key]
@@ -45,7 +48,8 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
     class Admitting(base):  # type: ignore[misc]
         async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
             config = config or RunnableConfig()
-            scope = Scope(middleware=_user(config))
+            grants = PlatformGrants(self.store) if self.store else None
+            scope = Scope(middleware=_user(config), grants=grants, is_hosted=True)
             try:
                 input, config = await _admit(program, self, input, config, scope)
             except InvalidValues as error:
@@ -69,11 +73,16 @@ async def _admit(
     program: Program, graph: Any, input: Any, config: RunnableConfig, scope: Scope
 ) -> tuple[Any, RunnableConfig]:
     saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer else None
-    params = read_params(program.route, input, json.loads(saved.metadata.get(_PARAMS, "{}")) if saved else {})
+    params = read_params(program.route, input, await _remembered(program, graph, saved))
     ours = run_config(config.get("configurable", {}).get("thread_id", ""), params, scope)
     ours["metadata"] = {_PARAMS: json.dumps(params)}
     config = merge_configs(config, ours)
-    if isinstance(input, Command) or (saved and input is None):
+    if isinstance(input, Command):
+        waiting = (await graph.aget_state(config)).interrupts if saved and input.resume is not None else ()
+        if any(is_permission(each.value) for each in waiting):
+            input = dataclasses.replace(input, resume=_bound_answers(waiting, input.resume))
+        return input, config
+    if saved and input is None:
         return input, config
     input = await program.accept(graph, config, input, params)
     if saved:
@@ -82,6 +91,41 @@ async def _admit(
             await program.keep_finished(graph, ours)
         input = await program.answer_leftovers(graph, config, input)
     return input, config
+
+
+async def _remembered(program: Program, graph: Any, saved: Any) -> Any:
+    """The parameters of the thread's last run. A client's `update_state` makes checkpoints without them."""
+    while program.route.params and saved:
+        if _PARAMS in saved.metadata:
+            return json.loads(saved.metadata[_PARAMS])
+        saved = saved.parent_config and await graph.checkpointer.aget_tuple(saved.parent_config)
+    return {}
+
+
+def _bound_answers(waiting: Sequence[Interrupt], resume: Any) -> dict[str, Any]:
+    """LangGraph's clients answer by interrupt id, with one decision for each, or plainly if one waits."""
+    if isinstance(resume, dict) and resume and resume.keys() <= {each.id for each in waiting}:
+        answered = [(each, resume[each.id]) for each in waiting if each.id in resume]
+    elif len(waiting) == 1:
+        answered = [(waiting[0], resume)]
+    elif (
+        isinstance(resume, dict)
+        and isinstance(many := resume.get("decisions"), list)
+        and len(many) == len(waiting)
+    ):
+        answered = [(each, {"decisions": [one]}) for each, one in zip(waiting, many, strict=True)]
+    else:
+        raise InvalidValues(
+            [("resume", f"{len(waiting)} prompts are waiting. Answer each by its interrupt's id")]
+        )
+    return {each.id: resume_value(each.value, _decision(each, payload)) for each, payload in answered}
+
+
+def _decision(interrupt: Interrupt, payload: Any) -> Any:
+    match payload:
+        case {"decisions": [{"type": "approve" | "reject" as kind}]} if is_permission(interrupt.value):
+            return "once" if kind == "approve" else "deny"
+    return payload
 
 
 def _user(config: RunnableConfig) -> Mapping[str, Any]:

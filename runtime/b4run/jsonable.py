@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 MAX_DEPTH = 100
+_LARGEST_INTEGER_BITS = 14_000  # Python refuses to print more than 4,300 digits
 
 # ASCII only, because some clients end a line of an event stream at U+2028 or U+0085.
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -67,6 +68,10 @@ def _plain(value: Any, lenient: bool) -> Any:
     kind = type(value)
     if kind is str:
         return clean_text(value)
+    if kind is int and value.bit_length() > _LARGEST_INTEGER_BITS:
+        if lenient:
+            return "<int>"
+        raise NotJson("an integer is too large to write out")
     if value is None or kind is int or kind is bool:
         return value
     if isinstance(value, float):

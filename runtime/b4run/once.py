@@ -11,14 +11,18 @@ import os
 import signal
 import sys
 import uuid
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
+from .asking import NOT_ASKED, ask_at_terminal
 from .boot import loading, starting
 from .contract.codes import Code
 from .errors import B4Error, RequestError, StoreError, describe
 from .logs import log
 from .spec import AppSpec
 from .workers import adopt_loop
+
+if TYPE_CHECKING:
+    from .runs.run import Result, Run
 
 
 def main() -> int:
@@ -66,10 +70,9 @@ async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: Te
     # A fault that needs no traceback is reported below, once.
     log.addFilter(lambda record: not getattr(record, "self_explanatory", False))
     try:
-        run = await runner.start(thread_id, route, input)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, run.cancel)
-        result = await run.result()
+        result = await _until_done(await runner.start(thread_id, route, input))
+        while result.interrupts and (answers := ask_at_terminal(result.interrupts)):
+            result = await _until_done(await runner.resume(thread_id, answers))
     except RequestError as error:
         return _fail(str(error), 1)
     except StoreError as error:
@@ -78,10 +81,23 @@ async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: Te
         await runner.close()
     if result.cancelled:
         return _fail("The run was cancelled.", 1)
-    if result.error:
+    if result.error is not None:
         return _fail(describe(result.error), 2 if _is_environment(result.error) else 1)
+    if result.interrupts:
+        print(f"{NOT_ASKED} Its thread is {thread_id}.", file=sys.stderr)
     print(json.dumps(result.output, ensure_ascii=False, indent=2), file=stdout)
     return 0
+
+
+async def _until_done(run: "Run") -> "Result":
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, run.cancel)
+    result = await run.result()
+    for number in (signal.SIGINT, signal.SIGTERM):  # at a question, nothing is left to save
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_DFL)
+    return result
 
 
 def _is_environment(error: BaseException) -> bool:

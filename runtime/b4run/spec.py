@@ -1,6 +1,7 @@
 """What a generated manifest builds: the app's own objects, beside what the compiler found out."""
 
 import json
+import os
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,15 @@ class ToolSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SkillSpec:
+    name: str
+    description: str
+    body: str
+    folder: str  # in the bundle
+    files: Sequence[str] = ()  # the others in that folder, at any depth
+
+
+@dataclass(frozen=True, kw_only=True)
 class RouteSpec:
     id: str
     kind: Kind
@@ -33,8 +43,10 @@ class RouteSpec:
     tools: Sequence[ToolSpec] = ()
     state: type | None = None
     reducers: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
-    plan: str | None = None
+    plan: Sequence[tuple[str, str]] | None = None  # each item's content and status
     route_memory: str | None = None
+    skills: Sequence[SkillSpec] = ()
+    children: Mapping[str, str] = field(default_factory=dict)  # the ids of those in `subagents/`, by folder
 
     @property
     def key(self) -> str:
@@ -46,11 +58,16 @@ class AppSpec:
     name: str
     routes: Sequence[RouteSpec]
     config: Config = field(default_factory=Config)
+    workspace: str | None = None  # the bundled folder, if the app has one; an empty one is not on disk
 
 
 def load_json(module: str, name: str) -> Any:
     """A JSON file beside `module`, in a folder or in a zip."""
     return json.loads(pkgutil.get_data(module, name) or b"")
+
+
+def beside(file: str, name: str) -> str:
+    return os.path.join(os.path.dirname(os.path.abspath(file)), name)
 
 
 def supply(module: ModuleType, name: str, value: object) -> None:

@@ -38,8 +38,24 @@ _workers = Workers()
 
 
 def adopt_loop() -> None:
-    """LangGraph runs sync nodes on the loop's default pool, which has only a few threads."""
-    asyncio.get_running_loop().set_default_executor(Workers())
+    """For a loop that is the runtime's own."""
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(Workers())  # LangGraph runs sync nodes there, and the default has few threads
+    loop.set_task_factory(_task)
+
+
+def _task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
+    """asyncio lets `sys.exit()` in any task end the process. argparse and click exit that way."""
+
+    async def contained() -> Any:
+        try:
+            return await coroutine
+        except SystemExit as error:
+            raise _contained(error) from error
+
+    task = asyncio.Task(contained(), loop=loop, **options)
+    task.add_done_callback(lambda _: coroutine.close())  # if it was cancelled before it began
+    return task
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

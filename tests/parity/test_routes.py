@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.apps import agent
-from tests.support.hosts import RunFailed
+from tests.support.hosts import LangGraphWire, RunFailed
 from tests.support.model import Reply, calls, fails, says
 from tests.support.server import user
 
@@ -138,3 +138,11 @@ def test_structured_output(host, model):
 def test_a_failure_names_its_cause(host, route, input, cause):
     with pytest.raises(RunFailed, match=cause):
         host.run(route, input)
+
+
+def test_parameters_outlast_an_edit_of_the_state(host, model, thread):
+    if not isinstance(host, LangGraphWire):
+        pytest.skip("only LangGraph's wire can edit state")
+    host.run(SHOP, user(tenant="acme"), thread)
+    host.client.threads.update_state(thread, {"total": 1})
+    assert host.run(SHOP, user(), thread)["total"] == 11

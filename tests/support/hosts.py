@@ -132,6 +132,11 @@ def hosted(app, target, env):
         assert "FORBIDDEN" not in server.log
 
 
+def results(output):
+    """What the tools answered, in the order of their calls."""
+    return [each["content"] for each in output["messages"] if each["type"] == "tool"]
+
+
 def _plain(output):
     """With messages as LangGraph's server spells them."""
     if isinstance(output, dict) and "messages" in output:

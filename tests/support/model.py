@@ -27,6 +27,7 @@ class Reply:
     headers: dict = field(default_factory=dict)
     hang_up_after: int | None = None  # this many frames
     finish: str | None = None
+    ends_after: int | None = None  # this many frames, and then the body ends in good order
     pause: float = 0  # seconds between frames
 
     def words(self):
@@ -168,7 +169,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.requests.append(request)
         protocol = next(each for path, each in _PROTOCOLS.items() if path in self.path)
-        reply = self.server.replies.popleft() if self.server.replies else says("ok")
+        reply = self.server.next_reply(request)
         if protocol is _openai and not _is_sound(request["messages"]):
             reply = fails(400, error="tool calls and results do not pair up")
         if reply.status != 200:
@@ -177,7 +178,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif protocol is _openai and not request.get("stream"):
             self._send(reply, "application/json", [json.dumps(_openai_whole(reply, request))])
         else:
-            self._send(reply, "text/event-stream", list(protocol(reply, request)))
+            self._send(reply, "text/event-stream", list(protocol(reply, request))[: reply.ends_after])
 
     def _send(self, reply, content_type, frames):
         self.send_response(reply.status)
@@ -209,13 +210,30 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.env = {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": "sk-scripted-model"}
-        self.replies = deque()
+        self.plays()
+
+    def plays(self, *replies, **by_first_message):
+        """Starts a new script, and forgets the earlier requests.
+
+        Conversations that run side by side get a script each, named by their first user message.
+        """
+        self.replies = deque(replies)
+        self.scripts = {text: deque(each) for text, each in by_first_message.items()}
         self.requests = []
 
-    def plays(self, *replies):
-        """Starts a new script, and forgets the earlier requests."""
-        self.replies = deque(replies)
-        self.requests = []
+    def next_reply(self, request):
+        said = (each["content"] for each in request.get("messages", ()) if each["role"] == "user")
+        script = self.scripts.get(str(next(said, "")), self.replies)
+        return script.popleft() if script else says("ok")
+
+    def offered(self, index=0):
+        return [tool["function"]["name"] for tool in self.requests[index].get("tools", ())]
+
+    def instructions(self, index=0):
+        roles = ("system", "developer")
+        return "\n".join(
+            each["content"] for each in self.requests[index]["messages"] if each["role"] in roles
+        )
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

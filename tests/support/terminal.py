@@ -8,9 +8,15 @@ import subprocess
 from tests.support.apps import BIN, clean_environment
 
 
-def in_terminal(app, *arguments, env=None):
+def in_terminal(app, *arguments, env=None, input=None, keys=""):
+    """With `input`, standard input is a pipe that holds it. The person types `keys`."""
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    if input is not None:
+        streams["stdin"], writer = os.pipe()
+        os.write(writer, input.encode())
+        os.close(writer)
+    os.write(ours, keys.encode())
     with subprocess.Popen(
         [BIN / "b4c", *arguments], cwd=app.root, env=clean_environment(**env or {}), **streams
     ):

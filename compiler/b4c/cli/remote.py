@@ -6,10 +6,12 @@ import urllib.error
 import urllib.parse
 import urllib.request
 import uuid
+from typing import Any, NoReturn
 
 import click
 
 from b4c.errors import EnvironmentFault
+from b4run.asking import NOT_ASKED, ask_at_terminal
 
 from .terminal import complain, printable, say
 
@@ -17,21 +19,39 @@ from .terminal import complain, printable, say
 def run_remotely(url: str, key: str, thread: str | None, input: str) -> None:
     if not url.lower().startswith(("http://", "https://")):
         raise EnvironmentFault(f"--url must start with http:// or https://, but is {url!r}")
-    body = {"route": key} | ({"input": json.loads(input)} if input else {})
-    path = f"/threads/{urllib.parse.quote(thread or str(uuid.uuid4()), safe='')}/runs/wait"
+    thread = thread or str(uuid.uuid4())
+    path = f"/threads/{urllib.parse.quote(thread, safe='')}"
+    output = _post(url, f"{path}/runs/wait", {"route": key} | ({"input": json.loads(input)} if input else {}))
+    while isinstance(output, dict) and (prompts := output.get("__interrupt__")):
+        if not (answers := ask_at_terminal(prompts)):
+            say(f"{NOT_ASKED} Its thread is {thread}.", err=True)
+            break
+        resume = [{"interruptId": id, "status": "resolved", "payload": payload} for id, payload in answers]
+        output = _post(url, f"{path}/resume", {"route": key, "resume": resume})["output"]
+        if isinstance(output, dict) and output.keys() in ({"error"}, {"cancelled"}):
+            _fail(output.get("error", "The run was cancelled."))
+    say(json.dumps(output, indent=2, ensure_ascii=False))
+
+
+def _post(url: str, path: str, body: object) -> Any:
+    """The JSON answer, or the data of a stream's last event."""
     try:
         request = urllib.request.Request(url.rstrip("/") + path, json.dumps(body).encode())
         request.add_header("content-type", "application/json")
         with urllib.request.urlopen(request) as response:
-            say(json.dumps(json.load(response), indent=2, ensure_ascii=False))
+            return json.loads(response.read().rpartition(b"event: done\ndata: ")[2])
     except urllib.error.HTTPError as refusal:
         try:
             message = json.load(refusal)["error"]["message"]
         except (ValueError, KeyError, TypeError):
             raise EnvironmentFault(f"{url} answered {refusal.code}, and not as a b4c server does") from None
-        complain(printable(str(message)))
-        raise click.exceptions.Exit(1) from None
+        _fail(message)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise EnvironmentFault(
             f"no answer from a server at {url}: {getattr(error, 'reason', error)}"
         ) from None
+
+
+def _fail(message: object) -> NoReturn:
+    complain(printable(str(message)))
+    raise click.exceptions.Exit(1)

@@ -20,9 +20,10 @@ from ..errors import B4Error, InvalidValues, describe
 from ..spec import RouteSpec
 from ..workers import call
 from .annotations import adapter_for, parameter_type
+from .chain_input import check_chain_input
 from .params import with_params
 from .program import Checkpointer, Graph, Program
-from .scope import context_fields
+from .services import Services
 from .tools import Invocation, Tool, load_tools
 
 
@@ -56,7 +57,8 @@ class _FunctionProgram(Program):
         return input is None and not failed  # the call starts over, so a failure is not repeated unasked
 
     def for_other_hosts(self, graph: Graph) -> Graph:
-        return graph.copy({"output_channels": "b4_output", "stream_channels": "b4_output"})
+        copy = super().for_other_hosts(graph)
+        return copy.copy({"output_channels": "b4_output", "stream_channels": "b4_output"})
 
     def input_schema(self) -> dict[str, Any]:
         return {"type": "object"}
@@ -72,20 +74,26 @@ class _FunctionProgram(Program):
 class ChainProgram(_FunctionProgram):
     relays_models = True
 
-    def __init__(self, route: RouteSpec) -> None:
-        super().__init__(route)
+    def __init__(self, route: RouteSpec, services: Services) -> None:
+        super().__init__(route, services)
         if not isinstance(route.entry, Runnable):
             message = f"`chain` must be a LangChain Runnable, not a {type(route.entry).__name__}."
             raise B4Error(f"{route.source}: {message}", Code.ENTRY_SHAPE)
         self._chain = route.entry
+
+    async def accept(
+        self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
+    ) -> Any:
+        check_chain_input(self._chain, with_params(input, params))
+        return await super().accept(graph, config, input, params)
 
     async def invoke(self, input: Any, params: Mapping[str, Any], config: RunnableConfig) -> Any:
         return await call(self._chain.ainvoke, input, config)
 
 
 class WorkflowProgram(_FunctionProgram):
-    def __init__(self, route: RouteSpec) -> None:
-        super().__init__(route)
+    def __init__(self, route: RouteSpec, services: Services) -> None:
+        super().__init__(route, services)
         self._function: Any = route.entry
         self._parameters = _workflow_parameters(route)
         self._tools = load_tools(route.tools)
@@ -97,7 +105,7 @@ class WorkflowProgram(_FunctionProgram):
         return await super().accept(graph, config, input, params)
 
     async def invoke(self, input: Any, params: Mapping[str, Any], config: RunnableConfig) -> Any:
-        fields = context_fields(self.route, config, params)
+        fields = self.services.context_fields(self.route, config, params, self.services.gate(config))
         tools = _Tools(self._tools, fields, input if isinstance(input, dict) else {}, config)
         # Validated again, because the checkpoint holds the input as JSON and not as the app's objects.
         values = [self._validated(input), RuntimeContext(tools=tools, **fields)]
@@ -157,7 +165,9 @@ class _Tools:
                 values = tool.parameters.from_python(arguments)
             except InvalidValues as error:
                 raise ValueError(f"invalid arguments for the tool `{tool.name}`: {error}") from None
-            context = ToolContext(tool_call_id=f"call_{uuid.uuid4().hex[:24]}", state=state, **fields)
+            context = ToolContext(
+                tool_name=tool.name, tool_call_id=f"call_{uuid.uuid4().hex[:24]}", state=state, **fields
+            )
             result = await tool.call(values, Invocation(context, config, arguments))
             return result.result if isinstance(result, ToolResult) else result
 

@@ -6,11 +6,11 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BinaryOperatorAggregate, LastValue
-from langgraph.graph import END, StateGraph
-from langgraph.graph.message import add_messages
+from langgraph.graph import StateGraph
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.pregel import Pregel
 from pydantic import BaseModel, ValidationError
 
@@ -18,9 +18,11 @@ from ..contract.codes import Code
 from ..errors import B4Error, InvalidValues, describe
 from ..spec import RouteSpec
 from ..workers import call
-from .history import missing_results, read_messages
+from .history import read_messages
+from .leftovers import answer_open_calls, end_round, last_checkpoint, merges_by_id, save_results
 from .params import with_params
 from .program import Checkpointer, Graph, Program
+from .services import Services
 
 _WANTED = "a StateGraph, a compiled graph, or a function that takes nothing or `config` and returns one"
 
@@ -28,8 +30,8 @@ _WANTED = "a StateGraph, a compiled graph, or a function that takes nothing or `
 class GraphProgram(Program):
     relays_models = True
 
-    def __init__(self, route: RouteSpec) -> None:
-        super().__init__(route)
+    def __init__(self, route: RouteSpec, services: Services) -> None:
+        super().__init__(route, services)
         self._made: Graph | None = None
         self._making = asyncio.Lock()
         self._takes_config = False
@@ -78,28 +80,25 @@ class GraphProgram(Program):
             for name, each in graph.channels.items()
             if isinstance(each, BinaryOperatorAggregate)
         }
-        if "messages" in input and reducers.get("messages") is add_messages:
-            input["messages"] = _graph_messages(input["messages"])
         for name in input.keys() & reducers.keys():
-            if reducers[name] is operator.add:
+            if merges_by_id(graph.channels[name]):
+                input[name] = await _graph_messages(graph, config, name, input[name])
+            elif reducers[name] is operator.add:
                 _check_addable(graph.channels[name], name, input[name])
         if isinstance(builder.input_schema, type) and issubclass(builder.input_schema, BaseModel):
             await _check_model(builder.input_schema, graph, config, input)
         return input
 
+    async def keep_results(
+        self, graph: Graph, config: RunnableConfig, results: Mapping[str, ToolMessage]
+    ) -> None:
+        await save_results(graph, config, results)
+
     async def keep_finished(self, graph: Graph, config: RunnableConfig) -> None:
-        # LangGraph drops an unfinished step whole. That stays so, except for a round of tool calls.
-        if await _last_round(graph, config):
-            await graph.aupdate_state(config, None, as_node=END)
+        await end_round(graph, config)
 
     async def answer_leftovers(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
-        if not (isinstance(input, dict) and isinstance(given := input.get("messages"), list)):
-            return input
-        supplied = [each for each in given if isinstance(each, ToolMessage)]
-        return {
-            **input,
-            "messages": [*missing_results([*await _last_round(graph, config), *supplied]), *given],
-        }
+        return await answer_open_calls(graph, config, input)
 
     def _compiled(self, made: object) -> Graph:
         if isinstance(made, Pregel):
@@ -119,11 +118,43 @@ def _is_required(parameter: inspect.Parameter) -> bool:
     return parameter.default is parameter.empty and not variadic
 
 
-def _graph_messages(given: Any) -> list[Any]:
+async def _graph_messages(graph: Graph, config: RunnableConfig, name: str, given: Any) -> list[BaseMessage]:
     """`add_messages` also takes a lone message, and removals."""
     items = given if isinstance(given, list) else [given]
-    removes = any(isinstance(item, dict) and item.get("role", item.get("type")) == "remove" for item in items)
-    return items if removes else read_messages(items)
+    removals = {index: id for index, item in enumerate(items) if (id := _removal(item)) is not None}
+    try:
+        # With a stand-in for each removal, so that an error has the right index.
+        messages = read_messages(["" if index in removals else item for index, item in enumerate(items)])
+    except InvalidValues as error:
+        raise InvalidValues(
+            (name + path.removeprefix("messages"), why) for path, why in error.issues
+        ) from None
+    stored = (await _stored(graph, config)).get(name, ()) if removals else ()
+    ids = {getattr(each, "id", None) for each in stored}
+    for index, message in enumerate(messages):
+        if index not in removals:
+            ids.add(message.id)
+        elif (id := removals[index]) == REMOVE_ALL_MESSAGES:
+            messages[index], ids = RemoveMessage(id), set()
+        elif id in ids and REMOVE_ALL_MESSAGES not in removals.values():  # or it is stored as a message
+            messages[index] = RemoveMessage(id)
+        else:
+            raise InvalidValues([(f"{name}.{index}.id", "Must be the id of a message in the thread")])
+    return messages
+
+
+def _removal(item: Any) -> str | None:
+    """The id that the item asks to remove, which is empty if it gives none."""
+    match item:
+        case {"lc": 1, "id": [*_, "RemoveMessage"], "kwargs": dict(fields)}:
+            id = fields.get("id")
+        case dict() if item.get("role", item.get("type")) == "remove":
+            id = item.get("id")
+        case RemoveMessage():
+            id = item.id
+        case _:
+            return None
+    return id if isinstance(id, str) else ""
 
 
 def _check_addable(channel: Any, name: str, value: Any) -> None:
@@ -151,16 +182,5 @@ async def _check_model(
 
 
 async def _stored(graph: Graph, config: RunnableConfig) -> Mapping[str, Any]:
-    saver = graph.checkpointer
-    checkpoint = None if isinstance(saver, bool | None) else await saver.aget(config)
-    return checkpoint["channel_values"] if checkpoint else {}
-
-
-async def _last_round(graph: Graph, config: RunnableConfig) -> list[Any]:
-    """The conversation, if it ends with open tool calls and new messages are added to it."""
-    if isinstance(graph.channels.get("messages"), LastValue | None):
-        return []
-    messages = (await _stored(graph, config)).get("messages")
-    if messages is None:  # a delta channel, which only the graph can read
-        messages = (await graph.aget_state(config)).values.get("messages")
-    return messages if isinstance(messages, list) and missing_results(messages) else []
+    saved = await last_checkpoint(graph, config)
+    return saved.checkpoint["channel_values"] if saved else {}

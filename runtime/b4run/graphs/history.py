@@ -15,6 +15,7 @@ _UNFINISHED = (
     "It may not have started, or may have taken effect in part or in full."
 )
 _SHAPE = 'Must be a message such as {"role": "user", "content": "Hello"}'
+_CONTENT = "Must be a string, or an array of parts with a `type`, and a `mime_type` beside any `base64`"
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
 
 
@@ -35,7 +36,7 @@ def _read_message(item: Any, path: str) -> BaseMessage:
         if item.get("tool_calls") and item.get("content") is None:
             item = {**item, "content": ""}
         if not _is_content(item.get("content")):
-            raise InvalidValues([(f"{path}.content", "Must be a string, or an array of parts with a `type`")])
+            raise InvalidValues([(f"{path}.content", _CONTENT)])
     try:
         (message,) = convert_to_messages([item])
     except ValidationError as error:
@@ -60,6 +61,8 @@ def _is_part(part: Any) -> bool:
     match part:
         case {"type": "text"}:
             return isinstance(part.get("text"), str)
+        case {"type": "image" | "audio" | "video" | "file", "base64": _}:
+            return isinstance(part.get("mime_type"), str)
         case str() | {"type": str()}:
             return True
     return False

@@ -6,16 +6,19 @@ from ..agent import Agent
 from ..config import Config
 from ..contract.codes import Code
 from ..contract.rules import check_agent, check_config
+from ..contract.scope import check_tool_scope
 from ..contract.shapes import Problem
 from ..errors import B4Error
 from ..logs import log
 from ..spec import AppSpec, Kind, RouteSpec
 from .agent import AgentProgram
+from .agent.abilities import features_of
 from .functions import ChainProgram, WorkflowProgram
 from .graph import GraphProgram
 from .program import Program
+from .services import Host, Services
 
-_PROGRAMS: dict[Kind, Callable[[RouteSpec], Program]] = {
+_PROGRAMS: dict[Kind, Callable[[RouteSpec, Services], Program]] = {
     "agent": AgentProgram,
     "workflow": WorkflowProgram,
     "graph": GraphProgram,
@@ -23,22 +26,33 @@ _PROGRAMS: dict[Kind, Callable[[RouteSpec], Program]] = {
 }
 
 
-def load_programs(app: AppSpec) -> dict[str, Program]:
+def load_programs(app: AppSpec, host: Host) -> dict[str, Program]:
     """By route key. Raises one `B4Error` that lists every fault."""
-    faults = list(_config_faults(app.config))
+    if faults := list(_config_faults(app.config)):
+        raise B4Error("\n".join(faults))
+    services = Services(app, host)
     programs = {}
     for route in app.routes:
-        is_agent = isinstance(route.entry, Agent)
-        if found := list(_errors(route.source, check_agent(vars(route.entry)) if is_agent else ())):
+        if found := list(_errors(route.source, _agent_problems(route, services))):
             faults += found
             continue
         try:
-            programs[route.key] = _PROGRAMS[route.kind](route)
+            programs[route.key] = _PROGRAMS[route.kind](route, services)
         except B4Error as error:
             faults.append(str(error))
     if faults:
         raise B4Error("\n".join(dict.fromkeys(faults)))  # a shared tool's fault is found once for each route
     return programs
+
+
+def _agent_problems(route: RouteSpec, services: Services) -> Iterator[Problem]:
+    if isinstance(route.entry, Agent):
+        yield from check_agent(vars(route.entry))
+        if route.entry.tools:
+            authored, is_subagent = [tool.name for tool in route.tools], services.family.is_subagent(route)
+            yield from check_tool_scope(
+                route.entry.tools, authored, features_of(route, services), is_subagent
+            )
 
 
 def _config_faults(config: object) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple, cast
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
@@ -14,8 +15,11 @@ from ..errors import B4Error, StoreError, describe
 from ..jsonable import NotJson, jsonable
 from ..logs import log
 from ..spec import RouteSpec
+from .broken_calls import CallGuard
+from .prompts import as_event, pending
 from .relay import Relay
 from .scope import scope_of
+from .services import Services
 
 Graph = Pregel[Any, Any, Any, Any]
 Checkpointer = BaseCheckpointSaver[Any] | None
@@ -34,8 +38,9 @@ class Program(ABC):
 
     relays_models = False  # whether events come from watching the models that the app's own code calls
 
-    def __init__(self, route: RouteSpec) -> None:
+    def __init__(self, route: RouteSpec, services: Services) -> None:
         self.route = route
+        self.services = services
         self._built: tuple[Checkpointer, Graph] | None = None
 
     @abstractmethod
@@ -64,12 +69,18 @@ class Program(ABC):
         """Whether this input asks to go on with the thread's unfinished run."""
         return input is None
 
+    async def keep_results(
+        self, graph: Graph, config: RunnableConfig, results: Mapping[str, ToolMessage]
+    ) -> None:
+        """When a run stops early, gets the results of the tools that the app's own code called."""
+        return
+
     async def keep_finished(self, graph: Graph, config: RunnableConfig) -> None:
         """Before new input replaces this route's unfinished run, saves the work that did finish."""
         return
 
     async def answer_leftovers(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
-        """The input, with whatever it takes to follow an unfinished run."""
+        """The input, with whatever it takes to follow the thread's earlier runs."""
         return input
 
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
@@ -78,7 +89,7 @@ class Program(ABC):
 
     def for_other_hosts(self, graph: Graph) -> Graph:
         """A copy whose own state and output are what `state_of` and `output_of` give."""
-        return graph.copy()
+        return graph.with_config(callbacks=[CallGuard(graph)]) if self.relays_models else graph.copy()
 
     def input_schema(self) -> dict[str, Any] | None:
         """None if it is the graph's own."""
@@ -91,12 +102,26 @@ class Program(ABC):
         return values
 
     async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+        if not self.relays_models:
+            return await self._stream(graph, config, input, None)
+        relay = Relay(scope_of(config).emit)
+        outcome = None
+        try:
+            # The guard is first, so that the relay announces the calls as the graph gets them.
+            outcome = await self._stream(
+                graph, {**config, "callbacks": [CallGuard(graph), relay]}, input, relay
+            )
+            return outcome
+        finally:
+            relay.flush()
+            if outcome is None or outcome.paused:
+                await self.keep_results(graph, config, relay.results)
+
+    async def _stream(self, graph: Graph, config: RunnableConfig, input: Any, relay: Relay | None) -> Outcome:
         emit = scope_of(config).emit
         modes: list[StreamMode] = ["values", "updates", "custom"]
-        relay = Relay(emit) if self.relays_models else None
         if relay:
             modes.append("messages")  # which also makes `invoke` on a model stream
-            config = {**config, "callbacks": [relay]}
         stream = graph.astream(
             input,
             config,
@@ -109,7 +134,9 @@ class Program(ABC):
         interrupts: dict[str, Any] = {}
         async with aclosing(cast(AsyncGenerator[Any, None], stream)) as parts:
             async for namespace, mode, data in parts:
-                if mode == "custom":
+                if mode == "custom" and relay:
+                    relay.on_custom(data)
+                elif mode == "custom":
                     emit("custom", data)
                 elif mode == "messages" and relay:
                     relay.on_node_message(data[0])
@@ -122,17 +149,14 @@ class Program(ABC):
                     interrupts.update((each.id, each.value) for each in data[_INTERRUPT])
                 else:
                     self.on_update(data, config)
-        if relay:
-            relay.flush()
         if values is None and not isinstance(graph.output_channels, str):  # the run changed none of them
             stored = (await graph.aget_state(config)).values
             values = {name: stored[name] for name in graph.output_channels if name in stored}
-        prompts = [
-            {"interruptId": id, "value": jsonable(value, lenient=True)} for id, value in interrupts.items()
-        ]
+        prompts = [pending(id, jsonable(value, lenient=True)) for id, value in interrupts.items()]
         output = self.as_json(self.output_of(values))
         if prompts:
-            output = {**(output if isinstance(output, dict) else {}), _INTERRUPT: prompts}
+            listed = [{**as_event(each), "value": each["value"]} for each in prompts]
+            output = {**(output if isinstance(output, dict) else {}), _INTERRUPT: listed}
         return Outcome(output, prompts, paused)
 
     def as_json(self, output: Any) -> Any:

@@ -14,6 +14,7 @@ from ..events import Emit, EventName
 from ..jsonable import jsonable, loads
 
 _OUT_OF_TOKENS = ("length", "max_tokens", "MAX_TOKENS")
+_REASONS = ("finish_reason", "stop_reason", "done_reason", "status")
 _PROVIDER_IDS = {"google_genai": "google", "mistralai": "mistral"}
 
 
@@ -65,6 +66,14 @@ class Reply:
             for broken in part.invalid_tool_calls:
                 self._start_call(broken.get("id"), broken.get("name")).parts.append(broken.get("args") or "?")
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether the provider said why it stopped, or what it used."""
+        return any(
+            part.usage_metadata or any(map(part.response_metadata.get, _REASONS))
+            for part in reversed(self._parts)
+        )
+
     def finish(self, provider: str | None, model: str | None) -> tuple[AIMessage, list[Call]]:
         whole = add_ai_message_chunks(*self._parts) if len(self._parts) > 1 else self._parts[0]
         metadata = whole.response_metadata
@@ -100,7 +109,7 @@ class Reply:
             )
 
     def _send(self, name: EventName, data: Any) -> None:
-        self.seen |= self._emit(name, data)
+        self.seen |= self._emit(name, data, self.id)
 
     def _add_to_call(self, delta: Mapping[str, Any]) -> None:
         index, given_id, name = delta.get("index"), delta.get("id"), delta.get("name")

@@ -1,6 +1,5 @@
 """What the host of a run gives the graph's nodes, through LangGraph's config."""
 
-import copy
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from ..events import Emit
-from ..spec import RouteSpec
+from ..stores import Grants
 
 _KEY = "__b4_scope"  # LangGraph keeps names with this prefix out of traces and checkpoints
 
@@ -18,9 +17,13 @@ _KEY = "__b4_scope"  # LangGraph keeps names with this prefix out of traces and 
 class Scope:
     """The defaults suit a host such as LangGraph's server, which streams tokens by its own means."""
 
-    emit: Emit = lambda name, data: True
+    emit: Emit = lambda *event: True
     cancelled: threading.Event = field(default_factory=threading.Event)
     middleware: Mapping[str, Any] = field(default_factory=dict)
+    grants: Grants | None = None
+    is_hosted: bool = False  # by LangGraph's server
+    depth: int = 0  # of subagents
+    call_id: str | None = None  # the `task` call that started this subagent
 
 
 def run_config(thread_id: str, params: Mapping[str, Any], scope: Scope | None = None) -> RunnableConfig:
@@ -35,13 +38,5 @@ def scope_of(config: RunnableConfig) -> Scope:
     return config.get("configurable", {}).get(_KEY) or Scope()
 
 
-def context_fields(route: RouteSpec, config: RunnableConfig, values: Mapping[str, Any]) -> dict[str, Any]:
-    """What `ToolContext` and `RuntimeContext` share. The route's parameters are among `values`."""
-    scope = scope_of(config)
-    return {
-        "route_id": route.id,
-        "thread_id": str(config.get("configurable", {}).get("thread_id", "")),
-        "params": {name: copy.copy(values.get(name, [])) for name in route.params},
-        "middleware": scope.middleware,
-        "cancelled": scope.cancelled,
-    }
+def with_scope(config: RunnableConfig, scope: Scope) -> RunnableConfig:
+    return {**config, "configurable": {**config.get("configurable", {}), _KEY: scope}}

@@ -13,6 +13,7 @@ from ..runs import Runner
 from ..spec import AppSpec
 from ..workers import adopt_loop
 from .endpoints import Endpoints
+from .own_loop import OwnLoop
 from .responses import ERROR_HANDLERS
 
 _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
@@ -40,6 +41,8 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
 
     routes = Endpoints(runner, spec.config.server or {}).routes()
     app = Starlette(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
+    if not has_disk:
+        app.add_middleware(OwnLoop)
     app.router.redirect_slashes = False
     app.state.runner = runner
     app.state.drain_seconds = drain_seconds

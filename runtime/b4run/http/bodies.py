@@ -6,6 +6,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 
 from ..errors import RequestError
+from ..graphs.prompts import CANCELLED
 from ..jsonable import loads
 
 
@@ -47,7 +48,7 @@ def route_of(body: Mapping[str, Any]) -> str:
 
 
 def answers_of(body: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """A resume's `(interrupt id, payload)` pairs. A cancelled interrupt's payload is None."""
+    """A resume's `(interrupt id, payload)` pairs."""
     if extra := sorted(body.keys() - {"resume", "route"}):
         raise _invalid(f"`{extra[0][:100]}` is not allowed: a resume has only `resume` and `route`.")
     route_of(body)
@@ -64,7 +65,7 @@ def _answer(entry: Any, path: str) -> tuple[str, Any]:
     keys = ["interruptId", "status", "payload"] if status == "resolved" else ["interruptId", "status"]
     if entry.keys() != set(keys):
         raise _invalid(f"`{path}` must have exactly these keys: {', '.join(keys)}.")
-    return entry["interruptId"], entry.get("payload")
+    return entry["interruptId"], entry.get("payload", CANCELLED)
 
 
 def _invalid(message: str) -> RequestError:

@@ -44,7 +44,7 @@ class Endpoints:
         result = await (await self._start(request)).result()
         if result.cancelled:
             raise RequestError(409, "run_cancelled", "The run was cancelled.")
-        return failure(result.error) if result.error else json_response(result.output)
+        return failure(result.error) if result.error is not None else json_response(result.output)
 
     async def resume(self, request: Request) -> Response:
         answers = answers_of(await read_object(request, self._max_body_bytes))
@@ -52,8 +52,8 @@ class Endpoints:
         return event_stream(run.watch(), self._heartbeat_seconds)
 
     async def cancel(self, request: Request) -> Response:
-        await self._runner.cancel(request.path_params["id"])
-        return json_response({"thread_id": request.path_params["id"], "status": "interrupted"})
+        status = "interrupted" if await self._runner.cancel(request.path_params["id"]) else "busy"
+        return json_response({"thread_id": request.path_params["id"], "status": status})
 
     async def state(self, request: Request) -> Response:
         snapshot = await self._runner.state(request.path_params["id"])
@@ -62,7 +62,8 @@ class Endpoints:
 
     async def pending_interrupts(self, request: Request) -> Response:
         pending = await self._runner.interrupts(request.path_params["id"])
-        return json_response({"interrupts": [{**each, "resumeKey": each["interruptId"]} for each in pending]})
+        names = ("interruptId", "resumeKey", "value")
+        return json_response({"interrupts": [{name: each[name] for name in names} for each in pending]})
 
     async def thread(self, request: Request) -> Response:
         if request.method == "DELETE":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..errors import describe
 from ..events import EventName
+from ..graphs.prompts import as_event
 from ..jsonable import dumps, jsonable
 
 BACKLOG_BYTES = 16 * 2**20
@@ -87,14 +88,14 @@ class Run:
     async def result(self) -> Result:
         return await asyncio.shield(self._result)
 
-    def cancel(self) -> None:
-        # Only once: a second cancellation would cut short the saving of what has finished.
-        if not self.cancelled.is_set():
+    def cancel(self, again: bool = False) -> None:
+        # A second cancellation cuts short the saving of what has finished, so it is a last resort.
+        if again or not self.cancelled.is_set():
             self.cancelled.set()
             if self._work:
                 self._work.cancel()
 
-    def emit(self, name: EventName, data: Any) -> bool:
+    def emit(self, name: EventName, data: Any, message_id: str | None = None) -> bool:
         return bool(self._viewers) and self._publish(Event(name, dumps(jsonable(data, lenient=True))))
 
     async def perform(self, work: Coroutine[Any, Any, Result]) -> Result:
@@ -104,12 +105,12 @@ class Run:
             self._work.cancel()
         try:
             return await self._work
-        except (Exception, asyncio.CancelledError) as error:
+        except BaseException as error:  # the app can raise anything, and its thread must still be freed
             return Result(cancelled=True) if self.cancelled.is_set() else Result(error=error)
 
     def finish(self, result: Result) -> None:
         for interrupt in result.interrupts:
-            self.emit("interrupt", interrupt)
+            self.emit("interrupt", as_event(interrupt))
         if self._viewers:
             self._publish(_done(result))
         self._result.set_result(result)
@@ -125,6 +126,6 @@ def _done(result: Result) -> Event:
     output = result.output
     if result.cancelled:
         output = {"cancelled": True}
-    elif result.error:
+    elif result.error is not None:
         output = jsonable({"error": describe(result.error)})
     return Event("done", dumps({"output": output}))

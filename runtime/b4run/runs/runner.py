@@ -10,6 +10,7 @@ from langgraph.types import Command, StateSnapshot
 
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..graphs import Program, Scope, load_programs, read_params, read_state, run_config
+from ..graphs.prompts import resume_value
 from ..logs import log
 from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
@@ -23,7 +24,7 @@ _CANCEL_SECONDS = 5.0  # how long to wait for a cancelled run to stop
 class Runner:
     def __init__(self, app: AppSpec, has_disk: bool = True) -> None:
         """Raises `B4Error` if the app's real values break a rule."""
-        self.programs = load_programs(app)
+        self.programs = load_programs(app, "server" if has_disk else "edge")
         self.draining = False
         self._has_disk = has_disk
         self._store: Store | None = None
@@ -80,13 +81,22 @@ class Runner:
             raise refusals.wrong_interrupts()
         if not (program := self.programs.get(thread.route or "")):
             raise refusals.never_run()
-        return await self._admit(Run(thread_id, resumes=True), thread, program, Command(resume=dict(answers)))
+        payloads = dict(answers)
+        try:
+            resume = {
+                each["resumeKey"]: resume_value(each["value"], payloads[each["interruptId"]])
+                for each in thread.interrupts
+            }
+        except InvalidValues as error:
+            raise RequestError(400, "invalid_request", f"Invalid resume: {error}.") from None
+        return await self._admit(Run(thread_id, resumes=True), thread, program, Command(resume=resume))
 
-    async def cancel(self, thread_id: str) -> None:
+    async def cancel(self, thread_id: str) -> bool:
+        """Whether the run has stopped by now."""
         thread = await self.thread(thread_id)
         if thread.status != "busy":
             raise refusals.not_busy()
-        await self._stop(thread)
+        return await self._stop(thread) != thread
 
     async def delete(self, thread_id: str) -> None:
         thread = await self.find(thread_id)
@@ -155,8 +165,10 @@ class Runner:
     async def _plan(
         self, run: Run, thread: Thread, program: Program, input: Any, params: Mapping[str, Any]
     ) -> Coroutine[Any, Any, Result]:
-        checkpointer = (await self.store()).checkpointer
-        config = run_config(run.thread_id, params, Scope(emit=run.emit, cancelled=run.cancelled))
+        store = await self.store()
+        checkpointer = store.checkpointer
+        scope = Scope(emit=run.emit, cancelled=run.cancelled, grants=store.grants)
+        config = run_config(run.thread_id, params, scope)
         graph = await program.graph(checkpointer, config)
         previous = self.programs.get(thread.route or "") if thread.unfinished else None
         continues = run.resumes or (
@@ -173,7 +185,7 @@ class Runner:
             if previous and not continues:
                 earlier = run_config(run.thread_id, thread.params)
                 await previous.keep_finished(await previous.graph(checkpointer, earlier), earlier)
-            if thread.unfinished and not continues:
+            if thread.route and not continues:  # even a run that ended well can leave a call open
                 given = await program.answer_leftovers(graph, config, given)
             outcome = await program.run(graph, config, given)
             return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
@@ -196,7 +208,7 @@ class Runner:
             result = Result(error=error)
         finally:
             del self._runs[run]
-            if result.error:
+            if result.error is not None:
                 _report(program, run, result.error)
             run.finish(result)
 
@@ -205,7 +217,10 @@ class Runner:
         store = await self.store()
         if runs := self._runs_of(thread.thread_id):
             runs[0].cancel()
-            await asyncio.wait([self._runs[runs[0]]], timeout=_CANCEL_SECONDS)
+            task = self._runs[runs[0]]
+            if not (await asyncio.wait([task], timeout=_CANCEL_SECONDS))[0]:
+                runs[0].cancel(again=True)
+                await asyncio.wait([task], timeout=_POLL_SECONDS * 4)
             return await store.get(thread.thread_id)
         await store.request_cancel(thread)
         deadline = time.monotonic() + _CANCEL_SECONDS

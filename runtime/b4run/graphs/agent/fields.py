@@ -51,7 +51,7 @@ class Field:
         if self._reducer_adapter:
             return self._reducer_adapter.validate_python(incoming)
         try:
-            return self.adapter.validate_python(incoming)
+            return self.adapter.validate_python(incoming, by_name=True)
         except ValidationError:
             if self.reducer in (replace, append):
                 raise
@@ -104,7 +104,7 @@ class FieldChannel(BaseChannel[Any, Any, Any]):
         if checkpoint is FieldChannel(self._field).checkpoint():  # LangGraph's mark for "nothing stored"
             return type(self)(self._field, self._field.default(), unsaved=True)
         try:
-            return type(self)(self._field, self._field.adapter.validate_python(checkpoint))
+            return type(self)(self._field, self._field.adapter.validate_python(checkpoint, by_name=True))
         except ValidationError:
             if checkpoint is None:  # the default of many a field whose type does not say so
                 return type(self)(self._field, self._field.default())

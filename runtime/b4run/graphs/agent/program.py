@@ -15,19 +15,18 @@ from ...logs import log
 from ...spec import RouteSpec
 from ..history import read_messages
 from ..program import Checkpointer, Graph, Outcome, Program
-from ..reply import result_event
-from ..scope import scope_of
-from .loop import TOOL, Loop
+from ..services import Services
+from .loop import Loop
 
 
 class AgentProgram(Program):
-    def __init__(self, route: RouteSpec) -> None:
-        super().__init__(route)
+    def __init__(self, route: RouteSpec, services: Services) -> None:
+        super().__init__(route, services)
         if not isinstance(route.entry, Agent):
             message = f"`agent` must be a `b4run.Agent`, not a {type(route.entry).__name__}."
             hint = "Export a graph, such as one from `create_agent`, as `graph`."
             raise B4Error(f"{route.source}: {message} {hint}", Code.ENTRY_SHAPE)
-        self._loop = Loop(route, route.entry)
+        self._loop = Loop(route, route.entry, services)
 
     async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
         return self._loop.compile(checkpointer)
@@ -65,18 +64,13 @@ class AgentProgram(Program):
             await graph.aupdate_state(config, None, as_node=END)
 
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
-        # Announced from here and not by the task, so that a result which a client has seen is a saved one.
-        if TOOL in update and not update.get("__metadata__", {}).get("cached"):
-            scope_of(config).emit("tool_result", result_event(update[TOOL]["messages"][0]))
+        self._loop.announce(update, config)
 
     async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
         try:
             return await super().run(graph, config, input)
-        except GraphRecursionError:
-            message = (
-                f"The agent did not finish within its `recursion_limit` of {self._loop.max_steps} steps."
-            )
-            raise B4Error(message) from None
+        except GraphRecursionError as error:
+            raise self._loop.explained(error) from None
 
 
 @functools.cache

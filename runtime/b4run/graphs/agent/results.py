@@ -13,15 +13,19 @@ from ...jsonable import clean_text, jsonable
 from ..reply import Call
 from ..tools import Failed, WithArtifact
 
-# A block has its type and one of these keys. A list of records that merely have a `type` is data.
+# A block has its type, one of these keys, and no key of its own invention. Any other record is data.
+_SOURCES = ("base64", "url", "file_id", "source", "source_type")
 _BLOCKS = {
+    "text": ("text",),
     "image_url": ("image_url",),
-    "text-plain": ("text", "base64", "url", "file_id"),
+    "text-plain": ("text", *_SOURCES),
     "file": ("base64", "file_id", "file", "source_type", "mime_type"),
-    **dict.fromkeys(
-        ("image", "audio", "video", "document"), ("base64", "url", "file_id", "source", "source_type")
-    ),
+    "document": ("source",),
+    **dict.fromkeys(("image", "audio", "video"), _SOURCES),
 }
+_COMMON_KEYS = {"type", "id", "annotations", "extras", "cache_control"}
+_MEDIA_KEYS = {*_SOURCES, "mime_type", "data", "filename", "detail"}
+_DOCUMENT_KEYS = {"title", "context", "citations"}
 
 
 def unpack(result: Any) -> tuple[Any, Mapping[str, Any]]:
@@ -70,16 +74,10 @@ def _content(result: Any) -> Any:
 
 
 def _is_block(item: Any) -> bool:
-    match item:
-        case {"type": "text", "text": text}:
-            return isinstance(text, str) and item.keys() <= {
-                "type",
-                "text",
-                "id",
-                "annotations",
-                "extras",
-                "cache_control",
-            }
-        case {"type": str(kind)}:
-            return any(key in item for key in _BLOCKS.get(kind, ()))
-    return False
+    kind = item.get("type") if isinstance(item, dict) else None
+    if not isinstance(kind, str) or item.keys().isdisjoint(_BLOCKS.get(kind, ())):
+        return False
+    own: set[str] = item.keys() - _COMMON_KEYS - {*_BLOCKS[kind]}
+    if kind == "text":
+        return isinstance(item["text"], str) and not own
+    return own <= _MEDIA_KEYS | (_DOCUMENT_KEYS if kind in ("document", "text-plain") else set())

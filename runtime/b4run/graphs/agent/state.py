@@ -42,12 +42,16 @@ class State:
             raise B4Error(
                 f"{route.source}: an agent's route parameter cannot be `messages`.", Code.ROUTE_PATH
             )
+        if taken := [field.name for field in built_in if field.name in (*self.fields, *route.params)]:
+            message = f"the route has a built-in field `{taken[0]}`, so nothing else can have that name."
+            raise B4Error(f"{route.source}: {message}", Code.STATE)
         others = [*(Field(name) for name in route.params if name not in self.fields), *built_in]
         self._all = {**self.fields, **{field.name: field for field in others}}
 
     @property
     def channels(self) -> list[str]:
-        return ["messages", *self._all]
+        """Those that clients and tools see. A capability's own bookkeeping starts with `b4_`."""
+        return ["messages", *(name for name in self._all if not name.startswith("b4_"))]
 
     def schema(self) -> Any:
         """For `StateGraph`."""
@@ -93,9 +97,10 @@ class State:
         """Runs the class's own validators. Empty if only fields outside the update fail them."""
         try:
             given = {**values, "messages": []} if self._lists_messages else values
-            whole = self._adapter.validate_python(given, by_name=True, by_alias=False)
+            whole = self._adapter.validate_python(given, by_name=True)
         except ValidationError as error:
-            if faults := [each for each in error.errors() if not each["loc"] or each["loc"][0] in update]:
+            updated = {key for name in update for key in (name, self.fields[name].alias)}
+            if faults := [each for each in error.errors() if not each["loc"] or each["loc"][0] in updated]:
                 raise InvalidValues.of(faults) from None
             return {}
         return whole if isinstance(whole, dict) else {name: getattr(whole, name) for name in update}

@@ -64,6 +64,8 @@ class Model:
                 async with contextlib.aclosing(self._bound.astream(messages, config)) as parts:
                     async for part in parts:
                         reply.add(part)
+                if self._provider and not reply.has_ended:  # as when a gateway's time runs out
+                    raise ConnectionError("the model's stream stopped before its end")
             except Exception as error:
                 delay = delay_before_retry(error, attempt, policy.get("base_delay_seconds", 1.0))
                 if reply.seen or delay is None or attempt >= policy.get("max_attempts", 3):

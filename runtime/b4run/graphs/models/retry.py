@@ -34,6 +34,12 @@ def delay_before_retry(error: BaseException, failures: int, base_seconds: float)
     return None if asked > _LONGEST_RETRY_AFTER else max(backoff, asked)
 
 
+def blames_request(error: BaseException) -> bool:
+    """Whether the provider, or its integration, refused what was in the request."""
+    statuses = {_error_status(cause) for cause in _causes(error)} - {None}
+    return bool(statuses & {400, 413, 415, 422}) if statuses else isinstance(error, ValueError | KeyError)
+
+
 def _is_transient(error: BaseException) -> bool:
     for cause in _causes(error):
         if getattr(cause, "code", None) == "insufficient_quota":  # a 429 that waiting does not cure

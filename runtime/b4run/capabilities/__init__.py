@@ -1,0 +1,1 @@
+"""What an agent can do beyond calling its own tools. One module each, behind `base.Capability`."""

@@ -1,0 +1,63 @@
+"""What a capability can give an agent."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from langchain_core.messages import BaseMessage
+
+from ..context import ToolContext
+from ..events import EventName
+from ..permissions import Gate
+
+
+class CallContext(ToolContext):
+    """The context of a tool call, with what only capabilities use."""
+
+    def __init__(
+        self,
+        *,
+        gate: Gate,
+        was_asked: Callable[[str], bool] = lambda kind: False,
+        depth: int = 0,
+        **fields: Any,
+    ) -> None:
+        super().__init__(**fields)
+        self.gate = gate
+        self.was_asked = was_asked  # whether a person has answered a prompt of this kind for this call
+        self.depth = depth  # 0 for the agent that the client called
+
+
+class BuiltIn(NamedTuple):
+    """A tool. As with an authored one, its annotations validate its arguments and give its schema."""
+
+    name: str
+    description: str
+    function: Callable[..., Awaitable[Any]]
+
+
+class Capability:
+    """An agent has one only if its route asks for it, and each overrides only what it needs."""
+
+    tools: Sequence[BuiltIn] = ()
+    state: Mapping[str, Callable[[], Any]] = {}  # fields with their defaults; an update replaces the value
+
+    async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
+        """A section of the system prompt, for each model call. `offered` names the agent's tools."""
+        return ""
+
+    async def history(
+        self, state: Mapping[str, Any], messages: Sequence[BaseMessage]
+    ) -> tuple[Sequence[BaseMessage], Mapping[str, Any]]:
+        """The conversation as the model should see it, and an update to this capability's state."""
+        return messages, {}
+
+    async def admit(self, arguments: Mapping[str, Any], ctx: CallContext) -> None:
+        """Before a call with valid arguments runs. Raises to refuse it, or to pause for a person."""
+
+    async def result(self, tool: str, content: str, ctx: CallContext, offered: Collection[str]) -> str:
+        """A tool's text as it is stored and shown to the model."""
+        return content
+
+    def events(self, update: Mapping[str, Any], call_id: str) -> Iterable[tuple[EventName, Any]]:
+        """What clients are told about a tool call's state update, once it is saved."""
+        return ()

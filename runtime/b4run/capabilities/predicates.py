@@ -1,0 +1,39 @@
+"""Runs an author's `constrain` predicate. Whatever is not a clear yes, or a request to ask, is a no."""
+
+import os
+from typing import Any, Literal, NamedTuple
+
+from ..agent import Predicate
+from ..errors import describe
+from ..logs import log
+from ..workers import call
+
+
+class Ruling(NamedTuple):
+    action: Literal["allow", "deny", "approve"]
+    reason: str | None = None
+
+
+async def consult(predicate: Predicate, subject: Any, ctx: Any, name: str) -> Ruling:
+    """`name` is for the log. The model never sees an exception: it can hold what the rule protects."""
+    try:
+        verdict = await call(predicate, subject, ctx)
+    except Exception as error:
+        details = error if os.environ.get("B4_DEBUG_CONSTRAINTS") else None
+        why = describe(error) if details else f"{type(error).__name__}; B4_DEBUG_CONSTRAINTS=1 shows more"
+        log.warning("The constraint on %s failed, so the call is denied (%s).", name, why, exc_info=details)
+        return Ruling("deny", "its constraint failed")
+    match verdict:
+        case True:
+            return Ruling("allow")
+        case str():
+            return Ruling("deny", verdict)
+        case {"approve": True, **rest} if rest.keys() <= {"reason"} and isinstance(
+            rest.get("reason", ""), str
+        ):
+            return Ruling("approve", str(rest["reason"]) if rest else None)
+    if verdict is not False:
+        log.warning(
+            "The constraint on %s returned a %s, so the call is denied.", name, type(verdict).__name__
+        )
+    return Ruling("deny", "its constraint did not allow it")

@@ -1,0 +1,114 @@
+"""Which capabilities a route has, and the tools that its model is offered."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from langchain_core.messages import BaseMessage
+from langgraph.config import get_config
+
+from ...agent import Agent
+from ...capabilities.base import Capability
+from ...capabilities.subagents import Child, Dispatch, Subagents
+from ...contract.capabilities import TASK, offered_tools
+from ...contract.codes import Code
+from ...errors import B4Error
+from ...spec import RouteSpec, ToolSpec
+from ..models import Model
+from ..scope import Scope, with_scope
+from ..services import Services
+from ..tools import Tool, load_tools
+
+
+class Abilities:
+    def __init__(self, route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch) -> None:
+        self.capabilities = list(_capabilities(route, agent, services, dispatch))
+        self.built_in = {tool.name: tool for each in self.capabilities for tool in each.tools}
+        for tool in route.tools:
+            if tool.name in self.built_in:
+                message = (
+                    f"{tool.source}: `{tool.name}` is the name of a built-in tool of {route.id}. Rename it."
+                )
+                raise B4Error(message, Code.BUILT_IN_CLASH)
+        scope = agent.tools or {}
+        self.offered = offered_tools(
+            (tool.name for tool in route.tools),
+            self.built_in,
+            [TASK, *scope.get("allow", ())],
+            scope.get("deny", ()),
+            services.family.is_subagent(route),
+        )
+        self._authored = load_tools([tool for tool in route.tools if tool.name in self.offered])
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        """At the first run, because pydantic has to derive the built-in ones' schemas."""
+        specs = [
+            ToolSpec(name, tool.function, "b4run", {"description": tool.description, "deferred": True})
+            for name, tool in self.built_in.items()
+            if name in self.offered
+        ]
+        return self._authored | load_tools(specs)
+
+
+def features_of(route: RouteSpec, services: Services) -> list[str]:
+    present = {
+        "workspace": services.app.workspace is not None,
+        "planning": route.plan is not None,
+        "skills": bool(route.skills),
+    }
+    return [name for name, has in present.items() if has]
+
+
+def _capabilities(
+    route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch
+) -> Iterator[Capability]:
+    """In the order of the prompt's sections. Each is imported only by an app that uses it."""
+    features, config = features_of(route, services), services.app.config
+    if agent.tools:
+        from ...capabilities.tool_scope import Guards
+
+        yield Guards(agent.tools)
+    if "workspace" in features:
+        from ...capabilities.offload import Offload
+        from ...capabilities.workspace import WorkspaceTools
+
+        yield WorkspaceTools(services.workspace)
+        yield services.shared(Offload, lambda: Offload(services.workspace, config.tool_output))
+    if route.route_memory:
+        from ...capabilities.route_memory import RouteMemory
+
+        yield RouteMemory(route.route_memory)
+    if "planning" in features:
+        from ...capabilities.planning import Planning
+
+        yield Planning(route.plan or ())
+    if "skills" in features:
+        from ...capabilities.skills import Skills
+
+        yield Skills(route.skills)
+    if children := services.family.children(route):
+        described = [
+            Child(name, each.id, getattr(each.entry, "description", None)) for name, each in children.items()
+        ]
+        yield Subagents(described, agent.delegation or {}, dispatch)
+    if config.summarization and config.summarization.get("enabled"):
+        from ...capabilities.summarization import Summaries
+
+        if (model := config.summarization.get("model", agent.model)) != agent.model:
+            agent = dataclasses.replace(agent, model=model, provider=None, model_options=None, reasoning=None)
+        yield Summaries(config.summarization, model, _Unseen(agent).complete)
+
+
+class _Unseen:
+    """The agent's model with no tools, and with nothing streamed to a client of any host."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._model = Model(agent)
+
+    async def complete(self, messages: Sequence[BaseMessage]) -> str:
+        if not self._model.ready:
+            await self._model.prepare([])
+        config = with_scope(get_config(), Scope(emit=lambda *event: False))
+        answer, _ = await self._model.ask(messages, {**config, "tags": [*config.get("tags", ()), "nostream"]})
+        return str(answer.text)

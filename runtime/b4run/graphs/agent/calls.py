@@ -1,0 +1,110 @@
+"""One tool call of an agent, from its arguments to its stored result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
+
+from ...capabilities.base import CallContext
+from ...contract.hints import suggest
+from ...errors import B4Error, InvalidValues, StoreError, describe
+from ...logs import log
+from ...spec import RouteSpec
+from ..prompts import Interrupter
+from ..reply import Call
+from ..scope import scope_of
+from ..services import Services
+from ..tools import Failed, Invocation
+from .abilities import Abilities
+from .results import result_message, unpack
+from .state import State, StateView
+from .structured import CHANNEL, Structured
+
+# How a task that was sent one call reads the state, as in LangGraph's own ToolNode. Sending the state
+# along with each call would store the whole conversation again for each.
+_READ_STATE = "__pregel_read"
+
+_Outcome = tuple[Any, Mapping[str, Any], bool]  # the result, the state update, and whether the turn ends
+
+
+class Calls:
+    def __init__(self, route: RouteSpec, services: Services, abilities: Abilities, state: State) -> None:
+        self._route, self._services, self._abilities, self._state = route, services, abilities, state
+
+    async def run(
+        self, request: Call, config: RunnableConfig, structured: Structured | None
+    ) -> tuple[dict[str, Any], bool]:
+        """The update, and whether the turn ends. Whatever goes wrong becomes an error result."""
+        state = config["configurable"][_READ_STATE](self._state.channels)
+        context = self._context(request, state, config)
+        try:
+            result, update, ends_turn = await self._perform(request, state, context, config, structured)
+            message = result_message(request, result)
+        except (GraphBubbleUp, StoreError):  # a pause, or a fault that is not the tool's
+            raise
+        except Exception as error:
+            trace = None if isinstance(error, B4Error) else error
+            log.warning(
+                "The tool `%s` of %s failed: %s",
+                request.name,
+                self._route.key,
+                describe(error),
+                exc_info=trace,
+            )
+            message = result_message(request, Failed(f"Error: {describe(error)}"))
+            update, ends_turn = {}, False
+        for capability in self._abilities.capabilities:
+            if isinstance(message.content, str):
+                message.content = await capability.result(
+                    request.name, message.content, context, self._abilities.offered
+                )
+        return {**update, "messages": [message]}, ends_turn and message.status == "success"
+
+    async def _perform(
+        self,
+        request: Call,
+        state: Mapping[str, Any],
+        context: CallContext,
+        config: RunnableConfig,
+        structured: Structured | None,
+    ) -> _Outcome:
+        tools = self._abilities.tools
+        try:
+            if request.fault:
+                return _refused(request.fault)
+            if structured and request.name == structured.name:
+                parsed = structured.from_arguments(request.args)
+                return parsed, {CHANNEL: parsed}, True
+            if (tool := tools.get(request.name)) is None:
+                hint = suggest(request.name, tools) if tools else "There are no tools."
+                return _refused(f"there is no tool named `{request.name}`. {hint.removesuffix('.')}")
+            values = tool.parameters.from_model(request.args)
+        except InvalidValues as error:
+            return _refused(f"invalid arguments: {error}")
+        for capability in self._abilities.capabilities:
+            await capability.admit(values, context)
+        result, update = unpack(await tool.call(values, Invocation(context, config, request.args)))
+        if not update or request.name in self._abilities.built_in:
+            return result, update, tool.ends_turn
+        try:
+            return result, self._state.checked(update, state), tool.ends_turn
+        except InvalidValues as error:
+            raise B4Error(f"the tool ran, but its state update is invalid: {error}") from error
+
+    def _context(self, request: Call, state: Mapping[str, Any], config: RunnableConfig) -> CallContext:
+        asker = Interrupter(config, request.id, request.name, request.args)
+        gate = self._services.gate(config, asker)
+        return CallContext(
+            gate=gate,
+            was_asked=asker.was_asked,
+            depth=scope_of(config).depth,
+            tool_name=request.name,
+            tool_call_id=request.id,
+            state=StateView(state),
+            **self._services.context_fields(self._route, config, state, gate),
+        )
+
+
+def _refused(why: str) -> _Outcome:
+    return Failed(f"Error: the call was not run: {why}"), {}, False

@@ -1,0 +1,92 @@
+"""Runs a subagent as a subgraph of its parent's `task` call, so it is saved and resumed with the root."""
+
+import dataclasses
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, cast
+
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
+
+from ...capabilities.base import CallContext
+from ...capabilities.subagents import Child
+from ...contract.codes import Code
+from ...errors import B4Error, InvalidValues, StoreError, describe
+from ...events import Emit, EventName
+from ...jsonable import jsonable
+from ...logs import log
+from ..params import read_params
+from ..scope import scope_of, with_scope
+from .structured import CHANNEL
+
+if TYPE_CHECKING:
+    from .loop import Loop
+
+
+async def run_child(loop: "Loop", child: Child, input: str, ctx: CallContext) -> str:
+    config = get_config()
+    parent = scope_of(config)
+    # A parameter that only the child has can come from the parent's state.
+    known = {name: ctx.state[name] for name in loop.route.params if name in ctx.state}
+    try:
+        params = read_params(loop.route, {**known, **ctx.params}, {})
+        await loop.prepare()
+    except (B4Error, InvalidValues) as error:
+        raise B4Error(
+            f"the subagent `{child.name}` cannot be started: {error}", Code.SUBAGENT_UNAVAILABLE
+        ) from None
+
+    identity = {
+        "call_id": ctx.tool_call_id,
+        "subagent": child.name,
+        "route_id": child.route_id,
+        "depth": parent.depth + 1,
+    }
+    scope = dataclasses.replace(
+        parent, emit=_forwarding(parent.emit, identity), depth=parent.depth + 1, call_id=ctx.tool_call_id
+    )
+    nested = {"parent_call_id": parent.call_id} if parent.call_id else {}
+    parent.emit("subagent.start", {**identity, "description": child.description, **nested})
+    try:
+        child_config: RunnableConfig = {**with_scope(config, scope), "recursion_limit": loop.max_steps}
+        answer = await _answer(loop, {**params, "messages": [HumanMessage(input)]}, child_config)
+    except (GraphBubbleUp, StoreError):  # a pause, or a fault that the parent shares
+        raise
+    except Exception as error:
+        reason = describe(loop.explained(error))
+        log.warning("The subagent %s failed: %s", child.route_id, reason)
+        parent.emit("subagent.end", {**identity, "error": reason})
+        raise B4Error(f"the subagent `{child.name}` failed: {reason}") from None
+    parent.emit("subagent.end", {**identity, "final_message": answer})
+    return answer
+
+
+async def _answer(loop: "Loop", input: dict[str, Any], config: RunnableConfig) -> str:
+    graph, values = loop.as_subgraph, {}
+    stream = graph.astream(
+        input, config, stream_mode=["values", "updates"], output_keys=graph.output_channels
+    )
+    async with aclosing(cast(AsyncGenerator[Any, None], stream)) as parts:
+        async for mode, data in parts:
+            if mode == "values":
+                values = data
+            else:
+                loop.announce(data, config)
+    if values.get(CHANNEL) is not None:
+        return json.dumps(jsonable(values[CHANNEL]), ensure_ascii=False)
+    return str(values["messages"][-1].text)
+
+
+def _forwarding(emit: Emit, identity: dict[str, Any]) -> Emit:
+    def forward(name: EventName, data: Any, message_id: str | None = None) -> bool:
+        if name.startswith("subagent."):  # a deeper child's, which has its own identity
+            return emit(name, data)
+        fields = {"data": data, "messageId": message_id} if isinstance(data, str) else data
+        return emit(
+            cast(EventName, "subagent." + ("token" if name == "chunk" else name)), {**fields, **identity}
+        )
+
+    return forward

@@ -1,0 +1,125 @@
+"""Keeps the app's own code from running a tool call whose arguments are not whole, valid JSON.
+
+LangChain completes the JSON of a streamed call, so `{"cents": 12` would run as `{"cents": 12}`.
+"""
+
+import sys
+from collections.abc import Container, Mapping
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, AIMessageChunk, InvalidToolCall, ToolCall
+from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.outputs import LLMResult
+from langgraph.pregel import Pregel
+from pydantic import ValidationError
+from pydantic_core import PydanticCustomError
+
+from ..jsonable import loads
+
+_FAULT = "the arguments are not a whole, valid JSON object"
+_SUFFIX = "__arguments_were_not_valid_json"
+_LONGEST_NAME = 64  # that providers accept
+_OUT_OF_TOKENS = ("length", "max_tokens", "MAX_TOKENS")
+_CALL_BLOCKS = ("tool_call", "tool_call_chunk", "invalid_tool_call", "tool_use")
+
+
+class CallGuard(BaseCallbackHandler):
+    """One for each run. It edits a model's answer in place, before the code that asked for it gets it."""
+
+    run_inline = True
+    raise_error = True
+
+    def __init__(self, graph: Pregel[Any, Any, Any, Any]) -> None:
+        self._graph = graph
+        self._chunks: dict[UUID, list[AIMessageChunk]] = {}
+        self._refused: set[str | None] = set()
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
+        message = getattr(chunk, "message", None)
+        if isinstance(message, AIMessageChunk) and message.tool_call_chunks:
+            self._chunks.setdefault(run_id, []).append(message)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._chunks.pop(run_id, None)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        chunks = self._chunks.pop(run_id, [])
+        for generation in (each for choices in response.generations for each in choices):
+            if isinstance(message := getattr(generation, "message", None), AIMessage):
+                self._refused -= {call["id"] for call in message.tool_calls}  # some gateways repeat ids
+                _mark_invalid(message, chunks)
+                if message.invalid_tool_calls:
+                    self._refused |= {call.get("id") for call in message.invalid_tool_calls} - {None}
+                    _ask_again(message, _tool_node_tools(self._graph))
+
+    def on_tool_start(self, *_: Any, tool_call_id: str | None = None, **__: Any) -> None:
+        """A node that adds up the chunks of `stream` has a message of its own, which was not edited."""
+        if tool_call_id in self._refused:
+            # The kind of error that a ToolNode passes on to the model.
+            fault = PydanticCustomError("json_invalid", _FAULT)
+            raise ValidationError.from_exception_data(
+                "tool call", [{"type": fault, "loc": ("arguments",), "input": None}]
+            )
+
+
+def _mark_invalid(message: AIMessage, chunks: list[AIMessageChunk]) -> None:
+    if not chunks:
+        return
+    metadata = message.response_metadata
+    cut_off = (metadata.get("finish_reason") or metadata.get("stop_reason")) in _OUT_OF_TOKENS
+    raw = add_ai_message_chunks(*chunks).tool_call_chunks
+    broken = {
+        (each["id"], each["name"] or ""): each["args"]
+        for each in raw
+        if not _is_whole((each["args"] or "").strip(), cut_off and each is raw[-1])
+    }
+    calls, message.tool_calls = message.tool_calls, []
+    for call in calls:
+        if (key := (call["id"], call["name"])) in broken:
+            invalid = InvalidToolCall(
+                type="invalid_tool_call", id=call["id"], name=call["name"], args=broken[key], error=_FAULT
+            )
+            message.invalid_tool_calls.append(invalid)
+            _drop_block(message, call["id"])
+        else:
+            message.tool_calls.append(call)
+
+
+def _is_whole(text: str, cut_off: bool) -> bool:
+    try:
+        return isinstance(loads(text), dict) if text else not cut_off
+    except ValueError:
+        return False
+
+
+def _ask_again(message: AIMessage, tools: Container[str]) -> None:
+    """A ToolNode skips an invalid call, but answers a call of an unknown tool, so the model can try again."""
+    calls, message.invalid_tool_calls = message.invalid_tool_calls, []
+    for call in calls:
+        if (id := call.get("id")) and (name := call.get("name")) and name in tools:
+            unknown = name[: _LONGEST_NAME - len(_SUFFIX)] + _SUFFIX
+            message.tool_calls.append(ToolCall(type="tool_call", id=id, name=unknown, args={}))
+            _drop_block(message, id)
+        else:
+            message.invalid_tool_calls.append(call)
+
+
+def _drop_block(message: AIMessage, id: str | None) -> None:
+    """The content may hold a second copy of a call."""
+    if isinstance(message.content, list):
+        message.content = [
+            each
+            for each in message.content
+            if not (isinstance(each, Mapping) and each.get("type") in _CALL_BLOCKS and each.get("id") == id)
+        ]
+
+
+def _tool_node_tools(graph: Pregel[Any, Any, Any, Any]) -> set[str]:
+    if not (module := sys.modules.get("langgraph.prebuilt.tool_node")):  # then the app has no ToolNode
+        return set()
+    graphs = [graph, *(each for _, each in graph.get_subgraphs(recurse=True))]
+    nodes = [node.bound for each in graphs for node in getattr(each, "nodes", {}).values()]
+    nodes += [getattr(node, wrapped, None) for node in nodes for wrapped in ("runnable", "bound")]
+    return {name for node in nodes if isinstance(node, module.ToolNode) for name in node.tools_by_name}

@@ -1,0 +1,52 @@
+"""What all of an app's routes share."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+
+from ..permissions import Asker, Gate, Policy
+from ..spec import AppSpec, RouteSpec
+from ..workspace.root import Workspace
+from .family import Family
+from .scope import scope_of
+
+Host = Literal["server", "edge", "langgraph"]
+_Shared = TypeVar("_Shared")
+
+
+class Services:
+    def __init__(self, app: AppSpec, host: Host) -> None:
+        self.app = app
+        self._shared: dict[object, Any] = {}
+        self.family = Family(app.routes)
+        self.policy = Policy(app.config.permissions)
+        self.workspace = Workspace(
+            app.workspace, app.config.backends, ephemeral=host == "langgraph", has_disk=host != "edge"
+        )
+
+    def shared(self, key: object, make: Callable[[], _Shared]) -> _Shared:
+        """One value for the whole app, made when the first route needs it."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        value: _Shared = self._shared[key]
+        return value
+
+    def gate(self, config: RunnableConfig, asker: Asker | None = None) -> Gate:
+        return Gate(self.policy, scope_of(config).grants, asker)
+
+    def context_fields(
+        self, route: RouteSpec, config: RunnableConfig, values: Mapping[str, Any], gate: Gate
+    ) -> dict[str, Any]:
+        """What `ToolContext` and `RuntimeContext` share. The route's parameters are among `values`."""
+        scope = scope_of(config)
+        thread_id = str(config.get("configurable", {}).get("thread_id", ""))
+        return {
+            "route_id": route.id,
+            "thread_id": thread_id,
+            "params": {name: copy.copy(values.get(name, [])) for name in route.params},
+            "middleware": scope.middleware,
+            "cancelled": scope.cancelled,
+            "fs": self.workspace.fs(gate, thread_id=thread_id, cancelled=scope.cancelled),
+        }
