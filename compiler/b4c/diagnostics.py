@@ -12,6 +12,8 @@ member, a call's keyword, a dict's key or a string in a list. `("agent", "retry"
 `("Filter", "column")` are anchors. `b4c.locate` follows one as far as it can.
 """
 
+HIDDEN = -1  # as a width: the line holds a secret, so it is not shown
+
 
 class Diagnostic(NamedTuple):
     code: Code

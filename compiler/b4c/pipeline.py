@@ -15,6 +15,7 @@ from b4c.checks.routes import check_ids, check_route
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import Layout, RouteFolder, find_layout
 from b4c.discovery.mirror import Mirror, plan_mirror
+from b4c.discovery.secrets import find_secrets
 from b4c.discovery.tree import Tree, unreadable, walk
 from b4c.names import folders_above
 from b4c.plans import parse_plan
@@ -58,8 +59,12 @@ class _Pipeline:
         self.cache.keep_valid_reports(settings | dict.fromkeys(folders_above(modules), b"") | digests)
         imports = self._analyze_what_is_bundled(layout, mirror, modules)
 
+        config = self._value(ir.Config, "config", layout.config)
+        langgraph = read_langgraph_file(self.root)
         left_out = mirror.tests - imports.reached
-        digests |= self._digests(tree, sorted(mirror.paths.keys() - mirror.modules - left_out))
+        data = mirror.paths.keys() - mirror.modules - left_out
+        left_out |= find_secrets(self.root, data, config, langgraph, self.diagnostics) & data
+        digests |= self._digests(tree, sorted(data - left_out))
         files = tuple(
             ir.SourceFile(path, mirror.paths[path], digest, bool(tree.files[path].st_mode & stat.S_IXUSR))
             for path, digest in sorted(digests.items())
@@ -69,7 +74,6 @@ class _Pipeline:
 
         shared = self._values(ir.Tool, "tool", layout.shared_tools)
         routes = tuple(filter(None, (self._route(tree, folder, shared) for folder in layout.routes)))
-        config = self._value(ir.Config, "config", layout.config)
         named = (*(route.entry.provider for route in routes), config.provider if config else None)
         providers = set(filter(None, named))
         providers |= {provider.id for provider in PROVIDERS.values() if provider.module in imports.outside}
@@ -79,7 +83,7 @@ class _Pipeline:
             files=files,
             packages=tuple(sorted(folders_above(mirror.paths[path] for path in modules - left_out))),
             config=config,
-            langgraph=read_langgraph_file(self.root),
+            langgraph=langgraph,
             features=layout.features,
             providers=tuple(sorted(providers)),
         )

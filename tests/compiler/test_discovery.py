@@ -165,3 +165,40 @@ def test_a_name_that_is_not_utf8(make_app):
 def test_an_import_that_may_fail_is_no_error(make_app):
     source = "try:\n    from . import local\n    from .local import X\nexcept ImportError:\n    X = 1\n"
     assert diagnose(make_app({"src/app/a/index.py": source + WORKFLOW})) == []
+
+
+def test_secrets_under_other_names_stay_behind(make_app):
+    key = '{"private_key": "-----BEGIN PRIVATE KEY-----hunter2"}'
+    app = make_app({
+        **A,
+        "b4_config.py": 'from b4run import Config\nconfig = Config(env="./src/local.txt")',
+        "langgraph.json": '{"env": "src/hosted.cfg"}',
+        **dict.fromkeys(("src/local.txt", "src/hosted.cfg", "src/env.production", "src/a.env.local"), "K=1"),
+        **dict.fromkeys(("src/account.json", "src/id_rsa"), key),
+        "src/ca.pem": "-----BEGIN CERTIFICATE-----",
+    })  # fmt: skip
+    assert bundled(app) == {"app/a/index.py", "b4_config.py", "ca.pem"}
+    shown = app.b4c("check").stderr
+    assert shown.count("holds a private key") == 2 and "hunter2" not in shown
+
+
+def test_a_test_beside_its_tool_is_no_tool(make_app):
+    tests = dict.fromkeys(("src/tools/test_greet.py", "src/tools/greet_test.py"), tool("test_greet"))
+    assert bundled(make_app({**A, **tests, "src/tools/greet.py": tool("greet")})) == {
+        "app/a/index.py",
+        "tools/greet.py",
+    }
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("src/tools/crm/find.py", ("B4_W1103", "src/tools/crm")),
+        ("src/app/a/tools/list/index.py", ("B4_W1103", "src/app/a/tools/list")),
+        ("B4_Config.py", ("B4_E1104", "B4_Config.py")),
+        ("src/tools/get-it.py", ("B4_E1104", "src/app/a/tools/get_it.py")),
+    ],
+)
+def test_nothing_is_passed_over_in_silence(make_app, file, expected):
+    app = make_app({**A, "src/app/a/tools/get_it.py": tool("get_it"), file: tool("get_it")})
+    assert diagnose(app) == [expected]

@@ -22,6 +22,11 @@ def check_ids(folders: Sequence[RouteFolder]) -> Iterator[Diagnostic]:
 
 
 def check_route(route: ir.Route, folder: RouteFolder) -> Iterator[Diagnostic]:
+    spelled: dict[str, ir.Tool] = {}
+    for tool in route.tools:
+        if (other := spelled.setdefault(tool.attribute, tool)) is not tool:
+            message = f"this and `{other.file}` are both `ctx.tools.{tool.attribute}`"
+            yield Diagnostic(Code.NAME_CLASH, message, tool.file, "Rename one of them.")
     if route.entry.kind != "agent":
         unused = [feature.file for feature in folder.features if feature.name in _AGENT_FEATURES]
         for file in (*unused, *folder.reducers):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from b4c.diagnostics import Diagnostic
+from b4c.diagnostics import HIDDEN, Diagnostic
 from b4c.locate import Source
 
 from . import github
@@ -55,7 +55,8 @@ def _rendered(diagnostic: Diagnostic, lines: Sequence[str]) -> str:
         f"{title}: {click.style(printable(diagnostic.message), bold=True)}",
         f"{gutter}--> {printable(diagnostic.file)}:{diagnostic.line}:{diagnostic.column}",
     ]
-    if diagnostic.line <= len(lines) and (line := lines[diagnostic.line - 1].rstrip()):
+    is_shown = diagnostic.width != HIDDEN and diagnostic.line <= len(lines)
+    if is_shown and (line := lines[diagnostic.line - 1].rstrip()):
         start = min(diagnostic.column - 1, len(line))
         skipped = max(0, start - _WIDEST_LINE // 2) if len(line) > _WIDEST_LINE else 0
         line, start = printable(line[skipped : skipped + _WIDEST_LINE]), start - skipped

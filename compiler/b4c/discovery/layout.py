@@ -62,7 +62,7 @@ class _Finder:
         return tuple(
             f"{folder}/{name}"
             for name in names
-            if name.lower().endswith(".py") and name[0] != "_" and name != "conftest.py"
+            if name.lower().endswith(".py") and name[0] != "_" and not _tests_a_neighbour(name, names)
         )
 
     def _pick(self, folder: str | None, name: str, names: list[str]) -> str | None:
@@ -73,11 +73,36 @@ class _Finder:
         return found[0] if found else None
 
 
+def _tests_a_neighbour(name: str, names: list[str]) -> bool:
+    """`test_greet.py` is a test beside `greet.py`. Alone, as `test_connection.py` may be, it is a tool."""
+    tested = {name.removeprefix("test_"), name.replace("_test.py", ".py")} - {name}
+    return name == "conftest.py" or any(each in names for each in tested)
+
+
+def _tools(find: _Finder, owner: str) -> tuple[str, ...]:
+    folder = find.folder(owner, "tools")
+    for below in find.public_folders(folder):
+        name = below.rpartition("/")[2]
+        files = {each.lower() for each in find.listing(below).files}
+        if "index.py" in files and find.modules(folder):
+            message = "this is no route, because it is among a route's tools"
+            hint = "Move it out of `tools`."
+        elif any(each.endswith(".py") for each in files) and "index.py" not in files and name != "tests":
+            message = "nothing in this folder is a tool, because a tool is a file directly in `tools`"
+            hint = f"Move the tools up. If it holds their helpers, name it `_{name}`."
+        else:
+            continue
+        find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, below, hint))
+    return tuple(sorted(find.modules(folder), key=stem))
+
+
 def find_layout(tree: Tree) -> Layout:
     find = _Finder(tree)
     routes = sorted(_routes(find), key=lambda route: (route.id, route.file))
     if not routes and not find.diagnostics:
         hint = f"Add `{APP_DIR}/hello/index.py` that exports an `agent`, `workflow`, `graph` or `chain`."
+        if (spelled := find.folder(SOURCE_ROOT, "app")) not in (None, APP_DIR):
+            hint = f"Rename `{spelled}` to `{APP_DIR}`, in lower case."
         find.diagnostics.append(Diagnostic(Code.NO_ROUTES, "the app has no routes", APP_DIR, hint))
     features = _features(
         middleware=find.file(SOURCE_ROOT, "middleware.py"),
@@ -86,7 +111,7 @@ def find_layout(tree: Tree) -> Layout:
         toolsets=_first(find.modules(find.folder(SOURCE_ROOT, "toolsets"))),
         workspace=WORKSPACE if WORKSPACE in tree.folders else None,
     )
-    shared_tools = find.modules(find.folder(SOURCE_ROOT, "tools"))
+    shared_tools = _tools(find, SOURCE_ROOT)
     config = CONFIG_FILE if CONFIG_FILE in tree.files else None
     return Layout(routes, shared_tools, config, features, find.diagnostics)
 
@@ -128,7 +153,7 @@ def _route(find: _Finder, index: str) -> RouteFolder:
         params=params,
         file=index,
         state=find.file(folder, "state.py"),
-        tools=tuple(sorted(find.modules(find.folder(folder, "tools")), key=stem)),
+        tools=_tools(find, folder),
         reducers=find.modules(find.folder(folder, "reducers")),
         plan=plan,
         route_memory=route_memory,

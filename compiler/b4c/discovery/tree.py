@@ -12,7 +12,8 @@ from b4run.contract.codes import Code
 
 # Secrets, caches and what editors and installers leave behind. `_route` files are generated afresh.
 _NEVER_BUNDLED = re.compile(
-    r"\..*|.*\.env|__pycache__|.*\.py[co]|node_modules|.*\.egg-info|.*~|#.*#|.*\.sw[op]|.*:Zone\.Identifier"
+    r"\..*|.*\.env|(.*\.)?env\.(local|dev|development|test|staging|prod|production)"
+    r"|__pycache__|.*\.py[co]|node_modules|.*\.egg-info|.*~|#.*#|.*\.sw[op]|.*:Zone\.Identifier"
     r"|Thumbs\.db|desktop\.ini|_route\.pyi?|b4_routes\.pyi?",
     re.IGNORECASE | re.DOTALL,
 )
@@ -77,6 +78,10 @@ def _names_in(root: str, folder: str, tops: tuple[str, ...], diagnostics: list[D
         diagnostics.append(unreadable(folder, error))
         return []
     if not folder:
+        for name in names:
+            if name.lower() in tops and name.lower() not in names:
+                message = f"only the name `{name.lower()}`, in lower case, has a meaning here"
+                diagnostics.append(Diagnostic(Code.NAME_CLASH, message, name, "Rename it."))
         return [name for name in tops if name in names]
     if "pyvenv.cfg" in names:
         return []
