@@ -39,7 +39,7 @@ async def save_results(graph: Graph, config: RunnableConfig, results: Mapping[st
 async def end_round(graph: Graph, config: RunnableConfig) -> None:
     """LangGraph drops an unfinished step whole. That stays so, except for a round of tool calls."""
     if (saved := await last_checkpoint(graph, config)) and _open_calls(await _conversations(graph, saved)):
-        await graph.aupdate_state(config, None, as_node=END)
+        await _apply_writes(graph, config)
         await save_results(graph, config, _saved_results(saved))
 
 
@@ -59,7 +59,7 @@ async def answer_open_calls(graph: Graph, config: RunnableConfig, input: Any) ->
             direct[name] = update
     if direct and not config["configurable"].get("checkpoint_id"):  # a fork must not alter its origin
         await _write(graph, saved, _NO_TASK, direct)
-        await graph.aupdate_state(saved.config, None, as_node=END)
+        await _apply_writes(graph, config)
     return input
 
 
@@ -145,3 +145,9 @@ def _saved_results(saved: CheckpointTuple) -> dict[str, ToolMessage]:
 async def _write(graph: Graph, saved: CheckpointTuple, task_id: str, writes: Mapping[str, Any]) -> None:
     if not isinstance(saver := graph.checkpointer, bool | None):
         await saver.aput_writes(saved.config, list(writes.items()), task_id)
+
+
+async def _apply_writes(graph: Graph, config: RunnableConfig) -> None:
+    # Under the id of this run, LangGraph would take the run for a retry, and drop its input.
+    metadata = {**config.get("metadata", {}), "run_id": ""}
+    await graph.aupdate_state({**config, "metadata": metadata}, None, as_node=END)
