@@ -32,8 +32,11 @@ class Asker(Protocol):
         """May raise to pause the run, which then replays the call from its top."""
 
 
-class Denied(B4Error):
-    """A rule or a person refused, or nobody could be asked."""
+class Denied(B4Error, RuntimeError):
+    """A rule or a person refused, or nobody could be asked.
+
+    It is a `RuntimeError` because LangGraph's server hides the messages of most other exceptions.
+    """
 
 
 class Gate:
