@@ -1,6 +1,8 @@
 """A thread's record, and what every store provides."""
 
+import json
 import secrets
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -19,6 +21,16 @@ def _revision() -> str:
     return secrets.token_hex(8)
 
 
+_last_serial = 0
+
+
+def _serial() -> int:
+    """The time in nanoseconds, made to rise even where the clock is coarse."""
+    global _last_serial
+    _last_serial = max(_last_serial + 1, time.time_ns())
+    return _last_serial
+
+
 @dataclass(frozen=True)
 class Thread:
     thread_id: str
@@ -31,9 +43,19 @@ class Thread:
     created_at: str = field(default_factory=_now)
     updated_at: str = field(default_factory=_now)
     revision: str = field(default_factory=_revision)
+    serial: int = field(default_factory=_serial)  # orders threads by creation
 
     def changed(self, **fields: Any) -> Self:
         return replace(self, **fields, updated_at=_now(), revision=_revision())
+
+    def to_json(self) -> str:
+        """ASCII only, so that any text column can hold it."""
+        return json.dumps(vars(self))
+
+    @classmethod
+    def from_json(cls, record: str) -> Self:
+        fields = json.loads(record)
+        return cls(**{**fields, "interrupts": fields["interrupts"] or ()})
 
 
 class Grants(Protocol):
@@ -60,6 +82,14 @@ class Store(Protocol):
 
     async def get(self, thread_id: str) -> Thread | None:
         """A thread that a dead process left busy reads as interrupted."""
+
+    async def search(
+        self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
+    ) -> Sequence[Thread]:
+        """Newest first, those with these top-level values and, as `get` reads it, this status.
+
+        `after` is the last thread of the previous page. It may have been deleted since.
+        """
 
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
         """False if the stored record is no longer `replacing`. Saving it as busy makes this the owner."""

@@ -1,10 +1,12 @@
 """A store for trials: it ends with the process."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
 
-from .base import Thread
+from .base import Status, Thread
+from .labels import labels
 from .serializer import Serializer
 
 
@@ -27,6 +29,19 @@ class MemoryStore:
 
     async def get(self, thread_id: str) -> Thread | None:
         return self._threads.get(thread_id)
+
+    async def search(
+        self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
+    ) -> Sequence[Thread]:
+        wanted = labels(metadata)
+        found = [
+            thread
+            for thread in self._threads.values()
+            if status in (None, thread.status)
+            and (after is None or _place(thread) < _place(after))
+            and (not wanted or wanted <= labels(thread.metadata))
+        ]
+        return sorted(found, key=_place, reverse=True)[:limit]
 
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
         if self._threads.get(thread.thread_id) != replacing:
@@ -52,3 +67,7 @@ class MemoryStore:
 
     async def close(self) -> None:
         self._threads.clear()
+
+
+def _place(thread: Thread) -> tuple[int, str]:
+    return thread.serial, thread.thread_id

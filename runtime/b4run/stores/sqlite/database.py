@@ -70,8 +70,11 @@ class Database:
             with self.transaction(write=True) as connection:
                 # Read again, because another process may have migrated it meanwhile.
                 for migration in migrations[self._version(connection, len(migrations)) :]:
-                    for statement in migration:
-                        connection.execute(statement)
+                    for step in migration:
+                        if isinstance(step, str):
+                            connection.execute(step)
+                        else:
+                            step(connection)
                 connection.execute(f"PRAGMA user_version = {len(migrations)}")
 
     def _version(self, connection: sqlite3.Connection, newest: int) -> int:

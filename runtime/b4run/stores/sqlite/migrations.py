@@ -3,9 +3,28 @@
 To change the format, append a migration. Never edit one that has been released.
 """
 
-from collections.abc import Sequence
+import json
+import sqlite3
+from collections.abc import Callable, Sequence
+from datetime import datetime
 
-Migration = Sequence[str]
+from ..labels import labels
+
+Migration = Sequence[str | Callable[[sqlite3.Connection], None]]
+
+
+def _index_threads(db: sqlite3.Connection) -> None:
+    for rowid, thread_id, text in db.execute("SELECT rowid, thread_id, record FROM threads").fetchall():
+        record = json.loads(text)
+        milliseconds = round(datetime.fromisoformat(record["created_at"]).timestamp() * 1000)
+        serial = record["serial"] = milliseconds * 10**6 + rowid % 10**6
+        db.execute(
+            "UPDATE threads SET record = ?, serial = ?, status = ? WHERE rowid = ?",
+            (json.dumps(record), serial, record["status"], rowid),
+        )
+        rows = [(label, serial, thread_id) for label in labels(record["metadata"])]
+        db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
+
 
 MIGRATIONS: Sequence[Migration] = [
     [
@@ -48,4 +67,18 @@ MIGRATIONS: Sequence[Migration] = [
         )""",
     ],
     ["CREATE TABLE grants (key TEXT NOT NULL, pattern TEXT NOT NULL, PRIMARY KEY (key, pattern))"],
+    [
+        "ALTER TABLE threads ADD COLUMN serial INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE threads ADD COLUMN status TEXT NOT NULL DEFAULT 'idle'",
+        """CREATE TABLE labels (
+            label TEXT NOT NULL,
+            serial INTEGER NOT NULL,
+            thread_id TEXT NOT NULL,
+            PRIMARY KEY (label, serial, thread_id)
+        ) WITHOUT ROWID""",
+        _index_threads,
+        "CREATE INDEX labels_by_thread ON labels (thread_id)",
+        "CREATE INDEX threads_by_age ON threads (serial, thread_id)",
+        "CREATE INDEX threads_not_idle ON threads (serial, thread_id) WHERE status != 'idle'",
+    ],
 ]
