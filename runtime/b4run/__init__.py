@@ -3,5 +3,19 @@
 from .agent import Agent
 from .config import Config
 from .context import RuntimeContext, ToolContext, ToolResult
+from .gates import MiddlewareRequest, ThreadAccess, ThreadAccessRequest, allow, deny, permit, reject
 
-__all__ = ["Agent", "Config", "RuntimeContext", "ToolContext", "ToolResult"]
+__all__ = [
+    "Agent",
+    "Config",
+    "MiddlewareRequest",
+    "RuntimeContext",
+    "ThreadAccess",
+    "ThreadAccessRequest",
+    "ToolContext",
+    "ToolResult",
+    "allow",
+    "deny",
+    "permit",
+    "reject",
+]

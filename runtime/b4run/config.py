@@ -2,11 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, Required, TypedDict
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
+    from .stores import Store
     from .workspace import ExecBackend, FilesystemBackend
 
 
@@ -14,9 +15,26 @@ class Build(TypedDict, total=False):
     targets: Sequence[str]
 
 
+class Cors(TypedDict, total=False):
+    origins: Required[Sequence[str] | Literal["*"]]
+    credentials: bool
+    methods: Sequence[str]
+    headers: Sequence[str]
+    expose_headers: Sequence[str]
+    max_age_seconds: float
+
+
+class Database(TypedDict, total=False):
+    schema: str
+    table_prefix: str
+    pool_size: int
+    lease_seconds: float
+
+
 class Server(TypedDict, total=False):
     max_body_bytes: int
     heartbeat_seconds: float
+    cors: Cors
 
 
 class Permissions(TypedDict, total=False):
@@ -55,11 +73,14 @@ class Config:
     Attributes:
         env: The file of variables that `b4c run` loads, from the app's root. The default is `.env`.
         build: The targets that `b4c build` emits when the command names none.
-        server: The largest request body (10 MiB), and the time between a quiet stream's pings (15 s).
+        server: The largest request body, the time between a quiet stream's pings, and CORS.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
         backends: What the workspace's files and commands go through, instead of this machine.
         tool_output: When a large result is saved in the workspace, and how long it is kept.
         summarization: Whether, and when, a long conversation's older turns are summarised for the model.
+        database: Where in Postgres the tables go, and how the pool and the leases behave.
+        store: Makes a store of your own for threads, checkpoints and grants.
+        telemetry: Send OpenTelemetry traces and metrics, as the `OTEL_*` variables say.
     """
 
     env: str | None = None
@@ -69,3 +90,6 @@ class Config:
     backends: Backends | None = None
     tool_output: ToolOutput | None = None
     summarization: Summarization | None = None
+    database: Database | None = None
+    store: "Callable[[], Store | Awaitable[Store]] | None" = None
+    telemetry: bool | None = None

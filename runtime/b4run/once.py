@@ -60,6 +60,7 @@ async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: Te
     with starting():
         from .jsonable import loads
         from .runs import Runner
+        from .stores import Thread
 
         runner = Runner(app)
     try:
@@ -70,9 +71,13 @@ async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: Te
     # A fault that needs no traceback is reported below, once.
     log.addFilter(lambda record: not getattr(record, "self_explanatory", False))
     try:
-        result = await _until_done(await runner.start(thread_id, route, input))
+        found = await runner.find(thread_id)
+        result = await _until_done(
+            await runner.start(found or Thread(thread_id), route, input, {}, not found)
+        )
         while result.interrupts and (answers := ask_at_terminal(result.interrupts)):
-            result = await _until_done(await runner.resume(thread_id, answers))
+            paused = await runner.find(thread_id) or Thread(thread_id)
+            result = await _until_done(await runner.resume(paused, answers, {}))
     except RequestError as error:
         return _fail(str(error), 1)
     except StoreError as error:

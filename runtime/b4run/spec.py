@@ -3,15 +3,21 @@
 import json
 import os
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from .config import Config
+from .contract.codes import Code
+from .errors import B4Error, describe
+from .logs import format_traceback
 
 Kind = Literal["agent", "workflow", "graph", "chain"]
 ParamKind = Literal["one", "rest", "optional_rest"]  # [name], [...name], [[...name]]
+NO_GATE: Final = object()  # not None, which a gate's file could export by mistake
 
 
 @dataclass(frozen=True)
@@ -59,11 +65,23 @@ class AppSpec:
     routes: Sequence[RouteSpec]
     config: Config = field(default_factory=Config)
     workspace: str | None = None  # the bundled folder, if the app has one; an empty one is not on disk
+    middleware: object = NO_GATE
+    thread_access: object = NO_GATE
 
 
 def load_json(module: str, name: str) -> Any:
     """A JSON file beside `module`, in a folder or in a zip."""
     return json.loads(pkgutil.get_data(module, name) or b"")
+
+
+@contextmanager
+def gate(code: str, source: str) -> Iterator[None]:
+    """Wraps the import of a gate, without which the server must not start."""
+    try:
+        yield
+    except Exception as error:
+        print(format_traceback(error), file=sys.stderr)
+        raise B4Error(f"{source} failed to load: {describe(error)}", Code(code)) from None
 
 
 def beside(file: str, name: str) -> str:

@@ -24,7 +24,7 @@ def main() -> None:
 
     from .local_only import LocalOnly
 
-    app.add_middleware(LocalOnly)
+    app.add_middleware(LocalOnly, app.state.settings.origins)
     serve_on(listener, app)
 
 

@@ -10,8 +10,10 @@ _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE
 
 
 class LocalOnly:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, origins: list[str]) -> None:
+        """`origins` are those of the app's CORS settings."""
         self._app = app
+        self._origins = origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_and_close(message: Message) -> None:
@@ -21,15 +23,16 @@ class LocalOnly:
             await send(message)
 
         app = self._app
-        if scope["type"] == "http" and (header := _foreign_header(Headers(scope=scope))):
+        if scope["type"] == "http" and (header := _foreign_header(Headers(scope=scope), self._origins)):
             message = f"The development server refuses this `{header}`: it is for this machine alone."
             error = {"kind": "request_error", "message": message, "details": {"code": f"foreign_{header}"}}
             app = JSONResponse({"error": error}, 403)
         await app(scope, receive, send_and_close)
 
 
-def _foreign_header(headers: Headers) -> str | None:
+def _foreign_header(headers: Headers, listed: list[str]) -> str | None:
     host = headers.get("host", "")
     if not _LOOPBACK.fullmatch(host):
         return "host"
-    return None if headers.get("origin", f"http://{host}").lower() == f"http://{host}".lower() else "origin"
+    own = f"http://{host}".lower()
+    return None if "*" in listed or headers.get("origin", own).lower() in (own, *listed) else "origin"

@@ -3,9 +3,11 @@
 The compiler passes the options that it folded, with `UNKNOWN` for the rest. Start-up passes them all.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 
 from .codes import Code
+from .cors import cors_faults
 from .delegation import delegation_faults
 from .hints import closest, suggest
 from .model_ids import known_ids, looks_unknown
@@ -64,6 +66,13 @@ _BACKEND = satisfying(
     lambda value: not isinstance(value, type | str | bytes | int | float | list | tuple | dict | None),
     "an instance of a backend",
 )
+_SQL_NAME = satisfying(
+    lambda value: isinstance(value, str) and bool(re.fullmatch(r"[a-z_][a-z0-9_]{0,31}", value)),
+    "up to 32 lower-case letters, digits and `_`, with no digit first",
+)
+_LEASE = satisfying(
+    lambda value: isinstance(value, int | float) and 1 <= value <= 3600, "from 1 to 3600 seconds"
+)
 _CONFIG = record(
     env=optional(TEXT),
     permissions=optional(
@@ -91,7 +100,12 @@ _CONFIG = record(
         )
     ),
     build=optional(record(targets=list_of(TEXT))),
-    server=optional(record(max_body_bytes=whole_number(1), heartbeat_seconds=SECONDS)),
+    server=optional(record(max_body_bytes=whole_number(1), heartbeat_seconds=SECONDS, cors=cors_faults)),
+    database=optional(
+        record(schema=_SQL_NAME, table_prefix=_SQL_NAME, pool_size=whole_number(1), lease_seconds=_LEASE)
+    ),
+    store=optional(FUNCTION),
+    telemetry=optional(FLAG),
 )
 
 

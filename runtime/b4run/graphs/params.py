@@ -13,23 +13,25 @@ _WANTED = {
 }
 
 
-def read_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) -> dict[str, Any]:
+def known_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a run would get. One that is missing or has the wrong type is left out."""
     given = input if isinstance(input, dict) else {}
-    params, issues = {}, []
+    params = {}
     for name, kind in route.params.items():
-        if given.get(name) is not None:
-            if _fits(given[name], kind):
-                params[name] = given[name]
-            else:
-                issues.append((name, f"This route parameter must be {_WANTED[kind]}"))
-        elif _fits(remembered.get(name), kind):  # another route may have used the name differently
-            params[name] = remembered[name]
-        elif kind == "optional_rest":
-            params[name] = []
-        else:
-            issues.append((name, f"This route parameter is required, as {_WANTED[kind]}"))
-    if issues:
-        raise InvalidValues(issues)
+        value = given.get(name)
+        if value is None:  # another route may have used the name differently
+            value = remembered[name] if _fits(remembered.get(name), kind) else []
+        if _fits(value, kind):
+            params[name] = value
+    return params
+
+
+def read_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) -> dict[str, Any]:
+    params = known_params(route, input, remembered)
+    if faulty := [name for name in route.params if name not in params]:
+        raise InvalidValues(
+            (name, f"This route parameter is required, as {_WANTED[route.params[name]]}") for name in faulty
+        )
     return params
 
 

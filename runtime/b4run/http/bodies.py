@@ -1,13 +1,17 @@
 """Reads request bodies, within the limits, and refuses bad ones by naming the field."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from starlette.requests import ClientDisconnect, Request
 
 from ..errors import RequestError
 from ..graphs.prompts import CANCELLED
 from ..jsonable import loads
+from ..stores.base import Status
+
+_MOST_FOUND = 1000
+_MOST_FILTERS = 50
 
 
 async def read_object(request: Request, max_bytes: int) -> dict[str, Any]:
@@ -38,6 +42,26 @@ def metadata_of(body: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(metadata, dict | None):
         raise _invalid("`metadata` must be an object.")
     return metadata or {}
+
+
+def search_of(body: Mapping[str, Any]) -> tuple[dict[str, Any], Status | None, int, int]:
+    """The metadata, status, limit and offset. An unknown key is refused: a filter must not be skipped."""
+    if extra := sorted(body.keys() - {"metadata", "status", "limit", "offset"}):
+        raise _invalid(
+            f"`{extra[0][:100]}` is not allowed: a search has `metadata`, `status`, `limit` and `offset`."
+        )
+    if (status := body.get("status")) not in (None, *get_args(Status)):
+        raise _invalid("`status` must be `idle`, `busy` or `interrupted`.")
+    limit, offset = (
+        default if body.get(name) is None else body[name] for name, default in (("limit", 100), ("offset", 0))
+    )
+    if not (type(limit) is int and 1 <= limit <= _MOST_FOUND):
+        raise _invalid(f"`limit` must be a whole number from 1 to {_MOST_FOUND}.")
+    if not (type(offset) is int and offset >= 0):
+        raise _invalid("`offset` must be a whole number, zero or more.")
+    if len(metadata := metadata_of(body)) > _MOST_FILTERS:
+        raise _invalid(f"`metadata` can have at most {_MOST_FILTERS} keys in a search.")
+    return metadata, status, limit, offset
 
 
 def route_of(body: Mapping[str, Any]) -> str:

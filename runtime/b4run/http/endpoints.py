@@ -1,27 +1,28 @@
-"""The endpoints. Each only translates between HTTP and the runner."""
+"""The endpoints. Each only translates between HTTP and the gates."""
 
-import uuid
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..config import Server
 from ..errors import RequestError, StoreError, describe
 from ..jsonable import jsonable
 from ..logs import log
-from ..runs import Run, Runner
+from ..runs import Run, Runner, refusals
 from ..stores import Thread
-from .bodies import answers_of, metadata_of, read_object, route_of
+from .access import Access
+from .bodies import answers_of, metadata_of, read_object, route_of, search_of
 from .responses import event_stream, failure, json_response
+from .settings import Settings
 
 
 class Endpoints:
-    def __init__(self, runner: Runner, settings: Server) -> None:
+    def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
+        self._access = access
         self._runner = runner
-        self._max_body_bytes = settings.get("max_body_bytes", 10 * 2**20)
-        self._heartbeat_seconds = settings.get("heartbeat_seconds", 15.0)
+        self._max_body_bytes = settings.max_body_bytes
+        self._heartbeat_seconds = settings.heartbeat_seconds
 
     def routes(self) -> list[Route]:
         return [
@@ -31,6 +32,7 @@ class Endpoints:
             Route("/threads/{id}/cancel", self.cancel, methods=["POST"]),
             Route("/threads/{id}/state", self.state),
             Route("/threads/{id}/pending_interrupts", self.pending_interrupts),
+            Route("/threads/search", self.search, methods=["POST"]),
             Route("/threads/{id}", self.thread, methods=["GET", "DELETE"]),
             Route("/threads", self.create_thread, methods=["POST"]),
             Route("/healthz", self.healthz),
@@ -38,43 +40,53 @@ class Endpoints:
         ]
 
     async def stream(self, request: Request) -> Response:
-        return event_stream((await self._start(request)).watch(), self._heartbeat_seconds)
+        return event_stream((await self._start(request, "run.stream")).watch(), self._heartbeat_seconds)
 
     async def wait(self, request: Request) -> Response:
-        result = await (await self._start(request)).result()
+        result = await (await self._start(request, "run.wait")).result()
         if result.cancelled:
             raise RequestError(409, "run_cancelled", "The run was cancelled.")
         return failure(result.error) if result.error is not None else json_response(result.output)
 
     async def resume(self, request: Request) -> Response:
         answers = answers_of(await read_object(request, self._max_body_bytes))
-        run = await self._runner.resume(request.path_params["id"], answers)
+        run = await self._access.resume(request, "run.resume", request.path_params["id"], answers)
         return event_stream(run.watch(), self._heartbeat_seconds)
 
     async def cancel(self, request: Request) -> Response:
-        status = "interrupted" if await self._runner.cancel(request.path_params["id"]) else "busy"
+        status = "interrupted" if await self._access.cancel(request, request.path_params["id"]) else "busy"
         return json_response({"thread_id": request.path_params["id"], "status": status})
 
     async def state(self, request: Request) -> Response:
-        snapshot = await self._runner.state(request.path_params["id"])
+        thread = await self._access.read(
+            request, "thread.state", request.path_params["id"], refusals.no_checkpoint()
+        )
+        snapshot = await self._runner.state(thread)
         names = ("config", "created_at", "metadata", "next", "parent_config", "values")
         return json_response({name: jsonable(getattr(snapshot, name), lenient=True) for name in names})
 
     async def pending_interrupts(self, request: Request) -> Response:
-        pending = await self._runner.interrupts(request.path_params["id"])
+        pending = await self._access.prompts(request, request.path_params["id"])
         names = ("interruptId", "resumeKey", "value")
         return json_response({"interrupts": [{name: each[name] for name in names} for each in pending]})
 
     async def thread(self, request: Request) -> Response:
         if request.method == "DELETE":
-            await self._runner.delete(request.path_params["id"])
+            await self._access.delete(request, request.path_params["id"])
             return Response(status_code=204)
-        return json_response(_public(await self._runner.thread(request.path_params["id"])))
+        return json_response(
+            _public(await self._access.read(request, "thread.get", request.path_params["id"]))
+        )
 
     async def create_thread(self, request: Request) -> Response:
-        thread = Thread(str(uuid.uuid4()), metadata_of(await read_object(request, self._max_body_bytes)))
-        await (await self._runner.store()).save(thread, replacing=None)
-        return json_response(_public(thread))
+        metadata = metadata_of(await read_object(request, self._max_body_bytes))
+        return json_response(_public(await self._access.create(request, metadata)))
+
+    async def search(self, request: Request) -> Response:
+        found = await self._access.search(
+            request, *search_of(await read_object(request, self._max_body_bytes))
+        )
+        return json_response([_public(thread) for thread in found])
 
     async def healthz(self, request: Request) -> Response:
         return json_response({"status": "ready"})
@@ -91,9 +103,11 @@ class Endpoints:
             {"status": "ready" if ready else "not_ready", "checks": checks}, 200 if ready else 503
         )
 
-    async def _start(self, request: Request) -> Run:
+    async def _start(self, request: Request, operation: str) -> Run:
         body = await read_object(request, self._max_body_bytes)
-        return await self._runner.start(request.path_params["id"], route_of(body), body.get("input"))
+        return await self._access.start(
+            request, operation, request.path_params["id"], route_of(body), body.get("input")
+        )
 
 
 def _public(thread: Thread) -> dict[str, Any]:

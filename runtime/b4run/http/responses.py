@@ -13,6 +13,13 @@ from ..logs import log
 from ..runs import Viewer
 
 
+class Answer(Exception):
+    """A refusal in the words of the app's own gate."""
+
+    def __init__(self, status: int, body: Any) -> None:
+        self.status, self.body = status, body
+
+
 def json_response(plain: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     headers = {"cache-control": "no-store", **(headers or {})}
     return Response(dumps(plain), status, headers, "application/json")
@@ -40,19 +47,25 @@ def failure(error: BaseException) -> Response:
     return json_response({"error": jsonable(fields)}, 503 if isinstance(error, StoreError) else 500)
 
 
-def _refusal(error: RequestError, headers: Mapping[str, str] | None = None) -> Response:
+def refusal_response(error: RequestError, headers: Mapping[str, str] | None = None) -> Response:
     details = {"code": error.reason, **error.details}
     fields = {"kind": "request_error", "message": str(error), "details": details}
     return json_response({"error": jsonable(fields)}, error.status, headers)
 
 
 async def _on_refusal(request: Request, error: RequestError) -> Response:
-    return _refusal(error)
+    return refusal_response(error)
+
+
+async def _on_answer(request: Request, answer: Answer) -> Response:
+    if answer.body is None or answer.status in (204, 304):
+        return Response(status_code=answer.status)
+    return json_response(jsonable(answer.body, lenient=True), answer.status)
 
 
 async def _on_no_endpoint(request: Request, error: HTTPException) -> Response:
     reason = "method_not_allowed" if error.status_code == 405 else "not_found"
-    return _refusal(RequestError(error.status_code, reason, error.detail), error.headers)
+    return refusal_response(RequestError(error.status_code, reason, error.detail), error.headers)
 
 
 async def _on_fault(request: Request, error: B4Error) -> Response:
@@ -67,6 +80,7 @@ async def _on_bug(request: Request, error: Exception) -> Response:
 
 ERROR_HANDLERS: Mapping[Any, Any] = {
     RequestError: _on_refusal,
+    Answer: _on_answer,
     HTTPException: _on_no_endpoint,
     B4Error: _on_fault,
     Exception: _on_bug,

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import errno
 import gc
+import ipaddress
 import os
 import signal
 import socket
@@ -39,6 +40,8 @@ def serve(app: Starlette) -> None:
         in_use = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
         why = "it is already in use. Choose another with --port or PORT" if in_use else error
         parser.exit(2, f"Cannot listen on {host} port {port}: {why}.\n")
+    if not (app.state.has_gate or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
+        log.warning("The server has no gate, so anyone who can reach %s can use it. Set B4_API_KEY.", host)
     serve_on(listener, app, announce=True)
 
 

@@ -31,7 +31,7 @@ def unknown_thread() -> RequestError:
 
 
 def no_checkpoint() -> RequestError:
-    return RequestError(404, "checkpoint_not_found", "The thread has no state yet.")
+    return RequestError(404, "checkpoint_not_found", "There is no such thread, or it has no state yet.")
 
 
 def never_run() -> RequestError:

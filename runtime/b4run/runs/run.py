@@ -68,8 +68,10 @@ class Viewer:
 
 
 class Run:
-    def __init__(self, thread_id: str, *, resumes: bool = False) -> None:
+    def __init__(self, thread_id: str, route: str, input: Any, *, resumes: bool = False) -> None:
         self.thread_id = thread_id
+        self.route = route
+        self.input = input
         self.resumes = resumes
         self.cancelled = threading.Event()
         self._work: asyncio.Task[Result] | None = None

@@ -10,7 +10,7 @@ from langgraph.types import Command, StateSnapshot
 
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..graphs import Program, Scope, load_programs, read_params, read_state, run_config
-from ..graphs.prompts import resume_value
+from ..graphs.prompts import CANCELLED, resume_value
 from ..logs import log
 from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
@@ -43,38 +43,37 @@ class Runner:
         refusals.check_thread_id(thread_id)
         return await (await self.store()).get(thread_id)
 
-    async def thread(self, thread_id: str) -> Thread:
-        if thread := await self.find(thread_id):
-            return thread
-        raise refusals.unknown_thread()
+    def live_run(self, thread_id: str) -> Run | None:
+        """The thread's run, if it is in this process."""
+        return next(iter(self._runs_of(thread_id)), None)
 
-    async def interrupts(self, thread_id: str) -> Sequence[Mapping[str, Any]]:
-        thread = await self.thread(thread_id)
-        if thread.route not in self.programs:
-            raise refusals.never_run()
-        return thread.interrupts
-
-    async def state(self, thread_id: str) -> StateSnapshot:
-        thread = await self.thread(thread_id)
+    async def state(self, thread: Thread) -> StateSnapshot:
         program = self.programs.get(thread.route or "")
         snapshot = await read_state(
-            program, (await self.store()).checkpointer, run_config(thread_id, thread.params)
+            program, (await self.store()).checkpointer, run_config(thread.thread_id, thread.params)
         )
         if snapshot is None:
             raise refusals.no_checkpoint()
         return snapshot
 
-    async def start(self, thread_id: str, route: str, input: Any) -> Run:
-        """`input` is JSON data. With None, an unfinished run of the same route continues."""
+    async def start(
+        self, thread: Thread, route: str, input: Any, middleware: Mapping[str, Any], is_new: bool = False
+    ) -> Run:
+        """`input` is JSON data. With None, an unfinished run of the same route continues.
+
+        It starts only if the stored thread is still this one or, if `is_new`, there is still none.
+        """
         if route not in self.programs:
             raise refusals.unknown_route(route, self.programs)
-        return await self._admit(Run(thread_id), await self.find(thread_id), self.programs[route], input)
+        run = Run(thread.thread_id, route, input)
+        return await self._admit(run, thread, self.programs[route], input, middleware, is_new)
 
-    async def resume(self, thread_id: str, answers: Sequence[tuple[str, Any]]) -> Run:
+    async def resume(
+        self, thread: Thread, answers: Sequence[tuple[str, Any]], middleware: Mapping[str, Any]
+    ) -> Run:
         """Answers every pending interrupt, by id. The route that raised them is the one that continues."""
-        thread = await self.thread(thread_id)
         if thread.status == "busy":
-            resuming = any(run.resumes for run in self._runs_of(thread_id))
+            resuming = any(run.resumes for run in self._runs_of(thread.thread_id))
             raise refusals.resuming() if resuming else refusals.busy()
         pending = sorted(interrupt["interruptId"] for interrupt in thread.interrupts)
         if not pending or pending != sorted(name for name, _ in answers):
@@ -89,20 +88,21 @@ class Runner:
             }
         except InvalidValues as error:
             raise RequestError(400, "invalid_request", f"Invalid resume: {error}.") from None
-        return await self._admit(Run(thread_id, resumes=True), thread, program, Command(resume=resume))
+        given = [{"interruptId": id, "payload": None if each is CANCELLED else each} for id, each in answers]
+        run = Run(thread.thread_id, program.route.key, given, resumes=True)
+        return await self._admit(run, thread, program, Command(resume=resume), middleware)
 
-    async def cancel(self, thread_id: str) -> bool:
+    async def cancel(self, thread: Thread) -> bool:
         """Whether the run has stopped by now."""
-        thread = await self.thread(thread_id)
         if thread.status != "busy":
             raise refusals.not_busy()
         return await self._stop(thread) != thread
 
-    async def delete(self, thread_id: str) -> None:
-        thread = await self.find(thread_id)
-        if thread and thread.status == "busy":
-            thread = await self._stop(thread)
-        if thread and (thread.status == "busy" or not await (await self.store()).delete(thread)):
+    async def delete(self, thread: Thread) -> None:
+        now = await self._stop(thread) if thread.status == "busy" else thread
+        if now is None or now.created_at != thread.created_at:  # it is gone, and the id may be another's
+            return
+        if now.status == "busy" or not await (await self.store()).delete(now):
             raise refusals.busy()
 
     async def drain(self, seconds: float) -> None:
@@ -123,14 +123,21 @@ class Runner:
             self._store = None
             await store.close()
 
-    async def _admit(self, run: Run, thread: Thread | None, program: Program, input: Any) -> Run:
+    async def _admit(
+        self,
+        run: Run,
+        before: Thread,
+        program: Program,
+        input: Any,
+        middleware: Mapping[str, Any],
+        is_new: bool = False,
+    ) -> Run:
         """Nothing is stored until the input is known to be valid and the route able to run."""
-        if thread and thread.status == "busy":
+        if before.status == "busy":
             raise refusals.busy()
-        before = thread or Thread(run.thread_id)
         try:
             params = read_params(program.route, input, before.params)
-            work = await self._plan(run, before, program, input, params)
+            work = await self._plan(run, before, program, input, params, middleware)
         except InvalidValues as error:
             raise refusals.invalid_input(error) from None
         except (RequestError, StoreError):
@@ -143,6 +150,7 @@ class Runner:
         claimed = before.changed(
             status="busy",
             route=key,
+            routes=list(dict.fromkeys([*before.routes, key])),
             metadata={**before.metadata, "route": key},
             params={**before.params, **params},
             unfinished=True,
@@ -152,7 +160,7 @@ class Runner:
         try:
             if self.draining:
                 raise refusals.shutting_down()
-            if not await store.save(claimed, replacing=thread):
+            if not await store.save(claimed, replacing=None if is_new else before):
                 raise refusals.busy()
         except BaseException:
             work.close()
@@ -163,11 +171,17 @@ class Runner:
         return run
 
     async def _plan(
-        self, run: Run, thread: Thread, program: Program, input: Any, params: Mapping[str, Any]
+        self,
+        run: Run,
+        thread: Thread,
+        program: Program,
+        input: Any,
+        params: Mapping[str, Any],
+        middleware: Mapping[str, Any],
     ) -> Coroutine[Any, Any, Result]:
         store = await self.store()
         checkpointer = store.checkpointer
-        scope = Scope(emit=run.emit, cancelled=run.cancelled, grants=store.grants)
+        scope = Scope(emit=run.emit, cancelled=run.cancelled, grants=store.grants, middleware=middleware)
         config = run_config(run.thread_id, params, scope)
         graph = await program.graph(checkpointer, config)
         previous = self.programs.get(thread.route or "") if thread.unfinished else None

@@ -37,6 +37,7 @@ class Thread:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     status: Status = "idle"
     route: str | None = None  # the last run's. Clients can write `metadata`, so that copy is not trusted.
+    routes: Sequence[str] = ()  # every route that has run, and so may have written to the state
     params: Mapping[str, Any] = field(default_factory=dict)
     unfinished: bool = False  # the last run did not reach its end
     interrupts: Sequence[Mapping[str, Any]] = ()

@@ -1,0 +1,35 @@
+"""`Config(server=...)`, with its defaults."""
+
+from typing import NamedTuple
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from ..config import Cors
+
+
+class Settings(NamedTuple):
+    max_body_bytes: int = 10 * 2**20
+    heartbeat_seconds: float = 15.0
+    cors: Cors | None = None
+
+    @property
+    def origins(self) -> list[str]:
+        """As a browser sends them."""
+        origins = self.cors["origins"] if self.cors else []
+        return ["*"] if origins == "*" else [each.lower().removesuffix("/") for each in origins]
+
+    def with_cors(self, app: ASGIApp) -> ASGIApp:
+        if not self.cors:
+            return app
+        return CORSMiddleware(
+            app,
+            allow_origins=self.origins,
+            allow_credentials=self.cors.get("credentials", False),
+            allow_methods=[
+                each.upper() for each in self.cors.get("methods", ("GET", "POST", "DELETE", "OPTIONS"))
+            ],
+            allow_headers=self.cors.get("headers", ["*"]),
+            expose_headers=self.cors.get("expose_headers", ()),
+            max_age=int(self.cors.get("max_age_seconds", 600)),
+        )
