@@ -138,6 +138,9 @@ class Feature(NamedTuple):
     file: str
 
 
+GATES: tuple[Literal["middleware", "thread_access"], ...] = ("middleware", "thread_access")  # features
+
+
 class Route(NamedTuple):
     id: str
     file: str

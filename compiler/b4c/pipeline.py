@@ -10,6 +10,7 @@ from b4c.analysis.report import Report, Role, Unit
 from b4c.cache import Cache
 from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
+from b4c.checks.gates import check_misplaced_gates
 from b4c.checks.imports import ImportGraph
 from b4c.checks.routes import check_ids, check_route
 from b4c.diagnostics import Diagnostic
@@ -88,6 +89,8 @@ class _Pipeline:
             providers=tuple(sorted(providers)),
         )
         self.diagnostics += check_capabilities(app, layout)
+        found = (feature.file for feature in layout.features)
+        self.diagnostics += check_misplaced_gates(self.root, tree.files, found, imports.reached)
         if self.project.declared & {provider.package for provider in PROVIDERS.values()}:
             # The app has done what this warning asks.
             self.diagnostics = [each for each in self.diagnostics if each.code is not Code.HIDDEN_PROVIDER]
@@ -178,6 +181,7 @@ class _Pipeline:
 def _parts(layout: Layout) -> Iterator[Unit]:
     if layout.config:
         yield Unit("config", layout.config)
+    yield from (Unit(name, each.file) for name in ir.GATES for each in layout.features if each.name == name)
     yield from (Unit("tool", file) for file in layout.shared_tools)
     for route in layout.routes:
         yield Unit("entry", route.file)

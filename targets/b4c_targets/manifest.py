@@ -9,6 +9,8 @@ from b4c.names import TOOLS_DIR, identifier, module_name, parent
 
 from .render import import_line, literal, render
 
+_GATE_CODES = {"middleware": Code.MIDDLEWARE_LOAD.value, "thread_access": Code.THREAD_POLICY_LOAD.value}
+
 
 class _Tool(NamedTuple):
     name: str  # these three are Python expressions
@@ -70,7 +72,8 @@ class _Imports:
 
 def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
     imports = _Imports(bundled)
-    imports.reserve("app_config")
+    for name in ("app_config", *ir.GATES):
+        imports.reserve(name)
     shared: dict[str, tuple[str, _Tool]] = {}
     routes = [_route(route, imports, shared) for route in app.routes]
     supplies = [
@@ -80,6 +83,11 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
     return render(
         "templates/b4_manifest.py.jinja",
         name=app.project.name,
+        gates=[
+            (name, literal(_GATE_CODES[name]), literal(file), imports.module(file))
+            for name, file in app.features
+            if name in ir.GATES
+        ],
         has_config=app.config is not None,
         has_tools=any(route.tools for route in app.routes),
         imports=imports.lines(),

@@ -6,7 +6,10 @@ from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted
 from tests.support.hosts import LangGraphServer, LangGraphWire
 
 ROUTE = {"src/app/a/index.py": WORKFLOW}
-GATES = {"src/middleware.py": "def middleware(req): ...\n", "src/thread_access.py": "thread_access = None\n"}
+GATES = {
+    "src/middleware.py": "def middleware(req): ...\n",
+    "src/thread_access.py": "from vendor import thread_access\n",
+}
 AUTH = """
     from langgraph_sdk import Auth
 

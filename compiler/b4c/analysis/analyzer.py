@@ -13,6 +13,7 @@ from .report import Report, Role, Unit
 from .roles.common import Outcome
 from .roles.config import analyze_config
 from .roles.entry import analyze_entry
+from .roles.gates import analyze_middleware, analyze_thread_access
 from .roles.state import analyze_reducer, analyze_state
 from .roles.tool import analyze_tool
 from .syntax import nodes
@@ -25,6 +26,8 @@ _ROLES: dict[Role, Callable[[Evaluator, nodes.Module], Outcome]] = {
     "state": analyze_state,
     "reducer": analyze_reducer,
     "config": analyze_config,
+    "middleware": analyze_middleware,
+    "thread_access": analyze_thread_access,
 }
 
 

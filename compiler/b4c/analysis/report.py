@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 
-Role = Literal["module", "entry", "tool", "state", "reducer", "config"]
+Role = Literal["module", "entry", "tool", "state", "reducer", "config", "middleware", "thread_access"]
 
 
 class Unit(NamedTuple):

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -38,13 +39,15 @@ def _post(url: str, path: str, body: object) -> Any:
     try:
         request = urllib.request.Request(url.rstrip("/") + path, json.dumps(body).encode())
         request.add_header("content-type", "application/json")
+        if key := os.environ.get("B4_API_KEY"):
+            request.add_unredirected_header("authorization", f"Bearer {key.strip()}")
         with urllib.request.urlopen(request) as response:
             return json.loads(response.read().rpartition(b"event: done\ndata: ")[2])
     except urllib.error.HTTPError as refusal:
         try:
             message = json.load(refusal)["error"]["message"]
         except (ValueError, KeyError, TypeError):
-            raise EnvironmentFault(f"{url} answered {refusal.code}, and not as a b4c server does") from None
+            raise EnvironmentFault(f"{url} answered {refusal.code} {refusal.reason}") from None
         _fail(message)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise EnvironmentFault(

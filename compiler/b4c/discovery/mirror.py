@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from b4c.ir import GATES
 from b4c.names import SOURCE_ROOT, folders_above, identifier, is_importable, package_name, stem
 
 from .layout import Layout
@@ -19,7 +20,7 @@ class Mirror(NamedTuple):
 
 
 def plan_mirror(tree: Tree, layout: Layout) -> Mirror:
-    parts = {*layout.shared_tools}
+    parts = {*layout.shared_tools, *(each.file for each in layout.features if each.name in GATES)}
     for route in layout.routes:
         parts.update(filter(None, (route.file, route.state, *route.tools, *route.reducers)))
     skills = {folder for route in layout.routes for folder in route.skill_folders}

@@ -9,7 +9,7 @@ _ORIGIN = satisfying(
     lambda value: (
         isinstance(value, str) and bool(re.fullmatch(r"(?i)[a-z][a-z0-9+.-]*://[^\s/?#*@]+/?", value))
     ),
-    'an origin such as "https://app.example.com", with no path or wildcard; for any origin, write `"origins": "*"`',
+    'an origin such as "https://app.example.com", with no path or wildcard',
 )
 _CORS = record(
     origins=lambda value, path: iter(()) if value == "*" else list_of(_ORIGIN)(value, path),

@@ -107,6 +107,9 @@ _CONFIG = record(
     store=optional(FUNCTION),
     telemetry=optional(FLAG),
 )
+_THREAD_ACCESS = record(
+    fallback=FUNCTION, **dict.fromkeys(("create", "read", "update", "delete"), optional(FUNCTION))
+)
 
 
 def check_agent(options: Mapping[str, object]) -> list[Problem]:
@@ -118,6 +121,15 @@ def check_agent(options: Mapping[str, object]) -> list[Problem]:
     faults = delegation_faults(options.get("subagents"), options.get("delegation"))
     problems += (Problem(Code.SUBAGENTS, *fault) for fault in faults)
     return [*problems, *check_scope_shape(options.get("tools")), *_check_model(options)]
+
+
+def check_thread_access(options: Mapping[str, object]) -> list[Problem]:
+    faults = list(_THREAD_ACCESS(options, ()))
+    if "fallback" not in options:
+        faults.append(
+            ((), "the policy has no `fallback`", "Add one: it judges each action that has no rule.")
+        )
+    return [Problem(Code.THREAD_POLICY_LOAD, *fault) for fault in faults]
 
 
 def check_config(options: Mapping[str, object]) -> list[Problem]:

@@ -1,4 +1,4 @@
-"""The gates. Every wire reaches threads and runs through here, and acts on the very record that was judged."""
+"""The gates. Every wire reaches threads and runs through here, and acts on the record that was judged."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -56,7 +56,7 @@ class Access:
         self, request: Request, metadata: Mapping[str, Any], status: Status | None, limit: int, offset: int
     ) -> list[Thread]:
         if self._middleware.exists and not (self._policy.exists or self._has_api_key):
-            message = "Middleware does not say whose threads are whose. Add src/thread_access.py, or set B4_API_KEY."
+            message = "Middleware cannot tell whose a thread is. Add src/thread_access.py, or B4_API_KEY."
             raise RequestError(403, "thread_search_disabled", message)
         ask, store = Ask(request, "thread.search"), await self._runner.store()
         found: list[Thread] = []

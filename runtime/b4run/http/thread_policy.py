@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from starlette.requests import Request
 
 from ..contract.codes import Code
+from ..contract.rules import check_thread_access
 from ..errors import B4Error, RequestError
 from ..gates import Action, Deny, Permit, ThreadAccess, ThreadAccessRequest, ThreadSubject
 from ..jsonable import NotJson, jsonable
@@ -40,9 +41,8 @@ class ThreadPolicy:
         if not isinstance(policy, ThreadAccess):
             message = f"{_SOURCE}: `thread_access` is a {type(policy).__name__}, not a `ThreadAccess`."
             raise B4Error(message, Code.THREAD_POLICY_LOAD)
-        for name in ("fallback", *get_args(Action)):
-            if not callable(rule := getattr(policy, name)) and (rule is not None or name == "fallback"):
-                raise B4Error(f"{_SOURCE}: `{name}` is not a function.", Code.THREAD_POLICY_LOAD)
+        if problems := check_thread_access(vars(policy)):
+            raise B4Error(f"{_SOURCE}: {problems[0].message}. {problems[0].hint}", problems[0].code)
 
     async def permits_reading(self, ask: Ask, thread: Thread) -> bool:
         return isinstance(await self._decide(ask, "read", thread.thread_id, thread), Permit)

@@ -12,14 +12,13 @@ _RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME
 _USE_SERVER = "Remove it, or build for `server`."
 _LIMITS = Limits(
     refused={
-        **unserved.GATES,
         **dict.fromkeys(
             ("workspace", "backends", "tool_output", "sandbox"),
             f"An edge app writes no file and starts no process. {_USE_SERVER}",
         ),
         **dict.fromkeys(("schedule", "background"), f"An edge app runs only during a request. {_USE_SERVER}"),
     },
-    ignored=unserved.OTHERS,
+    ignored=unserved.FEATURES,
 )
 
 

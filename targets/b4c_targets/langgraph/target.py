@@ -11,7 +11,6 @@ from ..target import Files, Limits, Target
 from .settings import Settings
 
 _ENTRY = "b4_graphs.py"
-_GATES = ("middleware", "thread_access")
 
 
 def emit(app: ir.App) -> Files:
@@ -22,7 +21,9 @@ def emit(app: ir.App) -> Files:
     settings = Settings(app)
     return {
         **settings.files,
-        **shared_files(app),
+        **shared_files(
+            app._replace(features=tuple(each for each in app.features if each.name not in ir.GATES))
+        ),
         # The platform's image copies requirements.txt alone before it installs.
         **requirement_files(app, GRAPH_RUNTIME, standalone=True),
         _ENTRY: render("langgraph/templates/b4_graphs.py.jinja", graphs=variables.items()),
@@ -33,16 +34,17 @@ def emit(app: ir.App) -> Files:
 def limits(app: ir.App) -> Limits:
     refused = dict.fromkeys(("schedule", "background"), "Use the platform's own crons and background runs.")
     refused["sandbox"] = "LangGraph's server has no sandbox manager. Remove it, or build for `server`."
-    ignored = unserved.OTHERS | {
-        "server": "LangGraph's server has its own HTTP settings, in `langgraph.json`."
-    }
+    ignored = unserved.FEATURES | dict.fromkeys(
+        ("server", "database", "store", "telemetry"),
+        "LangGraph's server has its own settings, in `langgraph.json`.",
+    )
     if Settings(app).has_auth:
-        ignored |= dict.fromkeys(_GATES, "The `auth` of `langgraph.json` must enforce the same rules.")
+        ignored |= dict.fromkeys(ir.GATES, "The `auth` of `langgraph.json` must enforce the same rules.")
     else:
         hint = (
             "LangGraph's server would not run it. Put the same rules in an `auth` of a root `langgraph.json`."
         )
-        refused |= dict.fromkeys(_GATES, hint)
+        refused |= dict.fromkeys(ir.GATES, hint)
     return Limits(refused, ignored)
 
 

@@ -35,6 +35,7 @@ def _of_thread(**operations: _Json) -> _Json:
 
 
 _EVENTS = {"text/event-stream": {"schema": _TEXT}}
+_COUNT = {"type": "integer", "minimum": 0}
 _STATUS = {"enum": ["idle", "busy", "interrupted"]}
 
 SCHEMAS = {
@@ -100,6 +101,27 @@ PATHS = {
             needs_body=False,
         )
     },
+    "/threads/search": {
+        "post": _operation(
+            "searchThreads",
+            "List the threads that the caller may read, newest first",
+            _json({"type": "array", "items": ref("Thread")}),
+            object_of(
+                [],
+                metadata=_OBJECT,
+                status=_STATUS,
+                limit=_COUNT | {"minimum": 1, "maximum": 1000},
+                offset=_COUNT,
+            ),
+            needs_body=False,
+        )
+    },
+    "/agui/{route}": {
+        "parameters": [{"name": "route", "in": "path", "required": True, "schema": _TEXT}],
+        "post": _operation(
+            "runAgUi", "Run a route, by its key, for an AG-UI `RunAgentInput`", _EVENTS, _OBJECT
+        ),
+    },
     "/threads/{thread_id}": _of_thread(
         get=_operation("getThread", "Read a thread", _json(ref("Thread"))),
         delete=_operation("deleteThread", "Delete a thread and all that it holds", None),
@@ -118,7 +140,8 @@ PATHS = {
         post=_operation("waitForRun", "Run a route and answer with its output", _json({}), ref("Run"))
     ),
     "/threads/{thread_id}/runs/stream": _of_thread(
-        post=_operation("streamRun", "Run a route and stream its events", _EVENTS, ref("Run"))
+        post=_operation("streamRun", "Run a route and stream its events", _EVENTS, ref("Run")),
+        get=_operation("attachToRun", "Stream the thread's state, and then the rest of its run", _EVENTS),
     ),
     "/threads/{thread_id}/resume": _of_thread(
         post=_operation(

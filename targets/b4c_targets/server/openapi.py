@@ -29,8 +29,12 @@ def render_openapi(app: ir.App) -> bytes:
         "x-generated": HEADER,
         "openapi": "3.1.0",
         "info": {"title": app.project.name, "version": __version__},
+        "security": [{}, {"apiKey": []}],  # needed where B4_API_KEY is set
         "paths": PATHS,
-        "components": {"schemas": {**SCHEMAS, "Run": {"oneOf": [*map(ref, runs)]}, **runs}},
+        "components": {
+            "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer"}},
+            "schemas": {**SCHEMAS, "Run": {"oneOf": [*map(ref, runs)]}, **runs},
+        },
     }
     return json.dumps(document, indent=2).encode() + b"\n"
 

@@ -26,4 +26,4 @@ def emit(app: ir.App) -> Files:
     }
 
 
-TARGET = Target(emit, _RUNTIME, lambda app: Limits(unserved.GATES, unserved.OTHERS))
+TARGET = Target(emit, _RUNTIME, lambda app: Limits(ignored=unserved.FEATURES))
