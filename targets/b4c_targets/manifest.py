@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from b4c import ir
 from b4c.names import TOOLS_DIR, identifier, module_name, parent
+from b4run.contract.codes import Code
 
 from .render import import_line, literal, render
 

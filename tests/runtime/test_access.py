@@ -142,8 +142,14 @@ def test_middleware_decides_first_and_nothing_is_created(server, thread):
 
 @pytest.mark.parametrize(
     ("headers", "status"),
-    [({"x-user": "crash"}, 500), ({"x-user": "junk"}, 500), ({"x-policy": "crash"}, 500), ({"x-policy": "junk"}, 403), ({"x-policy": "teapot"}, 403)],
-)  # fmt: skip
+    [
+        ({"x-user": "crash"}, 500),
+        ({"x-user": "junk"}, 500),
+        ({"x-policy": "crash"}, 500),
+        ({"x-policy": "junk"}, 403),
+        ({"x-policy": "teapot"}, 403),
+    ],
+)
 def test_a_broken_gate_is_closed(server, thread, headers, status):
     response = run(server, W, {}, thread, ANN | headers)
     assert (response.status_code, "private" in response.text) == (status, False)
