@@ -1,3 +1,7 @@
+"""The AG-UI wire. It only translates: runs start through the same gates as any other."""
+
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 
 from ...runs import Runner
@@ -6,4 +10,10 @@ from ..settings import Settings
 
 
 def routes(access: Access, runner: Runner, settings: Settings) -> list[Route]:
-    return []
+    async def agui(request: Request) -> Response:
+        from .endpoint import respond  # `ag_ui` is slow to import, and many apps never need it
+
+        return await respond(request, access, runner, settings)
+
+    # A key has slashes, and the server has decoded them by now.
+    return [Route("/agui/{route:path}", agui, methods=["POST"])]

@@ -1,0 +1,80 @@
+"""Frames tool calls, so that each one's arguments are sent once, whether or not they streamed."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ag_ui import core
+
+from .prose import Events, new_id
+
+Data = Mapping[str, Any]
+
+
+class Calls:
+    def __init__(self, waiting: Iterable[str]) -> None:
+        self._waiting = set(waiting)  # the client has the whole call, and no result
+        self._open: dict[str, Data] = {}  # each one's first delta
+        self._unstreamed: set[str] = set()  # their arguments began before their names, so they go whole
+        self._streamed_as: dict[str, str] = {}
+
+    def has(self, id: str) -> bool:
+        return id in self._open or id in self._waiting
+
+    def delta(self, data: Data, parent_id: str) -> Events:
+        id = data["id"]
+        if id in self._unstreamed or (id not in self._open and not data["name"]):
+            self._unstreamed.add(id)
+            return
+        if id not in self._open:
+            self._open[id] = data
+            yield _start(id, data["name"], parent_id)
+        yield core.ToolCallArgsEvent(tool_call_id=id, delta=data["delta"])
+
+    def whole(self, data: Data, parent_id: str) -> Events:
+        id = None if data["id"] in self._unstreamed else self._opened_as(data)
+        self._unstreamed.discard(data["id"])
+        if id is None and data["id"] in self._waiting:
+            return
+        if id is None:
+            id = data["id"] or new_id()
+            yield _start(id, data["name"], parent_id)
+            yield core.ToolCallArgsEvent(tool_call_id=id, delta=_json(data["input"]))
+        self._open.pop(id, None)
+        self._streamed_as[data["id"]] = id
+        self._waiting.add(id)
+        yield core.ToolCallEndEvent(tool_call_id=id)
+
+    def result(self, data: Data) -> Events:
+        id = self._streamed_as.pop(data["id"], data["id"])
+        if self._open.pop(id, None):
+            yield core.ToolCallEndEvent(tool_call_id=id)
+        self._waiting.discard(id)  # some gateways use the id again
+        content = data["output"]["kwargs"].get("content", "")
+        text = content if isinstance(content, str) else _json(content)
+        yield core.ToolCallResultEvent(message_id=new_id(), tool_call_id=id, content=text, role="tool")
+
+    def close(self) -> Events:
+        """For the calls that were cut short, or that a graph dropped as invalid."""
+        for id in self._open:
+            yield core.ToolCallEndEvent(tool_call_id=id)
+        self._open.clear()
+
+    def _opened_as(self, data: Data) -> str | None:
+        if data["id"] in self._open:
+            return str(data["id"])
+        # In a graph, a call that the model gave no id streams under one that it does not keep.
+        same = (id for id, first in self._open.items() if _origin(first) == _origin(data))
+        return next(same, None)
+
+
+def _origin(data: Data) -> tuple[Any, Any]:
+    return data.get("messageId"), data["name"]
+
+
+def _start(id: str, name: str, parent_id: str) -> core.BaseEvent:
+    return core.ToolCallStartEvent(tool_call_id=id, tool_call_name=name, parent_message_id=parent_id)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

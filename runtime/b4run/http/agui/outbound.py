@@ -1,0 +1,146 @@
+"""Translates one run's events into AG-UI's.
+
+An agent's `writeTodos` and `task` calls are shown as activities, not as calls. Each is held back until its
+activity appears, and is sent as an ordinary call if none does.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+from ag_ui import core
+
+from ...errors import B4Error, describe
+from ...graphs.prompts import as_event, is_permission
+from ...jsonable import clean_text
+from ...permissions import Decision
+from ...runs.run import Result
+from . import activities
+from .calls import Calls, Data
+from .prose import Events, Prose
+
+_PLAN_TOOL = "writeTodos"
+ACTIVITY_TOOLS = (_PLAN_TOOL, "task")
+
+
+class Translator:
+    def __init__(self, thread_id: str, run_id: str, *, is_agent: bool, waiting: Iterable[str] = ()) -> None:
+        self.paused_calls: Mapping[str, Data] = {}  # held when the run paused, so the client never got them
+        self._thread_id, self._run_id, self._is_agent = thread_id, run_id, is_agent
+        self._prose = Prose()
+        self._calls = Calls(waiting)
+        self._subagents = activities.Subagents()
+        self._held: dict[str, tuple[Data, str]] = {}  # by call id, with the id of its message
+        self._held_result: Data | None = None  # a plan's update comes just after its call's result
+        self._delegated: set[str] = set()
+
+    def start(self) -> Events:
+        yield core.RunStartedEvent(
+            thread_id=self._thread_id, run_id=self._run_id, protocol_version=core.PROTOCOL_VERSION
+        )
+
+    def translate(self, name: str, data: Any) -> Events:
+        if name == "plan_update" and (snapshot := activities.plan(self._run_id, data)):
+            if self._held_result and self._held_result["id"] == data["tool_call_id"]:
+                self._held_result = None
+                self._held.pop(data["tool_call_id"], None)
+            yield snapshot
+        yield from self._release_result()
+        if name == "chunk":
+            yield from self._prose.text(data)
+        elif name == "reasoning":
+            yield from self._prose.reasoning(data)
+        elif name == "message_end":
+            yield from self._prose.close()
+        elif name in ("tool_call_args", "tool_call", "tool_result"):
+            yield from self._prose.close()
+            yield from self._on_result(data) if name == "tool_result" else self._on_call(name, data)
+        elif name.startswith("subagent."):
+            yield from self._on_child(name.removeprefix("subagent."), data)
+
+    def finish(self, result: Result) -> Events:
+        yield from self._release_result()
+        yield from self._prose.close()
+        if not result.interrupts:  # or else the resumed run shows them
+            for call, parent_id in self._held.values():
+                yield from self._calls.whole(call, parent_id)
+        yield from self._calls.close()
+        if (error := result.error) is not None:
+            code = error.code.value if isinstance(error, B4Error) and error.code else None
+            yield core.RunErrorEvent(message=clean_text(describe(error)), code=code)
+            return
+        finished = core.RunFinishedEvent(thread_id=self._thread_id, run_id=self._run_id)
+        if result.interrupts:
+            interrupts = list(map(_interrupt, result.interrupts))
+            finished.outcome = core.RunFinishedInterruptOutcome(interrupts=interrupts)
+        elif result.cancelled:
+            finished.outcome = core.RunFinishedCancelledOutcome()
+        else:
+            finished.outcome = core.RunFinishedSuccessOutcome()
+            finished.result = _without_messages(result.output) if self._is_agent else result.output
+        yield finished
+
+    def _holds(self, data: Data) -> bool:
+        return self._is_agent and data["name"] in ACTIVITY_TOOLS and not self._calls.has(data["id"])
+
+    def _on_call(self, name: str, data: Data) -> Events:
+        parent_id = self._prose.answer_id()
+        if not self._holds(data):
+            yield from (self._calls.whole if name == "tool_call" else self._calls.delta)(data, parent_id)
+        elif name == "tool_call":
+            self._held[data["id"]] = data, parent_id
+
+    def _on_result(self, data: Data) -> Events:
+        self._prose.end_answer()
+        if not self._holds(data):
+            yield from self._calls.result(data)
+        elif data["name"] == _PLAN_TOOL:
+            self._held_result = data
+        elif data["id"] in self._delegated:
+            self._delegated.remove(data["id"])
+        else:
+            yield from self._release(data)
+
+    def _on_child(self, event: str, data: Data) -> Events:
+        if snapshot := self._subagents.update(event, data):
+            if event == "start" and data["depth"] == 1:
+                self._held.pop(data["call_id"], None)
+                self._delegated.add(data["call_id"])
+            yield snapshot
+
+    def _release_result(self) -> Events:
+        if result := self._held_result:
+            self._held_result = None
+            yield from self._release(result)
+
+    def _release(self, result: Data) -> Events:
+        if held := self._held.pop(result["id"], None):
+            yield from self._calls.whole(*held)
+        elif call := self.paused_calls.get(result["id"]):
+            yield from self._calls.whole(call, self._prose.answer_id())
+            self._prose.end_answer()
+        yield from self._calls.result(result)
+
+
+def _without_messages(state: Any) -> Any:
+    """The client has them already, and they grow with every turn."""
+    if not isinstance(state, dict):
+        return state
+    return {name: value for name, value in state.items() if name != "messages"} or None
+
+
+def _interrupt(record: Mapping[str, Any]) -> core.Interrupt:
+    """Clients strip the fields that they do not know, so the whole event goes in `metadata`."""
+    event, value = dict(as_event(record)), record["value"]
+    if not is_permission(value):
+        text = value.get("message") if isinstance(value, dict) else value
+        message = text if isinstance(text, str) else None
+        return core.Interrupt(id=record["interruptId"], reason="interrupt", message=message, metadata=event)
+    subjects = (value["detail"].get(name) for name in ("command", "path", "toolName", "subagentName"))
+    return core.Interrupt(
+        id=record["interruptId"],
+        reason=value["kind"],
+        message=f"Allow this {value['kind']}? {next(filter(None, subjects), '')}".strip(),
+        tool_call_id=event.get("callId"),
+        response_schema={"type": "string", "enum": list(get_args(Decision))},
+        metadata=event,
+    )

@@ -1,0 +1,18 @@
+// Plays turns with the official client, which throws on an event out of order, and prints what it made of them.
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+
+const { modules, url, threadId, state, turns } = JSON.parse(readFileSync(0, "utf8"));
+const { HttpAgent } = createRequire(`${modules}/`)("@ag-ui/client");
+const agent = new HttpAgent({ url, threadId, initialState: state });
+const ends = [];
+
+for (const [index, turn] of turns.entries()) {
+  if (turn.say) agent.addMessage({ id: `user-${index}`, role: "user", content: turn.say });
+  const resume =
+    turn.answer &&
+    agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "resolved", payload: turn.answer }));
+  const record = ({ event }) => void ends.push(event);
+  await agent.runAgent({ resume }, { onRunFinishedEvent: record, onRunErrorEvent: record });
+}
+console.log(JSON.stringify({ ends, messages: agent.messages }));
