@@ -1,12 +1,12 @@
-"""`python -m benchmarks [compiler] [server] [dev]`. The exit status is 1 if a figure misses its limit."""
+"""`python -m benchmarks [compiler] [server] [dev] [faults] [load]`. The exit status is 1 if a figure misses its limit."""
 
 import sys
 import tempfile
 from pathlib import Path
 
-from . import compiler, dev, server
+from . import compiler, dev, faults, load, server
 
-PARTS = {"compiler": compiler.figures, "server": server.figures, "dev": dev.figures}
+PARTS = {"compiler": compiler.figures, "server": server.figures, "dev": dev.figures, "faults": faults.figures, "load": load.figures}
 
 
 def main() -> int:

@@ -10,13 +10,17 @@ from .target import Files
 
 # A test holds these equal to b4c's own dependencies, so `b4c run` and a bundle run the same versions.
 GRAPH_RUNTIME = {"langchain-core": ">=1.9.6,<2", "langgraph": ">=1.3.6,<1.4", "pydantic": ">=2.14,<3"}
-HTTP_RUNTIME = {"starlette": ">=1.0,<2"}
+HTTP_RUNTIME = {"ag-ui-protocol": ">=1.0,<2", "starlette": ">=1.0,<2"}
+POSTGRES_RUNTIME = {"psycopg": "[binary,pool]>=3.2,<4"}  # a variable turns it on, so it is always there
 SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.40", "uvloop": ">=0.21"}
 WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,<0.26"}
+TELEMETRY_RUNTIME = {"opentelemetry-exporter-otlp-proto-http": ">=1.30,<2", "opentelemetry-sdk": ">=1.30,<2"}
 
 
 def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
     providers = {PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}
+    if app.config and "telemetry" in app.config.options:
+        runtime = {**runtime, **TELEMETRY_RUNTIME}
     return {**runtime, **(WORKSPACE_RUNTIME if app.has_workspace else {}), **providers}
 
 

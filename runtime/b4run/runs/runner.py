@@ -14,6 +14,7 @@ from ..graphs.prompts import CANCELLED, resume_value
 from ..logs import log
 from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
+from ..stores.base import LOST_THREAD
 from . import refusals
 from .run import Result, Run
 
@@ -26,17 +27,19 @@ class Runner:
         """Raises `B4Error` if the app's real values break a rule."""
         self.programs = load_programs(app, "server" if has_disk else "edge")
         self.draining = False
+        self._config = app.config
         self._has_disk = has_disk
         self._store: Store | None = None
         self._opening = asyncio.Lock()
         self._runs: dict[Run, asyncio.Task[None]] = {}
+        self._claims: dict[Run, str] = {}  # the revision that each made busy
         self._listener: asyncio.Task[None] | None = None
 
     async def store(self) -> Store:
         """Opened at first use, since not every host sends lifespan events."""
         if self._store is None:
             async with self._opening:
-                self._store = self._store or await open_store(self._has_disk)
+                self._store = self._store or await open_store(self._config, self._has_disk)
         return self._store
 
     async def find(self, thread_id: str) -> Thread | None:
@@ -165,6 +168,9 @@ class Runner:
         except BaseException:
             work.close()
             raise
+        for earlier in self._runs_of(run.thread_id):  # it has lost the thread, and may not know yet
+            earlier.cancel()
+        self._claims[run] = claimed.revision
         self._runs[run] = asyncio.create_task(self._see_through(run, program, work, store, claimed))
         if not self._listener or self._listener.done():
             self._listener = asyncio.create_task(self._listen_for_cancels(store))
@@ -217,11 +223,13 @@ class Runner:
             interrupts=result.interrupts,
         )
         try:
-            await store.save(ended, replacing=claimed)  # first, so that a client can act on `done` at once
-        except StoreError as error:
+            # First, so that a client can act on `done` at once.
+            if not await store.save(ended, replacing=claimed):
+                raise StoreError(LOST_THREAD)
+        except Exception as error:  # an app's own store can raise anything
             result = Result(error=error)
         finally:
-            del self._runs[run]
+            del self._runs[run], self._claims[run]
             if result.error is not None:
                 _report(program, run, result.error)
             run.finish(result)
@@ -229,7 +237,7 @@ class Runner:
     async def _stop(self, thread: Thread) -> Thread | None:
         """Cancels a busy thread's run, here or in another process, and returns the thread afterwards."""
         store = await self.store()
-        if runs := self._runs_of(thread.thread_id):
+        if (runs := self._runs_of(thread.thread_id)) and self._claims.get(runs[0]) == thread.revision:
             runs[0].cancel()
             task = self._runs[runs[0]]
             if not (await asyncio.wait([task], timeout=_CANCEL_SECONDS))[0]:
@@ -251,7 +259,8 @@ class Runner:
                         run.cancel()
 
     def _runs_of(self, thread_id: str) -> list[Run]:
-        return [run for run in self._runs if run.thread_id == thread_id]
+        """Newest first. There is more than one only while a run that lost its lease is stopping."""
+        return [run for run in reversed(self._runs) if run.thread_id == thread_id]
 
 
 def _report(program: Program, run: Run, error: BaseException) -> None:

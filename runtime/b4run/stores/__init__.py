@@ -1,34 +1,60 @@
 """Where threads and their checkpoints are kept."""
 
+import inspect
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from ..config import Config
 from ..contract.codes import Code
-from ..errors import StoreError
-from .base import Grants, Store, Thread
+from ..errors import StoreError, describe
+from .base import Grants, Status, Store, Thread
 
-__all__ = ["Grants", "Store", "Thread", "open_store"]
+__all__ = ["Grants", "Status", "Store", "Thread", "open_store"]
 
 
-async def open_store(has_disk: bool = True) -> Store:
-    """The store that the environment asks for. Each one is imported only if it is used."""
+async def open_store(config: Config, has_disk: bool = True) -> Store:
+    """The store that the app or the environment asks for. Each one is imported only if it is used."""
     asked = os.environ.get("B4_STORE")
-    if not asked and (os.environ.get("B4_DATABASE_URL") or (not has_disk and os.environ.get("DATABASE_URL"))):
-        # Falling back would put the threads somewhere that the operator does not expect.
-        raise StoreError(
-            "A database URL is set, but this version of b4c has no Postgres store.", Code.STORE_MISSING
-        )
-    match asked or "sqlite":
+    if config.store and not asked:
+        return await _apps_own(config.store)
+    url = os.environ.get("B4_DATABASE_URL") or (None if has_disk else os.environ.get("DATABASE_URL"))
+    match asked or ("postgres" if url else "sqlite"):
         case "memory":
             from .memory import MemoryStore
 
             return MemoryStore()
+        case "postgres" if not url:
+            raise StoreError("B4_STORE is `postgres`, but B4_DATABASE_URL is not set.", Code.STORE_MISSING)
+        case "postgres" if url:
+            from .postgres import PostgresStore, Settings
+
+            return await PostgresStore.open(Settings(url.strip(), **(config.database or {})))
         case "sqlite" if not has_disk:
-            message = "An edge app has no disk for its threads. For a trial, set B4_STORE=memory."
-            raise StoreError(message, Code.STORE_MISSING)
+            raise StoreError(
+                "An edge app has no disk for its threads. "
+                "Set B4_DATABASE_URL, or for a trial, B4_STORE=memory.",
+                Code.STORE_MISSING,
+            )
         case "sqlite":
             from .sqlite import SqliteStore
 
             return SqliteStore(Path(os.environ.get("B4_DATA_DIR") or ".b4/data").absolute())
         case other:
-            raise StoreError(f"B4_STORE cannot be {other!r}. Use `sqlite` or `memory`.", Code.STORE_MISSING)
+            message = f"B4_STORE cannot be {other!r}. Use `sqlite`, `postgres` or `memory`."
+            raise StoreError(message, Code.STORE_MISSING)
+
+
+async def _apps_own(make: Callable[[], Any]) -> Store:
+    try:
+        made = make()
+        store: Store = await made if inspect.isawaitable(made) else made
+    except StoreError:
+        raise
+    except Exception as error:
+        raise StoreError(f"`Config(store=...)` failed: {describe(error)}", Code.STORE_MISSING) from error
+    if missing := [name for name in vars(Store) if not name.startswith("_") and not hasattr(store, name)]:
+        message = f"`Config(store=...)` must return a Store. Its result lacks {', '.join(missing)}."
+        raise StoreError(message, Code.STORE_MISSING)
+    return store

@@ -12,6 +12,8 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 Status = Literal["idle", "busy", "interrupted"]
 
+LOST_THREAD = "The run was stopped, because it lost its lease on the thread."
+
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
@@ -56,7 +58,7 @@ class Thread:
     @classmethod
     def from_json(cls, record: str) -> Self:
         fields = json.loads(record)
-        return cls(**{**fields, "interrupts": fields["interrupts"] or ()})
+        return cls(**{name: () if value == [] else value for name, value in fields.items()})
 
 
 class Grants(Protocol):
@@ -93,7 +95,10 @@ class Store(Protocol):
         """
 
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
-        """False if the stored record is no longer `replacing`. Saving it as busy makes this the owner."""
+        """False if the stored record is no longer `replacing`. Saving it as busy makes this the owner.
+
+        If ending a run raises, the thread must not go on reading as busy.
+        """
 
     async def delete(self, thread: Thread) -> bool:
         """Removes the record and every checkpoint, or if the record has changed, nothing."""
@@ -102,7 +107,7 @@ class Store(Protocol):
         """Asks the process that owns a busy thread to cancel its run."""
 
     async def cancel_requests(self) -> Sequence[str]:
-        """The ids of this process's threads for which another has asked that."""
+        """The ids of this process's threads for which another has asked that, or that it has lost."""
 
     async def ping(self) -> None: ...
 

@@ -5,10 +5,10 @@ from b4c import ir
 from .. import unserved
 from ..bundle import shared_files
 from ..render import render
-from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, requirement_files
+from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, POSTGRES_RUNTIME, requirement_files
 from ..target import Files, Limits, Target
 
-_RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME
+_RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME | POSTGRES_RUNTIME
 _USE_SERVER = "Remove it, or build for `server`."
 _LIMITS = Limits(
     refused={

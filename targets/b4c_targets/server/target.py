@@ -5,11 +5,11 @@ from b4c import ir
 from .. import unserved
 from ..bundle import shared_files
 from ..render import render
-from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, SERVER_RUNTIME, requirement_files
+from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, POSTGRES_RUNTIME, SERVER_RUNTIME, requirement_files
 from ..target import Files, Limits, Target
 from .openapi import render_openapi
 
-_RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME | SERVER_RUNTIME
+_RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME | POSTGRES_RUNTIME | SERVER_RUNTIME
 
 
 def emit(app: ir.App) -> Files:

@@ -4,24 +4,20 @@ import sqlite3
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
-import ormsgpack
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
-    WRITES_IDX_MAP,
     BaseCheckpointSaver,
     ChannelVersions,
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
-    get_checkpoint_id,
-    get_checkpoint_metadata,
 )
 
+from ..checkpoints import Key, Row, Write, conditions, config_of, key_of, matches, pack, pack_writes, unpack
 from ..serializer import Serializer
+from ..values import Values
+from .chains import SqliteChains
 from .database import Database
-from .values import Values
-
-Key = tuple[str, str, str]  # thread, namespace, checkpoint
 
 _AT_KEY = "thread_id = ? AND namespace = ? AND checkpoint_id = ?"
 
@@ -37,7 +33,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self._database = database
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        thread_id, namespace, checkpoint_id = _key(config)
+        thread_id, namespace, checkpoint_id = key_of(config)
         with self._database.transaction() as db:
             if not checkpoint_id:
                 query = "SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = ? AND namespace = ?"
@@ -52,18 +48,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        wanted = config["configurable"] if config else {}
-        tests = {
-            "thread_id = ?": wanted.get("thread_id"),
-            "namespace = ?": wanted.get("checkpoint_ns"),
-            "checkpoint_id = ?": wanted.get("checkpoint_id"),
-            "checkpoint_id < ?": get_checkpoint_id(before) if before else None,
-        }
-        given = {test: str(value) for test, value in tests.items() if value is not None}
+        given = conditions(config, before)
         with self._database.transaction() as db:
             keys = db.execute(
                 "SELECT thread_id, namespace, checkpoint_id FROM checkpoints"
-                f" WHERE {' AND '.join(given) or 1} ORDER BY checkpoint_id DESC",
+                f" WHERE {' AND '.join(test + ' ?' for test in given) or 1} ORDER BY checkpoint_id DESC",
                 tuple(given.values()),
             ).fetchall()
         count = 0
@@ -72,7 +61,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
                 return
             with self._database.transaction() as db:
                 found = self._load(db, key)
-            if found and all(found.metadata.get(name) == value for name, value in (filter or {}).items()):
+            if found and matches(found, filter):
                 count += 1
                 yield found
 
@@ -83,42 +72,24 @@ class Checkpointer(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        parent = thread_id, namespace, parent_id = _key(config)
-        head = {**checkpoint, "channel_values": {}}
-        kind, data = self.serde.dumps_typed((head, get_checkpoint_metadata(config, metadata)))
-        versions = checkpoint["channel_versions"]
+        parent = thread_id, namespace, _ = key_of(config)
+        key = thread_id, namespace, checkpoint["id"]
         with self._database.transaction(write=True) as db:
-            row = db.execute(f"SELECT channels FROM checkpoints WHERE {_AT_KEY}", parent).fetchone()
-            # An unchanged channel is kept even if this graph lacks it: another route may share the thread.
-            channels = {
-                name: (version, reference)
-                for name, (version, reference) in (ormsgpack.unpackb(row[0]) if row else {}).items()
-                if name not in new_versions and name in versions and versions[name] == version
-            }
-            values = Values(db, self.serde, thread_id)
-            for name, value in checkpoint["channel_values"].items():
-                if name not in channels:
-                    channels[name] = versions.get(name), values.put(value)
-            key = thread_id, namespace, checkpoint["id"]
-            db.execute(
-                "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (*key, parent_id or None, ormsgpack.packb(channels), kind, data),
-            )
-        return _config(key)
+            found = db.execute(f"SELECT channels FROM checkpoints WHERE {_AT_KEY}", parent).fetchone()
+            values = self._values(db, thread_id)
+            row = pack(values, config, checkpoint, metadata, new_versions, found[0] if found else None)
+            db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, *row))
+        return config_of(key)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        key = _key(config)
+        key = key_of(config)
         with self._database.transaction(write=True) as db:
-            values = Values(db, self.serde, key[0])
-            for index, (channel, value) in enumerate(writes):
-                # A task's newest error, interrupt or resume replaces the last. Its output is written once.
-                conflict = "REPLACE" if channel in WRITES_IDX_MAP else "IGNORE"
-                position = WRITES_IDX_MAP.get(channel, index)
+            for write in pack_writes(self._values(db, key[0]), writes, task_id, task_path):
+                conflict = "REPLACE" if write.position < 0 else "IGNORE"
                 db.execute(
-                    f"INSERT OR {conflict} INTO writes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                    (*key, task_id, position, task_path, channel, ormsgpack.packb(values.put(value))),
+                    f"INSERT OR {conflict} INTO writes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, *write)
                 )
 
     def delete_thread(self, thread_id: str) -> None:
@@ -160,29 +131,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         query = f"SELECT parent_id, channels, type, data FROM checkpoints WHERE {_AT_KEY}"
         if (row := db.execute(query, key).fetchone()) is None:
             return None
-        parent_id, channels, kind, data = row
-        values = Values(db, self.serde, key[0])
-        checkpoint, metadata = self.serde.loads_typed((kind, data))
-        for name, (_, reference) in ormsgpack.unpackb(channels).items():
-            checkpoint["channel_values"][name] = values.get(reference)
-        writes = db.execute(
-            f"SELECT task_id, channel, value FROM writes WHERE {_AT_KEY}"
-            " ORDER BY task_path, task_id, position",
-            key,
-        ).fetchall()
-        return CheckpointTuple(
-            _config(key),
-            checkpoint,
-            metadata,
-            _config((key[0], key[1], parent_id)) if parent_id else None,
-            [(task_id, channel, values.get(ormsgpack.unpackb(value))) for task_id, channel, value in writes],
-        )
+        query = f"SELECT task_id, position, task_path, channel, value FROM writes WHERE {_AT_KEY}"
+        return unpack(self._values(db, key[0]), key, Row(*row), map(Write._make, db.execute(query, key)))
 
-
-def _key(config: RunnableConfig) -> Key:
-    given = config["configurable"]
-    return str(given["thread_id"]), given.get("checkpoint_ns") or "", given.get("checkpoint_id") or ""
-
-
-def _config(key: Key) -> RunnableConfig:
-    return {"configurable": {"thread_id": key[0], "checkpoint_ns": key[1], "checkpoint_id": key[2]}}
+    def _values(self, db: sqlite3.Connection, thread_id: str) -> Values:
+        return Values(SqliteChains(db, thread_id), self.serde)

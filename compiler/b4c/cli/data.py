@@ -1,0 +1,39 @@
+import click
+
+from . import options
+
+
+@click.group("data")
+def command() -> None:
+    """Work with an app's stored threads."""
+
+
+@command.command("copy")
+@click.option("--to", "url", metavar="URL", help="The Postgres database.  [default: $B4_DATABASE_URL]")
+@options.env_file
+@options.cwd
+def copy(url: str | None, env_file: str | None, cwd: str) -> None:
+    """Copy the SQLite store into Postgres: all of it, or nothing.
+
+    It reads the folder in B4_DATA_DIR, or .b4/data. If Postgres already has one of the threads, it refuses.
+    """
+    import os
+
+    from b4c.errors import EnvironmentFault
+
+    from .compiled import Compiled
+    from .processes import RUN_BUNDLE, become_python, load_env_file
+
+    compiled = Compiled(cwd, ["server"])
+    compiled.report()
+    environment = load_env_file(compiled.root, compiled.app, env_file and os.path.join(cwd, env_file))
+    if url:
+        environment["B4_DATABASE_URL"] = url
+    if not environment.get("B4_DATABASE_URL"):
+        raise EnvironmentFault("there is no database to copy to. Give --to, or set B4_DATABASE_URL.")
+    # Only the app's own code knows its schema and prefix for certain.
+    bundle = f"{compiled.root}/{RUN_BUNDLE}"
+    compiled.bundle("server", bundle).write()
+    compiled.cache.save()
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (bundle, environment.get("PYTHONPATH"))))
+    become_python(["-P", "-m", "b4run.stores.postgres"], compiled.root, environment)

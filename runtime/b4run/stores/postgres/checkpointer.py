@@ -1,0 +1,195 @@
+"""A LangGraph checkpointer on Postgres. Only the run that holds a thread's lease can write to it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
+from typing import Any, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+
+from ...errors import StoreError
+from .. import checkpoints
+from ..base import LOST_THREAD
+from ..checkpoints import Key, Row, Write, config_of, key_of
+from ..serializer import Serializer
+from ..values import Item, Values
+from . import statements
+from .database import SLOW_SECONDS, Database
+from .leases import lease_end, lease_on
+from .text import escaped, unescaped
+
+_Result = TypeVar("_Result")
+
+
+class _Batch(dict[bytes, Item]):
+    """The items that one statement brings or takes."""
+
+    def add(self, chain: Sequence[Item]) -> None:
+        self.update((item.digest, item) for item in chain)
+
+    def ending_at(self, digest: bytes) -> Sequence[Item]:
+        chain = []
+        item = self.get(digest)
+        while item:
+            chain.append(item)
+            item = self.get(item.previous or b"")
+        return chain[::-1]
+
+
+class Checkpointer(BaseCheckpointSaver[int]):
+    def __init__(self, database: Database) -> None:
+        super().__init__(serde=Serializer())
+        self._database = database
+        self._loop = asyncio.get_running_loop()
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        thread_id, namespace, wanted = key = key_of(config)
+        row, writes, items = None, [], _Batch()
+        rows = await self._rows(statements.LOAD_BY_ID if wanted else statements.LOAD_NEWEST, _naming(key))
+        for table, name, above, kind, position, digest, previous, data in rows:
+            if table == "item":
+                items[digest] = Item(digest, previous, kind, data)
+            elif table == "write":
+                writes.append(Write(unescaped(name), position, unescaped(above), unescaped(kind), data))
+            else:
+                key = thread_id, namespace, unescaped(name)
+                row = Row(above and unescaped(above), digest, kind, data)
+        if row is None:
+            return None
+        if lease := lease_on(thread_id):
+            lease.digests.update(items)
+            lease.channels[namespace] = key[2], row.channels
+        return checkpoints.unpack(Values(items, self.serde), key, row, writes)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        given = checkpoints.conditions(config, before)
+        tests = " AND ".join(f"{test} %({index})s" for index, test in enumerate(given)) or "true"
+        keys = await self._rows(
+            f"SELECT thread_id, namespace, checkpoint_id FROM {{checkpoints}} WHERE {tests}"
+            " ORDER BY checkpoint_id DESC LIMIT %(limit)s",
+            {str(index): escaped(value) for index, value in enumerate(given.values())}
+            | {"limit": None if filter else limit},
+        )
+        count = 0
+        for thread_id, namespace, name in keys:
+            if limit is not None and count >= limit:
+                return
+            key = unescaped(thread_id), unescaped(namespace), unescaped(name)
+            if (found := await self.aget_tuple(config_of(key))) and checkpoints.matches(found, filter):
+                count += 1
+                yield found
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        thread_id, namespace, _ = parent = key_of(config)
+        key = thread_id, namespace, checkpoint["id"]
+        items = _Batch()
+        inherited = await self._channels(parent)
+        row = checkpoints.pack(
+            Values(items, self.serde), config, checkpoint, metadata, new_versions, inherited
+        )
+        values = {
+            **row._asdict(),
+            "parent": row.parent_id and escaped(row.parent_id),
+            "ends": checkpoints.ends_in_channels(row.channels),
+        }
+        await self._insert(statements.PUT, key, values, items)
+        if lease := lease_on(thread_id):
+            lease.channels[namespace] = key[2], row.channels
+        return config_of(key)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        items = _Batch()
+        packed = checkpoints.pack_writes(Values(items, self.serde), writes, task_id, task_path)
+        rows = {write.position: write for write in packed}.values()  # a statement can touch a row only once
+        values = {
+            "task": escaped(task_id),
+            "path": escaped(task_path),
+            "positions": [write.position for write in rows],
+            "channels": [escaped(write.channel) for write in rows],
+            "values": [write.value for write in rows],
+            "ends": [checkpoints.end_in_write(write.value) for write in rows],
+        }
+        await self._insert(statements.PUT_WRITES, key_of(config), values, items)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        if lease := lease_on(str(thread_id)):
+            lease.digests.clear()
+            lease.channels.clear()
+        await self._change(statements.DELETE, (str(thread_id), "", ""), {})
+
+    # A sync node that calls a subgraph comes through these, on a worker thread.
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._wait_for(self.aget_tuple(config))
+
+    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
+        async def collect() -> Sequence[CheckpointTuple]:
+            return [found async for found in self.alist(config, **options)]
+
+        return iter(self._wait_for(collect()))
+
+    def put(self, *arguments: Any, **options: Any) -> RunnableConfig:
+        return self._wait_for(self.aput(*arguments, **options))
+
+    def put_writes(self, *arguments: Any, **options: Any) -> None:
+        self._wait_for(self.aput_writes(*arguments, **options))
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._wait_for(self.adelete_thread(thread_id))
+
+    def _wait_for(self, work: Coroutine[Any, Any, _Result]) -> _Result:
+        if asyncio._get_running_loop() is self._loop:
+            work.close()
+            raise RuntimeError("With Postgres, async code must call a graph with `ainvoke` or `astream`.")
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _channels(self, key: Key) -> bytes | None:
+        if not key[2]:
+            return None
+        if (lease := lease_on(key[0])) and (last := lease.channels.get(key[1])) and last[0] == key[2]:
+            return last[1]
+        rows = await self._rows(statements.CHANNELS, _naming(key))
+        return rows[0][0] if rows else None
+
+    async def _insert(self, insert: str, key: Key, values: dict[str, Any], items: _Batch) -> None:
+        lease = lease_on(key[0])
+        known = lease.digests if lease else set()
+        new = sorted(item for item in items.values() if item.digest not in known)  # in order: no deadlock
+        columns = map(list, zip(*new, strict=True))
+        values.update(zip(("digests", "previous", "types", "contents"), columns, strict=False))
+        await self._change(statements.with_items(insert, bool(new)), key, values)
+        known.update(item.digest for item in new)
+
+    async def _change(self, changes: str, key: Key, values: dict[str, Any]) -> None:
+        lease = lease_on(key[0])
+        values = {**values, **_naming(key), "revision": lease and lease.revision}
+        if not await self._rows(statements.fenced(changes, lease is not None), values):
+            raise StoreError(LOST_THREAD if lease else "The thread cannot be written while a run has it.")
+
+    async def _rows(self, statement: str, values: dict[str, Any]) -> Sequence[Any]:
+        return await self._database.rows(statement, values, until=lease_end, seconds=SLOW_SECONDS)
+
+
+def _naming(key: Key) -> dict[str, Any]:
+    return dict(zip(("thread", "namespace", "id"), map(escaped, key), strict=True))

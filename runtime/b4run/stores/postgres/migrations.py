@@ -1,0 +1,120 @@
+"""The tables' format. Its version, kept in the table `format`, is the number of migrations applied.
+
+To change the format, append a migration. Never edit one that has been released.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from psycopg import AsyncConnection
+from psycopg.errors import DuplicateTable
+
+from ...contract.codes import Code
+from ...errors import StoreError
+from .settings import Settings
+
+Migration = Sequence[str]
+
+_LOCK = 0x62347275_6E  # "b4run". One for every prefix, because apps can share the schema that is made here.
+
+MIGRATIONS: Sequence[Migration] = [
+    [
+        """CREATE TABLE {threads} (
+            thread_id text COLLATE "C" PRIMARY KEY,
+            revision text NOT NULL,
+            record text NOT NULL,
+            status text NOT NULL,
+            serial bigint NOT NULL,
+            labels text[] NOT NULL,
+            lease_until timestamptz,
+            cancel_requested boolean NOT NULL DEFAULT false
+        )""",
+        "CREATE INDEX ON {threads} (serial, thread_id)",
+        "CREATE INDEX ON {threads} (serial, thread_id) WHERE status <> 'idle'",
+        "CREATE INDEX ON {threads} USING gin (labels)",
+        """CREATE TABLE {checkpoints} (
+            thread_id text COLLATE "C" NOT NULL,
+            namespace text COLLATE "C" NOT NULL,
+            checkpoint_id text COLLATE "C" NOT NULL,
+            parent_id text,
+            channels bytea NOT NULL,
+            type text NOT NULL,
+            data bytea NOT NULL,
+            chain_ends bytea[] NOT NULL,
+            PRIMARY KEY (thread_id, namespace, checkpoint_id)
+        )""",
+        """CREATE TABLE {writes} (
+            thread_id text COLLATE "C" NOT NULL,
+            namespace text COLLATE "C" NOT NULL,
+            checkpoint_id text COLLATE "C" NOT NULL,
+            task_id text COLLATE "C" NOT NULL,
+            position integer NOT NULL,
+            task_path text NOT NULL,
+            channel text NOT NULL,
+            value bytea NOT NULL,
+            chain_end bytea,
+            PRIMARY KEY (thread_id, namespace, checkpoint_id, task_id, position)
+        )""",
+        """CREATE TABLE {items} (
+            thread_id text COLLATE "C" NOT NULL,
+            digest bytea NOT NULL,
+            previous bytea,
+            type text NOT NULL,
+            data bytea NOT NULL,
+            PRIMARY KEY (thread_id, digest)
+        )""",
+        # An index entry is limited to some 2,700 bytes, and a pattern is not.
+        "CREATE TABLE {grants} (digest bytea PRIMARY KEY, key text NOT NULL, pattern text NOT NULL)",
+        "CREATE INDEX ON {grants} USING hash (key)",
+    ],
+]
+
+
+def table_names(settings: Settings) -> Mapping[str, str]:
+    """What to put for the names in braces in a statement."""
+    names = "format", "threads", "checkpoints", "writes", "items", "grants"
+    return {name: settings.table(name) for name in names}
+
+
+async def migrate(db: AsyncConnection[Any], settings: Settings, migrations: Sequence[Migration]) -> None:
+    """Tables that are up to date are only read, so a role that cannot alter them can serve."""
+    tables = table_names(settings)
+    exists = await _value(db, "SELECT to_regclass(%s)::text", tables["format"])
+    if exists and await _version(db, tables["format"], len(migrations)) == len(migrations):
+        return
+    async with db.transaction():
+        await db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        # A replica that freezes here must not keep the others from starting.
+        await db.execute("SET LOCAL idle_in_transaction_session_timeout = '15s'")
+        await db.execute("SELECT pg_advisory_xact_lock(%s)", (_LOCK,))
+        has_schema = await _value(db, "SELECT true FROM pg_namespace WHERE nspname = %s", settings.schema)
+        if settings.schema and not has_schema:  # `IF NOT EXISTS` would need the right to create one
+            await db.execute(f'CREATE SCHEMA "{settings.schema}"')
+        await db.execute(f"CREATE TABLE IF NOT EXISTS {tables['format']} (version integer PRIMARY KEY)")
+        # Read again, because another replica may have migrated it meanwhile.
+        for version in range(await _version(db, tables["format"], len(migrations)), len(migrations)):
+            try:
+                for statement in migrations[version]:
+                    await db.execute(statement.format_map(tables))
+            except DuplicateTable as error:
+                raise _refusal(f"{error}, and b4c did not make it. Choose another") from None
+            await db.execute(f"INSERT INTO {tables['format']} VALUES (%s)", (version + 1,))
+
+
+async def _version(db: AsyncConnection[Any], table: str, newest: int) -> int:
+    version: int = await _value(db, f"SELECT max(version) FROM {table}") or 0
+    if version > newest:
+        raise _refusal(
+            f"a newer b4c wrote it (format {version}; this one reads up to {newest}). "
+            "Upgrade b4c and build again, or choose another"
+        )
+    return version
+
+
+async def _value(db: AsyncConnection[Any], query: str, *values: object) -> Any:
+    row = await (await db.execute(query, values)).fetchone()
+    return row[0] if row else None
+
+
+def _refusal(why: str) -> StoreError:
+    return StoreError(f"the database cannot be used: {why} `schema` or `table_prefix`.", Code.DATA_FORMAT)

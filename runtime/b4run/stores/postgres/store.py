@@ -1,0 +1,152 @@
+"""Thread records in Postgres."""
+
+import contextlib
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from ..base import Status, Thread
+from ..labels import labels
+from .checkpointer import Checkpointer
+from .database import SLOW_SECONDS, Database, Unreachable
+from .grants import PostgresGrants
+from .leases import EXPIRY, LIVE, Leases, lease_end
+from .pool import Connection
+from .settings import Settings
+from .text import escaped
+
+_READ = f"SELECT record, {LIVE} FROM {{threads}}"
+_LEASE = f"CASE WHEN %(status)s = 'busy' THEN {EXPIRY} END"
+# Both also match the new revision, which is there if an earlier attempt committed but was not answered.
+_CREATE = f"""
+    INSERT INTO {{threads}} AS stored
+    VALUES (%(thread)s, %(revision)s, %(record)s, %(status)s, %(serial)s, %(labels)s, {_LEASE})
+    ON CONFLICT (thread_id) DO UPDATE SET revision = stored.revision WHERE stored.revision = %(revision)s
+    RETURNING true
+"""
+_REPLACE = f"""
+    UPDATE {{threads}} SET
+        revision = %(revision)s, record = %(record)s, status = %(status)s, labels = %(labels)s,
+        lease_until = {_LEASE}, cancel_requested = cancel_requested AND revision = %(revision)s
+    WHERE thread_id = %(thread)s AND (
+        revision = %(revision)s OR revision = %(replacing)s AND ({LIVE} OR NOT %(needs_lease)s)
+    )
+    RETURNING true
+"""
+_HAS_STATUS = {
+    None: "true",
+    "idle": "status = 'idle'",
+    "busy": f"status <> 'idle' AND {LIVE}",
+    "interrupted": f"status <> 'idle' AND ({LIVE}) IS NOT TRUE",
+}
+
+
+class PostgresStore:
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings)
+        self._leases = Leases(self._database)
+        self.checkpointer = Checkpointer(self._database)
+        self.grants = PostgresGrants(self._database)
+
+    @classmethod
+    async def open(cls, settings: Settings) -> Self:
+        """Refuses tables that it cannot use. A database that is down is checked once it is back."""
+        store = cls(settings)
+        try:
+            with contextlib.suppress(Unreachable):
+                await store.ping()
+        except BaseException:
+            await store.close()
+            raise
+        return store
+
+    async def get(self, thread_id: str) -> Thread | None:
+        query = f"{_READ} WHERE thread_id = %(thread)s"
+        rows = await self._database.rows(query, {"thread": escaped(thread_id)})
+        return self._read(*rows[0]) if rows else None
+
+    async def search(
+        self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
+    ) -> Sequence[Thread]:
+        tests = [_HAS_STATUS[status]]
+        values: dict[str, Any] = {"limit": limit, "labels": sorted(labels(metadata))}
+        if metadata:
+            tests.append("labels @> %(labels)s::text[]")
+        if after:
+            tests.append("(serial, thread_id) < (%(serial)s, %(thread)s)")
+            values |= {"serial": after.serial, "thread": escaped(after.thread_id)}
+        query = f"{_READ} WHERE {' AND '.join(tests)} ORDER BY serial DESC, thread_id DESC LIMIT %(limit)s"
+        return [self._read(*row) for row in await self._database.rows(query, values, seconds=SLOW_SECONDS)]
+
+    async def save(self, thread: Thread, replacing: Thread | None) -> bool:
+        running = replacing if replacing and replacing.status == "busy" else None
+        values = {
+            "thread": escaped(thread.thread_id),
+            "revision": thread.revision,
+            "record": thread.to_json(),
+            "status": thread.status,
+            "serial": thread.serial,
+            "labels": sorted(labels(thread.metadata)),
+            "seconds": self._database.settings.lease_seconds,
+            "replacing": replacing and replacing.revision,
+            "needs_lease": running is not None,
+        }
+        since = time.monotonic()
+        try:
+            statement = _REPLACE if replacing else _CREATE
+            saved = await self._database.rows(statement, values, until=lease_end if running else None)
+        except BaseException:
+            for each in (thread, running):
+                if each and each.status == "busy":
+                    self._leases.abandon(each)
+            raise
+        finally:
+            if running:
+                self._leases.drop(running)
+        if saved and thread.status == "busy":
+            self._leases.hold(thread, since)
+        return bool(saved)
+
+    async def delete(self, thread: Thread) -> bool:
+        tables, name = self._database.tables, escaped(thread.thread_id)
+        may_have_committed = False
+
+        async def remove(db: Connection) -> bool:
+            nonlocal may_have_committed
+            # Not one statement: it would miss the rows of a write that it had to wait for.
+            async with db.transaction():
+                await db.execute("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+                statement = f"DELETE FROM {tables['threads']} WHERE thread_id = %s AND revision = %s"
+                if not (await db.execute(statement, (name, thread.revision))).rowcount:
+                    query = f"SELECT FROM {tables['threads']} WHERE thread_id = %s"
+                    return may_have_committed and not (await db.execute(query, (name,))).rowcount
+                for table in ("checkpoints", "writes", "items"):
+                    await db.execute(f"DELETE FROM {tables[table]} WHERE thread_id = %s", (name,))
+                may_have_committed = True
+            return True
+
+        return await self._database.run(remove, seconds=SLOW_SECONDS)
+
+    async def request_cancel(self, thread: Thread) -> None:
+        await self._database.rows(
+            "UPDATE {threads} SET cancel_requested = true"
+            " WHERE thread_id = %(thread)s AND revision = %(revision)s",
+            {"thread": escaped(thread.thread_id), "revision": thread.revision},
+        )
+
+    async def cancel_requests(self) -> Sequence[str]:
+        return await self._leases.to_stop()
+
+    async def ping(self) -> None:
+        await self._database.rows("SELECT true FROM {threads} LIMIT 1")
+
+    async def close(self) -> None:
+        await self._leases.close()
+        await self._database.close()
+
+    def _read(self, record: str, is_leased: bool | None) -> Thread:
+        thread = Thread.from_json(record)
+        if thread.status == "busy" and (not is_leased or self._leases.is_abandoned(thread)):
+            return replace(thread, status="interrupted")
+        return thread

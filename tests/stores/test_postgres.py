@@ -1,0 +1,175 @@
+"""Leases, migrations and faults, without a server."""
+
+import asyncio
+import json
+from contextlib import closing
+
+import pytest
+
+from b4run import Config
+from b4run.errors import StoreError
+from b4run.stores import Thread, open_store
+from b4run.stores.memory import MemoryStore
+from b4run.stores.postgres import PostgresStore, Settings
+from b4run.stores.postgres import database as databases
+from b4run.stores.postgres.migrations import MIGRATIONS
+from b4run.stores.sqlite import SqliteStore
+from b4run.stores.sqlite import migrations as sqlite_migrations
+from b4run.stores.sqlite.database import Database
+from tests.stores.test_conformance import appending, on
+from tests.support.postgres import drop_connections, sql
+
+pytestmark = pytest.mark.anyio
+
+LAPSE = "UPDATE b4_threads SET lease_until = now()"
+
+
+@pytest.fixture
+async def replica(url):
+    opened = []
+
+    async def open_one(**options):
+        opened.append(store := await PostgresStore.open(Settings(url, **options)))
+        return store
+
+    yield open_one
+    for store in opened:
+        await store.close()
+
+
+async def claim(store, name="t"):
+    thread = Thread(name, status="busy")
+    assert await store.save(thread, None)
+    return thread
+
+
+@pytest.mark.parametrize("taken_over", [False, True])
+async def test_a_run_that_lost_its_lease_cannot_write(replica, url, taken_over):
+    store = await replica()
+    mine = await claim(store)
+    await appending(store).ainvoke({"rows": []}, on("t"))
+    sql(url, LAPSE)
+    lapsed = await store.get("t")
+    assert (lapsed.status, await store.search({}, "interrupted", 5, None)) == ("interrupted", [lapsed])
+    if taken_over:  # by the same process, which is the harder case
+        assert await asyncio.create_task(store.save(lapsed.changed(status="busy"), lapsed))
+    count = "SELECT (SELECT count(*) FROM b4_items), (SELECT count(*) FROM b4_writes), count(*) FROM b4_checkpoints"
+    before = sql(url, count)
+    with pytest.raises(StoreError, match="lost its lease"):
+        await appending(store).ainvoke({"rows": ["late"]}, on("t"))
+    assert sql(url, count) == before
+    assert await store.cancel_requests() == ([] if taken_over else ["t"])
+    assert not await store.save(mine.changed(status="idle"), mine)
+
+
+async def test_a_lease_is_renewed_and_carries_a_cancel(replica, url):
+    one, two = await replica(lease_seconds=4), await replica()
+    thread = await claim(one)
+    first = sql(url, "SELECT lease_until FROM b4_threads")
+    while sql(url, "SELECT lease_until FROM b4_threads") == first:
+        await asyncio.sleep(0.05)
+    assert (await two.get("t"), await one.cancel_requests()) == (thread, [])
+    await two.request_cancel(thread)
+    assert (await one.cancel_requests(), await two.cancel_requests()) == (["t"], ())
+
+
+async def test_a_failed_last_save_frees_the_thread(replica, url):
+    one, two = await replica(), await replica()
+    thread = await claim(one)
+    sql(url, "ALTER TABLE b4_threads ADD CHECK (status <> 'idle')")
+    with pytest.raises(StoreError, match="cannot be used"):
+        await one.save(thread.changed(status="idle"), thread)
+    assert (await one.get("t")).status == "interrupted"
+    await one.close()
+    assert (await two.get("t")).status == "interrupted"
+
+
+async def test_a_save_can_be_repeated(replica):
+    store = await replica()
+    first = Thread("t")
+    second = first.changed()
+    assert [await store.save(*pair) for pair in [(first, None)] * 2 + [(second, first)] * 2] == [True] * 4
+
+
+async def test_a_delete_that_fails_removes_nothing(replica, url):
+    store = await replica()
+    await store.save(thread := Thread("t"), None)
+    await appending(store).ainvoke({"rows": []}, on("t"))
+    sql(url, "CREATE TABLE pin AS SELECT thread_id, digest FROM b4_items")
+    sql(url, "ALTER TABLE pin ADD FOREIGN KEY (thread_id, digest) REFERENCES b4_items")
+    with pytest.raises(StoreError):
+        await store.delete(thread)
+    assert await store.get("t") == thread
+    assert await store.checkpointer.aget_tuple(on("t"))
+
+
+async def test_dropped_connections_heal_in_mid_run(replica, url):
+    store = await replica()
+    await asyncio.gather(*(store.ping() for _ in range(30)))
+    await claim(store)
+    graph = appending(store, lambda state: {"rows": [drop_connections(url) > 0]})
+    await graph.ainvoke({"rows": []}, on("t"), durability="sync")
+    assert (await graph.aget_state(on("t"))).values == {"rows": [True]}
+
+
+async def test_a_statement_with_no_answer_is_given_up(url):
+    database = databases.Database(Settings(url))
+    with pytest.raises(databases.Unreachable):
+        await database.once(lambda db: db.execute("SELECT pg_sleep(600)"), 0.1)
+    assert await database.rows("SELECT 1") == [(1,)]
+    await database.close()
+
+
+async def test_a_list_is_stored_once(replica, url):
+    store = await replica()
+    await claim(store)
+    for turn in range(20):
+        await appending(store).ainvoke({"rows": [f"{turn}" * 200]}, on("t"))
+    assert sql(url, "SELECT count(*) FROM b4_items")[0][0] <= 20 * 5
+
+
+async def test_replicas_that_start_together_migrate_once(replica, url):
+    stores = await asyncio.gather(*(replica(schema="app", table_prefix=prefix) for prefix in "aabbaabb"))
+    await stores[0].save(Thread("t"), None)
+    assert [bool(await store.get("t")) for store in stores[:3]] == [True, True, False]
+    assert sql(url, "SELECT count(*) FROM app.aformat") == [(len(MIGRATIONS),)]
+
+
+async def test_a_migration_is_whole_and_a_newer_format_is_refused(replica, url):
+    broken = databases.Database(Settings(url), [*MIGRATIONS, ["not SQL"]])
+    with pytest.raises(StoreError, match="syntax"):
+        await broken.rows("SELECT 1")
+    await broken.close()
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    assert sql(url, tables) == []
+    sql(url, "CREATE TABLE b4_format AS SELECT 999 AS version")
+    with pytest.raises(StoreError, match=r"B4_E1115: .*a newer b4c"):
+        await replica()
+    assert sql(url, tables) == [("b4_format",)]
+
+
+@pytest.mark.parametrize("password", ["hun ter%zz", "hun@ter", "hun/ter", "hun?ter=/"])
+def test_a_bad_url_is_not_quoted(password):
+    with pytest.raises(StoreError, match="percent-encoded") as raised:
+        Settings(f"postgres://me:{password}@127.0.0.1/app").connection()
+    assert "hun" not in str(raised.value)
+
+
+async def test_an_app_can_bring_its_own_store():
+    async def later():
+        return MemoryStore()
+
+    for make in (MemoryStore, later):
+        assert isinstance(await open_store(Config(store=make)), MemoryStore)
+    with pytest.raises(StoreError, match=r"lacks .*search"):
+        await open_store(Config(store=object))
+
+
+async def test_an_older_sqlite_file_becomes_searchable(tmp_path):
+    record = {name: value for name, value in vars(Thread("t", {"a": 1})).items() if name != "serial"}
+    older = Database(tmp_path / "b4.sqlite", sqlite_migrations.MIGRATIONS[:2])
+    with closing(older), older.transaction(write=True) as db:
+        db.execute("INSERT INTO threads VALUES ('t', 'r', ?, NULL, 0)", (json.dumps(record),))
+    store = SqliteStore(tmp_path)
+    assert [each.thread_id for each in await store.search({"a": 1}, "idle", 5, None)] == ["t"]
+    await store.close()
