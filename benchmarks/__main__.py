@@ -1,4 +1,4 @@
-"""`python -m benchmarks [compiler] [server] [dev] [faults] [load]`. The exit status is 1 if a figure misses its limit."""
+"""`python -m benchmarks [PART]...`, or all of `PARTS`. The exit status is 1 if a figure misses its limit."""
 
 import sys
 import tempfile
@@ -6,7 +6,13 @@ from pathlib import Path
 
 from . import compiler, dev, faults, load, server
 
-PARTS = {"compiler": compiler.figures, "server": server.figures, "dev": dev.figures, "faults": faults.figures, "load": load.figures}
+PARTS = {
+    "compiler": compiler.figures,
+    "server": server.figures,
+    "dev": dev.figures,
+    "faults": faults.figures,
+    "load": load.figures,
+}
 
 
 def main() -> int:

@@ -11,6 +11,7 @@ class Figure(NamedTuple):
     value: float
     baseline: float | None = None  # with one, the limit is on the ratio
     limit: float | None = None
+    at_least: bool = False  # whether the limit is a lower one
 
     @property
     def result(self) -> float:
@@ -18,12 +19,15 @@ class Figure(NamedTuple):
 
     @property
     def missed(self) -> bool:
-        return self.limit is not None and self.result > self.limit
+        if self.limit is None:
+            return False
+        return self.result < self.limit if self.at_least else self.result > self.limit
 
     def row(self) -> str:
         baseline = f"{self.baseline:.3g} {self.unit}" if self.baseline else ""
         result = f"{self.result:.2f}" if self.baseline else ""
-        limit = f"{self.limit or ''}{' (missed)' if self.missed else ''}"
+        limit = "" if self.limit is None else f"{'at least ' if self.at_least else ''}{self.limit}"
+        limit += " (missed)" if self.missed else ""
         return f"| {self.name} | {self.value:.3g} {self.unit} | {baseline} | {result} | {limit} |"
 
 

@@ -17,6 +17,8 @@ EventName = Literal[
     "interrupt",
     "done",
     "detached",
+    "state",
+    "withdraw",  # never sent: takes back a model's failed attempt, unless a client has got some of it
 ]
 
 

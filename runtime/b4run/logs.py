@@ -5,8 +5,10 @@ import json
 import logging
 import os
 import re
+import sys
 import traceback
 import zipimport
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +37,56 @@ def name_sources(bundle: str) -> None:
 
 
 def log_to_stderr() -> None:
-    """Unless the app has set up logging itself."""
-    if not log.hasHandlers():
+    """Unless the app has set up logging itself. JSON, if asked for, applies even then."""
+    if logs_json():
+        _log_json()
+    elif not log.hasHandlers():
         handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        handler.setFormatter(_TextFormatter("%(asctime)s %(levelname)s %(message)s"))
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         log.propagate = False
+
+
+def logs_json() -> bool:
+    chosen = os.environ.get("B4_LOG_FORMAT") or "text"
+    if chosen.lower() not in ("text", "json"):
+        sys.exit(f"B4_LOG_FORMAT must be text or json, not {chosen!r}.")
+    return chosen.lower() == "json"
+
+
+def _log_json() -> None:
+    if not log.hasHandlers():
+        log.setLevel(logging.INFO)
+    if not logging.root.handlers:
+        logging.root.addHandler(logging.StreamHandler())
+    logging.captureWarnings(True)
+    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+        for handler in getattr(logger, "handlers", ()):
+            if isinstance(handler, logging.StreamHandler) and not isinstance(handler, logging.FileHandler):
+                handler.setFormatter(_JsonFormatter())
+
+
+class _TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            **getattr(record, "b4_fields", {}),
+        }
+        if isinstance(record.exc_info, tuple) and record.exc_info[1] is not None:
+            line["traceback"] = record.exc_text or format_traceback(record.exc_info[1])
+        # Before encoding, which could spell a secret in another way.
+        return json.dumps(
+            {name: redact(each) if isinstance(each, str) else each for name, each in line.items()}
+        )
 
 
 def format_traceback(error: BaseException) -> str:

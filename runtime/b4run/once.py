@@ -60,6 +60,7 @@ async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: Te
     with starting():
         from .jsonable import loads
         from .runs import Runner
+        from .runs.report import run_log
         from .stores import Thread
 
         runner = Runner(app)
@@ -68,6 +69,7 @@ async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: Te
     except ValueError as error:
         return _fail(f"The input is not valid JSON: {error}", 1)
     adopt_loop()
+    run_log.disabled = True  # the output says how the run ended
     # A fault that needs no traceback is reported below, once.
     log.addFilter(lambda record: not getattr(record, "self_explanatory", False))
     try:

@@ -16,7 +16,7 @@ def command(port: int, env_file: str | None, cwd: str) -> None:
 
     from . import reporting
     from .compiled import Compiled
-    from .processes import DEV_BUNDLE, env_file_path, load_env_file
+    from .processes import DEV_BUNDLE, env_file_path, load_env_file, with_tracing
     from .terminal import say
 
     root = find_root(cwd)
@@ -27,7 +27,7 @@ def command(port: int, env_file: str | None, cwd: str) -> None:
         reporting.show(root, compiled.diagnostics)
         if compiled.has_errors:
             return None
-        environment = load_env_file(root, compiled.app, given)
+        environment = with_tracing(load_env_file(root, compiled.app, given))
         compiled.stubs().write()
         compiled.bundle("server", f"{root}/{DEV_BUNDLE}").write()
         compiled.cache.save()

@@ -11,6 +11,7 @@ from b4c.names import WORKSPACE
 
 # Apart from the build, which may be serving or committed, and from each other.
 RUN_BUNDLE, DEV_BUNDLE = ".b4/local/run", ".b4/local/dev"
+_TRACING = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
 
 
 def local_environment(root: str) -> dict[str, str]:
@@ -40,6 +41,13 @@ def load_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
         name: value for name, value in values.items() if value is not None and name not in os.environ
     }
     return local_environment(root) | from_file
+
+
+def with_tracing(environment: dict[str, str]) -> dict[str, str]:
+    """For `b4c dev`, a LangSmith key is enough to trace, unless a variable already says whether to."""
+    if not environment.get("LANGSMITH_API_KEY") or any(map(environment.get, _TRACING)):
+        return environment
+    return environment | {"LANGSMITH_TRACING": "true", "LANGCHAIN_TRACING_V2": "true"}
 
 
 def become_python(arguments: list[str], cwd: str, environment: Mapping[str, str]) -> NoReturn:

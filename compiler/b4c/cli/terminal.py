@@ -12,10 +12,10 @@ _Item = TypeVar("_Item")
 _LONG_BUILD = 200  # files
 
 
-def say(text: str = "", err: bool = False) -> None:
+def say(text: str = "", err: bool = False, end_line: bool = True) -> None:
     colour = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
     encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
-    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err, color=colour)
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=end_line, err=err, color=colour)
 
 
 def succeed(verb: str, rest: str) -> None:

@@ -39,6 +39,7 @@ class Reply:
     def __init__(self, emit: Emit, *, taken_ids: Container[str | None] = ()) -> None:
         self.id = ""
         self.seen = False  # by a client, after which the call cannot be tried again
+        self._has_sent = False
         self._emit = emit
         self._taken_ids = taken_ids
         self._parts: list[Any] = []
@@ -108,7 +109,14 @@ class Reply:
                 {"id": call["id"], "name": call["name"], "input": call["args"], "messageId": message_id},
             )
 
+    def withdraw(self) -> bool:
+        """Takes back the events so far, to try the call again. False if a client has seen one."""
+        if self._has_sent and not self.seen:  # one who joined late may have, with no event since
+            self._send("withdraw", "")
+        return not self.seen
+
     def _send(self, name: EventName, data: Any) -> None:
+        self._has_sent = True
         self.seen |= self._emit(name, data, self.id)
 
     def _add_to_call(self, delta: Mapping[str, Any]) -> None:

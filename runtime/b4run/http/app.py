@@ -1,5 +1,6 @@
 """Composes the ASGI app."""
 
+import asyncio
 import math
 import os
 from collections.abc import AsyncIterator
@@ -38,6 +39,10 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
         key = api_key()
         access = Access(spec, runner, has_api_key=key is not None)
         drain_seconds = _drain_seconds()
+        if spec.config.telemetry:
+            from .. import telemetry
+
+            telemetry.start()
         for program in runner.programs.values():
             program.warm_up()
 
@@ -52,6 +57,8 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
             await runner.drain(drain_seconds)
         finally:
             await runner.close()
+            if spec.config.telemetry:
+                await asyncio.to_thread(telemetry.flush)
 
     settings = Settings(**spec.config.server or {})
     routes = [

@@ -1,9 +1,42 @@
+"""`GET /threads/:id/runs/stream`: where a thread stands, and then its run's events if it has one here."""
+
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 
-from ..runs import Runner
+from ..runs import Event, Runner
+from ..runs.snapshot import join, stored_state
+from ..stores import Thread
 from .access import Access
+from .responses import event_stream
 from .settings import Settings
+
+# An `EventSource` reconnects whenever a stream ends. `retry` is how many milliseconds it waits first.
+_WITHOUT_A_RUN = b'event: state\ndata: %b\n\nretry: 2000\n\nevent: done\ndata: {"output":null}\n\n'
 
 
 def routes(access: Access, runner: Runner, settings: Settings) -> list[Route]:
-    return []
+    async def attach(request: Request) -> Response:
+        thread_id = request.path_params["id"]
+        while True:  # until the caller has been admitted to all that the answer holds
+            admitted = await access.viewable(request, "thread.attach", thread_id)
+            thread = await runner.find(thread_id)  # the gates may have taken a while
+            if not (thread and _same_sources(admitted, thread)):
+                continue
+            run = runner.live_run(thread_id)
+            if run and run.route in admitted.routes:
+                return event_stream(await join(runner, thread, run), settings.heartbeat_seconds)
+            state = await stored_state(runner, thread)
+            if _same_sources(admitted, await runner.find(thread_id)):
+                return _whole(state)
+
+    return [Route("/threads/{id}/runs/stream", attach, methods=["GET"])]
+
+
+def _same_sources(admitted: Thread, now: Thread | None) -> bool:
+    return now is not None and (now.created_at, {*now.routes}) == (admitted.created_at, {*admitted.routes})
+
+
+def _whole(state: Event) -> Response:
+    headers = {"cache-control": "no-store, no-transform"}
+    return Response(_WITHOUT_A_RUN % state.json, headers=headers, media_type="text/event-stream")

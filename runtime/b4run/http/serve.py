@@ -15,7 +15,7 @@ import uvloop
 from starlette.applications import Starlette
 
 from ..errors import StoreError, describe
-from ..logs import log
+from ..logs import log, logs_json
 from ..runs import Runner
 
 _BACKLOG = 2048
@@ -72,6 +72,7 @@ class _Server(uvicorn.Server):
             http="httptools",
             ws="none",
             lifespan="on",
+            log_config=None if logs_json() else uvicorn.config.LOGGING_CONFIG,
             log_level="warning",
             access_log=False,
             server_header=False,

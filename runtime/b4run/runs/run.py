@@ -4,13 +4,19 @@ import asyncio
 import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
+
+from langgraph.checkpoint.base.id import uuid6
 
 from ..errors import describe
 from ..events import EventName
 from ..graphs.prompts import as_event
 from ..jsonable import dumps, jsonable
+from .digest import DELTAS, Digest
+from .report import Report
 
+MAX_LATE_VIEWERS = 16
 BACKLOG_BYTES = 16 * 2**20
 _EVENT_OVERHEAD = 128  # about what Python needs to hold one, however short
 
@@ -47,6 +53,10 @@ class Viewer:
         self.open = event.name not in ("done", "detached")
         self._ready.set()
 
+    def put_first(self, event: Event) -> None:
+        """It does not count towards the backlog's limit."""
+        self._backlog.insert(0, event)
+
     async def take(self, timeout: float | None) -> list[Event] | None:
         """All the events so far: none if `timeout` passed in silence, and None once there can be no more."""
         if not self._backlog:
@@ -77,6 +87,19 @@ class Run:
         self._work: asyncio.Task[Result] | None = None
         self._result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._viewers: list[Viewer] = []
+        self._late_viewers: list[Viewer] = []
+        self._digest = Digest()
+        self._boundary: str | None = None
+
+    @cached_property
+    def report(self) -> Report:
+        """Made at first use, so a request that is refused leaves none."""
+        return Report(self.thread_id, self.route)
+
+    @property
+    def boundary(self) -> str:
+        """Checkpoint ids grow with time. This is above those from before the run, and below its own."""
+        return self._boundary or str(uuid6())
 
     def watch(self) -> Viewer:
         """Events from now on. To see them all, call this before awaiting anything else."""
@@ -86,6 +109,16 @@ class Run:
         else:
             self._viewers.append(viewer)
         return viewer
+
+    def join(self) -> tuple[Viewer, bytes | None]:
+        """Events from now on, and the digest of those before. A viewer too many is detached at once."""
+        self._late_viewers = [viewer for viewer in self._late_viewers if viewer.open]
+        if len(self._late_viewers) >= MAX_LATE_VIEWERS:
+            viewer = Viewer()
+            viewer.put(Event("detached", dumps({"reason": "capacity"})))
+            return viewer, None
+        self._late_viewers.append(self.watch())
+        return self._late_viewers[-1], self._digest.show()
 
     async def result(self) -> Result:
         return await asyncio.shield(self._result)
@@ -98,11 +131,22 @@ class Run:
                 self._work.cancel()
 
     def emit(self, name: EventName, data: Any, message_id: str | None = None) -> bool:
-        return bool(self._viewers) and self._publish(Event(name, dumps(jsonable(data, lenient=True))))
+        if name in DELTAS:
+            self._digest.add_delta(name, data, message_id)
+            return bool(self._viewers) and self._publish(Event(name, dumps(jsonable(data, lenient=True))))
+        kind = name.removeprefix("subagent.")
+        if kind == "withdraw":
+            return not self._digest.withdraw(data, message_id)
+        if kind == "usage":
+            self.report.count(data["usage_metadata"])
+        event = Event(name, dumps(jsonable(data, lenient=True)))
+        self._digest.add(name, data, event.json)
+        return self._publish(event)
 
     async def perform(self, work: Coroutine[Any, Any, Result]) -> Result:
         """Does the work in a task of its own, which is all that `cancel` cancels."""
-        self._work = asyncio.create_task(work)
+        self._boundary = self.boundary
+        self._work = asyncio.create_task(work, context=self.report.context)
         if self.cancelled.is_set():
             self._work.cancel()
         try:
@@ -116,12 +160,20 @@ class Run:
         if self._viewers:
             self._publish(_done(result))
         self._result.set_result(result)
+        self._digest.drop()
+        self.report.end(_outcome(result), result.error)
 
     def _publish(self, event: Event) -> bool:
         self._viewers = [viewer for viewer in self._viewers if viewer.open]
         for viewer in self._viewers:
             viewer.put(event)
         return bool(self._viewers)
+
+
+def _outcome(result: Result) -> str:
+    if result.cancelled:
+        return "cancelled"
+    return "failed" if result.error is not None else "paused" if result.paused else "ok"
 
 
 def _done(result: Result) -> Event:

@@ -68,7 +68,7 @@ class Model:
                     raise ConnectionError("the model's stream stopped before its end")
             except Exception as error:
                 delay = delay_before_retry(error, attempt, policy.get("base_delay_seconds", 1.0))
-                if reply.seen or delay is None or attempt >= policy.get("max_attempts", 3):
+                if delay is None or attempt >= policy.get("max_attempts", 3) or not reply.withdraw():
                     raise
                 log.warning(
                     "A call to %s failed, and is tried again in %.1f s: %s", self.id, delay, describe(error)
