@@ -124,3 +124,13 @@ def test_a_port_in_use(make_app):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         shown = make_app(workflow(1)).b4c("dev", "--port", taken.getsockname()[1], status=2).stderr
     assert "already in use" in shown
+
+
+def test_a_failed_start_leaves_the_last_good_servers_files_alone(make_app):
+    read = "open(os.path.dirname(__file__) + '/data.txt').read()"
+    app = make_app(workflow(read) | {"src/app/w/data.txt": "kept"})
+    with Dev(app) as dev:
+        assert dev.wait(W) == "kept"
+        app.write(workflow(0, "raise RuntimeError"))
+        (app.root / "src/app/w/data.txt").unlink()
+        assert dev.wait(W) == "kept"

@@ -9,6 +9,7 @@ from . import options
 @options.cwd
 def command(port: int, env_file: str | None, cwd: str) -> None:
     """Serve the app on 127.0.0.1, and rebuild and restart it at every save."""
+    import itertools
     import os
 
     from b4c.dev.supervisor import Build, supervise
@@ -22,15 +23,17 @@ def command(port: int, env_file: str | None, cwd: str) -> None:
     root = find_root(cwd)
     given = env_file and os.path.abspath(os.path.join(cwd, env_file))
 
-    def build() -> Build | None:
+    def build(in_use: set[str]) -> Build | None:
         compiled = Compiled(root, ["server"])
         reporting.show(root, compiled.diagnostics)
         if compiled.has_errors:
             return None
         environment = load_env_file(root, compiled.app, given)
         compiled.stubs().write()
-        compiled.bundle("server", f"{root}/{DEV_BUNDLE}").write()
+        folders = (f"{root}/{DEV_BUNDLE}-{number}" for number in itertools.count(1))
+        folder = next(each for each in folders if each not in in_use)
+        compiled.bundle("server", folder).write()
         compiled.cache.save()
-        return Build(f"{root}/{DEV_BUNDLE}", environment, env_file_path(root, compiled.app, given))
+        return Build(folder, environment, env_file_path(root, compiled.app, given))
 
     supervise(root, port, build, lambda text: say(click.style("b4c dev: ", fg="cyan") + text, err=True))

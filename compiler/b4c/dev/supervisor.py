@@ -28,7 +28,11 @@ class Build(NamedTuple):
     env_file: str
 
 
-def supervise(root: str, port: int, build: Callable[[], Build | None], tell: Callable[[str], None]) -> None:
+# Gets the bundles that servers still read, and must write to another folder.
+Builder = Callable[[set[str]], Build | None]
+
+
+def supervise(root: str, port: int, build: Builder, tell: Callable[[str], None]) -> None:
     """Until SIGINT, SIGTERM or SIGHUP. `build` shows its own diagnostics, and gives None after an error."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -42,7 +46,7 @@ def supervise(root: str, port: int, build: Callable[[], Build | None], tell: Cal
 
 
 class _Supervisor:
-    def __init__(self, root: str, build: Callable[[], Build | None], tell: Callable[[str], None]) -> None:
+    def __init__(self, root: str, build: Builder, tell: Callable[[str], None]) -> None:
         self._root, self._build, self._tell = root, build, tell
         self._sources = Sources(root)
         self._refreshing = asyncio.Lock()
@@ -118,8 +122,9 @@ class _Supervisor:
 
     async def _restart(self) -> None:
         started, self._has_started = time.monotonic(), True
+        in_use = {child.bundle for child in self._children if child.is_running}
         try:
-            build = await asyncio.to_thread(self._build)
+            build = await asyncio.to_thread(self._build, in_use)
         except (EnvironmentFault, OSError) as fault:
             self._tell(f"error: {fault}")
             build = None
