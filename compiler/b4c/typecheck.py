@@ -17,8 +17,14 @@ from b4c_targets.bundle import mirror_files
 from b4c_targets.stubs import emit_stubs
 from b4run.contract.codes import Code
 
-_MIRROR = f"{CACHE_DIR}/types"
+_MIRROR = f"{CACHE_DIR}/type-check"  # no module can have this name
 _SETTINGS = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+
+
+class _Mirror(BundleOutput):
+    def ours(self) -> set[str]:
+        """Nobody else writes in the cache, so a lost ledger is no reason to stop."""
+        return super().ours() | self.files.keys()
 
 
 def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
@@ -28,6 +34,7 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
         for path, content in mirror_files(app).items()
         if path.endswith((".py", ".pyi"))
         and parent(path) in importable
+        and path not in ("__init__.py", "__init__.pyi")  # `src` is the import root, not a package
         and not path.startswith(f"{WORKSPACE}/")
     }
     sources = {file.bundled: file.path for file in app.files}
@@ -36,7 +43,7 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
     for path, content in emit_stubs(app).items():
         bundled = os.path.join(folders[parent(path)], os.path.basename(path))
         files[bundled], sources[bundled] = content, path
-    BundleOutput(root, f"{root}/{_MIRROR}", files, cache).write()
+    _Mirror(root, f"{root}/{_MIRROR}", files, cache).write()
 
     for error in _run_mypy(root):
         if error["severity"] == "error":

@@ -72,7 +72,7 @@ def test_nothing_outside_the_folder_is_touched(write, out, tmp_path):
 
 def test_a_damaged_ledger_is_written_again(write, out):
     write(FIRST)
-    (out / LEDGER).write_bytes(b"\xff{")
+    (out / LEDGER).write_bytes(b"<<<<<<< \xff\n" + (out / LEDGER).read_bytes())
     write(FIRST | {"a.py": b"9"})
     write(SECOND)
     assert written(out) == SECOND
@@ -112,3 +112,41 @@ def test_a_script_stays_executable(make_app):
     assert not os.access(app.build() / "lib/convert.sh", os.X_OK)
     (app.root / "src/lib/convert.sh").chmod(0o755)
     assert os.access(app.build() / "lib/convert.sh", os.X_OK)
+    (app.root / "src/lib/convert.sh").chmod(0o644)
+    assert "convert.sh" in app.b4c("build", "--check", status=1).stderr
+    assert not os.access(app.build() / "lib/convert.sh", os.X_OK)
+
+
+@pytest.mark.parametrize("ledger", [None, "=======\n"])
+def test_a_lost_ledger_is_drift_and_hides_no_orphan(make_app, ledger):
+    app = make_app({"src/app/a/index.py": WORKFLOW, "src/app/b/index.py": WORKFLOW})
+    bundle = app.build()
+    (bundle / LEDGER).unlink()
+    if ledger:
+        (bundle / LEDGER).write_text(ledger)
+    assert LEDGER in app.b4c("build", "--check", status=1).stderr
+    (app.root / "src/app/b/index.py").unlink()
+    assert not (app.build() / "app/b").exists()
+
+
+def test_without_a_ledger_a_file_written_by_hand_is_kept(make_app):
+    app = make_app({"src/app/a/index.py": WORKFLOW})
+    bundle = app.build()
+    (bundle / LEDGER).unlink()
+    (bundle / "Dockerfile").write_text("FROM mine\n")
+    assert "did not write" in app.b4c("build", status=2).stderr
+    assert (bundle / "Dockerfile").read_text() == "FROM mine\n"
+
+
+def test_bytecode_goes_with_its_module(write, out):
+    write({"lib/db.py": b""})
+    subprocess.run([sys.executable, "-c", "import lib.db"], cwd=out, check=True, env={})
+    write({"lib": b"a file now"})
+    assert written(out) == {"lib": b"a file now"}
+
+
+def test_the_stubs_of_a_linked_route_are_no_orphans(make_app):
+    app = make_app({"src/lib/r/index.py": WORKFLOW})
+    (app.root / "src/app/r").symlink_to("../lib/r")
+    app.b4c("typegen")
+    assert app.b4c("typegen", "--check").returncode == 0

@@ -66,11 +66,11 @@ def _diff(output: Output, path: str) -> list[str]:
     """From what is on disk (-) to what the sources give (+)."""
     try:
         old = _lines(f"{output.folder}/{path}") if output.status(path) else []
-        new = _wanted(output, output.files.get(path, b""))
+        new = _wanted(output, output.wanted(path))
     except ValueError:
         return ["  (not shown: it is a link, very large, or not UTF-8 text)"]
     if old == new:
-        return ["  (it should be executable)"] if old else []
+        return ["  (only the permission to execute differs)"] if old else []
     if [line.rstrip("\r") for line in old] == [line.rstrip("\r") for line in new]:
         return ["  (only the line ends differ: mark the folder `-text` in .gitattributes)"]
     lines = [printable(line[:300]) for line in _hunks(old, new)]

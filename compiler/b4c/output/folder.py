@@ -12,7 +12,7 @@ from typing import NamedTuple
 from b4c import ir
 from b4c.cache import Cache, digest
 from b4c.errors import EnvironmentFault
-from b4c.names import folders_above
+from b4c.names import folders_above, parent, stem
 
 Content = bytes | ir.SourceFile
 
@@ -34,6 +34,10 @@ class Output(ABC):
     @abstractmethod
     def claim(self, paths: set[str]) -> None:
         """Makes `ours` answer with these from now on."""
+
+    def wanted(self, path: str) -> Content:
+        """What a path that `compare` gave should hold."""
+        return self.files.get(path, b"")
 
     def compare(self) -> Difference:
         return self._difference(self.ours())
@@ -72,6 +76,8 @@ class Output(ABC):
             self.claim(ours.union(wanted))
         for path in difference.orphaned:
             os.unlink(f"{self.folder}/{path}")
+        for path in ours - self.files.keys():
+            self._remove_bytecode(path)
         for folder in sorted(folders_above(ours - self.files.keys()), reverse=True):
             with contextlib.suppress(OSError):  # it holds something else
                 os.rmdir(f"{self.folder}/{folder}")
@@ -81,6 +87,16 @@ class Output(ABC):
             self.write_file(f"{self.folder}/{path}", self.files[path])
         self.claim(set(self.files))
         return difference
+
+    def _remove_bytecode(self, path: str) -> None:
+        """A deleted module's would keep its folder alive."""
+        cache = os.path.join(os.path.realpath(self.folder), parent(path), "__pycache__")
+        if path.endswith(".py") and os.path.realpath(cache) == cache:
+            with contextlib.suppress(OSError):  # there is none, or it holds that of other modules
+                for name in os.listdir(cache):
+                    if name.startswith(f"{stem(path)}.") and name.endswith(".pyc"):
+                        os.unlink(f"{cache}/{name}")
+                os.rmdir(cache)
 
     def refuse(self, foreign: list[str], touched: list[str]) -> None:
         if foreign:
@@ -120,7 +136,7 @@ class Output(ABC):
         if isinstance(content, bytes):
             same_size = len(content) == status.st_size
             return same_size and self.cache.file_digest(f"{self.folder}/{path}", status) == digest(content)
-        if content.executable and not status.st_mode & stat.S_IXUSR:
+        if content.executable != bool(status.st_mode & stat.S_IXUSR):
             return False
         return self.cache.file_digest(f"{self.folder}/{path}", status) == content.digest
 

@@ -13,7 +13,12 @@ class StubOutput(Output):
     def ours(self) -> set[str]:
         real_folders = (folder for folder in walk(self.root).folders if not self._is_linked(folder))
         paths = {f"{folder}/{name}" for folder in real_folders for name in STUB_NAMES} | self.files.keys()
-        return {path for path in paths if self.status(path) and self._is_generated(path)}
+        found = {path for path in paths if self.status(path) and self._is_generated(path)}
+        if others := found - self.files.keys():
+            # The stubs of a route whose folder is a link are also seen under the folder's real name.
+            wanted = {os.path.realpath(f"{self.root}/{path}") for path in self.files}
+            found -= {path for path in others if f"{self.root}/{path}" in wanted}
+        return found
 
     def claim(self, paths: set[str]) -> None:
         """Each file carries its own mark."""
