@@ -200,6 +200,7 @@ class LangGraphFile(NamedTuple):
     json: str = "{}"
     code: tuple[tuple[str, bytes], ...] = ()  # the files outside `src` that it names
     fault: Diagnostic | None = None
+    code_faults: tuple[Diagnostic, ...] = ()
 
 
 class SourceFile(NamedTuple):

@@ -117,7 +117,7 @@ class _Pipeline:
             for unit in units:
                 report = self.cache.reports[unit]
                 self.diagnostics += report.diagnostics
-                imports.add(unit.file, report.imports)
+                imports.add(unit.file, report)
             done |= more
             units, more = [], (modules & imports.reached) - done
         return imports

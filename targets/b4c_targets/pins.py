@@ -29,18 +29,6 @@ def pinned_lines(project: ir.Project, runtime: Iterable[str]) -> list[str]:
     return sorted(lines)
 
 
-def conflicts(project: ir.Project, needed: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
-    """The file, package and version of each pin that the runtime cannot run on."""
-    pins = [("uv.lock", package.name, package.version) for package in project.locked]
-    for file, lines in (("pyproject.toml", project.dependencies), ("constraints.txt", project.constraints)):
-        for each in map(Requirement, lines):
-            exact = (pin.version for pin in each.specifier if pin.operator == "==" and "*" not in pin.version)
-            pins += ((file, canonicalize_name(each.name), version) for version in exact)
-    for file, name, version in pins:
-        if name in needed and not Requirement(name + needed[name]).specifier.contains(version, True):
-            yield file, name, version
-
-
 def _merged(requirements: Iterable[Requirement]) -> list[Requirement]:
     merged: dict[tuple[str, str], Requirement] = {}
     for each in requirements:

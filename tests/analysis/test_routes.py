@@ -179,3 +179,13 @@ def test_config(make_app, source, value):
     report = analyze(make_app({"b4_config.py": IMPORTS + source}), "config", "b4_config.py")
     assert codes(report) == ([] if value else ["CONFIG"])
     assert value is None or (report.value.targets, report.value.env) == value
+
+
+def test_a_node_named_agent_is_no_entry(entry):
+    report = entry("""
+        from langgraph.graph import StateGraph
+        def agent(state): ...
+        workflow = StateGraph(dict)
+        graph = workflow.compile()
+    """)
+    assert (codes(report), report.value.kind) == ([], "graph")

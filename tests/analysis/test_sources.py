@@ -85,5 +85,5 @@ def test_imports_are_listed_with_places(tool):
     assert report.imports == (
         Import(0, "a.b", None, 1, 8, False),
         Import(2, "c", "d", 3, 5, True),
-        Import(0, "e", None, 6, 5, True),
+        Import(0, "e", None, 6, 5, False),
     )

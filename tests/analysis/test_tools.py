@@ -129,3 +129,31 @@ def test_text_is_always_encodable(tool):
     report = tool('def t(q: str):\n    "Half \\ud83d.\\n\\nArgs:\\n    q: \\udc00"')
     assert report.value.description == "Half \ufffd."
     assert schema_of(report)["properties"]["q"]["description"] == "\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("items", "x", "y"),
+    [
+        (["- x: One.", "- y (int): Two."], "One.", "Two."),
+        (["`x`: One.", "**y**: Two."], "One.", "Two."),
+        (["x, y: Both."], "Both.", "Both."),
+        (["x - One: a.", "y -- Two."], "One: a.", "Two."),
+        (
+            ["x: One, see", "https://a.test", "y: Two", "and so: on."],
+            "One, see\nhttps://a.test",
+            "Two\nand so: on.",
+        ),
+        (["x: One of", "- a: A.", "y (tuple(int)):", "    Two."], "One of\n- a: A.", "Two."),
+    ],
+)
+def test_loose_items_under_args(tool, items, x, y):
+    lines = "".join(f"        {item}\n" for item in items)
+    report = tool(f'def t(x, y):\n    """Do it.\n\n    Args:\n{lines}    """')
+    assert schema_of(report)["properties"] == {"x": {"description": x}, "y": {"description": y}}
+
+
+def test_a_description_given_to_the_decorator(tool):
+    report = tool(
+        'from langchain_core.tools import tool\n@tool(description="A" + "b.")\ndef t(x: int): "No."'
+    )
+    assert (codes(report), report.value.description) == ([], "Ab.")

@@ -88,3 +88,23 @@ def test_with_auth_the_gates_get_a_warning(make_app):
 def test_a_broken_file_matters_only_to_this_target(make_app, content):
     app = make_app({**ROUTE, "langgraph.json": content})
     assert (diagnose(app, "langgraph"), diagnose(app, "server")) == ([("B4_E1113", "langgraph.json")], [])
+
+
+def test_a_dotted_reference_names_the_module_in_the_bundle(make_app):
+    app = make_app({**ROUTE, "src/lib/auth.py": AUTH, **settings(auth={"path": "src.lib.auth:auth"})})
+    assert merged(app)["auth"] == {"path": "lib.auth:auth"}
+
+
+@pytest.mark.parametrize("reference", ["./auth.py:auth", "auth:auth"])
+@pytest.mark.parametrize(
+    ("source", "codes"),
+    [
+        ("def (", ["UNREADABLE"]),
+        ("import users", ["IMPORT"]),
+        ("from src.lib import db", ["IMPORT"]),
+        ("import os\nfrom lib import db", []),
+    ],
+)
+def test_a_copied_file_is_checked(make_app, reference, source, codes):
+    files = {"auth.py": source, "users.py": "", "src/lib/db.py": "", **settings(auth={"path": reference})}
+    assert [each.code.name for each in diagnostics(make_app(ROUTE | files), "langgraph")] == codes

@@ -153,3 +153,29 @@ def test_listing_a_providers_package_answers_the_warning(make_app):
     assert diagnose(app) == [("B4_W1101", "src/app/a/index.py")]
     app.write(project("langchain_anthropic"))
     assert diagnose(app) == []
+
+
+@pytest.mark.parametrize("query", ["token=hunter2", "a=1&X-Amz-Signature=hunter2", "t=" + "hunter2" * 4])
+def test_a_credential_in_a_query(make_app, query):
+    shown = make_app(ROUTE | project(f"ours @ https://x.test/o.whl?{query}")).b4c("build", status=1).stderr
+    assert "B4_E1113" in shown and "hunter2" not in shown
+
+
+@pytest.mark.parametrize("line", ["langgraph<1", "pydantic<2", "langchain-core~=0.3.0", "pydantic!=2.*"])
+def test_a_range_that_the_runtime_cannot_run_on(make_app, line):
+    assert diagnose(make_app(ROUTE | project(line))) == [("B4_E1113", "pyproject.toml")]
+
+
+def test_what_can_be_installed_is_accepted(make_app):
+    lines = ("pydantic>2.14,<2.14.1", "langgraph==1.*", "langgraph<1; python_version<'3.9'", "a>1.0a1,<1.0b1")
+    urls = ("b @ https://x.test/b.whl?raw=true", "c @ https://x.test/c.whl?token=${TOKEN}")
+    assert diagnose(make_app(ROUTE | project(*lines, *urls))) == []
+
+
+@pytest.mark.parametrize(("file", "content"), [("uv.lock", LOCK), ("constraints.txt", "my-db==3.0")])
+def test_a_stale_pin(make_app, file, content):
+    assert diagnose(make_app({**ROUTE, **project("my-db>=4"), file: content})) == [("B4_E1113", file)]
+
+
+def test_a_project_file_in_another_letter_case(make_app):
+    assert diagnose(make_app({**ROUTE, "PyProject.toml": ""})) == [("B4_E1113", "PyProject.toml")]

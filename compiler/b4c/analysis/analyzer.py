@@ -35,7 +35,7 @@ class Analyzer:
         self._library = Library(root, files, newer_python)
 
     def analyze(self, unit: Unit) -> Report:
-        modules = Modules(self._library)
+        modules = Modules(self._library, unit.file)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python's remarks on the app's code, such as a bad escape
             try:
@@ -57,7 +57,8 @@ def _analyze(unit: Unit, modules: Modules) -> Report:
     if source.module is None:
         return Report(None, (source.error,) if source.error else (), (), (unit.file,))
     value, found = _ROLES[unit.role](Evaluator(modules), source.module)
-    return Report(value, tuple(map(_printable, found)), source.imports, tuple(sorted(modules.reads)))
+    diagnostics = tuple(map(_printable, found))
+    return Report(value, diagnostics, source.imports, tuple(sorted(modules.reads)), source.names)
 
 
 def _printable(diagnostic: Diagnostic) -> Diagnostic:

@@ -109,6 +109,10 @@ def operate(name: str, operands: Sequence[Value], budget: Budget) -> Value:
             return _UNARY[name](operands[0])
         result = operands[0]
         for operand in operands[1:]:
+            if name == "Modulo" and isinstance(result, str):
+                for item in _format_arguments(operand):
+                    if type(item) not in _SCALARS:
+                        return Unknown(why_unknown(item))
             if _would_explode(name, result, operand):
                 return _TOO_LARGE
             result = _bounded(_BINARY[name](result, operand), budget)
@@ -123,12 +127,23 @@ def _would_explode(name: str, left: Value, right: Value) -> bool:
     if name in ("Power", "LeftShift"):
         return isinstance(right, int) and right > _MAX_BITS
     if name == "Modulo":
-        return isinstance(left, str | bytes)  # a format can ask for any width
+        return isinstance(left, bytes) or (isinstance(left, str) and not _is_small_format(left, right))
     if name == "Multiply":
         for sequence, count in ((left, right), (right, left)):
             if isinstance(sequence, str | bytes | list | tuple) and isinstance(count, int):
                 return len(sequence) * count > _MAX_LENGTH
     return False
+
+
+def _format_arguments(value: Value) -> Sequence[Value]:
+    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
+
+
+def _is_small_format(template: str, arguments: Value) -> bool:
+    """A format can ask for any width."""
+    if re.search(r"[%)][-+ #.\d]{0,16}(\*|\d{4})|[%)][-+ #.\d]{16}", template):
+        return False
+    return template.count("%") * (1_000 + _text_size(_format_arguments(arguments))) <= _MAX_LENGTH
 
 
 def _bounded(value: Value, budget: Budget) -> Value:

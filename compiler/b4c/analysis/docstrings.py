@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 _PARAMETER_TITLES = "(?:keyword |other )?(?:args|arguments|params|parameters)"
@@ -14,6 +15,13 @@ _NUMPY_TITLE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _SPHINX_FIELD = re.compile(r":(param|parameter|arg|argument|key|keyword|type|returns?|rtype|raises?)[ :]")
+_NAME = r"[`*]{0,4}\w+[`*]{0,2}"
+_BULLET = re.compile(r"[-*+\u2022] +")
+# `x: text`, `x (int): text`, `x, y: text`, and the looser `x - text` and `x int: text`.
+_GOOGLE_ITEM = re.compile(
+    rf"(?P<names>{_NAME}(?:, ?{_NAME})*)(?: ?\(.*?\))?"
+    r"(?: ?:(?!//)(?:\*\*(?= ))?|(?P<loose> (?:--?|\u2013|\u2014) | [^:]+:(?!//)))"
+)
 
 
 class Docstring(NamedTuple):
@@ -21,7 +29,8 @@ class Docstring(NamedTuple):
     parameters: dict[str, str]
 
 
-def parse_docstring(text: str | None) -> Docstring:
+def parse_docstring(text: str | None, names: Collection[str] = ()) -> Docstring:
+    """The parameters' `names` tell an item from a wrapped line that looks like one."""
     lines = [line.rstrip() for line in inspect.cleandoc(encodable(text or "")).split("\n")]
     style: Literal["google", "numpy", "sphinx"]
     if _NUMPY_TITLE.search("\n".join(lines)):
@@ -30,7 +39,10 @@ def parse_docstring(text: str | None) -> Docstring:
         style, (prose, sections) = "sphinx", _split_sphinx(lines)
     else:
         style, (prose, sections) = "google", _split_google(lines)
-    described = _parameters("\n".join(sections), style) if sections else {}
+    if style == "google":
+        described = _google_parameters(sections, names)
+    else:
+        described = _parameters("\n".join(sections), style) if sections else {}
     return Docstring(re.sub(r"\n{3,}", "\n\n", "\n".join(prose)).strip(), described)
 
 
@@ -39,10 +51,32 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _parameters(sections: str, style: Literal["google", "numpy", "sphinx"]) -> dict[str, str]:
-    import griffe  # a twentieth of a second, which apps without parameter sections never pay
+def _google_parameters(sections: list[str], known: Collection[str]) -> dict[str, str]:
+    described: dict[str, str] = {}
+    for section in sections:
+        items: list[tuple[list[str], list[str]]] = []
+        margin, bulleted = 0, bool(_BULLET.match(section.lstrip()))
+        for line in section.split("\n"):
+            text = line.lstrip()
+            depth, bullet = len(line) - len(text), _BULLET.match(text)
+            item = _GOOGLE_ITEM.match(text, bullet.end() if bullet else 0)
+            names = re.findall(r"\w+", item["names"]) if item else []
+            is_regular = item and not item["loose"] and bool(bullet) == bulleted
+            if item and (depth <= margin or not items) and (is_regular or any(n in known for n in names)):
+                margin = depth
+                items.append((names, [text[item.end() :]]))
+            elif items:
+                items[-1][1].append(line)
+        for names, (first, *more) in items:
+            if whole := "\n".join([first, textwrap.dedent("\n".join(more))]).strip():
+                described |= dict.fromkeys(names, whole)
+    return described
 
-    parse = {"google": griffe.parse_google, "numpy": griffe.parse_numpy, "sphinx": griffe.parse_sphinx}[style]
+
+def _parameters(sections: str, style: Literal["numpy", "sphinx"]) -> dict[str, str]:
+    import griffe  # a twentieth of a second, which apps without such sections never pay
+
+    parse = {"numpy": griffe.parse_numpy, "sphinx": griffe.parse_sphinx}[style]
     # The first line keeps griffe from removing the indentation of the rest.
     parsed = parse(griffe.Docstring(f"Summary.\n\n{sections}"), warnings=False)
     return {
@@ -81,13 +115,13 @@ def _split_google(lines: list[str]) -> tuple[list[str], list[str]]:
             prose.append(line)
             continue
         end = _indented_block(lines, index)
-        if end == index == 1:  # a title on the first line: its items lost their indentation
-            end = lines.index("") if "" in lines else len(lines)
+        # The items of a title on the first line have lost their indentation, and a list needs none.
+        if end == index < len(lines) and (index == 1 or _BULLET.match(lines[index])):
+            end = [*lines, ""].index("", index)
         if end == index:
             prose.append(line)
         elif re.match(_PARAMETER_TITLES, line, re.IGNORECASE):
-            items = textwrap.dedent("\n".join(lines[index:end])).strip("\n")
-            sections += ["Args:", textwrap.indent(items, "    "), ""]
+            sections.append("\n".join(lines[index:end]))
         index = end
     return prose, sections
 

@@ -111,7 +111,7 @@ def _members(enum: Value, bases: frozenset[str], values: dict[str, Value]) -> di
         if value is _AUTO:
             if "enum.StrEnum" in bases:
                 value = name.lower()
-            elif type(last) is int and mixin in (None, int):
+            elif type(last) is int:
                 value = last + 1
             else:
                 raise _NotPlain(
@@ -119,8 +119,8 @@ def _members(enum: Value, bases: frozenset[str], values: dict[str, Value]) -> di
                 )
         rising = type(value) is int and type(last) is int and (value >= last or not members)
         last = value if rising else None
-        if mixin is float and type(value) is int:
-            value = float(value)
+        if mixin and type(value) is int and "enum.StrEnum" not in bases:
+            value = mixin(value)
         if type(value) not in ((mixin,) if mixin else (str, int, float, bool, type(None))):
             plain = isinstance(value, str | int | float | tuple | list | dict)
             raise _NotPlain(f"the enum member `{name}` is not a plain value" if plain else why_unknown(value))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from . import constants, enums, known, typeforms
+from .changes import Changes
 from .classes import Classes
 from .modules import Modules
 from .namespaces import Namespaces
@@ -36,6 +37,7 @@ class Evaluator:
         self.modules = modules
         self.budget = Budget()
         self.names = Namespaces(self)
+        self.changes = Changes(self)
         self.classes = Classes(self)
         self.members: dict[Value, dict[str, Member] | Unknown] = {}
         self._depth = 0
@@ -115,14 +117,17 @@ class Evaluator:
         return Method(why_unknown(owner), owner, name)
 
     def _dotted(self, node: nodes.Attribute, place: Place) -> Value:
-        root = node
+        root, path = node, [node.name]
         while isinstance(root.base, nodes.Attribute):
             root = root.base
+            path.append(root.name)
         value = self.attribute(self.evaluate(node.base, place), node.name)
         if isinstance(root.base, nodes.Name) and not isinstance(value, External | Unknown | AppModule):
             changed = place.module.mutated.get(root.base.id, ())
             if root.name in changed or "__dict__" in changed:
                 return Unknown(f"`{root.base.id}.{root.name}` is modified in {place.module.file}")
+            if changer := self.changes.changer(place.module, root.base.id, value, tuple(reversed(path))):
+                return Unknown(f"`{node.name}` may be modified in {changer}")
         return value
 
     def _with_type_parameters(

@@ -1,11 +1,13 @@
 """Finds the module that an import means, and remembers which paths the answer depends on."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 
-from b4c.names import SOURCE_ROOT
+from b4c.names import SOURCE_ROOT, folders_above
 from b4run.contract.codes import Code
 
 from .known import ROUTE_STUB
+from .syntax import nodes
 from .syntax.source import Source, read_source
 from .values import AppModule, External, Unknown
 
@@ -42,7 +44,8 @@ class Library:
 class Modules:
     """One unit's view of the library."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, file: str) -> None:
+        self._file = file
         self.reads: set[str] = set()
         self._library = library
         self._sources: dict[str, Source] = {}
@@ -52,6 +55,22 @@ class Modules:
             self.reads.add(file)
             self._sources[file] = self._library.source(file)
         return self._sources[file]
+
+    def imported(self) -> Iterator[nodes.Module]:
+        """The unit's module, and the app's modules that it imports at any depth."""
+        pending, seen = [self._file], {self._file}
+        while pending:
+            source = self.source(file := pending.pop())
+            if source.module:
+                yield source.module
+            loaded: list[AppModule | None] = [*map(self._package, sorted(folders_above([file])))]
+            for each in source.imports:
+                if isinstance(found := self.find(file, each.level, each.module), AppModule):
+                    loaded += (found, self.submodule(found, each.name) if each.name else None)
+            for module in loaded:
+                if module and module.file and module.file not in seen:
+                    seen.add(module.file)
+                    pending.append(module.file)
 
     def find(self, importer: str, level: int, dotted: str) -> AppModule | External | Unknown:
         parts = dotted.split(".") if dotted else []

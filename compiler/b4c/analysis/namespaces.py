@@ -11,13 +11,12 @@ from b4c import ir
 from b4c.names import SOURCE_ROOT
 
 from . import known
+from .changes import is_changed
 from .syntax import nodes
 from .values import (
     END,
     AppClass,
-    AppFunction,
     AppModule,
-    Called,
     External,
     Missing,
     Place,
@@ -127,10 +126,12 @@ class Namespaces:
         if name in known.BUILTINS and not any(b.when == "always" and b.order < order for b in live):
             return Unknown(f"{module.file} may shadow the built-in `{name}`")
         value = self._merge(live, module, None)
-        if (name in module.mutated and _is_changed(value, module.mutated[name])) or (
+        if (name in module.mutated and is_changed(value, module.mutated[name])) or (
             module.dynamic and isinstance(value, int | float | str | list | tuple | dict | set)
         ):
             return Unknown(f"`{name}` is modified in {module.file}")
+        if changer := self._evaluator.changes.changer(module, name, value):
+            return Unknown(f"`{name}` may be modified in {changer}")
         return value
 
     def _merge(self, live: list[nodes.Binding], module: nodes.Module, cls: AppClass | None) -> Value:
@@ -250,15 +251,3 @@ def _in_force(bindings: list[nodes.Binding], order: int, lazy: bool) -> list[nod
         elif binding.when != "type_checking" and (lazy or binding.order < order):
             live.append(binding)
     return live
-
-
-def _is_changed(value: Value, attributes: set[str]) -> bool:
-    if isinstance(value, AppClass) and "" in attributes:  # passed to a call, as it is to a decorator
-        return True
-    if isinstance(value, AppClass | AppFunction):
-        return any(name.startswith(("__", "model_")) for name in attributes)
-    if isinstance(value, Called):
-        return isinstance(value.function, External) and value.function.package == "pydantic"
-    if isinstance(value, tuple):
-        return any(isinstance(item, list | dict | set | tuple) for item in value)
-    return isinstance(value, list | dict | set)

@@ -23,7 +23,7 @@ class Import(NamedTuple):
     name: str | None  # None for `import module`
     line: int
     column: int
-    optional: bool  # inside `try`, `if` or a function, so importing the file may work without it
+    optional: bool  # inside `try`, `if` or the like, so the code may work without it
 
 
 class Report(NamedTuple):
@@ -32,3 +32,5 @@ class Report(NamedTuple):
     imports: tuple[Import, ...]
     # Every path whose content or absence the answer depends on. It is cached until one of them changes.
     reads: tuple[str, ...]
+    # What can be imported from the file, or None if that is open. One string is quick to cache.
+    names: str | None = None

@@ -1,15 +1,19 @@
 """Follows import statements to the app's own files, and reports those that cannot work in a bundle."""
 
+import importlib.util
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from b4c import ir
-from b4c.analysis.report import Import
+from b4c.analysis.report import Import, Report
 from b4c.diagnostics import Diagnostic
-from b4c.names import CONFIG_FILE, SOURCE_ROOT, folders_above, parent
+from b4c.names import CONFIG_FILE, SOURCE_ROOT, WORKSPACE, folders_above, parent
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
+
+from .imported_names import Fault, ImportedNames, check_runtime_name
 
 
 class ImportGraph:
@@ -18,28 +22,61 @@ class ImportGraph:
     ) -> None:
         self.reached: set[str] = set()  # the app's files that something imports
         self.outside: set[str] = set()  # the top-level names of other packages
-        self.diagnostics: list[Diagnostic] = []
+        self._reports: dict[str, Report] = {}
+        self._names = ImportedNames(root, modules)
         self._root = root
         self._modules = modules | {f"{parent(index)}/_route.py" for index in routes}
         self._packages = folders_above(modules)
         self._declared = {name.replace("-", "_") for name in project.declared}
         self._follow_once = cache(self._follow)
+        self._check_name = cache(self._names.check)
+        self._check_outside = cache(self._outside_fault)
 
-    def add(self, file: str, imports: Iterable[Import]) -> None:
-        for each in imports:
-            fault = self._follow_once(parent(file) if each.level else "", each.level, each.module, each.name)
-            if fault and not each.optional:
-                message, hint = fault
-                self.diagnostics.append(
-                    Diagnostic(Code.IMPORT, message, file, hint, (), each.line, each.column)
-                )
+    def add(self, file: str, report: Report) -> None:
+        self._reports[file] = report
+        self._names.by_file[file] = report.names
+        for each in report.imports:
+            self._target(file, each)
 
-    def _follow(self, folder: str, level: int, module: str, name: str | None) -> tuple[str, str] | None:
+    @property
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        """Only once every file is added is it known which names each one has."""
+        lacks_langchain = "langchain" in self.outside and "langchain" not in self._declared
+        for file, report in self._reports.items():
+            for each in report.imports:
+                if each.optional:
+                    continue
+                place = ((), each.line, each.column)
+                if fault := self._fault(file, each):
+                    yield Diagnostic(Code.IMPORT, fault[0], file, fault[1], *place)
+                elif lacks_langchain and not each.level and each.module.partition(".")[0] == "langchain":
+                    lacks_langchain = False  # once is enough
+                    message = "a bundle installs `langchain-core` and `langgraph`, but not `langchain`"
+                    hint = 'Add "langchain" to `dependencies` under `[project]` in `pyproject.toml`.'
+                    yield Diagnostic(Code.UNDECLARED, message, file, hint, *place)
+
+    def _target(self, file: str, each: Import) -> str | Fault | None:
+        return self._follow_once(parent(file) if each.level else "", each.level, each.module, each.name)
+
+    def _fault(self, file: str, each: Import) -> Fault | None:
+        target = self._target(file, each)
+        if target is None:
+            return self._check_outside(each.module, each.name) or self._meant_as_relative(file, each)
+        if not isinstance(target, str):
+            return target
+        # Analysis reports a missing name itself if a schema or an entry needs it.
+        if not each.name or any(found.is_error for found in self._reports[file].diagnostics):
+            return None
+        return None if f"{target}/{each.name}.py" in self._modules else self._check_name(target, each.name)
+
+    def _follow(self, folder: str, level: int, module: str, name: str | None) -> str | Fault | None:
+        """The module's path without `.py`, or None if it is not the app's Python code."""
         steps = module.split(".") if module else []
         if not level:
             folder = SOURCE_ROOT
             if not self._exists(f"{folder}/{steps[0]}"):
-                return self._leave_the_app(steps)
+                self.outside.add(steps[0])
+                return None
         for _ in range(level - 1):
             folder = parent(folder)
         if level and not folder.startswith(f"{SOURCE_ROOT}/"):
@@ -51,7 +88,7 @@ class ImportGraph:
             folder = f"{folder}/{step}"
         if name:
             self._exists(f"{folder}/{name}")
-        return None
+        return None if steps[-1:] == ["_route"] else folder  # generated, so its names are not known here
 
     def _exists(self, path: str) -> bool:
         if f"{path}.py" in self._modules:
@@ -61,7 +98,7 @@ class ImportGraph:
             self.reached.add(f"{path}/__init__.py")
         return path in self._packages
 
-    def _missing(self, folder: str, step: str, spelled: str) -> tuple[str, str] | None:
+    def _missing(self, folder: str, step: str, spelled: str) -> Fault | None:
         names = os.listdir(f"{self._root}/{folder}") if os.path.isdir(f"{self._root}/{folder}") else []
         if any(each == step or (each.startswith(f"{step}.") and each.endswith(".so")) for each in names):
             return None  # a folder of data, or an extension module
@@ -70,18 +107,61 @@ class ImportGraph:
         choices = {each.removesuffix(".py") for each in names if not each.startswith(("__", "."))}
         return f"the app has no module `{spelled}`", suggest(step, choices, f"Create `{folder}/{step}.py`.")
 
-    def _leave_the_app(self, steps: list[str]) -> tuple[str, str] | None:
+    def _outside_fault(self, module: str, name: str | None) -> Fault | None:
+        steps = module.split(".")
         top = steps[0]
-        self.outside.add(top)
+        if top not in self.outside:
+            return None
+        if module == "b4run" and name:
+            return check_runtime_name(name)
         if top == SOURCE_ROOT:
             hint = f"Leave it out: `from {'.'.join(steps[1:]) or 'lib'} import ...`."
             return f"`{SOURCE_ROOT}` is the import root, not a package", hint
         if top == "b4c":
             return "`b4c` is the compiler, and is not in the bundle", "App code imports from `b4run`."
-        beside = (f"{self._root}/{top}.py", f"{self._root}/{top}/__init__.py")
-        if f"{top}.py" != CONFIG_FILE and top not in self._declared and any(map(os.path.isfile, beside)):
+        if (
+            f"{top}.py" == CONFIG_FILE
+            or top in (WORKSPACE, *self._declared)
+            or top in sys.stdlib_module_names
+        ):
+            return None
+        # A folder with no `__init__.py` counts only if it holds the very module that is asked for.
+        paths = (top, "/".join(steps), "/".join([*steps, name or "__init__"]))
+        if any(
+            os.path.isfile(f"{self._root}/{path}{end}") for path in paths for end in (".py", "/__init__.py")
+        ):
             return (
                 f"`{top}` lies outside `{SOURCE_ROOT}`, so it is not bundled",
                 f"Move it into `{SOURCE_ROOT}`.",
             )
         return None
+
+    def _meant_as_relative(self, file: str, each: Import) -> Fault | None:
+        """`from state import State` beside `state.py`, unless an installed package may be what is meant."""
+        path = f"{parent(file)}/{each.module.replace('.', '/')}"
+        if each.level or not (f"{path}.py" in self._modules or path in self._packages):
+            return None
+        top = each.module.partition(".")[0]
+        if top not in self.outside or top in sys.stdlib_module_names or top == "_route":
+            return None
+        near = f"{path}.py" if f"{path}.py" in self._reports else f"{path}/__init__.py"
+        defined = self._names.defined_in(near)
+        if each.name in (None, "*"):
+            fits = near in self._reports
+        else:
+            fits = f"{path}/{each.name}.py" in self._modules or bool(defined and each.name in defined)
+        # `tools/wikipedia.py` may well wrap the package of that name.
+        own = f"{parent(file)}/{top}"
+        wraps = any(
+            not one.level and one.module.partition(".")[0] == top
+            for other, report in self._reports.items()
+            if other == f"{own}.py" or other.startswith(f"{own}/")
+            for one in report.imports
+        )
+        declared = any(
+            top.lower() in (name, *name.split("_"), name.removeprefix("py")) for name in self._declared
+        )
+        if not fits or wraps or declared or top in sys.modules or importlib.util.find_spec(top):
+            return None
+        spelled = f"from .{each.module} import {each.name}" if each.name else f"from . import {top}"
+        return f"`{top}` lies beside this file, but imports start at `{SOURCE_ROOT}`", f"Write `{spelled}`."

@@ -49,11 +49,6 @@ def _check_features(app: ir.App, name: str, target: Target) -> Iterator[Diagnost
 def _check_pins(app: ir.App, target: Target) -> Iterator[Diagnostic]:
     if not (app.project.dependencies or app.project.constraints or app.project.locked):
         return
-    from b4c_targets.pins import conflicts
+    from b4c_targets.conflicts import conflicts  # `packaging` is slow to import
 
-    needed = needed_by(app, target.runtime)
-    for file, package, version in conflicts(app.project, needed):
-        message = f"`{package}` is pinned to {version}, but a bundle needs {needed[package]}"
-        hint = f"Run `uv lock --upgrade-package {package}`." if file == "uv.lock" else "Change the pin."
-        near = f'name = "{package}"' if file == "uv.lock" else package
-        yield Diagnostic(Code.PROJECT_FILE, message, file, hint, (near,))
+    yield from conflicts(app.project, needed_by(app, target.runtime))

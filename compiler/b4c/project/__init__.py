@@ -1,13 +1,21 @@
 """Reads what the app says about itself as a Python project: its name, Python and dependencies."""
 
+import contextlib
 import os
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
+from b4run.contract.codes import Code
 
 
 def read_project(root: str, diagnostics: list[Diagnostic]) -> ir.Project:
     names = ("pyproject.toml", "uv.lock", "constraints.txt", "requirements.txt")
+    with contextlib.suppress(OSError):
+        present = sorted(os.listdir(root))
+        for name in present:
+            if name.lower() in names[:3] and name.lower() not in present:
+                message = "this name has the wrong letter case, so it is not read on every system"
+                diagnostics.append(Diagnostic(Code.PROJECT_FILE, message, name, f"Name it `{name.lower()}`."))
     if not any(os.path.isfile(f"{root}/{name}") for name in names):
         return ir.Project()
     from .reader import ProjectReader  # `packaging` is slow to import

@@ -35,8 +35,12 @@ def read_langgraph_file(root: str) -> ir.LangGraphFile | None:
         return ir.LangGraphFile(
             fault=Diagnostic(Code.PROJECT_FILE, message, LANGGRAPH_FILE, hint, (), line, column)
         )
+    from .copied_code import check_copied  # few apps have this file
+
     code = {}
-    for named in re.findall(r'"([^":]+\.py):\w+"', json.dumps(settings | {"graphs": {}}, ensure_ascii=False)):
+    for named in re.findall(r'"([^":]+):\w+"', json.dumps(settings | {"graphs": {}}, ensure_ascii=False)):
+        if not named.endswith(".py"):
+            named = named.replace(".", "/") + ".py"  # a module's dotted name
         path = posixpath.normpath(named)
         inside = os.path.realpath(os.path.join(root, path)) == f"{root}/{path}"
         if (
@@ -46,4 +50,5 @@ def read_langgraph_file(root: str) -> ir.LangGraphFile | None:
         ):
             with open(f"{root}/{path}", "rb") as file:
                 code[path] = file.read()
-    return ir.LangGraphFile(plain, tuple(sorted(code.items())))
+    found = (fault for path in sorted(code) for fault in check_copied(root, path, code[path], code))
+    return ir.LangGraphFile(plain, tuple(sorted(code.items())), code_faults=tuple(found))

@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -19,6 +19,8 @@ from .uv import locked_packages, source_url
 
 PYPROJECT, LOCK, CONSTRAINTS = "pyproject.toml", "uv.lock", "constraints.txt"
 _OURS = ("b4c", "b4run")  # a bundle carries its own copy of the runtime
+_SECRET_KEY = re.compile("token|key|secret|sig|auth|pass|pwd|cred|jwt|^(pat|code)$", re.IGNORECASE)
+_LONG_BUT_PUBLIC = ("ref", "rev", "sha", "sha256", "branch", "tag", "at", "path", "subdirectory", "egg")
 
 
 class ProjectReader:
@@ -131,8 +133,9 @@ class ProjectReader:
         try:
             requirement = Requirement(line)
         except InvalidRequirement as error:
+            # No place for an address, which may hold a credential.
             message = f"this is not a valid requirement: {str(error).splitlines()[0]}"
-            self._refuse(file, message, 'Write it like "httpx>=0.28".', line)
+            self._refuse(file, message, 'Write it like "httpx>=0.28".', "" if "://" in line else line)
             return None
         return None if canonicalize_name(requirement.name) in _OURS else requirement
 
@@ -142,16 +145,25 @@ class ProjectReader:
         try:
             parts = urlsplit(url)
         except ValueError:
-            self._refuse(file, f"the address of `{name}` is not a valid URL", "Correct it.", name)
+            self._refuse(file, f"the address of `{name}` is not a valid URL", "Correct it.")
             return False
         login = parts.netloc.rpartition("@")[0]
+        in_login = login and "${" not in login and (":" in login or "ssh" not in parts.scheme)
         if parts.scheme.rpartition("+")[2] in ("", "file"):
             message = f"`{name}` comes from a local path, which does not exist where the bundle runs"
             self._refuse(file, message, "Move its code into `src/`, or depend on a published version.", name)
-        elif login and "${" not in login and (":" in login or "ssh" not in parts.scheme):
+        elif in_login or _holds_secret(parts.query):
             message = f"the address of `{name}` holds a credential, which would be written to the bundle"
             # No place: showing the line would print the credential.
             self._refuse(file, message, "Use a variable that the installer expands, such as `${TOKEN}`.")
         else:
             return True
         return False
+
+
+def _holds_secret(query: str) -> bool:
+    return any(
+        "${" not in value
+        and (_SECRET_KEY.search(key) or (len(value or key) >= 20 and key not in _LONG_BUT_PUBLIC))
+        for key, value in parse_qsl(query, keep_blank_values=True)
+    )

@@ -70,3 +70,4 @@ class Code(StrEnum):
     SKIPPED_LINK = "B4_W1102", "A symbolic link is broken, loops or leaves the app, so it is not bundled."
     NO_EFFECT = "B4_W1103", "A file or a setting has no effect where it is, or on the chosen target."
     NEEDLESS_APPROVAL = "B4_W1104", "A name in `tools.approve` never leads to a prompt, or leads to two."
+    UNDECLARED = "B4_W1105", "The app imports a package that its bundle would not install."

@@ -7,10 +7,11 @@ from typing import Any
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
-from b4c.names import LANGGRAPH_FILE
+from b4c.names import LANGGRAPH_FILE, module_name
 from b4run.contract.codes import Code
 
 _CODE_REFERENCE = re.compile(r"([^:]+\.py):(\w+)")
+_MODULE_REFERENCE = re.compile(r"([\w.]+):(\w+)")
 _REPLACED = {
     "graphs": "Every route is a graph. To keep one of these, give it a route: `from ... import graph`.",
     "dependencies": "List packages under `[project]` in `pyproject.toml`, and keep local code in `src`.",
@@ -54,17 +55,28 @@ class Settings:
             elif value and value not in (["."], ["./"]):
                 message = f"the `langgraph` target does not carry over `{key}`"
                 self._warn(message, _REPLACED[key], f'"{key}"')
+        self.diagnostics += (fault for fault in own.code_faults if fault.file in self.files)
 
     def _relocated(self, value: Any, outside: dict[str, bytes]) -> Any:
-        """With each `./src/auth.py:auth` pointing into the bundle."""
+        """With each `./src/auth.py:auth` or `src.auth:auth` pointing into the bundle."""
         if isinstance(value, dict):
             return {key: self._relocated(member, outside) for key, member in value.items()}
-        if not (isinstance(value, str) and (match := _CODE_REFERENCE.fullmatch(value))):
+        if not isinstance(value, str):
             return value
-        path = posixpath.normpath(match[1])
         bundled = {file.path: file.bundled for file in self._app.files}
-        if path in bundled:
-            return f"./{bundled[path]}:{match[2]}"
+        if match := _CODE_REFERENCE.fullmatch(value):
+            path = posixpath.normpath(match[1])
+            if path in bundled:
+                return f"./{bundled[path]}:{match[2]}"
+        elif match := _MODULE_REFERENCE.fullmatch(value):
+            stem = match[1].replace(".", "/")
+            for path in (f"{stem}/__init__.py", f"{stem}.py"):
+                if path in bundled:
+                    return f"{module_name(bundled[path])}:{match[2]}"
+            if path not in outside and not path.startswith("src/"):
+                return value  # an installed package's, or not code at all
+        else:
+            return value
         if path not in outside:
             self._warn(
                 f"the app has no file `{path}`", "LangGraph's server will not start without it.", value

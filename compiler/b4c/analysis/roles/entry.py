@@ -53,6 +53,9 @@ def _entries(evaluator: Evaluator, module: nodes.Module) -> dict[ir.Kind, Value]
     found = {kind: value for kind, value in bound.items() if not _is_library_name(value)}
     if "graph" in found and _graph_stage(found.get("workflow")) == "builder":
         del found["workflow"]
+    # A function cannot be either of these, and `def agent(state)` is a usual name for a graph's node.
+    helpers = {"agent", "chain"} & {kind for kind, value in found.items() if described(value) == "a function"}
+    found = {kind: value for kind, value in found.items() if kind not in helpers} or found
     return {kind: value for kind, value in found.items() if not isinstance(value, External)} or found
 
 

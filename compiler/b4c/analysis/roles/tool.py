@@ -1,11 +1,12 @@
 """A file in `tools/`."""
 
+import contextlib
 import inspect
 
 from b4c import ir, names
 from b4c.analysis import known, typeforms
 from b4c.analysis.annotation_text import annotation_text
-from b4c.analysis.docstrings import encodable, parse_docstring
+from b4c.analysis.docstrings import Docstring, encodable, parse_docstring
 from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.schemas import documents, fields
 from b4c.analysis.schemas.annotations import parameter_type
@@ -16,6 +17,7 @@ from b4c.analysis.values import (
     Called,
     External,
     Missing,
+    TooComplex,
     Value,
     described,
     origin_of,
@@ -27,7 +29,7 @@ from b4run.contract.codes import Code
 from .common import Outcome, is_generator, refuse, refuse_missing
 
 _INJECTED = ("InjectedState", "InjectedStore", "InjectedToolCallId")
-_NEUTRAL_TOOL_OPTIONS = frozenset({"parse_docstring", "response_format", "return_direct"})
+_NEUTRAL_TOOL_OPTIONS = frozenset({"description", "parse_docstring", "response_format", "return_direct"})
 
 
 def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
@@ -48,7 +50,7 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         hint = f"Make `{attribute}` a function, or an instance of a LangChain tool."
         return refuse(Code.TOOL_SHAPE, module, f"the tool `{attribute}` is {what}", hint, (attribute,))
 
-    docstring = parse_docstring(value.node.docstring if isinstance(value, AppFunction) else None)
+    docstring = _docstring(evaluator, value) if isinstance(value, AppFunction) else Docstring("", {})
     signature = ir.Signature()
     if not isinstance(value, AppFunction):
         wrapped = [one for one in getattr(value, "arguments", ()) if isinstance(one, AppFunction)]
@@ -68,14 +70,29 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         else:
             document = _parameters(evaluator, value, types, docstring.parameters)
             # Only now: a return type's TYPE_CHECKING imports must not count among the schema's.
-            signature = _signature(evaluator, value, types)
+            with contextlib.suppress(TooComplex):  # the schema has used up the budget, and is deferred
+                signature = _signature(evaluator, value, types)
     tool = ir.Tool(name, module.file, attribute, docstring.prose, document.schema, signature)
     return Outcome(None if document.failed else tool, documents.report(document, module.file, (attribute,)))
+
+
+def _docstring(evaluator: Evaluator, function: AppFunction) -> Docstring:
+    """`@tool(description=...)` takes the place of the prose."""
+    docstring = parse_docstring(function.node.docstring, [one.name for one in function.node.parameters])
+    for node in function.node.decorators:
+        decorator = evaluator.evaluate(node, function.place)
+        if isinstance(decorator, Called) and known.from_langchain(decorator.function, "tool"):
+            description = decorator.keywords.get("description")
+            if description and isinstance(description, str):
+                return docstring._replace(prose=encodable(description).strip())
+    return docstring
 
 
 def _keeps_signature(decorator: Value) -> bool:
     if isinstance(decorator, Called):
         if decorator.open or decorator.arguments or not decorator.keywords.keys() <= _NEUTRAL_TOOL_OPTIONS:
+            return False
+        if not isinstance(decorator.keywords.get("description"), str | None):
             return False
         decorator = decorator.function
     return known.from_langchain(decorator, "tool")

@@ -160,6 +160,14 @@ class Scope(NamedTuple):
     irregular: bool  # a class body with control flow, calls or other effects
 
 
+class Touch(NamedTuple):
+    """A place where the object behind a name may be changed."""
+
+    path: tuple[str, ...] = ()  # the attributes that lead from the name to the object
+    inside: bool = False  # not the object itself, but something that it holds
+    callee: tuple[str, ...] = ()  # it is only passed to the function with this dotted name
+
+
 class Module(NamedTuple):
     file: str
     scope: Scope
@@ -168,3 +176,4 @@ class Module(NamedTuple):
     mutated: Mapping[str, set[str]]  # name to the attributes changed through it; "" is the object itself
     generators: frozenset[str]
     dynamic: bool  # writes to `globals()`, or runs `exec`
+    touches: Mapping[str, set[Touch]]

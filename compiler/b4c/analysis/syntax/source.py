@@ -24,6 +24,8 @@ _WIDEST_COMPILED_CALL = 5_000  # `compile` compares every keyword of a call with
 # CPython needs quadratic memory for a dotted name, so this one chain is caught before it parses.
 _LONG_IMPORT = re.compile(rf"^[ \t]*+(?:import|from)[ \t]++(?:\w++\.){{{MAX_LINKS + 1}}}", re.MULTILINE)
 _TOO_NESTED = re.compile("too many (nested|levels|statically)|too complex|nested too deeply")
+# With one of these, a module may have names that no statement binds.
+_REFLECTION = ("globals(", "locals(", "vars(", "exec(", "modules[", "__path__", "global_enum", "(__name__,")
 _SPLIT_HINT = "Split it into several statements, or load the data from a file."
 
 
@@ -32,6 +34,7 @@ class Source(NamedTuple):
     imports: tuple[Import, ...] = ()
     error: Diagnostic | None = None
     size: int = 0
+    names: str | None = None  # as in a `Report`
 
 
 class _Refused(Exception):
@@ -54,8 +57,16 @@ def read_source(root: str, file: str, newer_python: str | None) -> Source:
         survey.mutated,
         frozenset(survey.generators),
         survey.dynamic,
+        survey.touches.by_name,
     )
-    return Source(module, tuple(survey.imports), size=len(text))
+    return Source(module, tuple(survey.imports), size=len(text), names=_names(module, text))
+
+
+def _names(module: nodes.Module, text: str) -> str | None:
+    bound = module.scope.bindings
+    if module.dynamic or "*" in bound or "__getattr__" in bound or any(sign in text for sign in _REFLECTION):
+        return None
+    return " ".join([*bound, *sorted(module.unstable)])
 
 
 def _read_text(path: str) -> str:

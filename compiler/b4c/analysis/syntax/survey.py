@@ -10,6 +10,8 @@ from typing import Any
 
 from b4c.analysis.report import Import
 
+from .touches import Touches
+
 MAX_LINKS = 1_000
 # libcst recurses on the C stack, and takes some 25 microseconds for a node. Past these it gets an outline.
 _MAX_DEPTH = 500
@@ -20,11 +22,11 @@ _MUTATORS = frozenset(
     | {"setdefault", "update", "difference_update", "intersection_update", "symmetric_difference_update"}
     | {"__setitem__", "__delitem__", "__setattr__"}
 )
-_OPTIONAL, _LOCAL, _UNSTABLE, _SCRIPT = 1, 2, 4, 8
+_OPTIONAL, _LOCAL, _UNSTABLE, _SCRIPT, _FUNCTION = 1, 2, 4, 8, 16
 _CONTEXTS: dict[type, int] = {
     **dict.fromkeys((ast.If, ast.Try, ast.TryStar, ast.With), _OPTIONAL),
     **dict.fromkeys((ast.For, ast.While, ast.Match), _OPTIONAL | _UNSTABLE),
-    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda), _OPTIONAL | _LOCAL),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda), _FUNCTION | _LOCAL),
     **dict.fromkeys((ast.ClassDef, ast.comprehension), _LOCAL),
     ast.withitem: _UNSTABLE,
 }
@@ -47,6 +49,7 @@ class Survey:
         self.imports: list[Import] = []
         self.unstable: set[str] = set()
         self.mutated: dict[str, set[str]] = {}
+        self.touches = Touches()
         self.generators: set[str] = set()
         self.dynamic = False
         self.heavy = False
@@ -57,6 +60,7 @@ class Survey:
         self._walk(tree)
         self.imports.sort(key=lambda found: (found.line, found.column))
         self._follow_aliases()
+        self.dynamic |= not self.touches.follow_aliases()
 
     def _walk(self, tree: ast.Module) -> None:
         # `function` names the innermost function if that stands at the top level.
@@ -112,6 +116,7 @@ class Survey:
         elif kind in (ast.Attribute, ast.Subscript):
             if type(node.ctx) is not ast.Load:
                 self._mutate(node)
+                self.touches.change(node.value if kind is ast.Subscript else node)
         elif kind is ast.Call:
             self._note_call(node, context)
         elif kind in (ast.Assign, ast.AnnAssign):
@@ -119,6 +124,9 @@ class Survey:
                 self._note_aliases(node.targets if kind is ast.Assign else [node.target], node.value)
         elif kind is ast.AugAssign:
             self._mutate(node.target)
+            self.touches.change(node.target)
+        elif kind in (ast.For, ast.AsyncFor, ast.comprehension):
+            self.touches.alias(node.target, node.iter, is_item=True)
         elif kind is ast.Global:
             self.unstable.update(node.names)
         elif kind in (ast.Yield, ast.YieldFrom):
@@ -135,6 +143,10 @@ class Survey:
 
     def _note_aliases(self, targets: list[ast.expr], value: ast.expr | None) -> None:
         """After `a = b` or `a = [b]`, a change through `a` may be a change to `b`."""
+        if value is None:
+            return
+        for target in targets:
+            self.touches.alias(target, value)
         held = value.values if isinstance(value, ast.Dict) else getattr(value, "elts", [value])
         sources = [one for one in held if isinstance(one, ast.Name | ast.Attribute | ast.Subscript)]
         names = [target for target in targets if isinstance(target, ast.Name)]
@@ -155,8 +167,11 @@ class Survey:
     def _note_call(self, node: ast.Call, context: int) -> None:
         self.widest_call = max(self.widest_call, len(node.keywords))
         callee = node.func
+        if not context & _FUNCTION:
+            self.touches.hand_over(node)
         if type(callee) is ast.Attribute and callee.attr in _MUTATORS:
             self._mutate(callee.value)
+            self.touches.change(callee.value)
         elif type(callee) is ast.Name:
             if callee.id in ("setattr", "delattr") and node.args:
                 self._mutate(node.args[0], "__dict__")
@@ -170,6 +185,7 @@ class Survey:
         for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
             if type(argument) is ast.Name:
                 self._mutate(argument)
+                self.touches.change(argument)
 
     def _mutate(self, node: ast.expr, attribute: str = "") -> list[str]:
         """Notes a change to what `node` names, and gives the name that it starts from, if any."""
@@ -202,7 +218,7 @@ class Survey:
 
 _NOTABLE = frozenset(
     {ast.Import, ast.ImportFrom, ast.Attribute, ast.Subscript, ast.Call, ast.Assign, ast.AnnAssign}
-    | {ast.AugAssign, ast.Expr}
+    | {ast.AugAssign, ast.Expr, ast.For, ast.AsyncFor, ast.comprehension}
     | {ast.Global, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.ExceptHandler, ast.If, ast.Lambda}
     | {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
 )
