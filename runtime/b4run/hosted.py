@@ -12,7 +12,7 @@ from langchain_core.runnables.config import merge_configs
 from langgraph.types import Command, Interrupt
 
 from .boot import starting
-from .errors import InvalidValues
+from .errors import B4Error, InvalidValues, describe
 from .graphs import Program, Scope, load_programs, read_params, run_config
 from .graphs.program import Graph
 from .graphs.prompts import is_permission, resume_value
@@ -58,6 +58,8 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                 async with aclosing(super().astream(input, config, **options)) as parts:
                     async for part in parts:
                         yield part
+            except B4Error as error:
+                raise RuntimeError(describe(error)) from error  # the server hides other types' messages
             except BaseException as error:
                 if not isinstance(error, Exception):
                     scope.cancelled.set()
@@ -88,7 +90,7 @@ async def _admit(
     if saved:
         if not config["configurable"].get("checkpoint_id"):  # a fork starts from the checkpoint as it is
             # Not under this run's id: LangGraph would take the run for a retry, and drop its input.
-            await program.keep_finished(graph, ours)
+            await program.keep_finished(graph, {**ours, "metadata": {**ours["metadata"], "run_id": ""}})
         input = await program.answer_leftovers(graph, config, input)
     return input, config
 

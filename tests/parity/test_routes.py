@@ -28,6 +28,7 @@ FILES = {
             return ToolResult([ctx.params["tenant"], year], state={"total": 2, "seen": [word]})
     """,
     "src/app/typed/index.py": agent("response_format=Verdict", "from lib.verdict import Verdict"),
+    "src/app/keyless/index.py": agent().replace("gpt-5-mini", "groq:any"),
     "src/lib/verdict.py": "from pydantic import BaseModel\n\nclass Verdict(BaseModel):\n    score: int\n",
     "src/app/echo/index.py": """
         def workflow(state: dict):
@@ -132,6 +133,7 @@ def test_structured_output(host, model):
         (SHOP, user(tenant="a", day="soon"), "day"),
         (SHOP, {"tenant": "a", "messages": [{"role": "wizard", "content": ""}]}, "role"),
         (HELLO, {"name": "a", "greeting": 3}, "greeting"),
+        ("/keyless#agent", user(), "B4_E1116: GROQ_API_KEY"),
         ("/echo#workflow", {"fail": True}, "asked to fail"),
     ],
 )

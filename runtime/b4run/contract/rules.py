@@ -57,8 +57,13 @@ _AGENT = record(
     ),
 )
 
+_ABSOLUTE = satisfying(
+    lambda value: isinstance(value, str) and value.startswith("/"),
+    "an absolute path: these rules apply only outside the workspace",
+)
 _RULES = record(
-    **dict.fromkeys(("bash", "readFile", "writeFile", "listDir", "tool", "subagent", "memory"), NAMES)
+    **dict.fromkeys(("bash", "tool", "subagent", "memory"), NAMES),
+    **dict.fromkeys(("readFile", "writeFile", "listDir"), list_of(_ABSOLUTE)),
 )
 _BACKEND = satisfying(
     lambda value: not isinstance(value, type | str | bytes | int | float | list | tuple | dict | None),
