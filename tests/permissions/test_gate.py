@@ -5,6 +5,7 @@ import sys
 import pytest
 from langgraph.store.memory import InMemoryStore
 
+from b4run.contract.rules import check_config
 from b4run.errors import B4Error
 from b4run.permissions import Denied, Policy
 from b4run.stores.memory import MemoryGrants
@@ -74,8 +75,8 @@ def test_path_rules_end_at_folders_and_only_deny_rules_follow_links(tmp_path):
 
 
 def test_the_environment_sets_the_mode_and_bad_settings_are_refused(monkeypatch):
-    with pytest.raises(B4Error, match="absolute"):
-        Policy({"deny": {"readFile": ["secrets/"]}})
+    (problem,) = check_config({"permissions": {"deny": {"readFile": ["secrets/"]}}})
+    assert "absolute" in problem.hint
     monkeypatch.setenv("B4_PERMISSIONS_MODE", "non-interactive")
     assert outcome(gate(Person(), mode="bypass").tool("pay", {})) == "denied"
     monkeypatch.setenv("B4_PERMISSIONS_MODE", "off")

@@ -32,7 +32,7 @@ class App:
     def __init__(self, root, files=None, fixture=None):
         self.root = Path(root)
         if fixture:
-            leftovers = shutil.ignore_patterns(".b4", "__pycache__")
+            leftovers = shutil.ignore_patterns(".b4", "__pycache__", "deploy")
             shutil.copytree(FIXTURES / fixture, self.root, symlinks=True, ignore=leftovers)
         (self.root / "src/app").mkdir(parents=True, exist_ok=True)
         self.write(files or {})
