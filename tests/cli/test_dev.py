@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.compiler import tool
 from tests.support.dev import Dev
+from tests.support.processes import is_alive
 from tests.support.server import until
 
 W = "/w#workflow"
@@ -15,17 +16,6 @@ W = "/w#workflow"
 def workflow(expression, before=""):
     source = f"import os, time\n{before}\ndef workflow(state: dict):\n    return {expression}\n"
     return {"src/app/w/index.py": source}
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-        with open(f"/proc/{pid}/stat") as status:  # an orphan stays a zombie where nothing reaps it
-            return status.read().rpartition(") ")[2][0] != "Z"
-    except ProcessLookupError:
-        return False
-    except FileNotFoundError:
-        return not os.path.isdir("/proc")
 
 
 def test_the_request_after_a_save_gets_the_new_code_and_threads_last(make_app):

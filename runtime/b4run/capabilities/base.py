@@ -1,6 +1,7 @@
 """What a capability can give an agent."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -19,11 +20,13 @@ class CallContext(ToolContext):
         gate: Gate,
         was_asked: Callable[[str], bool] = lambda kind: False,
         depth: int = 0,
+        arguments: Mapping[str, Any] = MappingProxyType({}),
         **fields: Any,
     ) -> None:
         super().__init__(**fields)
         self.gate = gate
         self.was_asked = was_asked  # whether a person has answered a prompt of this kind for this call
+        self.arguments = arguments  # as the model wrote them
         self.depth = depth  # 0 for the agent that the client called
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import json
 import math
 import time
 from collections.abc import Collection
@@ -44,10 +45,10 @@ class Offload(Capability):
             task = asyncio.create_task(self._collect(context, name), context=contextvars.Context())
             self._collections.add(task)
             task.add_done_callback(self._collections.discard)
-        return self._stub(content, name)
+        return self._stub(content, name, _command_digest(content) if tool == "runBash" else content)
 
-    def _stub(self, content: str, name: str) -> str:
-        lines = content.split("\n", self._preview_lines)[: self._preview_lines]
+    def _stub(self, content: str, name: str, shown: str) -> str:
+        lines = shown.split("\n", self._preview_lines)[: self._preview_lines]
         preview = _cut("\n".join(_cut(line, _PREVIEW_LINE_CHARS) for line in lines), self._threshold)
         return (
             f"[Tool output offloaded: {len(content):,} chars is over the limit of {self._threshold:,}.\n"
@@ -67,6 +68,16 @@ class Offload(Capability):
             )
         except Exception as error:
             log.warning("Old tool outputs could not be deleted: %s", describe(error))
+
+
+def _command_digest(content: str) -> str:
+    """As JSON it is one line, whose start would not say whether the command failed."""
+    try:
+        result = json.loads(content)
+        errors = result["stderr"].strip()[-_PREVIEW_LINE_CHARS // 2 :]
+        return f"exitCode {result['exitCode']}; stderr ends with {errors!r}; stdout:\n{result['stdout']}"
+    except (ValueError, KeyError, TypeError):  # an error result
+        return content
 
 
 def _cut(text: str, length: int) -> str:

@@ -38,7 +38,14 @@ class _Request(dict[str, str]):
 
 
 class Subagents(Capability):
-    def __init__(self, children: Collection[Child], delegation: Delegation, dispatch: Dispatch) -> None:
+    def __init__(
+        self,
+        children: Collection[Child],
+        delegation: Delegation,
+        dispatch: Dispatch,
+        has_begun: Callable[[], Awaitable[bool]],
+    ) -> None:
+        self._has_begun = has_begun  # whether the current call's child has a checkpoint
         self._children = {child.name: child for child in sorted(children, key=lambda child: child.name)}
         self._delegation, self._dispatch = delegation, dispatch
         self._listed = names = [name for name in self._children if self._rule(name)["action"] != "deny"]
@@ -74,8 +81,11 @@ class Subagents(Capability):
         if ctx.depth >= MAX_DEPTH:
             message = f"subagents can be nested to a depth of {MAX_DEPTH}, and no further. Do this yourself."
             raise B4Error(message, Code.SUBAGENT_UNAVAILABLE)
+        ctx.gate.check_subagent(ctx.route_id, name)
         rule = self._rule(name)
         if rule["action"] == "constrain":
+            if await self._has_begun():  # this is a replay after a pause, and it was admitted before
+                return child
             shared = ("route_id", "thread_id", "params", "middleware", "state", "cancelled")
             context = SimpleNamespace(
                 parent_route_id=ctx.route_id,

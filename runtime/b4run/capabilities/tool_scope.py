@@ -27,4 +27,4 @@ class Guards(Capability):
             raise B4Error(f"the call of `{name}` was denied: {ruling.reason}", Code.PERMISSION_DENIED)
         # A person's answer stands, even if the predicate has changed its mind since.
         if ruling.action == "approve" or ctx.was_asked("tool"):
-            await ctx.gate.tool(name, arguments)
+            await ctx.gate.tool(name, ctx.arguments)

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any, Final, get_args
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
 from langgraph.types import interrupt
 
 from ..errors import InvalidValues
@@ -28,6 +29,7 @@ class Interrupter:
     def __init__(self, config: RunnableConfig, call_id: str, tool: str, arguments: Mapping[str, Any]) -> None:
         self._config, self._call_id, self._tool, self._arguments = config, call_id, tool, arguments
         self._taken: set[str] = set()
+        self._pause: GraphBubbleUp | None = None
 
     def was_asked(self, kind: str) -> bool:
         return any(answer["kind"] == kind for answer in self._answers().values())
@@ -43,8 +45,17 @@ class Interrupter:
         return decision
 
     def ask(self, request: Request) -> Decision:
-        while True:  # past any answer to a prompt that this replay did not repeat
-            interrupt(self._prompt(request))
+        try:
+            while self._pause is None:  # past any answer to a prompt that this replay did not repeat
+                interrupt(self._prompt(request))
+        except GraphBubbleUp as pause:
+            self._pause = pause
+        raise self._pause
+
+    def pause_if_asked(self) -> None:
+        """A tool's `except Exception`, or its task group, can swallow the exception that pauses the run."""
+        if self._pause:
+            raise self._pause
 
     def _answers(self) -> dict[str, Any]:
         given = self._config["configurable"][_SCRATCHPAD].resume

@@ -65,19 +65,30 @@ class Gate:
         await self._decide(operation, subject, Request("path", detail), what)
 
     async def tool(self, name: str, arguments: Mapping[str, Any]) -> None:
+        """`arguments` are the model's own JSON. Validated ones can differ on a replay, and hide fields."""
         if self._open:
             return
-        preview = json.dumps(dict(arguments), ensure_ascii=False, separators=(",", ":"), default=str)
+        preview = json.dumps(dict(arguments), ensure_ascii=False, separators=(",", ":"))
         detail = {"toolName": name, "argsPreview": _cut(preview), "suggestedPattern": name}
         subject = Name(name, self._policy.denied("tool"))
         await self._decide("tool", subject, Request("tool", detail), f"the tool {name}")
+
+    def check_tool(self, name: str) -> None:
+        """A deny rule holds for a tool that needs no approval, too."""
+        if not self._open and (denied := self._policy.denied("tool")):
+            _check_rules("tool", Name(name, denied), f"the tool {name}")
+
+    def check_subagent(self, parent_route_id: str, name: str) -> None:
+        if not self._open:
+            subject = Name(_edge(parent_route_id, name), self._policy.denied("subagent"))
+            _check_rules("subagent", subject, f"the subagent {name}")
 
     async def subagent(
         self, *, parent_route_id: str, name: str, route_id: str, input: str, reason: str | None
     ) -> None:
         if self._open:
             return
-        edge = json.dumps([parent_route_id, name], ensure_ascii=False, separators=(",", ":"))
+        edge = _edge(parent_route_id, name)
         detail = {
             "parentRouteId": parent_route_id,
             "subagentName": name,
@@ -90,9 +101,8 @@ class Gate:
         await self._decide("subagent", subject, Request("subagent", detail), f"the subagent {name}")
 
     async def _decide(self, key: str, subject: Subject, request: Request, what: str) -> None:
-        code = Code.DISPATCH_DENIED if key == "subagent" else Code.PERMISSION_DENIED
-        if (rule := subject.denied_by()) is not None:
-            raise Denied(f"Permission denied: {what} matches {rule!r} in permissions.deny.{key}.", code)
+        _check_rules(key, subject, what)
+        code = _code(key)
         # An answer comes before grants, so that another call's `always` cannot undo this one's `deny`.
         decision = self._asker.answered(request) if self._asker else None
         if decision is None:
@@ -114,6 +124,19 @@ class Gate:
             return True
         granted = await self._grants.patterns(key) if self._grants else ()
         return bool(granted) and subject.is_allowed([*rules, *granted])
+
+
+def _code(key: str) -> Code:
+    return Code.DISPATCH_DENIED if key == "subagent" else Code.PERMISSION_DENIED
+
+
+def _check_rules(key: str, subject: Subject, what: str) -> None:
+    if (rule := subject.denied_by()) is not None:
+        raise Denied(f"Permission denied: {what} matches {rule!r} in permissions.deny.{key}.", _code(key))
+
+
+def _edge(parent_route_id: str, name: str) -> str:
+    return json.dumps([parent_route_id, name], ensure_ascii=False, separators=(",", ":"))
 
 
 def _read_command(command: str, policy: Policy) -> Subject:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-_VARIABLE = r"\$(?:[A-Za-z_][A-Za-z0-9_]*|\{[A-Za-z_][A-Za-z0-9_]*\}|\?)"
+_VARIABLE = r"\$(?:[A-Za-z_][A-Za-z0-9_]*|\{[A-Za-z_][A-Za-z0-9_]*\}|[?#0-9])"
 _UNQUOTED = re.compile(
     rf"""(?P<plain>[^\s'"\\$`;&|<>()*?\[{{~]+|\{{\}}(?!.*\}}))
     | \\(?P<escaped>.)
@@ -18,7 +18,7 @@ _UNQUOTED = re.compile(
 _QUOTED = re.compile(
     rf"""\\(?P<escaped>[$`"\\])
     | (?P<expands>{_VARIABLE})
-    | (?P<other>`|\$(?!\Z|[ |)/]))
+    | (?P<other>`|\$(?!\Z|[ |)/]|\\[|)]))
     | (?P<plain>[^\\$`]+|.)""",
     re.VERBOSE | re.DOTALL,
 )

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from .. import workers
 from ..errors import B4Error
@@ -52,7 +52,7 @@ class LocalExec:
         stdout, stderr = _Output(self._limit), _Output(self._limit)
         process = group.start(command, ctx, _environment() | self._env)
         deadline = time.monotonic() + self._timeout
-        with process, selectors.DefaultSelector() as pipes:
+        with process, _watchdog(process.pid), selectors.DefaultSelector() as pipes:
             try:
                 assert process.stdout and process.stderr
                 pipes.register(process.stdout, selectors.EVENT_READ, stdout)
@@ -77,6 +77,20 @@ class LocalExec:
             return {"stdout": stdout.text(), "stderr": stderr.text() + note, "exit_code": _TIMED_OUT}
         code = process.returncode if process.returncode >= 0 else 128 - process.returncode
         return {"stdout": stdout.text(), "stderr": stderr.text(), "exit_code": code}
+
+
+@contextlib.contextmanager
+def _watchdog(group: int) -> Iterator[None]:
+    """Kills the group if the server dies, which closes the pipe. Nothing else would limit its time."""
+    command = ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, start_new_session=True
+    ) as dog:
+        try:
+            yield
+        finally:
+            dog.kill()
 
 
 class _Group:

@@ -18,6 +18,7 @@ from ..models import Model
 from ..scope import Scope, with_scope
 from ..services import Services
 from ..tools import Tool, load_tools
+from .dispatch import child_has_begun
 
 
 class Abilities:
@@ -91,7 +92,7 @@ def _capabilities(
         described = [
             Child(name, each.id, getattr(each.entry, "description", None)) for name, each in children.items()
         ]
-        yield Subagents(described, agent.delegation or {}, dispatch)
+        yield Subagents(described, agent.delegation or {}, dispatch, child_has_begun)
     if config.summarization and config.summarization.get("enabled"):
         from ...capabilities.summarization import Summaries
 

@@ -1,5 +1,6 @@
 """One tool call of an agent, from its arguments to its stored result."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,13 +38,15 @@ class Calls:
     ) -> tuple[dict[str, Any], bool]:
         """The update, and whether the turn ends. Whatever goes wrong becomes an error result."""
         state = config["configurable"][_READ_STATE](self._state.channels)
-        context = self._context(request, state, config)
+        asker = Interrupter(config, request.id, request.name, request.args)
+        context = self._context(request, state, config, asker)
         try:
             result, update, ends_turn = await self._perform(request, state, context, config, structured)
             message = result_message(request, result)
         except (GraphBubbleUp, StoreError):  # a pause, or a fault that is not the tool's
             raise
         except Exception as error:
+            asker.pause_if_asked()
             trace = None if isinstance(error, B4Error) else error
             log.warning(
                 "The tool `%s` of %s failed: %s",
@@ -54,11 +57,16 @@ class Calls:
             )
             message = result_message(request, Failed(f"Error: {describe(error)}"))
             update, ends_turn = {}, False
+        asker.pause_if_asked()
         for capability in self._abilities.capabilities:
+            shape = functools.partial(
+                capability.result, request.name, ctx=context, offered=self._abilities.offered
+            )
             if isinstance(message.content, str):
-                message.content = await capability.result(
-                    request.name, message.content, context, self._abilities.offered
-                )
+                message.content = await shape(message.content)
+            for block in message.content if isinstance(message.content, list) else ():
+                if isinstance(block, dict) and block.get("type") == "text":
+                    block["text"] = await shape(block["text"])
         return {**update, "messages": [message]}, ends_turn and message.status == "success"
 
     async def _perform(
@@ -82,6 +90,7 @@ class Calls:
             values = tool.parameters.from_model(request.args)
         except InvalidValues as error:
             return _refused(f"invalid arguments: {error}")
+        context.gate.check_tool(request.name)
         for capability in self._abilities.capabilities:
             await capability.admit(values, context)
         result, update = unpack(await tool.call(values, Invocation(context, config, request.args)))
@@ -92,13 +101,15 @@ class Calls:
         except InvalidValues as error:
             raise B4Error(f"the tool ran, but its state update is invalid: {error}") from error
 
-    def _context(self, request: Call, state: Mapping[str, Any], config: RunnableConfig) -> CallContext:
-        asker = Interrupter(config, request.id, request.name, request.args)
+    def _context(
+        self, request: Call, state: Mapping[str, Any], config: RunnableConfig, asker: Interrupter
+    ) -> CallContext:
         gate = self._services.gate(config, asker)
         return CallContext(
             gate=gate,
             was_asked=asker.was_asked,
             depth=scope_of(config).depth,
+            arguments=request.args,
             tool_name=request.name,
             tool_call_id=request.id,
             state=StateView(state),

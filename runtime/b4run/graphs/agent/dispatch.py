@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphBubbleUp
 
 from ...capabilities.base import CallContext
@@ -24,6 +25,14 @@ from .structured import CHANNEL
 
 if TYPE_CHECKING:
     from .loop import Loop
+
+
+async def child_has_begun() -> bool:
+    """A subgraph's checkpoints are under the namespace of the task that runs it."""
+    configurable = get_config()["configurable"]
+    saver = configurable.get(CONFIG_KEY_CHECKPOINTER)
+    place = {name: configurable.get(name) for name in ("thread_id", "checkpoint_ns")}
+    return bool(saver and await saver.aget_tuple({"configurable": place}))
 
 
 async def run_child(loop: "Loop", child: Child, input: str, ctx: CallContext) -> str:
