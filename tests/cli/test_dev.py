@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.compiler import tool
 from tests.support.dev import Dev
+from tests.support.processes import is_alive
 from tests.support.server import until
 
 W = "/w#workflow"
@@ -15,17 +16,6 @@ W = "/w#workflow"
 def workflow(expression, before=""):
     source = f"import os, time\n{before}\ndef workflow(state: dict):\n    return {expression}\n"
     return {"src/app/w/index.py": source}
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-        with open(f"/proc/{pid}/stat") as status:  # an orphan stays a zombie where nothing reaps it
-            return status.read().rpartition(") ")[2][0] != "Z"
-    except ProcessLookupError:
-        return False
-    except FileNotFoundError:
-        return not os.path.isdir("/proc")
 
 
 def test_the_request_after_a_save_gets_the_new_code_and_threads_last(make_app):
@@ -124,3 +114,13 @@ def test_a_port_in_use(make_app):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         shown = make_app(workflow(1)).b4c("dev", "--port", taken.getsockname()[1], status=2).stderr
     assert "already in use" in shown
+
+
+def test_a_failed_start_leaves_the_last_good_servers_files_alone(make_app):
+    read = "open(os.path.dirname(__file__) + '/data.txt').read()"
+    app = make_app(workflow(read) | {"src/app/w/data.txt": "kept"})
+    with Dev(app) as dev:
+        assert dev.wait(W) == "kept"
+        app.write(workflow(0, "raise RuntimeError"))
+        (app.root / "src/app/w/data.txt").unlink()
+        assert dev.wait(W) == "kept"
