@@ -53,7 +53,9 @@ async def test_a_run_that_lost_its_lease_cannot_write(replica, url, taken_over):
     assert (lapsed.status, await store.search({}, "interrupted", 5, None)) == ("interrupted", [lapsed])
     if taken_over:  # by the same process, which is the harder case
         assert await asyncio.create_task(store.save(lapsed.changed(status="busy"), lapsed))
-    count = "SELECT (SELECT count(*) FROM b4_items), (SELECT count(*) FROM b4_writes), count(*) FROM b4_checkpoints"
+    count = " UNION ALL ".join(
+        f"SELECT count(*) FROM b4_{name}" for name in ("items", "writes", "checkpoints")
+    )
     before = sql(url, count)
     with pytest.raises(StoreError, match="lost its lease"):
         await appending(store).ainvoke({"rows": ["late"]}, on("t"))

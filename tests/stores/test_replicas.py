@@ -1,5 +1,6 @@
 """Built bundles on Postgres."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -8,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from b4run.stores import Thread
+from b4run.stores.sqlite import SqliteStore
 from tests.support.apps import App, clean_environment
 from tests.support.postgres import sql
 from tests.support.server import Server, refusal, until
@@ -135,6 +138,8 @@ def test_data_copy(app, bundle, url):
     run(long, "t")
     assert "1 thread" in app.b4c("data", "copy", "--to", url).stdout
     assert run("b", "t", B4_DATABASE_URL=url) == [long, "done", "b", "done"]
-    run("c", "u")
+    store = SqliteStore(app.root / ".b4/data")
+    asyncio.run(store.save(Thread("u"), None))
+    asyncio.run(store.close())
     assert "Nothing was copied" in app.b4c("data", "copy", env={"B4_DATABASE_URL": url}, status=2).stderr
     assert sql(url, "SELECT thread_id FROM shop.b4_threads") == [("t",)]
