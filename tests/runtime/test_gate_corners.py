@@ -112,8 +112,10 @@ def test_a_harmless_dollar_sign(server, model, command):
     assert "exitCode" in results(server.wait(A, user()))[0]
 
 
-def test_a_command_dies_with_the_server(server, model, thread, tmp_path):
-    model.plays(calls("runBash", command=f"sleep 600 & echo $! > {tmp_path}/pid; wait"))
+def test_a_command_dies_with_the_server_and_its_approval_does_not(server, model, thread, tmp_path):
+    model.plays(
+        calls("runBash", command=f"cd {tmp_path}; test -e pid || {{ sleep 600 & echo $! > pid; wait; }}")
+    )
     server.wait(A, user(), thread)
     with server.http.stream(
         "POST", f"/threads/{thread}/resume", json={"route": A, "resume": approve(server, thread)}
@@ -122,3 +124,4 @@ def test_a_command_dies_with_the_server(server, model, thread, tmp_path):
     server.kill()
     until(lambda: not is_alive(pid), 10)
     server.start()
+    assert '"exitCode": 0' in results(server.wait(A, None, thread))[0]

@@ -116,3 +116,8 @@ def resume_value(value: Any, payload: Any) -> Any:
     if decision not in get_args(Decision):
         raise InvalidValues([("payload", 'A permission is answered with "once", "always" or "deny"')])
     return {_ANSWER: value["interruptId"], "kind": value["kind"], "decision": decision}
+
+
+def permission_answers(resume: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are safe to give again, because each fits only its own prompt."""
+    return {key: each for key, each in resume.items() if isinstance(each, dict) and _ANSWER in each}

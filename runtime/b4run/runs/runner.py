@@ -10,7 +10,7 @@ from langgraph.types import Command, StateSnapshot
 
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..graphs import Program, Scope, load_programs, read_params, read_state, run_config
-from ..graphs.prompts import CANCELLED, resume_value
+from ..graphs.prompts import CANCELLED, permission_answers, resume_value
 from ..logs import log
 from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
@@ -158,6 +158,7 @@ class Runner:
             params={**before.params, **params},
             unfinished=True,
             interrupts=(),
+            answers=permission_answers(input.resume) if run.resumes else before.answers,
         )
         store = await self.store()
         try:
@@ -201,7 +202,9 @@ class Runner:
         await program.prepare()
 
         async def work() -> Result:
-            given = input if run.resumes or not continues else None
+            given = input
+            if continues and not run.resumes:
+                given = Command(resume=dict(thread.answers)) if thread.answers else None
             if previous and not continues:
                 earlier = run_config(run.thread_id, thread.params)
                 await previous.keep_finished(await previous.graph(checkpointer, earlier), earlier)
@@ -221,6 +224,7 @@ class Runner:
             status="interrupted" if stopped else "idle",
             unfinished=stopped or result.error is not None,
             interrupts=result.interrupts,
+            answers=claimed.answers if result.cancelled or result.error is not None else {},
         )
         try:
             # First, so that a client can act on `done` at once.

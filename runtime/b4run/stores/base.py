@@ -43,6 +43,8 @@ class Thread:
     params: Mapping[str, Any] = field(default_factory=dict)
     unfinished: bool = False  # the last run did not reach its end
     interrupts: Sequence[Mapping[str, Any]] = ()
+    # The permissions given to the unfinished run. LangGraph saves an answer only when its task ends.
+    answers: Mapping[str, Any] = field(default_factory=dict)
     created_at: str = field(default_factory=_now)
     updated_at: str = field(default_factory=_now)
     revision: str = field(default_factory=_revision)

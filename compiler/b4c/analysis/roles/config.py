@@ -42,7 +42,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     listed = (
         tuple(one for one in targets if isinstance(one, str)) if isinstance(targets, list | tuple) else None
     )
-    given = tuple(name for name, value in options.items() if value not in (None, {}))
+    given = tuple(name for name, value in options.items() if value not in (None, False, {}))
     summarization, provider = call.keywords.get("summarization"), None
     if isinstance(summarization, dict) and "model" in summarization:
         file, anchor = call.place.module.file, (*call.place.anchor, "summarization", "model")
