@@ -59,8 +59,9 @@ class Thread:
 
     @classmethod
     def from_json(cls, record: str) -> Self:
-        fields = json.loads(record)
-        return cls(**{name: () if value == [] else value for name, value in fields.items()})
+        stored = json.loads(record)
+        fields: dict[str, Any] = {name: () if value == [] else value for name, value in stored.items()}
+        return cls(**fields)
 
 
 class Grants(Protocol):

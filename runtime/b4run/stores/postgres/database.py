@@ -63,13 +63,16 @@ class Database:
         seconds: float = QUICK_SECONDS,
     ) -> _Result:
         """Tries through the first moments of an outage, or `until` that monotonic time if it is later."""
+        started, deadline = time.monotonic(), None
         while True:
             try:
                 return await self.once(work, seconds)
             except Unreachable as error:
                 now = time.monotonic()
                 self._failing_since = self._failing_since or now
-                if now > self._failing_since + _GRACE_SECONDS:
+                # A second try even in a known outage: it may be over, and that connection left from before.
+                deadline = deadline or max(self._failing_since + _GRACE_SECONDS, started + _PAUSE_SECONDS)
+                if now > deadline:
                     if not self._reported:
                         self._reported = True
                         log.warning("%s", error)
