@@ -16,6 +16,7 @@ from .backends import BackendContext, CommandResult
 
 _TIMED_OUT = 124  # as `timeout` reports it
 _POLL_SECONDS = 0.05
+_WHEN_TOLD = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")  # once its watchdog is up
 _DRAIN_SECONDS = 0.25
 _INHERITED = ("HOME", "LANG", "LC_ALL", "TMPDIR", "TZ")
 
@@ -54,7 +55,9 @@ class LocalExec:
         deadline = time.monotonic() + self._timeout
         with process, _watchdog(process.pid), selectors.DefaultSelector() as pipes:
             try:
-                assert process.stdout and process.stderr
+                assert process.stdin and process.stdout and process.stderr
+                with contextlib.suppress(BrokenPipeError):  # it was cancelled already
+                    os.write(process.stdin.fileno(), b"\n")
                 pipes.register(process.stdout, selectors.EVENT_READ, stdout)
                 pipes.register(process.stderr, selectors.EVENT_READ, stderr)
                 while process.poll() is None and time.monotonic() < deadline and not ctx.cancelled.is_set():
@@ -106,10 +109,10 @@ class _Group:
         if self._killed.is_set() or ctx.cancelled.is_set():
             raise B4Error("The run was cancelled.")
         process = subprocess.Popen(
-            [bash, "--noprofile", "--norc", "-c", "--", command],
+            [*_WHEN_TOLD, bash, "--noprofile", "--norc", "-c", "--", command],
             cwd=ctx.workspace_root,
             env=env,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
