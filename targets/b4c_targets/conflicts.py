@@ -20,7 +20,7 @@ _LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix
 def conflicts(project: ir.Project, needed: Mapping[str, str]) -> Iterator[Diagnostic]:
     demands: dict[str, list[tuple[str, SpecifierSet]]] = defaultdict(list)
     for name, versions in needed.items():
-        demands[name].append(("a bundle needs", SpecifierSet(versions)))
+        demands[name].append(("a bundle needs", Requirement(name + versions).specifier))
     for file, lines in (("pyproject.toml", project.dependencies), ("constraints.txt", project.constraints)):
         for name, wanted in _in_force(lines, project.python):
             if _can_meet([wanted, *(each for _, each in demands[name])]):
