@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from b4run import Config
@@ -73,6 +74,20 @@ async def test_a_lease_is_renewed_and_carries_a_cancel(replica, url):
     assert (await two.get("t"), await one.cancel_requests()) == (thread, [])
     await two.request_cancel(thread)
     assert (await one.cancel_requests(), await two.cancel_requests()) == (["t"], ())
+
+
+async def test_a_locked_thread_does_not_stop_other_renewals(replica, url):
+    store = await replica(lease_seconds=4)
+    await claim(store, "locked")
+    await claim(store, "free")
+    expiry = "SELECT lease_until FROM b4_threads WHERE thread_id = 'free'"
+    with psycopg.connect(url) as holder:
+        holder.execute("SELECT FROM b4_threads WHERE thread_id = 'locked' FOR UPDATE")
+        first = sql(url, expiry)
+        async with asyncio.timeout(10):
+            while sql(url, expiry) == first:
+                await asyncio.sleep(0.05)
+    assert (await store.get("free")).status == "busy"
 
 
 async def test_a_failed_last_save_frees_the_thread(replica, url):

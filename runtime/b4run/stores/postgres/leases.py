@@ -21,7 +21,9 @@ LIVE = "lease_until > clock_timestamp()"
 EXPIRY = "clock_timestamp() + %(seconds)s * interval '1 second'"
 
 _THESE = f"thread_id = ANY(%(threads)s) AND revision = ANY(%(revisions)s) AND {LIVE}"
-_RENEW = f"UPDATE {{threads}} SET lease_until = {EXPIRY} WHERE {_THESE} RETURNING revision"
+# A row that someone holds locked is passed over, so that it cannot cost the other runs their leases.
+_UNLOCKED = f"SELECT thread_id FROM {{threads}} WHERE {_THESE} FOR NO KEY UPDATE SKIP LOCKED"
+_RENEW = f"UPDATE {{threads}} SET lease_until = {EXPIRY} WHERE thread_id IN ({_UNLOCKED}) RETURNING revision"
 _RUNNING = f"SELECT revision FROM {{threads}} WHERE {_THESE} AND NOT cancel_requested"
 _RENEWALS = 8  # in the length of a lease
 
@@ -108,8 +110,8 @@ class Leases:
             await asyncio.sleep(pause)
             pause = self._seconds / _RENEWALS
             try:
-                if leases := [*self._held.values()]:
-                    await self._extend(leases, self._seconds)
+                if (leases := [*self._held.values()]) and not await self._extend(leases, self._seconds):
+                    pause = min(pause, 0.25)
                 if leases := [*self._abandoned.values()]:
                     await self._extend(leases, 0)
                     for lease in leases:
@@ -117,12 +119,15 @@ class Leases:
             except StoreError:
                 pause = min(pause, 0.25)
 
-    async def _extend(self, leases: Sequence[Lease], seconds: float) -> None:
+    async def _extend(self, leases: Sequence[Lease], seconds: float) -> bool:
+        """Whether it reached them all."""
         since = time.monotonic()
         rows = await self._database.rows(_RENEW, {**_naming(leases), "seconds": seconds})
         renewed = {revision for (revision,) in rows}
         for lease in leases:
-            lease.ends = since + seconds if lease.revision in renewed else 0
+            if lease.revision in renewed:
+                lease.ends = since + seconds
+        return len(renewed) == len(leases)
 
 
 def _naming(leases: Sequence[Lease]) -> dict[str, Any]:
