@@ -113,8 +113,20 @@ def test_a_parked_thread_shows_its_prompt_and_a_resumed_one_its_anchor(server, m
     with server.http.stream("POST", f"/threads/{thread}/resume", json={"route": ROUTE, "resume": [entry]}):
         until(hold.reached)
     _, resumed = first_event(server, thread)
+    server.http.post(f"/threads/{thread}/cancel")  # or it would go on to take the next test's reply
     assert (resumed["resume"], resumed["values"], resumed["interrupts"]) == (True, state["values"], [])
     assert resumed["turn"][0]["type"] == "tool_result"
+
+
+def test_a_resumed_run_shows_the_result_that_came_before_the_prompt(server, model, thread, hold, tmp_path):
+    model.plays(Reply(calls=[("hold", {"path": str(tmp_path)}), ("refund", {})]), Reply(calls=[hold.call]))
+    server.wait(ROUTE, user("pay"), thread)
+    entry = {"interruptId": server.pending(thread)[0]["interruptId"], "status": "resolved", "payload": "once"}
+    with server.http.stream("POST", f"/threads/{thread}/resume", json={"route": ROUTE, "resume": [entry]}):
+        until(hold.reached)
+    _, resumed = first_event(server, thread)
+    server.http.post(f"/threads/{thread}/cancel")
+    assert texts(resumed["values"])[-1] == "released"
 
 
 def test_threads_with_nothing_to_show(server):

@@ -82,6 +82,7 @@ class Run:
         self.thread_id = thread_id
         self.route = route
         self.input = input
+        self.earlier_values: Any = None  # for a run that continues: with what had finished before it
         self.resumes = resumes
         self.cancelled = threading.Event()
         self._work: asyncio.Task[Result] | None = None

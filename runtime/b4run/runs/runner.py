@@ -199,6 +199,8 @@ class Runner:
         )
         if not continues:
             input = await program.accept(graph, config, input, params)
+        elif earlier_state := await read_state(program, checkpointer, config):
+            run.earlier_values = earlier_state.values
         await program.prepare()
 
         async def work() -> Result:

@@ -45,7 +45,7 @@ async def join(runner: Runner, thread: Thread, run: Run) -> Viewer:
             "anchor": anchor,
             "run_started_at": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             "resume": run.resumes,
-            "values": await _values(runner, run.route, config) if anchor else {},
+            "values": run.earlier_values or (await _values(runner, run.route, config) if anchor else {}),
             "input": run.input,
             "interrupts": [],
             **({"turn_truncated": True} if turn is None else {}),
