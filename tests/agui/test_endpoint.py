@@ -85,7 +85,8 @@ def test_the_official_client_follows_a_conversation_with_a_pause(server, model, 
     sent = [(call["id"], json.loads(call["function"]["arguments"])) for call in shown[1]["toolCalls"]]
     assert sent == [("one", {"text": "é\r\n"}), ("two", {})]
     assert [each["content"] for each in shown if each["role"] == "activity"] == [{"todos": TODOS}]
-    assert [each["id"] for each in messages(server.state(thread), "HumanMessage")] == ["user-0", "user-2"]
+    asked = [each["content"] for each in messages(server.state(thread), "HumanMessage")]
+    assert asked == [each["content"] for each in shown if each["role"] == "user"]
 
 
 def test_the_official_client_gets_reasoning_and_a_failure(server, model, thread):

@@ -33,6 +33,7 @@ FILES = {
                 return reject(403)
             if req.route_id == "/admin" and "x-admin" not in req.headers:
                 return reject(403)
+            assert "?" not in req.url
             return allow({"user": who, "key": req.assistant_id})
     """,
     "src/thread_access.py": """
@@ -210,6 +211,13 @@ def test_search_pages_over_what_the_caller_may_read(server):
     assert search(status="busy").json() == []
     for body in ({"limit": 0}, {"offset": "1"}, {"status": "done"}, {"owner": "x"}, {"metadata": []}):
         assert refusal(search(**body)) == (400, "invalid_request")
+
+
+def test_odd_ids_and_metadata(server):
+    assert run(server, W, {}, "x%3Fadmin=1", ANN).status_code == 200
+    assert refusal(call(server, "POST", "/agui", "org/1", ANN)) == (400, "invalid_thread_id")
+    wide = {"metadata": dict.fromkeys(map(str, range(1001)), 0)}
+    assert refusal(server.http.post("/threads", json=wide, headers=ANN)) == (400, "invalid_request")
 
 
 def test_search_needs_more_than_middleware(make_app):

@@ -12,6 +12,7 @@ from ..stores.base import Status
 
 _MOST_FOUND = 1000
 _MOST_FILTERS = 50
+_MOST_METADATA_KEYS = 1000
 
 
 async def read_object(request: Request, max_bytes: int) -> dict[str, Any]:
@@ -41,6 +42,8 @@ def metadata_of(body: Mapping[str, Any]) -> dict[str, Any]:
     metadata = body.get("metadata")
     if not isinstance(metadata, dict | None):
         raise _invalid("`metadata` must be an object.")
+    if metadata and len(metadata) > _MOST_METADATA_KEYS:  # each is indexed
+        raise _invalid(f"`metadata` can have at most {_MOST_METADATA_KEYS} keys.")
     return metadata or {}
 
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
+from urllib.parse import quote
 
 from starlette.requests import Request
 
@@ -51,7 +52,7 @@ class Middleware:
 def request_fields(request: Request) -> dict[str, Any]:
     headers = {name: ", ".join(request.headers.getlist(name)) for name in request.headers}
     query = request.scope.get("query_string", b"").decode("latin-1")
-    url = request.scope["path"] + (f"?{query}" if query else "")
+    url = quote(request.scope["path"], safe="/[]:@") + (f"?{query}" if query else "")
     return {"headers": MappingProxyType(headers), "method": request.method, "url": url}
 
 

@@ -9,8 +9,8 @@ MAX_THREAD_ID = 256
 
 
 def check_thread_id(thread_id: str) -> None:
-    if not 0 < len(thread_id) <= MAX_THREAD_ID or not thread_id.isprintable():
-        message = f"`thread_id` must be 1 to {MAX_THREAD_ID} printable characters."
+    if not 0 < len(thread_id) <= MAX_THREAD_ID or not thread_id.isprintable() or "/" in thread_id:
+        message = f"`thread_id` must be 1 to {MAX_THREAD_ID} printable characters, with no `/`."
         raise RequestError(400, "invalid_thread_id", message)
 
 

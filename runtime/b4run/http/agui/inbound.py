@@ -30,10 +30,10 @@ def route_input(given: core.RunAgentInput, takes_any_value: bool) -> Any:
     props = given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
     fields = {**(given.state or {}), **props}
     fields.pop("messages", None)  # some clients mirror the conversation into their state
-    # The thread has the rest. The id makes a repeated request replace its message, not add it again.
+    # The thread has the rest. The client's id is left out: a reused one would overwrite an earlier message.
     if newest := next((each for each in reversed(given.messages) if each.role == "user"), None):
         content = newest.content if isinstance(newest.content, str) else list(map(_block, newest.content))
-        fields["messages"] = [{"role": "user", "content": content, "id": newest.id}]
+        fields["messages"] = [{"role": "user", "content": content}]
     return fields or None
 
 
