@@ -178,7 +178,7 @@ def test_state_and_content_parts_reach_the_agent(server, model, thread):
     request = body(thread, [{"type": "text", "text": "Look"}, image], state={"mood": "glad", "messages": [1]})
     for _ in range(2):
         assert read(server.http.post(path(A), json=request))[-1]["result"]["mood"] == "glad"
-    assert len(messages(server.state(thread), "HumanMessage")) == 1
+    assert len(messages(server.state(thread), "HumanMessage")) == 2  # a reused id overwrites nothing
     assert model.requests[-1]["messages"][1]["content"] == [
         {"type": "text", "text": "Look"},
         {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},

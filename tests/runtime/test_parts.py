@@ -104,7 +104,8 @@ def test_an_agents_graph_runs_under_another_host_and_reports_to_its_callbacks():
         return ctx.params["tenant"]
 
     async def run():
-        graph = await load_programs(AppSpec(name="app", routes=[route]))[route.key].graph(None, {})
+        programs = load_programs(AppSpec(name="app", routes=[route]), "langgraph")
+        graph = await programs[route.key].graph(None, {})
         return await graph.ainvoke({"messages": [("user", "Hi")], "tenant": "acme"}, {"callbacks": [Trace()]})
 
     traced = []

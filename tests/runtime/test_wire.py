@@ -162,7 +162,7 @@ def test_mounted_in_memory_without_lifespan_events(bundle, model, thread):
         server.http.base_url = server.http.base_url.join("/v1")
         assert [len(server.wait(AGENT, user(), thread)["messages"]) for _ in range(2)] == [2, 4]
         assert server.http.delete(f"/threads/{thread}").status_code == 204
-        assert refusal(server.http.get(f"/threads/{thread}/state")) == (404, "thread_not_found")
+        assert refusal(server.http.get(f"/threads/{thread}/state")) == (404, "checkpoint_not_found")
         assert "touched" not in server.log
 
 

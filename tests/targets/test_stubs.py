@@ -152,7 +152,9 @@ def test_pyright(app):
         "generalDiagnostics"
     ]
     places = {
-        (each["file"].removeprefix(f"{app.root}/"), each["range"]["start"]["line"] + 1) for each in found
+        (each["file"].removeprefix(f"{app.root}/"), each["range"]["start"]["line"] + 1)
+        for each in found
+        if each["message"] != 'Import "b4_routes" could not be resolved from source'  # a documented warning
     }
     assert places == marked_wrong(app)
 

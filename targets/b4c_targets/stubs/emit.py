@@ -51,7 +51,8 @@ def _route_stub(route: ir.Route, tools: list[ir.Tool]) -> bytes:
 
 def _arguments(signature: ir.Signature, imports: StubImports) -> list[str]:
     names = {argument.name for argument in signature.arguments}
-    lines = [_unused("self", names), "/", *(["*"] if names else [])]
+    # Pyright accepts another name for `self` only if it starts with an underscore.
+    lines = [_unused("_self" if "self" in names else "self", names), "/", *(["*"] if names else [])]
     for name, annotation, required in signature.arguments:
         lines.append(f"{name}: {imports.spell(annotation)}{'' if required else ' = ...'}")
     if signature.rest:
