@@ -49,7 +49,7 @@ def figures(folder: Path) -> Iterator[Figure]:
         lambda: _seconds(small, sys.executable, "-c", "import click"),
     )
     yield Figure("`b4c --help` / `import click`", "s", usage, click, 2)
-    yield Figure("Peak memory of that cold build, with its workers", "MB", _peak_memory(large), limit=500)
+    yield Figure("Peak memory for 1,000 routes, with the workers", "MB", _peak_memory(large), limit=500)
 
 
 def _seconds(app: App, *command: str) -> float:
