@@ -195,6 +195,8 @@ class Project(NamedTuple):
     constraints: tuple[str, ...] = ()  # the lines of constraints.txt
     locked: tuple[Locked, ...] = ()
     declared: frozenset[str] = frozenset()  # the dependencies' normalised names
+    copied: tuple[tuple[str, bytes], ...] = ()  # the files of path dependencies, by their paths in a bundle
+    provided: frozenset[str] = frozenset()  # the top-level modules of those
 
 
 class LangGraphFile(NamedTuple):

@@ -4,10 +4,12 @@ from .agent import Agent
 from .config import Config
 from .context import RuntimeContext, ToolContext, ToolResult
 from .gates import MiddlewareRequest, ThreadAccess, ThreadAccessRequest, allow, deny, permit, reject
+from .mcp_server import McpServer
 
 __all__ = [
     "Agent",
     "Config",
+    "McpServer",
     "MiddlewareRequest",
     "RuntimeContext",
     "ThreadAccess",

@@ -66,6 +66,7 @@ class Agent:
         tools: Which tools the model is offered, and which need a person's approval or pass a predicate.
         subagents: Other routes' agents, by the names that this one's model knows them by.
         delegation: Which subagents it may start.
+        agent_middleware: LangChain's agent middleware, in the order that `create_agent` takes it.
     """
 
     model: str | BaseChatModel
@@ -80,3 +81,4 @@ class Agent:
     tools: ToolScope | None = None
     subagents: Mapping[str, Agent] | None = None
     delegation: Delegation | None = None
+    agent_middleware: Sequence[Any] | None = None  # not every app installs `langchain`, which has the type

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Required, TypedDict
 
 if TYPE_CHECKING:
+    from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.language_models import BaseChatModel
 
     from .stores import Store
@@ -81,6 +82,10 @@ class Config:
         database: Where in Postgres the tables go, and how the pool and the leases behave.
         store: Makes a store of your own for threads, checkpoints and grants.
         telemetry: Send OpenTelemetry traces and metrics, as the `OTEL_*` variables say.
+        callbacks: LangChain callback handlers, for every run.
+        app_dir: The folder of the routes, from the app's root. The default is `src/app`.
+        tools_dir: The folder of the tools that every route has. The default is `src/tools`.
+        include: Packages and modules outside `src`, each bundled under its own name.
     """
 
     env: str | None = None
@@ -93,3 +98,7 @@ class Config:
     database: Database | None = None
     store: "Callable[[], Store | Awaitable[Store]] | None" = None
     telemetry: bool | None = None
+    callbacks: "Sequence[BaseCallbackHandler] | None" = None
+    app_dir: str | None = None
+    tools_dir: str | None = None
+    include: Sequence[str] | None = None

@@ -34,6 +34,7 @@ def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Awaitabl
     program = _programs[key]
 
     async def make(config: RunnableConfig) -> Graph:
+        await program.services.open()
         graph = program.for_other_hosts(await program.graph(None, config))
         graph.__class__ = _admitting(type(graph), program)
         return graph

@@ -30,6 +30,13 @@ class ToolSpec:
     schema: Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class ToolsetSpec:
+    name: str
+    toolset: object  # a list of LangChain tools, a function that returns one, or an `McpServer`
+    source: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class SkillSpec:
     name: str
@@ -47,6 +54,8 @@ class RouteSpec:
     source: str
     params: Mapping[str, ParamKind] = field(default_factory=dict)
     tools: Sequence[ToolSpec] = ()
+    toolsets: Sequence[ToolsetSpec] = ()
+    client_context: Sequence[str] = ()  # the keys that a run body's `context` may set
     state: type | None = None
     reducers: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
     plan: Sequence[tuple[str, str]] | None = None  # each item's content and status
@@ -67,6 +76,8 @@ class AppSpec:
     workspace: str | None = None  # the bundled folder, if the app has one; an empty one is not on disk
     middleware: object = NO_GATE
     thread_access: object = NO_GATE
+    lifespan: object = None
+    api: object = None
 
 
 def load_json(module: str, name: str) -> Any:

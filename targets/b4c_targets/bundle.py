@@ -24,6 +24,7 @@ def shared_files(app: ir.App) -> Files:
     bundled = {file.path: file.bundled for file in app.files}
     route_module = render("templates/_route.py.jinja")
     files.update((f"{parent(bundled[route.file])}/_route.py", route_module) for route in app.routes)
+    files.update(app.project.copied)
     files.update(_runtime())
     files["b4_manifest.py"] = render_manifest(app, bundled)
     files["b4_schemas.json"] = _schemas(app)

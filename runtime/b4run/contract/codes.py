@@ -54,6 +54,8 @@ class Code(StrEnum):
     TYPE_CHECK = "B4_E1119", "mypy found a type error. Only `b4c check --types` reports it."
     INTERNAL = "B4_E1120", "b4c failed on a file through a fault of its own."
     BUILT_IN_CLASH = "B4_E1121", "A tool, a state field or a parameter has the name of a built-in one."
+    TOOLSET = "B4_E1122", "A toolset has the wrong shape, or cannot be opened."
+    HOSTING = "B4_E1123", "`src/lifespan.py` or `src/api.py` has the wrong shape, or failed to start."
     SANDBOX_UNAVAILABLE = "B4_E2001", "The sandbox cannot be started."
     SANDBOX_PREFLIGHT = "B4_E2002", "The sandbox's preflight check failed."
     PERMISSION_DENIED = "B4_E3001", "A permission rule or a person refused the call."

@@ -49,6 +49,7 @@ _AGENT = record(
     tools=ANYTHING,
     subagents=ANYTHING,
     delegation=ANYTHING,
+    agent_middleware=optional(list_of(ANYTHING)),
     recursion_limit=optional(whole_number(1)),
     model_options=optional(MAPPING),
     response_format=optional(
@@ -70,6 +71,10 @@ _RULES = record(
 _BACKEND = satisfying(
     lambda value: not isinstance(value, type | str | bytes | int | float | list | tuple | dict | None),
     "an instance of a backend",
+)
+_HANDLER = satisfying(
+    lambda value: hasattr(value, "on_chain_start") and not isinstance(value, type),
+    "an instance of a LangChain callback handler",
 )
 _SQL_NAME = satisfying(
     lambda value: isinstance(value, str) and bool(re.fullmatch(r"[a-z_][a-z0-9_]{0,31}", value)),
@@ -111,6 +116,10 @@ _CONFIG = record(
     ),
     store=optional(FUNCTION),
     telemetry=optional(FLAG),
+    callbacks=optional(list_of(_HANDLER)),
+    app_dir=optional(TEXT),
+    tools_dir=optional(TEXT),
+    include=optional(list_of(TEXT)),
 )
 _THREAD_ACCESS = record(
     fallback=FUNCTION, **dict.fromkeys(("create", "read", "update", "delete"), optional(FUNCTION))

@@ -27,7 +27,7 @@ _PROGRAMS: dict[Kind, Callable[[RouteSpec, Services], Program]] = {
 
 
 def load_programs(app: AppSpec, host: Host) -> dict[str, Program]:
-    """By route key. Raises one `B4Error` that lists every fault."""
+    """By route key. They share one `Services`. Raises one `B4Error` that lists every fault."""
     if faults := list(_config_faults(app.config)):
         raise B4Error("\n".join(faults))
     services = Services(app, host)

@@ -35,6 +35,16 @@ def read_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) -> 
     return params
 
 
+def run_context(
+    route: RouteSpec, asked: Mapping[str, Any], params: Mapping[str, Any], middleware: Mapping[str, Any]
+) -> dict[str, Any]:
+    """LangGraph's `context`. What the client `asked` for never replaces what the server knows."""
+    if unlisted := [name for name in asked if name not in route.client_context]:
+        why = f"Clients cannot set this. List it in `client_context` of {route.source}"
+        raise InvalidValues((f"context.{name[:100]}", why) for name in unlisted)
+    return {**asked, **params, **middleware}
+
+
 def with_params(input: Any, params: Mapping[str, Any]) -> Any:
     """The input as if the client had repeated the remembered parameters. No input is an empty object."""
     input = {} if input is None else input

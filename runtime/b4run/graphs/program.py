@@ -83,6 +83,10 @@ class Program(ABC):
         """The input, with whatever it takes to follow the thread's earlier runs."""
         return input
 
+    def context_for(self, graph: Graph, config: RunnableConfig) -> Any:
+        """The run's context, as the graph takes it."""
+        return dict(scope_of(config).context)
+
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         """Called with a node's update, once it is on its way to the store."""
         return
@@ -102,14 +106,17 @@ class Program(ABC):
         return values
 
     async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+        callbacks = self.services.app.config.callbacks or ()
         if not self.relays_models:
-            return await self._stream(graph, config, input, None)
+            return await self._stream(
+                graph, {**config, "callbacks": [*callbacks]} if callbacks else config, input, None
+            )
         relay = Relay(scope_of(config).emit)
         outcome = None
         try:
             # The guard is first, so that the relay announces the calls as the graph gets them.
             outcome = await self._stream(
-                graph, {**config, "callbacks": [CallGuard(graph), relay]}, input, relay
+                graph, {**config, "callbacks": [CallGuard(graph), relay, *callbacks]}, input, relay
             )
             return outcome
         finally:
@@ -125,6 +132,7 @@ class Program(ABC):
         stream = graph.astream(
             input,
             config,
+            context=self.context_for(graph, config),
             stream_mode=modes,
             subgraphs=True,
             output_keys=graph.output_channels,

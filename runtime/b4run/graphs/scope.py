@@ -20,6 +20,7 @@ class Scope:
     emit: Emit = lambda *event: True
     cancelled: threading.Event = field(default_factory=threading.Event)
     middleware: Mapping[str, Any] = field(default_factory=dict)
+    context: Mapping[str, Any] = field(default_factory=dict)  # LangGraph's; see `run_context`
     grants: Grants | None = None
     is_hosted: bool = False  # by LangGraph's server
     depth: int = 0  # of subagents
@@ -27,9 +28,10 @@ class Scope:
 
 
 def run_config(thread_id: str, params: Mapping[str, Any], scope: Scope | None = None) -> RunnableConfig:
-    # A parameter's value comes from the client, so it must not land on a key that steers LangGraph.
+    # These values can come from the client, so none may land on a key that steers LangGraph.
+    given = {**params, **scope.context} if scope else params
     configurable = {
-        name: value for name, value in params.items() if not name.startswith(("__", "checkpoint_", "run_id"))
+        name: value for name, value in given.items() if not name.startswith(("__", "checkpoint_", "run_id"))
     }
     return {"configurable": {**configurable, "thread_id": thread_id, _KEY: scope}}
 

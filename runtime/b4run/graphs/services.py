@@ -26,6 +26,12 @@ class Services:
             app.workspace, app.config.backends, ephemeral=host == "langgraph", has_disk=host != "edge"
         )
 
+    async def open(self) -> None:
+        """Starts what the app holds while it runs. Every run calls it, and only the first waits."""
+
+    async def close(self) -> None:
+        """After the last run."""
+
     def shared(self, key: object, make: Callable[[], _Shared]) -> _Shared:
         """One value for the whole app, made when the first route needs it."""
         if key not in self._shared:

@@ -82,28 +82,41 @@ class Access:
         if thread:
             await self._runner.delete(thread)
 
-    async def start(self, request: Request, operation: str, thread_id: str, route: str, input: Any) -> Run:
+    async def start(
+        self,
+        request: Request,
+        operation: str,
+        thread_id: str,
+        route: str,
+        input: Any,
+        context: Mapping[str, Any] | None = None,
+    ) -> Run:
         if (program := self._runner.programs.get(route)) is None:
             # Nobody has been admitted yet, so a guarded app suggests no names.
             raise refusals.unknown_route(route, () if self.has_own_gates else self._runner.programs)
         ask, thread = Ask(request, operation), await self._runner.find(thread_id)
-        context = await self._middleware.admit(request, program.route, input, thread.params if thread else {})
+        allowed = await self._middleware.admit(request, program.route, input, thread.params if thread else {})
         if thread:
             await self._policy.require(ask, "update", thread_id, thread)
-            return await self._runner.start(thread, route, input, context)
+            return await self._runner.start(thread, route, input, allowed, context=context or {})
         return await self._runner.start(
-            await self._stamped(ask, thread_id, {}), route, input, context, is_new=True
+            await self._stamped(ask, thread_id, {}), route, input, allowed, is_new=True, context=context or {}
         )
 
     async def resume(
-        self, request: Request, operation: str, thread_id: str, answers: Sequence[tuple[str, Any]]
+        self,
+        request: Request,
+        operation: str,
+        thread_id: str,
+        answers: Sequence[tuple[str, Any]],
+        context: Mapping[str, Any] | None = None,
     ) -> Run:
         """The policy goes first here, because only the thread knows which route is to be judged."""
         thread = await self._changeable(Ask(request, operation, resuming=True), thread_id)
         if thread.route is None:
             raise refusals.wrong_interrupts()
         return await self._runner.resume(
-            thread, answers, await self._admit_to(request, thread, [thread.route])
+            thread, answers, await self._admit_to(request, thread, [thread.route]), context or {}
         )
 
     async def _changeable(self, ask: Ask, thread_id: str) -> Thread:

@@ -14,7 +14,7 @@ from ..errors import B4Error
 from ..runs import Runner
 from ..spec import AppSpec
 from ..workers import adopt_loop
-from . import agui, attach
+from . import agui, attach, langgraph
 from .access import Access
 from .api_key import RequireKey, api_key
 from .endpoints import Endpoints
@@ -52,6 +52,7 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
         runner.draining = False
         if has_disk:  # an edge host would hide why it failed, so there the first request says it
             await runner.store()
+            await runner.open()
         try:
             yield
             await runner.drain(drain_seconds)
@@ -65,6 +66,7 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
         *agui.routes(access, runner, settings),
+        *langgraph.mount(access, runner, settings),
     ]
     app = _App(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
     if not has_disk:

@@ -74,10 +74,19 @@ def route_of(body: Mapping[str, Any]) -> str:
     return route
 
 
+def context_of(body: Mapping[str, Any]) -> dict[str, Any]:
+    context = body.get("context")
+    if not isinstance(context, dict | None):
+        raise _invalid("`context` must be an object.")
+    return context or {}
+
+
 def answers_of(body: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """A resume's `(interrupt id, payload)` pairs."""
-    if extra := sorted(body.keys() - {"resume", "route"}):
-        raise _invalid(f"`{extra[0][:100]}` is not allowed: a resume has only `resume` and `route`.")
+    if extra := sorted(body.keys() - {"resume", "route", "context"}):
+        raise _invalid(
+            f"`{extra[0][:100]}` is not allowed: a resume has only `resume`, `route` and `context`."
+        )
     route_of(body)
     if not isinstance(entries := body.get("resume"), list):
         raise _invalid("`resume` must be an array.")

@@ -12,7 +12,7 @@ from ..logs import log
 from ..runs import Run, Runner, refusals
 from ..stores import Thread
 from .access import Access
-from .bodies import answers_of, metadata_of, read_object, route_of, search_of
+from .bodies import answers_of, context_of, metadata_of, read_object, route_of, search_of
 from .responses import event_stream, failure, json_response
 from .settings import Settings
 
@@ -49,8 +49,10 @@ class Endpoints:
         return failure(result.error) if result.error is not None else json_response(result.output)
 
     async def resume(self, request: Request) -> Response:
-        answers = answers_of(await read_object(request, self._max_body_bytes))
-        run = await self._access.resume(request, "run.resume", request.path_params["id"], answers)
+        body = await read_object(request, self._max_body_bytes)
+        run = await self._access.resume(
+            request, "run.resume", request.path_params["id"], answers_of(body), context_of(body)
+        )
         return event_stream(run.watch(), self._heartbeat_seconds)
 
     async def cancel(self, request: Request) -> Response:
@@ -106,7 +108,7 @@ class Endpoints:
     async def _start(self, request: Request, operation: str) -> Run:
         body = await read_object(request, self._max_body_bytes)
         return await self._access.start(
-            request, operation, request.path_params["id"], route_of(body), body.get("input")
+            request, operation, request.path_params["id"], route_of(body), body.get("input"), context_of(body)
         )
 
 

@@ -78,10 +78,19 @@ class Viewer:
 
 
 class Run:
-    def __init__(self, thread_id: str, route: str, input: Any, *, resumes: bool = False) -> None:
+    def __init__(
+        self,
+        thread_id: str,
+        route: str,
+        input: Any,
+        *,
+        resumes: bool = False,
+        context: Mapping[str, Any] | None = None,
+    ) -> None:
         self.thread_id = thread_id
         self.route = route
         self.input = input
+        self.context = context or {}  # the client's
         self.earlier_values: Any = None  # for a run that continues: with what had finished before it
         self.resumes = resumes
         self.cancelled = threading.Event()

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Coroutine, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from langgraph.types import Command, StateSnapshot
 
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
-from ..graphs import Program, Scope, load_programs, read_params, read_state, run_config
+from ..graphs import Program, Scope, load_programs, read_params, read_state, run_config, run_context
 from ..graphs.prompts import CANCELLED, permission_answers, resume_value
 from ..logs import log
 from ..spec import AppSpec
@@ -18,6 +19,7 @@ from ..stores.base import LOST_THREAD
 from . import refusals
 from .run import Result, Run
 
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 _POLL_SECONDS = 0.25  # for what another process does
 _CANCEL_SECONDS = 5.0  # how long to wait for a cancelled run to stop
 
@@ -26,6 +28,7 @@ class Runner:
     def __init__(self, app: AppSpec, has_disk: bool = True) -> None:
         """Raises `B4Error` if the app's real values break a rule."""
         self.programs = load_programs(app, "server" if has_disk else "edge")
+        self._services = next((each.services for each in self.programs.values()), None)
         self.draining = False
         self._config = app.config
         self._has_disk = has_disk
@@ -41,6 +44,11 @@ class Runner:
             async with self._opening:
                 self._store = self._store or await open_store(self._config, self._has_disk)
         return self._store
+
+    async def open(self) -> None:
+        """Enters the app's lifespan and opens its toolsets, if that has not happened yet."""
+        if self._services:
+            await self._services.open()
 
     async def find(self, thread_id: str) -> Thread | None:
         refusals.check_thread_id(thread_id)
@@ -60,7 +68,13 @@ class Runner:
         return snapshot
 
     async def start(
-        self, thread: Thread, route: str, input: Any, middleware: Mapping[str, Any], is_new: bool = False
+        self,
+        thread: Thread,
+        route: str,
+        input: Any,
+        middleware: Mapping[str, Any],
+        is_new: bool = False,
+        context: Mapping[str, Any] = _NOTHING,
     ) -> Run:
         """`input` is JSON data. With None, an unfinished run of the same route continues.
 
@@ -68,11 +82,15 @@ class Runner:
         """
         if route not in self.programs:
             raise refusals.unknown_route(route, self.programs)
-        run = Run(thread.thread_id, route, input)
+        run = Run(thread.thread_id, route, input, context=context)
         return await self._admit(run, thread, self.programs[route], input, middleware, is_new)
 
     async def resume(
-        self, thread: Thread, answers: Sequence[tuple[str, Any]], middleware: Mapping[str, Any]
+        self,
+        thread: Thread,
+        answers: Sequence[tuple[str, Any]],
+        middleware: Mapping[str, Any],
+        context: Mapping[str, Any] = _NOTHING,
     ) -> Run:
         """Answers every pending interrupt, by id. The route that raised them is the one that continues."""
         if thread.status == "busy":
@@ -92,7 +110,7 @@ class Runner:
         except InvalidValues as error:
             raise RequestError(400, "invalid_request", f"Invalid resume: {error}.") from None
         given = [{"interruptId": id, "payload": None if each is CANCELLED else each} for id, each in answers]
-        run = Run(thread.thread_id, program.route.key, given, resumes=True)
+        run = Run(thread.thread_id, program.route.key, given, resumes=True, context=context)
         return await self._admit(run, thread, program, Command(resume=resume), middleware)
 
     async def cancel(self, thread: Thread) -> bool:
@@ -122,6 +140,8 @@ class Runner:
         await self.drain(0)
         if self._listener:
             self._listener.cancel()
+        if self._services:
+            await self._services.close()
         if store := self._store:
             self._store = None
             await store.close()
@@ -188,9 +208,18 @@ class Runner:
     ) -> Coroutine[Any, Any, Result]:
         store = await self.store()
         checkpointer = store.checkpointer
-        scope = Scope(emit=run.emit, cancelled=run.cancelled, grants=store.grants, middleware=middleware)
+        scope = Scope(
+            emit=run.emit,
+            cancelled=run.cancelled,
+            grants=store.grants,
+            middleware=middleware,
+            context=run_context(program.route, run.context, params, middleware),
+        )
+        await self.open()
         config = run_config(run.thread_id, params, scope)
         graph = await program.graph(checkpointer, config)
+        if graph.store is None:
+            graph.store = getattr(store, "items", None)
         previous = self.programs.get(thread.route or "") if thread.unfinished else None
         continues = run.resumes or (
             previous is program

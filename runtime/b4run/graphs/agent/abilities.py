@@ -22,7 +22,16 @@ from .dispatch import child_has_begun
 
 
 class Abilities:
-    def __init__(self, route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch) -> None:
+    def __init__(
+        self,
+        route: RouteSpec,
+        agent: Agent,
+        services: Services,
+        dispatch: Dispatch,
+        more: Sequence[ToolSpec] = (),
+    ) -> None:
+        """`more` are the tools of the agent's middleware."""
+        route = dataclasses.replace(route, tools=[*route.tools, *more]) if more else route
         self.capabilities = list(_capabilities(route, agent, services, dispatch))
         self.built_in = {tool.name: tool for each in self.capabilities for tool in each.tools}
         for tool in route.tools:
