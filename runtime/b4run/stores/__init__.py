@@ -54,7 +54,10 @@ async def _apps_own(make: Callable[[], Any]) -> Store:
         raise
     except Exception as error:
         raise StoreError(f"`Config(store=...)` failed: {describe(error)}", Code.STORE_MISSING) from error
-    if missing := [name for name in vars(Store) if not name.startswith("_") and not hasattr(store, name)]:
+    required = [name for name in vars(Store) if not name.startswith("_") and name != "items"]
+    if missing := [name for name in required if not hasattr(store, name)]:
         message = f"`Config(store=...)` must return a Store. Its result lacks {', '.join(missing)}."
         raise StoreError(message, Code.STORE_MISSING)
-    return store
+    from .own import with_items
+
+    return with_items(store)

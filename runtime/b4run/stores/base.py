@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, Self
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.store.base import BaseStore
 
 Status = Literal["idle", "busy", "interrupted"]
 
@@ -26,11 +27,12 @@ def _revision() -> str:
 _last_serial = 0
 
 
-def _serial() -> int:
-    """The time in nanoseconds, made to rise even where the clock is coarse."""
+def next_serial(count: int = 1) -> int:
+    """The time in nanoseconds, made to rise even where the clock is coarse. The first of `count` in a row."""
     global _last_serial
-    _last_serial = max(_last_serial + 1, time.time_ns())
-    return _last_serial
+    first = max(_last_serial + 1, time.time_ns())
+    _last_serial = first + count - 1
+    return first
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Thread:
     created_at: str = field(default_factory=_now)
     updated_at: str = field(default_factory=_now)
     revision: str = field(default_factory=_revision)
-    serial: int = field(default_factory=_serial)  # orders threads by creation
+    serial: int = field(default_factory=next_serial)  # orders threads by creation
 
     def changed(self, **fields: Any) -> Self:
         return replace(self, **fields, updated_at=_now(), revision=_revision())
@@ -85,6 +87,10 @@ class Store(Protocol):
 
     @property
     def grants(self) -> Grants: ...
+
+    @property
+    def items(self) -> BaseStore:
+        """What graphs keep across threads. An app's own store may leave it out."""
 
     async def get(self, thread_id: str) -> Thread | None:
         """A thread that a dead process left busy reads as interrupted."""

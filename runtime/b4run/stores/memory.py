@@ -1,9 +1,12 @@
 """A store for trials: it ends with the process."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.base import Op, Result
+from langgraph.store.memory import InMemoryStore
 
 from .base import Status, Thread
 from .labels import labels
@@ -21,10 +24,27 @@ class MemoryGrants:
         self._patterns.setdefault(key, set()).add(pattern)
 
 
+class MemoryItems(InMemoryStore):
+    """With a lock, because sync nodes run in worker threads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.Lock()
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        ops = list(ops)
+        with self._lock:
+            return super().batch(ops)
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return self.batch(ops)
+
+
 class MemoryStore:
     def __init__(self) -> None:
         self.checkpointer = InMemorySaver(serde=Serializer())
         self.grants = MemoryGrants()
+        self.items = MemoryItems()
         self._threads: dict[str, Thread] = {}
 
     async def get(self, thread_id: str) -> Thread | None:

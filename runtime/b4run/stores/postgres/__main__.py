@@ -27,11 +27,11 @@ def main() -> int:
     except StoreError as error:
         print(f"error: {describe(error)}", file=sys.stderr)
         return 2
-    threads, checkpoints, grants = (
-        f"{counts[noun + 's']:,} {noun}" + "s" * (counts[noun + "s"] != 1)
-        for noun in ("thread", "checkpoint", "grant")
+    nouns = ["thread", "checkpoint", "grant", *(["store_item"] if counts["store_items"] else [])]
+    *most, last = (
+        f"{counts[noun + 's']:,} {noun.replace('_', ' ')}" + "s" * (counts[noun + "s"] != 1) for noun in nouns
     )
-    print(f"Copied {threads}, {checkpoints} and {grants}.")
+    print(f"Copied {', '.join(most)} and {last}.")
     return 0
 
 

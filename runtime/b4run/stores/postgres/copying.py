@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from psycopg.errors import UniqueViolation
+
 from ...errors import StoreError
 from ..base import Thread
 from ..checkpoints import end_in_write, ends_in_channels
@@ -70,7 +72,20 @@ async def _copy(source: sqlite3.Connection, db: Connection, tables: Mapping[str,
         grants = [grant_values(*row) for row in source.execute("SELECT key, pattern FROM grants")]
         for grant in grants:
             await db.execute(ADD.format_map(tables), grant)
-    return {**counts, "grants": len(grants)}
+        copied = await _copy_items(source, db, tables["store_items"])
+    return {**counts, "grants": len(grants), "store_items": copied}
+
+
+async def _copy_items(source: sqlite3.Connection, db: Connection, table: str) -> int:
+    count = 0
+    try:
+        async with db.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            for row in source.execute("SELECT * FROM store_items"):
+                await copy.write_row(row)
+                count += 1
+    except UniqueViolation:
+        raise StoreError("Postgres already has some of these store items. Nothing was copied.") from None
+    return count
 
 
 def _rows(source: sqlite3.Connection, table: str) -> Iterator[list[Any]]:

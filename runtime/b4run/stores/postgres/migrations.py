@@ -67,12 +67,24 @@ MIGRATIONS: Sequence[Migration] = [
         "CREATE TABLE {grants} (digest bytea PRIMARY KEY, key text NOT NULL, pattern text NOT NULL)",
         "CREATE INDEX ON {grants} USING hash (key)",
     ],
+    [
+        """CREATE TABLE {store_items} (
+            digest bytea PRIMARY KEY,
+            namespace bytea NOT NULL,
+            key bytea NOT NULL,
+            created bigint NOT NULL,
+            updated bigint NOT NULL,
+            type text NOT NULL,
+            data bytea NOT NULL
+        )""",
+        "CREATE INDEX ON {store_items} (namespace, created, digest)",
+    ],
 ]
 
 
 def table_names(settings: Settings) -> Mapping[str, str]:
     """What to put for the names in braces in a statement."""
-    names = "format", "threads", "checkpoints", "writes", "items", "grants"
+    names = "format", "threads", "checkpoints", "writes", "items", "grants", "store_items"
     return {name: settings.table(name) for name in names}
 
 

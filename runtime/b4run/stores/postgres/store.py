@@ -1,5 +1,6 @@
 """Thread records in Postgres."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from ..labels import labels
 from .checkpointer import Checkpointer
 from .database import SLOW_SECONDS, Database, Unreachable
 from .grants import PostgresGrants
+from .items import PostgresItems
 from .leases import EXPIRY, LIVE, Leases, lease_end
 from .pool import Connection
 from .settings import Settings
@@ -48,6 +50,7 @@ class PostgresStore:
         self._leases = Leases(self._database)
         self.checkpointer = Checkpointer(self._database)
         self.grants = PostgresGrants(self._database)
+        self.items = PostgresItems(self._database, asyncio.get_running_loop())
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
@@ -143,6 +146,7 @@ class PostgresStore:
 
     async def close(self) -> None:
         await self._leases.close()
+        await self.items.close()
         await self._database.close()
 
     def _read(self, record: str, is_leased: bool | None) -> Thread:

@@ -81,4 +81,16 @@ MIGRATIONS: Sequence[Migration] = [
         "CREATE INDEX threads_by_age ON threads (serial, thread_id)",
         "CREATE INDEX threads_not_idle ON threads (serial, thread_id) WHERE status != 'idle'",
     ],
+    [
+        """CREATE TABLE store_items (
+            digest BLOB PRIMARY KEY,
+            namespace BLOB NOT NULL,
+            key BLOB NOT NULL,
+            created INTEGER NOT NULL,
+            updated INTEGER NOT NULL,
+            type TEXT NOT NULL,
+            data BLOB NOT NULL
+        )""",
+        "CREATE INDEX store_items_in_order ON store_items (namespace, created, digest)",
+    ],
 ]

@@ -15,6 +15,7 @@ from ..labels import labels
 from .checkpointer import Checkpointer, delete_checkpoints
 from .database import Database
 from .grants import SqliteGrants
+from .items import SqliteItems
 from .owners import Owner
 
 FILE_NAME = "b4.sqlite"
@@ -37,6 +38,7 @@ class SqliteStore:
         self._held: set[str] = set()
         self.checkpointer = Checkpointer(self._database)
         self.grants = SqliteGrants(self._database)
+        self.items = SqliteItems(self._database)
 
     async def get(self, thread_id: str) -> Thread | None:
         with self._database.transaction() as db:
