@@ -22,7 +22,7 @@ CACHE_DIR = ".b4/cache"
 # A file that changed this recently could change again within one tick of the disk's clock.
 _SETTLING_NANOSECONDS = 2_000_000_000
 _SHARDS = 32
-_DATA_MODULES = ("b4c.ir", "b4c.diagnostics", "b4c.analysis.report", "b4run.contract.codes")
+_DATA_MODULES = ("b4c.ir", "b4c.diagnostics", "b4c.names", "b4c.analysis.report", "b4run.contract.codes")
 
 _Stamp = tuple[int, int, int, int]
 

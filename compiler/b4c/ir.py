@@ -7,6 +7,7 @@ text, indented by two spaces, which keeps them frozen and makes them cheap to ca
 from typing import Literal, NamedTuple
 
 from b4c.diagnostics import Anchor, Diagnostic
+from b4c.names import Places
 
 Kind = Literal["agent", "workflow", "graph", "chain"]
 KINDS: tuple[Kind, ...] = ("agent", "workflow", "graph", "chain")
@@ -67,6 +68,12 @@ class Tool(NamedTuple):
     signature: Signature = Signature()
 
 
+class Toolset(NamedTuple):
+    name: str
+    file: str
+    mcp: Literal["command", "url"] | None = None  # how its server is reached, if it is plainly an `McpServer`
+
+
 class State(NamedTuple):
     file: str
     schema: Schema
@@ -108,6 +115,8 @@ class Entry(NamedTuple):
     scope: ToolScope = ()
     subagents: tuple[Registration, ...] = ()
     registers: bool = False  # it spells out `subagents=`, which a `**spread` only might hold
+    has_middleware: bool = False  # LangChain's
+    has_client_context: bool = False
 
 
 class Skill(NamedTuple):
@@ -147,6 +156,7 @@ class Route(NamedTuple):
     entry: Entry
     params: tuple[Param, ...] = ()
     tools: tuple[Tool, ...] = ()  # by name; a route's own shadow the shared ones
+    toolsets: tuple[Toolset, ...] = ()  # likewise
     state: State | None = None
     reducers: tuple[Reducer, ...] = ()
     features: tuple[Feature, ...] = ()
@@ -166,6 +176,7 @@ class Config(NamedTuple):
     env: str | None = None
     options: tuple[str, ...] = ()  # the names of those that are set
     provider: str | None = None  # of the model that summarises
+    places: Places = Places()
 
 
 class Need(NamedTuple):
@@ -226,6 +237,11 @@ class App(NamedTuple):
     langgraph: LangGraphFile | None = None
     features: tuple[Feature, ...] = ()
     providers: tuple[str, ...] = ()  # of the agents, and those whose packages the code imports
+    extras: tuple[Literal["langchain", "mcp"], ...] = ()  # the other optional packages that it needs
+
+    @property
+    def places(self) -> Places:
+        return self.config.places if self.config else Places()
 
     @property
     def has_workspace(self) -> bool:

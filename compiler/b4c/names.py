@@ -68,6 +68,43 @@ def parent(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def root_name(path: str) -> str:
+    """The import name of a folder or module that lies outside `src`."""
+    return package_name(path.rpartition("/")[2].removesuffix(".py"))
+
+
+class Places(NamedTuple):
+    """Where an app keeps its sources."""
+
+    app_dir: str = APP_DIR
+    tools_dir: str = TOOLS_DIR
+    include: tuple[str, ...] = ()
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        """What lies outside `src`, but is bundled as if it were directly in it."""
+        roots = list(self.include)
+        for folder in sorted((self.app_dir, self.tools_dir)):
+            if not any(is_within(folder, each) for each in (SOURCE_ROOT, *roots)):
+                roots.append(folder)
+        return tuple(roots)
+
+    @property
+    def top_modules(self) -> dict[str, str]:
+        """The paths of `roots`, without `.py`, by import name."""
+        return {root_name(root): root.removesuffix(".py") for root in self.roots}
+
+    def import_root(self, path: str) -> str | None:
+        """The folder at which imports of this path start. None if it is not among the sources."""
+        if is_within(parent(path), SOURCE_ROOT):
+            return SOURCE_ROOT
+        return next((parent(root) for root in self.roots if is_within(path, root)), None)
+
+
 def folders_above(paths: Iterable[str]) -> set[str]:
     """Every folder that holds one of these paths, at any depth."""
     folders: set[str] = set()

@@ -3,7 +3,7 @@
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from b4c import ir
 from b4c.analysis.report import Report, Role, Unit
@@ -12,13 +12,14 @@ from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
 from b4c.checks.gates import check_misplaced_gates
 from b4c.checks.imports import ImportGraph
+from b4c.checks.places import check_places, unused_api
 from b4c.checks.routes import check_ids, check_route
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import Layout, RouteFolder, find_layout
 from b4c.discovery.mirror import Mirror, plan_mirror
 from b4c.discovery.secrets import find_secrets
 from b4c.discovery.tree import Tree, unreadable, walk
-from b4c.names import folders_above
+from b4c.names import CONFIG_FILE, Places, folders_above
 from b4c.plans import parse_plan
 from b4c.project import read_project
 from b4c.project.langgraph import read_langgraph_file
@@ -43,21 +44,14 @@ class _Pipeline:
     def __init__(self, root: str, cache: Cache, progress: Progress) -> None:
         self.root, self.cache, self.progress = root, cache, progress
         self.diagnostics: list[Diagnostic] = []
+        self.places = Places()
         self.project = read_project(root, self.diagnostics)
         is_newer = tuple(map(int, self.project.python.split("."))) > sys.version_info[:2]
         self.newer_python = self.project.python if is_newer else None
 
     def run(self) -> Compilation:
-        tree = walk(self.root)
-        layout = find_layout(tree)
-        mirror = plan_mirror(tree, layout)
-        self.diagnostics += (*tree.diagnostics, *layout.diagnostics, *check_ids(layout.routes))
-
-        digests = self._digests(tree, sorted(mirror.modules))
+        tree, layout, mirror, digests = self._discover()
         modules = frozenset(digests)
-        # The empty path stands for what every report depends on.
-        settings = {"": repr(self.newer_python).encode()}
-        self.cache.keep_valid_reports(settings | dict.fromkeys(folders_above(modules), b"") | digests)
         imports = self._analyze_what_is_bundled(layout, mirror, modules)
 
         config = self._value(ir.Config, "config", layout.config)
@@ -71,10 +65,10 @@ class _Pipeline:
             for path, digest in sorted(digests.items())
             if path not in left_out
         )
-        self.diagnostics += (*imports.diagnostics, *check_bundle_names(files, modules))
 
         shared = self._values(ir.Tool, "tool", layout.shared_tools)
-        routes = tuple(filter(None, (self._route(tree, folder, shared) for folder in layout.routes)))
+        toolsets = self._values(ir.Toolset, "toolset", layout.shared_toolsets)
+        routes = tuple(filter(None, (self._route(tree, each, shared, toolsets) for each in layout.routes)))
         named = (*(route.entry.provider for route in routes), config.provider if config else None)
         providers = set(filter(None, named))
         providers |= {provider.id for provider in PROVIDERS.values() if provider.module in imports.outside}
@@ -85,16 +79,50 @@ class _Pipeline:
             packages=tuple(sorted(folders_above(mirror.paths[path] for path in modules - left_out))),
             config=config,
             langgraph=langgraph,
-            features=layout.features,
+            features=(*layout.features, *self._api(layout.api, imports)),
             providers=tuple(sorted(providers)),
+            extras=tuple(_extras(routes, imports)),
         )
+        self.diagnostics += (*imports.diagnostics(app.extras), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)
         found = (feature.file for feature in layout.features)
-        self.diagnostics += check_misplaced_gates(self.root, tree.files, found, imports.reached)
+        self.diagnostics += check_misplaced_gates(
+            self.root, self.places.app_dir, tree.files, found, imports.reached
+        )
         if self.project.declared & {provider.package for provider in PROVIDERS.values()}:
             # The app has done what this warning asks.
             self.diagnostics = [each for each in self.diagnostics if each.code is not Code.HIDDEN_PROVIDER]
         return Compilation(app, self.diagnostics)
+
+    def _discover(self) -> tuple[Tree, Layout, Mirror, dict[str, bytes]]:
+        """The config says where the sources are. It is likely to say what it said the last time."""
+        earlier = list(self.diagnostics)
+        for _ in range(3):  # the last places, and at worst the usual ones and then the right ones
+            self.diagnostics[:], self.places = earlier, self._configured_places()
+            tree = walk(self.root, more=self.places.roots)
+            layout = find_layout(tree, self.places)
+            mirror = plan_mirror(tree, layout, self.places)
+            digests = self._digests(tree, sorted(mirror.modules))
+            # The empty path stands for what every report depends on.
+            settings = {"": repr((self.newer_python, self.places.top_modules)).encode()}
+            self.cache.keep_valid_reports(settings | dict.fromkeys(folders_above(digests), b"") | digests)
+            if CONFIG_FILE in digests and (unit := Unit("config", CONFIG_FILE)) not in self.cache.reports:
+                self._analyze([unit], frozenset(digests))
+            if self._configured_places() == self.places:
+                break
+        self.diagnostics += (*tree.diagnostics, *layout.diagnostics, *check_ids(layout.routes))
+        self.diagnostics += check_places(self.places, tree)
+        return tree, layout, mirror, digests
+
+    def _configured_places(self) -> Places:
+        config = self._value(ir.Config, "config", CONFIG_FILE)
+        return config.places if config else Places()
+
+    def _api(self, file: str | None, imports: ImportGraph) -> list[ir.Feature]:
+        report = self.cache.reports.get(Unit("api", file)) if file else None
+        if file and report and not (report.value or report.diagnostics or file in imports.reached):
+            self.diagnostics.append(unused_api(file))
+        return self._values(ir.Feature, "api", filter(None, [file]))
 
     def _digests(self, tree: Tree, paths: Iterable[str]) -> dict[str, bytes]:
         digests = {}
@@ -109,7 +137,7 @@ class _Pipeline:
         self, layout: Layout, mirror: Mirror, modules: frozenset[str]
     ) -> ImportGraph:
         imports = ImportGraph(
-            self.root, mirror.modules, (route.file for route in layout.routes), self.project
+            self.root, mirror.modules, (route.file for route in layout.routes), self.project, self.places
         )
         units = [unit for unit in _parts(layout) if unit.file in modules]
         done = {unit.file for unit in units}
@@ -129,7 +157,9 @@ class _Pipeline:
         if units:
             from b4c.workers import analyze_all  # a fully cached build never loads libcst
 
-            reports = self.progress(analyze_all(self.root, modules, self.newer_python, units), len(units))
+            reports = self.progress(
+                analyze_all(self.root, modules, self.newer_python, self.places, units), len(units)
+            )
             self.cache.reports.update(zip(units, reports, strict=True))
 
     def _value(self, kind: type[_Value], role: Role, file: str | None) -> _Value | None:
@@ -149,7 +179,13 @@ class _Pipeline:
 
         return read_skills(self.root, tree, files, self.diagnostics)
 
-    def _route(self, tree: Tree, folder: RouteFolder, shared: Sequence[ir.Tool]) -> ir.Route | None:
+    def _route(
+        self,
+        tree: Tree,
+        folder: RouteFolder,
+        shared: Sequence[ir.Tool],
+        shared_toolsets: Sequence[ir.Toolset],
+    ) -> ir.Route | None:
         plan = self._marker(folder.plan, PLAN_LIMIT)
         route_memory = self._marker(folder.route_memory, ROUTE_MEMORY_LIMIT)
         skills = self._skills(tree, folder.skills)
@@ -157,6 +193,10 @@ class _Pipeline:
         if entry is None:
             return None
         tools = {tool.name: tool for tool in (*shared, *self._values(ir.Tool, "tool", folder.tools))}
+        own_toolsets = self._values(ir.Toolset, "toolset", folder.toolsets)
+        toolsets = {each.name: each for each in (*shared_toolsets, *own_toolsets)}
+        if entry.kind in ("graph", "chain"):
+            toolsets.clear()
         registered = (
             (ir.Feature("subagents", folder.file),) if entry.registers and not folder.children else ()
         )
@@ -166,9 +206,18 @@ class _Pipeline:
             entry=entry,
             params=folder.params,
             tools=tuple(tools[name] for name in sorted(tools)),
+            toolsets=tuple(toolsets[name] for name in sorted(toolsets)),
             state=self._value(ir.State, "state", folder.state),
             reducers=tuple(self._values(ir.Reducer, "reducer", folder.reducers)),
-            features=(*folder.features, *registered),
+            features=(
+                *folder.features,
+                *registered,
+                *(
+                    ir.Feature("mcp_command", each.file)
+                    for each in toolsets.values()
+                    if each.mcp == "command"
+                ),
+            ),
             plan=None if plan is None else parse_plan(plan),
             route_memory=route_memory,
             skills=skills,
@@ -178,14 +227,27 @@ class _Pipeline:
         return route
 
 
+def _extras(routes: Sequence[ir.Route], imports: ImportGraph) -> Iterator[Literal["langchain", "mcp"]]:
+    if any(route.entry.has_middleware for route in routes):
+        yield "langchain"
+    toolsets = [each for route in routes for each in route.toolsets]
+    if toolsets and (any(each.mcp for each in toolsets) or imports.mentions("McpServer")):
+        yield "mcp"
+
+
 def _parts(layout: Layout) -> Iterator[Unit]:
     if layout.config:
         yield Unit("config", layout.config)
-    yield from (Unit(name, each.file) for name in ir.GATES for each in layout.features if each.name == name)
+    roles: tuple[Role, ...] = (*ir.GATES, "lifespan")
+    yield from (Unit(name, each.file) for name in roles for each in layout.features if each.name == name)
+    if layout.api:
+        yield Unit("api", layout.api)
+    yield from (Unit("toolset", file) for file in layout.shared_toolsets)
     yield from (Unit("tool", file) for file in layout.shared_tools)
     for route in layout.routes:
         yield Unit("entry", route.file)
         if route.state:
             yield Unit("state", route.state)
         yield from (Unit("tool", file) for file in route.tools)
+        yield from (Unit("toolset", file) for file in route.toolsets)
         yield from (Unit("reducer", file) for file in route.reducers)

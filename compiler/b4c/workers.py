@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from b4c.analysis.analyzer import Analyzer
 from b4c.analysis.report import Report, Unit
 from b4c.errors import EnvironmentFault
+from b4c.names import Places
 
 _UNITS_PER_WORKER = 40
 _MOST_WORKERS = 4  # each holds its own libcst; more would cost more memory than they save time
@@ -17,12 +18,12 @@ _analyzer: Analyzer
 
 
 def analyze_all(
-    root: str, modules: frozenset[str], newer_python: str | None, units: Sequence[Unit]
+    root: str, modules: frozenset[str], newer_python: str | None, places: Places, units: Sequence[Unit]
 ) -> Iterator[Report]:
     """One report for each unit, in order."""
     workers = min(_usable_cores(), _MOST_WORKERS, len(units) // _UNITS_PER_WORKER)
     if workers < 2:
-        yield from map(Analyzer(root, modules, newer_python).analyze, units)
+        yield from map(Analyzer(root, modules, newer_python, places).analyze, units)
         return
 
     import multiprocessing
@@ -31,7 +32,7 @@ def analyze_all(
     # Forked workers inherit libcst instead of importing it again. It is not safe on macOS, or with threads.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (root, modules, newer_python))
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (root, modules, newer_python, places))
     try:
         yield from pool.map(_analyze, units, chunksize=_UNITS_PER_WORKER // 2)
     except BrokenProcessPool:
@@ -44,13 +45,13 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _start_worker(root: str, modules: frozenset[str], newer_python: str | None) -> None:
+def _start_worker(root: str, modules: frozenset[str], newer_python: str | None, places: Places) -> None:
     import multiprocessing
 
     global _analyzer
     gc.freeze()
     gc.set_threshold(50_000)  # a syntax tree is thousands of objects that die together
-    _analyzer = Analyzer(root, modules, newer_python)
+    _analyzer = Analyzer(root, modules, newer_python, places)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
 
     def leave_with_parent() -> None:

@@ -12,6 +12,7 @@ from typing import Any, Final, Literal
 
 from .config import Config
 from .contract.codes import Code
+from .contract.exports import check_client_context
 from .errors import B4Error, describe
 from .logs import format_traceback
 
@@ -93,6 +94,12 @@ def gate(code: str, source: str) -> Iterator[None]:
     except Exception as error:
         print(format_traceback(error), file=sys.stderr)
         raise B4Error(f"{source} failed to load: {describe(error)}", Code(code)) from None
+
+
+def client_context(keys: Any, source: str) -> Sequence[str]:
+    for problem in check_client_context(keys):
+        raise B4Error(f"{source}: {problem.message}. {problem.hint}", problem.code)
+    return tuple(keys)
 
 
 def beside(file: str, name: str) -> str:

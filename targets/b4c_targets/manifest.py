@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from b4c import ir
-from b4c.names import TOOLS_DIR, identifier, module_name, parent
+from b4c.names import identifier, module_name, parent
 from b4run.contract.codes import Code
 
 from .render import import_line, literal, render
 
 _GATE_CODES = {"middleware": Code.MIDDLEWARE_LOAD.value, "thread_access": Code.THREAD_POLICY_LOAD.value}
+_EXPORTS = {"lifespan": "lifespan", "api": "app"}
 
 
 class _Tool(NamedTuple):
@@ -32,6 +33,8 @@ class _Route(NamedTuple):
     reducers: list[tuple[str, str]]
     shared_tools: list[str]
     tools: list[_Tool]
+    toolsets: list[tuple[ir.Toolset, str]]
+    client_context: str | None
 
 
 class _Imports:
@@ -75,6 +78,11 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
     imports = _Imports(bundled)
     for name in ("app_config", *ir.GATES):
         imports.reserve(name)
+    hosting = [
+        (name, imports.add(imports.module(file), _EXPORTS[name], f"app_{name}"))
+        for name, file in app.features
+        if name in _EXPORTS
+    ]
     shared: dict[str, tuple[str, _Tool]] = {}
     routes = [_route(route, imports, shared) for route in app.routes]
     supplies = [
@@ -89,6 +97,7 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
             for name, file in app.features
             if name in ir.GATES
         ],
+        hosting=hosting,
         has_config=app.config is not None,
         has_tools=any(route.tools for route in app.routes),
         imports=imports.lines(),
@@ -120,10 +129,13 @@ def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Too
     def spec(tool: ir.Tool, prefix: str) -> _Tool:
         return _Tool(literal(tool.name), named(tool.file, tool.attribute, prefix), literal(tool.file))
 
+    def is_own(file: str) -> bool:
+        return parent(parent(file)) == parent(route.file)
+
     entry = named(route.file, route.entry.kind)
     shared_tools, tools = [], []
     for tool in route.tools:
-        if not tool.file.lower().startswith(f"{TOOLS_DIR}/"):
+        if is_own(tool.file):
             tools.append(spec(tool, prefix))
             continue
         if tool.file not in shared:
@@ -136,6 +148,18 @@ def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Too
         [(each.field, named(each.file, identifier(each.field))) for each in route.reducers],
         shared_tools,
         tools,
+        [
+            (
+                each,
+                named(
+                    each.file,
+                    "toolset",
+                    f"{prefix if is_own(each.file) else 'shared'}_{identifier(each.name)}".lower(),
+                ),
+            )
+            for each in route.toolsets
+        ],
+        named(route.file, "client_context") if route.entry.has_client_context else None,
     )
 
 

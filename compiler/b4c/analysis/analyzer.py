@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 
 from b4c.diagnostics import Diagnostic
+from b4c.names import Places
 from b4run.contract.codes import Code
 
 from .docstrings import encodable
@@ -14,31 +15,41 @@ from .roles.common import Outcome
 from .roles.config import analyze_config
 from .roles.entry import analyze_entry
 from .roles.gates import analyze_middleware, analyze_thread_access
+from .roles.hosting import analyze_api, analyze_lifespan
 from .roles.state import analyze_reducer, analyze_state
 from .roles.tool import analyze_tool
+from .roles.toolset import analyze_toolset
 from .syntax import nodes
 from .values import TooComplex
 
+_USUAL = Places()
 _ROLES: dict[Role, Callable[[Evaluator, nodes.Module], Outcome]] = {
     "module": lambda evaluator, module: Outcome(None),
     "entry": analyze_entry,
     "tool": analyze_tool,
+    "toolset": analyze_toolset,
     "state": analyze_state,
     "reducer": analyze_reducer,
     "config": analyze_config,
     "middleware": analyze_middleware,
     "thread_access": analyze_thread_access,
+    "lifespan": analyze_lifespan,
+    "api": analyze_api,
 }
 
 
 class Analyzer:
     """Parsed modules are shared between units. Values are not, so a report never depends on earlier units."""
 
-    def __init__(self, root: str, files: frozenset[str], newer_python: str | None = None) -> None:
+    def __init__(
+        self, root: str, files: frozenset[str], newer_python: str | None = None, places: Places = _USUAL
+    ) -> None:
+        self._top_modules = places.top_modules
         self._library = Library(root, files, newer_python)
 
     def analyze(self, unit: Unit) -> Report:
-        modules = Modules(self._library, unit.file)
+        # The config says what is included, so it must not depend on any of that.
+        modules = Modules(self._library, unit.file, {} if unit.role == "config" else self._top_modules)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python's remarks on the app's code, such as a bad escape
             try:

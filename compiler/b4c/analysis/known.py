@@ -60,7 +60,7 @@ _STANDARD = frozenset(
 )
 _COMMON_EXPORTS = {
     "pydantic": {"BaseModel", "ConfigDict", "Field", "RootModel", "field_validator", "model_validator"},
-    "b4run": {"Agent", "Config", "RuntimeContext", "ToolContext", "ToolResult"},
+    "b4run": {"Agent", "Config", "McpServer", "RuntimeContext", "ToolContext", "ToolResult"},
     ROUTE_STUB: {"Context", "Params", "ToolContext", "ToolName", "Tools"},
 }
 

@@ -1,7 +1,7 @@
 """Finds the module that an import means, and remembers which paths the answer depends on."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from b4c.names import SOURCE_ROOT, folders_above
 from b4run.contract.codes import Code
@@ -44,8 +44,9 @@ class Library:
 class Modules:
     """One unit's view of the library."""
 
-    def __init__(self, library: Library, file: str) -> None:
+    def __init__(self, library: Library, file: str, top_modules: Mapping[str, str]) -> None:
         self._file = file
+        self._top_modules = top_modules
         self.reads: set[str] = set()
         self._library = library
         self._sources: dict[str, Source] = {}
@@ -81,7 +82,7 @@ class Modules:
             found = self._package("/".join(folder)) if folder else None
         else:
             first = parts.pop(0)
-            found = self._at(f"{SOURCE_ROOT}/{first}") or (
+            found = self._at(self._top_modules.get(first, f"{SOURCE_ROOT}/{first}")) or (
                 self._at(first) if first == _CONFIG_MODULE else None
             )
             if found is None:

@@ -15,7 +15,7 @@ Rules = Callable[[Mapping[str, object]], list[Problem]]
 
 def fold_options(call: Called, budget: Budget) -> dict[str, object]:
     """The keywords as plain Python values, with `UNKNOWN` for whatever is computed."""
-    return {name: _fold(value, budget, 0) for name, value in call.keywords.items()}
+    return {name: fold(value, budget) for name, value in call.keywords.items()}
 
 
 def check_options(call: Called, options: Mapping[str, object], rules: Rules, code: Code) -> list[Diagnostic]:
@@ -31,7 +31,7 @@ def check_options(call: Called, options: Mapping[str, object], rules: Rules, cod
     return [Diagnostic(one.code, one.message, file, one.hint, (*anchor, *one.path)) for one in problems]
 
 
-def _fold(value: Value, budget: Budget, depth: int) -> object:
+def fold(value: Value, budget: Budget, depth: int = 0) -> object:
     budget.spend()
     if value is None or isinstance(value, int | float | str | bytes):
         return value
@@ -39,7 +39,7 @@ def _fold(value: Value, budget: Budget, depth: int) -> object:
         return value.value
     if depth < _MAX_DEPTH:
         if type(value) is list or type(value) is tuple:
-            return type(value)(_fold(item, budget, depth + 1) for item in value)
+            return type(value)(fold(item, budget, depth + 1) for item in value)
         if isinstance(value, dict) and not any(isinstance(key, Member) for key in value):
-            return {key: _fold(item, budget, depth + 1) for key, item in value.items()}
+            return {key: fold(item, budget, depth + 1) for key, item in value.items()}
     return UNKNOWN

@@ -5,7 +5,20 @@ from typing import Literal, NamedTuple
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 
-Role = Literal["module", "entry", "tool", "state", "reducer", "config", "middleware", "thread_access"]
+Role = Literal[
+    "module",
+    "entry",
+    "tool",
+    "toolset",
+    "state",
+    "reducer",
+    "config",
+    "middleware",
+    "thread_access",
+    "lifespan",
+    "api",
+]
+Finding = ir.Entry | ir.Tool | ir.Toolset | ir.State | ir.Reducer | ir.Config | ir.Feature
 
 
 class Unit(NamedTuple):
@@ -27,7 +40,7 @@ class Import(NamedTuple):
 
 
 class Report(NamedTuple):
-    value: ir.Entry | ir.Tool | ir.State | ir.Reducer | ir.Config | None  # None after an error
+    value: Finding | None  # None after an error
     diagnostics: tuple[Diagnostic, ...]
     imports: tuple[Import, ...]
     # Every path whose content or absence the answer depends on. It is cached until one of them changes.

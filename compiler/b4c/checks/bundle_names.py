@@ -1,11 +1,11 @@
 """The mirror is the bundle's import root, so every name in it must be its own."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
-from b4c.names import CONFIG_FILE, SOURCE_ROOT, parent
+from b4c.names import CONFIG_FILE, WORKSPACE, is_within, parent
 from b4run.contract.codes import Code
 from b4run.contract.providers import PROVIDERS
 
@@ -23,12 +23,12 @@ _RUNTIME_IMPORTS = {
 }
 
 
-def check_bundle_names(files: Sequence[ir.SourceFile], modules: frozenset[str]) -> Iterator[Diagnostic]:
+def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnostic]:
     folders: dict[str, str] = {}  # from the path in the bundle to the path in the app
     packages: dict[str, str] = {}
     taken: dict[str, str] = {}
-    for file in files:
-        if not file.path.startswith(f"{SOURCE_ROOT}/"):
+    for file in app.files:
+        if file.path == CONFIG_FILE or is_within(file.path, WORKSPACE):
             continue
         if (other := taken.setdefault(file.bundled, file.path)) != file.path and parent(other) == parent(
             file.path
@@ -49,10 +49,11 @@ def check_bundle_names(files: Sequence[ir.SourceFile], modules: frozenset[str]) 
             yield _clash(module, f"this module and the folder `{path}` have one import name")
     for bundled, path in (*taken.items(), *folders.items()):
         if "/" not in bundled:
-            yield from _check_top_level(bundled, path, importable=path in modules or bundled in packages)
+            importable = path in modules or bundled in packages
+            yield from _check_top_level(bundled, path, importable, app.extras)
 
 
-def _check_top_level(name: str, path: str, importable: bool) -> Iterator[Diagnostic]:
+def _check_top_level(name: str, path: str, importable: bool, extras: Collection[str]) -> Iterator[Diagnostic]:
     module = name.removesuffix(".py") if importable else None
     if name == CONFIG_FILE:
         hint = "Move it up, beside `src`."
@@ -61,7 +62,7 @@ def _check_top_level(name: str, path: str, importable: bool) -> Iterator[Diagnos
         yield _clash(path, f"a bundle needs the name `{name}` for a file of its own")
     elif module in sys.stdlib_module_names:
         yield _clash(path, f"this would hide Python's own `{module}` from the server and its libraries")
-    elif module in _RUNTIME_IMPORTS:
+    elif module in _RUNTIME_IMPORTS or module in extras:
         yield _clash(path, f"this would hide the package `{module}`, which the server needs")
 
 

@@ -27,7 +27,8 @@ def check_capabilities(app: ir.App, layout: Layout) -> Iterator[Diagnostic]:
         yield from _check_tool_names(route, features)
         yield from _check_field_names(route, features)
         is_subagent = route.file in families.subagents
-        if route.entry.scope:
+        # The names that toolsets and middleware bring are known only at start-up, which checks them.
+        if route.entry.scope and not ("toolsets" in features or route.entry.has_middleware):
             # By file, so that a tool with an error of its own is not also an unknown name.
             authored = [stem(file) for file in (*layout.shared_tools, *own_tools[route.file])]
             yield from _check_scope(route, authored, features, is_subagent)

@@ -3,13 +3,13 @@
 import importlib.util
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from b4c import ir
 from b4c.analysis.report import Import, Report
 from b4c.diagnostics import Diagnostic
-from b4c.names import CONFIG_FILE, SOURCE_ROOT, WORKSPACE, folders_above, parent
+from b4c.names import CONFIG_FILE, SOURCE_ROOT, WORKSPACE, Places, folders_above, parent
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
 
@@ -18,16 +18,17 @@ from .imported_names import Fault, ImportedNames, check_runtime_name
 
 class ImportGraph:
     def __init__(
-        self, root: str, modules: frozenset[str], routes: Iterable[str], project: ir.Project
+        self, root: str, modules: frozenset[str], routes: Iterable[str], project: ir.Project, places: Places
     ) -> None:
         self.reached: set[str] = set()  # the app's files that something imports
         self.outside: set[str] = set()  # the top-level names of other packages
         self._reports: dict[str, Report] = {}
         self._names = ImportedNames(root, modules)
         self._root = root
+        self._places, self._top_modules = places, places.top_modules
         self._modules = modules | {f"{parent(index)}/_route.py" for index in routes}
         self._packages = folders_above(modules)
-        self._declared = {name.replace("-", "_") for name in project.declared}
+        self._declared = {name.replace("-", "_") for name in project.declared} | project.provided
         self._follow_once = cache(self._follow)
         self._check_name = cache(self._names.check)
         self._check_outside = cache(self._outside_fault)
@@ -38,10 +39,14 @@ class ImportGraph:
         for each in report.imports:
             self._target(file, each)
 
-    @property
-    def diagnostics(self) -> Iterator[Diagnostic]:
+    def mentions(self, name: str) -> bool:
+        """Whether any file imports this name from `b4run`."""
+        every = (each for report in self._reports.values() for each in report.imports)
+        return any(each.name == name and each.module.partition(".")[0] == "b4run" for each in every)
+
+    def diagnostics(self, extras: Collection[str]) -> Iterator[Diagnostic]:
         """Only once every file is added is it known which names each one has."""
-        lacks_langchain = "langchain" in self.outside and "langchain" not in self._declared
+        lacks_langchain = "langchain" in self.outside and "langchain" not in (*self._declared, *extras)
         for file, report in self._reports.items():
             for each in report.imports:
                 if each.optional:
@@ -73,15 +78,16 @@ class ImportGraph:
         """The module's path without `.py`, or None if it is not the app's Python code."""
         steps = module.split(".") if module else []
         if not level:
-            folder = SOURCE_ROOT
-            if not self._exists(f"{folder}/{steps[0]}"):
-                self.outside.add(steps[0])
+            top = steps.pop(0)
+            folder = self._top_modules.get(top, f"{SOURCE_ROOT}/{top}")
+            if not self._exists(folder):
+                self.outside.add(top)
                 return None
         for _ in range(level - 1):
             folder = parent(folder)
-        if level and not folder.startswith(f"{SOURCE_ROOT}/"):
-            hint = f"Import it by its name inside `{SOURCE_ROOT}`: `from {module or 'lib'} import ...`."
-            return f"this relative import climbs to `{SOURCE_ROOT}`, which is the import root", hint
+        if level and self._places.import_root(folder) is None:
+            hint = f"Import it by its name at the top level: `from {module or 'lib'} import ...`."
+            return "this relative import climbs out of its top-level package", hint
         for step in steps:
             if not self._exists(f"{folder}/{step}"):
                 return self._missing(folder, step, "." * level + module)
@@ -132,7 +138,7 @@ class ImportGraph:
         ):
             return (
                 f"`{top}` lies outside `{SOURCE_ROOT}`, so it is not bundled",
-                f"Move it into `{SOURCE_ROOT}`.",
+                f"Move it into `{SOURCE_ROOT}`, or list it in `Config(include=[...])`.",
             )
         return None
 

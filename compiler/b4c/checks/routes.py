@@ -27,6 +27,10 @@ def check_route(route: ir.Route, folder: RouteFolder) -> Iterator[Diagnostic]:
         if (other := spelled.setdefault(tool.attribute, tool)) is not tool:
             message = f"this and `{other.file}` are both `ctx.tools.{tool.attribute}`"
             yield Diagnostic(Code.NAME_CLASH, message, tool.file, "Rename one of them.")
+    if route.entry.kind in ("graph", "chain"):
+        for file in folder.toolsets:
+            message = f"only an agent or a workflow uses a toolset, and `{route.id}` is a {route.entry.kind}"
+            yield Diagnostic(Code.NO_EFFECT, message, file, "Move or remove it.")
     if route.entry.kind != "agent":
         unused = [feature.file for feature in folder.features if feature.name in _AGENT_FEATURES]
         for file in (*unused, *folder.reducers):

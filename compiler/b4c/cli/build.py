@@ -22,7 +22,8 @@ def command(
     compiled = Compiled(cwd, targets, use_cache=not clean)
     compiled.report(as_json)
     outputs = {
-        name: compiled.bundle(name, bundle_folder(compiled.root, cwd, out, name)) for name in compiled.targets
+        name: compiled.bundle(name, bundle_folder(compiled.root, cwd, out, name, compiled.app.places.roots))
+        for name in compiled.targets
     }
     found = {name: output.compare() if check else output.write(clean) for name, output in outputs.items()}
     if not check:

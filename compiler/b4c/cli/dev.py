@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import click
 
 from . import options
@@ -23,8 +25,9 @@ def command(port: int, env_file: str | None, cwd: str) -> None:
     root = find_root(cwd)
     given = env_file and os.path.abspath(os.path.join(cwd, env_file))
 
-    def build(in_use: set[str]) -> Build | None:
+    def build(in_use: set[str], watch: Callable[[tuple[str, ...]], None]) -> Build | None:
         compiled = Compiled(root, ["server"])
+        watch(compiled.app.places.roots)
         reporting.show(root, compiled.diagnostics)
         if compiled.has_errors:
             return None

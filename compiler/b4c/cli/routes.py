@@ -25,6 +25,9 @@ def command(as_json: bool, cwd: str) -> None:
     width = max(len(route.key) for route in routes)
     for route in routes:
         say(f"{click.style(printable(route.key).ljust(width), bold=True)}  {printable(route.file)}")
+        if route.toolsets:
+            names = ", ".join(printable(each.name) for each in route.toolsets)
+            say(click.style(f"  toolsets: {names}", dim=True))
         if route.tools:
             say(click.style("  tools: " + ", ".join(tool.name for tool in route.tools), dim=True))
 
@@ -32,14 +35,17 @@ def command(as_json: bool, cwd: str) -> None:
 def _described(route: "ir.Route", app: "ir.App") -> dict[str, object]:
     import json
 
-    features = (*route.features, *(each for each in app.features if each.name in ("workspace", "toolsets")))
+    features = {each.name for each in route.features} - {"toolsets", "mcp_command"}
+    features |= {
+        name for name, has in (("workspace", app.has_workspace), ("toolsets", route.toolsets)) if has
+    }
     return {
         "id": route.id,
         "kind": route.entry.kind,
         "key": route.key,
         "file": route.file,
         "params": [param.name for param in route.params],
-        "features": sorted({feature.name for feature in features}),
+        "features": sorted(features),
         "state": json.loads(route.state.schema.json) if route.state else None,
         "tools": [
             {

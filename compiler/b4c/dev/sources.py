@@ -16,12 +16,19 @@ class Sources:
         self._others = {f"{root}/pyproject.toml", f"{root}/.env"}
         self._stamps: dict[str, _Stamp] = {"": ()}  # so that the first look finds a change
         self._folders: set[str] = set()
+        self._roots: tuple[str, ...] = ()
 
     def include(self, path: str) -> None:
         """One more file, as it is now."""
         if path not in self._others:
             self._others.add(path)
             self._stamps |= self._stamp_of(path)
+
+    def add_roots(self, roots: tuple[str, ...]) -> None:
+        """The sources outside `src`, as they are now."""
+        added, self._roots = set(roots) - set(self._roots), roots
+        found = walk(self._root, (), added).files
+        self._stamps |= {path: _stamp(status) for path, status in found.items()}
 
     def close(self) -> None:
         self.closed = True
@@ -36,7 +43,7 @@ class Sources:
         """The paths that differ from the last time."""
         if self.closed:
             return []
-        tree = walk(self._root, (CONFIG_FILE, SOURCE_ROOT))
+        tree = walk(self._root, (CONFIG_FILE, SOURCE_ROOT), self._roots)
         stamps = {path: _stamp(status) for path, status in tree.files.items()}
         for path in self._others:
             stamps |= self._stamp_of(path)

@@ -28,8 +28,9 @@ class Build(NamedTuple):
     env_file: str
 
 
-# Gets the bundles that servers still read, and must write to another folder.
-Builder = Callable[[set[str]], Build | None]
+# Gets the bundles that servers still read, and must write to another folder. It reports the sources outside
+# `src` even if it fails, because the fix may be in one of them.
+Builder = Callable[[set[str], Callable[[tuple[str, ...]], None]], Build | None]
 
 
 def supervise(root: str, port: int, build: Builder, tell: Callable[[str], None]) -> None:
@@ -124,7 +125,7 @@ class _Supervisor:
         started, self._has_started = time.monotonic(), True
         in_use = {child.bundle for child in self._children if child.is_running}
         try:
-            build = await asyncio.to_thread(self._build, in_use)
+            build = await asyncio.to_thread(self._build, in_use, self._sources.add_roots)
         except (EnvironmentFault, OSError) as fault:
             self._tell(f"error: {fault}")
             build = None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
-from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, WORKSPACE, parent, stem
+from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, TOOLS_DIR, WORKSPACE, Places, parent, stem
 from b4run.contract.capabilities import NAME, NAME_HINT
 from b4run.contract.codes import Code
 
@@ -21,6 +21,7 @@ class RouteFolder(NamedTuple):
     file: str  # its index.py
     state: str | None
     tools: tuple[str, ...]
+    toolsets: tuple[str, ...]
     reducers: tuple[str, ...]
     plan: str | None
     route_memory: str | None
@@ -33,7 +34,9 @@ class RouteFolder(NamedTuple):
 class Layout(NamedTuple):
     routes: list[RouteFolder]
     shared_tools: tuple[str, ...]
+    shared_toolsets: tuple[str, ...]
     config: str | None
+    api: str | None
     features: tuple[ir.Feature, ...]
     diagnostics: list[Diagnostic]
 
@@ -41,8 +44,9 @@ class Layout(NamedTuple):
 class _Finder:
     """Looks up conventional names in any letter case, as macOS and Windows users' disks do."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, places: Places) -> None:
         self.tree = tree
+        self.places = places
         self.diagnostics: list[Diagnostic] = []
 
     def listing(self, folder: str | None) -> Folder:
@@ -79,8 +83,7 @@ def _tests_a_neighbour(name: str, names: list[str]) -> bool:
     return name == "conftest.py" or any(each in names for each in tested)
 
 
-def _tools(find: _Finder, owner: str) -> tuple[str, ...]:
-    folder = find.folder(owner, "tools")
+def _tools(find: _Finder, folder: str | None) -> tuple[str, ...]:
     for below in find.public_folders(folder):
         name = below.rpartition("/")[2]
         files = {each.lower() for each in find.listing(below).files}
@@ -96,48 +99,56 @@ def _tools(find: _Finder, owner: str) -> tuple[str, ...]:
     return tuple(sorted(find.modules(folder), key=stem))
 
 
-def find_layout(tree: Tree) -> Layout:
-    find = _Finder(tree)
+def find_layout(tree: Tree, places: Places) -> Layout:
+    find = _Finder(tree, places)
     routes = sorted(_routes(find), key=lambda route: (route.id, route.file))
     if not routes and not find.diagnostics:
-        hint = f"Add `{APP_DIR}/hello/index.py` that exports an `agent`, `workflow`, `graph` or `chain`."
-        if (spelled := find.folder(SOURCE_ROOT, "app")) not in (None, APP_DIR):
+        hint = (
+            f"Add `{places.app_dir}/hello/index.py` that exports an `agent`, `workflow`, `graph` or `chain`."
+        )
+        if places.app_dir == APP_DIR and (spelled := find.folder(SOURCE_ROOT, "app")) not in (None, APP_DIR):
             hint = f"Rename `{spelled}` to `{APP_DIR}`, in lower case."
-        find.diagnostics.append(Diagnostic(Code.NO_ROUTES, "the app has no routes", APP_DIR, hint))
+        find.diagnostics.append(Diagnostic(Code.NO_ROUTES, "the app has no routes", places.app_dir, hint))
+    toolsets = find.modules(find.folder(SOURCE_ROOT, "toolsets"))
     features = _features(
         middleware=find.file(SOURCE_ROOT, "middleware.py"),
         thread_access=find.file(SOURCE_ROOT, "thread_access.py"),
         lifespan=find.file(SOURCE_ROOT, "lifespan.py"),
-        toolsets=_first(find.modules(find.folder(SOURCE_ROOT, "toolsets"))),
+        toolsets=_first(toolsets),
         workspace=WORKSPACE if WORKSPACE in tree.folders else None,
     )
-    shared_tools = _tools(find, SOURCE_ROOT)
+    tools_dir = find.folder(SOURCE_ROOT, "tools") if places.tools_dir == TOOLS_DIR else places.tools_dir
+    shared_tools, api = _tools(find, tools_dir), find.file(SOURCE_ROOT, "api.py")
     config = CONFIG_FILE if CONFIG_FILE in tree.files else None
-    return Layout(routes, shared_tools, config, features, find.diagnostics)
+    return Layout(routes, shared_tools, toolsets, config, api, features, find.diagnostics)
 
 
 def _routes(find: _Finder) -> Iterator[RouteFolder]:
-    pending = [APP_DIR]
+    pending = [find.places.app_dir]
     while pending:
         folder = pending.pop()
-        below = find.public_folders(folder)
+        below = [path for path in find.public_folders(folder) if path != find.places.tools_dir]
         if index := find.file(folder, "index.py"):
             route = _route(find, index)
             # A route's own folders hold its parts, whatever the files in them are called.
-            parts = {parent(path) for path in (*route.tools, *route.reducers)}
+            parts = {parent(path) for path in (*route.tools, *route.toolsets, *route.reducers)}
             parts |= {parent(skill) for skill in route.skill_folders}
             below = [path for path in below if path not in parts]
             yield route
-        elif find.modules(tools := find.folder(folder, "tools")) and not find.file(tools, "index.py"):
+        elif (tools := find.folder(folder, "tools")) in below and _lacks_a_route(find, tools):
             message = f"no route has these tools, because `{folder}` has no `index.py`"
-            hint = "Add the `index.py`, or move tools that every route should have to `src/tools`."
+            hint = f"Add the `index.py`, or move tools for every route to `{find.places.tools_dir}`."
             find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, find.modules(tools)[0], hint))
         pending += below
 
 
+def _lacks_a_route(find: _Finder, folder: str | None) -> bool:
+    return bool(find.modules(folder)) and not find.file(folder, "index.py")
+
+
 def _route(find: _Finder, index: str) -> RouteFolder:
     folder = parent(index)
-    id, params, problems = route_id(index)
+    id, params, problems = route_id(index, app_dir := find.places.app_dir)
     find.diagnostics += problems
     plan, route_memory = find.file(folder, "plan.md"), find.file(folder, "memory.md")
     skill_files = _skill_files(find, find.folder(folder, "skills"))
@@ -148,25 +159,28 @@ def _route(find: _Finder, index: str) -> RouteFolder:
             find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, file, NAME_HINT))
     below = find.public_folders(find.folder(folder, "subagents"))
     children = tuple(filter(None, (find.file(child, "index.py") for child in below)))
+    toolsets = find.folder(folder, "toolsets")
+    toolset_files = find.modules(toolsets) if _lacks_a_route(find, toolsets) else ()
     return RouteFolder(
         id=id,
         params=params,
         file=index,
         state=find.file(folder, "state.py"),
-        tools=_tools(find, folder),
+        tools=_tools(find, find.folder(folder, "tools")),
+        toolsets=toolset_files,
         reducers=find.modules(find.folder(folder, "reducers")),
         plan=plan,
         route_memory=route_memory,
         skills=skills,
         skill_folders=tuple(map(parent, skill_files)),
-        children=tuple(ir.Child(_folder_name(file), route_id(file)[0], file) for file in children),
+        children=tuple(ir.Child(_folder_name(file), route_id(file, app_dir)[0], file) for file in children),
         features=_features(
             planning=plan,
             route_memory=route_memory,
             skills=_first(skills),
             subagents=_first(children),
             memory=find.file(folder, "memory.py"),
-            toolsets=_first(find.modules(find.folder(folder, "toolsets"))),
+            toolsets=_first(toolset_files),
             schedule=find.file(folder, "schedule.py"),
         ),
     )

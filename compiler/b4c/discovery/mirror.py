@@ -4,7 +4,18 @@ import re
 from typing import NamedTuple
 
 from b4c.ir import GATES
-from b4c.names import SOURCE_ROOT, folders_above, identifier, is_importable, package_name, stem
+from b4c.names import (
+    SOURCE_ROOT,
+    WORKSPACE,
+    Places,
+    folders_above,
+    identifier,
+    is_importable,
+    is_within,
+    package_name,
+    root_name,
+    stem,
+)
 
 from .layout import Layout
 from .tree import Tree
@@ -19,10 +30,11 @@ class Mirror(NamedTuple):
     tests: frozenset[str]  # bundled only if the app's code imports them
 
 
-def plan_mirror(tree: Tree, layout: Layout) -> Mirror:
-    parts = {*layout.shared_tools, *(each.file for each in layout.features if each.name in GATES)}
+def plan_mirror(tree: Tree, layout: Layout, places: Places) -> Mirror:
+    parts = {*layout.shared_tools, *layout.shared_toolsets, *filter(None, [layout.api])}
+    parts.update(each.file for each in layout.features if each.name in (*GATES, "lifespan"))
     for route in layout.routes:
-        parts.update(filter(None, (route.file, route.state, *route.tools, *route.reducers)))
+        parts.update(filter(None, (route.file, route.state, *route.tools, *route.toolsets, *route.reducers)))
     skills = {folder for route in layout.routes for folder in route.skill_folders}
     # Only the folders that lead to a route are renamed: code opens the others by the names they have.
     needed = folders_above(parts)
@@ -30,10 +42,16 @@ def plan_mirror(tree: Tree, layout: Layout) -> Mirror:
     paths: dict[str, str] = {}
     modules, tests = set(), set()
     pending = [("", "", True, False, False)]
+    for root in places.roots:
+        if root in tree.folders:
+            pending.append((root, f"{root_name(root)}/", True, False, False))
+        elif root in tree.files:
+            paths[root] = f"{root_name(root)}.py"
+            modules.add(root)
     while pending:
         folder, prefix, importable, in_tests, in_skill = pending.pop()
         listing, inside = tree.folders[folder], f"{folder}/" if folder else ""
-        in_source = inside.startswith(f"{SOURCE_ROOT}/") and not in_skill
+        in_source = bool(folder) and not (is_within(folder, WORKSPACE) or in_skill)
         for name in listing.files:
             path = inside + name
             if path in parts:

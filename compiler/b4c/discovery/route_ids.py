@@ -4,11 +4,11 @@ import unicodedata
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
-from b4c.names import APP_DIR, segment
+from b4c.names import segment
 from b4run.contract.codes import Code
 
 
-def route_id(index: str) -> tuple[str, tuple[ir.Param, ...], list[Diagnostic]]:
+def route_id(index: str, app_dir: str) -> tuple[str, tuple[ir.Param, ...], list[Diagnostic]]:
     visible: list[str] = []
     params: dict[str, ir.Param] = {}
     problems: list[Diagnostic] = []
@@ -18,7 +18,7 @@ def route_id(index: str) -> tuple[str, tuple[ir.Param, ...], list[Diagnostic]]:
         problems.append(Diagnostic(Code.ROUTE_PATH, message, index, hint))
 
     # macOS may store an accent as a second character; clients type it as one.
-    for folder in unicodedata.normalize("NFC", index[len(APP_DIR) + 1 :]).split("/")[:-1]:
+    for folder in unicodedata.normalize("NFC", index[len(app_dir) + 1 :]).split("/")[:-1]:
         parsed = segment(folder)
         if parsed and parsed.kind == "group":
             continue

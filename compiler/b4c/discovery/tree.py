@@ -3,11 +3,12 @@
 import os
 import re
 import stat
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from b4c.diagnostics import Diagnostic
 from b4c.errors import EnvironmentFault
-from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, WORKSPACE
+from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, WORKSPACE, is_within
 from b4run.contract.codes import Code
 
 # Secrets, caches and what editors and installers leave behind. `_route` files are generated afresh.
@@ -48,10 +49,19 @@ def is_ignored(path: str) -> bool:
     return f"{path}/".startswith(f"{_TOOL_OUTPUTS}/") or any(map(_NEVER_BUNDLED.fullmatch, path.split("/")))
 
 
-def walk(root: str, tops: tuple[str, ...] = (CONFIG_FILE, SOURCE_ROOT, WORKSPACE)) -> Tree:
+def walk(
+    root: str, tops: tuple[str, ...] = (CONFIG_FILE, SOURCE_ROOT, WORKSPACE), more: Iterable[str] = ()
+) -> Tree:
+    """`more` are the paths that the app adds by name. They are in no folder's listing."""
     tree = Tree({}, {}, [])
     # Each folder comes with the real paths of those above it, to notice a link that loops.
     pending: list[tuple[str, tuple[str, ...]]] = [("", (root,))]
+    for path in more:
+        real = os.path.realpath(f"{root}/{path}")
+        if os.path.isdir(real) and not is_within(root, real):
+            pending.append((path, (real,)))
+        elif os.path.isfile(real) and path.endswith(".py"):
+            tree.files[path] = os.stat(real)
     while pending:
         folder, above = pending.pop()
         listing = tree.folders[folder] = Folder([], [])

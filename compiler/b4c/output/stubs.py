@@ -11,7 +11,11 @@ from .folder import Output
 
 class StubOutput(Output):
     def ours(self) -> set[str]:
-        real_folders = (folder for folder in walk(self.root).folders if not self._is_linked(folder))
+        # Routes can lie outside `src`. Then the stubs that are wanted lead to them.
+        tops = {path.partition("/")[0] for path in self.files}
+        real_folders = (
+            folder for folder in walk(self.root, tuple(tops)).folders if not self._is_linked(folder)
+        )
         paths = {f"{folder}/{name}" for folder in real_folders for name in STUB_NAMES} | self.files.keys()
         found = {path for path in paths if self.status(path) and self._is_generated(path)}
         if others := found - self.files.keys():

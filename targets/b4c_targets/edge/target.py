@@ -13,7 +13,7 @@ _USE_SERVER = "Remove it, or build for `server`."
 _LIMITS = Limits(
     refused={
         **dict.fromkeys(
-            ("workspace", "backends", "tool_output", "sandbox"),
+            ("workspace", "backends", "tool_output", "sandbox", "mcp_command"),
             f"An edge app writes no file and starts no process. {_USE_SERVER}",
         ),
         **dict.fromkeys(("schedule", "background"), f"An edge app runs only during a request. {_USE_SERVER}"),

@@ -22,7 +22,7 @@ def emit(app: ir.App) -> Files:
     return {
         **settings.files,
         **shared_files(
-            app._replace(features=tuple(each for each in app.features if each.name not in ir.GATES))
+            app._replace(features=tuple(each for each in app.features if each.name not in (*ir.GATES, "api")))
         ),
         # The platform's image copies requirements.txt alone before it installs.
         **requirement_files(app, GRAPH_RUNTIME, standalone=True),
@@ -38,6 +38,9 @@ def limits(app: ir.App) -> Limits:
         ("server", "database", "store", "telemetry"),
         "LangGraph's server has its own settings, in `langgraph.json`.",
     )
+    ignored["api"] = 'Name it in a root `langgraph.json`: `"http": {"app": "./src/api.py:app"}`.'
+    if app.langgraph and '"app"' in app.langgraph.json:
+        del ignored["api"]
     if Settings(app).has_auth:
         ignored |= dict.fromkeys(ir.GATES, "The `auth` of `langgraph.json` must enforce the same rules.")
     else:

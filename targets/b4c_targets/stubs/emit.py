@@ -3,7 +3,7 @@
 from collections import Counter
 
 from b4c import ir
-from b4c.names import SOURCE_ROOT, parent
+from b4c.names import SOURCE_ROOT, Places, parent
 
 from ..manifest import slug
 from ..render import LINE_LENGTH, literal, render
@@ -12,6 +12,7 @@ from .imports import StubImports
 
 STUB_NAMES = ("_route.py", "_route.pyi", "b4_routes.pyi")
 _OWN_NAMES = ("Context", "Params", "ToolContext", "ToolName", "Tools", "b4run", "typing", "builtins")
+_ANY_NAME = "ToolName: typing.TypeAlias = str"  # a toolset's names are known only at start-up
 _PARAM_TYPES = {"one": "str", "rest": "list[str]", "optional_rest": "list[str]"}
 
 
@@ -20,15 +21,17 @@ def emit_stubs(app: ir.App) -> dict[str, bytes]:
     at_run_time = render("templates/_route.py.jinja")
     for route in app.routes:
         files[f"{parent(route.file)}/_route.py"] = at_run_time
-        files[f"{parent(route.file)}/_route.pyi"] = _route_stub(route, [*route.tools, *built_ins(route, app)])
+        files[f"{parent(route.file)}/_route.pyi"] = _route_stub(
+            route, [*route.tools, *built_ins(route, app)], app.places
+        )
     return files
 
 
-def _route_stub(route: ir.Route, tools: list[ir.Tool]) -> bytes:
+def _route_stub(route: ir.Route, tools: list[ir.Tool], places: Places) -> bytes:
     types = dict(TYPES[tool.name] for tool in tools[len(route.tools) :] if tool.name in TYPES)
     # Inside the class, a tool named `list` would hide the type of that name.
     imports = StubImports(
-        parent(route.file), taken={*_OWN_NAMES, *types, *(tool.attribute for tool in tools)}
+        parent(route.file), taken={*_OWN_NAMES, *types, *(tool.attribute for tool in tools)}, places=places
     )
     methods = [
         {
@@ -45,7 +48,8 @@ def _route_stub(route: ir.Route, tools: list[ir.Tool]) -> bytes:
         params=[(param.name, _PARAM_TYPES[param.kind]) for param in route.params],
         types=types,
         methods=methods,
-        tool_name=_literals("ToolName", [tool.name for tool in tools]),
+        has_toolsets=bool(route.toolsets),
+        tool_name=_ANY_NAME if route.toolsets else _literals("ToolName", [tool.name for tool in tools]),
     )
 
 

@@ -1,13 +1,14 @@
 """The imports that one stub needs for the types in it."""
 
 from b4c import ir
-from b4c.names import SOURCE_ROOT, common_start, is_importable
+from b4c.names import Places, common_start, is_importable
 
 from ..render import import_line
 
 
 class StubImports:
-    def __init__(self, folder: str, taken: set[str]) -> None:
+    def __init__(self, folder: str, taken: set[str], places: Places) -> None:
+        self._places = places
         self._folder = folder.split("/")
         self._taken = taken
         self._names: dict[tuple[str, str], str] = {}
@@ -44,8 +45,11 @@ class StubImports:
         if not module.lower().endswith(".py"):
             return module
         path = module.removesuffix(".py").removesuffix("/__init__").split("/")
-        shared = common_start(self._folder, path)
-        if not all(map(is_importable, path[shared:])) or path[0] != SOURCE_ROOT:
+        if (root := self._places.import_root(module)) is None:
+            return None
+        top = len(root.split("/")) if root else 0
+        shared = max(common_start(self._folder, path), top)
+        if not all(map(is_importable, path[shared:])):
             return None
         # Relative inside the routes' folder, where a folder's name need not be an identifier.
-        return "." * (len(self._folder) - shared + 1) * (shared > 1) + ".".join(path[shared:])
+        return "." * (len(self._folder) - shared + 1) * (shared > top) + ".".join(path[shared:])

@@ -53,6 +53,7 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> O
         scope=tuple((key, tuple(names)) for key in KEYS if (names := names_under(options.get("tools"), key))),
         subagents=read_registrations(evaluator, value, options.get("subagents"), diagnostics),
         registers="subagents" in value.keywords and bool(options["subagents"]),
+        has_middleware=bool(options.get("agent_middleware")),
     )
     return Outcome(entry, diagnostics)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from b4c import ir
+from b4c.analysis.report import Finding
 from b4c.analysis.syntax import nodes
 from b4c.analysis.values import AppFunction, Missing, Value
 from b4c.diagnostics import Anchor, Diagnostic
@@ -12,7 +12,7 @@ from b4run.contract.hints import closest
 
 
 class Outcome(NamedTuple):
-    value: ir.Entry | ir.Tool | ir.State | ir.Reducer | ir.Config | None
+    value: Finding | None
     diagnostics: Iterable[Diagnostic] = ()
 
 

@@ -13,6 +13,7 @@ from b4run.contract.shapes import UNKNOWN
 
 from .agent import provider_of_model
 from .common import Outcome, refuse, refuse_missing
+from .places import OPTIONS, read_places
 
 
 def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
@@ -29,10 +30,9 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     absent = UNKNOWN if call.open else None
     env, build = options.get("env", absent), options.get("build", absent)
     targets = build.get("targets") if isinstance(build, dict) else build
-    if isinstance(targets, list | tuple) and UNKNOWN in targets:
-        targets = UNKNOWN
-    for path, value in ((("env",), env), (("build", "targets"), targets)):
-        if value is UNKNOWN:
+    needed = {("env",): env, ("build", "targets"): targets} | {(name,): options.get(name) for name in OPTIONS}
+    for path, value in needed.items():
+        if value is UNKNOWN or (isinstance(value, list | tuple) and UNKNOWN in value):
             message = f"`{'.'.join(path)}` cannot be known without running the app"
             hint = "The compiler needs it. Write it out in the call, as a literal or a constant."
             diagnostics.append(
@@ -47,5 +47,10 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     if isinstance(summarization, dict) and "model" in summarization:
         file, anchor = call.place.module.file, (*call.place.anchor, "summarization", "model")
         provider = provider_of_model(evaluator, summarization["model"], file, anchor, diagnostics)
-    config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, provider)
+    places, faults = read_places(options)
+    diagnostics += (
+        Diagnostic(Code.CONFIG, message, call.place.module.file, hint, (*call.place.anchor, *path))
+        for path, message, hint in faults
+    )
+    config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, provider, places)
     return Outcome(config, diagnostics)

@@ -6,11 +6,14 @@ from b4c import ir
 from b4c.analysis import known
 from b4c.analysis.docstrings import parse_docstring
 from b4c.analysis.evaluator import Evaluator
+from b4c.analysis.options import fold
 from b4c.analysis.schemas import documents
 from b4c.analysis.schemas.annotations import parameter_type
 from b4c.analysis.syntax import nodes
 from b4c.analysis.values import AppFunction, AppModule, Called, External, Method, Missing, Value, described
+from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
+from b4run.contract.exports import check_client_context
 from b4run.contract.hints import closest
 
 from .agent import analyze_agent
@@ -26,6 +29,17 @@ _EXAMPLES: dict[ir.Kind, str] = {
 
 
 def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+    entry, diagnostics = _entry(evaluator, module)
+    if not (isinstance(entry, ir.Entry) and evaluator.names.binds(module, "client_context")):
+        return Outcome(entry, diagnostics)
+    keys = fold(evaluator.names.export(module, "client_context"), evaluator.budget)
+    found = (
+        Diagnostic(code, text, module.file, hint, at) for code, at, text, hint in check_client_context(keys)
+    )
+    return Outcome(entry._replace(has_client_context=True), [*diagnostics, *found])
+
+
+def _entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     found = _entries(evaluator, module)
     if not found:
         return _no_entry(evaluator, module)
