@@ -22,8 +22,8 @@ FILES = {
 @pytest.mark.parametrize(
     ("source", "hint"),
     [
-        ("from shared.db import x", "Move it into `src`."),
-        ("from shared import db", "Move it into `src`."),
+        ("from shared.db import x", "Move it into `src`, or list it in `Config(include=[...])`."),
+        ("from shared import db", "Move it into `src`, or list it in `Config(include=[...])`."),
         ("from kinds import Kind", "Write `from .kinds import Kind`."),
         ("import kinds", "Write `from . import kinds`."),
         ("def f():\n    from src.lib.db import connect", "Leave it out: `from lib.db import ...`."),
