@@ -1,60 +1,58 @@
 """`b4c run --url`: one run on a server that is already up."""
 
-import http.client
 import json
 import os
-import urllib.error
-import urllib.parse
-import urllib.request
+import ssl
 import uuid
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import click
+import httpx
 
 from b4c.errors import EnvironmentFault
 from b4run.asking import NOT_ASKED, ask_at_terminal
+from b4run.client import Client, ClientError
 
 from .terminal import complain, printable, say
 
 
+@contextmanager
+def connect(url: str, headers: Mapping[str, str] | None = None) -> Iterator[Client]:
+    with ExitStack() as stack:
+        try:
+            # The system's certificates, where a company's own are, and not only those that httpx brings.
+            http = stack.enter_context(httpx.Client(verify=ssl.create_default_context()))
+            client = Client(url, api_key=os.environ.get("B4_API_KEY"), headers=headers, http=http)
+        except (ValueError, ImportError) as error:  # the second is for a SOCKS proxy in the environment
+            raise EnvironmentFault(f"cannot call the server: {error}") from None
+        yield client
+
+
+def fault(url: str, error: ClientError) -> EnvironmentFault:
+    return EnvironmentFault(
+        printable(f"{url} answered {error.status}: {error}" if error.status else str(error))
+    )
+
+
 def run_remotely(url: str, key: str, thread: str | None, input: str) -> None:
-    if not url.lower().startswith(("http://", "https://")):
-        raise EnvironmentFault(f"--url must start with http:// or https://, but is {url!r}")
-    thread = thread or str(uuid.uuid4())
-    path = f"/threads/{urllib.parse.quote(thread, safe='')}"
-    output = _post(url, f"{path}/runs/wait", {"route": key} | ({"input": json.loads(input)} if input else {}))
+    try:
+        with connect(url) as client:
+            output = _run(client, key, thread or str(uuid.uuid4()), json.loads(input) if input else None)
+    except ClientError as error:
+        if error.kind is None:  # no b4c server said so
+            raise fault(url, error) from None
+        complain(printable(str(error)))
+        raise click.exceptions.Exit(1) from None
+    say(json.dumps(output, indent=2, ensure_ascii=False))
+
+
+def _run(client: Client, key: str, thread: str, input: Any) -> Any:
+    output = client.wait(thread, key, input)
     while isinstance(output, dict) and (prompts := output.get("__interrupt__")):
         if not (answers := ask_at_terminal(prompts)):
             say(f"{NOT_ASKED} Its thread is {thread}.", err=True)
             break
-        resume = [{"interruptId": id, "status": "resolved", "payload": payload} for id, payload in answers]
-        output = _post(url, f"{path}/resume", {"route": key, "resume": resume})["output"]
-        if isinstance(output, dict) and output.keys() in ({"error"}, {"cancelled"}):
-            _fail(output.get("error", "The run was cancelled."))
-    say(json.dumps(output, indent=2, ensure_ascii=False))
-
-
-def _post(url: str, path: str, body: object) -> Any:
-    """The JSON answer, or the data of a stream's last event."""
-    try:
-        request = urllib.request.Request(url.rstrip("/") + path, json.dumps(body).encode())
-        request.add_header("content-type", "application/json")
-        if key := os.environ.get("B4_API_KEY"):
-            request.add_unredirected_header("authorization", f"Bearer {key.strip()}")
-        with urllib.request.urlopen(request) as response:
-            return json.loads(response.read().rpartition(b"event: done\ndata: ")[2])
-    except urllib.error.HTTPError as refusal:
-        try:
-            message = json.load(refusal)["error"]["message"]
-        except (ValueError, KeyError, TypeError):
-            raise EnvironmentFault(f"{url} answered {refusal.code} {refusal.reason}") from None
-        _fail(message)
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise EnvironmentFault(
-            f"no answer from a server at {url}: {getattr(error, 'reason', error)}"
-        ) from None
-
-
-def _fail(message: object) -> NoReturn:
-    complain(printable(str(message)))
-    raise click.exceptions.Exit(1)
+        output = client.resume(thread, key, dict(answers))
+    return output

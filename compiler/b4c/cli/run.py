@@ -25,8 +25,9 @@ def command(route: str, url: str | None, thread: str | None, env_file: str | Non
 
     from .compiled import Compiled
     from .processes import RUN_BUNDLE, load_env_file
-    from .remote import run_remotely
 
+    if url:
+        from .remote import run_remotely  # httpx is slow to import
     if url and "#" in route:
         run_remotely(url, route, thread, _read_input())
         return

@@ -1,0 +1,7 @@
+"""Typed clients for a b4c server. They need httpx, and load no LangGraph."""
+
+from .clients import AsyncClient, Client
+from .errors import ClientError
+from .shapes import Event, Interrupt, Thread, ThreadState
+
+__all__ = ["AsyncClient", "Client", "ClientError", "Event", "Interrupt", "Thread", "ThreadState"]

@@ -1,0 +1,141 @@
+"""Each operation, as a request and the way to read its answer. The clients make these their methods."""
+
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from .answers import health_of, interrupts_of, json_of, nothing, output_of
+from .errors import ClientError
+from .shapes import Cancellation, Health, Interrupt, Status, Thread, ThreadState
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    body: Mapping[str, Any] | None = None  # fields that are None are left out
+    lasts_a_run: bool = False
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    request: Request
+    read: Callable[[httpx.Response], T]
+
+
+def create_thread(metadata: Mapping[str, Any] | None = None) -> Call[Thread]:
+    """A new thread, with a UUID."""
+    return Call(Request("POST", "/threads", {"metadata": metadata}), json_of)
+
+
+def get_thread(thread_id: str) -> Call[Thread]:
+    """The thread's status and metadata."""
+    return Call(Request("GET", _thread(thread_id)), json_of)
+
+
+def search_threads(
+    metadata: Mapping[str, Any] | None = None,
+    *,
+    status: Status | None = None,
+    limit: int | None = None,
+    offset: int | None = None,
+) -> Call[list[Thread]]:
+    """The threads that match every filter, newest first."""
+    body = {"metadata": metadata, "status": status, "limit": limit, "offset": offset}
+    return Call(Request("POST", "/threads/search", body), json_of)
+
+
+def delete_thread(thread_id: str) -> Call[None]:
+    """Deletes the thread, if there is one. A run in flight is cancelled first."""
+    return Call(Request("DELETE", _thread(thread_id)), nothing)
+
+
+def get_state(thread_id: str) -> Call[ThreadState]:
+    """The thread's latest checkpoint."""
+    return Call(Request("GET", f"{_thread(thread_id)}/state"), json_of)
+
+
+def pending_interrupts(thread_id: str) -> Call[list[Interrupt]]:
+    """What `resume` must answer."""
+    return Call(Request("GET", f"{_thread(thread_id)}/pending_interrupts"), interrupts_of)
+
+
+def wait(
+    thread_id: str | None, route: str, input: Any = None, *, context: Mapping[str, Any] | None = None
+) -> Call[Any]:
+    """Runs a route, such as `/support#agent`, and returns its output. With no id, the thread is a new one."""
+    return Call(_run(thread_id, "wait", {"route": route, "input": input, "context": context}), json_of)
+
+
+def stream(
+    thread_id: str | None, route: str, input: Any = None, *, context: Mapping[str, Any] | None = None
+) -> Request:
+    """Runs a route and yields its events, up to `done`. The run starts when the iteration does."""
+    return _run(thread_id, "stream", {"route": route, "input": input, "context": context})
+
+
+def resume(
+    thread_id: str,
+    route: str,
+    answers: Mapping[str, Any],
+    *,
+    cancelled: Collection[str] = (),
+    context: Mapping[str, Any] | None = None,
+) -> Call[Any]:
+    """Answers every pending interrupt, with a payload by its id or in `cancelled`, and returns the output."""
+    return Call(stream_resume(thread_id, route, answers, cancelled=cancelled, context=context), output_of)
+
+
+def stream_resume(
+    thread_id: str,
+    route: str,
+    answers: Mapping[str, Any],
+    *,
+    cancelled: Collection[str] = (),
+    context: Mapping[str, Any] | None = None,
+) -> Request:
+    """As `resume`, but yields the events. The answers are sent when the iteration starts."""
+    entries = [{"interruptId": id, "status": "resolved", "payload": each} for id, each in answers.items()]
+    entries += [{"interruptId": id, "status": "cancelled"} for id in cancelled]
+    body = {"route": route, "resume": entries, "context": context}
+    return Request("POST", f"{_thread(thread_id)}/resume", body, lasts_a_run=True)
+
+
+def reattach(thread_id: str) -> Request:
+    """Yields a `state` event with where the thread stands, and then the rest of its run's events."""
+    return Request("GET", f"{_thread(thread_id)}/runs/stream", lasts_a_run=True)
+
+
+def cancel(thread_id: str) -> Call[Cancellation]:
+    """Stops the thread's run. The `status` is `busy` if it has not stopped yet."""
+    return Call(Request("POST", f"{_thread(thread_id)}/cancel"), json_of)
+
+
+def health() -> Call[Health]:
+    """Returns if the server's process is up."""
+    return Call(Request("GET", "/healthz"), health_of)
+
+
+def readiness() -> Call[Health]:
+    """The `status` is `not_ready` if the server's store fails or it is draining."""
+    return Call(Request("GET", "/readyz"), health_of)
+
+
+def _run(thread_id: str | None, how: str, body: Mapping[str, Any]) -> Request:
+    thread = _thread(str(uuid.uuid4()) if thread_id is None else thread_id)
+    return Request("POST", f"{thread}/runs/{how}", body, lasts_a_run=True)
+
+
+def _thread(thread_id: str) -> str:
+    # A server unquotes a path before it routes it, so a `/` would lead to another endpoint.
+    if not (isinstance(thread_id, str) and thread_id and thread_id.isprintable() and "/" not in thread_id):
+        message = "A thread id must be a string of printable characters, with no `/`."
+        raise ClientError(message, reason="invalid_thread_id")
+    is_dot_segment = thread_id in (".", "..")  # which httpx would resolve
+    return "/threads/" + ("%2E" * len(thread_id) if is_dot_segment else quote(thread_id, safe=""))

@@ -1,0 +1,180 @@
+"""The two clients. They differ only in how they wait: the operations are in `calls`."""
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import httpx
+
+from . import calls
+from .answers import EventReader, broken_stream, error_of, is_stream
+from .calls import Call, Request
+from .server import Server, reading_events
+from .shapes import Event
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)  # each run holds a connection
+
+
+def _like(operation: Callable[..., object], method: Any) -> None:
+    """Makes `help()` show the operation's name, text and parameters for the method."""
+    functools.update_wrapper(method, operation, ("__name__", "__qualname__", "__doc__"))
+    itself = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    method.__signature__ = inspect.Signature([itself, *inspect.signature(operation).parameters.values()])
+
+
+def _call(operation: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        call = operation(*args, **kwargs)
+        with self._server.reaching():
+            return call.read(self._http.request(**self._server.arguments(call.request)))
+
+    _like(operation, method)
+    return method
+
+
+def _async_call(
+    operation: Callable[P, Call[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        call = operation(*args, **kwargs)
+        with self._server.reaching():
+            return call.read(await self._http.request(**self._server.arguments(call.request)))
+
+    _like(operation, method)
+    return method
+
+
+def _events(
+    operation: Callable[P, Request],
+) -> Callable[Concatenate["Client", P], Generator[Event, None, None]]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[Event, None, None]:
+        arguments, reader = self._server.arguments(operation(*args, **kwargs)), EventReader()
+        with self._server.reaching(), self._http.stream(**arguments) as response:
+            if not is_stream(response):
+                response.read()
+                raise error_of(response)
+            with reading_events():
+                for chunk in response.iter_bytes():
+                    yield from reader.feed(chunk)
+                    if reader.done:
+                        return
+        raise broken_stream()
+
+    _like(operation, method)
+    return method
+
+
+def _async_events(
+    operation: Callable[P, Request],
+) -> Callable[Concatenate["AsyncClient", P], AsyncGenerator[Event, None]]:
+    async def method(
+        self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncGenerator[Event, None]:
+        arguments, reader = self._server.arguments(operation(*args, **kwargs)), EventReader()
+        with self._server.reaching():
+            async with self._http.stream(**arguments) as response:
+                if not is_stream(response):
+                    await response.aread()
+                    raise error_of(response)
+                with reading_events():
+                    async for chunk in response.aiter_bytes():
+                        for event in reader.feed(chunk):
+                            yield event
+                        if reader.done:
+                            return
+        raise broken_stream()
+
+    _like(operation, method)
+    return method
+
+
+class Client:
+    """A client for the server at `url`, which may end in the prefix that the server is mounted under.
+
+    `timeout_seconds` never limits the wait for a run. `http` is for your own TLS, proxy or auth settings, and
+    is yours to close.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout_seconds: float | None = 30.0,
+        http: httpx.Client | None = None,
+    ) -> None:
+        self._server = Server(url, api_key, headers, timeout_seconds)
+        self._http = http or httpx.Client(limits=_LIMITS)
+        self._owns_http = http is None
+
+    create_thread = _call(calls.create_thread)
+    get_thread = _call(calls.get_thread)
+    search_threads = _call(calls.search_threads)
+    delete_thread = _call(calls.delete_thread)
+    get_state = _call(calls.get_state)
+    pending_interrupts = _call(calls.pending_interrupts)
+    wait = _call(calls.wait)
+    resume = _call(calls.resume)
+    cancel = _call(calls.cancel)
+    health = _call(calls.health)
+    readiness = _call(calls.readiness)
+    stream = _events(calls.stream)
+    stream_resume = _events(calls.stream_resume)
+    reattach = _events(calls.reattach)
+
+    def close(self) -> None:
+        if self._owns_http:
+            self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncClient:
+    """As `Client`, for asyncio."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout_seconds: float | None = 30.0,
+        http: httpx.AsyncClient | None = None,
+    ) -> None:
+        self._server = Server(url, api_key, headers, timeout_seconds)
+        self._http = http or httpx.AsyncClient(limits=_LIMITS)
+        self._owns_http = http is None
+
+    create_thread = _async_call(calls.create_thread)
+    get_thread = _async_call(calls.get_thread)
+    search_threads = _async_call(calls.search_threads)
+    delete_thread = _async_call(calls.delete_thread)
+    get_state = _async_call(calls.get_state)
+    pending_interrupts = _async_call(calls.pending_interrupts)
+    wait = _async_call(calls.wait)
+    resume = _async_call(calls.resume)
+    cancel = _async_call(calls.cancel)
+    health = _async_call(calls.health)
+    readiness = _async_call(calls.readiness)
+    stream = _async_events(calls.stream)
+    stream_resume = _async_events(calls.stream_resume)
+    reattach = _async_events(calls.reattach)
+
+    async def aclose(self) -> None:
+        if self._owns_http:
+            await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()

@@ -1,0 +1,146 @@
+"""The wire's JSON, as types. Values are plain dicts, so a newer server's fields and events come through."""
+
+from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
+
+Status = Literal["idle", "busy", "interrupted"]
+
+
+class Thread(TypedDict):
+    thread_id: str
+    created_at: str
+    updated_at: str
+    metadata: dict[str, Any]
+    status: Status
+
+
+class ThreadState(TypedDict):
+    values: Any
+    next: list[str]
+    config: dict[str, Any]
+    parent_config: dict[str, Any] | None
+    metadata: dict[str, Any] | None
+    created_at: str | None
+
+
+class Interrupt(TypedDict):
+    interruptId: str
+    resumeKey: str
+    value: Any
+
+
+class Cancellation(TypedDict):
+    thread_id: str
+    status: Status
+
+
+class Health(TypedDict):
+    status: Literal["ready", "not_ready"]
+    checks: NotRequired[dict[str, dict[str, Any]]]
+
+
+class MessageEnd(TypedDict):
+    messageId: str
+
+
+class ToolCallArgs(TypedDict):
+    id: str
+    name: str
+    delta: str
+    messageId: str
+
+
+class ToolCall(TypedDict):
+    id: str
+    name: str
+    input: Any
+    messageId: str
+
+
+class ToolOutput(TypedDict):
+    id: str
+    name: str
+    output: dict[str, Any]
+
+
+class Usage(TypedDict):
+    provider: str | None
+    model: str | None
+    usage_metadata: dict[str, Any]
+
+
+class PlanUpdate(TypedDict):
+    todos: list[dict[str, Any]]
+    tool_call_id: str
+
+
+class Pause(TypedDict):
+    """A graph's `interrupt()` has `value`. A permission prompt has the other three."""
+
+    interruptId: str
+    value: NotRequired[Any]
+    type: NotRequired[str]
+    kind: NotRequired[str]
+    detail: NotRequired[dict[str, Any]]
+
+
+class Snapshot(TypedDict):
+    status: Status
+    live: bool
+    anchor: str | None
+    values: Any
+    input: Any
+    resume: bool
+    run_started_at: str | None
+    turn: list[dict[str, Any]] | None
+    turn_truncated: NotRequired[bool]
+    interrupts: list[Interrupt]
+
+
+class Detached(TypedDict):
+    reason: str
+
+
+class Done(TypedDict):
+    output: Any
+
+
+Name = TypeVar("Name", bound=str)
+Data = TypeVar("Data")
+
+
+class Named(TypedDict, Generic[Name, Data]):
+    event: Name
+    data: Data
+
+
+FromSubagent = Literal[
+    "subagent.start",
+    "subagent.token",
+    "subagent.reasoning",
+    "subagent.custom",
+    "subagent.message_end",
+    "subagent.tool_call_args",
+    "subagent.tool_call",
+    "subagent.tool_result",
+    "subagent.usage",
+    "subagent.plan_update",
+    "subagent.end",
+]
+
+# A test of `event["event"]` narrows `event["data"]`.
+Event = (
+    Named[Literal["chunk"], str]
+    | Named[Literal["reasoning"], str]
+    | Named[Literal["custom"], Any]
+    | Named[Literal["message_end"], MessageEnd]
+    | Named[Literal["tool_call_args"], ToolCallArgs]
+    | Named[Literal["tool_call"], ToolCall]
+    | Named[Literal["tool_result"], ToolOutput]
+    | Named[Literal["usage"], Usage]
+    | Named[Literal["plan_update"], PlanUpdate]
+    | Named[Literal["interrupt"], Pause]
+    | Named[FromSubagent, dict[str, Any]]
+    | Named[Literal["state"], Snapshot]
+    | Named[Literal["detached"], Detached]
+    | Named[Literal["done"], Done]
+)
