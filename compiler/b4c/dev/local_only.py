@@ -5,6 +5,7 @@ import re
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 
@@ -23,10 +24,10 @@ class LocalOnly:
             await send(message)
 
         app = self._app
-        if scope["type"] == "http" and (header := _foreign_header(Headers(scope=scope), self._origins)):
+        if scope["type"] != "lifespan" and (header := _foreign_header(Headers(scope=scope), self._origins)):
             message = f"The development server refuses this `{header}`: it is for this machine alone."
             error = {"kind": "request_error", "message": message, "details": {"code": f"foreign_{header}"}}
-            app = JSONResponse({"error": error}, 403)
+            app = JSONResponse({"error": error}, 403) if scope["type"] == "http" else WebSocketClose()
         await app(scope, receive, send_and_close)
 
 

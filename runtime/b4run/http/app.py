@@ -18,27 +18,41 @@ from . import agui, attach, langgraph
 from .access import Access
 from .api_key import RequireKey, api_key
 from .endpoints import Endpoints
+from .lifespans import Lifespan
+from .own_api import OwnApi
 from .own_loop import OwnLoop
 from .responses import ERROR_HANDLERS
 from .settings import Settings
+from .started import Started
 
 _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
 
 
-class _App(Starlette):
+class App(Starlette):
     def build_middleware_stack(self) -> ASGIApp:
         """CORS goes outermost, so that a browser can read a 401 and a 500 too."""
         settings: Settings = self.state.settings
         return settings.with_cors(super().build_middleware_stack())
 
+    @asynccontextmanager
+    async def lifespan(self, host: object = None) -> AsyncIterator[None]:
+        """For an app that mounts this one, as its `lifespan=`: a mount gets no lifespan events."""
+        lifespan = Lifespan(self)
+        await lifespan.start()
+        try:
+            yield
+        finally:
+            await lifespan.stop()
 
-def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
+
+def create_app(spec: AppSpec, has_disk: bool = True) -> App:
     """Exits with a message if the app cannot be served. It needs no lifespan events, and can be mounted."""
     with starting():
         runner = Runner(spec, has_disk)
         key = api_key()
         access = Access(spec, runner, has_api_key=key is not None)
         drain_seconds = _drain_seconds()
+        api = None if spec.api is None else OwnApi(spec.api)
         if spec.config.telemetry:
             from .. import telemetry
 
@@ -46,18 +60,31 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
         for program in runner.programs.values():
             program.warm_up()
 
+    async def start() -> None:
+        await runner.open()
+        if api:
+            await api.open()
+
+    async def stop() -> None:
+        try:
+            await runner.drain(0)  # a run may use what the lifespan of `api.py` holds
+            if api:
+                await api.close()
+        finally:
+            await runner.close()
+
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         adopt_loop()
         runner.draining = False
-        if has_disk:  # an edge host would hide why it failed, so there the first request says it
-            await runner.store()
-            await runner.open()
         try:
+            if has_disk:  # an edge host would hide why it failed, so there the first request says it
+                await runner.store()
+                await start()
             yield
             await runner.drain(drain_seconds)
         finally:
-            await runner.close()
+            await stop()
             if spec.config.telemetry:
                 await asyncio.to_thread(telemetry.flush)
 
@@ -68,13 +95,19 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> Starlette:
         *agui.routes(access, runner, settings),
         *langgraph.mount(access, runner, settings),
     ]
-    app = _App(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
+    app = App(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
+    if api:
+        api.stand_behind(app.router)
+    if api or spec.lifespan is not None:
+        app.add_middleware(Started, start)
     if not has_disk:
         app.add_middleware(OwnLoop)
     if key is not None:
         app.add_middleware(RequireKey, key)
     app.router.redirect_slashes = False
     app.state.runner = runner
+    app.state.start, app.state.stop = start, stop
+    app.state.has_api = api is not None
     app.state.settings = settings
     app.state.drain_seconds = drain_seconds
     app.state.has_gate = key is not None or access.has_own_gates

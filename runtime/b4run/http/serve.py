@@ -14,9 +14,10 @@ import uvicorn
 import uvloop
 from starlette.applications import Starlette
 
-from ..errors import StoreError, describe
+from ..errors import B4Error, StoreError, describe
 from ..logs import log, logs_json
 from ..runs import Runner
+from ..workers import adopt_loop
 
 _BACKLOG = 2048
 _FLUSH_SECONDS = 3  # after the drain, for the last responses to be sent
@@ -24,7 +25,10 @@ _KEEP_ALIVE_SECONDS = 75  # past the usual 60 of a load balancer, which would ot
 
 
 def serve(app: Starlette) -> None:
-    """Serves what `create_app` returned until SIGTERM or SIGINT. Exits with 2 if it cannot start."""
+    """Serves what `create_app` returned until SIGTERM or SIGINT.
+
+    If it cannot start, it exits with 1 when the app is at fault, and otherwise with 2.
+    """
     parser = argparse.ArgumentParser(description="Serve the app over HTTP.")
     parser.add_argument(
         "--host", default=os.environ.get("HOST") or "127.0.0.1", help="default: HOST, or 127.0.0.1"
@@ -51,9 +55,9 @@ def serve_on(listener: socket.socket, app: Starlette, announce: bool = False) ->
     with listener:
         try:
             uvloop.run(_Server(app).run_on(listener, announce))
-        except StoreError as error:
+        except B4Error as error:
             print(describe(error), file=sys.stderr)
-            sys.exit(2)
+            sys.exit(2 if isinstance(error, StoreError) else 1)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -65,12 +69,13 @@ def _listen(host: str, port: int) -> socket.socket:
 
 class _Server(uvicorn.Server):
     def __init__(self, app: Starlette) -> None:
+        self._state = app.state
         self._runner: Runner = app.state.runner
         self._drain_seconds: float = app.state.drain_seconds
         config = uvicorn.Config(
             app,
             http="httptools",
-            ws="none",
+            ws="auto" if app.state.has_api else "none",  # the library is slow to import
             lifespan="on",
             log_config=None if logs_json() else uvicorn.config.LOGGING_CONFIG,
             log_level="warning",
@@ -83,7 +88,13 @@ class _Server(uvicorn.Server):
         super().__init__(config)
 
     async def run_on(self, listener: socket.socket, announce: bool) -> None:
-        await self._runner.store()  # here, because uvicorn would show a lifespan's failure as a traceback
+        adopt_loop()
+        try:  # here, because uvicorn would show a lifespan's failure as a traceback
+            await self._runner.store()
+            await self._state.start()
+        except BaseException:
+            await self._state.stop()
+            raise
         # uvicorn passes the signal on to these after it has shut down, and an orderly stop is a success.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self.handle_exit)

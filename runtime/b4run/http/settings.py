@@ -7,6 +7,8 @@ from starlette.types import ASGIApp
 
 from ..config import Cors
 
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
 
 class Settings(NamedTuple):
     max_body_bytes: int = 10 * 2**20
@@ -26,9 +28,7 @@ class Settings(NamedTuple):
             app,
             allow_origins=self.origins,
             allow_credentials=self.cors.get("credentials", False),
-            allow_methods=[
-                each.upper() for each in self.cors.get("methods", ("GET", "POST", "DELETE", "OPTIONS"))
-            ],
+            allow_methods=[each.upper() for each in self.cors.get("methods", _METHODS)],
             allow_headers=self.cors.get("headers", ["*"]),
             expose_headers=self.cors.get("expose_headers", ()),
             max_age=int(self.cors.get("max_age_seconds", 600)),

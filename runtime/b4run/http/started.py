@@ -1,0 +1,35 @@
+"""Starts the app before its first request, for hosts that send no lifespan events.
+
+A run would open it anyway, but the gates and `api.py` come earlier, and may need what a lifespan sets up.
+"""
+
+from collections.abc import Awaitable, Callable
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from ..errors import B4Error, describe
+from ..logs import log
+from .responses import failure, json_response
+
+_NOT_READY = {"status": "not_ready", "checks": {"lifespan": {"status": "failed"}}}
+
+
+class Started:
+    def __init__(self, app: ASGIApp, start: Callable[[], Awaitable[None]]) -> None:
+        self._app = app
+        self._start = start
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        if scope["type"] != "lifespan" and path != "/healthz":
+            try:
+                await self._start()
+            except B4Error as error:
+                log.error("%s", describe(error))
+                if scope["type"] == "websocket":
+                    app = WebSocketClose()
+                else:  # anyone may call a probe, so there the reason is only logged
+                    app = json_response(_NOT_READY, 503) if path == "/readyz" else failure(error)
+        await app(scope, receive, send)
