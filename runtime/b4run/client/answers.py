@@ -67,7 +67,8 @@ def error_of(response: httpx.Response) -> ClientError:
         message = "The answer is not one that a b4c server gives. Check the URL."
         return ClientError(message, status=status, reason="invalid_response", body=body)
     match body:
-        case {"error": {"message": str(message), **fields}}:
+        case {"error": {"message": str(message)}}:
+            fields: dict[str, Any] = response.json()["error"]
             details = fields["details"] if isinstance(fields.get("details"), dict) else {}
             kind, code = fields.get("kind"), fields.get("code")
             reason = details.get("code", kind)
