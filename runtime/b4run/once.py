@@ -73,6 +73,10 @@ async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: Te
     # A fault that needs no traceback is reported below, once.
     log.addFilter(lambda record: not getattr(record, "self_explanatory", False))
     try:
+        try:
+            await runner.open()
+        except B4Error as error:
+            return _fail(describe(error), 1)
         found = await runner.find(thread_id)
         result = await _until_done(
             await runner.start(found or Thread(thread_id), route, input, {}, not found)

@@ -6,7 +6,7 @@ import json
 import keyword
 import uuid
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -97,6 +97,12 @@ class WorkflowProgram(_FunctionProgram):
         self._function: Any = route.entry
         self._parameters = _workflow_parameters(route)
         self._tools = load_tools(route.tools)
+        self._toolsets = None
+        if route.toolsets and services.lifetime:
+            from .toolsets import RouteToolsets
+
+            self._toolsets = RouteToolsets(route, services.lifetime)
+            services.lifetime.checks.append(self._toolsets.tools)
 
     async def accept(
         self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
@@ -106,7 +112,11 @@ class WorkflowProgram(_FunctionProgram):
 
     async def invoke(self, input: Any, params: Mapping[str, Any], config: RunnableConfig) -> Any:
         fields = self.services.context_fields(self.route, config, params, self.services.gate(config))
-        tools = _Tools(self._tools, fields, input if isinstance(input, dict) else {}, config)
+        known, down = self._tools, []
+        if self._toolsets:
+            await self._toolsets.retry()
+            known, down = known | self._toolsets.tools(), self._toolsets.down
+        tools = _Tools(known, fields, input if isinstance(input, dict) else {}, config, down)
         # Validated again, because the checkpoint holds the input as JSON and not as the app's objects.
         values = [self._validated(input), RuntimeContext(tools=tools, **fields)]
         given = list(zip(self._parameters, values, strict=False))
@@ -151,7 +161,7 @@ def _workflow_parameters(route: RouteSpec) -> list[inspect.Parameter]:
 
 
 class _Tools:
-    """`ctx.tools`. It has one attribute of its own, with a name that no tool can have."""
+    """`ctx.tools`. `down` are the toolsets whose tools are not known."""
 
     def __init__(
         self,
@@ -159,6 +169,7 @@ class _Tools:
         fields: Mapping[str, Any],
         state: Mapping[str, Any],
         config: RunnableConfig,
+        down: Sequence[str],
     ) -> None:
         async def invoke(tool: Tool, /, **arguments: Any) -> Any:
             try:
@@ -176,11 +187,13 @@ class _Tools:
         spelled = {
             name.replace("-", "_") + "_" * keyword.iskeyword(name): each for name, each in bound.items()
         }
-        self._bound = spelled | bound
+        self.__bound, self.__down = spelled | bound, down
 
     def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
-        bound: dict[str, Callable[..., Awaitable[Any]]] = vars(self).get("_bound", {})
+        bound: dict[str, Callable[..., Awaitable[Any]]] = vars(self).get("_Tools__bound", {})
         if name not in bound:
             hint = suggest(name, bound) if bound else "It has no tools."
+            if down := vars(self).get("_Tools__down"):
+                hint = f"It may belong to a toolset that is unavailable: {', '.join(down)}."
             raise AttributeError(f"the route has no tool `{name}`. {hint}")
         return bound[name]

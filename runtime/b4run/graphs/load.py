@@ -6,13 +6,11 @@ from ..agent import Agent
 from ..config import Config
 from ..contract.codes import Code
 from ..contract.rules import check_agent, check_config
-from ..contract.scope import check_tool_scope
 from ..contract.shapes import Problem
 from ..errors import B4Error
 from ..logs import log
 from ..spec import AppSpec, Kind, RouteSpec
 from .agent import AgentProgram
-from .agent.abilities import features_of
 from .functions import ChainProgram, WorkflowProgram
 from .graph import GraphProgram
 from .program import Program
@@ -33,7 +31,7 @@ def load_programs(app: AppSpec, host: Host) -> dict[str, Program]:
     services = Services(app, host)
     programs = {}
     for route in app.routes:
-        if found := list(_errors(route.source, _agent_problems(route, services))):
+        if found := list(_errors(route.source, _agent_problems(route))):
             faults += found
             continue
         try:
@@ -45,14 +43,9 @@ def load_programs(app: AppSpec, host: Host) -> dict[str, Program]:
     return programs
 
 
-def _agent_problems(route: RouteSpec, services: Services) -> Iterator[Problem]:
+def _agent_problems(route: RouteSpec) -> Iterator[Problem]:
     if isinstance(route.entry, Agent):
         yield from check_agent(vars(route.entry))
-        if route.entry.tools:
-            authored, is_subagent = [tool.name for tool in route.tools], services.family.is_subagent(route)
-            yield from check_tool_scope(
-                route.entry.tools, authored, features_of(route, services), is_subagent
-            )
 
 
 def _config_faults(config: object) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 
@@ -11,6 +11,9 @@ from ..spec import AppSpec, RouteSpec
 from ..workspace.root import Workspace
 from .family import Family
 from .scope import scope_of
+
+if TYPE_CHECKING:
+    from .lifetime import Lifetime
 
 Host = Literal["server", "edge", "langgraph"]
 _Shared = TypeVar("_Shared")
@@ -25,12 +28,21 @@ class Services:
         self.workspace = Workspace(
             app.workspace, app.config.backends, ephemeral=host == "langgraph", has_disk=host != "edge"
         )
+        self.lifetime: Lifetime | None = None
+        if app.lifespan is not None or any(route.toolsets for route in app.routes):
+            from . import lifetime
+
+            self.lifetime = lifetime.Lifetime(app, starts_processes=host != "edge")
 
     async def open(self) -> None:
         """Starts what the app holds while it runs. Every run calls it, and only the first waits."""
+        if self.lifetime:
+            await self.lifetime.open()
 
     async def close(self) -> None:
         """After the last run."""
+        if self.lifetime:
+            await self.lifetime.close()
 
     def shared(self, key: object, make: Callable[[], _Shared]) -> _Shared:
         """One value for the whole app, made when the first route needs it."""

@@ -1,6 +1,7 @@
 """Which capabilities a route has, and the tools that its model is offered."""
 
 import dataclasses
+import difflib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -12,7 +13,9 @@ from ...capabilities.base import Capability
 from ...capabilities.subagents import Child, Dispatch, Subagents
 from ...contract.capabilities import TASK, offered_tools
 from ...contract.codes import Code
+from ...contract.scope import check_tool_scope, names_under
 from ...errors import B4Error
+from ...logs import log
 from ...spec import RouteSpec, ToolSpec
 from ..models import Model
 from ..scope import Scope, with_scope
@@ -49,9 +52,69 @@ class Abilities:
             services.family.is_subagent(route),
         )
         self._authored = load_tools([tool for tool in route.tools if tool.name in self.offered])
+        self._route, self._scope, self._services = route, scope, services
+        self._toolsets = None
+        self._added: dict[str, Tool] | None = None
+        self._joined: dict[str, Tool] | None = None
+        if route.toolsets and services.lifetime:
+            from ..toolsets import RouteToolsets
+
+            self._toolsets = RouteToolsets(route, services.lifetime, self.built_in, scope.get("deny", ()))
+            services.lifetime.checks.append(self._join)
+        elif scope:
+            self._check_scope([])
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """A new dict whenever a toolset brings more."""
+        return self._own if self._joined is None else self._joined
+
+    async def current(self) -> dict[str, Tool]:
+        """`tools`, after another try at each toolset that has been down from the start. Raises `B4Error`."""
+        if self._toolsets:
+            await self._toolsets.retry()
+            self._join()
+        return self.tools
+
+    def _join(self) -> None:
+        assert self._toolsets
+        if (added := self._toolsets.tools()) is self._added:
+            return
+        tools = self._own | added
+        if self._toolsets.down:
+            for name in self._perhaps_meant([*tools], self._toolsets.names):
+                log.warning("%s is not offered `%s` until its `tools` can be checked.", self._route.id, name)
+                del tools[name]
+        else:
+            self._check_scope(self._toolsets.names)
+        self._added, self._joined, self.offered = added, tools, [*tools]
+
+    def _perhaps_meant(self, offered: list[str], added: list[str]) -> set[str]:
+        """An unknown name in a guard may be of a toolset that is down, or a slip that leaves a tool open."""
+        keys = ("deny", "approve", "constrain")
+        guarded = {name for key in keys for name in names_under(self._scope, key) if name}
+        unknown = guarded - {*added, *self.built_in, *(tool.name for tool in self._route.tools)}
+        return {
+            name
+            for name in offered
+            if name not in guarded and difflib.get_close_matches(name, unknown, cutoff=0.8)
+        }
+
+    def _check_scope(self, added: list[str]) -> None:
+        route, services, faults = self._route, self._services, []
+        names = [*(tool.name for tool in route.tools), *added]
+        features, is_subagent = features_of(route, services), services.family.is_subagent(route)
+        for problem in check_tool_scope(self._scope, names, features, is_subagent):
+            line = f"{problem.code}: {route.source}: {problem.message}. {problem.hint}"
+            if problem.code.severity == "error":
+                faults.append(line)
+            else:
+                log.warning("%s", line)
+        if faults:
+            raise B4Error("\n".join(faults))
 
     @cached_property
-    def tools(self) -> dict[str, Tool]:
+    def _own(self) -> dict[str, Tool]:
         """At the first run, because pydantic has to derive the built-in ones' schemas."""
         specs = [
             ToolSpec(name, tool.function, "b4run", {"description": tool.description, "deferred": True})

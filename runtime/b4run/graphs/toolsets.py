@@ -1,0 +1,98 @@
+"""The tools that a route gets from its toolsets."""
+
+import asyncio
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from ..contract.codes import Code
+from ..contract.schemas import normalize
+from ..errors import B4Error
+from ..spec import RouteSpec, ToolSpec
+from ..toolsets import RemoteTool
+from .lifetime import Lifetime
+from .tools import Tool, WithArtifact, load_tools
+from .tools.injection import Filler
+from .tools.parameters import Parameters, SchemaParameters
+from .tools.tool import FunctionTool
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_NAME_HINT = "Use up to 64 letters, digits, `_` and `-`, and start with a letter or `_`."
+_CONTEXT = "__b4_context"  # `ctx` or `config` could be one of the server's own parameters
+
+
+class RouteToolsets:
+    def __init__(
+        self, route: RouteSpec, lifetime: Lifetime, built_in: Collection[str] = (), deny: Collection[str] = ()
+    ) -> None:
+        self._route, self._built_in, self._deny = route, built_in, deny
+        self._sources = [(spec.source, lifetime.source(spec.toolset)) for spec in route.toolsets]
+        self._lists: list[object] = []
+        self._tools: dict[str, Tool] = {}
+
+    @property
+    def down(self) -> list[str]:
+        """Those whose tools are not known yet, each with the reason."""
+        return [f"{file} ({source.fault})" for file, source in self._sources if source.tools is None]
+
+    @property
+    def names(self) -> list[str]:
+        """With the denied ones."""
+        return [tool.name for _, source in self._sources for tool in source.tools or ()]
+
+    async def retry(self) -> None:
+        if waiting := [source.retry() for _, source in self._sources if source.tools is None]:
+            await asyncio.gather(*waiting)
+
+    def tools(self) -> dict[str, Tool]:
+        """The same dict until a toolset has new tools. Raises `B4Error` for as long as a name is wrong."""
+        lists: list[object] = [source.tools for _, source in self._sources]
+        if not self._lists or any(now is not then for now, then in zip(lists, self._lists, strict=True)):
+            self._tools, self._lists = self._load(), lists
+        return self._tools
+
+    def _load(self) -> dict[str, Tool]:
+        owners = {tool.name: tool.source for tool in self._route.tools}
+        tools: dict[str, Tool] = {}
+        for file, source in self._sources:
+            for each in source.tools or ():
+                if each.name in self._deny:
+                    continue
+                self._check_name(each.name, file, owners)
+                owners[each.name] = file
+                if isinstance(each, RemoteTool):
+                    tools[each.name] = McpTool(each, has_artifacts=self._route.kind == "agent")
+                else:
+                    tools |= load_tools([ToolSpec(each.name, each, file, {"deferred": True})])
+        return tools
+
+    def _check_name(self, name: str, file: str, owners: Mapping[str, str]) -> None:
+        if not _NAME.fullmatch(name):
+            message = f"model providers refuse the tool name {name!r}. {_NAME_HINT}"
+            raise B4Error(f"{file}: {message} An agent can also put it in `tools.deny`.", Code.TOOL_NAME)
+        if name in self._built_in:
+            message = f"`{name}` is the name of a built-in tool of {self._route.id}. Rename it."
+            raise B4Error(f"{file}: {message}", Code.BUILT_IN_CLASH)
+        if name in owners:
+            message = (
+                f"{self._route.id} already has a tool `{name}`, from {owners[name]}. Rename one of them."
+            )
+            raise B4Error(f"{file}: {message}", Code.NAME_CLASH)
+
+
+class McpTool(FunctionTool):
+    def __init__(self, remote: RemoteTool, *, has_artifacts: bool) -> None:
+        async def invoke(**arguments: Any) -> Any:
+            context = arguments.pop(_CONTEXT)
+            content, artifact = await remote.call(arguments, context)
+            return WithArtifact(content, artifact) if artifact and has_artifacts else content
+
+        schema = normalize({"type": "object", "properties": {}, **remote.schema})
+        schema.pop("$schema", None)  # some providers refuse it
+        super().__init__(remote.name, {"description": remote.description, "parameters": schema}, invoke)
+
+    def make_fillers(self) -> dict[str, Filler]:
+        return {_CONTEXT: lambda invocation: invocation.context}
+
+    def make_parameters(self) -> Parameters:
+        return SchemaParameters(self.schema)

@@ -1,0 +1,108 @@
+"""An MCP server as a toolset: it connects again whenever it has to."""
+
+import asyncio
+import functools
+from typing import Any
+
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+from ..context import ToolContext
+from ..contract.codes import Code
+from ..errors import B4Error, keep_secret
+from ..logs import log
+from ..mcp_server import McpServer
+from ..spec import ToolsetSpec
+from .results import read_result
+from .session import Session, explain
+from .sources import RemoteTool, Source
+from .transports import Exchange, checked_headers, exchange, headers_for
+
+_CLOSE_SECONDS = 8  # the SDK takes up to 6.5 to end a process that ignores it
+_LOST_SESSION = (400, 404)  # the protocol says 404, and many servers say 400
+
+
+class Connection(Source):
+    """Its tools are those of the first listing, so that they stay the ones whose names were checked."""
+
+    def __init__(self, server: McpServer, spec: ToolsetSpec) -> None:
+        self._server, self._name, self._file = server, spec.name, spec.source
+        self._session: Session | None = None
+        self._sessions: set[Session] = set()  # with those that are still ending
+        self._hangs = False
+        if not callable(server.headers):
+            try:
+                headers = checked_headers(server.headers or {})
+            except B4Error as error:
+                raise B4Error(f"{spec.source}: {error}.", Code.TOOLSET) from None
+            for name, value in headers.items():
+                if name.lower().endswith(("authorization", "key", "token", "secret")):
+                    keep_secret(value.rpartition(" ")[2])
+
+    async def open(self) -> None:
+        await self.retry()
+
+    async def retry(self) -> None:
+        session = self._current()
+        if not self._hangs:  # one that let a whole attempt time out is tried again without holding runs up
+            await session.settled.wait()
+        if session.settled.is_set():
+            self._note(session)
+
+    async def close(self) -> None:
+        self._session = None
+        for session in self._sessions:
+            session.end()
+        if tasks := [session.task for session in self._sessions]:
+            for late in (await asyncio.wait(tasks, timeout=_CLOSE_SECONDS))[1]:
+                late.cancel()
+
+    def _current(self) -> Session:
+        if self._session is None or self._session.retired:
+            session = self._session = Session(self._server)
+            self._sessions.add(session)
+            session.task.add_done_callback(lambda _: self._sessions.discard(session))
+        return self._session
+
+    def _note(self, session: Session) -> None:
+        self._hangs = session.timed_out
+        if session.client is None:
+            if session.fault != self.fault:
+                message = "%s: the MCP server is unavailable, and is tried again when a run needs it: %s"
+                log.warning(message, self._file, session.fault)
+            self.fault = session.fault
+        elif self.tools is None:
+            self.tools = [
+                RemoteTool(
+                    each.name,
+                    each.description or each.title or "",
+                    each.input_schema,
+                    functools.partial(self._call, each.name),
+                )
+                for each in session.tools
+            ]
+
+    async def _call(
+        self, name: str, arguments: dict[str, Any], context: ToolContext, again: bool = True
+    ) -> tuple[Any, Any]:
+        current = Exchange(await headers_for(self._server, context))
+        session = self._current()
+        token = exchange.set(current)
+        try:
+            with session.in_use():
+                await session.settled.wait()
+                if session.client is None:
+                    raise B4Error(f"the MCP server `{self._name}` is unavailable: {session.fault}")
+                return read_result(await session.client.call_tool(name, arguments))
+        except MCPError as error:
+            closed = isinstance(error, ConnectionClosedError)
+            if closed or current.status in _LOST_SESSION:
+                session.retire()
+            # Only a call that the server turned away is sent again. Any other may have had its effect.
+            if not (again and current.had_session and current.status in _LOST_SESSION):
+                what = (
+                    "was lost, and the call may or may not have run" if closed else "answered with an error"
+                )
+                raise B4Error(f"the MCP server `{self._name}` {what}: {explain(error, current)}") from None
+        finally:
+            exchange.reset(token)
+        return await self._call(name, arguments, context, again=False)
