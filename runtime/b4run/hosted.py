@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -13,18 +13,23 @@ from langgraph.types import Command, Interrupt
 
 from .boot import starting
 from .errors import B4Error, InvalidValues, describe
-from .graphs import Program, Scope, load_programs, read_params, run_config
+from .graphs import Program, Scope, load_programs, read_params, run_config, run_context
+from .graphs.graph import GraphProgram
 from .graphs.program import Graph
 from .graphs.prompts import is_permission, resume_value
+from .graphs.run_context import with_context
+from .graphs.scope import scope_of
 from .jsonable import jsonable
 from .spec import AppSpec
 from .stores.platform import PlatformGrants
 
 _PARAMS = "b4_params"  # in a checkpoint's metadata, which keeps only plain values
+# The server makes a run's context of the client's `configurable`, which can address a checkpoint.
+_NOT_CONTEXT = ("__", "thread_id", "checkpoint_", "run_id", "graph_id", "assistant_id", "langgraph_")
 _programs: dict[str, Program] = {}
 
 
-def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Awaitable[Graph]]:
+def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], AbstractAsyncContextManager[Graph]]:
     """The server calls it for each run, and gives the graph its checkpointer."""
     if not _programs:  # the server runs the entry module again for every graph
         with starting():
@@ -33,11 +38,19 @@ def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Awaitabl
                 each.warm_up()
     program = _programs[key]
 
-    async def make(config: RunnableConfig) -> Graph:
+    @asynccontextmanager
+    async def make(config: RunnableConfig) -> AsyncIterator[Graph]:
         await program.services.open()
-        graph = program.for_other_hosts(await program.graph(None, config))
-        graph.__class__ = _admitting(type(graph), program)
-        return graph
+        async with AsyncExitStack() as stack:
+            if isinstance(program, GraphProgram) and program.is_per_run:
+                thread_id = config.get("configurable", {}).get("thread_id", "")
+                ours = run_config(thread_id, {}, Scope(context=_user(config)))
+                made = await stack.enter_async_context(program.made_for(merge_configs(config, ours)))
+            else:
+                made = await program.graph(None, config)
+            graph = program.for_other_hosts(made)
+            graph.__class__ = _admitting(type(graph), program)
+            yield graph
 
     return make
 
@@ -51,14 +64,28 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
             config = config or RunnableConfig()
             grants = PlatformGrants(self.store) if self.store else None
             scope = Scope(middleware=_user(config), grants=grants, is_hosted=True)
+            graph, stream = self, super().astream
             try:
-                input, config = await _admit(program, self, input, config, scope)
+                async with AsyncExitStack() as stack:
+                    config = await _configured(
+                        program, self, input, config, scope, options.pop("context", None)
+                    )
+                    if isinstance(program, GraphProgram) and program.is_per_run and program.route.params:
+                        # The server called the factory without the input, which has the parameters.
+                        made = program.for_other_hosts(
+                            await stack.enter_async_context(program.made_for(config))
+                        )
+                        graph = made.copy({"checkpointer": self.checkpointer, "store": self.store})
+                        stream = graph.astream
+                    input = await _admit(program, graph, input, config)
+                    config = with_context(
+                        graph, config, program.context_for(graph, config), program.route.entry
+                    )
+                    async with aclosing(stream(input, config, **options)) as parts:
+                        async for part in parts:
+                            yield part
             except InvalidValues as error:
                 raise ValueError(f"Invalid input: {error}") from None
-            try:
-                async with aclosing(super().astream(input, config, **options)) as parts:
-                    async for part in parts:
-                        yield part
             except B4Error as error:
                 raise RuntimeError(describe(error)) from error  # the server hides other types' messages
             except BaseException as error:
@@ -72,28 +99,39 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
     return Admitting
 
 
-async def _admit(
-    program: Program, graph: Any, input: Any, config: RunnableConfig, scope: Scope
-) -> tuple[Any, RunnableConfig]:
-    saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer else None
-    params = read_params(program.route, input, await _remembered(program, graph, saved))
+async def _configured(
+    program: Program, graph: Any, input: Any, config: RunnableConfig, scope: Scope, asked: Any
+) -> RunnableConfig:
+    route = program.route
+    saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer and route.params else None
+    params = read_params(route, input, await _remembered(program, graph, saved))
+    asked = {name: value for name, value in dict(asked or {}).items() if not name.startswith(_NOT_CONTEXT)}
+    scope = dataclasses.replace(scope, context=run_context(route, asked, params, scope.middleware))
     ours = run_config(config.get("configurable", {}).get("thread_id", ""), params, scope)
     ours["metadata"] = {_PARAMS: json.dumps(params)}
-    config = merge_configs(config, ours)
+    ours["callbacks"] = [*(program.services.app.config.callbacks or ())]
+    return merge_configs(config, ours)
+
+
+async def _admit(program: Program, graph: Any, input: Any, config: RunnableConfig) -> Any:
+    saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer else None
     if isinstance(input, Command):
         waiting = (await graph.aget_state(config)).interrupts if saved and input.resume is not None else ()
         if any(is_permission(each.value) for each in waiting):
             input = dataclasses.replace(input, resume=_bound_answers(waiting, input.resume))
-        return input, config
+        return input
     if saved and input is None:
-        return input, config
+        return input
+    stored = config["metadata"][_PARAMS]
+    params = json.loads(stored)
     input = await program.accept(graph, config, input, params)
     if saved:
         if not config["configurable"].get("checkpoint_id"):  # a fork starts from the checkpoint as it is
+            ours = run_config(config["configurable"]["thread_id"], params, scope_of(config))
             # Not under this run's id: LangGraph would take the run for a retry, and drop its input.
-            await program.keep_finished(graph, {**ours, "metadata": {**ours["metadata"], "run_id": ""}})
+            await program.keep_finished(graph, {**ours, "metadata": {_PARAMS: stored, "run_id": ""}})
         input = await program.answer_leftovers(graph, config, input)
-    return input, config
+    return input
 
 
 async def _remembered(program: Program, graph: Any, saved: Any) -> Any:

@@ -23,6 +23,17 @@ from langgraph.graph import StateGraph
     [
         ("from lib import support as graph", "graph"),
         ("from vendor import chain", "chain"),
+        ("from langgraph.func import entrypoint\n@entrypoint()\ndef graph(a, *, previous): ...", "graph"),
+        (
+            "from langgraph.func import entrypoint\n@entrypoint()\ndef workflow(a): ...\ngraph = workflow",
+            "graph",
+        ),
+        ("agent = create_agent('gpt-5')\ngraph = agent", "graph"),
+        (
+            "from langchain_core.runnables import RunnableConfig\ndef graph(given: RunnableConfig): ...",
+            "graph",
+        ),
+        ("import contextlib\n@contextlib.asynccontextmanager\nasync def graph(config):\n    yield", "graph"),
         ("from itertools import chain\nfrom langgraph import graph\ndef workflow(state): ...", "workflow"),
         ("from vendor import agent\nasync def graph(config): ...", "graph"),
         ("workflow = StateGraph(dict).add_node('a')\ngraph = workflow.compile()", "graph"),
@@ -50,6 +61,12 @@ def test_entry_kinds(entry, source, kind):
         ("def workflow(a, b, c): ...", "ENTRY_SHAPE", "state"),
         ("def workflow(state):\n    yield", "ENTRY_SHAPE", "Return"),
         ("def graph(state, ctx): ...", "ENTRY_SHAPE", "`workflow`"),
+        ("def graph(state: dict): ...", "ENTRY_SHAPE", "`workflow`"),
+        (
+            "from langgraph.func import entrypoint\n@entrypoint()\ndef workflow(a): ...",
+            "ENTRY_SHAPE",
+            "`graph`",
+        ),
         ("def chain(value): ...", "ENTRY_SHAPE", "`workflow`"),
         ("agent = Agent('gpt-5')", "AGENT_OPTION", "Name each"),
         ("agent = Agent()", "AGENT_OPTION", "model"),

@@ -1,10 +1,11 @@
 """A `graph` route: the app's own LangGraph graph, or a function that makes one."""
 
 import asyncio
-import inspect
 import operator
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -14,17 +15,18 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.pregel import Pregel
 from pydantic import BaseModel, ValidationError
 
-from ..contract.codes import Code
-from ..errors import B4Error, InvalidValues, describe
+from ..errors import InvalidValues
 from ..spec import RouteSpec
-from ..workers import call
+from .factories import Factory, Held, compiled, is_manager
 from .history import read_messages
 from .leftovers import answer_open_calls, end_round, last_checkpoint, merges_by_id, save_results
 from .params import with_params
-from .program import Checkpointer, Graph, Program
+from .program import Checkpointer, Graph, Outcome, Program
+from .run_context import typed_context
+from .scope import Scope
 from .services import Services
 
-_WANTED = "a StateGraph, a compiled graph, or a function that takes nothing or `config` and returns one"
+_UNCLAIMED_SECONDS = 10.0  # a run can be refused after its graph is made
 
 
 class GraphProgram(Program):
@@ -34,42 +36,67 @@ class GraphProgram(Program):
         super().__init__(route, services)
         self._made: Graph | None = None
         self._making = asyncio.Lock()
-        self._takes_config = False
+        self._held: WeakKeyDictionary[Graph, Held] = WeakKeyDictionary()  # each for one run
+        self._lasting: Held | None = None
+        self.is_per_run = False
         if isinstance(route.entry, StateGraph | Pregel) or not callable(route.entry):
-            self._made = self._compiled(route.entry)
-            return
-        parameters = inspect.signature(route.entry).parameters
-        required = [name for name, each in parameters.items() if _is_required(each)]
-        self._takes_config = bool(required) or "config" in parameters
-        if len(required) > 1:
-            message = f"`graph` must be {_WANTED}. For a function of `(state, ctx)`, name it `workflow`."
-            raise B4Error(f"{route.source}: {message}", Code.ENTRY_SHAPE)
+            self._made = compiled(route, route.entry)
+        else:
+            self._factory = Factory(route, route.entry)
+            self.is_per_run = self._factory.takes_config
 
     async def graph(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
-        if self._takes_config:
+        if self.is_per_run:
             return await self.build(checkpointer, config)
         return await super().graph(checkpointer, config)
 
     async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
-        factory: Any = self.route.entry
-        if self._takes_config:
-            # A copy with nothing of the runtime's in it, which the factory may keep or change.
-            public = {
-                name: value for name, value in config["configurable"].items() if not name.startswith("__")
-            }
-            given = {"configurable": public}
-            parameter = inspect.signature(factory).parameters.get("config")
-            by_name = parameter and parameter.kind is not parameter.POSITIONAL_ONLY
-            made = self._compiled(await (call(factory, config=given) if by_name else call(factory, given)))
-        else:
+        if not self.is_per_run:
             async with self._making:
-                made = self._made = self._made or self._compiled(await call(factory))
-        return made.copy({"checkpointer": checkpointer})
+                if self._made is None:
+                    self._made, self._lasting = await self._make(config)
+            return self._made.copy({"checkpointer": checkpointer})
+        made, held = await self._make(config)
+        graph = made.copy({"checkpointer": checkpointer})
+        if held and any(isinstance(each, Scope) for each in config["configurable"].values()):
+            self._held[graph] = held
+            held.expire_in(_UNCLAIMED_SECONDS)
+        elif held:  # only to read the state
+            await held.release()
+        return graph
+
+    @asynccontextmanager
+    async def made_for(self, config: RunnableConfig) -> AsyncIterator[Graph]:
+        """A new graph from the factory, for a caller that runs it in the same task."""
+        async with self._factory.entered(await self._factory.call(config)) as graph:
+            yield graph.copy({"checkpointer": None})
+
+    async def run(self, graph: Graph, config: RunnableConfig, *args: Any, **options: Any) -> Outcome:
+        if not (held := self._held.pop(graph, None) or self._lasting):
+            return await super().run(graph, config, *args, **options)
+        if self.is_per_run and not held.claim():
+            async with self.made_for(config) as made:
+                made = made.copy({"checkpointer": graph.checkpointer, "store": made.store or graph.store})
+                return await super().run(made, config, *args, **options)
+        try:
+            async with held.variables():
+                return await super().run(graph, config, *args, **options)
+        finally:
+            if self.is_per_run:
+                await held.release()
 
     async def accept(
         self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
     ) -> Any:
-        input = with_params(input, params)
+        try:
+            typed_context(graph, config)
+            return await self._accept(graph, config, with_params(input, params))
+        except BaseException:
+            if held := self._held.pop(graph, None):
+                await held.release()
+            raise
+
+    async def _accept(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
         builder = getattr(graph, "builder", None)
         if not isinstance(builder, StateGraph) or "__root__" in graph.channels:
             return input
@@ -100,22 +127,12 @@ class GraphProgram(Program):
     async def answer_leftovers(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
         return await answer_open_calls(graph, config, input)
 
-    def _compiled(self, made: object) -> Graph:
-        if isinstance(made, Pregel):
-            return made
-        if not isinstance(made, StateGraph):
-            message = f"`graph` must be {_WANTED}, not a {type(made).__name__}."
-            raise B4Error(f"{self.route.source}: {message}", Code.ENTRY_SHAPE)
-        try:
-            return made.compile()
-        except ValueError as error:
-            message = f"the graph does not compile: {describe(error)}"
-            raise B4Error(f"{self.route.source}: {message}", Code.ENTRY_SHAPE) from error
-
-
-def _is_required(parameter: inspect.Parameter) -> bool:
-    variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    return parameter.default is parameter.empty and not variadic
+    async def _make(self, config: RunnableConfig) -> tuple[Graph, Held | None]:
+        made = await self._factory.call(config)
+        if not is_manager(made):
+            return compiled(self.route, made), None
+        held = Held(self._factory.entered(made), self.route.source)
+        return await held.graph(), held
 
 
 async def _graph_messages(graph: Graph, config: RunnableConfig, name: str, given: Any) -> list[BaseMessage]:

@@ -13,6 +13,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
 from .history import missing_results
 from .program import Graph
+from .run_context import unstored
 
 _RESULT = "__b4_result"  # a pending write that belongs to no task and no channel, so LangGraph ignores it
 _NO_TASK = str(uuid.UUID(int=0))  # LangGraph applies this id's pending writes before any other
@@ -150,4 +151,4 @@ async def _write(graph: Graph, saved: CheckpointTuple, task_id: str, writes: Map
 async def _apply_writes(graph: Graph, config: RunnableConfig) -> None:
     # Under the id of this run, LangGraph would take the run for a retry, and drop its input.
     metadata = {**config.get("metadata", {}), "run_id": ""}
-    await graph.aupdate_state({**config, "metadata": metadata}, None, as_node=END)
+    await graph.aupdate_state(unstored(graph, {**config, "metadata": metadata}), None, as_node=END)

@@ -51,7 +51,7 @@ def _entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     ((kind, value),) = found.items()
     if isinstance(value, Missing):
         return refuse_missing(Code.NO_ENTRY, module, value, kind, nodes.Function, _EXAMPLES[kind])
-    if problem := _wrong_shape(kind, value):
+    if problem := _wrong_shape(evaluator, kind, value):
         return refuse(Code.ENTRY_SHAPE, module, f"`{kind}` {problem[0]}", problem[1], (kind,))
     if kind == "agent":
         return analyze_agent(evaluator, module, value)
@@ -65,12 +65,28 @@ def _entries(evaluator: Evaluator, module: nodes.Module) -> dict[ir.Kind, Value]
         kind: evaluator.names.export(module, kind) for kind in kinds if evaluator.names.binds(module, kind)
     }
     found = {kind: value for kind, value in bound.items() if not _is_library_name(value)}
-    if "graph" in found and _graph_stage(found.get("workflow")) == "builder":
-        del found["workflow"]
+    if "graph" in found:  # its builder, a subgraph, or the graph itself under the name it always had
+        found = {
+            kind: value
+            for kind, value in found.items()
+            if kind == "graph" or not _is_part_of(evaluator, found["graph"], kind, value)
+        }
     # A function cannot be either of these, and `def agent(state)` is a usual name for a graph's node.
     helpers = {"agent", "chain"} & {kind for kind, value in found.items() if described(value) == "a function"}
     found = {kind: value for kind, value in found.items() if kind not in helpers} or found
     return {kind: value for kind, value in found.items() if not isinstance(value, External)} or found
+
+
+def _is_part_of(evaluator: Evaluator, graph: Value, kind: ir.Kind, value: Value) -> bool:
+    is_graph = _graph_stage(value) is not None or _is_entrypoint(evaluator, value)
+    return (is_graph and kind != "chain") or (value is graph and isinstance(value, AppFunction | Called))
+
+
+def _is_entrypoint(evaluator: Evaluator, value: Value) -> bool:
+    if not (isinstance(value, AppFunction) and value.node.decorators):
+        return False
+    outermost = evaluator.evaluate(value.node.decorators[0], value.place)
+    return isinstance(outermost, Called) and known.from_langchain(outermost.function, "entrypoint")
 
 
 def _is_library_name(value: Value) -> bool:
@@ -112,7 +128,7 @@ def _no_entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
             "agent"
             if is_agent(value)
             else "graph"
-            if _graph_stage(value) == "compiled"
+            if _graph_stage(value) == "compiled" or _is_entrypoint(evaluator, value)
             else closest(name, ir.KINDS)
         )
         if kind and kind != name:
@@ -120,11 +136,12 @@ def _no_entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     return refuse(Code.NO_ENTRY, module, message, f"Add one, such as `{_EXAMPLES['agent']}`.")
 
 
-def _wrong_shape(kind: ir.Kind, value: Value) -> tuple[str, str] | None:
+def _wrong_shape(evaluator: Evaluator, kind: ir.Kind, value: Value) -> tuple[str, str] | None:
     """What is certainly wrong, and a hint."""
     if is_agent(value):
         return None if kind == "agent" else ("is an `Agent`", "Name it `agent`.")
-    if (stage := _graph_stage(value)) and kind != "graph" and (kind, stage) != ("chain", "compiled"):
+    stage = "compiled" if _is_entrypoint(evaluator, value) else _graph_stage(value)
+    if stage and kind != "graph" and (kind, stage) != ("chain", "compiled"):
         return "is a LangGraph graph", "Name it `graph`."
     what, function = described(value), plain_function(value)
     if what is None:
@@ -134,10 +151,8 @@ def _wrong_shape(kind: ir.Kind, value: Value) -> tuple[str, str] | None:
         return f"is {what}", f"Write something like `{_EXAMPLES[kind]}`{renaming}."
     parameters = function.node.parameters if function else getattr(value, "parameters", ())
     if kind == "graph":
-        needed = [
-            one.name for one in parameters if one.default is None and one.kind in ("positional", "keyword")
-        ]
-        if needed not in ([], ["config"]):
+        needed = [one for one in parameters if one.default is None and one.kind in ("positional", "keyword")]
+        if len(needed) > 1 or not all(_is_config(evaluator, function, one) for one in needed):
             hint = "A graph factory takes nothing, or `config`. Name a function of `(state, ctx)` `workflow`."
             return "is a function with parameters that a graph factory does not get", hint
     elif function and is_generator(function):
@@ -148,6 +163,15 @@ def _wrong_shape(kind: ir.Kind, value: Value) -> tuple[str, str] | None:
             f"Write `{_EXAMPLES[kind]}`. `ctx` is optional.",
         )
     return None
+
+
+def _is_config(evaluator: Evaluator, function: AppFunction | None, parameter: nodes.Parameter) -> bool:
+    """LangGraph's server passes it by position, so existing factories have other names for it."""
+    if parameter.name.strip("_") in ("config", "cfg", ""):
+        return True
+    return function is not None and known.from_langchain(
+        parameter_type(evaluator, function, parameter), "RunnableConfig"
+    )
 
 
 def _workflow(evaluator: Evaluator, module: nodes.Module, value: Value) -> Outcome:

@@ -1,0 +1,93 @@
+"""Gives a run its context in the form that LangGraph code expects, and keeps it out of checkpoints."""
+
+import dataclasses
+import inspect
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME
+from langgraph.pregel import Pregel
+from langgraph.runtime import Runtime
+from pydantic import BaseModel, ValidationError
+
+from ..errors import InvalidValues
+from .scope import scope_of
+
+_ADDRESS = frozenset({"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map", "run_id"})
+
+
+def typed_context(graph: Any, config: RunnableConfig, entry: object = None) -> Any:
+    """As the `context_schema` of the graph, or of the `entry` that it wraps. Raises `InvalidValues`.
+
+    Middleware serves every route, so a key that a class lacks is left out.
+    """
+    values = dict(scope_of(config).context)
+    schema = graph.context_schema or (entry.context_schema if isinstance(entry, Pregel) else None)
+    if not isinstance(schema, type):
+        return values
+    try:
+        if issubclass(schema, BaseModel):
+            extra: Any = "ignore" if schema.model_config.get("extra") == "forbid" else None
+            return schema.model_validate(values, by_name=True, extra=extra)
+        return _dataclass(schema, values) if dataclasses.is_dataclass(schema) else values
+    except ValidationError as error:
+        raise InvalidValues.of(error.errors(), "context") from None
+
+
+def with_context(graph: Any, config: RunnableConfig, context: Any, entry: object = None) -> RunnableConfig:
+    """The config to run the graph with. As an argument, an empty context would reach the nodes as None."""
+    config = unstored(graph, config)
+    store = (entry.store if isinstance(entry, Pregel) else None) or graph.store
+    hosts = config["configurable"].get(CONFIG_KEY_RUNTIME)
+    runtime = hosts if isinstance(hosts, Runtime) else Runtime()
+    runtime = runtime.override(context=context, store=store or runtime.store)
+    return {**config, "configurable": {**config["configurable"], CONFIG_KEY_RUNTIME: runtime}}
+
+
+def unstored(graph: Any, config: RunnableConfig) -> RunnableConfig:
+    """Checkpointers copy `configurable` into each checkpoint's metadata. Subgraphs inherit this one."""
+    names = scope_of(config).context.keys() - _ADDRESS
+    saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
+    if not names or isinstance(saver, bool | None):
+        return config
+    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, names)}
+    return {**config, "configurable": {**config["configurable"], **withheld}}
+
+
+def _dataclass(schema: type, values: Mapping[str, Any]) -> Any:
+    fields = inspect.signature(schema).parameters
+    named = {name: each for name, each in fields.items() if each.kind is not each.VAR_KEYWORD}
+    if missing := [name for name, each in named.items() if each.default is each.empty and name not in values]:
+        raise InvalidValues((f"context.{name}", "Field required") for name in missing)
+    return schema(**{name: value for name, value in values.items() if name in named})
+
+
+class _Withholding:
+    """Stands in for a checkpointer of any class, which never sees the names."""
+
+    def __init__(self, saver: Any, names: Collection[str]) -> None:
+        self._saver = saver
+        self._names = names
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_saver"), name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:  # for LangGraph's `isinstance`
+        return self._saver.__class__
+
+    def with_allowlist(self, *args: Any, **kwargs: Any) -> "_Withholding":
+        return _Withholding(self._saver.with_allowlist(*args, **kwargs), self._names)
+
+    def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
+        return self._saver.put(self._without(config), *args, **kwargs)
+
+    async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
+        return await self._saver.aput(self._without(config), *args, **kwargs)
+
+    def _without(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(config) | {
+            part: {name: value for name, value in config.get(part, {}).items() if name not in self._names}
+            for part in ("configurable", "metadata")  # LangChain copies `model` from one to the other
+        }
