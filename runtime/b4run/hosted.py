@@ -64,7 +64,8 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
             config = config or RunnableConfig()
             grants = PlatformGrants(self.store) if self.store else None
             scope = Scope(middleware=_user(config), grants=grants, is_hosted=True)
-            graph, stream = self, super().astream
+            graph: Any = self
+            stream = super().astream
             try:
                 async with AsyncExitStack() as stack:
                     config = await _configured(
