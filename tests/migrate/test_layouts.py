@@ -1,0 +1,190 @@
+"""What `init --from-langgraph` makes of the projects that people have."""
+
+import json
+import tomllib
+
+import pytest
+from click.testing import CliRunner
+
+from b4c.cli.init import command
+from b4c.errors import EnvironmentFault
+from tests.support.compiler import contents
+
+GRAPH = "from langgraph.graph import StateGraph\n\ngraph = StateGraph(dict)\nraise SystemExit('it was run')\n"
+ONE = {"graphs": {"a": "./agent.py:graph"}}
+
+
+@pytest.fixture
+def migrate(tmp_path):
+    def run(settings, files=None, status=0):
+        files = {"agent.py": GRAPH} if files is None else files
+        text = settings if isinstance(settings, str) else "\ufeff" + json.dumps(settings)
+        for name, content in {"langgraph.json": text, **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(content)
+        before = contents(tmp_path)
+        arguments = ["--json", "--from-langgraph", f"{tmp_path}/langgraph.json"]
+        done = CliRunner().invoke(command, arguments, catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        after = contents(tmp_path)
+        assert [name for name in before if before[name] != after[name] and name[0] != "."] == []
+        result = json.loads(done.stdout)
+        result["notes"] = {each["what"]: each["advice"] for each in result["not_carried_over"]}
+        return result | {name: after[name].decode() for name in result["files"]}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("dependency", "place", "file", "module", "include"),
+    [
+        (".", "./src/agent/graph.py", "src/agent/graph.py", "agent.graph", None),
+        (".", "agent.graph", "src/agent/graph.py", "agent.graph", None),
+        (".", ".\\shop\\graph.py", "shop/graph.py", "shop.graph", "shop"),
+        (".", "shop", "shop/__init__.py", "shop", "shop"),
+        (".", "./my-agents/one.py", "my-agents/one.py", "one", "my-agents/one.py"),
+        (".", "backend/src/shop/graph.py", "backend/src/shop/graph.py", "shop.graph", "backend/src/shop"),
+        ("./backend", "shop.graph", "backend/shop/graph.py", "shop.graph", "backend/shop"),
+        ("./shop", "./shop/__init__.py", "shop/__init__.py", "shop", "shop"),
+    ],
+)
+def test_where_a_graph_lies(migrate, dependency, place, file, module, include):
+    result = migrate({"dependencies": [dependency], "graphs": {"a": f"{place}:graph"}}, {file: GRAPH})
+    assert result["src/app/a/index.py"].startswith(f"from {module} import graph\n")
+    assert result["b4_config.py"].endswith(f'Config(include=["{include}"])\n' if include else "Config()\n")
+
+
+def test_local_imports_are_followed(migrate):
+    files = {
+        "agent.py": "import prompts\n" + GRAPH,
+        "prompts.py": "from utils import text",
+        "utils/text.py": "",
+    }
+    result = migrate(ONE | {"env": "./conf/dev.env"}, files | {"unused.py": ""})
+    assert 'Config(include=["agent.py", "prompts.py", "utils"], env="conf/dev.env")' in result["b4_config.py"]
+
+
+def test_a_folder_that_turns_out_to_be_the_package(migrate):
+    files = {"shop/main.py": "from shop.text import x\n" + GRAPH, "shop/text.py": "x = 1"}
+    result = migrate({"dependencies": ["./shop"], "graphs": {"a": "./shop/main.py:graph"}}, files)
+    assert result["src/app/a/index.py"].startswith("from shop.main import")
+
+
+@pytest.mark.parametrize("package", ["app", "src/app"])
+def test_the_projects_own_app_and_tools_stay_code(migrate, package):
+    files = {f"{package}/graph.py": GRAPH, f"{package}/rag/index.py": "", "src/tools/helpers.py": "x = 1"}
+    result = migrate({"graphs": {"a": f"./{package}/graph.py:graph"}}, files)
+    assert 'app_dir="src/routes", tools_dir="src/shared_tools"' in result["b4_config.py"]
+    assert result["diagnostics"] == []
+
+
+def test_ids_stay_text(migrate):
+    ids = [
+        "a b",
+        "a-b",
+        "A_B",
+        "../../out",
+        "[id]",
+        "_",
+        "class",
+        "tests",
+        "node_modules",
+        '"\nimport os',
+        "é" * 300,
+    ]
+    result = migrate({"graphs": dict.fromkeys(ids, "./agent.py:graph")})
+    folders = [
+        "a-b-2",
+        "a-b",
+        "A_B-3",
+        "out",
+        "id",
+        "graph",
+        "class",
+        "tests",
+        "node_modules-2",
+        "import-os",
+        "é" * 48,
+    ]
+    assert result["routes"] == {id: f"/{folder}#graph" for id, folder in zip(ids, folders, strict=True)}
+
+
+def test_what_cannot_be_carried_over_is_listed(migrate):
+    graphs = {
+        "js": "./a.ts:graph",
+        "gone": "./b.py:graph",
+        "dash": "./a-b.py:graph",
+        "code": "agent:x;y",
+        "n": 3,
+    }
+    more = {
+        "env": {"KEY": "hunter2"},
+        "store": {"index": {"dims": 3}},
+        "http": {"disable_store": True},
+        "new": 1,
+    }
+    result = migrate({"graphs": ONE["graphs"] | graphs} | more, {"agent.py": GRAPH, "a-b.py": GRAPH})
+    assert list(result["routes"]) == ["a"]
+    assert {*(f"graphs.{id}" for id in graphs), "env", "store.index", "http.disable_store", "new"} < {
+        *result["notes"]
+    }
+    assert "hunter2" not in str(result)
+
+
+def test_requirements_become_a_pyproject(migrate):
+    lines = "httpx>=0.28  # http\r\n\r\n-r more.txt\r\nours @ git+https://me:hunter2@git.test/ours\r\n"
+    settings = ONE | {"dependencies": [".", "rich; os_name == 'posix'"], "python_version": "3.12"}
+    result = migrate(settings, {"agent.py": GRAPH, "requirements.txt": lines})
+    project = tomllib.loads(result["pyproject.toml"])["project"]
+    assert project["dependencies"] == ['rich; os_name == "posix"', "httpx>=0.28"]
+    assert project["requires-python"] == ">=3.12"
+    assert {"requirements.txt:3", "requirements.txt:4"} < {*result["notes"]} and "hunter2" not in str(result)
+
+
+def test_a_pyproject_is_told_what_it_lacks(migrate):
+    files = {"agent.py": GRAPH, "pyproject.toml": '[project]\nname = "a"\ndependencies = ["my-db"]'}
+    result = migrate(ONE | {"dependencies": [".", "My_DB", "rich"]}, files)
+    assert result["notes"]["dependencies"].endswith(": rich.")
+
+
+def test_a_second_run_adds_only_what_is_new(migrate):
+    settings = {"graphs": {"a": "./app/one.py:graph"}, "http": {"app": "./app/web.py:site"}}
+    first = migrate(settings, {"app/one.py": GRAPH, "app/web.py": "import starlette\nsite = starlette.App()"})
+    settings["graphs"]["b"] = "./app/one.py:graph"
+    second = migrate(settings, {"src/routes/a/index.py": "from app.one import graph  # edited"})
+    assert (second["files"], second["kept"]) == (["src/routes/b/index.py"], first["files"])
+
+
+def test_an_api_that_would_lose_its_guard_is_refused(migrate, tmp_path):
+    settings = ONE | {
+        "auth": {"path": "a:b"},
+        "http": {"app": "src/api.py:app", "enable_custom_route_auth": True},
+    }
+    with pytest.raises(EnvironmentFault, match="to anyone"):
+        migrate(settings, {"agent.py": GRAPH, "src/api.py": ""})
+    assert not (tmp_path / "b4_config.py").exists()
+
+
+def test_names_that_b4c_gives_a_meaning_are_listed(migrate):
+    result = migrate(ONE, {"agent.py": GRAPH, "src/api.py": "import fastapi\napp = fastapi.FastAPI()"})
+    assert "over HTTP" in result["notes"]["src/api.py"]
+
+
+def test_a_name_that_the_module_lacks_is_a_diagnostic(migrate):
+    result = migrate({"graphs": {"a": "./agent.py:grahp"}}, status=1)
+    assert {each["file"] for each in result["diagnostics"]} == {"src/app/a/index.py"}
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ('{"graphs": {},}', "not usable JSON"),
+        ("[]", "lists no `graphs`"),
+        ('{"graphs": ["a"]}', "must be an object"),
+        ('{"graphs": {"a": "./gone.py:graph"}}', "no file `gone.py`"),
+    ],
+)
+def test_an_unusable_file_writes_nothing(migrate, tmp_path, text, reason):
+    with pytest.raises(EnvironmentFault, match=reason):
+        migrate(text, {})
+    assert list(contents(tmp_path)) == ["langgraph.json"]
