@@ -1,12 +1,16 @@
 """Toolsets and `src/lifespan.py`, with real MCP servers."""
 
 import asyncio
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
+import uuid
 from contextlib import asynccontextmanager, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from langchain_core.tools import StructuredTool
@@ -15,6 +19,7 @@ from b4run import Agent, McpServer
 from b4run.errors import B4Error
 from b4run.graphs.load import load_programs
 from b4run.spec import AppSpec, RouteSpec, ToolsetSpec, ToolSpec
+from b4run.toolsets import source_for
 from tests.support.apps import agent
 from tests.support.model import calls, says
 from tests.support.server import Server, messages, until, user
@@ -275,3 +280,60 @@ def test_a_misspelt_guard_leaves_no_tool_open_while_a_server_is_down(tmp_path):
     program = load(down, [named("send")], scope={"approve": ["refunds"]})
     asyncio.run(open_and_close(program))
     assert list(program._loop._abilities.tools) == ["writeTodos", "send"]
+
+
+class Forgetful(BaseHTTPRequestHandler):
+    """A server of the older protocol, which has sessions. It forgets each one after a call."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        method, state = request["method"], self.server
+        if self.headers["authorization"] != "Bearer good":
+            return self.answer(401)
+        if method == "initialize":
+            state.session = str(uuid.uuid4())
+            result = {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "old", "version": "1"},
+            }
+        elif self.headers["mcp-session-id"] != state.session:
+            return self.answer(404 if self.headers["mcp-session-id"] else 400)
+        elif method == "tools/list":
+            result = {"tools": [{"name": "count", "inputSchema": {"type": "object"}}]}
+        elif method == "tools/call":
+            state.session, state.count = "", state.count + 1
+            result = {"content": [{"type": "text", "text": str(state.count)}]}
+        else:
+            return self.answer(202)
+        self.answer(200, json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}).encode())
+
+    def answer(self, status, body=b""):
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("mcp-session-id", self.server.session)
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def test_a_forgotten_session_is_replaced_and_a_refusal_names_its_status():
+    token = ["good"]
+
+    async def talk(url):
+        declared = McpServer(url=url, headers=lambda: {"authorization": f"Bearer {token[0]}"})
+        source = source_for(ToolsetSpec("old", declared, "old.py"), starts_processes=False)
+        await source.open()
+        [count] = source.tools
+        assert [(await count.call({}, None))[0] for _ in range(3)] == ["1", "2", "3"]
+        token[0] = "expired"
+        with pytest.raises(B4Error, match="HTTP 401"):
+            await count.call({}, None)
+        await source.close()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Forgetful) as old:
+        old.session, old.count = "", 0
+        threading.Thread(target=old.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            asyncio.run(talk(f"http://127.0.0.1:{old.server_port}/mcp"))
+        finally:
+            old.shutdown()
