@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
@@ -16,8 +17,18 @@ def read_project(root: str, diagnostics: list[Diagnostic]) -> ir.Project:
             if name.lower() in names[:3] and name.lower() not in present:
                 message = "this name has the wrong letter case, so it is not read on every system"
                 diagnostics.append(Diagnostic(Code.PROJECT_FILE, message, name, f"Name it `{name.lower()}`."))
-    if not any(os.path.isfile(f"{root}/{name}") for name in names):
+    locks = (f"{folder}/uv.lock" for folder in folders_upward(root))
+    lock = next((os.path.relpath(path, root) for path in locks if os.path.isfile(path)), None)
+    if not lock and not any(os.path.isfile(f"{root}/{name}") for name in names):
         return ir.Project()
     from .reader import ProjectReader  # `packaging` is slow to import
 
-    return ProjectReader(root, diagnostics).read()
+    return ProjectReader(root, diagnostics, lock).read()
+
+
+def folders_upward(folder: str) -> Iterator[str]:
+    """This folder and those above it, up to the top of its repository: another checkout has no more."""
+    yield folder
+    while not os.path.exists(f"{folder}/.git") and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+        yield folder

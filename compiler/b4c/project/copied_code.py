@@ -10,11 +10,13 @@ from importlib.util import decode_source
 from b4c.analysis.report import Import
 from b4c.analysis.syntax.survey import ChainTooLong, Survey
 from b4c.diagnostics import Diagnostic
-from b4c.names import CONFIG_FILE, SOURCE_ROOT, WORKSPACE
+from b4c.names import CONFIG_FILE, SOURCE_ROOT, WORKSPACE, Places
 from b4run.contract.codes import Code
 
 
-def check_copied(root: str, path: str, content: bytes, copied: Collection[str]) -> Iterator[Diagnostic]:
+def check_copied(
+    root: str, path: str, content: bytes, copied: Collection[str], places: Places
+) -> Iterator[Diagnostic]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -29,14 +31,14 @@ def check_copied(root: str, path: str, content: bytes, copied: Collection[str]) 
         )
         return
     for each in imports:
-        if each.optional:
+        if each.optional or (not each.level and each.module.partition(".")[0] in places.top_modules):
             continue
         if not each.level and each.module.partition(".")[0] == SOURCE_ROOT:
             message = f"`{SOURCE_ROOT}` is the import root, not a package"
             hint = f"Leave it out: `from {each.module.partition('.')[2] or 'lib'} import ...`."
         elif (needed := _local_file(root, path, each)) and needed not in (*copied, CONFIG_FILE):
             message = f"`{needed}` lies outside `{SOURCE_ROOT}`, so it is not bundled"
-            hint = f"Move it into `{SOURCE_ROOT}`, and import it by its name there."
+            hint = f"Move it into `{SOURCE_ROOT}`, or list it in `Config(include=[...])`."
         else:
             continue
         yield Diagnostic(Code.IMPORT, message, path, hint, (), each.line, each.column)

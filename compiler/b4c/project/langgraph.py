@@ -8,7 +8,7 @@ import re
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.tree import is_ignored
-from b4c.names import LANGGRAPH_FILE, SOURCE_ROOT
+from b4c.names import LANGGRAPH_FILE, Places
 from b4c.texts import read_text
 from b4run.contract.codes import Code
 
@@ -16,7 +16,8 @@ _LIMIT = 1024 * 1024
 _MAX_DEPTH = 50
 
 
-def read_langgraph_file(root: str) -> ir.LangGraphFile | None:
+def read_langgraph_file(root: str, places: Places | None = None) -> ir.LangGraphFile | None:
+    places = places or Places()
     if not os.path.isfile(f"{root}/{LANGGRAPH_FILE}"):
         return None
     faults: list[Diagnostic] = []
@@ -46,9 +47,9 @@ def read_langgraph_file(root: str) -> ir.LangGraphFile | None:
         if (
             inside
             and os.path.isfile(f"{root}/{path}")
-            and not (path.startswith(f"{SOURCE_ROOT}/") or is_ignored(path))
+            and not (places.import_root(path) is not None or is_ignored(path))
         ):
             with open(f"{root}/{path}", "rb") as file:
                 code[path] = file.read()
-    found = (fault for path in sorted(code) for fault in check_copied(root, path, code[path], code))
+    found = (fault for path in sorted(code) for fault in check_copied(root, path, code[path], code, places))
     return ir.LangGraphFile(plain, tuple(sorted(code.items())), code_faults=tuple(found))

@@ -1,5 +1,6 @@
 """uv's formats: the lock file, and `[tool.uv.sources]`."""
 
+import contextlib
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -9,22 +10,38 @@ from packaging.version import Version
 from b4c import ir
 
 _LOCAL = ("path", "workspace", "editable", "virtual", "directory")
+# Fixed, so that the output is the same on every machine.
+_LINUX = {
+    "sys_platform": "linux",
+    "platform_system": "Linux",
+    "os_name": "posix",
+    "platform_machine": "x86_64",
+}
+_PYTHONS = [{"python_version": f"3.{n}", "python_full_version": f"3.{n}.99"} for n in range(11, 20)]
 
 
-def source_url(source: object) -> str:
-    """A `[tool.uv.sources]` entry as a requirement's URL. Empty for a package from an index."""
-    if isinstance(source, list) and source:
-        source = source[0]
-    if not isinstance(source, dict):
-        return ""
+def chosen_source(source: object) -> dict[str, object]:
+    """Of the sources that `[tool.uv.sources]` lists for a package, the first that holds where bundles run."""
+    for each in source if isinstance(source, list) else [source]:
+        if isinstance(each, dict) and "group" not in each:
+            marker = str(each.get("marker", ""))
+            with contextlib.suppress(ValueError, KeyError):  # a marker that cannot be evaluated
+                if marker and not any(Marker(marker).evaluate(_LINUX | one) for one in _PYTHONS):
+                    continue
+            return each
+    return {}
+
+
+def source_url(source: dict[str, object]) -> str:
+    """A source as a requirement's URL. Empty for a package from an index."""
     if "git" in source:
         revision = source.get("rev") or source.get("tag") or source.get("branch")
         return _git_url(str(source["git"]), revision, source.get("subdirectory"))
-    return "file:" if any(key in source for key in _LOCAL) else str(source.get("url", ""))
+    return str(source.get("url", ""))
 
 
 def locked_packages(lock: dict[str, Any]) -> list[ir.Locked]:
-    """Local packages are left out: the app is one, and others are refused where they are declared."""
+    """Local packages are left out: the app is one, and the others are copied into the bundle."""
     return [
         ir.Locked(
             name=str(package["name"]),

@@ -14,7 +14,7 @@ _CODE_REFERENCE = re.compile(r"([^:]+\.py):(\w+)")
 _MODULE_REFERENCE = re.compile(r"([\w.]+):(\w+)")
 _REPLACED = {
     "graphs": "Every route is a graph. To keep one of these, give it a route: `from ... import graph`.",
-    "dependencies": "List packages under `[project]` in `pyproject.toml`, and keep local code in `src`.",
+    "dependencies": "List packages in `pyproject.toml`, and local code in `Config(include=)`.",
     "source": "The bundle installs from its own `requirements.txt`.",
     "env": 'A bundle holds no secret. Set these on the platform, or name a file: `"env": ".env"`.',
     "ui": "b4c does not bundle JavaScript components.",
@@ -82,7 +82,8 @@ class Settings:
                 f"the app has no file `{path}`", "LangGraph's server will not start without it.", value
             )
         elif path in bundled.values():
-            message = f"`{path}` and `src/{path}` would have one name in the bundle"
+            other = next(source for source, name in bundled.items() if name == path)
+            message = f"`{path}` and `{other}` would have one name in the bundle"
             self.diagnostics.append(
                 Diagnostic(Code.NAME_CLASH, message, LANGGRAPH_FILE, "Rename one.", (value,))
             )
