@@ -85,7 +85,7 @@ def _of_folder(files: ProjectFiles, dependency: Local, origins: set[str]) -> dic
 
 
 def _files_below(files: ProjectFiles, top: str) -> list[str]:
-    """By the rules for the app's own files. Each path starts with a slash, but is empty if `top` is a file."""
+    """By the rules for the app's own files. A path starts with a slash, or is empty if `top` is a file."""
     above, name = os.path.split(os.path.realpath(f"{files.root}/{top}"))
     tree = walk(above, (name,))
     secrets = find_secrets(above, tree.files, None, None, tree.diagnostics)
