@@ -16,7 +16,7 @@ from ..prompts import Interrupter
 from ..reply import Call
 from ..scope import scope_of
 from ..services import Services
-from ..tools import Failed, Invocation
+from ..tools import Failed, Invocation, Tool
 from .abilities import Abilities
 from .results import result_message, unpack
 from .state import State, StateView
@@ -26,7 +26,7 @@ from .structured import CHANNEL, Structured
 # along with each call would store the whole conversation again for each.
 _READ_STATE = "__pregel_read"
 
-_Outcome = tuple[Any, Mapping[str, Any], bool]  # the result, the state update, and whether the turn ends
+Outcome = tuple[Any, Mapping[str, Any], bool]  # the result, the state update, and whether the turn ends
 
 
 class Calls:
@@ -37,7 +37,7 @@ class Calls:
         self, request: Call, config: RunnableConfig, structured: Structured | None
     ) -> tuple[dict[str, Any], bool]:
         """The update, and whether the turn ends. Whatever goes wrong becomes an error result."""
-        state = config["configurable"][_READ_STATE](self._state.channels)
+        state = config["configurable"][_READ_STATE](self._state.readable)
         asker = Interrupter(config, request.id, request.name, request.args)
         context = self._context(request, state, config, asker)
         try:
@@ -76,7 +76,9 @@ class Calls:
         context: CallContext,
         config: RunnableConfig,
         structured: Structured | None,
-    ) -> _Outcome:
+        tool: Tool | None = None,
+    ) -> Outcome:
+        """`tool` is one that middleware supplied in place of the agent's own."""
         tools = self._abilities.tools
         try:
             if request.fault:
@@ -84,7 +86,7 @@ class Calls:
             if structured and request.name == structured.name:
                 parsed = structured.from_arguments(request.args)
                 return parsed, {CHANNEL: parsed}, True
-            if (tool := tools.get(request.name)) is None:
+            if (tool := tool or tools.get(request.name)) is None:
                 hint = suggest(request.name, tools) if tools else "There are no tools."
                 return _refused(f"there is no tool named `{request.name}`. {hint.removesuffix('.')}")
             values = tool.parameters.from_model(request.args)
@@ -93,13 +95,20 @@ class Calls:
         context.gate.check_tool(request.name)
         for capability in self._abilities.capabilities:
             await capability.admit(values, context)
-        result, update = unpack(await tool.call(values, Invocation(context, config, request.args)))
+        invocation = Invocation(context, config, request.args, self._peers)
+        result, update = unpack(await tool.call(values, invocation))
         if not update or request.name in self._abilities.built_in:
             return result, update, tool.ends_turn
         try:
             return result, self._state.checked(update, state), tool.ends_turn
         except InvalidValues as error:
             raise B4Error(f"the tool ran, but its state update is invalid: {error}") from error
+
+    def _peers(self) -> list[Any]:
+        """For `ToolRuntime.tools`."""
+        from ..tools.stand_in import stand_in
+
+        return [stand_in(tool) for tool in self._abilities.tools.values()]
 
     def _context(
         self, request: Call, state: Mapping[str, Any], config: RunnableConfig, asker: Interrupter
@@ -112,10 +121,10 @@ class Calls:
             arguments=request.args,
             tool_name=request.name,
             tool_call_id=request.id,
-            state=StateView(state),
+            state=StateView(state, self._state.uncopied),
             **self._services.context_fields(self._route, config, state, gate),
         )
 
 
-def _refused(why: str) -> _Outcome:
+def _refused(why: str) -> Outcome:
     return Failed(f"Error: the call was not run: {why}"), {}, False

@@ -5,7 +5,7 @@ Each call is its own task, so its result is saved when it finishes, whatever hap
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
@@ -18,7 +18,7 @@ from ...capabilities.base import CallContext
 from ...capabilities.subagents import Child
 from ...context import ToolContext
 from ...errors import B4Error, InvalidValues
-from ...spec import RouteSpec
+from ...spec import RouteSpec, ToolSpec
 from ...workers import call
 from ..history import missing_results, paired
 from ..models import Model
@@ -41,29 +41,38 @@ _DEFAULT_STEPS = 100
 _FORMAT_ATTEMPTS = 3
 
 
+class Answer(NamedTuple):
+    message: AIMessage
+    calls: list[Call]
+    parsed: dict[str, Any]  # the update of the structured response
+    mended: Sequence[BaseMessage] = ()  # messages that the model took only without their attachments
+
+
 class Loop:
-    def __init__(self, route: RouteSpec, agent: Agent, services: Services) -> None:
+    def __init__(
+        self, route: RouteSpec, agent: Agent, services: Services, more_tools: Sequence[ToolSpec] = ()
+    ) -> None:
         self.route = route
         self._agent = agent
         self._services = services
-        self._abilities = Abilities(route, agent, services, self._dispatch)
+        self._abilities = Abilities(route, agent, services, self._dispatch, more_tools)
         fields = [
             Field(name, default=default)
             for each in self._abilities.capabilities
             for name, default in each.state.items()
         ]
-        self.state = State(route, *fields, *([Field(CHANNEL)] if agent.response_format else []))
+        self._built_in_fields = [*fields, *([Field(CHANNEL)] if agent.response_format else [])]
+        self.state = State(route, *self._built_in_fields)
         self.model = Model(agent)
-        self.max_steps = agent.recursion_limit or _DEFAULT_STEPS
+        self._bound_tools: object = None  # a toolset that comes up late brings more
+        self.max_steps = self._limit = agent.recursion_limit or _DEFAULT_STEPS
         self._calls = Calls(route, services, self._abilities, self.state)
         self._loops: dict[str, Loop] = services.shared(Loop, dict)
         self._loops[route.id] = self
 
     def compile(self, checkpointer: Checkpointer) -> Graph:
         builder = StateGraph(self.state.schema())
-        builder.add_node(MODEL, self._ask_model, destinations=(TOOL, END))
-        builder.add_node(TOOL, self._call_tool, destinations=(MODEL, END))
-        builder.add_edge(START, MODEL)
+        self._add_nodes(builder)
         graph = builder.compile(checkpointer, name=self.route.key)
         graph.output_channels = graph.stream_channels = self.state.channels
         return graph.with_config(recursion_limit=self.max_steps)
@@ -73,12 +82,13 @@ class Loop:
         return self.compile(None)
 
     async def prepare(self) -> None:
-        if not self.model.ready:
-            offers = [tool.offer() for tool in self._abilities.tools.values()]
+        if (tools := await self._abilities.current()) is not self._bound_tools:
+            offers = [tool.offer() for tool in tools.values()]
             if structured := self._structured:
                 await self.model.prepare([*offers, *structured.offers()], **structured.options())
             else:
                 await self.model.prepare(offers)
+            self._bound_tools = tools
 
     def announce(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         """Called from the graph's stream and not by the task, so a result that a client has seen is saved."""
@@ -91,9 +101,7 @@ class Loop:
 
     def explained(self, error: Exception) -> Exception:
         if isinstance(error, GraphRecursionError):
-            return B4Error(
-                f"The agent did not finish within its `recursion_limit` of {self.max_steps} steps."
-            )
+            return B4Error(f"The agent did not finish within its `recursion_limit` of {self._limit} steps.")
         return error
 
     @cached_property
@@ -103,8 +111,27 @@ class Loop:
             Structured(format, self._abilities.tools, native=self.model.takes_json_schema) if format else None
         )
 
+    def _add_nodes(self, builder: StateGraph[Any]) -> None:
+        builder.add_node(MODEL, self._ask_model, destinations=(TOOL, END))
+        builder.add_node(TOOL, self._call_tool, destinations=(MODEL, END))
+        builder.add_edge(START, MODEL)
+
     async def _ask_model(self, state: Any, config: RunnableConfig) -> Command[Any]:
         await self.prepare()
+        shown, leftovers, update = await self._history(state)
+        own = await self._own_prompt(state, config)
+        text = "\n\n".join(filter(None, (own, await self._sections(state, self._structured))))
+        prompt = [SystemMessage(text), *shown] if text else [*shown]
+        answer = await self._answer(prompt, config, self.model, self._structured)
+        return Command(
+            update={"messages": [*answer.mended, *leftovers, answer.message], **update, **answer.parsed},
+            goto=[Send(TOOL, each._asdict()) for each in answer.calls],
+        )
+
+    async def _history(
+        self, state: Mapping[str, Any]
+    ) -> tuple[Sequence[BaseMessage], Sequence[BaseMessage], dict[str, Any]]:
+        """What the model is shown, the results that open calls get, and the capabilities' update."""
         history = paired(state["messages"])  # another route may have written it
         leftovers = missing_results(history)
         shown: Sequence[BaseMessage] = [*history, *leftovers]
@@ -112,45 +139,49 @@ class Loop:
         for capability in self._abilities.capabilities:
             shown, changes = await capability.history(state, shown)
             update |= changes
-        prompt = [*await self._system_messages(state, config), *shown]
-        mended: dict[str | None, BaseMessage] = {}
+        return shown, leftovers, update
+
+    async def _own_prompt(self, state: Mapping[str, Any], config: RunnableConfig) -> str | None:
+        if not callable(prompt := self._agent.system_prompt):
+            return prompt
+        fields = self._services.context_fields(self.route, config, state, self._services.gate(config))
+        if not isinstance(text := await call(prompt, ToolContext(state=StateView(state), **fields)), str):
+            raise B4Error(
+                f"{self.route.source}: `system_prompt` returned a {type(text).__name__}, not a string."
+            )
+        return text
+
+    async def _sections(self, state: Mapping[str, Any], structured: Structured | None) -> str:
+        """What follows the agent's own system prompt."""
+        sections = [
+            await each.prompt(state, self._abilities.offered) for each in self._abilities.capabilities
+        ]
+        return "\n\n".join(filter(None, (*sections, structured and structured.instruction)))
+
+    async def _answer(
+        self, prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
+    ) -> Answer:
         try:
-            answer, calls, parsed = await self._ask(prompt, config)
+            return await self._ask(prompt, config, model, structured)
         except Exception as error:
             mended = {each.id: each for each in without_refused_attachments(prompt)}
             if not (mended and blames_request(error)):
                 raise
-            answer, calls, parsed = await self._ask([mended.get(each.id, each) for each in prompt], config)
-        return Command(
-            update={"messages": [*mended.values(), *leftovers, answer], **update, **parsed},
-            goto=[Send(TOOL, each._asdict()) for each in calls],
-        )
-
-    async def _system_messages(self, state: Mapping[str, Any], config: RunnableConfig) -> list[BaseMessage]:
-        text: Any = self._agent.system_prompt
-        if callable(text):
-            fields = self._services.context_fields(self.route, config, state, self._services.gate(config))
-            if not isinstance(text := await call(text, ToolContext(state=StateView(state), **fields)), str):
-                raise B4Error(
-                    f"{self.route.source}: `system_prompt` returned a {type(text).__name__}, not a string."
-                )
-        sections = [
-            await each.prompt(state, self._abilities.offered) for each in self._abilities.capabilities
-        ]
-        sections += [self._structured.instruction] if self._structured else []
-        whole = "\n\n".join(filter(None, (text, *sections)))
-        return [SystemMessage(whole)] if whole else []
+            answer = await self._ask(
+                [mended.get(each.id, each) for each in prompt], config, model, structured
+            )
+            return answer._replace(mended=[*mended.values()])
 
     async def _ask(
-        self, prompt: list[BaseMessage], config: RunnableConfig
-    ) -> tuple[AIMessage, list[Call], dict[str, Any]]:
+        self, prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
+    ) -> Answer:
         """An answer in the wrong form is corrected here, and neither it nor the correction is stored."""
-        if not (structured := self._structured):
-            return *await self.model.ask(prompt, config), {}
+        if not structured:
+            return Answer(*await model.ask(prompt, config), {})
         for _ in range(_FORMAT_ATTEMPTS):
-            answer, calls = await self.model.ask(prompt, config)
+            answer, calls = await model.ask(prompt, config)
             try:
-                return answer, calls, {CHANNEL: None if calls else structured.from_text(answer.text)}
+                return Answer(answer, calls, {CHANNEL: None if calls else structured.from_text(answer.text)})
             except InvalidValues as error:
                 fault = str(error)
             # Only OpenAI takes a system message in the middle of a conversation.

@@ -26,7 +26,7 @@ class AgentProgram(Program):
             message = f"`agent` must be a `b4run.Agent`, not a {type(route.entry).__name__}."
             hint = "Export a graph, such as one from `create_agent`, as `graph`."
             raise B4Error(f"{route.source}: {message} {hint}", Code.ENTRY_SHAPE)
-        self._loop = Loop(route, route.entry, services)
+        self._loop = _loop_class(route, route.entry)(route, route.entry, services)
 
     async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
         return self._loop.compile(checkpointer)
@@ -71,6 +71,17 @@ class AgentProgram(Program):
             return await super().run(graph, config, input)
         except GraphRecursionError as error:
             raise self._loop.explained(error) from None
+
+
+def _loop_class(route: RouteSpec, agent: Agent) -> type[Loop]:
+    if not agent.agent_middleware:
+        return Loop
+    try:
+        from .hooks import HookedLoop
+    except ModuleNotFoundError as error:
+        message = f"`agent_middleware` needs the `langchain` package: {error}."
+        raise B4Error(f"{route.source}: {message}", Code.AGENT_OPTION) from error
+    return HookedLoop
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Annotated, Any, TypedDict, get_origin
 
 import typing_extensions
@@ -23,6 +23,8 @@ _HAVE_EMPTY_VALUES = (list, dict, set, str, int, float, bool)
 
 
 class State:
+    uncopied: Collection[str] = ()  # fields that hold live objects
+
     def __init__(self, route: RouteSpec, *built_in: Field) -> None:
         """Clients and tools cannot write the `built_in` fields."""
         self._route = route
@@ -50,14 +52,22 @@ class State:
 
     @property
     def channels(self) -> list[str]:
-        """Those that clients and tools see. A capability's own bookkeeping starts with `b4_`."""
+        """Those that clients see. A capability's own bookkeeping starts with `b4_`."""
         return ["messages", *(name for name in self._all if not name.startswith("b4_"))]
+
+    @property
+    def readable(self) -> list[str]:
+        """Those that a tool call reads."""
+        return self.channels
 
     def schema(self) -> Any:
         """For `StateGraph`."""
-        channels = {name: Annotated[Any, FieldChannel(field)] for name, field in self._all.items()}
         make: Any = TypedDict
-        return make("State", {"messages": Annotated[list[Any], merge_messages], **channels}, total=False)
+        return make("State", self._annotations(), total=False)
+
+    def _annotations(self) -> dict[str, Any]:
+        channels = {name: Annotated[Any, FieldChannel(field)] for name, field in self._all.items()}
+        return {"messages": Annotated[list[Any], merge_messages], **channels}
 
     def from_input(self, input: Mapping[str, Any]) -> dict[str, Any]:
         """The part of a client's input that is state."""
@@ -109,11 +119,11 @@ class State:
 class StateView(Mapping[str, Any]):
     """The state for the app's code to read. It gets copies, made only of what it reads."""
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self._values = values
+    def __init__(self, values: Mapping[str, Any], uncopied: Collection[str] = ()) -> None:
+        self._values, self._uncopied = values, uncopied
 
     def __getitem__(self, name: str) -> Any:
-        return copy.deepcopy(self._values[name])
+        return self._values[name] if name in self._uncopied else copy.deepcopy(self._values[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,11 +22,14 @@ from .gemini import for_gemini
 from .providers import check_key, create_model, model_class
 from .retry import delay_before_retry
 
+_TOOL_SETTINGS = ("strict", "parallel_tool_calls")
+
 
 class Model:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._bound: Any = None
+        self.chat: Any = None if isinstance(agent.model, str) else agent.model  # with no tools bound
         self._provider: Provider | None = None  # None for a model that the app made itself
         if isinstance(agent.model, str):
             self._provider, self.id = resolve_model(agent.model, agent.provider)
@@ -48,9 +52,15 @@ class Model:
     def ready(self) -> bool:
         return self._bound is not None
 
-    async def prepare(self, tools: Sequence[Mapping[str, Any]], **options: Any) -> None:
+    async def prepare(self, tools: Sequence[Any], /, **options: Any) -> None:
         """In a thread, because making a client loads certificates and may look for credentials."""
         self._bound = await call(self._bind, tools, options)
+
+    def variant(self, chat: Any) -> "Model":
+        """One to prepare anew, for a call whose model, tools or settings middleware has changed."""
+        if chat is self.chat:
+            return copy.copy(self)
+        return Model(dataclasses.replace(self._agent, model=chat))
 
     async def ask(
         self, messages: Sequence[BaseMessage], config: RunnableConfig
@@ -80,19 +90,23 @@ class Model:
             raise B4Error(f"The model {self.id} returned nothing.")
         return reply.finish(self.provider_id, self.id)
 
-    def _bind(self, tools: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> Any:
-        model: Any = self._agent.model
-        if self._provider:
+    def _bind(self, tools: Sequence[Any], options: dict[str, Any]) -> Any:
+        if self._provider and self.chat is None:
             self.warm_up()
             effort = (self._agent.reasoning or {}).get("effort")
-            model = create_model(self._provider, self.id, self._agent.model_options or {}, effort)
-        offers: list[Any] = copy.deepcopy(list(tools))  # some integrations edit them
+            self.chat = create_model(self._provider, self.id, self._agent.model_options or {}, effort)
+        model, choice = self.chat, options.pop("tool_choice", None)
+        # Some integrations edit them.
+        offers: list[Any] = [copy.deepcopy(each) if isinstance(each, Mapping) else each for each in tools]
         if self.provider_id == "google":
             for offer in offers:
-                offer["function"]["parameters"] = for_gemini(offer["function"]["parameters"])
+                if isinstance(offer, dict) and "parameters" in offer.get("function", ()):
+                    offer["function"]["parameters"] = for_gemini(offer["function"]["parameters"])
         if offers:
             try:
-                model = model.bind_tools(offers)
+                # Some settings, such as `strict`, mean something only to `bind_tools`.
+                own = {name: options.pop(name) for name in _TOOL_SETTINGS if name in options}
+                model = model.bind_tools(offers, **own, **({} if choice is None else {"tool_choice": choice}))
             except NotImplementedError:
                 raise B4Error(f"The model {self.id} cannot call tools: it has no `bind_tools`.") from None
         return model.bind(**options) if options else model

@@ -16,6 +16,7 @@ class Invocation(NamedTuple):
     context: ToolContext
     config: RunnableConfig
     arguments: Mapping[str, Any]  # as the caller gave them, for traces
+    peers: Callable[[], list[Any]] = list  # the agent's tools, as LangChain's
 
 
 Filler = Callable[[Invocation], Any]
@@ -72,6 +73,7 @@ def _tool_runtime(cls: Any, invocation: Invocation) -> Any:
         stream_writer=runtime.stream_writer,
         tool_call_id=invocation.context.tool_call_id,
         store=runtime.store,
+        tools=invocation.peers(),
         execution_info=runtime.execution_info,
         server_info=runtime.server_info,
     )

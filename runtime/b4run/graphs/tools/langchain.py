@@ -21,7 +21,7 @@ def adapt(name: str, schema: Mapping[str, Any], tool: BaseTool) -> Tool:
     adapted = (
         DecoratedTool(name, schema, tool) if type(tool) is StructuredTool else ClassTool(name, schema, tool)
     )
-    adapted.ends_turn = tool.return_direct
+    adapted.ends_turn, adapted.original = tool.return_direct, tool
     return adapted
 
 

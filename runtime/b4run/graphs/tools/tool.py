@@ -29,6 +29,8 @@ class WithArtifact(NamedTuple):
 
 class Tool(ABC):
     ends_turn = False  # whether its result is the agent's answer
+    original: Any = None  # the LangChain tool that it was made from
+    stand_in: Any = None  # see `stand_in.py`
 
     def __init__(self, name: str, schema: Mapping[str, Any]) -> None:
         self.name = name
