@@ -61,7 +61,7 @@ class ThreadAccessRequest:
     headers: Mapping[str, str]
     method: str
     url: str
-    requested_metadata: Mapping[str, Any] | None  # only for `create`
+    requested_metadata: Mapping[str, Any] | None  # for `create`, and for the operation "thread.update"
     resuming: bool  # whether the request answers a prompt, by whichever endpoint
 
 

@@ -16,7 +16,7 @@ from .errors import B4Error, InvalidValues, describe
 from .graphs import Program, Scope, load_programs, read_params, run_config, run_context
 from .graphs.graph import GraphProgram
 from .graphs.program import Graph
-from .graphs.prompts import is_permission, resume_value
+from .graphs.prompts import is_permission, payloads_by_id, resume_value
 from .graphs.run_context import with_context
 from .graphs.scope import scope_of
 from .jsonable import jsonable
@@ -145,29 +145,9 @@ async def _remembered(program: Program, graph: Any, saved: Any) -> Any:
 
 
 def _bound_answers(waiting: Sequence[Interrupt], resume: Any) -> dict[str, Any]:
-    """LangGraph's clients answer by interrupt id, with one decision for each, or plainly if one waits."""
-    if isinstance(resume, dict) and resume and resume.keys() <= {each.id for each in waiting}:
-        answered = [(each, resume[each.id]) for each in waiting if each.id in resume]
-    elif len(waiting) == 1:
-        answered = [(waiting[0], resume)]
-    elif (
-        isinstance(resume, dict)
-        and isinstance(many := resume.get("decisions"), list)
-        and len(many) == len(waiting)
-    ):
-        answered = [(each, {"decisions": [one]}) for each, one in zip(waiting, many, strict=True)]
-    else:
-        raise InvalidValues(
-            [("resume", f"{len(waiting)} prompts are waiting. Answer each by its interrupt's id")]
-        )
-    return {each.id: resume_value(each.value, _decision(each, payload)) for each, payload in answered}
-
-
-def _decision(interrupt: Interrupt, payload: Any) -> Any:
-    match payload:
-        case {"decisions": [{"type": "approve" | "reject" as kind}]} if is_permission(interrupt.value):
-            return "once" if kind == "approve" else "deny"
-    return payload
+    values = {each.id: each.value for each in waiting}
+    payloads = payloads_by_id(list(values.items()), resume)
+    return {id: resume_value(values[id], payload) for id, payload in payloads.items()}
 
 
 def _user(config: RunnableConfig) -> Mapping[str, Any]:

@@ -18,7 +18,7 @@ from ..spec import RouteSpec
 from .broken_calls import CallGuard
 from .prompts import as_event, pending
 from .relay import Relay
-from .scope import scope_of
+from .scope import at_checkpoint, scope_of
 from .services import Services
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -122,10 +122,10 @@ class Program(ABC):
         finally:
             relay.flush()
             if outcome is None or outcome.paused:
-                await self.keep_results(graph, config, relay.results)
+                await self.keep_results(graph, at_checkpoint(config, None), relay.results)
 
     async def _stream(self, graph: Graph, config: RunnableConfig, input: Any, relay: Relay | None) -> Outcome:
-        emit = scope_of(config).emit
+        emit, tap = scope_of(config).emit, scope_of(config).tap
         modes: list[StreamMode] = ["values", "updates", "custom"]
         if relay:
             modes.append("messages")  # which also makes `invoke` on a model stream
@@ -142,6 +142,8 @@ class Program(ABC):
         interrupts: dict[str, Any] = {}
         async with aclosing(cast(AsyncGenerator[Any, None], stream)) as parts:
             async for namespace, mode, data in parts:
+                if tap:
+                    tap.on_part(namespace, mode, data)
                 if mode == "custom" and relay:
                     relay.on_custom(data)
                 elif mode == "custom":
@@ -158,8 +160,11 @@ class Program(ABC):
                 else:
                     self.on_update(data, config)
         if values is None and not isinstance(graph.output_channels, str):  # the run changed none of them
-            stored = (await graph.aget_state(config)).values
+            stored = (await graph.aget_state(at_checkpoint(config, None))).values
             values = {name: stored[name] for name in graph.output_channels if name in stored}
+        if len(interrupts) > 1:  # in the order of the state's tasks, since some clients answer by position
+            waiting = (await graph.aget_state(at_checkpoint(config, None))).interrupts
+            interrupts = {each.id: None for each in waiting if each.id in interrupts} | interrupts
         prompts = [pending(id, jsonable(value, lenient=True)) for id, value in interrupts.items()]
         output = self.as_json(self.output_of(values))
         if prompts:

@@ -6,7 +6,7 @@ task the same id. So a prompt has an id of its own, and an answer carries it.
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Final, get_args
 
 from langchain_core.runnables import RunnableConfig
@@ -14,12 +14,14 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import interrupt
 
 from ..errors import InvalidValues
+from ..jsonable import jsonable
 from ..permissions import Decision, Request
 from .scope import scope_of
 
 CANCELLED: Final = object()  # the payload of an interrupt that the client dismissed
 _TYPE = "permission-request"
 _ANSWER = "b4_answers"
+_REVIEW = ("action_requests", "review_configs")  # for LangChain's own review clients, and no other wire
 _SCRATCHPAD = "__pregel_scratchpad"  # LangGraph has no public way to see a task's answers without taking one
 
 
@@ -76,14 +78,10 @@ class Interrupter:
         }
         if call_id := self._call_id if request.kind == "subagent" else scope.call_id:
             prompt["callId"] = call_id
-        if scope.is_hosted:  # what LangChain's own review clients read
-            description = f"Permission is needed: {json.dumps(request.detail, ensure_ascii=False)}"
-            prompt["action_requests"] = [
-                {"name": self._tool, "args": self._arguments, "description": description}
-            ]
-            prompt["review_configs"] = [
-                {"action_name": self._tool, "allowed_decisions": ["approve", "reject"]}
-            ]
+        description = f"Permission is needed: {json.dumps(request.detail, ensure_ascii=False)}"
+        arguments = jsonable(self._arguments, lenient=True)
+        prompt["action_requests"] = [{"name": self._tool, "args": arguments, "description": description}]
+        prompt["review_configs"] = [{"action_name": self._tool, "allowed_decisions": ["approve", "reject"]}]
         return prompt
 
 
@@ -100,8 +98,49 @@ def pending(resume_key: str, value: Any) -> dict[str, Any]:
     """An interrupt as a thread records it. `resume_key` is LangGraph's id for it."""
     if not is_permission(value):
         return {"interruptId": resume_key, "resumeKey": resume_key, "value": value}
-    stored = {name: each for name, each in value.items() if name != "callId"}
-    return {"interruptId": value["interruptId"], "resumeKey": resume_key, "value": stored, "event": value}
+    event = {name: each for name, each in value.items() if name not in _REVIEW}
+    return {
+        "interruptId": value["interruptId"],
+        "resumeKey": resume_key,
+        "value": {name: each for name, each in event.items() if name != "callId"},
+        "event": event,
+        "review": {name: value[name] for name in _REVIEW if name in value},
+    }
+
+
+def as_raised(record: Mapping[str, Any]) -> Any:
+    """The value that LangGraph has for the interrupt."""
+    return {**record["event"], **record.get("review", {})} if "event" in record else record["value"]
+
+
+def payloads_by_id(waiting: Sequence[tuple[str, Any]], resume: Any) -> dict[str, Any]:
+    """LangGraph's clients answer by interrupt id, with one decision for each, or plainly if one waits.
+
+    `waiting` has each interrupt's id and value. Raises `InvalidValues`.
+    """
+    values = dict(waiting)
+    if isinstance(resume, dict) and resume and resume.keys() <= values.keys():
+        given = resume
+    elif len(values) == 1:
+        given = dict.fromkeys(values, resume)
+    elif (
+        isinstance(resume, dict)
+        and isinstance(many := resume.get("decisions"), list)
+        and len(many) == len(values)
+    ):
+        given = {id: {"decisions": [one]} for id, one in zip(values, many, strict=True)}
+    else:
+        raise InvalidValues(
+            [("resume", f"{len(values)} prompts are waiting. Answer each by its interrupt's id")]
+        )
+    return {id: _decision(values[id], payload) for id, payload in given.items()}
+
+
+def _decision(value: Any, payload: Any) -> Any:
+    match payload:
+        case {"decisions": [{"type": "approve" | "reject" as kind}]} if is_permission(value):
+            return "once" if kind == "approve" else "deny"
+    return payload
 
 
 def as_event(record: Mapping[str, Any]) -> Mapping[str, Any]:

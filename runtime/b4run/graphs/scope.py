@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from langchain_core.runnables import RunnableConfig
 
@@ -11,6 +11,14 @@ from ..events import Emit
 from ..stores import Grants
 
 _KEY = "__b4_scope"  # LangGraph keeps names with this prefix out of traces and checkpoints
+
+
+class Tap(Protocol):
+    """Sees a run as LangGraph streams it."""
+
+    def on_part(self, namespace: tuple[str, ...], mode: str, data: Any) -> None: ...
+
+    def around(self, emit: Emit) -> Emit: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +31,7 @@ class Scope:
     context: Mapping[str, Any] = field(default_factory=dict)  # LangGraph's; see `run_context`
     grants: Grants | None = None
     is_hosted: bool = False  # by LangGraph's server
+    tap: Tap | None = None
     depth: int = 0  # of subagents
     call_id: str | None = None  # the `task` call that started this subagent
 
@@ -38,6 +47,12 @@ def run_config(thread_id: str, params: Mapping[str, Any], scope: Scope | None = 
 
 def scope_of(config: RunnableConfig) -> Scope:
     return config.get("configurable", {}).get(_KEY) or Scope()
+
+
+def at_checkpoint(config: RunnableConfig, id: str | None) -> RunnableConfig:
+    """With None, at the thread's last."""
+    kept = {name: value for name, value in config["configurable"].items() if name != "checkpoint_id"}
+    return {**config, "configurable": {**kept, "checkpoint_ns": "", "checkpoint_id": id} if id else kept}
 
 
 def with_scope(config: RunnableConfig, scope: Scope) -> RunnableConfig:

@@ -1,20 +1,25 @@
 """The gates. Every wire reaches threads and runs through here, and acts on the record that was judged."""
 
 import uuid
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from starlette.requests import Request
 
-from ..errors import RequestError
+from ..errors import B4Error, RequestError
 from ..runs import Run, Runner, refusals
+from ..runs.options import PLAIN, Options
 from ..spec import AppSpec
 from ..stores import Thread
 from ..stores.base import Status
+from .bodies import metadata_of
 from .middleware import Middleware
+from .responses import Answer
 from .thread_policy import STAMP, Ask, ThreadPolicy
 
 _SEARCH_PAGE = 200
+_T = TypeVar("_T")
+Answers = Sequence[tuple[str, Any]]
 
 
 class Access:
@@ -25,10 +30,53 @@ class Access:
         self._has_api_key = has_api_key
         self.has_own_gates = self._middleware.exists or self._policy.exists
 
-    async def create(self, request: Request, metadata: Mapping[str, Any]) -> Thread:
-        thread = await self._stamped(Ask(request, "thread.create"), None, metadata)
-        await (await self._runner.store()).save(thread, replacing=None)
+    def require_shared_data(self, what: str) -> None:
+        """The rule for data that belongs to no thread, and so is every user's at once."""
+        if self.has_own_gates and not self._has_api_key:
+            message = f"Middleware and thread policies cannot guard {what}. Set B4_API_KEY to serve it."
+            raise RequestError(403, "api_key_required", message)
+
+    async def admits(self, request: Request, route: str) -> bool:
+        """Whether the caller may learn of the route."""
+        try:
+            await self._middleware.admit(request, self._runner.programs[route].route, None, {})
+        except (Answer, B4Error):
+            return False
+        return True
+
+    async def create(
+        self, request: Request, metadata: Mapping[str, Any], thread_id: str | None = None
+    ) -> Thread:
+        if thread_id is not None:
+            refusals.check_thread_id(thread_id)
+        thread = await self._stamped(Ask(request, "thread.create"), thread_id, metadata)
+        if not await (await self._runner.store()).save(thread, replacing=None):
+            raise RequestError(409, "thread_exists", "There is already a thread with this id.")
         return thread
+
+    async def relabel(self, request: Request, thread_id: str, metadata: Mapping[str, Any]) -> Thread:
+        """Merges metadata. Not during a run, whose claim on the thread is the record as it stands."""
+        given = {name: value for name, value in metadata.items() if name != STAMP}
+        thread = await self._changeable(Ask(request, "thread.update", metadata=given), thread_id)
+        changed = thread.changed(metadata=metadata_of({"metadata": {**thread.metadata, **given}}))
+        if thread.status == "busy" or not await (await self._runner.store()).save(changed, replacing=thread):
+            raise refusals.busy()
+        return changed
+
+    async def view(
+        self, request: Request, operation: str, thread_id: str, look: Callable[[Thread], Awaitable[_T]]
+    ) -> _T:
+        """What `look` finds, once the caller has been admitted to every route that it can have come from."""
+        while True:
+            thread = await self.read(request, operation, thread_id)
+            if thread.routes:
+                await self._admit_to(request, thread, thread.routes)
+            found = await look(thread)
+            now = await self._runner.find(thread_id)
+            if now and all(
+                getattr(now, name) == getattr(thread, name) for name in ("created_at", "routes", "params")
+            ):
+                return found
 
     async def read(
         self, request: Request, operation: str, thread_id: str, miss: RequestError | None = None
@@ -53,7 +101,13 @@ class Access:
         return thread
 
     async def search(
-        self, request: Request, metadata: Mapping[str, Any], status: Status | None, limit: int, offset: int
+        self,
+        request: Request,
+        metadata: Mapping[str, Any],
+        status: Status | None,
+        limit: int,
+        offset: int,
+        where: Callable[[Thread], bool] = lambda thread: True,
     ) -> list[Thread]:
         if self._middleware.exists and not (self._policy.exists or self._has_api_key):
             message = "Middleware cannot tell whose a thread is. Add src/thread_access.py, or B4_API_KEY."
@@ -63,7 +117,7 @@ class Access:
         page: Sequence[Thread] = []
         while page := await store.search(metadata, status, _SEARCH_PAGE, page[-1] if page else None):
             for thread in page:
-                if not await self._policy.permits_reading(ask, thread):
+                if not (where(thread) and await self._policy.permits_reading(ask, thread)):
                     continue
                 if offset:
                     offset -= 1
@@ -73,8 +127,14 @@ class Access:
                     return found
         return found
 
-    async def cancel(self, request: Request, thread_id: str) -> bool:
-        return await self._runner.cancel(await self._changeable(Ask(request, "thread.cancel"), thread_id))
+    async def cancel(
+        self, request: Request, thread_id: str, only: Callable[[Thread], bool] | None = None
+    ) -> bool:
+        """`only` tells whether the run in flight is the one that is meant."""
+        thread = await self._changeable(Ask(request, "thread.cancel"), thread_id)
+        if only and not only(thread):
+            raise refusals.not_busy()
+        return await self._runner.cancel(thread)
 
     async def delete(self, request: Request, thread_id: str) -> None:
         thread = await self._runner.find(thread_id)
@@ -90,34 +150,39 @@ class Access:
         route: str,
         input: Any,
         context: Mapping[str, Any] | None = None,
+        options: Options = PLAIN,
+        creates: bool = True,
     ) -> Run:
         if (program := self._runner.programs.get(route)) is None:
             # Nobody has been admitted yet, so a guarded app suggests no names.
             raise refusals.unknown_route(route, () if self.has_own_gates else self._runner.programs)
         ask, thread = Ask(request, operation), await self._runner.find(thread_id)
         allowed = await self._middleware.admit(request, program.route, input, thread.params if thread else {})
-        if thread:
+        is_new = thread is None
+        if is_new and creates:
+            thread = await self._stamped(ask, thread_id, {})
+        else:
             await self._policy.require(ask, "update", thread_id, thread)
-            return await self._runner.start(thread, route, input, allowed, context=context or {})
-        return await self._runner.start(
-            await self._stamped(ask, thread_id, {}), route, input, allowed, is_new=True, context=context or {}
-        )
+        if thread is None:
+            raise refusals.unknown_thread()
+        return await self._runner.start(thread, route, input, allowed, is_new, context or {}, options)
 
     async def resume(
         self,
         request: Request,
         operation: str,
         thread_id: str,
-        answers: Sequence[tuple[str, Any]],
+        answers: Answers | Callable[[Thread], Answers],
         context: Mapping[str, Any] | None = None,
+        options: Options = PLAIN,
     ) -> Run:
         """The policy goes first here, because only the thread knows which route is to be judged."""
         thread = await self._changeable(Ask(request, operation, resuming=True), thread_id)
         if thread.route is None:
             raise refusals.wrong_interrupts()
-        return await self._runner.resume(
-            thread, answers, await self._admit_to(request, thread, [thread.route]), context or {}
-        )
+        allowed = await self._admit_to(request, thread, [thread.route])
+        given = answers(thread) if callable(answers) else answers
+        return await self._runner.resume(thread, given, allowed, context or {}, options)
 
     async def _changeable(self, ask: Ask, thread_id: str) -> Thread:
         thread = await self._runner.find(thread_id)

@@ -32,7 +32,14 @@ class RequireKey:
         await refusal_response(error, {"www-authenticate": "Bearer"})(scope, receive, send)
 
     def _admits(self, scope: Scope) -> bool:
-        if scope["path"].removeprefix(scope.get("root_path", "")) in PROBES:
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if path in PROBES:
             return True
-        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self._key)
+        headers = Headers(scope=scope)
+        if path.startswith("/langgraph/") and self._is_key(headers.get("x-api-key", "")):
+            return True
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and self._is_key(given)
+
+    def _is_key(self, given: str) -> bool:
+        return hmac.compare_digest(given.strip().encode("latin-1"), self._key)

@@ -34,6 +34,19 @@ def no_checkpoint() -> RequestError:
     return RequestError(404, "checkpoint_not_found", "There is no such thread, or it has no state yet.")
 
 
+def unknown_checkpoint() -> RequestError:
+    return RequestError(404, "checkpoint_not_found", "The thread has no such checkpoint.")
+
+
+def unfinished() -> RequestError:
+    message = "The thread's last run is unfinished. Resume it, or send new input, before changing the state."
+    return RequestError(409, "thread_unfinished", message)
+
+
+def not_served(what: str) -> RequestError:
+    return RequestError(501, "not_implemented", f"This server does not implement {what}.")
+
+
 def never_run() -> RequestError:
     return RequestError(409, "thread_route_unknown", "No route of this app has run on the thread.")
 

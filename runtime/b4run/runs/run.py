@@ -93,6 +93,7 @@ class Run:
         self.context = context or {}  # the client's
         self.earlier_values: Any = None  # for a run that continues: with what had finished before it
         self.resumes = resumes
+        self.claim: str | None = None  # the revision of the thread that it made busy
         self.cancelled = threading.Event()
         self._work: asyncio.Task[Result] | None = None
         self._result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()

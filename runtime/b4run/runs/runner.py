@@ -7,16 +7,19 @@ from collections.abc import Coroutine, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, StateSnapshot
 
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..graphs import Program, Scope, load_programs, read_params, read_state, run_config, run_context
 from ..graphs.prompts import CANCELLED, permission_answers, resume_value
+from ..graphs.scope import at_checkpoint
 from ..logs import log
 from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
 from ..stores.base import LOST_THREAD
 from . import refusals
+from .options import PLAIN, Options, check_replay, fork_point
 from .run import Result, Run
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -35,7 +38,6 @@ class Runner:
         self._store: Store | None = None
         self._opening = asyncio.Lock()
         self._runs: dict[Run, asyncio.Task[None]] = {}
-        self._claims: dict[Run, str] = {}  # the revision that each made busy
         self._listener: asyncio.Task[None] | None = None
 
     async def store(self) -> Store:
@@ -75,6 +77,7 @@ class Runner:
         middleware: Mapping[str, Any],
         is_new: bool = False,
         context: Mapping[str, Any] = _NOTHING,
+        options: Options = PLAIN,
     ) -> Run:
         """`input` is JSON data. With None, an unfinished run of the same route continues.
 
@@ -83,7 +86,7 @@ class Runner:
         if route not in self.programs:
             raise refusals.unknown_route(route, self.programs)
         run = Run(thread.thread_id, route, input, context=context)
-        return await self._admit(run, thread, self.programs[route], input, middleware, is_new)
+        return await self._admit(run, thread, self.programs[route], input, middleware, options, is_new)
 
     async def resume(
         self,
@@ -91,6 +94,7 @@ class Runner:
         answers: Sequence[tuple[str, Any]],
         middleware: Mapping[str, Any],
         context: Mapping[str, Any] = _NOTHING,
+        options: Options = PLAIN,
     ) -> Run:
         """Answers every pending interrupt, by id. The route that raised them is the one that continues."""
         if thread.status == "busy":
@@ -111,7 +115,7 @@ class Runner:
             raise RequestError(400, "invalid_request", f"Invalid resume: {error}.") from None
         given = [{"interruptId": id, "payload": None if each is CANCELLED else each} for id, each in answers]
         run = Run(thread.thread_id, program.route.key, given, resumes=True, context=context)
-        return await self._admit(run, thread, program, Command(resume=resume), middleware)
+        return await self._admit(run, thread, program, Command(resume=resume), middleware, options)
 
     async def cancel(self, thread: Thread) -> bool:
         """Whether the run has stopped by now."""
@@ -153,6 +157,7 @@ class Runner:
         program: Program,
         input: Any,
         middleware: Mapping[str, Any],
+        options: Options,
         is_new: bool = False,
     ) -> Run:
         """Nothing is stored until the input is known to be valid and the route able to run."""
@@ -160,7 +165,7 @@ class Runner:
             raise refusals.busy()
         try:
             params = read_params(program.route, input, before.params)
-            work = await self._plan(run, before, program, input, params, middleware)
+            work = await self._plan(run, before, program, input, params, middleware, options)
         except InvalidValues as error:
             raise refusals.invalid_input(error) from None
         except (RequestError, StoreError):
@@ -191,7 +196,7 @@ class Runner:
             raise
         for earlier in self._runs_of(run.thread_id):  # it has lost the thread, and may not know yet
             earlier.cancel()
-        self._claims[run] = claimed.revision
+        run.claim = claimed.revision
         self._runs[run] = asyncio.create_task(self._see_through(run, program, work, store, claimed))
         if not self._listener or self._listener.done():
             self._listener = asyncio.create_task(self._listen_for_cancels(store))
@@ -205,11 +210,13 @@ class Runner:
         input: Any,
         params: Mapping[str, Any],
         middleware: Mapping[str, Any],
+        options: Options,
     ) -> Coroutine[Any, Any, Result]:
         store = await self.store()
         checkpointer = store.checkpointer
         scope = Scope(
-            emit=run.emit,
+            emit=options.tap.around(run.emit) if options.tap else run.emit,
+            tap=options.tap,
             cancelled=run.cancelled,
             grants=store.grants,
             middleware=middleware,
@@ -221,10 +228,31 @@ class Runner:
         if graph.store is None:
             graph.store = getattr(store, "items", None)
         previous = self.programs.get(thread.route or "") if thread.unfinished else None
-        continues = run.resumes or (
-            previous is program
-            and program.continues(input, failed=thread.status == "idle")
-            and await checkpointer.aget_tuple(config) is not None
+        replays = False
+        if options.checkpoint_id and (
+            fork := await fork_point(checkpointer, run.thread_id, options.checkpoint_id)
+        ):
+            if run.resumes:  # the prompts that are pending are those of the last checkpoint
+                raise refusals.wrong_interrupts()
+            # A fork starts from its checkpoint as it is, with nothing of the unfinished run.
+            config, previous = at_checkpoint(config, options.checkpoint_id), None
+            if replays := not options.writes_only and program.continues(input, failed=False):
+                check_replay(fork, thread, program.route.key, params)
+        if options.writes_only:
+            if program.route.kind not in ("agent", "graph") or not isinstance(
+                getattr(graph, "builder", None), StateGraph
+            ):
+                raise refusals.not_served("state updates for a route that has no state of its own")
+            if previous:
+                raise refusals.unfinished()
+        continues = (
+            replays
+            or run.resumes
+            or (
+                previous is program
+                and program.continues(input, failed=thread.status == "idle")
+                and await checkpointer.aget_tuple(config) is not None
+            )
         )
         if not continues:
             input = await program.accept(graph, config, input, params)
@@ -235,12 +263,18 @@ class Runner:
         async def work() -> Result:
             given = input
             if continues and not run.resumes:
-                given = Command(resume=dict(thread.answers)) if thread.answers else None
+                given = Command(resume=dict(thread.answers)) if thread.answers and not replays else None
             if previous and not continues:
                 earlier = run_config(run.thread_id, thread.params)
                 await previous.keep_finished(await previous.graph(checkpointer, earlier), earlier)
             if thread.route and not continues:  # even a run that ended well can leave a call open
                 given = await program.answer_leftovers(graph, config, given)
+            if options.writes_only:  # as input, so that it passes for no node's work and skips none
+                written = await graph.aupdate_state(config, given, as_node=START)
+                written = await graph.aupdate_state(
+                    at_checkpoint(config, written["configurable"]["checkpoint_id"]), None, as_node=END
+                )
+                return Result(output=written["configurable"]["checkpoint_id"])
             outcome = await program.run(graph, config, given)
             return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
 
@@ -264,7 +298,7 @@ class Runner:
         except Exception as error:  # an app's own store can raise anything
             result = Result(error=error)
         finally:
-            del self._runs[run], self._claims[run]
+            del self._runs[run]
             if result.error is not None:
                 _report(program, run, result.error)
             run.finish(result)
@@ -272,7 +306,7 @@ class Runner:
     async def _stop(self, thread: Thread) -> Thread | None:
         """Cancels a busy thread's run, here or in another process, and returns the thread afterwards."""
         store = await self.store()
-        if (runs := self._runs_of(thread.thread_id)) and self._claims.get(runs[0]) == thread.revision:
+        if (runs := self._runs_of(thread.thread_id)) and runs[0].claim == thread.revision:
             runs[0].cancel()
             task = self._runs[runs[0]]
             if not (await asyncio.wait([task], timeout=_CANCEL_SECONDS))[0]:

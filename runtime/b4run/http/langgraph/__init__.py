@@ -1,6 +1,9 @@
 """LangGraph Agent Server's protocol, under `/langgraph`."""
 
-from starlette.routing import BaseRoute
+import functools
+
+from starlette.routing import BaseRoute, Mount
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...runs import Runner
 from ..access import Access
@@ -8,4 +11,13 @@ from ..settings import Settings
 
 
 def mount(access: Access, runner: Runner, settings: Settings) -> list[BaseRoute]:
-    return []
+    @functools.cache
+    def load() -> ASGIApp:  # at the first request, so that other apps do not pay for it
+        from .router import router
+
+        return router(access, runner, settings)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        await load()(scope, receive, send)
+
+    return [Mount("/langgraph", app)]

@@ -1,0 +1,82 @@
+"""Every path of the wire. What is not here is a 501."""
+
+from importlib.metadata import version
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+
+from ...runs import Runner, refusals
+from ..access import Access
+from ..responses import json_response
+from ..settings import Settings
+from .assistants import Assistants
+from .joins import Joins
+from .runs import Runs
+from .states import States
+from .store import Items
+from .threads import Threads
+
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+
+
+def router(access: Access, runner: Runner, settings: Settings) -> Router:
+    assistants, states = Assistants(access, runner, settings), States(access, runner, settings)
+    threads = Threads(access, assistants, states, settings)
+    joins = Joins(access, runner, states, settings)
+    runs = Runs(access, runner, assistants, joins, settings)
+    items = Items(access, runner, settings)
+    table = [
+        ("GET", "/info", _info),
+        ("GET", "/ok", _ok),
+        ("POST", "/assistants/search", assistants.search),
+        ("POST", "/assistants/count", assistants.count),
+        ("GET", "/assistants/{id:path}", assistants.get),
+        ("POST", "/threads", threads.create),
+        ("POST", "/threads/search", threads.search),
+        ("POST", "/threads/count", threads.count),
+        ("GET", "/threads/{id}", threads.get),
+        ("PATCH", "/threads/{id}", threads.update),
+        ("DELETE", "/threads/{id}", threads.delete),
+        ("GET", "/threads/{id}/state", states.get),
+        ("POST", "/threads/{id}/state", runs.update_state),
+        ("POST", "/threads/{id}/state/checkpoint", states.get),
+        ("GET", "/threads/{id}/state/{checkpoint}", states.get),
+        ("POST", "/threads/{id}/history", states.history),
+        ("POST", "/threads/{id}/runs/stream", runs.stream),
+        ("POST", "/threads/{id}/runs/wait", runs.wait),
+        ("POST", "/runs/stream", runs.stream),
+        ("POST", "/runs/wait", runs.wait),
+        ("GET", "/threads/{id}/runs", joins.recent),
+        ("GET", "/threads/{id}/runs/{run}", joins.get),
+        ("GET", "/threads/{id}/runs/{run}/join", joins.join),
+        ("GET", "/threads/{id}/runs/{run}/stream", joins.stream),
+        ("POST", "/threads/{id}/runs/{run}/cancel", joins.cancel),
+        ("GET", "/store/items", items.get),
+        ("PUT", "/store/items", items.put),
+        ("DELETE", "/store/items", items.delete),
+        ("POST", "/store/items/search", items.search),
+        ("POST", "/store/namespaces", items.namespaces),
+    ]
+    routes = [Route(path, endpoint, methods=[method]) for method, path, endpoint in table]
+    return Router([*routes, Route("/{rest:path}", _unserved, methods=_METHODS)], redirect_slashes=False)
+
+
+async def _info(request: Request) -> Response:
+    flags = {"assistants": True, "crons": False, "langsmith": False}
+    return json_response(
+        {
+            "version": "b4run",
+            "langgraph_py_version": version("langgraph"),
+            "flags": flags,
+            "host": {"kind": "self-hosted"},
+        }
+    )
+
+
+async def _ok(request: Request) -> Response:
+    return json_response({"ok": True})
+
+
+async def _unserved(request: Request) -> Response:
+    raise refusals.not_served(f"`{request.method} /{request.path_params['rest'][:200]}`")

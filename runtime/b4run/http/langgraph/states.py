@@ -1,0 +1,95 @@
+"""A thread's state, now and at each earlier checkpoint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ...graphs import run_config
+from ...graphs.program import Graph
+from ...graphs.scope import at_checkpoint
+from ...runs import Runner, refusals
+from ...stores import Thread
+from ..access import Access
+from ..bodies import metadata_of, read_object
+from ..responses import json_response
+from ..settings import Settings
+from . import shapes
+from .fields import checkpoint_of, field, number, only
+
+
+class States:
+    def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
+        self._access, self._runner, self._settings = access, runner, settings
+
+    async def get(self, request: Request) -> Response:
+        body = await read_object(request, self._settings.max_body_bytes)
+        namespace, id = checkpoint_of({"checkpoint_id": request.path_params.get("checkpoint"), **body})
+        subgraphs = bool(field(body, "subgraphs", bool) or request.query_params.get("subgraphs") == "true")
+        return json_response(await self.read(request, request.path_params["id"], namespace, id, subgraphs))
+
+    async def read(
+        self,
+        request: Request,
+        thread_id: str,
+        namespace: str = "",
+        id: str | None = None,
+        subgraphs: bool = False,
+    ) -> Any:
+        async def look(thread: Thread) -> Any:
+            if found := await self._graph(thread, namespace):
+                graph, config, shown = found
+                if id:
+                    config["configurable"]["checkpoint_id"] = id
+                if (snapshot := await graph.aget_state(config, subgraphs=subgraphs)).created_at:
+                    return shapes.state(snapshot, shown)
+            if id:
+                raise refusals.unknown_checkpoint()
+            return shapes.state(None)
+
+        return shapes.plain(await self._access.view(request, "thread.state", thread_id, look))
+
+    async def history(self, request: Request) -> Response:
+        body = await read_object(request, self._settings.max_body_bytes)
+        only(body, "limit", "before", "metadata", "checkpoint", "select")
+        (namespace, id), before = checkpoint_of(body), _before(body)
+        limit, metadata = number(body, "limit", 10), metadata_of(body)
+
+        async def look(thread: Thread) -> list[Any]:
+            if not (found := await self._graph(thread, namespace)):
+                return []
+            graph, config, shown = found
+            earlier = at_checkpoint(config, before) if before else None
+            if id:
+                config["configurable"]["checkpoint_id"] = id
+            snapshots = graph.aget_state_history(config, filter=metadata, before=earlier, limit=limit)
+            return [shapes.state(each, shown) async for each in snapshots]
+
+        states = await self._access.view(request, "thread.history", request.path_params["id"], look)
+        return json_response(shapes.plain(states))
+
+    async def _graph(self, thread: Thread, namespace: str) -> tuple[Graph, RunnableConfig, Any] | None:
+        """The graph, its config, and what shows its values. None if there can be no state."""
+        if not thread.route:
+            return None
+        program, config = self._runner.programs[thread.route], run_config(thread.thread_id, thread.params)
+        await self._runner.open()  # a factory may use what the lifespan holds
+        graph = await program.graph((await self._runner.store()).checkpointer, config)
+        config["configurable"]["checkpoint_ns"] = namespace
+        if not namespace:
+            return graph, config, program.state_of
+        # LangGraph can read only the subgraphs that are nodes, and not one that a tool calls.
+        path = "|".join(part.partition(":")[0] for part in namespace.split("|"))
+        if not any(graph.get_subgraphs(namespace=path, recurse=True)):
+            return None
+        return graph, config, lambda values: values
+
+
+def _before(body: Mapping[str, Any]) -> str | None:
+    """Clients give an id, a checkpoint, or a config."""
+    if isinstance(before := body.get("before"), str):
+        return checkpoint_of({"checkpoint_id": before})[1]
+    given = field(body, "before", dict) or {}
+    return checkpoint_of({"checkpoint": given.get("configurable", given)})[1]
