@@ -208,6 +208,8 @@ class Project(NamedTuple):
     declared: frozenset[str] = frozenset()  # the dependencies' normalised names
     copied: tuple[tuple[str, bytes], ...] = ()  # the files of path dependencies, by their paths in a bundle
     provided: frozenset[str] = frozenset()  # the top-level modules of those
+    origins: tuple[str, ...] = ()  # where those files came from
+    lock_file: str = "uv.lock"  # a workspace's lies above the app
 
 
 class LangGraphFile(NamedTuple):

@@ -13,7 +13,6 @@ TOOLS_DIR = "src/tools"
 CONFIG_FILE = "b4_config.py"
 LANGGRAPH_FILE = "langgraph.json"
 WORKSPACE = "workspace"
-TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 SegmentKind = Literal["plain", "group", "one", "rest", "optional_rest"]
 _SEGMENTS: tuple[tuple[SegmentKind, re.Pattern[str]], ...] = (

@@ -55,7 +55,7 @@ class _Pipeline:
         imports = self._analyze_what_is_bundled(layout, mirror, modules)
 
         config = self._value(ir.Config, "config", layout.config)
-        langgraph = read_langgraph_file(self.root)
+        langgraph = read_langgraph_file(self.root, self.places)
         left_out = mirror.tests - imports.reached
         data = mirror.paths.keys() - mirror.modules - left_out
         left_out |= find_secrets(self.root, data, config, langgraph, self.diagnostics) & data

@@ -42,7 +42,7 @@ def conflicts(project: ir.Project, needed: Mapping[str, str]) -> Iterator[Diagno
             if unfit and (unfit == pins or who == "a bundle needs"):
                 message = f"`{name}` is pinned to {unfit[0]}, but {who} {wanted}"
                 hint = f"Run `uv lock --upgrade-package {name}`."
-                yield Diagnostic(Code.PROJECT_FILE, message, "uv.lock", hint, (f'name = "{name}"',))
+                yield Diagnostic(Code.PROJECT_FILE, message, project.lock_file, hint, (f'name = "{name}"',))
                 break
 
 

@@ -51,6 +51,13 @@ def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnos
         if "/" not in bundled:
             importable = path in modules or bundled in packages
             yield from _check_top_level(bundled, path, importable, app.extras)
+    own = {name.removesuffix(".py"): path for name, path in (*taken.items(), *folders.items())}
+    for name in sorted(app.project.provided):
+        if name in own:
+            yield _clash(own[name], f"this and a local dependency would both be imported as `{name}`")
+        elif name in (*_BUNDLE_MODULES, WORKSPACE, *sys.stdlib_module_names) or name.startswith("b4_"):
+            message = f"a local dependency installs `{name}`, a name that the bundle or Python needs"
+            yield Diagnostic(Code.NAME_CLASH, message, "pyproject.toml", "Rename that module.")
 
 
 def _check_top_level(name: str, path: str, importable: bool, extras: Collection[str]) -> Iterator[Diagnostic]:

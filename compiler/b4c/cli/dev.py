@@ -37,6 +37,7 @@ def command(port: int, env_file: str | None, cwd: str) -> None:
         folder = next(each for each in folders if each not in in_use)
         compiled.bundle("server", folder).write()
         compiled.cache.save()
-        return Build(folder, environment, env_file_path(root, compiled.app, given))
+        copied = (os.path.normpath(f"{root}/{path}") for path in compiled.app.project.origins)
+        return Build(folder, environment, (env_file_path(root, compiled.app, given), *copied))
 
     supervise(root, port, build, lambda text: say(click.style("b4c dev: ", fg="cyan") + text, err=True))

@@ -25,7 +25,7 @@ _LOOK_SECONDS = 1.0
 class Build(NamedTuple):
     bundle: str
     environment: dict[str, str]
-    env_file: str
+    also_read: tuple[str, ...]  # the files besides the sources
 
 
 # Gets the bundles that servers still read, and must write to another folder. It reports the sources outside
@@ -132,7 +132,8 @@ class _Supervisor:
         if self._sources.closed:
             return
         if build:
-            self._sources.include(build.env_file)
+            for path in build.also_read:
+                self._sources.include(path)
             child = Child(build.bundle, self._root, build.environment)
             self._children = {child, *(each for each in self._children if not each.is_gone)}
             ready = asyncio.create_task(child.ready())

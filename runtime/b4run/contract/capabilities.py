@@ -13,6 +13,9 @@ TOOLS: Mapping[str, tuple[str, ...]] = {
 
 STATE_FIELDS: Mapping[str, tuple[str, ...]] = {"planning": ("todos",)}
 
+TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+"""What model providers accept."""
+
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 """Of a subagent, or of a skill's folder."""
 NAME_HINT = "Use letters, digits, `_` and `-`, and start with a letter or a digit."

@@ -1,10 +1,10 @@
 """The tools that a route gets from its toolsets."""
 
 import asyncio
-import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from ..contract.capabilities import TOOL_NAME
 from ..contract.codes import Code
 from ..contract.schemas import normalize
 from ..errors import B4Error
@@ -16,7 +16,6 @@ from .tools.injection import Filler
 from .tools.parameters import Parameters, SchemaParameters
 from .tools.tool import FunctionTool
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _NAME_HINT = "Use up to 64 letters, digits, `_` and `-`, and start with a letter or `_`."
 _CONTEXT = "__b4_context"  # `ctx` or `config` could be one of the server's own parameters
 
@@ -67,7 +66,7 @@ class RouteToolsets:
         return tools
 
     def _check_name(self, name: str, file: str, owners: Mapping[str, str]) -> None:
-        if not _NAME.fullmatch(name):
+        if not TOOL_NAME.fullmatch(name):
             message = f"model providers refuse the tool name {name!r}. {_NAME_HINT}"
             raise B4Error(f"{file}: {message} An agent can also put it in `tools.deny`.", Code.TOOL_NAME)
         if name in self._built_in:

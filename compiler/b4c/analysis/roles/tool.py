@@ -24,6 +24,7 @@ from b4c.analysis.values import (
     why_unknown,
 )
 from b4c.diagnostics import Diagnostic
+from b4run.contract.capabilities import TOOL_NAME
 from b4run.contract.codes import Code
 
 from .common import Outcome, is_generator, refuse, refuse_missing
@@ -35,7 +36,7 @@ _NEUTRAL_TOOL_OPTIONS = frozenset({"description", "parse_docstring", "response_f
 def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     name = names.stem(module.file)
     attribute = names.identifier(name)
-    if not names.TOOL_NAME.fullmatch(name):
+    if not TOOL_NAME.fullmatch(name):
         hint = "Rename the file and its function. Use up to 64 ASCII letters, digits, `_` and `-`."
         return refuse(
             Code.TOOL_NAME, module, f"model providers refuse the tool name `{name}`", hint, (attribute,)
