@@ -3,6 +3,9 @@
 import json
 import re
 import shutil
+import subprocess
+
+from langgraph_sdk import get_sync_client
 
 from tests.support.apps import FIXTURES, REPOSITORY, App
 from tests.support.compiler import contents
@@ -22,15 +25,17 @@ def test_from_langgraph_json_to_a_running_bundle(tmp_path):
     assert "store.ttl" in shown and "The context schemas have: customer." in shown
     assert before.items() <= contents(app.root).items()
 
-    file, edited = re.search(r"```py\n# (\S+)\n(.*?)```", PAGE, re.S).groups()
-    assert edited.startswith((app.root / file).read_text())
-    app.write({file: edited})
+    subprocess.run(re.search(r"^echo .*", PAGE, re.M)[0], shell=True, cwd=app.root, check=True)
     calls = re.findall(r"curl localhost:8000(\S+) -H .*\n +-d '(.*)'", PAGE)
     with Server(app.build()) as server:
         _, second, ticket = (server.http.post(path, json=json.loads(body)).json() for path, body in calls)
         assert answer(second) == "Notes for acme: Pays yearly; Prefers email"
         assert ticket["queue"] == "billing"
         assert server.http.get("/queues").json() == ["accounts", "billing"]
+        with get_sync_client(url=str(server.http.base_url.join("/langgraph")), api_key=None) as client:
+            for assistant in ("triage", "/triage#graph"):
+                thread = client.threads.create()["thread_id"]
+                assert client.runs.wait(thread, assistant, input={"text": "password"})["queue"] == "accounts"
 
 
 def test_a_project_with_auth_starts_closed(tmp_path):

@@ -44,6 +44,8 @@ class ProjectReader:
             locked=self._locked(),
             copied=tuple(sorted(copies.contents.items())),
             provided=frozenset(copies.names),
+            origins=tuple(sorted(copies.origins)),
+            lock_file=self.lock,
         )
 
     def _warn_of_unread_dependencies(self) -> None:
