@@ -18,6 +18,7 @@ from ..spec import RouteSpec
 from .broken_calls import CallGuard
 from .prompts import as_event, pending
 from .relay import Relay
+from .run_context import typed_context, with_context
 from .scope import at_checkpoint, scope_of
 from .services import Services
 
@@ -85,7 +86,7 @@ class Program(ABC):
 
     def context_for(self, graph: Graph, config: RunnableConfig) -> Any:
         """The run's context, as the graph takes it."""
-        return dict(scope_of(config).context)
+        return typed_context(graph, config, self.route.entry)
 
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         """Called with a node's update, once it is on its way to the store."""
@@ -131,8 +132,7 @@ class Program(ABC):
             modes.append("messages")  # which also makes `invoke` on a model stream
         stream = graph.astream(
             input,
-            config,
-            context=self.context_for(graph, config),
+            with_context(graph, config, self.context_for(graph, config), self.route.entry),
             stream_mode=modes,
             subgraphs=True,
             output_keys=graph.output_channels,

@@ -1,4 +1,4 @@
-"""What LangGraph's wire can ask of a run beyond its input, and the checks on a fork."""
+"""What LangGraph's wire can ask of a run beyond its input: forks and state updates."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,10 +6,12 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.graph import START
+from langgraph.graph import END, START, StateGraph
 
 from ..errors import RequestError
-from ..graphs.scope import Tap
+from ..graphs.program import Graph, Program
+from ..graphs.run_context import unstored
+from ..graphs.scope import Tap, at_checkpoint
 from ..stores import Thread
 from . import refusals
 
@@ -43,3 +45,19 @@ def check_replay(saved: CheckpointTuple, thread: Thread, route: str, params: Map
     ):
         message = "The checkpoint may be of another route or other parameters, so a fork of it needs `input`."
         raise RequestError(409, "replay_refused", message)
+
+
+def check_write(program: Program, graph: Graph, unfinished: bool) -> None:
+    has_state = isinstance(getattr(graph, "builder", None), StateGraph)
+    if program.route.kind not in ("agent", "graph") or not has_state:
+        raise refusals.not_served("state updates for a route that has no state of its own")
+    if unfinished:
+        raise refusals.unfinished()
+
+
+async def write_state(graph: Graph, config: RunnableConfig, input: Any) -> str:
+    """As input, so that it passes for no node's work and skips none. Gives the new checkpoint's id."""
+    config = unstored(graph, config)
+    written = await graph.aupdate_state(config, input, as_node=START)
+    config = at_checkpoint(config, written["configurable"]["checkpoint_id"])
+    return str((await graph.aupdate_state(config, None, as_node=END))["configurable"]["checkpoint_id"])

@@ -7,7 +7,6 @@ from collections.abc import Coroutine, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, StateSnapshot
 
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
@@ -19,7 +18,7 @@ from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
 from ..stores.base import LOST_THREAD
 from . import refusals
-from .options import PLAIN, Options, check_replay, fork_point
+from .options import PLAIN, Options, check_replay, check_write, fork_point, write_state
 from .run import Result, Run
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -239,12 +238,7 @@ class Runner:
             if replays := not options.writes_only and program.continues(input, failed=False):
                 check_replay(fork, thread, program.route.key, params)
         if options.writes_only:
-            if program.route.kind not in ("agent", "graph") or not isinstance(
-                getattr(graph, "builder", None), StateGraph
-            ):
-                raise refusals.not_served("state updates for a route that has no state of its own")
-            if previous:
-                raise refusals.unfinished()
+            check_write(program, graph, unfinished=previous is not None)
         continues = (
             replays
             or run.resumes
@@ -266,15 +260,13 @@ class Runner:
                 given = Command(resume=dict(thread.answers)) if thread.answers and not replays else None
             if previous and not continues:
                 earlier = run_config(run.thread_id, thread.params)
-                await previous.keep_finished(await previous.graph(checkpointer, earlier), earlier)
+                known = run_config(run.thread_id, {**thread.params, **middleware})  # a factory may read it
+                its_graph = graph if previous is program else await previous.graph(checkpointer, known)
+                await previous.keep_finished(its_graph, earlier)
             if thread.route and not continues:  # even a run that ended well can leave a call open
                 given = await program.answer_leftovers(graph, config, given)
-            if options.writes_only:  # as input, so that it passes for no node's work and skips none
-                written = await graph.aupdate_state(config, given, as_node=START)
-                written = await graph.aupdate_state(
-                    at_checkpoint(config, written["configurable"]["checkpoint_id"]), None, as_node=END
-                )
-                return Result(output=written["configurable"]["checkpoint_id"])
+            if options.writes_only:
+                return Result(output=await write_state(graph, config, given))
             outcome = await program.run(graph, config, given)
             return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
 

@@ -1,14 +1,17 @@
 """A thread's state, now and at each earlier checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import Interrupt, PregelTask, StateSnapshot
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...graphs import run_config
+from ...graphs import read_state, run_config
 from ...graphs.program import Graph
+from ...graphs.prompts import as_raised
 from ...graphs.scope import at_checkpoint
 from ...runs import Runner, refusals
 from ...stores import Thread
@@ -18,6 +21,27 @@ from ..responses import json_response
 from ..settings import Settings
 from . import shapes
 from .fields import checkpoint_of, field, number, only
+
+
+class _Stored:
+    """Reads checkpoints without their graph. The thread's record tells what is waiting."""
+
+    def __init__(self, saver: BaseCheckpointSaver[Any], thread: Thread) -> None:
+        self._saver, self._thread = saver, thread
+
+    async def aget_state(self, config: RunnableConfig, subgraphs: bool = False) -> StateSnapshot:
+        if (snapshot := await read_state(None, self._saver, config)) is None:
+            return StateSnapshot({}, (), config, None, None, None, (), ())
+        last = await self._saver.aget_tuple(at_checkpoint(config, None))
+        if not (self._thread.interrupts and last and last.config == snapshot.config):
+            return snapshot
+        waiting = tuple(Interrupt(as_raised(each), each["resumeKey"]) for each in self._thread.interrupts)
+        tasks = tuple(PregelTask(each.id, "", (), interrupts=(each,)) for each in waiting)
+        return snapshot._replace(tasks=tasks, interrupts=waiting)
+
+    async def aget_state_history(self, config: RunnableConfig, **page: Any) -> AsyncIterator[StateSnapshot]:
+        for address in [each.config async for each in self._saver.alist(config, **page)]:
+            yield await self.aget_state(address)
 
 
 class States:
@@ -70,13 +94,19 @@ class States:
         states = await self._access.view(request, "thread.history", request.path_params["id"], look)
         return json_response(shapes.plain(states))
 
-    async def _graph(self, thread: Thread, namespace: str) -> tuple[Graph, RunnableConfig, Any] | None:
+    async def _graph(
+        self, thread: Thread, namespace: str
+    ) -> tuple[Graph | _Stored, RunnableConfig, Any] | None:
         """The graph, its config, and what shows its values. None if there can be no state."""
         if not thread.route:
             return None
         program, config = self._runner.programs[thread.route], run_config(thread.thread_id, thread.params)
         await self._runner.open()  # a factory may use what the lifespan holds
-        graph = await program.graph((await self._runner.store()).checkpointer, config)
+        saver = (await self._runner.store()).checkpointer
+        try:
+            graph = await program.graph(saver, config)
+        except Exception:  # a factory can need the context that only a run has
+            return None if namespace else (_Stored(saver, thread), config, lambda values: values)
         config["configurable"]["checkpoint_ns"] = namespace
         if not namespace:
             return graph, config, program.state_of
