@@ -156,7 +156,7 @@ class Loop:
         sections = [
             await each.prompt(state, self._abilities.offered) for each in self._abilities.capabilities
         ]
-        return "\n\n".join(filter(None, (*sections, structured and structured.instruction)))
+        return "\n\n".join(filter(None, (*sections, structured.instruction if structured else "")))
 
     async def _answer(
         self, prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None

@@ -26,7 +26,8 @@ async def through(
 
     result = await hooks[0].wrap(request, handler)
     if isinstance(result, ExtendedModelResponse):
-        result, commands = result.model_response, [*commands, *filter(None, [result.command])]
+        commands += [result.command] if result.command else []
+        result = result.model_response
     if isinstance(result, AIMessage):
         result = ModelResponse([result])
     if not isinstance(result, ModelResponse):
