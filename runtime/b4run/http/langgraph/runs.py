@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -26,6 +27,7 @@ from .joins import Joins, Record
 from .shapes import interrupts_of, plain
 from .translator import INTERRUPT, MODES, Translator
 
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 _SERVED = (
     *("assistant_id", "input", "command", "config", "context", "metadata", "checkpoint", "checkpoint_id"),
     *("stream_mode", "stream_subgraphs", "stream_resumable", "multitask_strategy", "if_not_exists"),
@@ -152,6 +154,9 @@ def _answers(thread: Thread, command: Mapping[str, Any]) -> Answers:
     if not thread.interrupts:
         return []  # which the runner refuses
     ids = {each["resumeKey"]: each["interruptId"] for each in thread.interrupts}
+    named = command["resume"] if isinstance(command["resume"], dict) else {}
+    if any(_INTERRUPT_ID.fullmatch(key) and key not in ids for key in named):
+        raise refusals.wrong_interrupts()
     waiting = [(each["resumeKey"], each["value"]) for each in thread.interrupts]
     try:
         return [(ids[key], payload) for key, payload in payloads_by_id(waiting, command["resume"]).items()]

@@ -34,7 +34,8 @@ def _flattened(value: Any) -> Any:
 
 
 def error_of(error: BaseException) -> Any:
-    return plain({"error": type(error).__name__, "message": describe(error)})
+    kind = type(error).__name__
+    return plain({"error": kind, "message": describe(error).removeprefix(f"{kind}: ")})
 
 
 def interrupts_of(records: Sequence[Mapping[str, Any]]) -> Any:

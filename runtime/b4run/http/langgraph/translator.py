@@ -96,9 +96,9 @@ class Translator:
 
     def _chunk(self, name: str, data: Any, id: str | None) -> AIMessageChunk | None:
         if name in ("chunk", "token"):
-            return AIMessageChunk(data, id=id)
+            return AIMessageChunk(content=data, id=id)
         if name == "reasoning":
-            return AIMessageChunk("", id=id, additional_kwargs={"reasoning_content": data})
+            return AIMessageChunk(content="", id=id, additional_kwargs={"reasoning_content": data})
         if name not in ("tool_call_args", "tool_call"):
             return None
         calls = self._calls.setdefault(id, [])
@@ -106,13 +106,13 @@ class Translator:
             calls.append(data["id"])
         elif name == "tool_call":
             return None
-        piece = {
+        piece: Any = {
             "index": calls.index(data["id"]),
             "id": data["id"] if is_first else None,
             "name": data["name"] if is_first else None,
             "args": data["delta"] if "delta" in data else dumps(plain(data["input"])).decode(),
         }
-        return AIMessageChunk("", id=id, tool_call_chunks=[piece])
+        return AIMessageChunk(content="", id=id, tool_call_chunks=[piece])
 
     def _returned(self, namespace: Namespace, update: Mapping[str, Any]) -> None:
         """The messages of an agent's step that did not stream, such as the results of tools."""
