@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from b4c.cli.init import command
 from b4c.errors import EnvironmentFault
+from tests.support.apps import App
 from tests.support.compiler import contents
 
 GRAPH = "from langgraph.graph import StateGraph\n\ngraph = StateGraph(dict)\nraise SystemExit('it was run')\n"
@@ -76,6 +77,41 @@ def test_the_projects_own_app_and_tools_stay_code(migrate, package):
     result = migrate({"graphs": {"a": f"./{package}/graph.py:graph"}}, files)
     assert 'app_dir="src/routes", tools_dir="src/shared_tools"' in result["b4_config.py"]
     assert result["diagnostics"] == []
+
+
+def test_folders_of_loose_modules_become_packages_when_they_must(migrate):
+    files = {
+        **dict.fromkeys(("a/agent.py", "b/agent.py"), GRAPH),
+        "c/main.py": "from .text import x\n" + GRAPH,
+        "c/text.py": "x = 1",
+        "d/agent.py": "import words\n" + GRAPH,
+        "d/words.py": "",
+    }
+    graphs = {path[0]: f"./{path}:graph" for path, text in files.items() if GRAPH in text}
+    result = migrate({"dependencies": [f"./{id}" for id in graphs], "graphs": graphs}, files)
+    modules = [result[f"src/app/{id}/index.py"].split()[1] for id in graphs]
+    assert modules == ["a.agent", "b.agent", "c.main", "agent"]
+    assert result["diagnostics"] == []
+
+
+def test_the_langgraph_target_warns_only_of_what_was_not_migrated(migrate, tmp_path):
+    settings = {"dependencies": ["./shop", "httpx>=0.1"], "graphs": {"my shop": "./shop/main.py:graph"}}
+    migrate(settings, {"shop/main.py": GRAPH})
+    app = App(tmp_path)
+    done = app.b4c("build", "--target", "langgraph")
+    assert "carry over" not in done.stdout + done.stderr
+    settings["graphs"]["new"] = "./shop/main.py:graph"
+    settings["dependencies"].append("rich")
+    app.write({"langgraph.json": json.dumps(settings)})
+    done = app.b4c("build", "--target", "langgraph")
+    assert (done.stdout + done.stderr).count("does not carry over") == 2
+
+
+def test_a_graph_called_app_is_not_an_http_app(migrate, tmp_path):
+    migrate({"graphs": {"app": "./agent.py:graph"}})
+    App(tmp_path).write({"src/api.py": "import fastapi\napp = fastapi.FastAPI()"})
+    done = App(tmp_path).b4c("build", "--target", "langgraph")
+    assert "Name it in a root `langgraph.json`" in done.stdout + done.stderr
 
 
 def test_ids_stay_text(migrate):

@@ -13,6 +13,7 @@ from b4run.contract.codes import Code
 _LIMIT = 1024 * 1024
 _SHAPES = {"graphs": dict, "dependencies": list, "http": dict, "store": dict, "env": (str, dict)}
 _HANDLED = ("$schema", "graphs", "dependencies", "python_version", "auth", "http", "http.app", "store")
+_JSON_HINT = "JSON has no comments and no trailing commas."
 _IMAGE = "b4c writes its own `Dockerfile`. For a different image, build from one of your own."
 _ADVICE = {
     "env": "Values are never copied. Set them in `.env` for `b4c dev`, and on the host for a bundle.",
@@ -47,7 +48,7 @@ def read_settings(path: str) -> dict[str, Any]:
         settings = json.loads(text)
         json.dumps(settings, ensure_ascii=False).encode()  # a lone surrogate can be no file's name or text
     except (ValueError, RecursionError) as error:
-        raise EnvironmentFault(f"{path} is not usable JSON: {error}.") from None
+        raise EnvironmentFault(f"{path} is not usable JSON: {error}. {_JSON_HINT}") from None
     if not isinstance(settings, dict) or not settings.get("graphs"):
         raise EnvironmentFault(f"{path} lists no `graphs`.")
     for key, kind in _SHAPES.items():

@@ -6,6 +6,7 @@ import posixpath
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from b4c.discovery.tree import is_ignored, walk
@@ -34,8 +35,10 @@ class Sources:
         self._tops: set[str] = set()
         # The folders that LangGraph's server imports from. A dependency may itself be the package.
         bases = [SOURCE_ROOT, ""]
-        for folder in local_dependencies:
-            is_package = os.path.isfile(f"{root}/{folder}/__init__.py")
+        modules = {folder: self._modules_in(folder) for folder in ("", *local_dependencies)}
+        for folder in filter(None, modules):
+            others = {name for other, names in modules.items() if other != folder for name in names}
+            is_package = "__init__" in modules[folder] or self._needs_package(folder, modules[folder], others)
             bases += [parent(folder)] if is_package else [f"{folder}/{SOURCE_ROOT}", folder]
         self._bases = list(dict.fromkeys(bases))
 
@@ -71,6 +74,20 @@ class Sources:
         """Ask once everything is found: a later import can bring in the package around a module."""
         top = next((each for each in self.include if is_within(reference.file, each)), None)
         return module_name(reference.file[len(parent(top)) :].lstrip("/")) if top else reference.module
+
+    def _modules_in(self, folder: str) -> set[str]:
+        files = Path(self._root, folder).glob("*.py")
+        return {file.stem for file in files if file.name != "setup.py" and not _is_test(file.name)}
+
+    def _needs_package(self, folder: str, names: set[str], others: set[str]) -> bool:
+        """LangGraph's image makes a package of a folder of loose modules, so `a/agent.py` is `a.agent`."""
+        if not is_importable(posixpath.basename(folder)):
+            return False
+        trees = [tree for name in names if (tree := self._parse(f"{folder}/{name}.py"))]
+        if any(module in names for tree in trees for module in _absolute_imports(tree)):
+            return False  # they import each other as top-level modules
+        nodes = (node for tree in trees for node in ast.walk(tree))
+        return bool(names & others) or any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
 
     def _base_of(self, file: str) -> str:
         if is_within(file, SOURCE_ROOT):

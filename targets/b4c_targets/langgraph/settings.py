@@ -5,9 +5,11 @@ import posixpath
 import re
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from b4c import ir
 from b4c.diagnostics import Diagnostic
-from b4c.names import LANGGRAPH_FILE, module_name
+from b4c.names import LANGGRAPH_FILE, is_within, module_name
 from b4run.contract.codes import Code
 
 _CODE_REFERENCE = re.compile(r"([^:]+\.py):(\w+)")
@@ -20,6 +22,10 @@ _REPLACED = {
     "ui": "b4c does not bundle JavaScript components.",
     "pip_config_file": "It can hold a password. Give the index to the platform's build instead.",
 }
+
+
+def _words(id: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", id))
 
 
 class Settings:
@@ -35,6 +41,11 @@ class Settings:
     def has_auth(self) -> bool:
         auth = self._own.get("auth")
         return isinstance(auth, dict) and bool(auth.get("path"))
+
+    @property
+    def has_api(self) -> bool:
+        http = self._own.get("http")
+        return isinstance(http, dict) and bool(http.get("app"))
 
     def merged(self, graphs: dict[str, str]) -> bytes:
         versions = (self._app.project.python, str(self._own.get("python_version")))
@@ -52,10 +63,26 @@ class Settings:
         for key, value in json.loads(own.json).items():
             if key not in _REPLACED or (key == "env" and isinstance(value, str)):
                 self._own[key] = self._relocated(value, dict(own.code))
-            elif value and value not in (["."], ["./"]):
+            elif value and not self._is_replaced(key, value):
                 message = f"the `langgraph` target does not carry over `{key}`"
                 self._warn(message, _REPLACED[key], f'"{key}"')
         self.diagnostics += (fault for fault in own.code_faults if fault.file in self.files)
+
+    def _is_replaced(self, key: str, value: Any) -> bool:
+        """Whether the app has all that the setting lists, as it does after `b4c init --from-langgraph`."""
+        if key == "graphs" and isinstance(value, dict):
+            routes = {_words(route.id) for route in self._app.routes if route.entry.kind == "graph"}
+            return all(_words(id) in routes for id in value)
+        if key == "dependencies" and isinstance(value, list):
+            return all(isinstance(each, str) and self._has_dependency(each) for each in value)
+        return False
+
+    def _has_dependency(self, spelled: str) -> bool:
+        if not spelled.startswith("."):
+            return canonicalize_name(re.split(r"[^\w.-]", spelled)[0]) in self._app.project.declared
+        folder = posixpath.normpath(spelled)
+        paths = (*(file.path for file in self._app.files), *self._app.project.origins)
+        return folder == "." or any(is_within(path, folder) for path in paths)
 
     def _relocated(self, value: Any, outside: dict[str, bytes]) -> Any:
         """With each `./src/auth.py:auth` or `src.auth:auth` pointing into the bundle."""

@@ -39,9 +39,10 @@ def limits(app: ir.App) -> Limits:
         "LangGraph's server has its own settings, in `langgraph.json`.",
     )
     ignored["api"] = 'Name it in a root `langgraph.json`: `"http": {"app": "./src/api.py:app"}`.'
-    if app.langgraph and '"app"' in app.langgraph.json:
+    settings = Settings(app)
+    if settings.has_api:
         del ignored["api"]
-    if Settings(app).has_auth:
+    if settings.has_auth:
         ignored |= dict.fromkeys(ir.GATES, "The `auth` of `langgraph.json` must enforce the same rules.")
     else:
         hint = (
