@@ -8,6 +8,7 @@ from langgraph_sdk import get_sync_client
 
 from b4run.errors import RequestError
 from b4run.http.access import Access
+from b4run.http.langgraph.router import router
 from b4run.spec import NO_GATE
 from tests.support.hosts import results
 from tests.support.model import Reply, calls, says
@@ -64,6 +65,28 @@ def test_a_thread_is_its_owners_alone(client, url, thread):
     assert status(bob.threads.get_state, his, point) == status(bob.runs.join, his, run) == 404
     changed = client.threads.update(thread, metadata={"b4:access": {"by": "bob"}})
     assert changed["metadata"]["b4:access"] == {"by": "ann"}
+
+
+def test_every_path_of_a_thread_is_gated_and_hides_whether_it_exists(server, client, thread):
+    client.runs.wait(thread, "talk", input=user())
+    ids = {"run": client.runs.list(thread)[0]["run_id"], "checkpoint": "c"}
+    routes = [each for each in router(None, SimpleNamespace(programs={}), None).routes if "{id}" in each.path]
+    assert len(routes) >= 15
+    for route in routes:
+        (method,) = route.methods - {"HEAD"}
+        body = {"assistant_id": "talk"} if "/runs/" in route.path else {}
+        if (method, route.path) == ("POST", "/threads/{id}/state"):
+            body = {"values": {}}
+        taken, free = (
+            server.http.request(
+                method,
+                "/langgraph" + route.path.format(id=id, **ids),
+                json=body,
+                headers={"x-api-key": "key", "x-user": "bob"},
+            )
+            for id in (thread, "unused")
+        )
+        assert taken.status_code in (403, 404) and taken.text == free.text, route
 
 
 def test_middleware_guards_a_route_and_what_it_made(client, thread):

@@ -76,7 +76,8 @@ def endpoints():
     app = create_app(
         AppSpec(name="x", routes=[RouteSpec(id="/", kind="agent", entry=Agent(model="ollama:x"), source="")])
     )
-    return {(method, route.path) for route in app.routes for method in route.methods - {"HEAD"}}
+    routes = [route for route in app.routes if route.path != "/langgraph"]  # see tests/langgraph_wire
+    return {(method, route.path) for route in routes for method in route.methods - {"HEAD"}}
 
 
 def call(server, method, path, thread, headers):
