@@ -23,7 +23,7 @@ from .leftovers import answer_open_calls, end_round, last_checkpoint, merges_by_
 from .params import with_params
 from .program import Checkpointer, Graph, Outcome, Program
 from .run_context import typed_context
-from .scope import Scope
+from .scope import Scope, scope_of
 from .services import Services
 
 _UNCLAIMED_SECONDS = 10.0  # a run can be refused after its graph is made
@@ -122,6 +122,8 @@ class GraphProgram(Program):
         await save_results(graph, config, results)
 
     async def keep_finished(self, graph: Graph, config: RunnableConfig) -> None:
+        if self.is_per_run and graph.config and not scope_of(config).is_hosted:
+            graph = graph.copy({"config": None})  # a factory's `with_config(config)` holds the context
         await end_round(graph, config)
 
     async def answer_leftovers(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:

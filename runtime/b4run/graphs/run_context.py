@@ -60,7 +60,12 @@ def _dataclass(schema: type, values: Mapping[str, Any]) -> Any:
     named = {name: each for name, each in fields.items() if each.kind is not each.VAR_KEYWORD}
     if missing := [name for name, each in named.items() if each.default is each.empty and name not in values]:
         raise InvalidValues((f"context.{name}", "Field required") for name in missing)
-    return schema(**{name: value for name, value in values.items() if name in named})
+    try:
+        return schema(**{name: value for name, value in values.items() if name in named})
+    except ValidationError:  # a pydantic dataclass, which names the fields
+        raise
+    except (ValueError, TypeError) as error:  # from `__post_init__`
+        raise InvalidValues([("context", str(error))]) from None
 
 
 class _Withholding:
