@@ -23,7 +23,9 @@ def stand_in(tool: Tool) -> StandIn:
             description=tool.description,
             args_schema={"properties": {}, **copy.deepcopy(dict(tool.schema))},
             return_direct=tool.ends_turn,
-            **{name: getattr(tool.original, name, None) for name in ("tags", "metadata", "extras")},
+            tags=getattr(tool.original, "tags", None),
+            metadata=getattr(tool.original, "metadata", None),
+            extras=getattr(tool.original, "extras", None),
         )
     made: StandIn = tool.stand_in
     return made
