@@ -94,9 +94,10 @@ def plain(result):
 
 
 def in_order(reference):
-    """A copy without the empty namespaces that it goes on listing, and with the others sorted."""
+    """A copy without the empty namespaces that it goes on listing, and with the newest items first."""
     copy = InMemoryStore()
-    found = sorted(reference.search((), limit=ALL), key=lambda item: item.namespace)
+    found = reference.search((), limit=ALL)
+    found.sort(key=lambda item: (item.namespace, item.updated_at), reverse=True)
     copy.batch([PutOp(item.namespace, item.key, item.value) for item in found])
     return copy
 
@@ -106,7 +107,8 @@ async def test_random_batches_agree_with_langgraph(table):
     for turn in range(250):
         ops = [operation(rng) for _ in range(rng.randint(1, 5))]
         expected = [in_order(reference).batch([op])[0] for op in ops]
-        reference.batch(ops)
+        for op in ops:  # one by one, so that each write has a time of its own
+            reference.batch([op])
         found = await table.abatch(iter(ops)) if turn % 2 else await asyncio.to_thread(table.batch, ops)
         assert plain(found) == plain(expected), ops
     assert len(reference.search((), limit=ALL)) > 100
@@ -117,12 +119,12 @@ async def test_it_works_from_any_thread_or_loop(items):
     items.put(("a",), "sync on the loop", {})
     await asyncio.to_thread(items.put, ("a",), "sync", {})
     await asyncio.to_thread(asyncio.run, items.aput(("a",), "another loop", {}))
-    assert [item.key for item in items.search(("a",))] == [
+    assert {item.key for item in items.search(("a",))} == {
         "async",
         "sync on the loop",
         "sync",
         "another loop",
-    ]
+    }
     await asyncio.gather(*(asyncio.to_thread(items.put, ("b",), "one", {"n": n}) for n in range(20)))
     assert len(await items.asearch(("b",))) == 1
 
@@ -130,12 +132,12 @@ async def test_it_works_from_any_thread_or_loop(items):
 async def test_searches_go_past_a_page(table):
     await table.abatch([PutOp(("all", f"{n % 600:03}"), str(n), {"n": n}) for n in range(1200)])
     found = await table.asearch(("all",), filter={"n": {"$gte": 600}}, offset=590, limit=20)
-    assert [item.value["n"] for item in found] == list(range(1190, 1200))
+    assert [item.value["n"] for item in found] == list(range(609, 599, -1))
     assert await table.alist_namespaces(offset=499, limit=2) == [("all", "499"), ("all", "500")]
     assert await table.alist_namespaces(suffix=("599",)) == [("all", "599")]
 
 
-async def test_values_come_back_as_they_were_and_an_update_keeps_its_place(table):
+async def test_values_come_back_as_they_were_and_an_update_comes_first(table):
     value = {"day": date(2030, 1, 2), "pair": (1, 2), "big": 2**70, "text": ODD}
     before = datetime.now(UTC)
     for key in "ab":

@@ -39,10 +39,11 @@ _PAST = b"\xff"  # sorts after any UTF-8
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 _GET = "SELECT * FROM {store_items} WHERE digest = %(digest)s"
+# Newest first, as in LangGraph's own databases: a search with a small limit must see the latest items.
 _SEARCH = """
     SELECT * FROM {store_items}
-    WHERE (namespace, created, digest) > (%(namespace)s, %(created)s, %(digest)s) AND namespace < %(end)s
-    ORDER BY namespace, created, digest LIMIT %(limit)s OFFSET %(offset)s
+    WHERE (namespace, updated, digest) < (%(namespace)s, %(updated)s, %(digest)s) AND namespace >= %(end)s
+    ORDER BY namespace DESC, updated DESC, digest DESC LIMIT %(limit)s OFFSET %(offset)s
 """
 # One step on the index for each namespace, however many items it has.
 _NEXT = "SELECT namespace FROM {store_items} WHERE namespace > %s AND namespace < %%(end)s ORDER BY 1 LIMIT 1"
@@ -127,7 +128,7 @@ class TableItems(BaseStore):
     async def _search(self, op: SearchOp) -> list[SearchItem]:
         _check_page(op)
         prefix = _packed(op.namespace_prefix)
-        start = {"namespace": prefix, "created": -1, "digest": b"", "end": prefix + _PAST}
+        start = {"namespace": prefix + _PAST, "updated": 0, "digest": b"", "end": prefix}
         if not op.filter:
             page = {"limit": min(op.limit, _MOST), "offset": min(op.offset, _MOST)}
             return [SearchItem(**self._fields(Row(*row))) for row in await self._rows(_SEARCH, start | page)]
@@ -138,7 +139,7 @@ class TableItems(BaseStore):
             found += (SearchItem(**each) for each in map(self._fields, rows) if matches(each["value"]))
             if len(rows) < _PAGE:
                 break
-            start |= {"namespace": rows[-1].namespace, "created": rows[-1].created, "digest": rows[-1].digest}
+            start |= {"namespace": rows[-1].namespace, "updated": rows[-1].updated, "digest": rows[-1].digest}
         return found[op.offset : op.offset + op.limit]
 
     async def _namespaces(self, op: ListNamespacesOp) -> list[Namespace]:

@@ -77,7 +77,7 @@ MIGRATIONS: Sequence[Migration] = [
             type text NOT NULL,
             data bytea NOT NULL
         )""",
-        "CREATE INDEX ON {store_items} (namespace, created, digest)",
+        "CREATE INDEX ON {store_items} (namespace, updated, digest)",
     ],
 ]
 

@@ -91,6 +91,6 @@ MIGRATIONS: Sequence[Migration] = [
             type TEXT NOT NULL,
             data BLOB NOT NULL
         )""",
-        "CREATE INDEX store_items_in_order ON store_items (namespace, created, digest)",
+        "CREATE INDEX store_items_in_order ON store_items (namespace, updated, digest)",
     ],
 ]
