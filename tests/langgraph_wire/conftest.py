@@ -43,6 +43,27 @@ FILES = {
             speak = lambda state: {"messages": [("ai", f"{said} {interrupt('Go?')}")]}
             return StateGraph(MessagesState).add_node("speak", speak).add_edge(START, "speak")
     """,
+    "src/app/draft/index.py": """
+        from langgraph.graph import START, MessagesState, StateGraph
+        from langgraph.types import interrupt
+
+        class Given(MessagesState):
+            text: str
+
+        class State(Given):
+            sent: str
+
+        builder = StateGraph(State, input_schema=Given).add_edge(START, "review").add_edge("review", "send")
+        builder.add_node("review", lambda state: {"messages": [interrupt("Send?")]})
+        builder.add_node("send", lambda state: {"sent": state["text"]})
+        graph = builder.compile(interrupt_before=["send"])
+    """,
+    "src/app/spin/index.py": """
+        from langgraph.graph import START, MessagesState, StateGraph
+
+        builder = StateGraph(MessagesState).add_node("spin", lambda state: {}).add_edge(START, "spin")
+        graph = builder.add_edge("spin", "spin").compile().with_config(recursion_limit=5)
+    """,
     "src/middleware.py": """
         from b4run import allow, reject
 

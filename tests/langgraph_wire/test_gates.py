@@ -166,6 +166,6 @@ def test_bad_and_unserved_requests(client, model, thread):
     assert (state["values"]["messages"][-1]["content"], state["next"]) == ("Noted", [])
     assert status(client.store.put_item, [""], "k", {}) == status(client.threads.search, limit=-1) == 400
     assert status(client.runs.wait, thread, "nobody") == 404
-    assert status(client.runs.create, thread, "a") == status(client.assistants.get_schemas, "a") == 501
+    assert status(client.runs.create, thread, "a") == status(client.assistants.get_subgraphs, "a") == 501
     assert status(client.runs.wait, thread, "a", interrupt_before=["tools"]) == 501
     assert status(client.runs.stream, thread, "a", stream_mode="events") == 501

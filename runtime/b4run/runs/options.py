@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph import END, START, StateGraph
 
@@ -20,6 +21,7 @@ from . import refusals
 class Options:
     checkpoint_id: str | None = None  # to start from, in place of the thread's last
     tap: Tap | None = None
+    most_steps: int | None = None  # the client's `recursion_limit`
     writes_only: bool = False  # the input goes into the state, and no node runs
 
 
@@ -45,6 +47,15 @@ def check_replay(saved: CheckpointTuple, thread: Thread, route: str, params: Map
     ):
         message = "The checkpoint may be of another route or other parameters, so a fork of it needs `input`."
         raise RequestError(409, "replay_refused", message)
+
+
+def limited(program: Program, graph: Graph, config: RunnableConfig, steps: int) -> RunnableConfig:
+    """A client can lower the route's own limit, and never raise it."""
+    if steps >= (graph.config or {}).get("recursion_limit", DEFAULT_RECURSION_LIMIT):
+        return config
+    if program.route.kind == "agent":  # which counts its steps in its own way
+        raise refusals.not_served("a `recursion_limit` below an agent's own")
+    return {**config, "recursion_limit": steps}
 
 
 def check_write(program: Program, graph: Graph, unfinished: bool) -> None:

@@ -18,7 +18,8 @@ from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
 from ..stores.base import LOST_THREAD
 from . import refusals
-from .options import PLAIN, Options, check_replay, check_write, fork_point, write_state
+from .edits import is_editable, plan_edit, save_edit
+from .options import PLAIN, Options, check_replay, check_write, fork_point, limited, write_state
 from .run import Result, Run
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -237,8 +238,20 @@ class Runner:
             config, previous = at_checkpoint(config, options.checkpoint_id), None
             if replays := not options.writes_only and program.continues(input, failed=False):
                 check_replay(fork, thread, program.route.key, params)
+        if options.most_steps:
+            config = limited(program, graph, config, options.most_steps)
         if options.writes_only:
-            check_write(program, graph, unfinished=previous is not None)
+            check_write(program, graph, previous is not None and not is_editable(program, thread, params))
+        if options.writes_only and previous:
+            values = await program.accept(graph, config, input, params)
+            changes = {name: value for name, value in values.items() if name not in params}
+            edit = await plan_edit(graph, checkpointer, config, changes)
+
+            async def stay_paused() -> Result:
+                id = await save_edit(checkpointer, edit)
+                return Result(output=id, interrupts=thread.interrupts, paused=True)
+
+            return stay_paused()
         continues = (
             replays
             or run.resumes

@@ -14,9 +14,9 @@ from ..access import Access
 from ..bodies import metadata_of, read_object
 from ..responses import json_response
 from ..settings import Settings
+from .drawings import PARTS, part_of
 from .fields import choice, field, only, page, selected, strings
 
-_PARTS = ("graph", "schemas", "subgraphs")
 _METADATA = {"created_by": "system"}
 
 
@@ -26,7 +26,7 @@ def assistant_id(key: str) -> str:
 
 class Assistants:
     def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
-        self._access, self._settings = access, settings
+        self._access, self._runner, self._settings = access, runner, settings
         self._keys = list(runner.programs)
         self._since = datetime.now(UTC).isoformat()
         named = defaultdict(set)
@@ -43,8 +43,11 @@ class Assistants:
         name = request.path_params["id"]
         if (key := self.key_of(name)) and await self._access.admits(request, key):
             return json_response(self._shown(key))
-        if not key and (part := next((each for each in name.split("/")[1:] if each in _PARTS), None)):
-            raise refusals.not_served(f"an assistant's `{part}`")
+        owner, _, part = name.rpartition("/")
+        if part in PARTS and (key := self.key_of(owner)) and await self._access.admits(request, key):
+            return json_response(await part_of(self._runner, key, part, request.query_params))
+        if "subgraphs" in name.split("/")[1:]:
+            raise refusals.not_served("an assistant's `subgraphs`")
         raise refusals.unknown_route(name, ())
 
     async def search(self, request: Request) -> Response:

@@ -22,7 +22,7 @@ from ..responses import failure, json_response
 from ..settings import Settings
 from .assistants import Assistants
 from .feed import Feed, run_id, stream_response
-from .fields import checkpoint_of, choice, field, invalid, only, strings
+from .fields import checkpoint_of, choice, field, invalid, number, only, strings
 from .joins import Joins, Record
 from .shapes import interrupts_of, plain
 from .translator import INTERRUPT, MODES, Translator
@@ -96,7 +96,7 @@ class Runs:
         is_temporary = choice(body, "on_completion", "delete", "keep") == "delete" and not given_id
         strategy = choice(body, "multitask_strategy", "reject", "interrupt", "enqueue", "rollback")
         thread_id = given_id or str(uuid.uuid4())
-        options = Options(checkpoint_id=_fork(body), tap=translator)
+        options = Options(checkpoint_id=_fork(body), tap=translator, most_steps=_most_steps(body))
         try:
             run = await self._start(request, operation, thread_id, body, options)
         except RequestError as error:
@@ -167,10 +167,15 @@ def _answers(thread: Thread, command: Mapping[str, Any]) -> Answers:
 def _context(body: Mapping[str, Any], thread_id: str) -> dict[str, Any]:
     """`config.configurable` is context by its older name, so `client_context` rules both."""
     config = field(body, "config", dict) or {}
-    only(config, "configurable", "tags", "metadata", "run_name", within="config.")
+    only(config, "configurable", "tags", "metadata", "run_name", "recursion_limit", within="config.")
     configurable = field(config, "configurable", dict) or {}
     given = {name: value for name, value in configurable.items() if (name, value) != ("thread_id", thread_id)}
     return given | context_of(body)
+
+
+def _most_steps(body: Mapping[str, Any]) -> int | None:
+    config = field(body, "config", dict) or {}
+    return None if config.get("recursion_limit") is None else number(config, "recursion_limit", 1, 1, 2**63)
 
 
 def _fork(body: Mapping[str, Any]) -> str | None:

@@ -1,0 +1,63 @@
+"""A change to a paused graph's state, which leaves its waiting tasks and interrupts as they are.
+
+It is saved as LangGraph saves `Command(update=...)`: as writes of no task, on the last checkpoint. To pass
+it off as a node's work would follow that node's edges again, and could lead round the pause.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import NULL_TASK_ID
+from langgraph._internal._typing import MISSING
+from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver
+from langgraph.errors import InvalidUpdateError
+
+from ..errors import InvalidValues, RequestError, describe
+from ..graphs.program import Program
+from ..stores import Thread
+from . import refusals
+
+Edit = tuple[RunnableConfig, list[tuple[str, Any]], str]  # the arguments of `aput_writes`
+
+
+def is_editable(program: Program, thread: Thread, params: Mapping[str, Any]) -> bool:
+    """Not while a permission is pending or granted, since it is for the call that was shown."""
+    return (
+        (program.route.kind, program.route.key, thread.status) == ("graph", thread.route, "interrupted")
+        and not thread.answers
+        and not any("event" in each for each in thread.interrupts)
+        and params.items() <= thread.params.items()
+    )
+
+
+async def plan_edit(
+    graph: Any, saver: BaseCheckpointSaver[Any], config: RunnableConfig, values: Mapping[str, Any]
+) -> Edit:
+    """Tries the writes on copies of the channels, since one that failed would fail at every later read."""
+    if not (saved := await saver.aget_tuple(config)):
+        raise refusals.unfinished()
+    earlier = [
+        (name, value)
+        for task, name, value in saved.pending_writes or ()
+        if task == NULL_TASK_ID and name not in WRITES_IDX_MAP
+    ]
+    for name, value in values.items():
+        if name not in graph.builder.schemas[graph.builder.input_schema] or name not in graph.channels:
+            raise InvalidValues([(name, "Must be a key of the graph's input")])
+        before = [each for key, each in earlier if key == name]
+        channel = graph.channels[name].from_checkpoint(saved.checkpoint["channel_values"].get(name, MISSING))
+        try:
+            channel.update([*before, value])
+        except Exception as error:  # the app's own reducer can raise anything
+            if before and isinstance(error, InvalidUpdateError):
+                message = f"`{name}` has no reducer, and has already been changed in this pause."
+                raise RequestError(409, "already_updated", message) from None
+            raise InvalidValues([(name, describe(error))]) from None
+    return saved.config, [*earlier, *values.items()], NULL_TASK_ID  # a write is known by its position
+
+
+async def save_edit(saver: BaseCheckpointSaver[Any], edit: Edit) -> str:
+    """Gives the checkpoint's id."""
+    await saver.aput_writes(*edit)
+    return str(edit[0]["configurable"]["checkpoint_id"])
