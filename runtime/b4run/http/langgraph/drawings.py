@@ -45,7 +45,7 @@ async def part_of(runner: Runner, key: str, part: str, query: Mapping[str, str])
     return plain({"graph_id": key, **{f"{name}_schema": each for name, each in schemas.items()}})
 
 
-def _agents_state(declared: Any) -> dict[str, Any]:
+def _agents_state(declared: Any) -> Any:
     """From the route's `State`, since the channels of an agent's graph carry no types."""
     schema = (declared and _schema(lambda: adapter_for(declared).json_schema())) or {"type": "object"}
     messages = {"type": "array", "items": {"type": "object"}}
