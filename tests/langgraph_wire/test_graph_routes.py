@@ -28,6 +28,12 @@ def test_a_client_can_only_lower_the_recursion_limit(client, asked, held):
     assert status(client.runs.wait, None, "spin", input=user(), config={"recursion_limit": 0}) == 400
 
 
+def test_another_route_follows_a_paused_factory_that_needs_context(client, thread):
+    client.runs.wait(thread, "made", input=user(), context={"tone": "warm"})
+    assert client.threads.get_state(thread)["next"] == ["speak"]
+    assert client.runs.wait(thread, "talk", input=user())["messages"][-1]["content"] == "one two"
+
+
 def test_schemas_and_drawings_are_for_those_admitted(client):
     assert client.assistants.get_schemas("draft")["input_schema"]["properties"].keys() == {"messages", "text"}
     assert {"source": "review", "target": "send"} in client.assistants.get_graph("draft", xray=True)["edges"]

@@ -205,6 +205,8 @@ async def read_state(
     values = {
         name: value for name, value in stored.items() if not name.startswith(("__", "branch:", "join:"))
     }
+    edges = [name.removeprefix("branch:to:") for name in stored if name.startswith("branch:to:")]
+    waiting = tuple(dict.fromkeys([*edges, *(send.node for send in stored.get("__pregel_tasks", ()))]))
     return StateSnapshot(
-        values, (), saved.config, saved.metadata, saved.checkpoint["ts"], saved.parent_config, (), ()
+        values, waiting, saved.config, saved.metadata, saved.checkpoint["ts"], saved.parent_config, (), ()
     )

@@ -263,8 +263,9 @@ class Runner:
         )
         if not continues:
             input = await program.accept(graph, config, input, params)
-        elif earlier_state := await read_state(program, checkpointer, config):
-            run.earlier_values = earlier_state.values
+        else:
+            program.context_for(graph, config)  # bad context is refused while the pause still stands
+            run.earlier_values = program.state_of((await graph.aget_state(config)).values)
         await program.prepare()
 
         async def work() -> Result:
@@ -274,8 +275,12 @@ class Runner:
             if previous and not continues:
                 earlier = run_config(run.thread_id, thread.params)
                 known = run_config(run.thread_id, {**thread.params, **middleware})  # a factory may read it
-                its_graph = graph if previous is program else await previous.graph(checkpointer, known)
-                await previous.keep_finished(its_graph, earlier)
+                try:
+                    its_graph = graph if previous is program else await previous.graph(checkpointer, known)
+                except Exception as error:  # a factory can need the context that only its own run has
+                    log.warning("%s cannot keep its unfinished work: %s", previous.route.key, describe(error))
+                else:
+                    await previous.keep_finished(its_graph, earlier)
             if thread.route and not continues:  # even a run that ended well can leave a call open
                 given = await program.answer_leftovers(graph, config, given)
             if options.writes_only:
