@@ -86,6 +86,13 @@ class Reducer(NamedTuple):
     file: str
 
 
+class Memory(NamedTuple):
+    file: str
+    scope: tuple[str, ...] = ()  # the dimensions that can be known
+    schema: Schema | None = None
+    data: Annotation = ANY
+
+
 class AgentCall(NamedTuple):
     """Where an `Agent(...)` call stands. That tells one agent from another across files."""
 
@@ -162,6 +169,7 @@ class Route(NamedTuple):
     features: tuple[Feature, ...] = ()
     plan: tuple[Todo, ...] | None = None
     route_memory: str | None = None
+    memory: Memory | None = None
     skills: tuple[Skill, ...] = ()
     children: tuple[Child, ...] = ()
 
@@ -175,8 +183,10 @@ class Config(NamedTuple):
     targets: tuple[str, ...] | None = None
     env: str | None = None
     options: tuple[str, ...] = ()  # the names of those that are set
-    provider: str | None = None  # of the model that summarises
+    providers: tuple[str, ...] = ()  # of the models that summarise and distil
     places: Places = Places()
+    resolves_scope: bool = False  # it has, or may have, `memory.resolve_scope`
+    memory_tools: tuple[str, ...] | None = None  # when the settings are known to take some away
 
 
 class Need(NamedTuple):

@@ -69,7 +69,7 @@ class _Pipeline:
         shared = self._values(ir.Tool, "tool", layout.shared_tools)
         toolsets = self._values(ir.Toolset, "toolset", layout.shared_toolsets)
         routes = tuple(filter(None, (self._route(tree, each, shared, toolsets) for each in layout.routes)))
-        named = (*(route.entry.provider for route in routes), config.provider if config else None)
+        named = (*(route.entry.provider for route in routes), *(config.providers if config else ()))
         providers = set(filter(None, named))
         providers |= {provider.id for provider in PROVIDERS.values() if provider.module in imports.outside}
         app = ir.App(
@@ -220,6 +220,7 @@ class _Pipeline:
             ),
             plan=None if plan is None else parse_plan(plan),
             route_memory=route_memory,
+            memory=self._value(ir.Memory, "memory", folder.memory) if entry.kind == "agent" else None,
             skills=skills,
             children=folder.children,
         )
@@ -248,6 +249,8 @@ def _parts(layout: Layout) -> Iterator[Unit]:
         yield Unit("entry", route.file)
         if route.state:
             yield Unit("state", route.state)
+        if route.memory:
+            yield Unit("memory", route.memory)
         yield from (Unit("tool", file) for file in route.tools)
         yield from (Unit("toolset", file) for file in route.toolsets)
         yield from (Unit("reducer", file) for file in route.reducers)

@@ -5,13 +5,16 @@ from .config import Config
 from .context import RuntimeContext, ToolContext, ToolResult
 from .gates import MiddlewareRequest, ThreadAccess, ThreadAccessRequest, allow, deny, permit, reject
 from .mcp_server import McpServer
+from .memory_settings import Memory, ScopeContext
 
 __all__ = [
     "Agent",
     "Config",
     "McpServer",
+    "Memory",
     "MiddlewareRequest",
     "RuntimeContext",
+    "ScopeContext",
     "ThreadAccess",
     "ThreadAccessRequest",
     "ToolContext",

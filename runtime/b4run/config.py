@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Required, TypedDict
 
+from .memory_settings import MemorySettings
+
 if TYPE_CHECKING:
     from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.language_models import BaseChatModel
@@ -79,6 +81,7 @@ class Config:
         backends: What the workspace's files and commands go through, instead of this machine.
         tool_output: When a large result is saved in the workspace, and how long it is kept.
         summarization: Whether, and when, a long conversation's older turns are summarised for the model.
+        memory: How long-term memories are written, scoped, ranked, stored and distilled.
         database: Where in Postgres the tables go, and how the pool and the leases behave.
         store: Makes a store of your own for threads, checkpoints and grants.
         telemetry: Send OpenTelemetry traces and metrics, as the `OTEL_*` variables say.
@@ -95,6 +98,7 @@ class Config:
     backends: Backends | None = None
     tool_output: ToolOutput | None = None
     summarization: Summarization | None = None
+    memory: MemorySettings | None = None
     database: Database | None = None
     store: "Callable[[], Store | Awaitable[Store]] | None" = None
     telemetry: bool | None = None

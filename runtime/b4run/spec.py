@@ -61,6 +61,7 @@ class RouteSpec:
     reducers: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
     plan: Sequence[tuple[str, str]] | None = None  # each item's content and status
     route_memory: str | None = None
+    memory: tuple[object, str] | None = None  # what `memory.py` exports, and that file's path
     skills: Sequence[SkillSpec] = ()
     children: Mapping[str, str] = field(default_factory=dict)  # the ids of those in `subagents/`, by folder
 

@@ -35,6 +35,7 @@ class _Route(NamedTuple):
     tools: list[_Tool]
     toolsets: list[tuple[ir.Toolset, str]]
     client_context: str | None
+    memory: str | None
 
 
 class _Imports:
@@ -160,6 +161,7 @@ def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Too
             for each in route.toolsets
         ],
         named(route.file, "client_context") if route.entry.has_client_context else None,
+        named(route.memory.file, "memory") if route.memory else None,
     )
 
 
@@ -169,6 +171,8 @@ def _late_imports(app: ir.App) -> Iterator[ir.LateImport]:
             yield from tool.parameters.late_imports
         if route.state:
             yield from route.state.schema.late_imports
+        if route.memory and route.memory.schema:
+            yield from route.memory.schema.late_imports
         if route.entry.input:
             yield from route.entry.input.late_imports
 

@@ -16,6 +16,7 @@ from .roles.config import analyze_config
 from .roles.entry import analyze_entry
 from .roles.gates import analyze_middleware, analyze_thread_access
 from .roles.hosting import analyze_api, analyze_lifespan
+from .roles.memory import analyze_memory
 from .roles.state import analyze_reducer, analyze_state
 from .roles.tool import analyze_tool
 from .roles.toolset import analyze_toolset
@@ -29,6 +30,7 @@ _ROLES: dict[Role, Callable[[Evaluator, nodes.Module], Outcome]] = {
     "tool": analyze_tool,
     "toolset": analyze_toolset,
     "state": analyze_state,
+    "memory": analyze_memory,
     "reducer": analyze_reducer,
     "config": analyze_config,
     "middleware": analyze_middleware,

@@ -11,6 +11,7 @@ Role = Literal[
     "tool",
     "toolset",
     "state",
+    "memory",
     "reducer",
     "config",
     "middleware",
@@ -18,7 +19,7 @@ Role = Literal[
     "lifespan",
     "api",
 ]
-Finding = ir.Entry | ir.Tool | ir.Toolset | ir.State | ir.Reducer | ir.Config | ir.Feature
+Finding = ir.Entry | ir.Tool | ir.Toolset | ir.State | ir.Memory | ir.Reducer | ir.Config | ir.Feature
 
 
 class Unit(NamedTuple):

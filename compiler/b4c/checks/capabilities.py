@@ -8,6 +8,7 @@ from b4c.discovery.layout import Layout
 from b4c.names import stem
 from b4run.contract.capabilities import STATE_FIELDS, TASK, TOOLS
 from b4run.contract.codes import Code
+from b4run.contract.memory import unresolved
 from b4run.contract.scope import check_tool_scope
 
 from .subagents import Families
@@ -26,6 +27,10 @@ def check_capabilities(app: ir.App, layout: Layout) -> Iterator[Diagnostic]:
         features = {each.name: each.file for each in (*app.features, *route.features)}
         yield from _check_tool_names(route, features)
         yield from _check_field_names(route, features)
+        if route.memory:
+            file, has_resolver = route.memory.file, app.config and app.config.resolves_scope
+            for code, path, message, hint in unresolved(route.memory.scope, has_resolver):
+                yield Diagnostic(code, message, file, hint, ("memory", *path))
         is_subagent = route.file in families.subagents
         # The names that toolsets and middleware bring are known only at start-up, which checks them.
         if route.entry.scope and not ("toolsets" in features or route.entry.has_middleware):
@@ -54,8 +59,8 @@ def _check_scope(
 def _check_withheld(route: ir.Route, features: dict[str, str]) -> Iterator[Diagnostic]:
     scope = dict(route.entry.scope)
     named = {*scope.get("allow", ()), *scope.get("deny", ())}
-    for feature in ("planning", "skills"):
-        (tool,) = TOOLS[feature]
+    for feature in ("planning", "skills", "memory"):
+        tool = TOOLS[feature][0]
         if feature in features and named.isdisjoint((tool, None)):
             message = f"`{route.id}` is a subagent, so it is not offered `{tool}`, which this file needs"
             hint = f'Pass `tools={{"allow": ["{tool}"]}}` to its `Agent`.'

@@ -25,6 +25,7 @@ class RouteFolder(NamedTuple):
     reducers: tuple[str, ...]
     plan: str | None
     route_memory: str | None
+    memory: str | None
     skills: tuple[str, ...]
     skill_folders: tuple[str, ...]  # they hold data, also when a name keeps one from being a skill
     children: tuple[ir.Child, ...]
@@ -171,6 +172,7 @@ def _route(find: _Finder, index: str) -> RouteFolder:
         reducers=find.modules(find.folder(folder, "reducers")),
         plan=plan,
         route_memory=route_memory,
+        memory=(memory := find.file(folder, "memory.py")),
         skills=skills,
         skill_folders=tuple(map(parent, skill_files)),
         children=tuple(ir.Child(_folder_name(file), route_id(file, app_dir)[0], file) for file in children),
@@ -179,7 +181,7 @@ def _route(find: _Finder, index: str) -> RouteFolder:
             route_memory=route_memory,
             skills=_first(skills),
             subagents=_first(children),
-            memory=find.file(folder, "memory.py"),
+            memory=memory,
             toolsets=_first(toolset_files),
             schedule=find.file(folder, "schedule.py"),
         ),

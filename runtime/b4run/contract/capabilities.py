@@ -8,6 +8,7 @@ TOOLS: Mapping[str, tuple[str, ...]] = {
     "workspace": ("listDir", "readFile", "writeFile", "runBash"),
     "planning": ("writeTodos",),
     "skills": ("readSkill",),
+    "memory": ("recall", "remember"),
 }
 """By feature. `task` is apart: delegation governs it, and no tool scope can name it."""
 

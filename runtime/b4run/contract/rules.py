@@ -10,6 +10,7 @@ from .codes import Code
 from .cors import cors_faults
 from .delegation import delegation_faults
 from .hints import closest, suggest
+from .memory import check_memory_settings
 from .model_ids import known_ids, looks_unknown
 from .providers import PROVIDERS, provider_named, resolve_model
 from .scope import check_scope_shape
@@ -18,6 +19,7 @@ from .shapes import (
     FLAG,
     FUNCTION,
     MAPPING,
+    MODEL,
     NAMES,
     SECONDS,
     TEXT,
@@ -32,12 +34,8 @@ from .shapes import (
     whole_number,
 )
 
-_MODEL = satisfying(
-    lambda value: bool(value.strip()) if isinstance(value, str) else hasattr(value, "bind_tools"),
-    'a model id such as "gpt-5-mini", or a LangChain chat model',
-)
 _AGENT = record(
-    model=_MODEL,
+    model=MODEL,
     system_prompt=satisfying(
         lambda value: isinstance(value, str) or callable(value), "a string, or a function of the context"
     ),
@@ -104,7 +102,7 @@ _CONFIG = record(
             enabled=FLAG,
             max_tokens=whole_number(1),
             keep_recent_turns=whole_number(0),
-            model=_MODEL,
+            model=MODEL,
             token_counter=FUNCTION,
             summarize=FUNCTION,
         )
@@ -114,6 +112,7 @@ _CONFIG = record(
     database=optional(
         record(schema=_SQL_NAME, table_prefix=_SQL_NAME, pool_size=whole_number(1), lease_seconds=_LEASE)
     ),
+    memory=ANYTHING,  # it has rules and a code of its own
     store=optional(FUNCTION),
     telemetry=optional(FLAG),
     callbacks=optional(list_of(_HANDLER)),
@@ -134,7 +133,11 @@ def check_agent(options: Mapping[str, object]) -> list[Problem]:
         )
     faults = delegation_faults(options.get("subagents"), options.get("delegation"))
     problems += (Problem(Code.SUBAGENTS, *fault) for fault in faults)
-    return [*problems, *check_scope_shape(options.get("tools")), *_check_model(options)]
+    return [
+        *problems,
+        *check_scope_shape(options.get("tools")),
+        *_check_model(options, Code.AGENT_OPTION, ()),
+    ]
 
 
 def check_thread_access(options: Mapping[str, object]) -> list[Problem]:
@@ -151,17 +154,18 @@ def check_config(options: Mapping[str, object]) -> list[Problem]:
     if isinstance(summarization := options.get("summarization"), Mapping):
         remedy = 'Write `"provider:model"`, with'
         problems += _check_model_id(summarization, Code.CONFIG, ("summarization", "model"), remedy)
+    problems += check_memory_settings(memory := options.get("memory"))
+    if isinstance(memory, Mapping) and isinstance(distill := memory.get("distill"), Mapping):
+        problems += _check_model(distill, Code.MEMORY_CONFIG, ("memory", "distill"))
     return problems
 
 
-def _check_model(options: Mapping[str, object]) -> Iterator[Problem]:
+def _check_model(options: Mapping[str, object], code: Code, at: Path) -> Iterator[Problem]:
     named = options.get("provider")
     if isinstance(named, str) and not provider_named(named):
-        yield Problem(
-            Code.AGENT_OPTION, ("provider",), f"there is no provider {named!r}", suggest(named, PROVIDERS)
-        )
+        yield Problem(code, (*at, "provider"), f"there is no provider {named!r}", suggest(named, PROVIDERS))
     else:
-        yield from _check_model_id(options, Code.AGENT_OPTION, ("model",), "Add `provider=`,")
+        yield from _check_model_id(options, code, (*at, "model"), "Add `provider=`,")
 
 
 def _check_model_id(options: Mapping[str, object], code: Code, path: Path, remedy: str) -> Iterator[Problem]:

@@ -123,3 +123,7 @@ SECONDS = satisfying(
     lambda value: isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf,
     "a number of seconds, zero or more",
 )
+MODEL = satisfying(
+    lambda value: bool(value.strip()) if isinstance(value, str) else hasattr(value, "bind_tools"),
+    'a model id such as "gpt-5-mini", or a LangChain chat model',
+)

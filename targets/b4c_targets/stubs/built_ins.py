@@ -1,13 +1,14 @@
 """The signatures of the tools that capabilities give an agent."""
 
 from b4c import ir
-from b4run.contract.capabilities import TASK, built_in_tools
+from b4run.contract.capabilities import TASK, TOOLS, built_in_tools
 
 _STR = ir.TypeName("builtins", "str")
 _LIST = ir.TypeName("builtins", "list")
 _DICT = ir.TypeName("builtins", "dict")
 _TEXT: ir.Annotation = (_STR,)
 _TODOS: ir.Annotation = (_LIST, "[Todo]")
+_TAGS = ir.Argument("tags", (_LIST, "[", _STR, "] | None"), False)
 
 TYPES = {
     "runBash": ("CommandResult", [("stdout", "str"), ("stderr", "str"), ("exitCode", "int")]),
@@ -40,6 +41,13 @@ _SIGNATURES = {
         "name",
         ir.Argument("path", (_STR, " | None"), False),
     ),
+    "recall": _signature(
+        "Search long-term memory.",
+        _TEXT,
+        *(ir.Argument(name, (_STR, " | None"), False) for name in ("query", "kind", "since", "until")),
+        _TAGS,
+        ir.Argument("limit", (ir.TypeName("builtins", "int"),), False),
+    ),
     TASK: _signature("Hand a task to a subagent, and get its answer.", _TEXT, "subagent", "input"),
 }
 
@@ -49,4 +57,13 @@ def built_ins(route: ir.Route, app: ir.App) -> list[ir.Tool]:
         return []
     features = {feature.name for feature in (*app.features, *route.features)}
     names = [*built_in_tools(features), *([TASK] if "subagents" in features else [])]
-    return [ir.Tool(name, "", name, "", ir.Schema("{}"), _SIGNATURES[name]) for name in names]
+    if app.config and app.config.memory_tools is not None:
+        names = [name for name in names if name in app.config.memory_tools or name not in TOOLS["memory"]]
+    signatures = _SIGNATURES | {"remember": _remember(route.memory.data if route.memory else ir.ANY)}
+    return [ir.Tool(name, "", name, "", ir.Schema("{}"), signatures[name]) for name in names]
+
+
+def _remember(data: ir.Annotation) -> ir.Signature:
+    confidence = ir.Argument("confidence", (ir.TypeName("builtins", "float"),), False)
+    arguments = ir.Argument("data", data, True), "content", _TAGS, confidence
+    return _signature("Store a record in long-term memory.", _TEXT, *arguments)

@@ -1,13 +1,16 @@
 """`b4_config.py`."""
 
+from collections.abc import Iterator
+
 from b4c import ir
 from b4c.analysis import known
 from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.options import check_options, fold_options
 from b4c.analysis.syntax import nodes
-from b4c.analysis.values import Called, Missing
+from b4c.analysis.values import Called, Missing, Value
 from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
+from b4run.contract.providers import provider_named
 from b4run.contract.rules import check_config
 from b4run.contract.shapes import UNKNOWN
 
@@ -43,14 +46,34 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         tuple(one for one in targets if isinstance(one, str)) if isinstance(targets, list | tuple) else None
     )
     given = tuple(name for name, value in options.items() if value not in (None, False, {}))
-    summarization, provider = call.keywords.get("summarization"), None
-    if isinstance(summarization, dict) and "model" in summarization:
-        file, anchor = call.place.module.file, (*call.place.anchor, "summarization", "model")
-        provider = provider_of_model(evaluator, summarization["model"], file, anchor, diagnostics)
+    providers = tuple(filter(None, _providers(evaluator, call, diagnostics)))
     places, faults = read_places(options)
     diagnostics += (
         Diagnostic(Code.CONFIG, message, call.place.module.file, hint, (*call.place.anchor, *path))
         for path, message, hint in faults
     )
-    config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, provider, places)
-    return Outcome(config, diagnostics)
+    config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, providers, places)
+    return Outcome(_with_memory(config, options.get("memory", absent)), diagnostics)
+
+
+def _providers(evaluator: Evaluator, call: Called, diagnostics: list[Diagnostic]) -> Iterator[str | None]:
+    for path in (("summarization",), ("memory", "distill")):
+        section: Value = call.keywords.get(path[0])
+        for key in path[1:]:
+            section = section.get(key) if isinstance(section, dict) else None
+        if not isinstance(section, dict):
+            continue
+        if isinstance(name := section.get("provider"), str) and (named := provider_named(name)):
+            yield named.id
+        elif "model" in section:
+            file, anchor = call.place.module.file, (*call.place.anchor, *path, "model")
+            yield provider_of_model(evaluator, section["model"], file, anchor, diagnostics)
+
+
+def _with_memory(config: ir.Config, settings: object) -> ir.Config:
+    if not isinstance(settings, dict):
+        return config._replace(resolves_scope=settings is UNKNOWN)
+    tools = (
+        () if settings.get("enabled") is False else ("recall",) if settings.get("writes") == "off" else None
+    )
+    return config._replace(resolves_scope="resolve_scope" in settings, memory_tools=tools)

@@ -17,7 +17,7 @@ def analyze_state(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     value = evaluator.names.export(module, "State")
     if isinstance(value, Missing):
         return refuse_missing(Code.STATE, module, value, "State", nodes.Class, "class State(BaseModel)")
-    if what := _not_a_record(evaluator, value):
+    if what := not_a_record(evaluator, value):
         hint = "Make it a pydantic model, a dataclass or a TypedDict."
         return refuse(Code.STATE, module, f"`State` is {what}", hint, ("State",))
     document = documents.type_document(evaluator, value)
@@ -33,7 +33,7 @@ def analyze_state(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     return Outcome(None if document.failed else state, documents.report(document, module.file, ("State",)))
 
 
-def _not_a_record(evaluator: Evaluator, value: Value) -> str | None:
+def not_a_record(evaluator: Evaluator, value: Value) -> str | None:
     origin = origin_of(value)
     if isinstance(origin, External) and (origin.package == "builtins" or origin == UNION):
         return "a union" if origin == UNION else f"the built-in `{origin.last}`"

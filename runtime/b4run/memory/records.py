@@ -1,0 +1,74 @@
+"""A memory, and its form as JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+Kind = Literal["semantic", "episodic", "procedural", "reflection"]
+Status = Literal["candidate", "active", "superseded"]
+SourceType = Literal["run", "user", "tool", "eval", "human"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Source(NamedTuple):
+    type: SourceType
+    id: str
+
+
+class Embedding(NamedTuple):
+    model: str  # only vectors of one model are compared
+    vector: Sequence[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryRecord:
+    id: str
+    namespace: str
+    content: str
+    kind: Kind = "semantic"
+    data: Mapping[str, Any] = field(default_factory=dict)
+    source: Source = Source("human", "")  # noqa: RUF009
+    confidence: float = 1.0
+    tags: Sequence[str] = ()
+    status: Status = "active"
+    supersedes: Sequence[str] = ()
+    # The fields of `data` that say what a fact is about. Kept here, so that approval needs no route.
+    identity: Sequence[str] = ()
+    created_at: datetime = field(default_factory=now)
+    updated_at: datetime = field(default_factory=now)
+    effective_at: datetime | None = None
+    expires_at: datetime | None = None
+
+    @property
+    def event_time(self) -> datetime:
+        return self.effective_at or self.created_at
+
+    def to_json(self) -> dict[str, Any]:
+        """As it crosses a wire."""
+        optional = {
+            "supersedes": list(self.supersedes),
+            "effectiveAt": self.effective_at and instant(self.effective_at),
+            "expiresAt": self.expires_at and instant(self.expires_at),
+        }
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "namespace": self.namespace,
+            "content": self.content,
+            "data": dict(self.data),
+            "source": self.source._asdict(),
+            "confidence": self.confidence,
+            "tags": list(self.tags),
+            "status": self.status,
+            "createdAt": instant(self.created_at),
+            "updatedAt": instant(self.updated_at),
+            **{name: value for name, value in optional.items() if value},
+        }
+
+
+def instant(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
