@@ -5,6 +5,7 @@ import glob
 import os
 import shutil
 import socket
+import stat
 import subprocess
 import tempfile
 import uuid
@@ -13,7 +14,8 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.programs import program
+from tests.support.apps import BIN
+from tests.support.programs import missing, program
 from tests.support.server import until
 
 _USER = "postgres" if os.geteuid() == 0 else None  # neither program runs as root
@@ -23,6 +25,16 @@ def _find(name, *places):
     """Debian keeps these off the path."""
     found = sorted(path for place in places for path in glob.glob(f"{place}/{name}"))
     return found[-1] if found else program(name)
+
+
+def _with_pgvector(spare):
+    """The folder of its programs. They are copied to `spare` if their user cannot reach the checkout."""
+    prefix = (BIN.parent / "conda").resolve()
+    if not (prefix / "share/extension/vector.control").exists():
+        missing("pgvector")
+    if _USER and not all(folder.stat().st_mode & stat.S_IXOTH for folder in prefix.parents):
+        prefix = shutil.copytree(prefix, Path(spare, "conda"), symlinks=True)
+    return prefix / "bin"
 
 
 def _free_port():
@@ -48,11 +60,17 @@ def drop_connections(url):
 
 
 class Postgres:
-    """Use it in a `with`."""
+    """Use it in a `with`. Debian's has no extension, and conda-forge's has pgvector."""
+
+    def __init__(self, pgvector=False):
+        self._pgvector = pgvector
 
     def __enter__(self):
-        self._programs = Path(_find("initdb", "/usr/lib/postgresql/*/bin")).parent
         self._folder = _folder()
+        if self._pgvector:
+            self._programs = _with_pgvector(self._folder.name)
+        else:
+            self._programs = Path(_find("initdb", "/usr/lib/postgresql/*/bin")).parent
         self.port = _free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         self._run("initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync")
