@@ -125,6 +125,23 @@ FILES = {
         no_such_key: "RouteKey" = "/#agent"  # wrong
         no_such_id: "RouteId" = "/orders"  # wrong
     """,
+    "src/app/notes/index.py": """
+        from b4run import Agent
+        from lib import Order
+        from ._route import Tools
+
+        agent = Agent(model="gpt-5-mini")
+
+        async def use(tools: Tools) -> None:
+            await tools.remember(data=Order(total=1), content=await tools.recall(query="a", limit=2))
+            await tools.remember(data={"total": 1}, content="a")  # wrong
+    """,
+    "src/app/notes/memory.py": """
+        from b4run import Memory
+        from lib import Purchase
+
+        memory = Memory(kind="episodic", scope=["route"], schema=Purchase)
+    """,
     "src/app/index.py": WORKFLOW.replace("dict", "dict[str, str]"),
     "pyproject.toml": '[tool.pyright]\ninclude = ["src"]\nextraPaths = ["src"]\n',
 }

@@ -112,14 +112,20 @@ def check_memory(options: Mapping[str, object], fields: Collection[str] | None) 
 
 
 def _identity_faults(identity: object, fields: Collection[str]) -> Iterator[Fault]:
-    """With no field to tell facts apart, each new one would replace all the others."""
-    if identity in ([], ()) or (identity is None and not any(name in fields for name in DEFAULT_IDENTITY)):
+    if identity in ([], ()):  # each new fact would replace all the others
         hint = f"Set `identity` to the fields that say what a fact is about, of: {', '.join(fields)}."
         yield ("identity",), "nothing tells one fact from another", hint
     elif isinstance(identity, list | tuple):
         for name in identity:
             if isinstance(name, str) and name not in fields:
                 yield ("identity",), f"the schema has no field `{name}`", suggest(name, fields)
+
+
+def identity_of(given: Collection[str] | None, fields: Collection[str]) -> tuple[str, ...]:
+    """A schema without the usual fields is its own identity, so that no fact replaces an unrelated one."""
+    if given:
+        return tuple(given)
+    return DEFAULT_IDENTITY if any(name in fields for name in DEFAULT_IDENTITY) else tuple(fields)
 
 
 def unresolved(scope: Collection[object], has_resolver: object) -> list[Problem]:
