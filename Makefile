@@ -35,6 +35,7 @@ format: $(READY)
 	$(BIN)/ruff format .
 
 bench: $(READY)
+	$(BIN)/uv pip install --quiet --python $(VENV) --constraint requirements-dev.txt --group bench
 	$(BIN)/python -m benchmarks
 
 lock: $(READY)  ## Pin the dependencies again, after a change to pyproject.toml

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import compiler, dev, faults, load, server
+from . import compiler, dev, faults, load, memory, server
 
 PARTS = {
     "compiler": compiler.figures,
@@ -12,6 +12,7 @@ PARTS = {
     "dev": dev.figures,
     "faults": faults.figures,
     "load": load.figures,
+    "memory": memory.figures,
 }
 
 
