@@ -103,7 +103,9 @@ class Dependencies:
             hint = "List it and the app in `members`, under `[tool.uv.workspace]` in the workspace's root."
             raise Unusable("is not a member of a workspace that the app is in", hint)
         if not os.path.exists(whole):
-            raise Unusable(f"comes from `{path}`, which does not exist", "Correct the path.")
+            real = os.path.realpath(whole)  # shown whole, if it has no folder in common with the app
+            shown = real if os.path.commonpath([real, self._files.root]) == "/" else path
+            raise Unusable(f"comes from `{shown}`, which does not exist", "Correct the path.")
         if path.endswith(".whl"):
             return read_wheel(self._files, path)
         document = self._files.toml(pyproject_in(path))
