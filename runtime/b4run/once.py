@@ -5,16 +5,15 @@ Exit status: 0 fine, 1 a failed run or invalid input, 2 something is missing fro
 
 import argparse
 import asyncio
-import importlib.util
 import json
-import os
 import signal
 import sys
 import uuid
 from typing import TYPE_CHECKING, Any, TextIO
 
 from .asking import NOT_ASKED, ask_at_terminal
-from .boot import loading, starting
+from .boot import starting
+from .command import load_app, take_stdout
 from .contract.codes import Code
 from .errors import B4Error, RequestError, StoreError, describe
 from .logs import log
@@ -31,29 +30,9 @@ def main() -> int:
     parser.add_argument("--thread", default=str(uuid.uuid4()))
     arguments = parser.parse_args()
     text = sys.stdin.buffer.read()
-    with _take_stdout() as stdout:
-        app = _load(parser)
+    with take_stdout() as stdout:
+        app = load_app(parser)
         return asyncio.run(_run(app, arguments.route, arguments.thread, text, stdout))
-
-
-def _take_stdout() -> TextIO:
-    """Whatever the app prints goes to stderr, even from C code or a child process."""
-    stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return stdout
-
-
-def _load(parser: argparse.ArgumentParser) -> AppSpec:
-    # `-m` puts the working folder first, where an app's `lib/` or `tools/` would hide the bundle's.
-    if not sys.flags.safe_path:
-        sys.path.append(sys.path.pop(0))
-    manifest = importlib.util.find_spec("b4_manifest")
-    if not (manifest and manifest.origin):
-        parser.error("no bundle is on PYTHONPATH")
-    with loading(manifest.origin):
-        app: AppSpec = importlib.import_module(manifest.name).APP
-    return app
 
 
 async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: TextIO) -> int:

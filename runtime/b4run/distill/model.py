@@ -1,0 +1,31 @@
+"""The model that distils. Import this only when there is work for it."""
+
+from langchain_core.messages import HumanMessage, SystemMessage
+
+from ..agent import Agent
+from ..contract.providers import resolve_model
+from ..errors import B4Error
+from ..graphs.models import Model
+from ..graphs.scope import run_config
+from ..memory_settings import Distill
+from .batches import Ask
+
+
+async def open_model(settings: Distill) -> Ask:
+    chosen = settings.get("model", "gpt-5-mini")
+    provider = settings.get("provider") if isinstance(chosen, str) else None
+    if isinstance(chosen, str) and not resolve_model(chosen, provider)[0]:
+        raise B4Error(
+            f"there is no provider {provider!r}."
+            if provider
+            else f"the provider of the model {chosen!r} is not known. Give --provider."
+        )
+    model = Model(Agent(model=chosen, provider=provider))
+    await model.prepare([])
+
+    async def ask(instructions: str, records: str) -> str:
+        messages = [SystemMessage(instructions), HumanMessage(records)]
+        reply, _ = await model.ask(messages, run_config("distill", {}))
+        return reply.text
+
+    return ask

@@ -1,0 +1,1 @@
+"""`python -m b4run.memory_admin`, which is what `b4c memory` runs."""
