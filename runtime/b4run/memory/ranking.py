@@ -65,6 +65,6 @@ def idf(having: int, total: int) -> float:
 
 
 def keeping(kept: Sequence[str], ranked: Sequence[str], limit: int) -> list[str]:
-    """The top of `ranked`, whose last places go to those of `kept` that would miss it. First place never does."""
+    """The top of `ranked`, with room made at its end for `kept`. First place stays."""
     chosen = {*list(dict.fromkeys([*ranked[:1], *kept, *ranked[:limit]]))[:limit]}
     return [id for id in ranked if id in chosen]

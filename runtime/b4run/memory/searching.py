@@ -70,7 +70,7 @@ class Search:
         return keeping(kept, ranked, max(self._query.limit, 0))
 
     def _relevance(self) -> dict[str, float]:
-        """The share of the query's weight that each candidate has. A word that no record has weighs nothing."""
+        """Each candidate's share of the query's weight. A word that no record has weighs nothing."""
         having = {
             each: [id for id, candidate in self._found.items() if each in candidate.terms]
             for each in self._terms

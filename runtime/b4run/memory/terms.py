@@ -1,6 +1,6 @@
 """What a full-text index holds: digests of a namespace and a word, or a field's value.
 
-So a lookup never reads another namespace's entries, no input can be search syntax, and the index holds no text.
+So a lookup reads one namespace's entries, no input is search syntax, and the index holds no text.
 """
 
 import json

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-# Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, kana and Han. Korean joins its particles on.
+# Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, and Korean none before a particle.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
     "\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"

@@ -1,0 +1,48 @@
+"""Records and comparisons for the checks. They use no `assert`, which `python -O` drops."""
+
+from collections.abc import Awaitable, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from ..records import MemoryRecord
+from ..store import Change, MemoryQuery, MemoryStore
+
+NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)
+HERE = "workspace=shop|user=ann"
+ELSEWHERE = "workspace=shop|user=anna"
+
+
+def ago(days: float) -> datetime:
+    return NOW - timedelta(days=days)
+
+
+def record(id: str, content: str = "a note", days: float = 0, **fields: Any) -> MemoryRecord:
+    defaults = {"namespace": HERE, "created_at": ago(days), "updated_at": ago(days)}
+    return MemoryRecord(id=id, content=content, **(defaults | fields))
+
+
+async def fill(store: MemoryStore, *records: MemoryRecord) -> None:
+    for namespace in dict.fromkeys(each.namespace for each in records):
+        put = [each for each in records if each.namespace == namespace]
+        same(await store.commit(Change(namespace=namespace, put=put)), True)
+
+
+def ids(records: Iterable[MemoryRecord]) -> list[str]:
+    return [each.id for each in records]
+
+
+async def found(store: MemoryStore, text: str | None = None, **options: Any) -> list[str]:
+    return ids(await store.search(MemoryQuery(query=text, **({"namespace": HERE, "now": NOW} | options))))
+
+
+def same(actual: object, expected: object, about: object = "") -> None:
+    if actual != expected:
+        raise AssertionError(f"expected {expected!r}, got {actual!r}" + (f", for {about!r}" if about else ""))
+
+
+async def refused(call: Awaitable[object], kind: type[Exception], about: object) -> None:
+    try:
+        await call
+    except kind:
+        return
+    raise AssertionError(f"expected {kind.__name__}, for {about!r}")

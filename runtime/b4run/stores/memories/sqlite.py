@@ -1,0 +1,146 @@
+"""Memories in a SQLite file of their own. Work runs in a thread, because a scan can be long."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any, TypeVar
+
+from ...memory import (
+    BrowsePage,
+    BrowseQuery,
+    Change,
+    Embedding,
+    MemoryQuery,
+    MemoryRecord,
+    MemoryStats,
+    Pruned,
+)
+from ...memory.checking import check_cap, check_change, is_key, milliseconds
+from ...memory.cursors import continuation
+from ...memory.ranking import Ranking
+from ...memory.rows import from_body, to_row
+from ...memory.sql import STATS_COLUMNS, Where, browse_plan, to_stats
+from ..sqlite.database import Database
+from . import sqlite_rows as rows
+from .sqlite_schema import MIGRATIONS
+from .sqlite_search import search
+
+T = TypeVar("T")
+
+
+class SqliteMemories:
+    """A `MemoryStore`. `path` may be ":memory:", and `settings` is `Config.memory`."""
+
+    def __init__(self, path: Path | str, settings: Mapping[str, Any] | None = None) -> None:
+        self._database = Database(Path(path), MIGRATIONS)
+        self._ranking = Ranking.of(settings)
+
+    async def put(self, record: MemoryRecord, embedding: Embedding | None = None) -> None:
+        await self._run(lambda connection: rows.write(connection, to_row(record), embedding), write=True)
+
+    async def get(self, id: str) -> MemoryRecord | None:
+        body = await self._run(lambda connection: rows.body_of(connection, id))
+        return from_body(body) if body else None
+
+    async def delete(self, id: str) -> bool:
+        where = Where().also("id = ?", id)
+        return is_key(id) and bool(await self._delete(lambda connection: _delete(connection, where)))
+
+    async def search(self, query: MemoryQuery) -> Sequence[MemoryRecord]:
+        return await asyncio.to_thread(search, self._database, query, self._ranking)
+
+    async def matching(self, namespace: str, values: Mapping[str, Any]) -> Sequence[MemoryRecord]:
+        return await self._run(lambda connection: rows.matching(connection, namespace, values))
+
+    async def commit(self, change: Change) -> bool:
+        check_change(change)
+
+        def apply(connection: Connection) -> bool:
+            added = [to_row(record) for record in change.put]
+            if not rows.still_holds(connection, change):
+                return False
+            for id in filter(is_key, change.delete):
+                _delete(connection, Where().namespace(change.namespace).also("id = ?", id))
+            for row in added:
+                rows.write(connection, row, change.embeddings.get(row.id))
+            return True
+
+        return await (self._delete(apply) if change.delete else self._run(apply, write=True))
+
+    async def browse(self, query: BrowseQuery) -> BrowsePage:
+        matching, page, order = browse_plan(query)
+
+        def read(connection: Connection) -> BrowsePage:
+            counted = connection.execute(
+                f"SELECT count(*) FROM memories WHERE {matching.text}", matching.values
+            )
+            (total,) = counted.fetchone()
+            found = connection.execute(
+                f"SELECT body FROM memories WHERE {page.text} ORDER BY {order} LIMIT ? OFFSET ?",
+                (*page.values, query.limit, query.offset),
+            )
+            records = [from_body(body) for (body,) in found]
+            return BrowsePage(records, total, continuation(query, records))
+
+        return await self._run(read)
+
+    async def stats(self, namespace_prefix: str = "") -> MemoryStats:
+        where = Where().prefix(namespace_prefix)
+        groups = f"SELECT {STATS_COLUMNS}, count(*) FROM memories WHERE {where.text} GROUP BY {STATS_COLUMNS}"
+        return await self._run(lambda connection: to_stats(connection.execute(groups, where.values)))
+
+    async def prune(self, now: datetime, namespace_prefix: str = "", cap: int | None = None) -> Pruned:
+        check_cap(cap)
+        within = Where().prefix(namespace_prefix)
+        expired = Where().also(
+            f"serial IN (SELECT serial FROM memories INDEXED BY memories_expiring"
+            f" WHERE expires_at <= ? AND {within.text})",
+            milliseconds(now),
+            *within.values,
+        )
+        over_cap = Where().also(
+            f"""serial IN (SELECT serial FROM (
+                SELECT serial, row_number() OVER (PARTITION BY namespace ORDER BY event_at DESC, id) AS place
+                FROM memories INDEXED BY episodes WHERE kind = 'episodic' AND {within.text}
+            ) WHERE place > ?)""",
+            *within.values,
+            cap,
+        )
+
+        def apply(connection: Connection) -> Pruned:
+            return Pruned(_delete(connection, expired), 0 if cap is None else _delete(connection, over_cap))
+
+        pruned = await self._run(apply, write=True)
+        if any(pruned):
+            await asyncio.to_thread(self._database.flush_log)
+        return pruned
+
+    async def erase(self, namespace: str) -> int:
+        def apply(connection: Connection) -> int:
+            if count := _delete(connection, Where().namespace(namespace)):
+                # FTS5 only marks an entry as deleted, until it merges.
+                connection.execute("INSERT INTO lookup (lookup) VALUES ('optimize')")
+            return count
+
+        return await self._delete(apply)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._database.close)
+
+    async def _run(self, work: Callable[[Connection], T], *, write: bool = False) -> T:
+        def run() -> T:
+            with self._database.transaction(write=write) as connection:
+                return work(connection)
+
+        return await asyncio.to_thread(run)
+
+    async def _delete(self, work: Callable[[Connection], T]) -> T:
+        if deleted := await self._run(work, write=True):
+            await asyncio.to_thread(self._database.flush_log)
+        return deleted
+
+
+def _delete(connection: Connection, where: Where) -> int:
+    return connection.execute(f"DELETE FROM memories WHERE {where.text}", where.values).rowcount
