@@ -12,6 +12,7 @@ _SUBJECTS = {
     "path": "use a path",
     "tool": "call a tool",
     "subagent": "start a subagent",
+    "memory": "replace a memory",
 }
 
 NOT_ASKED = "The run has paused for the answers listed under `__interrupt__`. At a terminal, it would ask."

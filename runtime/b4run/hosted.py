@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import json
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, Interrupt
 
 from .boot import starting
@@ -22,6 +23,9 @@ from .graphs.scope import scope_of
 from .jsonable import jsonable
 from .spec import AppSpec
 from .stores.platform import PlatformGrants
+
+if TYPE_CHECKING:
+    from .memory import MemoryStore
 
 _PARAMS = "b4_params"  # in a checkpoint's metadata, which keeps only plain values
 # The server makes a run's context of the client's `configurable`, which can address a checkpoint.
@@ -63,7 +67,10 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
         async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
             config = config or RunnableConfig()
             grants = PlatformGrants(self.store) if self.store else None
-            scope = Scope(middleware=_user(config), grants=grants, is_hosted=True)
+            memories = _memories(program, self.store)
+            scope = Scope(middleware=_user(config), grants=grants, memories=memories, is_hosted=True)
+            if program.recorder and not self.checkpointer:  # a run with no thread; this graph is its own copy
+                self.checkpointer = InMemorySaver()
             graph: Any = self
             stream = super().astream
             try:
@@ -82,6 +89,8 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                     config = with_context(
                         graph, config, program.context_for(graph, config), program.route.entry
                     )
+                    if program.recorder:
+                        await stack.enter_async_context(program.recorder(graph, config))
                     async with aclosing(stream(input, config, **options)) as parts:
                         async for part in parts:
                             yield part
@@ -98,6 +107,17 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
             return program.input_schema() or super().get_input_jsonschema(config)
 
     return Admitting
+
+
+def _memories(program: Program, store: Any) -> Callable[[], Awaitable["MemoryStore"]] | None:
+    services = program.services
+    if not services.has_memory:
+        return None
+    from .graphs.hosted_memories import HostedMemories
+
+    return functools.partial(
+        services.shared(HostedMemories, lambda: HostedMemories(services.app.config)).open, store
+    )
 
 
 async def _configured(

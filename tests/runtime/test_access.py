@@ -105,6 +105,8 @@ def test_every_endpoint_is_gated_and_hides_which_threads_exist(server, thread):
         assert (theirs.status_code, theirs.content) == (nobodys.status_code, nobodys.content), path
         if path == "/threads/search":
             assert theirs.json() == []
+        elif path.startswith("/memory/"):
+            assert theirs.status_code == 403, path
         else:
             assert theirs.status_code == (404 if method == "GET" else 403), path
     assert server.http.get(f"/threads/{thread}", headers=ANN).json() == before[1]

@@ -2,6 +2,15 @@
 
 from .clients import AsyncClient, Client
 from .errors import ClientError
-from .shapes import Event, Interrupt, Thread, ThreadState
+from .shapes import Event, Interrupt, MemoryRecord, Thread, ThreadState
 
-__all__ = ["AsyncClient", "Client", "ClientError", "Event", "Interrupt", "Thread", "ThreadState"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "ClientError",
+    "Event",
+    "Interrupt",
+    "MemoryRecord",
+    "Thread",
+    "ThreadState",
+]

@@ -7,7 +7,7 @@ from typing import Any, cast
 import httpx
 
 from .errors import ClientError
-from .shapes import Event, Health, Interrupt
+from .shapes import Event, Health, Interrupt, MemoryRecord
 
 
 def json_of(response: httpx.Response) -> Any:
@@ -22,6 +22,17 @@ def json_of(response: httpx.Response) -> Any:
 def nothing(response: httpx.Response) -> None:
     if response.status_code != 204:
         raise error_of(response)
+
+
+def candidates_of(response: httpx.Response) -> list[MemoryRecord]:
+    match json_of(response):
+        case {"candidates": list(candidates)}:
+            return candidates
+    raise error_of(response)
+
+
+def acknowledged(response: httpx.Response) -> None:
+    json_of(response)
 
 
 def interrupts_of(response: httpx.Response) -> list[Interrupt]:

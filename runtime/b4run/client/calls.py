@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import httpx
 
-from .answers import health_of, interrupts_of, json_of, nothing, output_of
+from .answers import acknowledged, candidates_of, health_of, interrupts_of, json_of, nothing, output_of
 from .errors import ClientError
-from .shapes import Cancellation, Health, Interrupt, Status, Thread, ThreadState
+from .shapes import Approval, Cancellation, Health, Interrupt, MemoryRecord, Status, Thread, ThreadState
 
 T = TypeVar("T")
 
@@ -117,6 +117,21 @@ def cancel(thread_id: str) -> Call[Cancellation]:
     return Call(Request("POST", f"{_thread(thread_id)}/cancel"), json_of)
 
 
+def memory_candidates() -> Call[list[MemoryRecord]]:
+    """The memories that wait for review, in every namespace."""
+    return Call(Request("GET", "/memory/candidates"), candidates_of)
+
+
+def approve_memory(memory_id: str) -> Call[Approval]:
+    """Makes a candidate active, in place of any record of the same identity."""
+    return Call(Request("POST", f"/memory/candidates/{_segment(memory_id, 'memory')}/approve"), json_of)
+
+
+def reject_memory(memory_id: str) -> Call[None]:
+    """Deletes a candidate."""
+    return Call(Request("POST", f"/memory/candidates/{_segment(memory_id, 'memory')}/reject"), acknowledged)
+
+
 def health() -> Call[Health]:
     """Returns if the server's process is up."""
     return Call(Request("GET", "/healthz"), health_of)
@@ -133,9 +148,13 @@ def _run(thread_id: str | None, how: str, body: Mapping[str, Any]) -> Request:
 
 
 def _thread(thread_id: str) -> str:
+    return f"/threads/{_segment(thread_id, 'thread')}"
+
+
+def _segment(id: str, of: str) -> str:
     # A server unquotes a path before it routes it, so a `/` would lead to another endpoint.
-    if not (isinstance(thread_id, str) and thread_id and thread_id.isprintable() and "/" not in thread_id):
-        message = "A thread id must be a string of printable characters, with no `/`."
-        raise ClientError(message, reason="invalid_thread_id")
-    is_dot_segment = thread_id in (".", "..")  # which httpx would resolve
-    return "/threads/" + ("%2E" * len(thread_id) if is_dot_segment else quote(thread_id, safe=""))
+    if not (isinstance(id, str) and id and id.isprintable() and "/" not in id):
+        message = f"A {of} id must be a string of printable characters, with no `/`."
+        raise ClientError(message, reason=f"invalid_{of}_id")
+    is_dot_segment = id in (".", "..")  # which httpx would resolve
+    return "%2E" * len(id) if is_dot_segment else quote(id, safe="")

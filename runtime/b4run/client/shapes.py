@@ -38,6 +38,29 @@ class Health(TypedDict):
     checks: NotRequired[dict[str, dict[str, Any]]]
 
 
+class MemoryRecord(TypedDict):
+    id: str
+    kind: Literal["semantic", "episodic", "procedural", "reflection"]
+    namespace: str
+    content: str
+    data: dict[str, Any]
+    source: dict[str, str]
+    confidence: float
+    tags: list[str]
+    status: Literal["candidate", "active", "superseded"]
+    createdAt: str
+    updatedAt: str
+    supersedes: NotRequired[list[str]]
+    effectiveAt: NotRequired[str]
+    expiresAt: NotRequired[str]
+
+
+class Approval(TypedDict):
+    record: MemoryRecord
+    action: Literal["activated", "superseded", "deduped"]
+    superseded: list[MemoryRecord]
+
+
 class MessageEnd(TypedDict):
     messageId: str
 

@@ -13,6 +13,7 @@ _SOURCES = {
     "workspace": "a `workspace` folder in the app's root",
     "planning": "a `plan.md` beside the route's `index.py`",
     "skills": "a `skills/<name>/SKILL.md` beside the route's `index.py`",
+    "memory": "a `memory.py` beside the route's `index.py`",
 }
 
 

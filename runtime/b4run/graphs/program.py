@@ -1,8 +1,8 @@
 """What the run lifecycle needs from a route, whatever its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing
 from typing import Any, NamedTuple, cast
 
 from langchain_core.messages import ToolMessage
@@ -38,6 +38,8 @@ class Program(ABC):
     """A route, ready to run. The constructor only checks it: whatever is costly waits for the first run."""
 
     relays_models = False  # whether events come from watching the models that the app's own code calls
+    # Wraps each run, on any host. It reads the run's checkpoints afterwards.
+    recorder: Callable[[Graph, RunnableConfig], AbstractAsyncContextManager[None]] | None = None
 
     def __init__(self, route: RouteSpec, services: Services) -> None:
         self.route = route

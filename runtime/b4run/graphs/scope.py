@@ -1,14 +1,17 @@
 """What the host of a run gives the graph's nodes, through LangGraph's config."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from langchain_core.runnables import RunnableConfig
 
 from ..events import Emit
 from ..stores import Grants
+
+if TYPE_CHECKING:
+    from ..memory import MemoryStore
 
 _KEY = "__b4_scope"  # LangGraph keeps names with this prefix out of traces and checkpoints
 
@@ -30,6 +33,7 @@ class Scope:
     middleware: Mapping[str, Any] = field(default_factory=dict)
     context: Mapping[str, Any] = field(default_factory=dict)  # LangGraph's; see `run_context`
     grants: Grants | None = None
+    memories: Callable[[], Awaitable["MemoryStore"]] | None = None
     is_hosted: bool = False  # by LangGraph's server
     tap: Tap | None = None
     depth: int = 0  # of subagents

@@ -28,6 +28,8 @@ class Services:
         self.workspace = Workspace(
             app.workspace, app.config.backends, ephemeral=host == "langgraph", has_disk=host != "edge"
         )
+        settings = app.config.memory or {}
+        self.has_memory = settings.get("enabled", True) and any(route.memory for route in app.routes)
         self.lifetime: Lifetime | None = None
         if app.lifespan is not None or any(route.toolsets for route in app.routes):
             from . import lifetime

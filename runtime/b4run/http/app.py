@@ -17,6 +17,7 @@ from ..workers import adopt_loop
 from . import agui, attach, langgraph
 from .access import Access
 from .api_key import RequireKey, api_key
+from .candidates import Candidates
 from .endpoints import Endpoints
 from .lifespans import Lifespan
 from .own_api import OwnApi
@@ -81,6 +82,8 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> App:
             if has_disk:  # an edge host would hide why it failed, so there the first request says it
                 await runner.store()
                 await start()
+                if runner.has_memory:
+                    await runner.memories()
             yield
             await runner.drain(drain_seconds)
         finally:
@@ -93,6 +96,7 @@ def create_app(spec: AppSpec, has_disk: bool = True) -> App:
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
         *agui.routes(access, runner, settings),
+        *Candidates(access, runner).routes(),
         *langgraph.mount(access, runner, settings),
     ]
     app = App(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)

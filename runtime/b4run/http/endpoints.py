@@ -100,7 +100,14 @@ class Endpoints:
         except StoreError as error:
             log.error("%s", describe(error))  # anyone may call a probe, so the reason is only logged
             checks["store"] = {"status": "failed"}
-        ready = checks["store"]["status"] == "ok" and not self._runner.draining
+        if self._runner.has_memory:
+            try:
+                await (await self._runner.memories()).get("readyz")
+                checks["memory"] = {"status": "ok"}
+            except Exception as error:  # an app's own store can raise anything
+                log.error("%s", describe(error))
+                checks["memory"] = {"status": "failed"}
+        ready = all(each["status"] == "ok" for each in checks.values()) and not self._runner.draining
         return json_response(
             {"status": "ready" if ready else "not_ready", "checks": checks}, 200 if ready else 503
         )

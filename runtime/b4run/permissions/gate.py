@@ -8,7 +8,7 @@ from .. import workers
 from ..contract.codes import Code
 from ..errors import B4Error
 from .policy import Policy
-from .subjects import Name, ResolvedPath, Subject
+from .subjects import Name, Namespace, ResolvedPath, Subject
 
 if TYPE_CHECKING:
     from ..stores import Grants
@@ -99,6 +99,16 @@ class Gate:
         }
         subject = Name(edge, self._policy.denied("subagent"))
         await self._decide("subagent", subject, Request("subagent", detail), f"the subagent {name}")
+
+    async def memory(self, namespace: str, suggested: str, detail: Mapping[str, Any]) -> None:
+        """Superseding a memory. This is supervision, so with nobody to ask only a deny rule stops it."""
+        if self._open:
+            return
+        subject, what = Namespace(namespace, suggested, self._policy.denied("memory")), "replacing a memory"
+        request = Request("memory", {**detail, "suggestedPattern": subject.pattern})
+        _check_rules("memory", subject, what)
+        if self._asker and (self._policy.mode == "interactive" or self._asker.answered(request)):
+            await self._decide("memory", subject, request, what)
 
     async def _decide(self, key: str, subject: Subject, request: Request, what: str) -> None:
         _check_rules(key, subject, what)

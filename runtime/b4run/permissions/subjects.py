@@ -32,6 +32,20 @@ class Name:
         return self.pattern in rules
 
 
+class Namespace:
+    """Of memories. A rule is a prefix, and one that ends in `|` matches whole values."""
+
+    def __init__(self, namespace: str, suggested: str, deny: Sequence[str]) -> None:
+        self.pattern = f"{suggested}|"
+        self._text, self._deny = f"{namespace}|", deny
+
+    def denied_by(self) -> str | None:
+        return next((rule for rule in self._deny if self._text.startswith(rule)), None)
+
+    def is_allowed(self, rules: Sequence[str]) -> bool:
+        return self._text.startswith(tuple(rules))
+
+
 class ResolvedPath:
     """The constructor reads the disk, to follow the links in deny rules.
 

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Coroutine, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langgraph.types import Command, StateSnapshot
 
@@ -22,6 +22,9 @@ from .edits import is_editable, plan_edit, save_edit
 from .options import PLAIN, Options, check_replay, check_write, fork_point, limited, write_state
 from .run import Result, Run
 
+if TYPE_CHECKING:
+    from ..memory import MemoryStore
+
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _POLL_SECONDS = 0.25  # for what another process does
 _CANCEL_SECONDS = 5.0  # how long to wait for a cancelled run to stop
@@ -36,6 +39,8 @@ class Runner:
         self._config = app.config
         self._has_disk = has_disk
         self._store: Store | None = None
+        self.has_memory = bool(self._services and self._services.has_memory)
+        self._memories: MemoryStore | None = None
         self._opening = asyncio.Lock()
         self._runs: dict[Run, asyncio.Task[None]] = {}
         self._listener: asyncio.Task[None] | None = None
@@ -46,6 +51,17 @@ class Runner:
             async with self._opening:
                 self._store = self._store or await open_store(self._config, self._has_disk)
         return self._store
+
+    async def memories(self) -> "MemoryStore":
+        if self._memories is None:
+            from ..stores.memories import open_memories
+
+            store = await self.store()
+            await self.open()  # the app's own store may need what its lifespan holds
+            async with self._opening:
+                if self._memories is None:
+                    self._memories = await open_memories(self._config, store, self._has_disk)
+        return self._memories
 
     async def open(self) -> None:
         """Enters the app's lifespan and opens its toolsets, if that has not happened yet."""
@@ -144,6 +160,11 @@ class Runner:
         await self.drain(0)
         if self._listener:
             self._listener.cancel()
+        if (memories := self._memories) is not None:
+            from ..stores.memories import close_memories
+
+            self._memories = None
+            await close_memories(memories)
         if self._services:
             await self._services.close()
         if store := self._store:
@@ -219,6 +240,7 @@ class Runner:
             tap=options.tap,
             cancelled=run.cancelled,
             grants=store.grants,
+            memories=self.memories,
             middleware=middleware,
             context=run_context(program.route, run.context, params, middleware),
         )

@@ -37,6 +37,8 @@ def _of_thread(**operations: _Json) -> _Json:
 _EVENTS = {"text/event-stream": {"schema": _TEXT}}
 _COUNT = {"type": "integer", "minimum": 0}
 _STATUS = {"enum": ["idle", "busy", "interrupted"]}
+_MEMORIES = {"type": "array", "items": ref("Memory")}
+_MEMORY_ID = {"name": "id", "in": "path", "required": True, "schema": _TEXT}
 
 SCHEMAS = {
     "Error": object_of(
@@ -77,6 +79,20 @@ SCHEMAS = {
         updated_at=_TIME,
         metadata=_OBJECT,
         status=_STATUS,
+    ),
+    "Memory": object_of(
+        ["id", "kind", "namespace", "content", "data", "source", "confidence", "tags", "status"],
+        id=_TEXT,
+        kind={"enum": ["semantic", "episodic", "procedural", "reflection"]},
+        namespace=_TEXT,
+        content=_TEXT,
+        data=_OBJECT,
+        source=object_of(["type", "id"], type=_TEXT, id=_TEXT),
+        confidence={"type": "number"},
+        tags={"type": "array", "items": _TEXT},
+        status={"enum": ["candidate", "active", "superseded"]},
+        supersedes={"type": "array", "items": _TEXT},
+        **dict.fromkeys(("createdAt", "updatedAt", "effectiveAt", "expiresAt"), _TIME),
     ),
     "ThreadState": object_of(["values", "next"], values={}, next={"type": "array", "items": _TEXT}),
 }
@@ -120,6 +136,34 @@ PATHS = {
         "parameters": [{"name": "route", "in": "path", "required": True, "schema": _TEXT}],
         "post": _operation(
             "runAgUi", "Run a route, by its key, for an AG-UI `RunAgentInput`", _EVENTS, _OBJECT
+        ),
+    },
+    "/memory/candidates": {
+        "get": _operation(
+            "listCandidates",
+            "List the memories that wait for review",
+            _json(object_of(["candidates"], candidates=_MEMORIES)),
+        )
+    },
+    "/memory/candidates/{id}/approve": {
+        "parameters": [_MEMORY_ID],
+        "post": _operation(
+            "approveCandidate",
+            "Make a candidate active",
+            _json(
+                object_of(
+                    ["record", "action", "superseded"],
+                    record=ref("Memory"),
+                    action={"enum": ["activated", "superseded", "deduped"]},
+                    superseded=_MEMORIES,
+                )
+            ),
+        ),
+    },
+    "/memory/candidates/{id}/reject": {
+        "parameters": [_MEMORY_ID],
+        "post": _operation(
+            "rejectCandidate", "Delete a candidate", _json(object_of(["ok"], ok={"const": True}))
         ),
     },
     "/threads/{thread_id}": _of_thread(

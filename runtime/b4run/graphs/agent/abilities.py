@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from langchain_core.messages import BaseMessage
 from langgraph.config import get_config
@@ -22,6 +23,9 @@ from ..scope import Scope, with_scope
 from ..services import Services
 from ..tools import Tool, load_tools
 from .dispatch import child_has_begun
+
+if TYPE_CHECKING:
+    from .memory import BoundMemory
 
 
 class Abilities:
@@ -129,8 +133,17 @@ def features_of(route: RouteSpec, services: Services) -> list[str]:
         "workspace": services.app.workspace is not None,
         "planning": route.plan is not None,
         "skills": bool(route.skills),
+        "memory": route.memory is not None,
     }
     return [name for name, has in present.items() if has]
+
+
+def memory_of(route: RouteSpec, services: Services) -> "BoundMemory | None":
+    if not (route.memory and services.has_memory):
+        return None
+    from .memory import BoundMemory
+
+    return services.shared((BoundMemory, route.id), lambda: BoundMemory(route, services))
 
 
 def _capabilities(
@@ -152,6 +165,8 @@ def _capabilities(
         from ...capabilities.route_memory import RouteMemory
 
         yield RouteMemory(route.route_memory)
+    if memory := memory_of(route, services):
+        yield memory.capability()
     if "planning" in features:
         from ...capabilities.planning import Planning
 

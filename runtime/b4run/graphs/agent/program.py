@@ -16,6 +16,7 @@ from ...spec import RouteSpec
 from ..history import read_messages
 from ..program import Checkpointer, Graph, Outcome, Program
 from ..services import Services
+from .abilities import memory_of
 from .loop import Loop
 
 
@@ -27,6 +28,11 @@ class AgentProgram(Program):
             hint = "Export a graph, such as one from `create_agent`, as `graph`."
             raise B4Error(f"{route.source}: {message} {hint}", Code.ENTRY_SHAPE)
         self._loop = _loop_class(route, route.entry)(route, route.entry, services)
+        memory = memory_of(route, services)
+        if memory and memory.collection.records_episodes:
+            from .episodes import Recorder
+
+            self.recorder = Recorder(memory).around
 
     async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
         return self._loop.compile(checkpointer)
@@ -68,6 +74,9 @@ class AgentProgram(Program):
 
     async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
         try:
+            if self.recorder:
+                async with self.recorder(graph, config):
+                    return await super().run(graph, config, input)
             return await super().run(graph, config, input)
         except GraphRecursionError as error:
             raise self._loop.explained(error) from None
