@@ -39,6 +39,12 @@ class Database:
         self._failing_since: float | None = None
         self._reported = False
 
+    def beside(self, migrations: Sequence[Migration], tables: Mapping[str, str]) -> "Database":
+        """The same connections, for tables that only some apps have. They keep a `format` of their own."""
+        other = Database(self.settings, migrations)
+        other.tables, other._pool = tables, self._pool
+        return other
+
     async def rows(
         self,
         statement: str,
@@ -60,7 +66,7 @@ class Database:
         work: Callable[[Connection], Awaitable[_Result]],
         *,
         until: Callable[[], float] | None = None,
-        seconds: float = QUICK_SECONDS,
+        seconds: float | None = QUICK_SECONDS,
     ) -> _Result:
         """Tries through the first moments of an outage, or `until` that monotonic time if it is later."""
         started, deadline = time.monotonic(), None
@@ -83,7 +89,9 @@ class Database:
     async def once(self, work: Callable[[Connection], Awaitable[_Result]], seconds: float | None) -> _Result:
         try:
             if not self._migrated:  # here, since the database may have been down at start-up
-                await self._attempt(lambda db: migrate(db, self.settings, self._migrations), SLOW_SECONDS)
+                await self._attempt(
+                    lambda db: migrate(db, self.settings, self._migrations, self.tables), SLOW_SECONDS
+                )
                 self._migrated = True
             result = await self._attempt(work, seconds)
         except psycopg.Error as error:

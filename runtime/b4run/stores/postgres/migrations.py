@@ -3,7 +3,8 @@
 To change the format, append a migration. Never edit one that has been released.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 from psycopg import AsyncConnection
@@ -88,17 +89,14 @@ def table_names(settings: Settings) -> Mapping[str, str]:
     return {name: settings.table(name) for name in names}
 
 
-async def migrate(db: AsyncConnection[Any], settings: Settings, migrations: Sequence[Migration]) -> None:
+async def migrate(
+    db: AsyncConnection[Any], settings: Settings, migrations: Sequence[Migration], tables: Mapping[str, str]
+) -> None:
     """Tables that are up to date are only read, so a role that cannot alter them can serve."""
-    tables = table_names(settings)
     exists = await _value(db, "SELECT to_regclass(%s)::text", tables["format"])
     if exists and await _version(db, tables["format"], len(migrations)) == len(migrations):
         return
-    async with db.transaction():
-        await db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        # A replica that freezes here must not keep the others from starting.
-        await db.execute("SET LOCAL idle_in_transaction_session_timeout = '15s'")
-        await db.execute("SELECT pg_advisory_xact_lock(%s)", (_LOCK,))
+    async with altering(db):
         has_schema = await _value(db, "SELECT true FROM pg_namespace WHERE nspname = %s", settings.schema)
         if settings.schema and not has_schema:  # `IF NOT EXISTS` would need the right to create one
             await db.execute(f'CREATE SCHEMA "{settings.schema}"')
@@ -111,6 +109,17 @@ async def migrate(db: AsyncConnection[Any], settings: Settings, migrations: Sequ
             except DuplicateTable as error:
                 raise _refusal(f"{error}, and b4c did not make it. Choose another") from None
             await db.execute(f"INSERT INTO {tables['format']} VALUES (%s)", (version + 1,))
+
+
+@asynccontextmanager
+async def altering(db: AsyncConnection[Any]) -> AsyncIterator[None]:
+    """A transaction that holds the migration lock."""
+    async with db.transaction():
+        await db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        # A replica that freezes here must not keep the others from starting.
+        await db.execute("SET LOCAL idle_in_transaction_session_timeout = '15s'")
+        await db.execute("SELECT pg_advisory_xact_lock(%s)", (_LOCK,))
+        yield
 
 
 async def _version(db: AsyncConnection[Any], table: str, newest: int) -> int:

@@ -46,11 +46,11 @@ _HAS_STATUS = {
 
 class PostgresStore:
     def __init__(self, settings: Settings) -> None:
-        self._database = Database(settings)
-        self._leases = Leases(self._database)
-        self.checkpointer = Checkpointer(self._database)
-        self.grants = PostgresGrants(self._database)
-        self.items = PostgresItems(self._database, asyncio.get_running_loop())
+        self.database = Database(settings)
+        self._leases = Leases(self.database)
+        self.checkpointer = Checkpointer(self.database)
+        self.grants = PostgresGrants(self.database)
+        self.items = PostgresItems(self.database, asyncio.get_running_loop())
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
@@ -66,7 +66,7 @@ class PostgresStore:
 
     async def get(self, thread_id: str) -> Thread | None:
         query = f"{_READ} WHERE thread_id = %(thread)s"
-        rows = await self._database.rows(query, {"thread": escaped(thread_id)})
+        rows = await self.database.rows(query, {"thread": escaped(thread_id)})
         return self._read(*rows[0]) if rows else None
 
     async def search(
@@ -80,7 +80,7 @@ class PostgresStore:
             tests.append("(serial, thread_id) < (%(serial)s, %(thread)s)")
             values |= {"serial": after.serial, "thread": escaped(after.thread_id)}
         query = f"{_READ} WHERE {' AND '.join(tests)} ORDER BY serial DESC, thread_id DESC LIMIT %(limit)s"
-        return [self._read(*row) for row in await self._database.rows(query, values, seconds=SLOW_SECONDS)]
+        return [self._read(*row) for row in await self.database.rows(query, values, seconds=SLOW_SECONDS)]
 
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
         running = replacing if replacing and replacing.status == "busy" else None
@@ -91,14 +91,14 @@ class PostgresStore:
             "status": thread.status,
             "serial": thread.serial,
             "labels": sorted(labels(thread.metadata)),
-            "seconds": self._database.settings.lease_seconds,
+            "seconds": self.database.settings.lease_seconds,
             "replacing": replacing and replacing.revision,
             "needs_lease": running is not None,
         }
         since = time.monotonic()
         try:
             statement = _REPLACE if replacing else _CREATE
-            saved = await self._database.rows(statement, values, until=lease_end if running else None)
+            saved = await self.database.rows(statement, values, until=lease_end if running else None)
         except BaseException:
             for each in (thread, running):
                 if each and each.status == "busy":
@@ -112,7 +112,7 @@ class PostgresStore:
         return bool(saved)
 
     async def delete(self, thread: Thread) -> bool:
-        tables, name = self._database.tables, escaped(thread.thread_id)
+        tables, name = self.database.tables, escaped(thread.thread_id)
         may_have_committed = False
 
         async def remove(db: Connection) -> bool:
@@ -129,10 +129,10 @@ class PostgresStore:
                 may_have_committed = True
             return True
 
-        return await self._database.run(remove, seconds=SLOW_SECONDS)
+        return await self.database.run(remove, seconds=SLOW_SECONDS)
 
     async def request_cancel(self, thread: Thread) -> None:
-        await self._database.rows(
+        await self.database.rows(
             "UPDATE {threads} SET cancel_requested = true"
             " WHERE thread_id = %(thread)s AND revision = %(revision)s",
             {"thread": escaped(thread.thread_id), "revision": thread.revision},
@@ -142,12 +142,12 @@ class PostgresStore:
         return await self._leases.to_stop()
 
     async def ping(self) -> None:
-        await self._database.rows("SELECT true FROM {threads} LIMIT 1")
+        await self.database.rows("SELECT true FROM {threads} LIMIT 1")
 
     async def close(self) -> None:
         await self._leases.close()
         await self.items.close()
-        await self._database.close()
+        await self.database.close()
 
     def _read(self, record: str, is_leased: bool | None) -> Thread:
         thread = Thread.from_json(record)

@@ -1,0 +1,172 @@
+"""Memories in the store of LangGraph's own server, which has neither a full-text index nor transactions.
+
+A query reads its whole namespace and runs the shared SQL over those rows. Writers take turns within a process,
+but nothing makes a writer in another process wait.
+"""
+
+import asyncio
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, closing
+from datetime import datetime
+from typing import Any
+
+from langgraph.store.base import BaseStore
+
+from ...contract.memory import RECONCILED_KINDS
+from ...memory import (
+    BrowsePage,
+    BrowseQuery,
+    Change,
+    Embedding,
+    MemoryQuery,
+    MemoryRecord,
+    MemoryStats,
+    Pruned,
+    sql,
+)
+from ...memory.checking import as_column, check_cap, check_change, milliseconds, unit_vector
+from ...memory.cursors import continuation
+from ...memory.ranking import Candidate, Ranking
+from ...memory.rows import Row, from_body, to_body, to_row
+from ...memory.searching import Search, is_ranked
+from ...memory.terms import has_values
+from .platform_entries import Entries, Entry, removing, storing
+
+_TURN = threading.Lock()  # the server may give each run an event loop of its own
+
+
+class PlatformMemories:
+    def __init__(self, store: BaseStore, settings: Mapping[str, Any] | None = None) -> None:
+        self._entries = Entries(store)
+        self._ranking = Ranking.of(settings)
+
+    async def put(self, record: MemoryRecord, embedding: Embedding | None = None) -> None:
+        row = to_row(record)
+        async with _turn():
+            await self._entries.apply(storing(row, embedding, await self._entries.get(row.id)))
+
+    async def get(self, id: str) -> MemoryRecord | None:
+        entry = await self._entries.get(id)
+        return from_body(entry.row.body) if entry else None
+
+    async def delete(self, id: str) -> bool:
+        async with _turn():
+            entry = await self._entries.get(id)
+            return bool(await self._entries.remove([entry] if entry else []))
+
+    async def search(self, query: MemoryQuery) -> Sequence[MemoryRecord]:
+        entries, where = await self._entries.within(query.namespace), sql.search_filter(query)
+        if not is_ranked(query):
+            listed = await _select(entries, where, sql.listing_order(query))
+            return [from_body(entry.row.body) for entry in listed[: max(query.limit, 0)]]
+        return await asyncio.to_thread(self._ranked, query, await _select(entries, where))
+
+    async def matching(self, namespace: str, values: Mapping[str, Any]) -> Sequence[MemoryRecord]:
+        where = sql.Where().also("status = 'active'").among("kind", RECONCILED_KINDS)
+        records = (
+            from_body(entry.row.body) for entry in await _select(await self._entries.within(namespace), where)
+        )
+        return [record for record in records if has_values(record, values)]
+
+    async def commit(self, change: Change) -> bool:
+        check_change(change)
+        rows = [to_row(record) for record in change.put]
+        ids = {*change.absent, *change.delete, *(each.id for each in (*change.unchanged, *change.put))}
+        async with _turn():
+            found = await asyncio.gather(*map(self._entries.get, ids))
+            old = {entry.row.id: entry for entry in found if entry}
+            own = {id: entry for id, entry in old.items() if entry.row.namespace == change.namespace}
+            if (
+                any(id in old for id in change.absent)
+                or any(
+                    each.id not in old or old[each.id].row.body != to_body(each) for each in change.unchanged
+                )
+                or any(row.id in old and row.id not in own for row in rows)
+            ):
+                return False
+            if change.match:
+                matches = await self.matching(change.namespace, change.match.values)
+                if {record.id for record in matches} != set(change.match.ids):
+                    return False
+            writes = [op for id in change.delete if id in own for op in removing(own[id])]
+            for row in rows:
+                writes += storing(row, change.embeddings.get(row.id), own.get(row.id))
+            await self._entries.apply(writes)
+        return True
+
+    async def browse(self, query: BrowseQuery) -> BrowsePage:
+        plan = sql.browse_plan(query)
+        matching = await _select(await self._entries.within(query.namespace), plan.matching)
+        page = (await _select(matching, plan.page, plan.order))[query.offset : query.offset + query.limit]
+        records = [from_body(entry.row.body) for entry in page]
+        return BrowsePage(records, len(matching), continuation(query, records))
+
+    async def stats(self, namespace_prefix: str = "") -> MemoryStats:
+        entries = await _select(await self._entries.within(), sql.Where().prefix(namespace_prefix))
+        columns = sql.STATS_COLUMNS.split(", ")
+        return sql.to_stats([*(getattr(entry.row, name) for name in columns), 1] for entry in entries)
+
+    async def prune(self, now: datetime, namespace_prefix: str = "", cap: int | None = None) -> Pruned:
+        check_cap(cap)
+        expired, over = [], []
+        episodes: Counter[str] = Counter()
+        async with _turn():
+            within = sql.Where().prefix(namespace_prefix)
+            for entry in await _select(await self._entries.within(), within, "event_at DESC, id"):
+                if entry.row.expires_at is not None and entry.row.expires_at <= milliseconds(now):
+                    expired.append(entry)
+                elif entry.row.kind == "episodic" and cap is not None:
+                    episodes[entry.row.namespace] += 1
+                    if episodes[entry.row.namespace] > cap:
+                        over.append(entry)
+            return Pruned(await self._entries.remove(expired), await self._entries.remove(over))
+
+    async def erase(self, namespace: str) -> int:
+        async with _turn():
+            return await self._entries.remove(await self._entries.within(namespace))
+
+    def _ranked(self, query: MemoryQuery, newest_first: Sequence[Entry]) -> list[MemoryRecord]:
+        rows = {entry.row.id: entry.row for entry in newest_first}
+        candidates = [Candidate(id, row.updated_at, row.confidence, row.terms) for id, row in rows.items()]
+        search = Search(query, self._ranking)
+        while probes := search.probes():
+            for probe in probes:
+                having = [each for each in candidates if all(term in each.terms for term in probe)]
+                search.add(probe, having[: search.pool])
+        near = []
+        if query.embedding and (unit := unit_vector(query.embedding)):
+            model = as_column(query.embedding.model)
+            for candidate, entry in zip(candidates, newest_first, strict=True):
+                if entry.model == model and entry.vector and len(entry.vector) == len(unit):
+                    near.append((candidate, sum(map(float.__mul__, unit, entry.vector))))
+        near.sort(key=lambda pair: -pair[1])
+        return [
+            from_body(rows[id].body) for id in search.best(near[: max(self._ranking.vector_k, query.limit)])
+        ]
+
+
+async def _select(
+    entries: Sequence[Entry], where: sql.Where, order: str = "updated_at DESC, id"
+) -> list[Entry]:
+    def select() -> list[Entry]:
+        with closing(sqlite3.connect(":memory:")) as db:
+            db.execute(f"CREATE TABLE found ({', '.join(Row._fields)})")
+            insert = f"INSERT INTO found VALUES ({', '.join('?' * len(Row._fields))})"
+            db.executemany(insert, (entry.row for entry in entries))
+            chosen = db.execute(f"SELECT rowid FROM found WHERE {where.text} ORDER BY {order}", where.values)
+            return [entries[place - 1] for (place,) in chosen]
+
+    return await asyncio.to_thread(select) if entries else []
+
+
+@asynccontextmanager
+async def _turn() -> AsyncIterator[None]:
+    while not _TURN.acquire(blocking=False):
+        await asyncio.sleep(0.005)
+    try:
+        yield
+    finally:
+        _TURN.release()
