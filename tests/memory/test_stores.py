@@ -15,6 +15,13 @@ from b4run.memory.terms import term
 from b4run.stores.memories import close_memories, open_memories
 from b4run.stores.memories.sqlite import SqliteMemories
 
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
 
 @pytest.fixture(autouse=True)
 def environment(monkeypatch, tmp_path):

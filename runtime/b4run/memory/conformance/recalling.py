@@ -8,7 +8,7 @@ from .samples import ELSEWHERE, NOW, ago, fill, found, record, same
 async def check_words_match_in_any_script_and_case(store: MemoryStore) -> None:
     texts = {
         "STRASSE": "Die Straße",
-        "москва": "Город МОСКВА",
+        "юля": "Имя: ЮЛЯ",
         "ΑΘΗΝΑ": "Αθήνα",
         "istanbul": "İSTANBUL",
         "CAFE\u0301": "un café",
