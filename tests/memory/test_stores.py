@@ -98,11 +98,15 @@ async def test_a_newer_format_is_refused(tmp_path):
         await open_memories(Config(), None)
 
 
-async def test_with_no_disk_only_a_trial_store_opens(monkeypatch, tmp_path):
+async def test_with_no_disk_a_database_is_needed():
     with pytest.raises(StoreError, match="B4_DATABASE_URL"):
         await open_memories(Config(), None, has_disk=False)
+
+
+@pytest.mark.parametrize("has_disk", [True, False])
+async def test_a_trial_store_writes_no_file(monkeypatch, tmp_path, has_disk):
     monkeypatch.setenv("B4_STORE", "memory")
-    store = await open_memories(Config(), None, has_disk=False)
+    store = await open_memories(Config(), None, has_disk)
     await store.put(record("a"))
     assert await found(store, "note") == ["a"]
     assert not list(tmp_path.iterdir())

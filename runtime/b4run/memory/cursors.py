@@ -43,7 +43,7 @@ def last_key(query: BrowseQuery, cursor: str) -> list[Any]:
         is_key(value) if isinstance(value, str) else abs(value) < 2**53 for value in key
     ):
         raise BrowseQueryError("`cursor` is not the `continuation` of a page")
-    return key
+    return list(key)
 
 
 def _fingerprint(query: BrowseQuery) -> str:

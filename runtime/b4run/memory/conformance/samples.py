@@ -17,7 +17,7 @@ def ago(days: float) -> datetime:
 
 
 def record(id: str, content: str = "a note", days: float = 0, **fields: Any) -> MemoryRecord:
-    defaults = {"namespace": HERE, "created_at": ago(days), "updated_at": ago(days)}
+    defaults: dict[str, Any] = {"namespace": HERE, "created_at": ago(days), "updated_at": ago(days)}
     return MemoryRecord(id=id, content=content, **(defaults | fields))
 
 
@@ -32,7 +32,8 @@ def ids(records: Iterable[MemoryRecord]) -> list[str]:
 
 
 async def found(store: MemoryStore, text: str | None = None, **options: Any) -> list[str]:
-    return ids(await store.search(MemoryQuery(query=text, **({"namespace": HERE, "now": NOW} | options))))
+    options = {"namespace": HERE, "now": NOW, **options}
+    return ids(await store.search(MemoryQuery(query=text, **options)))
 
 
 def same(actual: object, expected: object, about: object = "") -> None:

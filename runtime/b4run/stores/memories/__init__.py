@@ -33,7 +33,13 @@ async def open_memories(config: Config, store: Store | None, has_disk: bool = Tr
         except BaseException:
             await opened.close()
             raise
-    if asked == "memory" or (asked == "sqlite" and has_disk):
+    if asked == "memory" and not has_disk:  # an edge host may have no SQLite at all
+        from langgraph.store.memory import InMemoryStore
+
+        from .platform import PlatformMemories
+
+        return PlatformMemories(InMemoryStore(), settings)
+    if asked in ("memory", "sqlite") and has_disk:
         from .sqlite import SqliteMemories
 
         folder = Path(os.environ.get("B4_DATA_DIR") or ".b4/data").absolute()
