@@ -1,10 +1,11 @@
 """Memories in the store of LangGraph's own server, which has neither a full-text index nor transactions.
 
-A query reads its whole namespace and runs the shared SQL over those rows. Writers take turns within a process,
-but nothing makes a writer in another process wait.
+A query reads its whole namespace and runs the shared SQL over those rows. Writers take turns within a
+process, but nothing makes a writer in another process wait.
 """
 
 import asyncio
+import operator
 import sqlite3
 import threading
 from collections import Counter
@@ -141,7 +142,7 @@ class PlatformMemories:
             model = as_column(query.embedding.model)
             for candidate, entry in zip(candidates, newest_first, strict=True):
                 if entry.model == model and entry.vector and len(entry.vector) == len(unit):
-                    near.append((candidate, sum(map(float.__mul__, unit, entry.vector))))
+                    near.append((candidate, sum(map(operator.mul, unit, entry.vector))))
         near.sort(key=lambda pair: -pair[1])
         return [
             from_body(rows[id].body) for id in search.best(near[: max(self._ranking.vector_k, query.limit)])

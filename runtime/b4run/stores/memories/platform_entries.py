@@ -37,7 +37,8 @@ class Entries:
 
     async def within(self, namespace: str | None = None) -> list[Entry]:
         folder = _RECORDS if namespace is None else _folder(namespace)
-        found, offset = {}, 0
+        found: dict[str, Entry] = {}
+        offset = 0
         with _faults():
             # A store may give shorter pages than it is asked for, so only an empty one is the end.
             while page := await self._store.asearch(folder, limit=_PAGE, offset=offset):

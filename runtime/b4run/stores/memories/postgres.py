@@ -1,6 +1,7 @@
 """Memories in Postgres, shared by replicas. No state is kept in a session, so PgBouncer works."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -31,6 +32,7 @@ from .postgres_vectors import Vectors, stored
 
 _Result = TypeVar("_Result")
 
+_MOST_ROWS = 2**31  # keeps a `LIMIT` within a bigint
 _SWEEP_SECONDS = 300.0  # for a statement about every record
 _KEEPS_VECTOR = "excluded.space IS NULL AND old.content_digest = excluded.content_digest"
 _UPSERT = f"VALUES ({', '.join('?' * len(COLUMNS))}) ON CONFLICT (id) DO UPDATE SET " + ", ".join(
@@ -76,6 +78,7 @@ class PostgresMemories:
         where = sql.search_filter(query)
         if query.limit < 1:
             return []
+        query = replace(query, limit=min(query.limit, _MOST_ROWS))
         if not is_ranked(query):
             listing = f"{where.text} ORDER BY {sql.listing_order(query)} LIMIT ?"
             return await self._records(listing, *where.values, query.limit)

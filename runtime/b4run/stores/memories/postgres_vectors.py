@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from psycopg import Error, OperationalError, sql
 
 from ...logs import log
-from ...memory.checking import unit_vector
+from ...memory.checking import as_column, unit_vector
 from ...memory.records import Embedding
 from ...memory.sql import Where
 from ..postgres.database import SLOW_SECONDS, Database
@@ -38,7 +38,7 @@ def stored(embedding: Embedding | None) -> Stored | None:
     """Of length 1, so that half precision holds it. None if it points nowhere."""
     if embedding is None or (unit := unit_vector(embedding)) is None:
         return None
-    model = hashlib.sha256(embedding.model.encode(errors="surrogatepass")).hexdigest()[:12]
+    model = hashlib.sha256(as_column(embedding.model).encode()).hexdigest()[:12]
     return Stored(f"{model}_{len(unit)}", array("f", unit).tolist())
 
 

@@ -31,6 +31,8 @@ def main() -> int:
     *most, last = (
         f"{counts[noun + 's']:,} {noun.replace('_', ' ')}" + "s" * (counts[noun + "s"] != 1) for noun in nouns
     )
+    if count := counts.get("memories"):
+        most, last = [*most, last], f"{count:,} {'memory' if count == 1 else 'memories'}"
     print(f"Copied {', '.join(most)} and {last}.")
     return 0
 

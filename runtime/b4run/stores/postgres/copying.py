@@ -1,8 +1,8 @@
 """Copies a SQLite store into Postgres, row for row, in one transaction."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from ...errors import StoreError
 from ..base import Thread
 from ..checkpoints import end_in_write, ends_in_channels
 from ..labels import labels
+from ..memories.copying import memory_copier
 from ..sqlite import database as sqlite
 from ..sqlite.store import FILE_NAME, SqliteStore
 from .database import Database
@@ -23,6 +24,7 @@ from .text import escaped, unescaped
 
 _TABLES = "threads", "checkpoints", "writes", "items"
 _THREAD_COLUMNS = "(thread_id, revision, record, status, serial, labels)"
+_MEMORIES = "memory.sqlite"
 _NAMED = 5  # threads in a message
 
 
@@ -34,7 +36,11 @@ async def copy_store(folder: Path, settings: Settings) -> Mapping[str, int]:
     try:
         await _refuse_running(folder)
         with closing(sqlite.Database(folder / FILE_NAME)) as file, file.transaction() as source:
-            return await target.once(lambda db: _copy(source, db, target.tables), seconds=None)
+            async with AsyncExitStack() as stack:
+                memories = None
+                if (folder / _MEMORIES).is_file():
+                    memories = await stack.enter_async_context(memory_copier(folder / _MEMORIES, target))
+                return await target.once(lambda db: _copy(source, db, target.tables, memories), seconds=None)
     finally:
         await target.close()
 
@@ -49,7 +55,12 @@ async def _refuse_running(folder: Path) -> None:
         await store.close()
 
 
-async def _copy(source: sqlite3.Connection, db: Connection, tables: Mapping[str, str]) -> dict[str, int]:
+async def _copy(
+    source: sqlite3.Connection,
+    db: Connection,
+    tables: Mapping[str, str],
+    memories: Callable[[Connection], Awaitable[int]] | None,
+) -> dict[str, int]:
     counts = dict.fromkeys(_TABLES, 0)
     query = "SELECT thread_id FROM threads UNION SELECT thread_id FROM checkpoints"
     ids = [escaped(thread_id) for (thread_id,) in source.execute(query)]
@@ -73,6 +84,8 @@ async def _copy(source: sqlite3.Connection, db: Connection, tables: Mapping[str,
         for grant in grants:
             await db.execute(ADD.format_map(tables), grant)
         copied = await _copy_items(source, db, tables["store_items"])
+        if memories:
+            counts["memories"] = await memories(db)
     return {**counts, "grants": len(grants), "store_items": copied}
 
 
