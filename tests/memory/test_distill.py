@@ -59,18 +59,22 @@ class Memories:
         return text and json.loads(text)
 
 
+@pytest.fixture(scope="module")
+def runner():
+    """LangChain shares an HTTP client among models of one URL, and that client belongs to one loop."""
+    with asyncio.Runner() as runner:
+        yield runner
+
+
 @pytest.fixture
-def memories(tmp_path, monkeypatch, model):
-    # LangChain shares an HTTP client among models of one URL, and that client belongs to one loop.
-    own_url = {"OPENAI_BASE_URL": f"{model.url}/{tmp_path.name}/v1"}
-    for name, value in {**model.env, **own_url, "B4_DATA_DIR": str(tmp_path)}.items():
+def memories(tmp_path, monkeypatch, model, runner):
+    for name, value in {**model.env, "B4_DATA_DIR": str(tmp_path)}.items():
         monkeypatch.setenv(name, value)
     for name in ("B4_STORE", "B4_DATABASE_URL"):
         monkeypatch.delenv(name, raising=False)
-    with asyncio.Runner() as runner:
-        memories = Memories(runner)
-        yield memories
-        runner.run(close_memories(memories.store))
+    memories = Memories(runner)
+    yield memories
+    runner.run(close_memories(memories.store))
 
 
 def shown(model):
