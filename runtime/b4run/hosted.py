@@ -64,6 +64,8 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
     """Input gets the same checks as on b4c's own server. A subclass, because the server copies the graph."""
 
     class Admitting(base):  # type: ignore[misc]
+        checkpointer: Any
+
         async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
             config = config or RunnableConfig()
             grants = PlatformGrants(self.store) if self.store else None
