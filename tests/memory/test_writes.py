@@ -1,7 +1,6 @@
 import asyncio
 
 import pytest
-from b4run.stores.memories.sqlite import SqliteMemories
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from b4run.memory import BrowseQuery, MemoryRecord
@@ -9,6 +8,7 @@ from b4run.memory.embedding import Embedder
 from b4run.memory.writes import NoSuchMemory, NotACandidate, approve, propose, reject, write
 from b4run.permissions import Gate, Policy
 from b4run.permissions.gate import Denied
+from b4run.stores.memories.sqlite import SqliteMemories
 
 
 def fact(id, value, kind="semantic"):
