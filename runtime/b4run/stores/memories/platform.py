@@ -1,16 +1,15 @@
 """Memories in the store of LangGraph's own server, which has neither a full-text index nor transactions.
 
-A query reads its whole namespace and runs the shared SQL over those rows. Writers take turns within a
-process, but nothing makes a writer in another process wait.
+A query reads its whole namespace. Writers take turns within a process, but nothing makes a writer in another
+process wait.
 """
 
 import asyncio
 import operator
-import sqlite3
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 
@@ -27,14 +26,16 @@ from ...memory import (
     MemoryStats,
     Pruned,
     sql,
+    validate_browse_query,
 )
-from ...memory.checking import as_column, check_cap, check_change, milliseconds, unit_vector
-from ...memory.cursors import continuation
+from ...memory.checking import as_column, check_cap, check_change, unit_vector
+from ...memory.cursors import continuation, last_key, sort_order
 from ...memory.ranking import Candidate, Ranking
-from ...memory.rows import Row, from_body, to_body, to_row
+from ...memory.rows import from_body, to_body, to_row
 from ...memory.searching import Search, is_ranked
 from ...memory.terms import has_values
 from .platform_entries import Entries, Entry, removing, storing
+from .platform_filters import LATEST_EVENT, NEWEST, has_expired, is_after, is_browsed, is_searched, ordered
 
 _TURN = threading.Lock()  # the server may give each run an event loop of its own
 
@@ -59,16 +60,18 @@ class PlatformMemories:
             return bool(await self._entries.remove([entry] if entry else []))
 
     async def search(self, query: MemoryQuery) -> Sequence[MemoryRecord]:
-        entries, where = await self._entries.within(query.namespace), sql.search_filter(query)
-        if not is_ranked(query):
-            listed = await _select(entries, where, sql.listing_order(query))
-            return [from_body(entry.row.body) for entry in listed[: max(query.limit, 0)]]
-        return await asyncio.to_thread(self._ranked, query, await _select(entries, where))
+        entries = [
+            each for each in await self._entries.within(query.namespace) if is_searched(each.row, query)
+        ]
+        if is_ranked(query):
+            return await asyncio.to_thread(self._ranked, query, ordered(entries))
+        listed = ordered(entries, LATEST_EVENT if query.since or query.until else NEWEST)
+        return [from_body(entry.row.body) for entry in listed[: max(query.limit, 0)]]
 
     async def matching(self, namespace: str, values: Mapping[str, Any]) -> Sequence[MemoryRecord]:
-        where = sql.Where().also("status = 'active'").among("kind", RECONCILED_KINDS)
+        rows = (entry.row for entry in ordered(await self._entries.within(namespace)))
         records = (
-            from_body(entry.row.body) for entry in await _select(await self._entries.within(namespace), where)
+            from_body(row.body) for row in rows if row.status == "active" and row.kind in RECONCILED_KINDS
         )
         return [record for record in records if has_values(record, values)]
 
@@ -99,14 +102,18 @@ class PlatformMemories:
         return True
 
     async def browse(self, query: BrowseQuery) -> BrowsePage:
-        plan = sql.browse_plan(query)
-        matching = await _select(await self._entries.within(query.namespace), plan.matching)
-        page = (await _select(matching, plan.page, plan.order))[query.offset : query.offset + query.limit]
-        records = [from_body(entry.row.body) for entry in page]
+        validate_browse_query(query)
+        order = sort_order(query)
+        key = None if query.cursor is None else last_key(query, query.cursor)
+        matching = [
+            each for each in await self._entries.within(query.namespace) if is_browsed(each.row, query)
+        ]
+        rest = ordered((each for each in matching if key is None or is_after(each.row, order, key)), order)
+        records = [from_body(entry.row.body) for entry in rest[query.offset : query.offset + query.limit]]
         return BrowsePage(records, len(matching), continuation(query, records))
 
     async def stats(self, namespace_prefix: str = "") -> MemoryStats:
-        entries = await _select(await self._entries.within(), sql.Where().prefix(namespace_prefix))
+        entries = await self._under(namespace_prefix)
         columns = sql.STATS_COLUMNS.split(", ")
         return sql.to_stats([*(getattr(entry.row, name) for name in columns), 1] for entry in entries)
 
@@ -115,9 +122,8 @@ class PlatformMemories:
         expired, over = [], []
         episodes: Counter[str] = Counter()
         async with _turn():
-            within = sql.Where().prefix(namespace_prefix)
-            for entry in await _select(await self._entries.within(), within, "event_at DESC, id"):
-                if entry.row.expires_at is not None and entry.row.expires_at <= milliseconds(now):
+            for entry in ordered(await self._under(namespace_prefix), LATEST_EVENT):
+                if has_expired(entry.row, now):
                     expired.append(entry)
                 elif entry.row.kind == "episodic" and cap is not None:
                     episodes[entry.row.namespace] += 1
@@ -128,6 +134,9 @@ class PlatformMemories:
     async def erase(self, namespace: str) -> int:
         async with _turn():
             return await self._entries.remove(await self._entries.within(namespace))
+
+    async def _under(self, prefix: str) -> list[Entry]:
+        return [entry for entry in await self._entries.within() if entry.row.namespace.startswith(prefix)]
 
     def _ranked(self, query: MemoryQuery, newest_first: Sequence[Entry]) -> list[MemoryRecord]:
         rows = {entry.row.id: entry.row for entry in newest_first}
@@ -147,20 +156,6 @@ class PlatformMemories:
         return [
             from_body(rows[id].body) for id in search.best(near[: max(self._ranking.vector_k, query.limit)])
         ]
-
-
-async def _select(
-    entries: Sequence[Entry], where: sql.Where, order: str = "updated_at DESC, id"
-) -> list[Entry]:
-    def select() -> list[Entry]:
-        with closing(sqlite3.connect(":memory:")) as db:
-            db.execute(f"CREATE TABLE found ({', '.join(Row._fields)})")
-            insert = f"INSERT INTO found VALUES ({', '.join('?' * len(Row._fields))})"
-            db.executemany(insert, (entry.row for entry in entries))
-            chosen = db.execute(f"SELECT rowid FROM found WHERE {where.text} ORDER BY {order}", where.values)
-            return [entries[place - 1] for (place,) in chosen]
-
-    return await asyncio.to_thread(select) if entries else []
 
 
 @asynccontextmanager
