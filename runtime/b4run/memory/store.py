@@ -70,7 +70,7 @@ class MemoryStore(Protocol):
         """Best first. Every filter applies before the limit."""
 
     async def matching(self, namespace: str, values: Mapping[str, Any]) -> Sequence[MemoryRecord]:
-        """The active records of `RECONCILED_KINDS` whose `data` has these values. A missing field counts as None."""
+        """The active facts and procedures whose `data` has these values. A missing field counts as None."""
 
     async def commit(self, change: Change) -> bool:
         """Makes all of the writes or, if what their author read has changed, none. False for none."""
