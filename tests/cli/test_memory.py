@@ -46,7 +46,7 @@ def put(app, monkeypatch):
 def test_review(app, put):
     put("route=/review", "-one", content=RISKY, status="candidate")
     put("route=/review", "two", status="candidate")
-    found = app.b4c("memory", "search", "ZÜR").stdout
+    found = app.b4c("memory", "search", "ZÜRİCH").stdout
     assert found == "-one  candidate  semantic  route=/review  Zürich\\x1b[2J\\x9b\\u202e\\nfake\n"
     text = app.b4c("memory", "inspect", "--", "-one").stdout
     assert json.loads(text)["content"] == RISKY and text.replace("\n", "").isprintable()

@@ -1,9 +1,13 @@
 import asyncio
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
+from pydantic import TypeAdapter
 
-from b4run.memory import BrowseQuery, MemoryRecord
+from b4run.capabilities.memory.data import as_data
+from b4run.memory import BrowseQuery, MemoryQuery, MemoryRecord
 from b4run.memory.embedding import Embedder
 from b4run.memory.writes import NoSuchMemory, NotACandidate, approve, propose, reject, write
 from b4run.permissions import Gate, Policy
@@ -13,7 +17,7 @@ from b4run.stores.memories.sqlite import SqliteMemories
 
 def fact(id, value, kind="semantic"):
     data = {"subject": "ann", "predicate": "city", "value": value}
-    return MemoryRecord(id=id, namespace="route=/a", content=value, data=data, kind=kind)
+    return MemoryRecord(id=id, namespace="route=/a", content=str(value), data=data, kind=kind)
 
 
 def with_store(test):
@@ -87,3 +91,42 @@ def test_an_embedder_that_hangs_is_logged_and_left(caplog):
     assert asyncio.run(Embedder(settings, 0.01).query("Oslo")) is None
     assert "keywords only" in caplog.text
     assert asyncio.run(Embedder(settings).document("Oslo")).model == "Stuck:4"
+
+
+def test_a_fact_that_is_proposed_again_is_the_latest_in_the_queue():
+    async def test(store):
+        for n, city in enumerate(("Oslo", "Rome", "Oslo")):
+            record = replace(fact(f"m{n}", city), content=f"{city} {n}")
+            await propose(store, replace(record, updated_at=record.updated_at + timedelta(seconds=n)))
+        assert [each.content for each in (await store.browse(BrowseQuery())).records] == ["Oslo 0", "Rome 1"]
+
+    with_store(test)
+
+
+def test_data_is_compared_as_json():
+    async def test(store):
+        written = [await write(store, fact(f"m{n}", value)) for n, value in enumerate((1, 1.0, True))]
+        assert [each.action for each in written] == ["activated", "deduped", "superseded"]
+
+    with_store(test)
+
+
+def test_sets_are_stored_in_one_order_and_lists_in_their_own():
+    @dataclass
+    class Tastes:
+        likes: list[dict[date, set[str]]]
+        ranked: list[str]
+
+    stored = as_data(TypeAdapter(Tastes), Tastes([{date(2026, 1, 2): set("hgfedcba")}], ["b", "a"]))
+    assert stored == {"likes": [{"2026-01-02": list("abcdefgh")}], "ranked": ["b", "a"]}
+
+
+def test_a_word_of_one_kanji_is_found_whatever_particle_follows():
+    async def test(store):
+        for n, content in enumerate(("猫を飼っている", "京都に住む")):
+            await store.put(fact(f"m{n}", content))
+        for query, ids in (("猫の名前", ["m0"]), ("東京", []), ("住んでいた", ["m1"])):
+            found = await store.search(MemoryQuery(namespace="route=/a", query=query))
+            assert [each.id for each in found] == ids
+
+    with_store(test)

@@ -11,7 +11,7 @@ from .checking import milliseconds
 from .ranking import Candidate, Ranking, idf, keeping
 from .store import MemoryQuery
 from .terms import term, whole_term
-from .words import words
+from .words import query_words
 
 MAX_WORDS = 128
 _MAX_PAIRED = 6
@@ -27,7 +27,7 @@ class Search:
     def __init__(self, query: MemoryQuery, ranking: Ranking) -> None:
         self._query = query
         self._ranking = ranking
-        distinct = list(dict.fromkeys(words(query.query or "")))[:MAX_WORDS]
+        distinct = query_words(query.query or "")[:MAX_WORDS]
         self._terms = [term(query.namespace, "word", word) for word in distinct]
         self._whole = whole_term(query.namespace, query.query or "")
         self._counts: dict[Probe, int] = {}

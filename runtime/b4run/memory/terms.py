@@ -45,6 +45,10 @@ def has_values(record: MemoryRecord, values: Mapping[str, Any]) -> bool:
     return all(_canonical(record.data.get(name)) == _canonical(value) for name, value in values.items())
 
 
+def same_data(one: MemoryRecord, other: MemoryRecord) -> bool:
+    return _canonical(dict(one.data)) == _canonical(dict(other.data))
+
+
 def _texts(data: Mapping[str, Any]) -> list[str]:
     return [value for value in data.values() if isinstance(value, str)]
 

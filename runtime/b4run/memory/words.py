@@ -10,6 +10,8 @@ _UNSPACED = (
     "\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
 )
 _RUNS = re.compile(f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)")
+_HAN = "\u3005\u3400-\u9fff\U00020000-\U000323af"
+_LONE_HAN = re.compile(f"(?<![{_HAN}])[{_HAN}](?![{_HAN}])")
 # What a writer may leave out: accents, Hebrew and Arabic vowel points, joiners and variation selectors.
 _OPTIONAL = re.compile(
     "[\u00ad\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u0670\u200c\u200d\u2060\ufe00-\ufe0f]"
@@ -34,6 +36,11 @@ def words(text: str, *, indexing: bool = False) -> list[str]:
         if indexing or len(run) == 1:
             found += run
     return found
+
+
+def query_words(text: str) -> list[str]:
+    """Each once. A kanji between kana is a word too: its pairs hold a particle or an ending, which varies."""
+    return list(dict.fromkeys([*words(text), *_LONE_HAN.findall(folded(text))]))
 
 
 @lru_cache(maxsize=8192)

@@ -12,6 +12,7 @@ from ..contract.memory import DEFAULT_IDENTITY, RECONCILED_KINDS
 from ..errors import B4Error, StoreError
 from .records import Embedding, MemoryRecord, now
 from .store import Change, Match, MemoryStore
+from .terms import same_data
 
 _ATTEMPTS = 30
 
@@ -76,20 +77,23 @@ async def write(
 async def propose(
     store: MemoryStore, record: MemoryRecord, embedding: Embedding | None = None
 ) -> MemoryRecord:
-    """Stores a candidate. A fact that is proposed again is in the queue once."""
+    """Stores a candidate. A fact that is proposed again is in the queue once, as the latest."""
     is_fact = record.kind in RECONCILED_KINDS
     id = memory_id(record.namespace, record.kind, record.data) if is_fact else record.id
     async for _ in _attempts():
-        while stored := await store.get(id):
-            # What a reviewer may have read is never rewritten under its id.
-            if stored.status == "candidate" or not is_fact:
-                return stored
+        while (stored := await store.get(id)) and is_fact and stored.status != "candidate":
             id = memory_id(id)
-        candidate = replace(record, id=id, status="candidate")
-        embeddings = {id: embedding} if embedding else {}
-        if await store.commit(
-            Change(namespace=record.namespace, put=[candidate], embeddings=embeddings, absent=[id])
-        ):
+        if stored and not is_fact:
+            return stored
+        if stored:
+            # Only its time moves: what a reviewer may have read is never rewritten under its id.
+            candidate = replace(stored, updated_at=max(stored.updated_at, record.updated_at))
+            change = Change(namespace=record.namespace, put=[candidate], unchanged=[stored])
+        else:
+            candidate = replace(record, id=id, status="candidate")
+            embeddings = {id: embedding} if embedding else {}
+            change = Change(namespace=record.namespace, put=[candidate], embeddings=embeddings, absent=[id])
+        if await store.commit(change):
             return candidate
     raise _contended()
 
@@ -143,7 +147,7 @@ async def _rivals(store: MemoryStore, record: MemoryRecord) -> tuple[Match | Non
 def _reconciled(record: MemoryRecord, rivals: Sequence[MemoryRecord]) -> Written:
     time = now()
     live = (each for each in rivals if not each.expires_at or each.expires_at > time)
-    same = next((each for each in live if each.data == record.data), None)
+    same = next((each for each in live if same_data(each, record)), None)
     old = [replace(each, status="superseded", updated_at=time) for each in rivals if each is not same]
     kept = same or record
     supersedes = (*kept.supersedes, *(each.id for each in old))

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from ..distill.batches import walk
 from ..memory import BrowseQuery, MemoryStore, writes
 from ..memory.records import now
+from ..memory.words import folded
 from ..memory_settings import MemorySettings
 from ..workers import call
 from .output import Output, Refused, count, printable, safe_json
@@ -16,13 +17,13 @@ Command = Callable[[MemoryStore, MemorySettings, Namespace, Output], Awaitable[N
 
 async def _list(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
     """Prints as it reads, so that a large store need not fit in memory."""
-    text = getattr(given, "query", "").casefold()
+    text = folded(getattr(given, "query", ""))
     status = None if given.status == "all" else given.status
     found = 0
     if output.as_json:
         output.stream.write('{"records": [')
     async for record in walk(store, BrowseQuery(namespace_prefix=given.namespace, status=status, now=now())):
-        if text in record.content.casefold() or text in record.namespace.casefold():
+        if text in folded(record.content) or text in folded(record.namespace):
             if output.as_json:
                 output.stream.write((",\n" if found else "\n") + safe_json(record.to_json()))
             output.line(f"{record.id}  {record.status}  {record.kind}  {record.namespace}  {record.content}")

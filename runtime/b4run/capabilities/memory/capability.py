@@ -9,7 +9,6 @@ from pydantic import Field, StringConstraints
 
 from ...contract.memory import OWN_DIMENSIONS, RECONCILED_KINDS
 from ...errors import B4Error
-from ...jsonable import jsonable
 from ...memory import MemoryQuery, MemoryRecord, MemoryStore, Source, parse_namespace, serialize_namespace
 from ...memory.records import Kind, now
 from ...memory.writes import memory_id, propose, write
@@ -17,6 +16,7 @@ from ...permissions.gate import Denied
 from ..base import BuiltIn, CallContext, Capability
 from . import wording
 from .collection import Collection
+from .data import as_data
 from .times import read_time
 
 _MAX_DATA_BYTES = 16 * 1024
@@ -108,7 +108,7 @@ class LongTermMemory(Capability):
         self, data: Any, content: str, tags: Sequence[str], confidence: float, ctx: CallContext
     ) -> str:
         collection, time = self._collection, now()
-        plain = jsonable(collection.adapter.dump_python(data, mode="json", by_alias=False))
+        plain = as_data(collection.adapter, data)
         if not isinstance(plain, dict):
             raise B4Error("nothing was stored: the memory's schema must describe an object.")
         if len(json.dumps(plain, ensure_ascii=False).encode()) > _MAX_DATA_BYTES:
