@@ -36,8 +36,11 @@ class Compilation(NamedTuple):
     diagnostics: list[Diagnostic]  # not yet located
 
 
-def compile_app(root: str, cache: Cache, progress: Progress = lambda reports, _: reports) -> Compilation:
-    return _Pipeline(root, cache, progress).run()
+def compile_app(
+    root: str, cache: Cache, progress: Progress = lambda reports, _: reports, *, with_tests: bool = False
+) -> Compilation:
+    """`with_tests` bundles the tests, the evals and their data too. They are not analysed."""
+    return _Pipeline(root, cache, progress).run(with_tests)
 
 
 class _Pipeline:
@@ -49,14 +52,14 @@ class _Pipeline:
         is_newer = tuple(map(int, self.project.python.split("."))) > sys.version_info[:2]
         self.newer_python = self.project.python if is_newer else None
 
-    def run(self) -> Compilation:
+    def run(self, with_tests: bool) -> Compilation:
         tree, layout, mirror, digests = self._discover()
         modules = frozenset(digests)
         imports = self._analyze_what_is_bundled(layout, mirror, modules)
 
         config = self._value(ir.Config, "config", layout.config)
         langgraph = read_langgraph_file(self.root, self.places)
-        left_out = mirror.tests - imports.reached
+        left_out = frozenset() if with_tests else mirror.tests - imports.reached
         data = mirror.paths.keys() - mirror.modules - left_out
         left_out |= find_secrets(self.root, data, config, langgraph, self.diagnostics) & data
         digests |= self._digests(tree, sorted(data - left_out))

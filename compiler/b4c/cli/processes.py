@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import NoReturn
 
 from b4c import ir
-from b4c.errors import EnvironmentFault
+from b4c.env_file import TRACING, read_env_file
+from b4c.env_file import env_file_path as env_file_path
 from b4c.names import WORKSPACE
 
 # Apart from the build, which may be serving or committed, and from each other.
 RUN_BUNDLE, DEV_BUNDLE = ".b4/local/run", ".b4/local/dev"
-_TRACING = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
 
 
 def local_environment(root: str) -> dict[str, str]:
@@ -22,30 +22,14 @@ def local_environment(root: str) -> dict[str, str]:
     }
 
 
-def env_file_path(root: str, app: ir.App, given: str | None) -> str:
-    return given or os.path.normpath(os.path.join(root, (app.config and app.config.env) or ".env"))
-
-
 def load_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
     """The local environment, with the app's `.env` filling in what the shell has not set."""
-    from dotenv import dotenv_values
-
-    path = env_file_path(root, app, given)
-    if given and not os.path.exists(path):
-        raise EnvironmentFault(f"there is no environment file {path}")
-    try:
-        values = dotenv_values(path, encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise EnvironmentFault(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    from_file = {
-        name: value for name, value in values.items() if value is not None and name not in os.environ
-    }
-    return local_environment(root) | from_file
+    return local_environment(root) | read_env_file(root, app, given)
 
 
 def with_tracing(environment: dict[str, str]) -> dict[str, str]:
     """For `b4c dev`, a LangSmith key is enough to trace, unless a variable already says whether to."""
-    if not environment.get("LANGSMITH_API_KEY") or any(map(environment.get, _TRACING)):
+    if not environment.get("LANGSMITH_API_KEY") or any(map(environment.get, TRACING)):
         return environment
     return environment | {"LANGSMITH_TRACING": "true", "LANGCHAIN_TRACING_V2": "true"}
 

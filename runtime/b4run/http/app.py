@@ -46,10 +46,10 @@ class App(Starlette):
             await lifespan.stop()
 
 
-def create_app(spec: AppSpec, has_disk: bool = True) -> App:
+def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = None) -> App:
     """Exits with a message if the app cannot be served. It needs no lifespan events, and can be mounted."""
     with starting():
-        runner = Runner(spec, has_disk)
+        runner = runner or Runner(spec, has_disk)
         key = api_key()
         access = Access(spec, runner, has_api_key=key is not None)
         drain_seconds = _drain_seconds()

@@ -160,16 +160,24 @@ class Runner:
         await self.drain(0)
         if self._listener:
             self._listener.cancel()
+        await self._close_memories()  # the app's own store may need what its lifespan holds
+        if self._services:
+            await self._services.close()
+        await self.close_stores()
+
+    async def close_stores(self) -> None:
+        """The next use opens them again."""
+        await self._close_memories()
+        if store := self._store:
+            self._store = None
+            await store.close()
+
+    async def _close_memories(self) -> None:
         if (memories := self._memories) is not None:
             from ..stores.memories import close_memories
 
             self._memories = None
             await close_memories(memories)
-        if self._services:
-            await self._services.close()
-        if store := self._store:
-            self._store = None
-            await store.close()
 
     async def _admit(
         self,

@@ -1,0 +1,207 @@
+"""The app under test: its private bundle, imported once, and the event loop that it runs on."""
+
+import asyncio
+import atexit
+import contextlib
+import dataclasses
+import functools
+import importlib
+import importlib.util
+import json
+import os
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Coroutine, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from b4c.errors import EnvironmentFault
+from b4c.names import WORKSPACE, module_name
+from b4run.contract.hints import suggest
+from b4run.errors import B4Error, RequestError, describe
+from b4run.jsonable import jsonable
+from b4run.runs import Runner
+from b4run.runs.run import Run
+from b4run.stores import Thread
+from b4run.workers import adopt_loop
+
+from .bundle import Bundle, mount_app
+from .collect import collect
+from .loading import as_app_error, import_spec
+from .results import Event, RunResult
+
+if TYPE_CHECKING:
+    from b4run.http.app import App
+
+    from .models import Models
+
+_T = TypeVar("_T")
+_CLOSE_SECONDS = 15
+
+
+def load_app(
+    root: str | os.PathLike[str] = ".", *, live: bool = False, env_file: str | None = None
+) -> "LoadedApp":
+    """The app at or above `root`. The first call builds and imports it, and later ones give the same.
+
+    Raises `AppError` if it does not compile or load.
+    """
+    return _loaded(mount_app(root, live=live, env_file=env_file))
+
+
+@functools.cache
+def _loaded(bundle: Bundle) -> "LoadedApp":
+    return LoadedApp(bundle)
+
+
+class LoadedApp:
+    def __init__(self, built: Bundle) -> None:
+        self.built = built
+        self.root, self.ir, self.bundle = built.root, built.ir, built.folder
+        self._home = built.scratch / "home"
+        self.workspace: Path = self._home / WORKSPACE
+        with as_app_error("the app"):
+            self.spec = import_spec()
+            self.runner = Runner(self.spec)
+        self._loop = asyncio.new_event_loop()
+        self._loop.call_soon(adopt_loop)
+        self._thread = threading.Thread(target=self._loop.run_forever, name="b4c-app", daemon=True)
+        self._thread.start()
+        self._asgi: App | None = None
+        self._is_closed = False
+        atexit.register(self.close)
+
+    def module(self, path: str | os.PathLike[str]) -> ModuleType:
+        """The module of a file, given from the app's root, as the app itself imports it."""
+        wanted = Path(os.path.relpath(Path(self.root, path), self.root)).as_posix()
+        bundled = next((file.bundled for file in self.ir.files if file.path == wanted), "")
+        if not bundled.endswith(".py"):
+            raise EnvironmentFault(f"the app has no Python file {wanted}")
+        name = module_name(bundled)
+        with as_app_error(wanted):
+            if "." not in bundled.removesuffix(".py"):
+                return importlib.import_module(name)
+            # No import can spell a name with a dot.
+            name = module_name(bundled.removesuffix(".py").replace(".", "_"))
+            file = f"{self.bundle}/{bundled}"
+            spec = importlib.util.spec_from_file_location(
+                name, file, loader=self.built.importer.loader(name, file)
+            )
+            assert spec and spec.loader
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            return module
+
+    def route_key(self, route: str) -> str:
+        for each in self.ir.routes:
+            if "/" + route.strip("/") in (each.id, each.key):
+                return each.key
+        hint = suggest(route, (each.id for each in self.ir.routes), "`b4c routes` lists them.")
+        raise EnvironmentFault(f"the app has no route {route!r}. {hint}")
+
+    def call(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
+        """Runs it on the app's loop, with the caller's context variables, and waits."""
+        if threading.current_thread() is self._thread:
+            coroutine.close()
+            raise RuntimeError("This is the app's own event loop, which cannot wait for itself. Use `await`.")
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C or a test's timeout
+
+    def asgi(self) -> "App":
+        """The HTTP interface, over the same threads and memories as `run`."""
+        if self._asgi is None:
+            from b4run.http import create_app
+
+            with as_app_error("the server"):
+                self._asgi = create_app(self.spec, runner=self.runner)
+        return self._asgi
+
+    async def run(
+        self,
+        route: str,
+        input: Any = None,
+        *,
+        models: "Models",
+        thread_id: str | None = None,
+        resume: Mapping[str, Any] | None = None,
+        middleware: Mapping[str, Any] | None = None,
+        context: Mapping[str, Any] | None = None,
+        mock_tools: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> RunResult:
+        """One run, past the gates. `resume` has the answers by interrupt id. A failure is in `.error`."""
+        key, thread_id = self.route_key(route), thread_id or str(uuid.uuid4())
+        if isinstance(input, str) and key.endswith(("#agent", "#graph")):
+            input = {"messages": [{"role": "user", "content": input}]}
+        earlier = len(models.requests)
+        with models.active(), self._mocked(key, mock_tools):
+            try:
+                found = await self.runner.find(thread_id)
+                thread = found or Thread(thread_id)
+                if resume is None:
+                    started = self.runner.start(
+                        thread, key, jsonable(input), middleware or {}, not found, context or {}
+                    )
+                else:
+                    answers = list(jsonable(resume).items())
+                    started = self.runner.resume(thread, answers, middleware or {}, context or {})
+                result = await self._watched(await started)
+            except (RequestError, B4Error) as error:
+                return RunResult(route=key, thread_id=thread_id, error=str(error), exception=error)
+        requests = list(models.requests[earlier:])
+        # A resumed run may begin inside a subagent, and it ends in the route's own agent.
+        prompt = requests[0 if resume is None else -1].system_prompt if requests else ""
+        return dataclasses.replace(result, model_requests=requests, system_prompt=prompt or "")
+
+    async def reset(self) -> None:
+        """No threads, memories or grants, and the workspace as the app has it. The lifespan stays open."""
+        await self.runner.drain(0)
+        await self.runner.close_stores()
+        self.runner.draining = False
+        self.built.clean_home(self._home)
+
+    def close(self) -> None:
+        """Leaves the app's lifespan. It happens at exit too, when no new thread may start any more."""
+        if not self._is_closed:
+            self._is_closed = True
+            closing = self._asgi.state.stop() if self._asgi else self.runner.close()
+            with contextlib.suppress(TimeoutError, RuntimeError):
+                asyncio.run_coroutine_threadsafe(closing, self._loop).result(_CLOSE_SECONDS)
+
+    def _mocked(
+        self, key: str, tools: Mapping[str, Callable[..., Any]] | None
+    ) -> contextlib.AbstractContextManager[object]:
+        if not tools:
+            return contextlib.nullcontext()
+        from .mocks import mocked
+
+        return mocked(self, key, tools)
+
+    async def _watched(self, run: Run) -> RunResult:
+        viewer = run.watch()
+        events: list[Event] = []
+        try:
+            while (taken := await viewer.take(None)) is not None:
+                events += (Event(each.name, json.loads(each.json)) for each in taken)
+            ended = await run.result()
+        except asyncio.CancelledError:
+            run.cancel()
+            raise
+        values: Any = {}
+        if thread := await self.runner.find(run.thread_id):
+            with contextlib.suppress(RequestError):  # it failed before its first checkpoint
+                values = (await self.runner.state(thread)).values
+        error = None if ended.error is None else describe(ended.error)
+        return collect(
+            events,
+            values,
+            route=run.route,
+            thread_id=run.thread_id,
+            output=ended.output,
+            error="The run was cancelled." if ended.cancelled else error,
+            exception=ended.error,
+        )

@@ -1,0 +1,43 @@
+"""Imports the emitted manifest, and says what went wrong in the author's terms."""
+
+import dataclasses
+import importlib
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from b4run import Config
+from b4run.contract.codes import Code
+from b4run.errors import B4Error, describe, redact
+from b4run.spec import AppSpec
+
+from .errors import AppError
+
+
+def import_spec() -> AppSpec:
+    """Without the app's own store of memories or its telemetry. `B4_STORE` replaces its store of threads."""
+    spec: AppSpec = importlib.import_module("b4_manifest").APP
+    if not isinstance(spec.config, Config):  # the runner reports it
+        return spec
+    memory = spec.config.memory
+    if isinstance(memory, dict) and "store" in memory:
+        memory = memory.copy()
+        del memory["store"]
+    return dataclasses.replace(spec, config=dataclasses.replace(spec.config, memory=memory, telemetry=None))
+
+
+@contextmanager
+def as_app_error(what: str) -> Iterator[None]:
+    try:
+        yield
+    except B4Error as error:
+        raise AppError(describe(error)) from None
+    except (Exception, SystemExit) as error:
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [frame for frame in report.stack if not _is_machinery(frame.filename)]
+        text = redact("".join(report.format()))
+        raise AppError(f"{text}{Code.APP_LOAD}: {what} failed to load: {describe(error)}") from None
+
+
+def _is_machinery(file: str) -> bool:
+    return any(part in file for part in ("importlib", "/b4c/testing/", "/contextlib.py", "/b4_manifest.py"))
