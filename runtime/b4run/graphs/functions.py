@@ -179,7 +179,7 @@ class _Tools:
             context = ToolContext(
                 tool_name=tool.name, tool_call_id=f"call_{uuid.uuid4().hex[:24]}", state=state, **fields
             )
-            result = await tool.call(values, Invocation(context, config, arguments))
+            result = await tool.run(values, Invocation(context, config, arguments))
             return result.result if isinstance(result, ToolResult) else result
 
         bound = {name: functools.partial(invoke, tool) for name, tool in tools.items()}

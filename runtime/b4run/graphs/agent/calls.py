@@ -96,7 +96,7 @@ class Calls:
         for capability in self._abilities.capabilities:
             await capability.admit(values, context)
         invocation = Invocation(context, config, request.args, self._peers)
-        result, update = unpack(await tool.call(values, invocation))
+        result, update = unpack(await tool.run(values, invocation))
         if not update or request.name in self._abilities.built_in:
             return result, update, tool.ends_turn
         try:

@@ -2,7 +2,8 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,6 +28,11 @@ class WithArtifact(NamedTuple):
     artifact: Any
 
 
+# Set only by the test kit. It gives the call to make in a tool's place, or None to leave the tool alone.
+Substitute = Callable[["Tool", Mapping[str, Any], Invocation], Awaitable[Any] | None]
+substitute: ContextVar[Substitute | None] = ContextVar("b4_substitute", default=None)
+
+
 class Tool(ABC):
     ends_turn = False  # whether its result is the agent's answer
     original: Any = None  # the LangChain tool that it was made from
@@ -46,6 +52,12 @@ class Tool(ABC):
         """In OpenAI's format, which every LangChain integration takes."""
         function = {"name": self.name, "description": self.description, "parameters": self.schema}
         return {"type": "function", "function": function}
+
+    def run(self, values: Mapping[str, Any], invocation: Invocation) -> Awaitable[Any]:
+        """`call`, unless a test has mocked the tool."""
+        if (choose := substitute.get()) and (mocked := choose(self, values, invocation)):
+            return mocked
+        return self.call(values, invocation)
 
     @abstractmethod
     def make_parameters(self) -> Parameters: ...
