@@ -6,7 +6,7 @@ import click
 
 from b4c.errors import EnvironmentFault
 
-from . import build, check, data, dev, init, memory, routes, run, start, threads, typegen
+from . import add, build, check, data, dev, docs, init, memory, routes, run, start, threads, typegen, verify
 
 
 class _Commands(click.Group):
@@ -28,5 +28,20 @@ def main() -> None:
     """Compile a folder of agent routes into a server that runs without b4c."""
 
 
-for _module in (build, check, data, dev, init, memory, routes, run, start, threads, typegen):
+for _module in (
+    add,
+    build,
+    check,
+    data,
+    dev,
+    docs,
+    init,
+    memory,
+    routes,
+    run,
+    start,
+    threads,
+    typegen,
+    verify,
+):
     main.add_command(_module.command)

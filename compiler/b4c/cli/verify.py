@@ -1,0 +1,81 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from . import options
+
+if TYPE_CHECKING:
+    from b4c.verify.results import Check
+
+    from .compiled import Compiled
+
+_COLOURS = {"passed": "green", "warning": "yellow", "failed": "red", "skipped": "cyan"}
+
+
+@click.command("verify")
+@options.as_json
+@options.env_file
+@options.cwd
+def command(as_json: bool, env_file: str | None, cwd: str) -> None:
+    """Check that the app can start here: its code, packages, keys and stores."""
+    import os
+
+    from . import reporting
+    from .compiled import Compiled
+    from .terminal import count, printable, say, say_json, succeed
+
+    compiled = Compiled(cwd)
+    reporting.annotate(compiled.root, compiled.diagnostics)
+    if not as_json:
+        reporting.show(compiled.root, compiled.diagnostics)
+    checks = _checks(compiled, env_file and os.path.join(cwd, env_file))
+    counts = {status: sum(each.status == status for each in checks) for status in _COLOURS}
+    failed = [each.name for each in checks if each.status == "failed"]
+    if as_json:
+        say_json(
+            {
+                "status": "failed" if failed else "passed",
+                "appRoot": compiled.root,
+                "checks": [each._asdict() for each in checks],
+                "counts": counts,
+                "diagnostics": reporting.as_json(compiled.diagnostics),
+            }
+        )
+    else:
+        for name, status, messages in checks:
+            lines = [printable(line) for message in messages for line in message.splitlines()]
+            label = click.style(f"{status:8}", fg=_COLOURS[status], bold=True)
+            say(f"{label} {name:9} " + ("\n" + " " * 19).join(lines))
+        if not failed:
+            succeed("Verified", f"{compiled.summary}, with {count(counts['warning'], 'warning')}.")
+    if failed:  # the first is the cause: an app that lacks a package also fails to load
+        raise click.exceptions.Exit(1 if failed[0] in ("app", "load") else 2)
+
+
+def _checks(compiled: "Compiled", env_file: str | None) -> "list[Check]":
+    import tempfile
+
+    from b4c.verify.launch import probe
+    from b4c.verify.packages import check_packages
+    from b4c.verify.results import Check
+
+    from .processes import load_env_file
+    from .terminal import count
+
+    if compiled.has_errors:
+        errors = count(sum(each.is_error for each in compiled.diagnostics), "error")
+        return [Check("app", "failed", [f"It has {errors}, so nothing else was checked."])]
+    environment = load_env_file(compiled.root, compiled.app, env_file)
+    app = Check("app", "passed", [f"{compiled.summary}, for {', '.join(compiled.targets)}."])
+    if compiled.diagnostics:
+        app = Check("app", "warning", [f"It compiles with {count(len(compiled.diagnostics), 'warning')}."])
+    stubs = Check("stubs", "passed", ["They are current."])
+    if stale := sum(map(len, compiled.stubs().compare())):
+        stubs = Check("stubs", "warning", [f"{count(stale, 'file')} out of date. Run `b4c typegen`."])
+    packages = check_packages(compiled.app, compiled.targets)
+    with tempfile.TemporaryDirectory(prefix="b4c-verify-") as folder:
+        compiled.bundle("server", f"{folder}/bundle").write()
+        probed = probe(
+            f"{folder}/bundle", compiled.root, environment, compiled.targets, compiled.app.providers
+        )
+    return [app, stubs, packages, *probed]

@@ -1,0 +1,1 @@
+"""The checks of `b4c verify`."""

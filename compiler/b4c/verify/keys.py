@@ -1,0 +1,43 @@
+"""Whether each provider in use has a key. No key is sent anywhere, or shown."""
+
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
+from typing import Any
+
+from b4run.agent import Agent
+from b4run.contract.providers import PROVIDERS, Provider, resolve_model
+from b4run.errors import B4Error
+
+from .results import Check, Finding, gather
+from .subject import Subject
+
+
+def check_keys(subject: Subject) -> Check:
+    findings = (_finding(provider, options) for provider, options in _uses(subject))
+    return gather("keys", findings, "The app names no model provider.")
+
+
+def _uses(subject: Subject) -> Iterator[tuple[Provider, Mapping[str, Any]]]:
+    """Only the loaded app knows a model that comes from a variable, or a key in `model_options`."""
+    unseen = set(subject.providers)
+    for route in subject.spec.routes if subject.spec else ():
+        if isinstance(agent := route.entry, Agent) and isinstance(agent.model, str):
+            provider, _ = resolve_model(agent.model, agent.provider)
+            if provider:
+                unseen.discard(provider.id)
+                yield provider, agent.model_options or {}
+    for id in sorted(unseen):
+        yield PROVIDERS[id], {}
+
+
+def _finding(provider: Provider, options: Mapping[str, Any]) -> Finding:
+    from b4run.graphs.models.providers import check_key
+
+    if not find_spec(provider.module):
+        command = f"pip install '{provider.package}{provider.versions}'"
+        return "failed", f"The {provider.id} provider is not installed. Run: {command}"
+    try:
+        check_key(provider, options)
+    except B4Error as error:
+        return "warning", str(error)
+    return "passed", f"{provider.id} {'has a key' if provider.key_variables else 'needs no key'}."

@@ -1,0 +1,45 @@
+"""The checks that need the app's own objects. `launch` runs this with a bundle on the import path."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from b4run.errors import describe, redact
+from b4run.logs import format_traceback, name_sources
+
+from .keys import check_keys
+from .results import Check
+from .stores import check_stores
+from .subject import Subject
+
+# Each runs once the app has been imported. Whatever else an app needs from its host is checked here.
+PROBES: dict[str, Callable[[Subject], Check]] = {"keys": check_keys, "stores": check_stores}
+
+
+def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check]:
+    name_sources(bundle)
+    spec = None
+    try:
+        spec = importlib.import_module("b4_manifest").APP
+        importlib.import_module("server")  # reads the server's settings, and opens nothing
+    except SystemExit as stop:
+        yield Check("load", "failed", [f"The app stops as it loads: {stop.code}"])
+    except Exception as error:
+        yield Check("load", "failed", [describe(error), format_traceback(error)])
+    else:
+        yield Check("load", "passed", ["The app's code imports."])
+    for name, check in PROBES.items():
+        try:
+            yield check(Subject(spec, targets, providers))
+        except Exception as error:
+            yield Check(name, "failed", [f"It could not be checked: {describe(error)}"])
+
+
+if __name__ == "__main__":
+    request, report = sys.argv[1:]
+    checks = [(name, status, [*map(redact, texts)]) for name, status, texts in run(**json.loads(request))]
+    Path(report).write_text(json.dumps(checks))
+    os._exit(0)  # the app may have started threads that never end
