@@ -8,7 +8,7 @@ import sys
 import threading
 
 
-def _leave_with_parent() -> None:
+def leave_with_parent() -> None:
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 
@@ -16,7 +16,7 @@ def _leave_with_parent() -> None:
 def main() -> None:
     bundle, listener = sys.argv[1], socket.socket(fileno=int(sys.argv[2]))
     listener.set_inheritable(False)
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    threading.Thread(target=leave_with_parent, daemon=True).start()
     sys.path.insert(0, bundle)  # before any import of b4run, so that it is the bundle's copy
     app = importlib.import_module("server").app
 

@@ -30,6 +30,10 @@ class Mirror(NamedTuple):
     tests: frozenset[str]  # bundled only if the app's code imports them
 
 
+def is_test_file(name: str) -> bool:
+    return bool(_TEST_FILE.fullmatch(name))
+
+
 def plan_mirror(tree: Tree, layout: Layout, places: Places) -> Mirror:
     parts = {*layout.shared_tools, *layout.shared_toolsets, *filter(None, [layout.api])}
     parts.update(each.file for each in layout.features if each.name in (*GATES, "lifespan"))

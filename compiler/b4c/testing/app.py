@@ -10,7 +10,7 @@ import importlib.util
 import json
 import os
 import sys
-import threading
+import tempfile
 import uuid
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
@@ -22,14 +22,15 @@ from b4c.names import WORKSPACE, module_name
 from b4run.contract.hints import suggest
 from b4run.errors import B4Error, RequestError, describe
 from b4run.jsonable import jsonable
-from b4run.runs import Runner
 from b4run.runs.run import Run
 from b4run.stores import Thread
-from b4run.workers import adopt_loop
 
+from . import loop
 from .bundle import Bundle, mount_app
 from .collect import collect
+from .isolation import IsolatedRunner
 from .loading import as_app_error, import_spec
+from .mocks import mocked
 from .results import Event, RunResult
 
 if TYPE_CHECKING:
@@ -57,21 +58,25 @@ def _loaded(bundle: Bundle) -> "LoadedApp":
 
 
 class LoadedApp:
-    def __init__(self, built: Bundle) -> None:
+    def __init__(self, built: Bundle, within: IsolatedRunner | None = None) -> None:
         self.built = built
         self.root, self.ir, self.bundle = built.root, built.ir, built.folder
-        self._home = built.scratch / "home"
+        self._home = Path(tempfile.mkdtemp(dir=built.scratch)) if within else built.home
+        if within:
+            built.clean_home(self._home)
         self.workspace: Path = self._home / WORKSPACE
         with as_app_error("the app"):
             self.spec = import_spec()
-            self.runner = Runner(self.spec)
-        self._loop = asyncio.new_event_loop()
-        self._loop.call_soon(adopt_loop)
-        self._thread = threading.Thread(target=self._loop.run_forever, name="b4c-app", daemon=True)
-        self._thread.start()
+            self.runner = IsolatedRunner(self.spec, self._home, within)
+        self._siblings: list[LoadedApp] = []
         self._asgi: App | None = None
         self._is_closed = False
         atexit.register(self.close)
+
+    def sibling(self) -> "LoadedApp":
+        """The same modules and lifespan, with threads, memories, grants and a workspace of its own."""
+        self._siblings.append(sibling := LoadedApp(self.built, self.runner))
+        return sibling
 
     def module(self, path: str | os.PathLike[str]) -> ModuleType:
         """The module of a file, given from the app's root, as the app itself imports it."""
@@ -103,14 +108,13 @@ class LoadedApp:
 
     def call(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         """Runs it on the app's loop, with the caller's context variables, and waits."""
-        if threading.current_thread() is self._thread:
-            coroutine.close()
-            raise RuntimeError("This is the app's own event loop, which cannot wait for itself. Use `await`.")
-        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # after Ctrl-C or a test's timeout
+        return loop.call(coroutine)
+
+    def as_input(self, route: str, input: Any) -> Any:
+        """For an agent or a graph, text is one message of the user."""
+        if isinstance(input, str) and self.route_key(route).endswith(("#agent", "#graph")):
+            return {"messages": [{"role": "user", "content": input}]}
+        return input
 
     def asgi(self) -> "App":
         """The HTTP interface, over the same threads and memories as `run`."""
@@ -135,23 +139,19 @@ class LoadedApp:
     ) -> RunResult:
         """One run, past the gates. `resume` has the answers by interrupt id. A failure is in `.error`."""
         key, thread_id = self.route_key(route), thread_id or str(uuid.uuid4())
-        if isinstance(input, str) and key.endswith(("#agent", "#graph")):
-            input = {"messages": [{"role": "user", "content": input}]}
-        earlier = len(models.requests)
-        with models.active(), self._mocked(key, mock_tools):
-            try:
-                found = await self.runner.find(thread_id)
-                thread = found or Thread(thread_id)
-                if resume is None:
-                    started = self.runner.start(
-                        thread, key, jsonable(input), middleware or {}, not found, context or {}
-                    )
-                else:
-                    answers = list(jsonable(resume).items())
-                    started = self.runner.resume(thread, answers, middleware or {}, context or {})
-                result = await self._watched(await started)
-            except (RequestError, B4Error) as error:
-                return RunResult(route=key, thread_id=thread_id, error=str(error), exception=error)
+        input, earlier = jsonable(self.as_input(key, input)), len(models.requests)
+        try:
+            with models.active():
+                async with mocked(self, key, mock_tools):
+                    found = await self.runner.find(thread_id)
+                    thread, gated, given = found or Thread(thread_id), middleware or {}, context or {}
+                    if resume is None:
+                        run = await self.runner.start(thread, key, input, gated, not found, given)
+                    else:
+                        run = await self.runner.resume(thread, list(jsonable(resume).items()), gated, given)
+                    result = await self._watched(run)
+        except (RequestError, B4Error) as error:
+            return RunResult(route=key, thread_id=thread_id, error=str(error), exception=error)
         requests = list(models.requests[earlier:])
         # A resumed run may begin inside a subagent, and it ends in the route's own agent.
         prompt = requests[0 if resume is None else -1].system_prompt if requests else ""
@@ -161,25 +161,18 @@ class LoadedApp:
         """No threads, memories or grants, and the workspace as the app has it. The lifespan stays open."""
         await self.runner.drain(0)
         await self.runner.close_stores()
-        self.runner.draining = False
+        self.runner.draining = self._is_closed = False
         self.built.clean_home(self._home)
 
     def close(self) -> None:
-        """Leaves the app's lifespan. It happens at exit too, when no new thread may start any more."""
+        """Leaves the app's lifespan. At exit it is tried anyway, but Python may refuse new threads by then."""
         if not self._is_closed:
             self._is_closed = True
+            for sibling in self._siblings:
+                sibling.close()
             closing = self._asgi.state.stop() if self._asgi else self.runner.close()
             with contextlib.suppress(TimeoutError, RuntimeError):
-                asyncio.run_coroutine_threadsafe(closing, self._loop).result(_CLOSE_SECONDS)
-
-    def _mocked(
-        self, key: str, tools: Mapping[str, Callable[..., Any]] | None
-    ) -> contextlib.AbstractContextManager[object]:
-        if not tools:
-            return contextlib.nullcontext()
-        from .mocks import mocked
-
-        return mocked(self, key, tools)
+                loop.call(closing, _CLOSE_SECONDS)
 
     async def _watched(self, run: Run) -> RunResult:
         viewer = run.watch()

@@ -33,13 +33,15 @@ class Bundle:
         cache.save()
         if errors := [each for each in self.diagnostics if each.is_error]:
             lines = (
-                f"{each.file}:{each.line}:{each.column}: error[{each.code}]: {each.message}\n  hint: {each.hint}"
+                f"{each.file}:{each.line}:{each.column}: error[{each.code}]: {each.message}"
+                f"\n  hint: {each.hint}"
                 for each in errors
             )
             raise AppError("\n".join(("The app does not compile.", *lines)), self.diagnostics)
         # One for each process, so that test runs at the same time share nothing.
         self.scratch = Path(tempfile.mkdtemp(prefix="b4c-test-")).resolve()
         atexit.register(_remove, self.scratch, os.getpid())
+        self.home = self.scratch / "home"
         self.folder = f"{self.scratch}/bundle"
         emitted = load_target("server").emit(self.ir)
         # The tests have imported the installed runtime already, and the bundle's is a copy of that.
@@ -80,7 +82,7 @@ def mount_app(
         bundle.importer.install()
         os.environ.update({name: value for name, value in from_file.items() if live or name not in TRACING})
         os.environ.pop("B4_DATABASE_URL", None)
-        os.environ.update(bundle.clean_home(bundle.scratch / "home"))
+        os.environ.update(bundle.clean_home(bundle.home))
         prepare("live" if live else "replay")
         _mounted = bundle
     if _mounted.root != root:

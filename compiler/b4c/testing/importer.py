@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
+from b4c.discovery.mirror import is_test_file
 from b4c.errors import EnvironmentFault
 
 
@@ -19,7 +20,8 @@ class _Loader(SourceFileLoader):
         source = self.get_data(self.path)
         tree = ast.parse(source, self._original)
         rewriter = sys.modules.get("_pytest.assertion.rewrite")
-        if rewriter and self._original.endswith("run_test.py"):  # so that a failed `assert` shows its values
+        if rewriter and is_test_file(os.path.basename(self._original)):
+            # So that a failed `assert` shows its values.
             rewriter.rewrite_asserts(tree, source, self._original)
         return compile(tree, self._original, "exec", dont_inherit=True)
 

@@ -15,15 +15,11 @@ from .errors import AppError
 
 
 def import_spec() -> AppSpec:
-    """Without the app's own store of memories or its telemetry. `B4_STORE` replaces its store of threads."""
+    """Without telemetry: a test's runs do not belong among the traces of the real ones."""
     spec: AppSpec = importlib.import_module("b4_manifest").APP
-    if not isinstance(spec.config, Config):  # the runner reports it
-        return spec
-    memory = spec.config.memory
-    if isinstance(memory, dict) and "store" in memory:
-        memory = memory.copy()
-        del memory["store"]
-    return dataclasses.replace(spec, config=dataclasses.replace(spec.config, memory=memory, telemetry=None))
+    if isinstance(spec.config, Config) and spec.config.telemetry:
+        return dataclasses.replace(spec, config=dataclasses.replace(spec.config, telemetry=False))
+    return spec
 
 
 @contextmanager

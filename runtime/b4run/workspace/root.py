@@ -35,6 +35,10 @@ class Workspace:
         self._root: str | None = None
         self._lock = threading.Lock()  # LangGraph's server may use several event loops
 
+    def keep_in(self, root: str) -> None:
+        """Use this resolved folder, whatever the environment says."""
+        self._root = root
+
     def fs(self, gate: Gate, *, thread_id: str, cancelled: threading.Event) -> WorkspaceFs:
         return WorkspaceFs(self.filesystem, gate, lambda: self.context(thread_id, cancelled))
 

@@ -1,0 +1,83 @@
+"""A conversation with one route, turn by turn."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from .app import LoadedApp
+from .models import Fixture, Fixtures, Models, as_fixtures
+from .results import RunResult
+
+Tools = Mapping[str, Callable[..., Any]]
+
+
+class AgentHarness:
+    """Runs share a thread, and fixtures add up, until `reset`. A path of fixtures is from the app's root."""
+
+    def __init__(
+        self, app: LoadedApp, route: str, fixtures: Fixtures = None, live: bool = False, record: bool = False
+    ) -> None:
+        if live and record:
+            raise ValueError("Give `live` or `record`, not both. Recording calls the real model too.")
+        self.app, self.route = app, app.route_key(route)
+        self._mode: Literal["replay", "live", "record"] = "record" if record else "live" if live else "replay"
+        self._first_fixtures = as_fixtures(fixtures, Path(app.root))
+        self.reset()
+
+    def reset(self) -> None:
+        """A new thread, with only the fixtures that the harness was made with. Memories and files stay."""
+        self.thread_id = str(uuid.uuid4())
+        self.models = Models(self._first_fixtures, mode=self._mode)
+        self._pending: list[str] = []
+        self._given: dict[str, Any] = {}
+
+    def run(
+        self,
+        input: Any = None,
+        fixtures: Fixtures = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        middleware: Mapping[str, Any] | None = None,
+        context: Mapping[str, Any] | None = None,
+        mock_tools: Tools | None = None,
+    ) -> RunResult:
+        """One turn. Text is a user's message, and `params` are added to the input."""
+        __tracebackhide__ = True
+        if params:
+            input = {**(self.app.as_input(self.route, input) or {}), **params}
+        self._given = {"middleware": middleware, "context": context, "mock_tools": mock_tools}
+        return self._turn(input, None, fixtures)
+
+    def resume(self, answer: Any, fixtures: Fixtures = None) -> RunResult:
+        """Goes on with the paused run, under its `middleware`, `context` and `mock_tools`.
+
+        `answer` is for every pending interrupt, or else a mapping from their ids to the answers.
+        """
+        __tracebackhide__ = True
+        if not self._pending:
+            raise AssertionError(f"Nothing can be resumed: the last run of {self.route} did not pause.")
+        by_id = isinstance(answer, Mapping) and any(id in answer for id in self._pending)
+        return self._turn(None, answer if by_id else dict.fromkeys(self._pending, answer), fixtures)
+
+    def recorded_fixtures(self) -> list[Fixture]:
+        """What the real model answered in every turn since the last `reset`."""
+        if self._mode != "record":
+            raise ValueError("Nothing was recorded. Make the harness with `record=True`.")
+        return list(self.models.recorded)
+
+    def _turn(self, input: Any, resume: Mapping[str, Any] | None, fixtures: Fixtures) -> RunResult:
+        __tracebackhide__ = True
+        self.models.add(as_fixtures(fixtures, Path(self.app.root)))
+        earlier = len(self.models.misses)
+        result = self.app.call(
+            self.app.run(
+                self.route, input, models=self.models, thread_id=self.thread_id, resume=resume, **self._given
+            )
+        )
+        thread = self.app.call(self.app.runner.find(self.thread_id))
+        self._pending = [each["interruptId"] for each in thread.interrupts] if thread else []
+        # A tool or a parent agent can swallow the error, and the test would pass on a wrong script.
+        if misses := self.models.misses[earlier:]:
+            raise AssertionError("\n\n".join(dict.fromkeys(misses)))
+        return result

@@ -1,0 +1,108 @@
+"""The app as a server in another process, for tests of restarts and of real connections."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import httpx
+
+from .bundle import mount_app
+from .errors import AppError
+from .models import Fixture, Fixtures, as_fixtures, write_fixtures
+from .protocol import key_header
+
+_START_SECONDS = 120
+_STOP_SECONDS = 10
+
+
+class SubprocessApp:
+    """Its URL, data, workspace and fixtures outlive a restart. Use it in a `with`, or call `start`."""
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str] = ".",
+        fixtures: Fixtures = None,
+        *,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.env = dict(env or {})  # more variables, for the next start
+        self._bundle = mount_app(root)
+        self._home = Path(tempfile.mkdtemp(prefix="server-", dir=self._bundle.scratch))
+        self._isolation = self._bundle.clean_home(self._home)
+        self.workspace = Path(self._isolation["B4_WORKSPACE_DIR"])
+        self._fixtures: list[Fixture] = []
+        self._port = 0
+        self._process: subprocess.Popen[bytes] | None = None
+        self.client = httpx.Client(timeout=60, trust_env=False, headers=key_header())
+        self.add_fixtures(fixtures)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self.client.close()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._port}"
+
+    @property
+    def logs(self) -> str:
+        """What all its processes have printed."""
+        return (self._home / "log").read_text(encoding="utf-8", errors="replace")
+
+    def add_fixtures(self, fixtures: Fixtures) -> None:
+        self._fixtures += as_fixtures(fixtures, Path(self._bundle.root))
+        write_fixtures(self._home / "draft.json", self._fixtures)
+        os.replace(self._home / "draft.json", self._home / "fixtures.json")
+
+    def start(self) -> None:
+        if self._process:
+            raise RuntimeError("The server is running already. Use `restart`.")
+        host = [sys.executable, "-P", "-u", "-m", "b4c.testing.host", self._bundle.folder, str(self._home)]
+        with (
+            socket.create_server(("127.0.0.1", self._port)) as listener,
+            open(self._home / "log", "ab") as log,
+        ):
+            self._port = listener.getsockname()[1]
+            self._process = subprocess.Popen(
+                [*host, str(listener.fileno())],
+                cwd=self._bundle.root,
+                env={**os.environ, "B4_DRAIN_SECONDS": "5", **self.env, **self._isolation},
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.PIPE,  # it leaves when this closes, even if the tests are killed
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.client.base_url = httpx.URL(self.url)
+        try:  # the probe waits in the socket's queue until the server answers it or dies
+            self.client.get("/healthz", timeout=_START_SECONDS).raise_for_status()
+        except httpx.HTTPError:
+            self.stop()
+            raise AppError(f"The server did not start.\n{self.logs}") from None
+
+    def stop(self, *, kill: bool = False) -> None:
+        """Runs in flight get 5 seconds to finish. With `kill` they get none, as in a crash."""
+        if process := self._process:
+            self._process = None
+            if not kill:
+                process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_STOP_SECONDS)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)  # with whatever its tools started
+            process.communicate()
+
+    def restart(self, *, kill: bool = False) -> None:
+        self.stop(kill=kill)
+        self.start()
