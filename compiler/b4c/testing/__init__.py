@@ -20,8 +20,15 @@ if TYPE_CHECKING:
         ToolCallResult,
         Usage,
     )
+    from .scenarios import Scenario, ScenarioResult
     from .subprocess_app import SubprocessApp
     from .subset import explain, is_subset
+    from .units.embedder import fake_embedder
+    from .units.filesystem import FilesystemHarness
+    from .units.memory import seed_memory
+    from .units.thread_access import ThreadAccessHarness
+    from .units.tools import ToolHarness
+    from .units.workspace import WorkspaceHarness
 
 _MODULES = {
     "agent": ("AgentHarness",),
@@ -42,12 +49,20 @@ _MODULES = {
     ),
     "subprocess_app": ("SubprocessApp",),
     "subset": ("explain", "is_subset"),
+    "scenarios": ("Scenario", "ScenarioResult"),
+    "units.embedder": ("fake_embedder",),
+    "units.filesystem": ("FilesystemHarness",),
+    "units.memory": ("seed_memory",),
+    "units.thread_access": ("ThreadAccessHarness",),
+    "units.tools": ("ToolHarness",),
+    "units.workspace": ("WorkspaceHarness",),
 }
 
 __all__ = [
     "AgentHarness",
     "AppError",
     "Event",
+    "FilesystemHarness",
     "Fixture",
     "Interrupt",
     "LoadedApp",
@@ -55,19 +70,26 @@ __all__ = [
     "Models",
     "ProtocolClient",
     "RunResult",
+    "Scenario",
+    "ScenarioResult",
     "Script",
     "SubagentRun",
     "SubprocessApp",
+    "ThreadAccessHarness",
     "Todo",
     "ToolCall",
     "ToolCallResult",
+    "ToolHarness",
     "Usage",
+    "WorkspaceHarness",
     "explain",
+    "fake_embedder",
     "is_subset",
     "load_app",
     "load_fixtures",
     "read_events",
     "script",
+    "seed_memory",
     "write_fixtures",
 ]
 

@@ -1,0 +1,53 @@
+import click
+
+from . import options
+
+# pytest's: failures, then an interrupt or a file that cannot be imported, then no tests at all.
+_APP_AT_FAULT = {1, 2, 5}
+
+
+@click.command("test", context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", metavar="[PATH] [PYTEST OPTIONS]", nargs=-1, type=click.UNPROCESSED)
+@options.env_file
+@options.cwd
+def command(arguments: tuple[str, ...], env_file: str | None, cwd: str) -> None:
+    """Run the app's scenarios and its other tests, with pytest.
+
+    PATH narrows them to a folder, a file or FILE::NAME. Other options, such as -k WORD, go to pytest.
+    """
+    import os
+    import subprocess
+    import sys
+
+    from .compiled import Compiled
+    from .terminal import complain
+
+    compiled = Compiled(cwd, None)
+    compiled.report()
+    compiled.cache.save()
+    rest, paths = list(arguments), []
+    while rest and not rest[0].startswith("-"):
+        paths.append(_found(rest.pop(0), cwd, compiled.root))
+    if env_file:
+        env_file = os.path.abspath(os.path.join(cwd, env_file))
+        rest.append(f"--b4-env-file={env_file}")
+    # Without a path, pytest would keep to `testpaths` and miss the scenarios.
+    if not paths and not any(os.path.exists(f"{compiled.root}/{each.partition('::')[0]}") for each in rest):
+        paths = [compiled.root]
+    pytest = [sys.executable, "-P", "-m", "pytest", "-p", "b4c", *paths, *rest]
+    status = subprocess.run(pytest, cwd=compiled.root, check=False).returncode
+    if status == 5:
+        complain("no tests found. Export `scenarios` from a run_test.py beside a route's index.py.")
+    sys.exit(0 if status == 0 else 1 if status in _APP_AT_FAULT else 2)
+
+
+def _found(path: str, cwd: str, root: str) -> str:
+    import os
+
+    from b4c.errors import EnvironmentFault
+
+    file, separator, name = path.partition("::")
+    for base in (cwd, root):
+        if os.path.exists(real := os.path.realpath(os.path.join(base, file))):
+            return real + separator + name
+    raise EnvironmentFault(f"there is no file or folder {file!r}")

@@ -1,0 +1,90 @@
+"""The pytest plugin. Every pytest run on the machine loads it, so outside an app it does nothing."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from .roots import app_root
+from .selection import Selection
+
+SCENARIO_FILE = "run_test.py"
+_FIXTURES = ("b4c.testing.fixtures", "b4c.testing.units.fixtures")
+_SELECTION = pytest.StashKey[Selection]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("b4c").addoption("--b4-env-file", metavar="FILE", help="Load this instead of .env.")
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before any `conftest.py`, so that what it imports of the app is the app's one copy."""
+    known, folder = early_config.known_args_namespace, early_config.invocation_params.dir
+    paths = [(folder / each.partition("::")[0]).resolve() for each in known.file_or_dir] or [folder]
+    if (root := next(filter(None, map(app_root, paths)), None)) is None or known.help or known.version:
+        return
+    from b4c.errors import EnvironmentFault
+
+    from .bundle import mount_app
+    from .errors import AppError
+
+    try:
+        mount_app(root, env_file=known.b4_env_file)
+    except (AppError, EnvironmentFault) as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection(session: pytest.Session) -> None:
+    config = session.config
+    if selection := Selection.of(config.args, config.invocation_params.dir):
+        config.stash[_SELECTION] = selection
+        config.args = selection.arguments
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    if (selection := config.stash.get(_SELECTION, None)) and not selection.reaches(collection_path):
+        return True
+    if not collection_path.is_dir() or (root := app_root(collection_path.parent)) is None:
+        return None
+    if collection_path == root / "workspace" or (collection_path / "b4run/spec.py").is_file():
+        return True  # what an agent wrote is no test, and a bundle holds only copies
+    # pytest passes over folders with names such as `build`, which a route may have.
+    if collection_path.is_relative_to(root / "src") and collection_path.name in config.getini(
+        "norecursedirs"
+    ):
+        ignored = {Path(each).absolute() for each in config.getoption("ignore") or ()}
+        if collection_path not in ignored and any(collection_path.glob(f"**/{SCENARIO_FILE}")):
+            return False
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collect_directory(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """As a package, its `__init__.py` would be imported a second time, from outside the bundle."""
+    if (root := app_root(path)) and path.is_relative_to(root / "src"):
+        return pytest.Dir.from_parent(parent, path=path)
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collect_file(
+    file_path: Path, parent: pytest.Collector
+) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+    found = yield
+    others = [each for each in found if type(each) is not pytest.Module]
+    if len(others) == len(found) and file_path.name != SCENARIO_FILE:
+        return found
+    if (root := app_root(file_path.parent)) is None:
+        return found
+    from .collectors import AppModule
+
+    for name in _FIXTURES:
+        parent.config.pluginmanager.import_plugin(name)
+    return [AppModule.from_parent(parent, path=file_path, root=root), *others]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if selection := config.stash.get(_SELECTION, None):
+        items[:] = [item for item in items if selection.wants(item.path, item.nodeid.partition("::")[2])]

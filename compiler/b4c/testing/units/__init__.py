@@ -1,0 +1,1 @@
+"""Harnesses for one part of an app at a time."""

@@ -1,0 +1,71 @@
+"""Asks a thread policy for decisions, through the code that the server uses."""
+
+import uuid
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from starlette.requests import Request
+
+from b4run.errors import RequestError
+from b4run.gates import Action, ThreadAccess
+from b4run.http.responses import Answer
+from b4run.http.thread_policy import STAMP, Ask, ThreadPolicy
+from b4run.stores import Thread
+
+from .waiting import wait
+
+_USUAL = {  # each action's operation, method and path
+    "create": ("thread.create", "POST", "/threads"),
+    "read": ("thread.get", "GET", "/threads/{}"),
+    "update": ("run.wait", "POST", "/threads/{}/runs/wait"),
+    "delete": ("thread.delete", "DELETE", "/threads/{}"),
+}
+
+
+@dataclass(frozen=True)
+class AccessDecision:
+    allowed: bool
+    status: int | None = None  # of a denial, as the server would answer
+    body: Any = None
+    stamp: Mapping[str, Any] | None = None  # from a permitted `create`
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+
+class ThreadAccessHarness:
+    def __init__(self, policy: ThreadAccess, call: Callable[[Coroutine[Any, Any, Any]], Any] = wait) -> None:
+        self._policy, self._call = ThreadPolicy(policy), call
+
+    def thread(
+        self, *, access: Mapping[str, Any] | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> Thread:
+        """An existing thread, with `access` as its stamp."""
+        stamp = {} if access is None else {STAMP: dict(access)}
+        return Thread(str(uuid.uuid4()), {**(metadata or {}), **stamp})
+
+    def check(
+        self,
+        action: Action,
+        thread: Thread | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        operation: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        resuming: bool = False,
+    ) -> AccessDecision:
+        """With no `thread`, it does not exist. A rule's exception is logged, and raises `B4Error`."""
+        if action not in _USUAL:
+            raise ValueError(f"{action!r} is not an action: use {', '.join(get_args(Action))}")
+        usual, method, path = _USUAL[action]
+        id = thread.thread_id if thread else None if action == "create" else str(uuid.uuid4())
+        sent = [(name.lower().encode(), value.encode()) for name, value in (headers or {}).items()]
+        request = Request({"type": "http", "method": method, "path": path.format(id), "headers": sent})
+        ask = Ask(request, operation or usual, resuming, metadata)
+        try:
+            return AccessDecision(True, stamp=self._call(self._policy.require(ask, action, id, thread)))
+        except Answer as answer:
+            return AccessDecision(False, answer.status, answer.body)
+        except RequestError as error:
+            return AccessDecision(False, error.status)

@@ -1,0 +1,81 @@
+"""Calls one tool as the runtime does, with no model."""
+
+import uuid
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, TypedDict
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import START, StateGraph
+from langgraph.store.memory import InMemoryStore
+
+from b4run.context import ToolContext
+from b4run.errors import InvalidValues
+from b4run.graphs.tools import Invocation, load_tools
+from b4run.spec import ToolSpec
+
+from .waiting import wait
+from .workspace import WorkspaceHarness
+
+
+class _Nothing(TypedDict):
+    pass
+
+
+class ToolHarness:
+    """`tool` is a function or a LangChain tool. The keyword arguments become its context."""
+
+    def __init__(
+        self,
+        tool: Any,
+        workspace: WorkspaceHarness,
+        *,
+        name: str | None = None,
+        route_id: str = "/test",
+        thread_id: str = "test",
+        params: Mapping[str, Any] | None = None,
+        middleware: Mapping[str, Any] | None = None,
+        state: Mapping[str, Any] | None = None,
+        call: Callable[[Coroutine[Any, Any, Any]], Any] = wait,
+    ) -> None:
+        self.name = str(name or getattr(tool, "name", None) or getattr(tool, "__name__", "tool"))
+        self.workspace = workspace
+        self.store = InMemoryStore()  # what an `InjectedStore` parameter gets
+        self._tool = load_tools([ToolSpec(self.name, tool, "tool_harness", {})])[self.name]
+        self._call = call
+        self._context: dict[str, Any] = {
+            "route_id": route_id,
+            "thread_id": thread_id,
+            "params": params or {},
+            "middleware": middleware or {},
+            "state": state or {},
+            "fs": workspace.fs,
+            "cancelled": workspace.ctx.cancelled,
+        }
+
+    def invoke(self, arguments: Mapping[str, Any] | None = None, /, **more: Any) -> Any:
+        """What the tool returned, or its exception. Arguments that it would refuse raise `ValueError`."""
+        given = {**(arguments or {}), **more}
+        try:
+            values = self._validated(given)
+        except InvalidValues as error:
+            raise ValueError(f"invalid arguments for the tool `{self.name}`: {error}") from None
+        context = ToolContext(tool_name=self.name, tool_call_id=f"call_{uuid.uuid4().hex}", **self._context)
+        results = []
+
+        async def node(state: _Nothing, config: RunnableConfig) -> None:
+            results.append(await self._tool.call(values, Invocation(context, config, given)))
+
+        # Inside a graph, since that is where LangGraph's injected parameters come from.
+        graph = StateGraph(_Nothing).add_node("tool", node).add_edge(START, "tool").compile(store=self.store)
+        self._call(graph.ainvoke({}, {"configurable": {"thread_id": context.thread_id}}))
+        return results[0]
+
+    def _validated(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """As from a workflow or, if that fails and they are JSON, as from a model."""
+        try:
+            return self._tool.parameters.from_python(given)
+        except InvalidValues as error:
+            try:
+                return self._tool.parameters.from_model(given)
+            except TypeError:
+                raise error from None

@@ -1,0 +1,55 @@
+"""The real `ctx.fs`, over a temporary folder."""
+
+import threading
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+from b4run.config import Permissions
+from b4run.permissions import Gate, Policy
+from b4run.workspace import BackendContext, FilesystemBackend, LocalFilesystem
+from b4run.workspace.fs import WorkspaceFs
+
+from .waiting import wait
+
+T = TypeVar("T")
+
+
+class WorkspaceHarness:
+    """With no `permissions`, every path is allowed. With them, what would ask a person is denied."""
+
+    def __init__(
+        self, root: Path, *, permissions: Permissions | None = None, backend: FilesystemBackend | None = None
+    ) -> None:
+        root.mkdir(parents=True, exist_ok=True)
+        self.root = root.resolve()
+        self.ctx = BackendContext(str(self.root), "test", threading.Event())
+        policy = Policy(permissions)
+        # Set here, so that B4_PERMISSIONS_MODE in someone's shell cannot change what a test proves.
+        policy.mode = "bypass" if permissions is None else permissions.get("mode", "interactive")
+        self.fs = WorkspaceFs(backend or LocalFilesystem(), Gate(policy, None, None), self._context)
+
+    async def _context(self) -> BackendContext:
+        return self.ctx
+
+    def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """The result of async code that uses `fs`."""
+        return wait(coroutine)
+
+    def write(self, path: str, content: str | bytes) -> None:
+        file = self._inside(path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def read(self, path: str) -> str:
+        return self._inside(path).read_bytes().decode()
+
+    def files(self) -> list[str]:
+        """Every file, at any depth, sorted."""
+        found = (each for each in self.root.rglob("*") if each.is_file())
+        return sorted(each.relative_to(self.root).as_posix() for each in found)
+
+    def _inside(self, path: str) -> Path:
+        if not (file := (self.root / path).resolve()).is_relative_to(self.root):
+            raise ValueError(f"{path!r} is outside the test's workspace")
+        return file
