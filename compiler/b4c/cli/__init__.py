@@ -6,7 +6,23 @@ import click
 
 from b4c.errors import EnvironmentFault
 
-from . import add, build, check, data, dev, docs, init, memory, routes, run, start, threads, typegen, verify
+from . import (
+    add,
+    build,
+    check,
+    data,
+    dev,
+    docs,
+    init,
+    memory,
+    routes,
+    run,
+    start,
+    test,
+    threads,
+    typegen,
+    verify,
+)
 
 
 class _Commands(click.Group):
@@ -40,6 +56,7 @@ for _module in (
     routes,
     run,
     start,
+    test,
     threads,
     typegen,
     verify,
