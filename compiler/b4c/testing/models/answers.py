@@ -27,22 +27,22 @@ def chunks_of(
     text, calls = _in_the_form_asked(response, request, options)
     parts = []
     if response.reasoning:
-        parts.append(AIMessageChunk("", additional_kwargs={"reasoning_content": response.reasoning}))
-    parts += [AIMessageChunk(word) for word in _WORD.findall(text)]
+        parts.append(AIMessageChunk(content="", additional_kwargs={"reasoning_content": response.reasoning}))
+    parts += [AIMessageChunk(content=word) for word in _WORD.findall(text)]
     for index, call in enumerate(calls):
         id, half = call.id or f"call_{uuid.uuid4().hex[:24]}", len(call.text) // 2
         deltas = (
             tool_call_chunk(name=call.name, id=id, args=call.text[:half], index=index),
             tool_call_chunk(args=call.text[half:], index=index),
         )
-        parts += [AIMessageChunk("", tool_call_chunks=[delta]) for delta in deltas]
+        parts += [AIMessageChunk(content="", tool_call_chunks=[delta]) for delta in deltas]
     extras = {}
     format = options.get("response_format")
     if isinstance(format, type) and issubclass(format, BaseModel) and not calls:
         extras["parsed"] = format.model_validate_json(text)  # OpenAI's SDK does this, and its parser needs it
     reason = response.finish_reason or ("tool_calls" if calls else "stop")
     last = AIMessageChunk(
-        "",
+        content="",
         additional_kwargs=extras,
         response_metadata={"finish_reason": reason, "model_name": request.model},
         usage_metadata=_usage(response, request),
