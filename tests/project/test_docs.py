@@ -11,7 +11,7 @@ from tests.support.apps import REPOSITORY, clean_environment
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 EXAMPLE = re.compile(
-    r"^```\w+\n(?:# |<!-- )((?:src/|workspace/|b4_config|pyproject)\S*).*\n([\s\S]*?)^```", re.M
+    r"^```\w+\n(?:# |<!-- )((?:src/|tests/|workspace/|b4_config|pyproject)\S*).*\n([\s\S]*?)^```", re.M
 )
 START = "import server\nfrom starlette.testclient import TestClient\nwith TestClient(server.app) as c:\n"
 
