@@ -5,6 +5,7 @@ from .datasets import DatasetError
 from .definition import Case, Eval
 from .judge import llm_judge
 from .results import CaseResult, CaseScore, EvalReport, GateResult, ScoredReport, ScorerAggregate
+from .running import run_eval
 from .scorers import (
     contains,
     custom,
@@ -41,6 +42,7 @@ __all__ = [
     "memory_isolated",
     "memory_recalled",
     "regex",
+    "run_eval",
     "tokens_under",
     "tool_called",
 ]

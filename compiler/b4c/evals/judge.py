@@ -1,6 +1,5 @@
 """The scorer that asks a model."""
 
-import functools
 import json
 import re
 from collections.abc import Mapping
@@ -47,9 +46,9 @@ def llm_judge(
             else f"the provider of the model {model!r} is not known. Give provider=."
         )
 
-    @functools.cache
     def judge() -> "BaseChatModel":
-        from b4run.graphs.models.providers import check_key, create_model
+        from b4c.testing.models.absent import create_model
+        from b4run.graphs.models.providers import check_key
 
         if not isinstance(model, str):
             return model

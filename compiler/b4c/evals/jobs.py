@@ -1,0 +1,58 @@
+"""One case against the app: replayed, live or recorded."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from b4c.testing.app import LoadedApp
+from b4c.testing.models import Mode, Models, write_fixtures
+
+from .definition import Case
+from .discovery import EvalFile
+from .results import CaseResult
+from .scoring import failed_case, score_case
+from .waiting import settle
+
+
+class Job(NamedTuple):
+    name: str
+    case: Case
+    recording: Path
+    mode: Mode
+
+
+def shares_data(app: LoadedApp, file: EvalFile) -> bool:
+    """Whether a case could see what another left outside its thread. A graph has LangGraph's store."""
+    is_graph = file.route.endswith("#graph")
+    return bool(app.ir.has_workspace or app.runner.has_memory or is_graph or file.definition.setup)
+
+
+def run_job(app: LoadedApp, file: EvalFile, job: Job) -> CaseResult:
+    """If the eval shares data, this process must be running no other case."""
+    definition, case = file.definition, job.case
+    models = _models(job)
+    if shares_data(app, file):
+        app.call(app.reset())
+    with models.active():
+        if definition.setup:
+            settle(definition.setup(app, case))
+        run = app.call(app.run(file.route, case.input, models=models, middleware=case.middleware))
+        if models.misses:  # even one that the app caught: the output is then not the model's
+            hint = "" if models.fixtures else f"\n`b4c eval --record` would write {job.recording.name}."
+            return failed_case(definition.scorers, job.name, models.misses[0] + hint)
+        result = score_case(definition.scorers, job.name, case, run)
+    if job.mode == "record" and is_whole(result) and (models.recorded or job.recording.exists()):
+        write_fixtures(job.recording, models.recorded)
+    return result
+
+
+def is_whole(result: CaseResult) -> bool:
+    """Only such a case is recorded: half a recording must not replace a good one."""
+    return not any(score.errored for score in result.scores)
+
+
+def _models(job: Job) -> Models:
+    if job.mode != "replay":
+        return Models(mode=job.mode)
+    if job.case.fixtures is None and job.recording.exists():
+        return Models(job.recording)
+    return Models(job.case.fixtures)
