@@ -1,6 +1,7 @@
 """The providers' real classes, each pointed at the loopback model, which replay must never reach."""
 
 import asyncio
+import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel
 
 from b4c.testing.models import ModelMiss, Models, ScriptedModelError, prepare, script, write_fixtures
+from b4c.testing.models.session import _prepared
 from b4run import Agent
 from b4run.contract.providers import PROVIDERS
 from b4run.errors import B4Error
@@ -183,3 +185,15 @@ def test_langchains_fake_keeps_its_answers_until_it_is_scripted(replay):
     for fixtures, expected in ((None, "own"), (HELLO, "Hello there")):
         with Models(fixtures).active():
             assert fake.invoke("hi").text == expected
+
+
+def test_replay_stays_on_when_its_undo_is_dropped(model):
+    chat, before = make("openai", model.url), set(_prepared)
+    prepare("replay")
+    gc.collect(0)
+    try:
+        with pytest.raises(ModelMiss):
+            chat.invoke("hi")
+    finally:
+        for stack in _prepared - before:
+            stack.close()

@@ -15,6 +15,8 @@ from .request import ModelRequest
 
 Mode = Literal["replay", "live", "record"]
 
+_prepared: set[ExitStack] = set()  # or a caller that drops `undo` would have the garbage collector run it
+
 
 class Models:
     """Answers, or watches, every LangChain chat model that is called inside `active()`."""
@@ -74,7 +76,14 @@ def prepare(mode: Mode = "replay") -> Callable[[], None]:
         stack.enter_context(current.by_default(replays))
         if replays:
             stack.enter_context(placeholder_keys())
-        return stack.pop_all().close
+        kept = stack.pop_all()
+    _prepared.add(kept)
+
+    def undo() -> None:
+        _prepared.discard(kept)
+        kept.close()
+
+    return undo
 
 
 def _checked(mode: Mode) -> Mode:
