@@ -165,7 +165,7 @@ class LoadedApp:
         self.built.clean_home(self._home)
 
     def close(self) -> None:
-        """Leaves the app's lifespan. At exit it is tried anyway, but Python may refuse new threads by then."""
+        """Leaves the app's lifespan. Exit does that too, but Python may refuse new threads by then."""
         if not self._is_closed:
             self._is_closed = True
             for sibling in self._siblings:

@@ -83,7 +83,7 @@ def mount_app(
         os.environ.update({name: value for name, value in from_file.items() if live or name not in TRACING})
         os.environ.pop("B4_DATABASE_URL", None)
         os.environ.update(bundle.clean_home(bundle.home))
-        prepare("live" if live else "replay")
+        atexit.register(prepare("live" if live else "replay"))  # it lasts only while its undo is held
         _mounted = bundle
     if _mounted.root != root:
         raise EnvironmentFault(

@@ -1,5 +1,6 @@
 """`python -m b4c.testing.host BUNDLE HOME DESCRIPTOR`: the process of a `SubprocessApp`."""
 
+import atexit
 import socket
 import sys
 import threading
@@ -34,7 +35,7 @@ def main() -> None:
         from .isolation import IsolatedRunner
         from .loading import import_spec
 
-        prepare("replay")
+        atexit.register(prepare("replay"))  # it lasts only while its undo is held
         spec = import_spec()
         app = create_app(spec, runner=IsolatedRunner(spec, home))
     app.add_middleware(_Scripted, home / "fixtures.json")
