@@ -110,6 +110,9 @@ def test_the_workflows_steps_and_the_hooks_pass_until_something_drifts(new_app):
     steps = yaml.safe_load((new_app.root / ".github/workflows/b4c.yml").read_text())["jobs"]["drift"]["steps"]
     hooks = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
     commands = [step["run"].split() for step in steps if step.get("run", "").startswith("b4c ")]
+    commands = [
+        each for each in commands if each[1] not in ("verify", "test", "eval")
+    ]  # see test_templates.py
     commands += [hook["entry"].split() + hook.get("args", []) for hook in hooks]
 
     def statuses():

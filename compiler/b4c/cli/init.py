@@ -5,7 +5,7 @@ from . import options
 
 @click.command("init")
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False))
-@click.option("--template", type=click.Choice(["basic"]), default="basic", show_default=True)
+@click.option("--template", type=click.Choice(["basic", "research"]), default="basic", show_default=True)
 @click.option(
     "--from-langgraph",
     "langgraph",
@@ -39,7 +39,9 @@ def command(folder: str | None, template: str, langgraph: str | None, as_json: b
         return
     succeed("Created", f"an app in {shown_path(root)}. Next:\n")
     say(f"  cd {shlex.quote(shown_path(root))}")
-    say("""  echo '{"name": "Ada"}' | b4c run '/hello/[name]'""")
+    if template == "basic":
+        say("""  echo '{"name": "Ada"}' | b4c run '/hello/[name]'""")
+    say("  b4c test && b4c eval")
     say("  b4c build && b4c start")
 
 

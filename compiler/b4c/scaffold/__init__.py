@@ -1,4 +1,4 @@
-"""The apps that `b4c init` creates: one folder of Jinja templates each."""
+"""The apps that `b4c init` creates: one folder of Jinja templates each, laid over `common`."""
 
 import importlib.metadata
 import json
@@ -16,10 +16,10 @@ def create(root: str, template: str) -> list[str]:
     name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(root).lower()).strip("-")
     values = {"name": name if name not in ("", "b4c", "b4run") else "app", "source": _own_source()}
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-    folder = Path(__file__).parent / template
     files = {
         # Packaging tools treat names that start with a dot specially, so templates spell it out.
         source.relative_to(folder).as_posix().removesuffix(".jinja").replace("dot-", "."): source
+        for folder in (Path(__file__).parent / "common", Path(__file__).parent / template)
         for source in sorted(folder.rglob("*.jinja"))
     }
     if taken := [path for path in files if os.path.lexists(f"{root}/{path}")]:
