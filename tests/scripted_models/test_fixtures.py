@@ -68,6 +68,7 @@ def test_the_summarizer_takes_no_turns_fixture():
 
 def test_a_miss_shows_the_request_beside_the_nearest_fixture():
     models = Models(script().user("weather").replies("rain").user("List open orders").calls_tool("orders"))
+    models.add(script().summarizes("Never the nearest."))
     with pytest.raises(ModelMiss, match=r'"List open order!" +"List open orders" +<- differs'):
         said(models, "List open order!")
     with pytest.raises(ModelMiss, match=r"step +1 +0 +<- differs"):

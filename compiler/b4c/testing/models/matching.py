@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from b4run.errors import redact
 
 from .fixture import Fixture, Match
-from .request import ModelRequest
+from .request import SUMMARY_PROMPT, ModelRequest
 
 _SHOWN = 300  # characters of a value
 
@@ -102,10 +102,12 @@ def _conditions(fixture: Fixture, request: ModelRequest) -> list[_Condition]:
 
 def _distance(fixture: Fixture, request: ModelRequest) -> tuple[float, ...]:
     user, *others = _conditions(fixture, request)
-    likeness = 1.0
+    likeness = 0.5 if user.wanted is None else 1.0  # a close text says more than none
     if not user.holds:
         likeness = SequenceMatcher(None, user.asked[:_SHOWN].lower(), user.wanted[:_SHOWN].lower()).ratio()
-    return -likeness, sum(not each.holds for each in others), abs((fixture.match.step or 0) - request.step)
+    other_role = (fixture.match.system_message == SUMMARY_PROMPT) != request.is_summary
+    faults = sum(not each.holds for each in others)
+    return other_role, -likeness, faults, abs((fixture.match.step or 0) - request.step)
 
 
 def _show(value: object) -> str:
