@@ -1,5 +1,6 @@
 """The code in the guides of `b4c add`, built and run. The server's guides share one app."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 import yaml
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from b4c.pages import guides
+from b4c.pages import guides, manual
 from tests.support.apps import App, agent, clean_environment
 from tests.support.model import Model, Reply, calls, says
 from tests.support.postgres import Postgres
@@ -101,6 +102,15 @@ def test_mcp(server, services):
     assert result(server, services, calls("read_ticket", number=7)) == "Ticket 7 is open."
     services.plays(calls("close_ticket", number=7))
     assert "close_ticket" in json.dumps(server.wait(DESK, user())["__interrupt__"])
+
+
+def test_the_manuals_call_to_another_app(server, services, monkeypatch):
+    monkeypatch.setenv("SUPPORT_URL", str(server.http.base_url))
+    monkeypatch.setenv("SUPPORT_KEY", KEY)
+    source, relay = re.search(r"# src/app/relay/index.py\n(.*?)```", manual()["client"].text, re.S)[1], {}
+    exec(source.replace("/support#agent", DESK), relay)
+    services.plays(says("Relayed"))
+    assert answer(asyncio.run(relay["workflow"]({"question": "Hello"}))) == "Relayed"
 
 
 def event(method, path, body=None, key=KEY):

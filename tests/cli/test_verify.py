@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding as Embedder
 
 from b4c import ir
 from b4c.verify.keys import check_keys
@@ -22,8 +23,8 @@ from tests.support.postgres import Postgres, sql
 SECRET = "sk-a-secret-that-is-never-shown"
 
 
-def subject(entry=None, target="server", **config):
-    route = RouteSpec(id="/a", kind="agent", entry=entry, source="index.py")
+def subject(entry=None, target="server", remembers=None, **config):
+    route = RouteSpec(id="/a", kind="agent", entry=entry, source="index.py", memory=remembers)
     return Subject(AppSpec(name="app", routes=[route], config=Config(**config)), [target], [])
 
 
@@ -129,6 +130,8 @@ def test_postgres_is_only_read(data, monkeypatch):
         assert sql(url, "SELECT 1 FROM pg_namespace WHERE nspname = 'shop'") == []
         asyncio.run(migrate())
         assert check(url) == "passed: Postgres: the tables of threads are current."
+        recall = subject(remembers=(object(), "memory.py"), memory={"vector": {"embedder": Embedder(size=4)}})
+        assert "Postgres: the tables of memories will be created." in check_stores(recall).messages
         sql(url, "GRANT USAGE ON SCHEMA shop TO guest; GRANT SELECT ON ALL TABLES IN SCHEMA shop TO guest")
         assert "this role lacks one" in check(guest)
         sql(url, "INSERT INTO shop.b4_format VALUES (999)")
