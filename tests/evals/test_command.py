@@ -75,11 +75,15 @@ def test_cases_do_not_see_each_others_files_and_a_missing_key_is_named(make_app)
                     return {"log": await ctx.tools.note(word=state["word"])}
             """,
             "src/app/w/tools/note.py": '''
+                import asyncio
                 from b4run import ToolContext
 
+                both = asyncio.Barrier(2)
+
                 async def note(word: str, ctx: ToolContext) -> str:
-                    """Add a word."""
+                    """Add a word, while another case does too."""
                     await ctx.fs.write_file("log.txt", f"{await ctx.fs.read_file('log.txt')} {word}")
+                    await asyncio.wait_for(both.wait(), 30)
                     return await ctx.fs.read_file("log.txt") + (await ctx.fs.read_file("seed.txt"))
             ''',
             "src/app/w/evals/w_eval.py": eval_file(

@@ -75,9 +75,12 @@ def command(
     from b4c.evals.session import Session
     from b4c.testing.errors import AppError
     from b4c.testing.models import Mode
+    from b4run.logs import log
 
     from .eval_table import show
 
+    # The table gives a run's error. The log adds something only when it has a traceback.
+    log.addFilter(lambda entry: not getattr(entry, "self_explanatory", False))
     mode: Mode = "live" if live else "record" if record else "replay"
     at_once = concurrency or (1 if mode == "replay" else _LIVE_CONCURRENCY)
     try:

@@ -20,18 +20,11 @@ class Job(NamedTuple):
     mode: Mode
 
 
-def shares_data(app: LoadedApp, file: EvalFile) -> bool:
-    """Whether a case could see what another left outside its thread. A graph has LangGraph's store."""
-    is_graph = file.route.endswith("#graph")
-    return bool(app.ir.has_workspace or app.runner.has_memory or is_graph or file.definition.setup)
-
-
 def run_job(app: LoadedApp, file: EvalFile, job: Job) -> CaseResult:
-    """If the eval shares data, this process must be running no other case."""
+    """`app` is this case's alone until it ends."""
     definition, case = file.definition, job.case
     models = _models(job)
-    if shares_data(app, file):
-        app.call(app.reset())
+    app.call(app.reset())
     with models.active():
         if definition.setup:
             settle(definition.setup(app, case))
