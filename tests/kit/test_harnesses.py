@@ -81,23 +81,24 @@ def test_the_manual_and_the_harder_cases_pass_and_leave_the_app_alone(tmp_path, 
     assert not (app.root / ".b4/data").exists()
 
 
-@pytest.mark.parametrize(
-    ("source", "expected"),
-    [
-        ("def workflow(:\n", r"The app does not compile.\nsrc/app/\[id\]/index.py:1:\d+: error\[B4_E"),
-        (
-            "1 / 0\ndef workflow(state: dict): ...\n",
-            r'src/app/\[id\]/index.py", line 1[\s\S]*ZeroDivisionError',
-        ),
-    ],
-)
-def test_a_broken_app_is_named_by_its_own_paths(tmp_path, source, expected):
-    App(tmp_path, {"src/app/[id]/index.py": source})
-    script = "import b4c.testing as t\ntry: t.load_app()\nexcept t.AppError as error: print(error)"
+def test_a_broken_app_is_named_by_its_own_paths(tmp_path):
+    script = r"""
+        import pathlib
+        from b4c.testing import AppError, load_app
+
+        for source in ("def workflow(:\n", "1 / 0\ndef workflow(state: dict): ...\n"):
+            pathlib.Path("src/app/[id]/index.py").write_text(source)
+            try:
+                load_app()
+            except AppError as error:
+                print(error)
+    """
+    App(tmp_path, {"src/app/[id]/index.py": "", "load.py": script})
     said = subprocess.check_output(
-        [sys.executable, "-c", script], cwd=tmp_path, env=clean_environment(), text=True
+        [sys.executable, "load.py"], cwd=tmp_path, env=clean_environment(), text=True
     )
-    assert re.search(expected, said)
+    assert re.match(r"The app does not compile.\nsrc/app/\[id\]/index.py:1:\d+: error\[B4_E", said)
+    assert re.search(r'src/app/\[id\]/index.py", line 1[\s\S]*ZeroDivisionError', said)
 
 
 @pytest.mark.parametrize(

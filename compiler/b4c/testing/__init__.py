@@ -7,7 +7,18 @@ if TYPE_CHECKING:
     from .agent import AgentHarness
     from .app import LoadedApp, load_app
     from .errors import AppError
-    from .models import Fixture, Models, Script, load_fixtures, script, write_fixtures
+    from .models import (
+        Fixture,
+        FixtureError,
+        ModelMiss,
+        ModelRequest,
+        Models,
+        Script,
+        ScriptedModelError,
+        load_fixtures,
+        script,
+        write_fixtures,
+    )
     from .protocol import ProtocolClient, read_events
     from .results import (
         Event,
@@ -34,7 +45,18 @@ _MODULES = {
     "agent": ("AgentHarness",),
     "app": ("LoadedApp", "load_app"),
     "errors": ("AppError",),
-    "models": ("Fixture", "Models", "Script", "load_fixtures", "script", "write_fixtures"),
+    "models": (
+        "FixtureError",
+        "ModelMiss",
+        "ModelRequest",
+        "ScriptedModelError",
+        "Fixture",
+        "Models",
+        "Script",
+        "load_fixtures",
+        "script",
+        "write_fixtures",
+    ),
     "protocol": ("ProtocolClient", "read_events"),
     "results": (
         "Event",
@@ -64,15 +86,19 @@ __all__ = [
     "Event",
     "FilesystemHarness",
     "Fixture",
+    "FixtureError",
     "Interrupt",
     "LoadedApp",
     "Message",
+    "ModelMiss",
+    "ModelRequest",
     "Models",
     "ProtocolClient",
     "RunResult",
     "Scenario",
     "ScenarioResult",
     "Script",
+    "ScriptedModelError",
     "SubagentRun",
     "SubprocessApp",
     "ThreadAccessHarness",

@@ -154,7 +154,8 @@ class LoadedApp:
             return RunResult(route=key, thread_id=thread_id, error=str(error), exception=error)
         requests = list(models.requests[earlier:])
         # A resumed run may begin inside a subagent, and it ends in the route's own agent.
-        prompt = requests[0 if resume is None else -1].system_prompt if requests else ""
+        own = [each for each in requests if not each.is_summary]
+        prompt = own[0 if resume is None else -1].system_prompt if own else ""
         return dataclasses.replace(result, model_requests=requests, system_prompt=prompt or "")
 
     async def reset(self) -> None:
