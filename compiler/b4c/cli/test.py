@@ -31,10 +31,8 @@ def command(arguments: tuple[str, ...], env_file: str | None, cwd: str) -> None:
     if env_file:
         env_file = os.path.abspath(os.path.join(cwd, env_file))
         rest.append(f"--b4-env-file={env_file}")
-    # Without a path, pytest would keep to `testpaths` and miss the scenarios.
-    if not paths and not any(os.path.exists(f"{compiled.root}/{each.partition('::')[0]}") for each in rest):
-        paths = [compiled.root]
-    pytest = [sys.executable, "-P", "-m", "pytest", "-p", "b4c", *paths, *rest]
+    # The app's own `testpaths` may leave out the scenarios.
+    pytest = [sys.executable, "-P", "-m", "pytest", "-p", "b4c", "-o", "testpaths=.", *paths, *rest]
     status = subprocess.run(pytest, cwd=compiled.root, check=False).returncode
     if status == 5:
         complain("no tests found. Export `scenarios` from a run_test.py beside a route's index.py.")

@@ -71,7 +71,9 @@ class AppModule(pytest.Module):
         from .app import load_app
 
         with self._reporting():
-            return load_app(self.root, env_file=self.config.getoption("b4_env_file"))
+            app = load_app(self.root, env_file=self.config.getoption("b4_env_file"))
+        self.config.add_cleanup(app.close)
+        return app
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
