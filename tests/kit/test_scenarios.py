@@ -149,7 +149,7 @@ FILES = {
     "src/app/boss/subagents/kid/index.py": agent('system_prompt="Help.", description="Helps."'),
     "src/app/boss/run_test.py": AGENT,
     "src/lib/run_test.py": "scenarios = []",
-    "src/app/notes/run_test.py": "from b4c.testing import Scenario\nscenarios = [Scenario('a'), Scenario('a')]",
+    "src/app/notes/run_test.py": "from b4c.testing import Scenario\nscenarios = [Scenario('a')] * 2",
     "src/app/boss/subagents/kid/run_test.py": "import not_installed",
 }
 FAILURES = {

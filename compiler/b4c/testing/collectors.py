@@ -100,6 +100,9 @@ class ScenarioTest(pytest.Function):
 
         if isinstance(excinfo.value, ScenarioFailure):
             return f"{excinfo.value}\n\nin {self.nodeid.partition('::')[0]}"
+        own = excinfo.traceback.filter(lambda frame: Path(frame.path).is_relative_to(f"{self.app.root}/src"))
+        if own and not self.config.getoption("fulltrace"):
+            excinfo.traceback = own  # the rest is the event loop's and the runtime's
         return super().repr_failure(excinfo)
 
 
