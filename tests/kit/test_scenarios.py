@@ -57,6 +57,8 @@ WORKFLOW = """
         S("another failure", input={}, error="disk full"),
         run("false check", check=lambda r: r.output == 1),
         run("async check", check=later),
+        run("lazy check", check=lambda r: (False for _ in "x")),
+        run("check with a reason", check=lambda r: (False, "why")),
         run("count", shared, check=lambda r: r.assert_called("greet", times=2)),
         run("arguments", shared, check=lambda r: r.assert_called("greet", {"name": "B"})),
         run("signature", lambda nam: 1, error=True),
@@ -90,6 +92,9 @@ AGENT = """
         S("swallowed", input="go", fixtures=asks("find_order", {"order_id": "7"}),
           mock_tools={"find_order": picky}),
         S("miss", input="unscripted", error=True),
+        S("ok expected miss", input="unscripted", error="No fixture"),
+        S("unexpected pause", input="go", fixtures=asks("greet", {"name": "A"})),
+        S("ok pause", input="go", fixtures=asks("greet", {"name": "A"}), output={"__interrupt__": [{}]}),
     ]
 """
 FILES = {
@@ -167,6 +172,9 @@ FAILURES = {
     "built in": "`readFile` is a built-in tool",
     "swallowed": "'7' == '8'",
     "miss": "unscripted",
+    "unexpected pause": "paused before its end",
+    "lazy check": "nothing was checked",
+    "check with a reason": "returned (False,",
     "src.lib.run_test": "must be beside the index.py",
     "src.app.notes.run_test": "2 scenarios named 'a'",
     "src.app.boss.subagents.kid.run_test": "No module named 'not_installed'",

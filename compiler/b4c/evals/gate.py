@@ -38,13 +38,18 @@ def every_case(threshold: float) -> GatePolicy:
 
 def per_scorer() -> GatePolicy:
     """Each scorer that has a threshold of its own meets it on average."""
-    return lambda report: _unless(
-        *(
+
+    def policy(report: ScoredReport) -> GateResult:
+        faults = [
             _shortfall(each.scorer, each.mean, each.threshold)
             for each in report.by_scorer
             if each.threshold is not None
-        )
-    )
+        ]
+        if not faults:  # it could never fail
+            return GateResult(False, "gate.per_scorer() needs a scorer with `threshold=`, and none has one")
+        return _unless(*faults)
+
+    return policy
 
 
 def all(*policies: GatePolicy) -> GatePolicy:

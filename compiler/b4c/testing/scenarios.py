@@ -100,8 +100,17 @@ def run_scenario(app: "LoadedApp", route: str, scenario: Scenario, folder: Path)
         verdict = scenario.check(result)
         if inspect.isawaitable(verdict):
             verdict = app.call(asyncio.wait_for(verdict, None))
-        if verdict is not None and not verdict:
+        if inspect.isgenerator(verdict) or inspect.isasyncgen(verdict):
+            raise ScenarioFailure("`check` returned a generator, so nothing was checked. Use all(...).")
+        if _refuses(verdict):
             raise ScenarioFailure(f"`check` returned {verdict!r}.{_details(result)}")
+
+
+def _refuses(verdict: object) -> bool:
+    """`(False, "why")` is true to Python, but its author meant a failure."""
+    if isinstance(verdict, list | tuple) and any(each is False for each in verdict):
+        return True
+    return verdict is not None and not verdict
 
 
 async def _run_here(app: "LoadedApp", route: str, scenario: Scenario, folder: Path) -> ScenarioResult:
@@ -118,7 +127,8 @@ async def _run_here(app: "LoadedApp", route: str, scenario: Scenario, folder: Pa
     except (MockError, FixtureError) as error:
         raise ScenarioFailure(str(error)) from None
     # Even if the app caught it, or any error would do: the script does not fit the run.
-    if models.misses and (result.error is None or not isinstance(scenario.error, str | re.Pattern)):
+    ended_by_miss = any(miss.partition("\n")[0] in (result.error or "") for miss in models.misses)
+    if models.misses and not (ended_by_miss and isinstance(scenario.error, str | re.Pattern)):
         raise ScenarioFailure(models.misses[0])
     return ScenarioResult(**vars(result), mock_calls=journal.calls)
 
@@ -127,6 +137,9 @@ def _difference(scenario: Scenario, result: RunResult) -> str | None:
     wanted, error = scenario.error, result.error
     if error is None and wanted:
         return f"The run should have failed, but it did not.{_details(result)}"
+    if error is None and result.interrupts and not _may_pause(scenario):
+        hint = "To expect that, give a `check` of `interrupts`, or `__interrupt__` in `output`."
+        return f"The run paused before its end. {hint}{_details(result)}"
     if error is None:
         lines = None if scenario.output is _ANYTHING else explain(_as_json(scenario.output), result.output)
         return lines and f"The output differs.\n{lines}{_details(result)}"
@@ -135,6 +148,11 @@ def _difference(scenario: Scenario, result: RunResult) -> str | None:
     if wanted is True or (wanted in error if isinstance(wanted, str) else wanted.search(error)):
         return None
     return f"The run failed with another error.\nexpected: {wanted!r}\n     got: {error!r}"
+
+
+def _may_pause(scenario: Scenario) -> bool:
+    named = isinstance(scenario.output, Mapping) and "__interrupt__" in scenario.output
+    return named or scenario.check is not None
 
 
 def _as_json(expected: Any) -> Any:
