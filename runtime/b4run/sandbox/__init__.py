@@ -1,0 +1,1 @@
+"""Sandboxes: a thread's own files, processes and network, for `Config(sandbox=...)`."""

@@ -1,0 +1,75 @@
+"""What a sandbox provider is asked for, and what it must give."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from ..workspace.backends import ExecBackend, FilesystemBackend
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxPolicy:
+    """`Config(sandbox=...)`, with its defaults filled in."""
+
+    network: Literal["allow", "deny"] = "allow"
+    denylist: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    memory_mb: int | None = None
+    cpus: float | None = None
+    disk_gb: float | None = None
+    timeout_seconds: float = 120  # for one command
+    drop_all_capabilities: bool = True
+    no_new_privileges: bool = True
+    read_only_root_filesystem: bool = True
+    run_as_non_root: bool = True
+    pids_limit: int = 512
+
+
+class SandboxHandle(NamedTuple):
+    filesystem: FilesystemBackend
+    exec: ExecBackend
+    workspace_root: str = "/workspace"
+
+
+class Preflight(NamedTuple):
+    ok: bool
+    detail: str = ""
+    warnings: Sequence[str] = ()  # each control that was asked for and cannot be enforced
+
+
+class SandboxProvider(Protocol):
+    """A `name` is a hash of the app and the thread: `b4-` and 40 lower-case hex digits.
+
+    Each method is safe to repeat, also from another process, and for a name that it has never seen.
+    """
+
+    async def acquire(self, name: str, policy: SandboxPolicy) -> SandboxHandle:
+        """Starts the sandbox, or reattaches to it and to its files."""
+
+    async def release(self, name: str) -> None:
+        """Stops its processes, and keeps its files."""
+
+    async def destroy(self, name: str) -> None:
+        """Removes its processes and its files."""
+
+    async def preflight(self, policy: SandboxPolicy) -> Preflight:
+        """Whether a sandbox could start now. It leaves nothing behind."""
+
+
+class Execution(NamedTuple):
+    stdout: bytes
+    stderr: bytes
+    exit_code: int  # 124 when its time ran out
+    truncated: bool = False
+
+
+class Execute(Protocol):
+    """All that a provider must do inside a sandbox. `handle_for` makes the files and the shell of it."""
+
+    async def __call__(
+        self, argv: Sequence[str], *, stdin: bytes, timeout_seconds: float, max_bytes: int
+    ) -> Execution:
+        """Runs in the workspace, with the policy's `env`. It keeps `max_bytes` of each stream.
+
+        When time runs out, or the task is cancelled, the program and its children end too.
+        """
