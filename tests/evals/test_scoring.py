@@ -112,9 +112,9 @@ def test_gates(policy, passed):
     assert (report.passed, report.reason is None) == (passed, passed)
 
 
-def test_per_scorer_fails_when_no_scorer_has_a_threshold():
-    report = scored([[0, 1]], (None, None), gate=gate.per_scorer())
-    assert not report.passed and "none has one" in report.reason
+def test_per_scorer_uses_the_default_bar_when_no_scorer_has_a_threshold():
+    assert scored([[0, 1]], (None, None), gate=gate.per_scorer()).reason == "custom is 0, below 0.5"
+    assert scored([[0.5, 1]], (None, None), gate=gate.per_scorer()).passed
 
 
 def test_per_scorer_keeps_scorers_of_one_name_apart():

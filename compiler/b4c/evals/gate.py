@@ -3,7 +3,7 @@
 import builtins
 
 from .results import GatePolicy, GateResult, ScoredReport
-from .scores import check_bar, meets
+from .scores import DEFAULT_BAR, check_bar, meets
 
 __all__ = ["all", "any", "every_case", "mean", "pass_rate", "per_scorer"]
 
@@ -40,14 +40,9 @@ def per_scorer() -> GatePolicy:
     """Each scorer that has a threshold of its own meets it on average."""
 
     def policy(report: ScoredReport) -> GateResult:
-        faults = [
-            _shortfall(each.scorer, each.mean, each.threshold)
-            for each in report.by_scorer
-            if each.threshold is not None
-        ]
-        if not faults:  # it could never fail
-            return GateResult(False, "gate.per_scorer() needs a scorer with `threshold=`, and none has one")
-        return _unless(*faults)
+        bars = [(each, each.threshold) for each in report.by_scorer if each.threshold is not None]
+        bars = bars or [(each, DEFAULT_BAR) for each in report.by_scorer]  # or else it could never fail
+        return _unless(*(_shortfall(each.scorer, each.mean, bar) for each, bar in bars))
 
     return policy
 
