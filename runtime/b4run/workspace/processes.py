@@ -50,7 +50,7 @@ class LocalExec:
             group.kill()  # from here, since a server that is stopping does not wait for the thread
 
     def _run(self, command: str, ctx: BackendContext, group: "_Group") -> CommandResult:
-        stdout, stderr = _Output(self._limit), _Output(self._limit)
+        stdout, stderr = Output(self._limit), Output(self._limit)
         process = group.start(command, ctx, _environment() | self._env)
         deadline = time.monotonic() + self._timeout
         with process, _watchdog(process.pid), selectors.DefaultSelector() as pipes:
@@ -129,25 +129,28 @@ class _Group:
             os.killpg(self._leaders.pop(), signal.SIGKILL)
 
 
-class _Output:
+class Output:
     """The start and the end of a stream."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._kept = bytearray()
-        self._dropped = 0
+        self.dropped = 0
 
     def add(self, chunk: bytes) -> None:
         self._kept += chunk
         if (excess := len(self._kept) - self._limit) > 0:
             middle = self._limit // 2
             del self._kept[middle : middle + excess]
-            self._dropped += excess
+            self.dropped += excess
+
+    def content(self) -> bytes:
+        middle = self._limit // 2
+        note = f"\n[Output truncated: {self.dropped:,} bytes left out.]\n" if self.dropped else ""
+        return bytes(self._kept[:middle] + note.encode() + self._kept[middle:])
 
     def text(self) -> str:
-        middle = self._limit // 2
-        note = f"\n[Output truncated: {self._dropped:,} bytes left out.]\n" if self._dropped else ""
-        return (self._kept[:middle] + note.encode() + self._kept[middle:]).decode(errors="replace")
+        return self.content().decode(errors="replace")
 
 
 def _pump(pipes: selectors.BaseSelector) -> None:
