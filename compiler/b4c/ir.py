@@ -240,6 +240,9 @@ class SourceFile(NamedTuple):
     executable: bool = False
 
 
+Extra = Literal["langchain", "mcp", "docker", "kubernetes", "bubblewrap"]
+
+
 class App(NamedTuple):
     project: Project
     routes: tuple[Route, ...]
@@ -249,7 +252,7 @@ class App(NamedTuple):
     langgraph: LangGraphFile | None = None
     features: tuple[Feature, ...] = ()
     providers: tuple[str, ...] = ()  # of the agents, and those whose packages the code imports
-    extras: tuple[Literal["langchain", "mcp"], ...] = ()  # the other optional packages that it needs
+    extras: tuple[Extra, ...] = ()  # the other optional packages that it needs
 
     @property
     def places(self) -> Places:
@@ -257,4 +260,9 @@ class App(NamedTuple):
 
     @property
     def has_workspace(self) -> bool:
+        """Whether agents may have its tools, which a sandbox brings too."""
+        return self.has_workspace_folder or bool(self.config and "sandbox" in self.config.options)
+
+    @property
+    def has_workspace_folder(self) -> bool:
         return any(feature.name == "workspace" for feature in self.features)

@@ -3,7 +3,7 @@
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from b4c import ir
 from b4c.analysis.report import Report, Role, Unit
@@ -231,12 +231,14 @@ class _Pipeline:
         return route
 
 
-def _extras(routes: Sequence[ir.Route], imports: ImportGraph) -> Iterator[Literal["langchain", "mcp"]]:
+def _extras(routes: Sequence[ir.Route], imports: ImportGraph) -> Iterator[ir.Extra]:
     if any(route.entry.has_middleware for route in routes):
         yield "langchain"
     toolsets = [each for route in routes for each in route.toolsets]
     if toolsets and (any(each.mcp for each in toolsets) or imports.mentions("McpServer")):
         yield "mcp"
+    sandboxes: tuple[ir.Extra, ...] = ("bubblewrap", "docker", "kubernetes")
+    yield from (name for name in sandboxes if imports.mentions(f"{name.title()}Sandbox"))
 
 
 def _parts(layout: Layout) -> Iterator[Unit]:

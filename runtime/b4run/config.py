@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Required, TypedDict
 
 from .memory_settings import MemorySettings
+from .sandbox_settings import SandboxSettings
 
 if TYPE_CHECKING:
     from langchain_core.callbacks import BaseCallbackHandler
@@ -79,6 +80,7 @@ class Config:
         server: The largest request body, the time between a quiet stream's pings, and CORS.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
         backends: What the workspace's files and commands go through, instead of this machine.
+        sandbox: A provider that gives each thread its own files and processes, and their limits.
         tool_output: When a large result is saved in the workspace, and how long it is kept.
         summarization: Whether, and when, a long conversation's older turns are summarised for the model.
         memory: How long-term memories are written, scoped, ranked, stored and distilled.
@@ -96,6 +98,7 @@ class Config:
     server: Server | None = None
     permissions: Permissions | None = None
     backends: Backends | None = None
+    sandbox: SandboxSettings | None = None
     tool_output: ToolOutput | None = None
     summarization: Summarization | None = None
     memory: MemorySettings | None = None

@@ -106,7 +106,7 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
         shared_tools=[shared[file] for file in sorted(shared)],
         routes=routes,
         skills={route.file: [_skill(each, bundled) for each in route.skills] for route in app.routes},
-        has_workspace=app.has_workspace,
+        has_workspace=app.has_workspace_folder,
     )
 
 

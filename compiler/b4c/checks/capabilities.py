@@ -25,6 +25,8 @@ def check_capabilities(app: ir.App, layout: Layout) -> Iterator[Diagnostic]:
         if route.entry.kind != "agent":
             continue
         features = {each.name: each.file for each in (*app.features, *route.features)}
+        if app.config and app.has_workspace:
+            features.setdefault("workspace", app.config.file)
         yield from _check_tool_names(route, features)
         yield from _check_field_names(route, features)
         if route.memory:

@@ -18,6 +18,15 @@ class IsolatedRunner(Runner):
         self._data, self._within = home / "data", within
         if self._services:
             self._services.workspace.keep_in(str(home / WORKSPACE))
+        self._sandbox_names: set[str] = set()
+        if self._sandboxes:
+            self._sandboxes.on_acquire = self._sandbox_names.add
+
+    async def close_stores(self) -> None:
+        """The threads are about to be thrown away, and their sandboxes lie outside the folder."""
+        while self._sandboxes and self._sandbox_names:
+            await self._sandboxes.destroy(self._sandbox_names.pop())
+        await super().close_stores()
 
     async def open(self) -> None:
         if self._within:

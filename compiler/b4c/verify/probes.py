@@ -12,6 +12,7 @@ from b4run.logs import format_traceback, name_sources
 
 from .keys import check_keys
 from .results import Check
+from .sandbox import check_sandbox
 from .stores import check_stores
 from .subject import Subject
 
@@ -21,7 +22,7 @@ PROBES: dict[str, Callable[[Subject], Check]] = {"keys": check_keys, "stores": c
 
 def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check]:
     name_sources(bundle)
-    spec = None
+    spec, loaded = None, False
     try:
         spec = importlib.import_module("b4_manifest").APP
         importlib.import_module("server")  # reads the server's settings, and opens nothing
@@ -30,12 +31,15 @@ def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check
     except Exception as error:
         yield Check("load", "failed", [describe(error), format_traceback(error)])
     else:
+        loaded = True
         yield Check("load", "passed", ["The app's code imports."])
     for name, check in PROBES.items():
         try:
             yield check(Subject(spec, targets, providers))
         except Exception as error:
             yield Check(name, "failed", [f"It could not be checked: {describe(error)}"])
+    if spec and loaded and spec.config.sandbox:
+        yield check_sandbox(spec.config.sandbox)
 
 
 if __name__ == "__main__":

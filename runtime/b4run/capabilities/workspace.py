@@ -41,7 +41,8 @@ class WorkspaceTools(Capability):
         )
 
     async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
-        notes = await asyncio.to_thread(_read_notes, await self._workspace.root())
+        folder = await self._workspace.notes_folder()
+        notes = folder and await asyncio.to_thread(_read_notes, folder)
         return f"# Memory\n\n{notes}" if notes else ""
 
 

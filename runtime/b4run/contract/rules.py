@@ -13,6 +13,7 @@ from .hints import closest, suggest
 from .memory import check_memory_settings
 from .model_ids import known_ids, looks_unknown
 from .providers import PROVIDERS, provider_named, resolve_model
+from .sandbox import check_sandbox
 from .scope import check_scope_shape
 from .shapes import (
     ANYTHING,
@@ -87,6 +88,7 @@ _CONFIG = record(
         record(mode=one_of("interactive", "non-interactive", "bypass"), allow=_RULES, deny=_RULES)
     ),
     backends=optional(record(filesystem=_BACKEND, exec=_BACKEND)),
+    sandbox=ANYTHING,  # it has rules and a code of its own
     tool_output=optional(
         record(
             offload_threshold_chars=whole_number(1),
@@ -154,6 +156,7 @@ def check_config(options: Mapping[str, object]) -> list[Problem]:
     if isinstance(summarization := options.get("summarization"), Mapping):
         remedy = 'Write `"provider:model"`, with'
         problems += _check_model_id(summarization, Code.CONFIG, ("summarization", "model"), remedy)
+    problems += check_sandbox(options.get("sandbox"), options.get("backends"))
     problems += check_memory_settings(memory := options.get("memory"))
     if isinstance(memory, Mapping) and isinstance(distill := memory.get("distill"), Mapping):
         problems += _check_model(distill, Code.MEMORY_CONFIG, ("memory", "distill"))

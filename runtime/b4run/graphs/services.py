@@ -1,11 +1,14 @@
 """What all of an app's routes share."""
 
 import copy
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 
+from ..contract.codes import Code
+from ..errors import B4Error
 from ..permissions import Asker, Gate, Policy
 from ..spec import AppSpec, RouteSpec
 from ..workspace.root import Workspace
@@ -13,6 +16,7 @@ from .family import Family
 from .scope import scope_of
 
 if TYPE_CHECKING:
+    from ..sandbox.manager import SandboxManager
     from .lifetime import Lifetime
 
 Host = Literal["server", "edge", "langgraph"]
@@ -28,6 +32,15 @@ class Services:
         self.workspace = Workspace(
             app.workspace, app.config.backends, ephemeral=host == "langgraph", has_disk=host != "edge"
         )
+        self.sandboxes: SandboxManager | None = None
+        if app.config.sandbox:
+            if host != "server":
+                raise B4Error(f"b4_config.py: the `{host}` target cannot serve `sandbox`.", Code.UNSUPPORTED)
+            from ..sandbox import manager, workspace
+
+            seed = app.workspace and os.path.realpath(app.workspace)
+            self.sandboxes = manager.SandboxManager(app.name, app.config.sandbox, seed)
+            self.workspace = workspace.SandboxedWorkspace(self.sandboxes)
         settings = app.config.memory or {}
         self.has_memory = settings.get("enabled", True) and any(route.memory for route in app.routes)
         self.lifetime: Lifetime | None = None
@@ -38,11 +51,15 @@ class Services:
 
     async def open(self) -> None:
         """Starts what the app holds while it runs. Every run calls it, and only the first waits."""
+        if self.sandboxes:
+            await self.sandboxes.open()
         if self.lifetime:
             await self.lifetime.open()
 
     async def close(self) -> None:
         """After the last run."""
+        if self.sandboxes:
+            await self.sandboxes.close()
         if self.lifetime:
             await self.lifetime.close()
 

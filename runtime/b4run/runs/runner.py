@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import Coroutine, Mapping, Sequence
 from types import MappingProxyType
@@ -35,6 +36,7 @@ class Runner:
         """Raises `B4Error` if the app's real values break a rule."""
         self.programs = load_programs(app, "server" if has_disk else "edge")
         self._services = next((each.services for each in self.programs.values()), None)
+        self._sandboxes = self._services.sandboxes if self._services else None
         self.draining = False
         self._config = app.config
         self._has_disk = has_disk
@@ -145,6 +147,8 @@ class Runner:
             return
         if now.status == "busy" or not await (await self.store()).delete(now):
             raise refusals.busy()
+        if self._sandboxes:
+            await self._sandboxes.thread_deleted(now)
 
     async def drain(self, seconds: float) -> None:
         """Refuses new runs, gives the current ones this long to finish, and cancels the rest."""
@@ -226,6 +230,9 @@ class Runner:
         for earlier in self._runs_of(run.thread_id):  # it has lost the thread, and may not know yet
             earlier.cancel()
         run.claim = claimed.revision
+        if self._sandboxes:
+            elsewhere = functools.partial(self._is_busy_elsewhere, run.thread_id)
+            self._sandboxes.admit(claimed, run.cancelled, elsewhere)
         self._runs[run] = asyncio.create_task(self._see_through(run, program, work, store, claimed))
         if not self._listener or self._listener.done():
             self._listener = asyncio.create_task(self._listen_for_cancels(store))
@@ -366,6 +373,11 @@ class Runner:
                 for thread_id in await store.cancel_requests():
                     for run in self._runs_of(thread_id):
                         run.cancel()
+
+    async def _is_busy_elsewhere(self, thread_id: str) -> bool:
+        """Replicas can share a sandbox, and one must not release it under another's run."""
+        thread = await (await self.store()).get(thread_id)
+        return thread is not None and thread.status == "busy" and not self._runs_of(thread_id)
 
     def _runs_of(self, thread_id: str) -> list[Run]:
         """Newest first. There is more than one only while a run that lost its lease is stopping."""

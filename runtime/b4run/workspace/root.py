@@ -53,6 +53,10 @@ class Workspace:
     async def context(self, thread_id: str, cancelled: threading.Event) -> BackendContext:
         return BackendContext(await self.root(), thread_id, cancelled)
 
+    async def notes_folder(self) -> str | None:
+        """Where `AGENTS.md` is, on this machine."""
+        return await self.root()
+
     async def root(self) -> str:
         if not self._has_disk:
             raise B4Error("The edge target has no disk, so ctx.fs cannot be used there.", Code.UNSUPPORTED)

@@ -5,7 +5,14 @@ from b4c import ir
 from .. import unserved
 from ..bundle import shared_files
 from ..render import render
-from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, POSTGRES_RUNTIME, SERVER_RUNTIME, requirement_files
+from ..requirements import (
+    DEBIAN_EXTRAS,
+    GRAPH_RUNTIME,
+    HTTP_RUNTIME,
+    POSTGRES_RUNTIME,
+    SERVER_RUNTIME,
+    requirement_files,
+)
 from ..target import Files, Limits, Target
 from .openapi import render_openapi
 
@@ -21,7 +28,10 @@ def emit(app: ir.App) -> Files:
         "openapi.json": render_openapi(app),
         ".dockerignore": render("server/templates/dockerignore.jinja"),
         "Dockerfile": render(
-            "server/templates/Dockerfile.jinja", python=app.project.python, requirements=list(requirements)
+            "server/templates/Dockerfile.jinja",
+            python=app.project.python,
+            requirements=list(requirements),
+            programs=[name for name in DEBIAN_EXTRAS if name in app.extras],
         ),
     }
 

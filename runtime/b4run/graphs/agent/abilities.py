@@ -130,7 +130,7 @@ class Abilities:
 
 def features_of(route: RouteSpec, services: Services) -> list[str]:
     present = {
-        "workspace": services.app.workspace is not None,
+        "workspace": services.app.workspace is not None or services.sandboxes is not None,
         "planning": route.plan is not None,
         "skills": bool(route.skills),
         "memory": route.memory is not None,

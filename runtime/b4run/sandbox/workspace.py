@@ -1,0 +1,55 @@
+"""The workspace of an app with a sandbox. No file operation or command of it reaches this machine."""
+
+import errno
+import threading
+from typing import Any, cast
+
+from .. import workers
+from ..config import Backends
+from ..workspace import BackendContext
+from ..workspace.root import Workspace
+from .manager import SandboxManager
+from .provider import SandboxHandle
+
+
+class SandboxedWorkspace(Workspace):
+    def __init__(self, sandboxes: SandboxManager) -> None:
+        backends = {part: _Forwarder(sandboxes, part) for part in ("filesystem", "exec")}
+        super().__init__(None, cast(Backends, backends))
+        self._sandboxes = sandboxes
+
+    def keep_in(self, root: str) -> None:
+        self._sandboxes.seed_folder = root
+
+    async def context(self, thread_id: str, cancelled: threading.Event) -> BackendContext:
+        async def inside(handle: SandboxHandle) -> BackendContext:
+            return BackendContext(handle.workspace_root, thread_id, cancelled)
+
+        return await self._sandboxes.use(cancelled, thread_id, inside)
+
+    async def notes_folder(self) -> str | None:
+        """The app's own, so that a turn without tools starts no sandbox."""
+        return self._sandboxes.seed_folder
+
+
+class _Forwarder:
+    """A backend that hands each call to the sandbox of the run that makes it."""
+
+    def __init__(self, sandboxes: SandboxManager, part: str) -> None:
+        self._sandboxes = sandboxes
+        self._part = part
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+
+        async def forward(*args: Any, **kwargs: Any) -> Any:
+            async def inside(handle: SandboxHandle) -> Any:
+                if (method := getattr(getattr(handle, self._part), name, None)) is None:
+                    raise OSError(errno.ENOTSUP, f"The sandbox's backend has no `{name}`")
+                return await workers.call(method, *args, **kwargs)
+
+            ctx: BackendContext = args[-1]
+            return await self._sandboxes.use(ctx.cancelled, ctx.thread_id, inside)
+
+        return forward
