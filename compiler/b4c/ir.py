@@ -187,6 +187,7 @@ class Config(NamedTuple):
     places: Places = Places()
     resolves_scope: bool = False  # it has, or may have, `memory.resolve_scope`
     memory_tools: tuple[str, ...] | None = None  # when the settings are known to take some away
+    sandbox: str | None = None  # the class of its provider, if that is b4run's and in plain sight
 
 
 class Need(NamedTuple):

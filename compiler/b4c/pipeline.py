@@ -84,7 +84,7 @@ class _Pipeline:
             langgraph=langgraph,
             features=(*layout.features, *self._api(layout.api, imports)),
             providers=tuple(sorted(providers)),
-            extras=tuple(_extras(routes, imports)),
+            extras=tuple(_extras(routes, imports, config)),
         )
         self.diagnostics += (*imports.diagnostics(app.extras), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)
@@ -231,14 +231,17 @@ class _Pipeline:
         return route
 
 
-def _extras(routes: Sequence[ir.Route], imports: ImportGraph) -> Iterator[ir.Extra]:
+def _extras(routes: Sequence[ir.Route], imports: ImportGraph, config: ir.Config | None) -> Iterator[ir.Extra]:
     if any(route.entry.has_middleware for route in routes):
         yield "langchain"
     toolsets = [each for route in routes for each in route.toolsets]
     if toolsets and (any(each.mcp for each in toolsets) or imports.mentions("McpServer")):
         yield "mcp"
     sandboxes: tuple[ir.Extra, ...] = ("bubblewrap", "docker", "kubernetes")
-    yield from (name for name in sandboxes if imports.mentions(f"{name.title()}Sandbox"))
+    for name in sandboxes if config and "sandbox" in config.options else ():
+        provider = f"{name.title()}Sandbox"
+        if (config and config.sandbox == provider) or imports.mentions(provider):
+            yield name
 
 
 def _parts(layout: Layout) -> Iterator[Unit]:

@@ -7,7 +7,7 @@ from b4c.analysis import known
 from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.options import check_options, fold_options
 from b4c.analysis.syntax import nodes
-from b4c.analysis.values import Called, Missing, Value
+from b4c.analysis.values import Called, External, Missing, Value
 from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 from b4run.contract.providers import provider_named
@@ -53,6 +53,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         for path, message, hint in faults
     )
     config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, providers, places)
+    config = config._replace(sandbox=_sandbox_class(call.keywords.get("sandbox")))
     return Outcome(_with_memory(config, options.get("memory", absent)), diagnostics)
 
 
@@ -68,6 +69,12 @@ def _providers(evaluator: Evaluator, call: Called, diagnostics: list[Diagnostic]
         elif "model" in section:
             file, anchor = call.place.module.file, (*call.place.anchor, *path, "model")
             yield provider_of_model(evaluator, section["model"], file, anchor, diagnostics)
+
+
+def _sandbox_class(settings: Value) -> str | None:
+    provider = settings.get("provider") if isinstance(settings, dict) else None
+    made_by = provider.function if isinstance(provider, Called) else None
+    return made_by.last if isinstance(made_by, External) and made_by.package == "b4run" else None
 
 
 def _with_memory(config: ir.Config, settings: object) -> ir.Config:
