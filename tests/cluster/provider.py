@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import socket
 import sys
 import threading
 
@@ -173,7 +174,10 @@ class TestProvider:
 
         text = role.read_text()
         assert "access review failed" in detail(text.replace('"token": "', '"token": "x'))
-        assert "Cannot reach" in detail(text.replace("certificate-authority", "unused"))
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            nowhere = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+            assert "Cannot reach" in detail(text.replace(cluster.url, nowhere))
         assert "Cannot load" in detail("")
         monkeypatch.setitem(sys.modules, "kubernetes", None)
         assert "pip install" in detail(text)

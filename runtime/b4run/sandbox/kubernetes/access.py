@@ -71,7 +71,7 @@ def _unenforced(policy: SandboxPolicy) -> list[str]:
         )
     else:
         warnings.append(
-            "network=\"allow\" leaves egress to the namespace's policies: the chart's default denies it all."
+            "network=\"allow\" leaves egress to the namespace's policies: the chart's allow only DNS."
         )
         if policy.denylist:
             warnings.append("denylist is not enforced: block those addresses in the namespace's policies.")
