@@ -1,0 +1,21 @@
+{{- $variables := merge (dict) .Values.env .Values.secrets }}
+{{- if .Values.postgres.secretName }}
+{{- if ne ($variables.B4_STORE | default "postgres") "postgres" }}
+{{- fail "B4_STORE would override postgres.secretName. Remove one of them." }}
+{{- end }}
+{{- else if or .Values.autoscaling.enabled (gt (int .Values.replicaCount) 1) }}
+{{- fail "Several replicas, or an autoscaler, need Postgres: set postgres.secretName. With SQLite only one process may serve the threads." }}
+{{- end }}
+{{- with .Values.autoscaling }}
+{{- if and .enabled (gt (int .minReplicas) (int .maxReplicas)) }}
+{{- fail "autoscaling.minReplicas is above autoscaling.maxReplicas." }}
+{{- end }}
+{{- if and .enabled (not (dig "requests" "cpu" "" $.Values.resources)) (not (dig "limits" "cpu" "" $.Values.resources)) }}
+{{- fail "The autoscaler measures against resources.requests.cpu, which is not set." }}
+{{- end }}
+{{- end }}
+{{- range $name, $instead := dict "B4_DATABASE_URL" "postgres.secretName" "B4_DRAIN_SECONDS" "drainSeconds" "B4_DATA_DIR" "persistence" "PORT" "service.port" "HOST" "ingress.host" }}
+{{- if hasKey $variables $name }}
+{{- fail (printf "The chart sets %s. Use %s." $name $instead) }}
+{{- end }}
+{{- end }}

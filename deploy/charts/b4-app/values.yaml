@@ -1,0 +1,96 @@
+image:
+  # Required, with a tag or a digest. The digest wins.
+  repository: ""
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# More than one needs Postgres.
+replicaCount: 1
+
+# A Secret of yours with the database's URL. Without it the app uses SQLite on a volume.
+postgres:
+  secretName: ""
+  key: B4_DATABASE_URL
+
+# The volume for SQLite. It outlives the release.
+persistence:
+  size: 5Gi
+  # Empty is the cluster's default class.
+  storageClass: ""
+  existingClaim: ""
+
+# Variables, as NAME: text.
+env: {}
+# A Secret of yours, whose keys all become variables.
+secretName: ""
+# Variables to keep in a Secret that the chart makes, as NAME: text.
+secrets: {}
+envFrom: []
+
+# A Pod that is told to stop serves for preStopSeconds, while the cluster stops routing to it.
+# Its runs then have drainSeconds to finish, and the app has cleanupSeconds to close.
+preStopSeconds: 5
+drainSeconds: 25
+cleanupSeconds: 10
+# How long the app may take to start.
+startupSeconds: 120
+
+serviceAccount:
+  create: true
+  # Empty is the release's name.
+  name: ""
+  annotations: {}
+# KubernetesSandbox needs the token.
+automountServiceAccountToken: false
+
+service:
+  type: ClusterIP
+  port: 80
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecretName: ""
+  annotations: {}
+
+# Needs Postgres.
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  targetCPUUtilizationPercentage: 70
+
+# Made when there can be several replicas.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+# The image's user is 1000.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  fsGroup: 1000
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+extraVolumes: []
+extraVolumeMounts: []
