@@ -17,6 +17,7 @@ from b4run.sandbox.conformance import CHECKS
 from b4run.sandbox.shell import supervised
 from b4run.workspace.backends import BackendContext
 from b4run.workspace.files import LocalFilesystem
+from tests.support.apps import REPOSITORY, App, agent
 from tests.support.programs import missing
 
 NAME = "b4-" + "0" * 40
@@ -138,9 +139,16 @@ def test_processes_are_limited():
 
 
 def test_commands_end_with_the_server(data):
-    script = f"from {__name__} import run; run('exec 9>lock; flock 9; touch begun; sleep 60')"
+    script = f"""
+import asyncio, threading
+from b4run.sandbox import BubblewrapSandbox, SandboxPolicy
+from b4run.workspace.backends import BackendContext
+handle = asyncio.run(BubblewrapSandbox().acquire({NAME!r}, SandboxPolicy(network="deny")))
+ctx = BackendContext("/workspace", "thread", threading.Event())
+asyncio.run(handle.exec.run_command("exec 9>lock; flock 9; touch begun; sleep 60", ctx))
+"""
     workspace = data / "sandboxes" / NAME / "workspace"
-    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[2]) as server:
+    with subprocess.Popen([sys.executable, "-c", script]) as server:
         while not (workspace / "begun").exists():
             assert server.poll() is None
             time.sleep(0.02)
@@ -155,6 +163,12 @@ def test_preflight_names_what_it_cannot_enforce(data):
     for word, warning in zip(("denylist", "cpus", "disk_gb", "no_new_priv"), result.warnings, strict=True):
         assert word in warning
     assert asyncio.run(BubblewrapSandbox().preflight(SandboxPolicy(network="deny"))).warnings == ()
+
+
+def test_the_manuals_example_builds(tmp_path):
+    page = (REPOSITORY / "docs/sandbox-bubblewrap.md").read_text()
+    example = page.split("```python\n")[1].split("```")[0]
+    App(tmp_path, {"b4_config.py": example, "src/app/a/index.py": agent()}).build()
 
 
 def test_a_bwrap_that_fails_is_an_error(monkeypatch):
