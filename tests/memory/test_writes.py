@@ -3,9 +3,9 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import pytest
-from langchain_core.embeddings import DeterministicFakeEmbedding
 from pydantic import TypeAdapter
 
+from b4c.testing.units.embedder import FakeEmbedder
 from b4run.capabilities.memory.data import as_data
 from b4run.memory import BrowseQuery, MemoryQuery, MemoryRecord
 from b4run.memory.embedding import Embedder
@@ -83,11 +83,11 @@ def test_with_nobody_to_ask_only_a_deny_rule_stops_a_replacement():
 
 
 def test_an_embedder_that_hangs_is_logged_and_left(caplog):
-    class Stuck(DeterministicFakeEmbedding):
+    class Stuck(FakeEmbedder):
         async def aembed_query(self, text):
             await asyncio.Event().wait()
 
-    settings = {"vector": {"embedder": Stuck(size=4)}}
+    settings = {"vector": {"embedder": Stuck(4)}}
     assert asyncio.run(Embedder(settings, 0.01).query("Oslo")) is None
     assert "keywords only" in caplog.text
     assert asyncio.run(Embedder(settings).document("Oslo")).model == "Stuck:4"

@@ -30,7 +30,9 @@ def test_every_python_example_names_its_file(path):
 def test_a_pages_examples_form_an_app_that_starts(make_app, path):
     script = START + "    c.get('/readyz').raise_for_status()"
     bundle = make_app(example_app(path)).build()
-    subprocess.run([sys.executable, "-c", script], cwd=bundle, env=clean_environment(), check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=bundle, env=clean_environment(OPENAI_API_KEY="unused"), check=True
+    )
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -67,7 +67,7 @@ def _unenforced(policy: SandboxPolicy) -> list[str]:
     if policy.network == "deny":
         warnings.append(
             'network="deny" holds only if the network plugin enforces NetworkPolicy, which the API cannot '
-            "confirm. Whatever the namespace's other policies allow, such as DNS, stays open."
+            "confirm. Whatever the namespace's other policies allow stays open."
         )
     else:
         warnings.append(
