@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from b4c.error_page import page
-from tests.support.apps import REPOSITORY, clean_environment
+from tests.support.apps import REPOSITORY, agent, clean_environment
+from tests.support.programs import program
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 EXAMPLE = re.compile(
@@ -27,12 +28,24 @@ def test_every_python_example_names_its_file(path):
 
 
 @pytest.mark.parametrize("path", [path for path in PAGES if example_app(path)], ids=lambda path: path.name)
-def test_a_pages_examples_form_an_app_that_starts(make_app, path):
+def test_a_pages_examples_form_an_app_that_starts(make_app, tmp_path, path):
     script = START + "    c.get('/readyz').raise_for_status()"
-    bundle = make_app(example_app(path)).build()
-    subprocess.run(
-        [sys.executable, "-c", script], cwd=bundle, env=clean_environment(OPENAI_API_KEY="unused"), check=True
+    files = example_app(path)
+    config = files.get("b4_config.py", b"")
+    if list(files) == ["b4_config.py"]:  # a page that shows only settings
+        files["src/app/hello/index.py"] = agent()
+    bundle = make_app(files).build()
+    if b"BubblewrapSandbox(" in config:
+        program("bwrap")
+    # No example may reach the machine's own Docker engine.
+    environment = clean_environment(OPENAI_API_KEY="unused", DOCKER_HOST=f"unix://{tmp_path}/none")
+    started = subprocess.run(
+        [sys.executable, "-c", script], cwd=bundle, env=environment, capture_output=True, text=True
     )
+    if b"DockerSandbox(" in config:  # with no engine, it gets as far as looking for one
+        assert started.returncode and "B4_E2002" in started.stderr, started.stderr
+    else:
+        assert started.returncode == 0, started.stderr
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
