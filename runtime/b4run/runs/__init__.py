@@ -1,6 +1,7 @@
 """The one lifecycle of a run, whichever wire or command starts it."""
 
+from .background_run import BackgroundRun
 from .run import Event, Result, Run, Viewer
 from .runner import Runner
 
-__all__ = ["Event", "Result", "Run", "Runner", "Viewer"]
+__all__ = ["BackgroundRun", "Event", "Result", "Run", "Runner", "Viewer"]

@@ -24,6 +24,7 @@ from .options import PLAIN, Options, check_replay, check_write, fork_point, limi
 from .run import Result, Run
 
 if TYPE_CHECKING:
+    from ..background import Background
     from ..memory import MemoryStore
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -38,6 +39,7 @@ class Runner:
         self._services = next((each.services for each in self.programs.values()), None)
         self._sandboxes = self._services.sandboxes if self._services else None
         self.draining = False
+        self.background: Background | None = None  # set by the server, if the app has it
         self._config = app.config
         self._has_disk = has_disk
         self._store: Store | None = None
