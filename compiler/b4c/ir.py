@@ -93,6 +93,16 @@ class Memory(NamedTuple):
     data: Annotation = ANY
 
 
+class Schedule(NamedTuple):
+    """None stands for what cannot be known."""
+
+    file: str
+    cron: str | None = None
+    timezone: str | None = None
+    input: str | None = None  # JSON, with null for each part that is computed
+    computed: tuple[str, ...] = ()  # the input's keys whose values are such parts, or lists of them
+
+
 class AgentCall(NamedTuple):
     """Where an `Agent(...)` call stands. That tells one agent from another across files."""
 
@@ -172,6 +182,7 @@ class Route(NamedTuple):
     memory: Memory | None = None
     skills: tuple[Skill, ...] = ()
     children: tuple[Child, ...] = ()
+    schedule: Schedule | None = None
 
     @property
     def key(self) -> str:
@@ -258,6 +269,11 @@ class App(NamedTuple):
     @property
     def places(self) -> Places:
         return self.config.places if self.config else Places()
+
+    @property
+    def has_background(self) -> bool:
+        is_asked_for = self.config is not None and "background" in self.config.options
+        return is_asked_for or any(route.schedule for route in self.routes)
 
     @property
     def has_workspace(self) -> bool:

@@ -226,6 +226,7 @@ class _Pipeline:
             memory=self._value(ir.Memory, "memory", folder.memory) if entry.kind == "agent" else None,
             skills=skills,
             children=folder.children,
+            schedule=self._value(ir.Schedule, "schedule", folder.schedule),
         )
         self.diagnostics += check_route(route, folder)
         return route
@@ -259,6 +260,8 @@ def _parts(layout: Layout) -> Iterator[Unit]:
             yield Unit("state", route.state)
         if route.memory:
             yield Unit("memory", route.memory)
+        if route.schedule:
+            yield Unit("schedule", route.schedule)
         yield from (Unit("tool", file) for file in route.tools)
         yield from (Unit("toolset", file) for file in route.toolsets)
         yield from (Unit("reducer", file) for file in route.reducers)

@@ -6,6 +6,7 @@ from .context import RuntimeContext, ToolContext, ToolResult
 from .gates import MiddlewareRequest, ThreadAccess, ThreadAccessRequest, allow, deny, permit, reject
 from .mcp_server import McpServer
 from .memory_settings import Memory, ScopeContext
+from .schedule import Schedule
 
 __all__ = [
     "Agent",
@@ -14,6 +15,7 @@ __all__ = [
     "Memory",
     "MiddlewareRequest",
     "RuntimeContext",
+    "Schedule",
     "ScopeContext",
     "ThreadAccess",
     "ThreadAccessRequest",

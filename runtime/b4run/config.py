@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from .workspace import ExecBackend, FilesystemBackend
 
 
+class Background(TypedDict, total=False):
+    concurrency: int
+    max_pending: int
+    max_attempts: int
+
+
 class Build(TypedDict, total=False):
     targets: Sequence[str]
 
@@ -39,6 +45,7 @@ class Server(TypedDict, total=False):
     max_body_bytes: int
     heartbeat_seconds: float
     cors: Cors
+    thread_ttl_seconds: float | None
 
 
 class Permissions(TypedDict, total=False):
@@ -77,7 +84,10 @@ class Config:
     Attributes:
         env: The file of variables that `b4c run` loads, from the app's root. The default is `.env`.
         build: The targets that `b4c build` emits when the command names none.
-        server: The largest request body, the time between a quiet stream's pings, and CORS.
+        server: The largest request body, the time between a quiet stream's pings, CORS, and how long an
+            idle thread is kept.
+        background: Turns background runs on, even when empty: how many run at once in a process, how
+            many may wait, and how often one is tried.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
         backends: What the workspace's files and commands go through, instead of this machine.
         sandbox: A provider that gives each thread its own files and processes, and their limits.
@@ -96,6 +106,7 @@ class Config:
     env: str | None = None
     build: Build | None = None
     server: Server | None = None
+    background: Background | None = None
     permissions: Permissions | None = None
     backends: Backends | None = None
     sandbox: SandboxSettings | None = None

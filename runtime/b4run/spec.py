@@ -62,6 +62,7 @@ class RouteSpec:
     plan: Sequence[tuple[str, str]] | None = None  # each item's content and status
     route_memory: str | None = None
     memory: tuple[object, str] | None = None  # what `memory.py` exports, and that file's path
+    schedule: tuple[object, str] | None = None  # likewise, of `schedule.py`
     skills: Sequence[SkillSpec] = ()
     children: Mapping[str, str] = field(default_factory=dict)  # the ids of those in `subagents/`, by folder
 
@@ -80,6 +81,10 @@ class AppSpec:
     thread_access: object = NO_GATE
     lifespan: object = None
     api: object = None
+
+    @property
+    def has_background(self) -> bool:
+        return self.config.background is not None or any(route.schedule for route in self.routes)
 
 
 def load_json(module: str, name: str) -> Any:

@@ -36,6 +36,7 @@ class _Route(NamedTuple):
     toolsets: list[tuple[ir.Toolset, str]]
     client_context: str | None
     memory: str | None
+    schedule: str | None
 
 
 class _Imports:
@@ -162,6 +163,7 @@ def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Too
         ],
         named(route.file, "client_context") if route.entry.has_client_context else None,
         named(route.memory.file, "memory") if route.memory else None,
+        named(route.schedule.file, "schedule") if route.schedule else None,
     )
 
 

@@ -15,6 +15,8 @@ POSTGRES_RUNTIME = {"psycopg": "[binary,pool]>=3.2,<4"}  # a variable turns it o
 SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.40", "uvloop": ">=0.21"}
 WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,<0.26"}
 TELEMETRY_RUNTIME = {"opentelemetry-exporter-otlp-proto-http": ">=1.30,<2", "opentelemetry-sdk": ">=1.30,<2"}
+BACKGROUND_RUNTIME = {"dbos": ">=3.9,<4"}
+SCHEDULE_RUNTIME = {"croniter": ">=6.2.4", "tzdata": ">=2025.1"}  # a slim image may have no zones of its own
 EXTRAS = {"langchain": ">=1.7,<2", "mcp": ">=2.4,<3", "docker": ">=7.1,<8", "kubernetes": ">=37,<38"}
 DEBIAN_EXTRAS = ("bubblewrap",)  # programs, which the Dockerfile installs
 
@@ -23,6 +25,10 @@ def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
     providers = {PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}
     if app.config and "telemetry" in app.config.options:
         runtime = {**runtime, **TELEMETRY_RUNTIME}
+    if app.has_background:
+        runtime = {**runtime, **BACKGROUND_RUNTIME}
+    if any(route.schedule for route in app.routes):
+        runtime = {**runtime, **SCHEDULE_RUNTIME}
     extras: dict[str, str] = {name: EXTRAS[name] for name in app.extras if name not in DEBIAN_EXTRAS}
     return {**runtime, **extras, **(WORKSPACE_RUNTIME if app.has_workspace else {}), **providers}
 

@@ -17,6 +17,7 @@ from .roles.entry import analyze_entry
 from .roles.gates import analyze_middleware, analyze_thread_access
 from .roles.hosting import analyze_api, analyze_lifespan
 from .roles.memory import analyze_memory
+from .roles.schedule import analyze_schedule
 from .roles.state import analyze_reducer, analyze_state
 from .roles.tool import analyze_tool
 from .roles.toolset import analyze_toolset
@@ -31,6 +32,7 @@ _ROLES: dict[Role, Callable[[Evaluator, nodes.Module], Outcome]] = {
     "toolset": analyze_toolset,
     "state": analyze_state,
     "memory": analyze_memory,
+    "schedule": analyze_schedule,
     "reducer": analyze_reducer,
     "config": analyze_config,
     "middleware": analyze_middleware,

@@ -12,6 +12,7 @@ Role = Literal[
     "toolset",
     "state",
     "memory",
+    "schedule",
     "reducer",
     "config",
     "middleware",
@@ -19,7 +20,9 @@ Role = Literal[
     "lifespan",
     "api",
 ]
-Finding = ir.Entry | ir.Tool | ir.Toolset | ir.State | ir.Memory | ir.Reducer | ir.Config | ir.Feature
+Finding = (
+    ir.Entry | ir.Tool | ir.Toolset | ir.State | ir.Memory | ir.Schedule | ir.Reducer | ir.Config | ir.Feature
+)
 
 
 class Unit(NamedTuple):

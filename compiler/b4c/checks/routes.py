@@ -1,5 +1,6 @@
 """Rules over routes and their parts."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from b4c import ir
@@ -8,6 +9,8 @@ from b4c.discovery.layout import RouteFolder
 from b4c.names import parent
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
+from b4run.contract.schedules import check_params
+from b4run.contract.shapes import UNKNOWN
 
 _AGENT_FEATURES = ("planning", "route_memory", "skills", "subagents", "memory")
 
@@ -27,6 +30,12 @@ def check_route(route: ir.Route, folder: RouteFolder) -> Iterator[Diagnostic]:
         if (other := spelled.setdefault(tool.attribute, tool)) is not tool:
             message = f"this and `{other.file}` are both `ctx.tools.{tool.attribute}`"
             yield Diagnostic(Code.NAME_CLASH, message, tool.file, "Rename one of them.")
+    if (schedule := route.schedule) and schedule.input is not None:
+        input = json.loads(schedule.input)
+        if schedule.computed:
+            input |= dict.fromkeys(schedule.computed, UNKNOWN)
+        for code, path, message, hint in check_params(input, dict(route.params)):
+            yield Diagnostic(code, message, schedule.file, hint, ("schedule", *path))
     if route.entry.kind in ("graph", "chain"):
         for file in folder.toolsets:
             message = f"only an agent or a workflow uses a toolset, and `{route.id}` is a {route.entry.kind}"

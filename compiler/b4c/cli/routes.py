@@ -25,6 +25,12 @@ def command(as_json: bool, cwd: str) -> None:
     width = max(len(route.key) for route in routes)
     for route in routes:
         say(f"{click.style(printable(route.key).ljust(width), bold=True)}  {printable(route.file)}")
+        if schedule := route.schedule:
+            cron, zone = (
+                schedule.cron or "computed at start-up",
+                schedule.timezone or "zone computed at start-up",
+            )
+            say(click.style(f"  schedule: {printable(' '.join(cron.split()))} ({zone})", dim=True))
         if route.toolsets:
             names = ", ".join(printable(each.name) for each in route.toolsets)
             say(click.style(f"  toolsets: {names}", dim=True))
@@ -46,6 +52,8 @@ def _described(route: "ir.Route", app: "ir.App") -> dict[str, object]:
         "file": route.file,
         "params": [param.name for param in route.params],
         "features": sorted(features),
+        "schedule": route.schedule
+        and {"cron": route.schedule.cron, "timezone": route.schedule.timezone, "file": route.schedule.file},
         "state": json.loads(route.state.schema.json) if route.state else None,
         "tools": [
             {

@@ -26,6 +26,7 @@ class RouteFolder(NamedTuple):
     plan: str | None
     route_memory: str | None
     memory: str | None
+    schedule: str | None
     skills: tuple[str, ...]
     skill_folders: tuple[str, ...]  # they hold data, also when a name keeps one from being a skill
     children: tuple[ir.Child, ...]
@@ -173,6 +174,7 @@ def _route(find: _Finder, index: str) -> RouteFolder:
         plan=plan,
         route_memory=route_memory,
         memory=(memory := find.file(folder, "memory.py")),
+        schedule=(schedule := find.file(folder, "schedule.py")),
         skills=skills,
         skill_folders=tuple(map(parent, skill_files)),
         children=tuple(ir.Child(_folder_name(file), route_id(file, app_dir)[0], file) for file in children),
@@ -183,7 +185,7 @@ def _route(find: _Finder, index: str) -> RouteFolder:
             subagents=_first(children),
             memory=memory,
             toolsets=_first(toolset_files),
-            schedule=find.file(folder, "schedule.py"),
+            schedule=schedule,
         ),
     )
 

@@ -38,11 +38,8 @@ def plan_mirror(tree: Tree, layout: Layout, places: Places) -> Mirror:
     parts = {*layout.shared_tools, *layout.shared_toolsets, *filter(None, [layout.api])}
     parts.update(each.file for each in layout.features if each.name in (*GATES, "lifespan"))
     for route in layout.routes:
-        parts.update(
-            filter(
-                None, (route.file, route.state, route.memory, *route.tools, *route.toolsets, *route.reducers)
-            )
-        )
+        parts.update(filter(None, (route.file, route.state, route.memory, route.schedule)))
+        parts.update(route.tools, route.toolsets, route.reducers)
     skills = {folder for route in layout.routes for folder in route.skill_folders}
     # Only the folders that lead to a route are renamed: code opens the others by the names they have.
     needed = folders_above(parts)

@@ -56,6 +56,7 @@ class Code(StrEnum):
     BUILT_IN_CLASH = "B4_E1121", "A tool, a state field or a parameter has the name of a built-in one."
     TOOLSET = "B4_E1122", "A toolset has the wrong shape, or cannot be opened."
     HOSTING = "B4_E1123", "`src/lifespan.py` or `src/api.py` has the wrong shape, or failed to start."
+    SCHEDULE = "B4_E1124", "`schedule.py` exports no `schedule`, or its cron, time zone or input is wrong."
     SANDBOX_UNAVAILABLE = "B4_E2001", "The sandbox cannot be started."
     SANDBOX_PREFLIGHT = "B4_E2002", "The sandbox's preflight check failed."
     PERMISSION_DENIED = "B4_E3001", "A permission rule or a person refused the call."

@@ -82,6 +82,10 @@ _SQL_NAME = satisfying(
 _LEASE = satisfying(
     lambda value: isinstance(value, int | float) and 1 <= value <= 3600, "from 1 to 3600 seconds"
 )
+_THREAD_TTL = satisfying(
+    lambda value: isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= 1e10,
+    "a number of seconds above zero and up to 1e10, or `None` to keep threads",
+)
 _CONFIG = record(
     env=optional(TEXT),
     permissions=optional(
@@ -110,7 +114,17 @@ _CONFIG = record(
         )
     ),
     build=optional(record(targets=list_of(TEXT))),
-    server=optional(record(max_body_bytes=whole_number(1), heartbeat_seconds=SECONDS, cors=cors_faults)),
+    server=optional(
+        record(
+            max_body_bytes=whole_number(1),
+            heartbeat_seconds=SECONDS,
+            cors=cors_faults,
+            thread_ttl_seconds=optional(_THREAD_TTL),
+        )
+    ),
+    background=optional(
+        record(concurrency=whole_number(1), max_pending=whole_number(1), max_attempts=whole_number(1))
+    ),
     database=optional(
         record(schema=_SQL_NAME, table_prefix=_SQL_NAME, pool_size=whole_number(1), lease_seconds=_LEASE)
     ),

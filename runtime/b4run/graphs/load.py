@@ -1,6 +1,6 @@
 """Start-up: checks the app's real values, which the compiler could know only in part."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ..agent import Agent
 from ..config import Config
@@ -9,6 +9,7 @@ from ..contract.rules import check_agent, check_config
 from ..contract.shapes import Problem
 from ..errors import B4Error
 from ..logs import log
+from ..schedule import Schedule
 from ..spec import AppSpec, Kind, RouteSpec
 from .agent import AgentProgram
 from .functions import ChainProgram, WorkflowProgram
@@ -34,6 +35,8 @@ def load_programs(app: AppSpec, host: Host) -> dict[str, Program]:
         if found := list(_errors(route.source, _agent_problems(route))):
             faults += found
             continue
+        if route.schedule:
+            faults += _errors(route.schedule[1], _schedule_problems(route.schedule[0], route.params))
         try:
             programs[route.key] = _PROGRAMS[route.kind](route, services)
         except B4Error as error:
@@ -46,6 +49,15 @@ def load_programs(app: AppSpec, host: Host) -> dict[str, Program]:
 def _agent_problems(route: RouteSpec) -> Iterator[Problem]:
     if isinstance(route.entry, Agent):
         yield from check_agent(vars(route.entry))
+
+
+def _schedule_problems(schedule: object, params: Mapping[str, str]) -> Iterable[Problem]:
+    from ..contract.schedules import EXAMPLE, check_params, check_schedule
+
+    if not isinstance(schedule, Schedule):
+        message = f"`schedule` is a {type(schedule).__name__}, not a `b4run.Schedule`"
+        return [Problem(Code.SCHEDULE, (), message, f"Write `{EXAMPLE}`.")]
+    return check_schedule(vars(schedule)) or check_params(schedule.input, params)
 
 
 def _config_faults(config: object) -> Iterator[str]:

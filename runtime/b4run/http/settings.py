@@ -14,6 +14,7 @@ class Settings(NamedTuple):
     max_body_bytes: int = 10 * 2**20
     heartbeat_seconds: float = 15.0
     cors: Cors | None = None
+    thread_ttl_seconds: float | None = None
 
     @property
     def origins(self) -> list[str]:

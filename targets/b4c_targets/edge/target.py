@@ -2,7 +2,6 @@
 
 from b4c import ir
 
-from .. import unserved
 from ..bundle import shared_files
 from ..render import render
 from ..requirements import GRAPH_RUNTIME, HTTP_RUNTIME, POSTGRES_RUNTIME, requirement_files
@@ -18,7 +17,6 @@ _LIMITS = Limits(
         ),
         **dict.fromkeys(("schedule", "background"), f"An edge app runs only during a request. {_USE_SERVER}"),
     },
-    ignored=unserved.FEATURES,
 )
 
 

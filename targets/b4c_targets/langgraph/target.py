@@ -2,7 +2,6 @@
 
 from b4c import ir
 
-from .. import unserved
 from ..bundle import shared_files
 from ..manifest import slug
 from ..render import render
@@ -34,7 +33,7 @@ def emit(app: ir.App) -> Files:
 def limits(app: ir.App) -> Limits:
     refused = dict.fromkeys(("schedule", "background"), "Use the platform's own crons and background runs.")
     refused["sandbox"] = "LangGraph's server has no sandbox manager. Remove it, or build for `server`."
-    ignored = unserved.FEATURES | dict.fromkeys(
+    ignored = dict.fromkeys(
         ("server", "database", "store", "telemetry"),
         "LangGraph's server has its own settings, in `langgraph.json`.",
     )

@@ -2,7 +2,6 @@
 
 from b4c import ir
 
-from .. import unserved
 from ..bundle import shared_files
 from ..render import render
 from ..requirements import (
@@ -36,4 +35,4 @@ def emit(app: ir.App) -> Files:
     }
 
 
-TARGET = Target(emit, _RUNTIME, lambda app: Limits(ignored=unserved.FEATURES))
+TARGET = Target(emit, _RUNTIME, lambda app: Limits())

@@ -46,6 +46,8 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         tuple(one for one in targets if isinstance(one, str)) if isinstance(targets, list | tuple) else None
     )
     given = tuple(name for name, value in options.items() if value not in (None, False, {}))
+    if options.get("background") == {}:  # on, with the defaults
+        given += ("background",)
     providers = tuple(filter(None, _providers(evaluator, call, diagnostics)))
     places, faults = read_places(options)
     diagnostics += (
