@@ -13,7 +13,7 @@ demo: $(READY)  ## Build the example app, serve it, and send it a request
 	$(BIN)/python fixtures/apps/demo/ask.py
 
 test: $(READY) $(NODE_TOOLS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	$(BIN)/ruff check .
