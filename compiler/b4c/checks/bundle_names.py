@@ -21,6 +21,7 @@ _RUNTIME_IMPORTS = {
     *("tree_sitter", "tree_sitter_bash", "typing_extensions", "uvicorn", "uvloop", "yaml"),
     *(provider.module for provider in PROVIDERS.values()),
 }
+_BACKGROUND_IMPORTS = ("croniter", "dateutil", "dbos", "greenlet", "psycopg", "sqlalchemy", "tzdata")
 
 
 def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnostic]:
@@ -47,10 +48,11 @@ def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnos
     for bundled, path in packages.items():
         if module := taken.get(f"{bundled}.py"):
             yield _clash(module, f"this module and the folder `{path}` have one import name")
+    extras = (*app.extras, *(_BACKGROUND_IMPORTS if app.has_background else ()))
     for bundled, path in (*taken.items(), *folders.items()):
         if "/" not in bundled:
             importable = path in modules or bundled in packages
-            yield from _check_top_level(bundled, path, importable, app.extras)
+            yield from _check_top_level(bundled, path, importable, extras)
     own = {name.removesuffix(".py"): path for name, path in (*taken.items(), *folders.items())}
     for name in sorted(app.project.provided):
         if name in own:

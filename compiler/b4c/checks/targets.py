@@ -37,7 +37,7 @@ def _check_features(app: ir.App, name: str, target: Target) -> Iterator[Diagnost
         *options,
         *(each for route in app.routes for each in route.features),
     }:
-        anchor = ("config", feature) if file == CONFIG_FILE else ()
+        anchor = ("config", *feature.split(".")) if file == CONFIG_FILE else ()
         if feature in refused:
             message = f"the `{name}` target cannot serve `{feature}`"
             yield Diagnostic(Code.UNSUPPORTED, message, file, refused[feature], anchor)

@@ -62,7 +62,8 @@ def _cron_faults(cron: object, path: Path) -> Iterator[Fault]:
         return
     from croniter import CroniterBadDateError, croniter  # what DBOS reads it with, in the same way
 
-    if not croniter.is_valid(cron, second_at_beginning=True):
+    # It also takes a year as a seventh field, with which the verdict would depend on the date.
+    if len(cron.split()) > 6 or not croniter.is_valid(cron, second_at_beginning=True):
         yield path, f"{shown(cron)} is not a cron expression: {_why_invalid(cron)}", _FORM
         return
     try:

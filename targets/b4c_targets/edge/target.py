@@ -17,6 +17,10 @@ _LIMITS = Limits(
         ),
         **dict.fromkeys(("schedule", "background"), f"An edge app runs only during a request. {_USE_SERVER}"),
     },
+    ignored={
+        "server.thread_ttl_seconds": "An edge app runs only during a request, so it deletes no thread. "
+        "A `server` build on the same database does."
+    },
 )
 
 

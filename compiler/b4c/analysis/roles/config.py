@@ -48,6 +48,8 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     given = tuple(name for name, value in options.items() if value not in (None, False, {}))
     if options.get("background") == {}:  # on, with the defaults
         given += ("background",)
+    if isinstance(server := options.get("server"), dict) and server.get("thread_ttl_seconds") is not None:
+        given += ("server.thread_ttl_seconds",)
     providers = tuple(filter(None, _providers(evaluator, call, diagnostics)))
     places, faults = read_places(options)
     diagnostics += (

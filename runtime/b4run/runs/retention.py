@@ -1,0 +1,95 @@
+"""Deletes the threads that have been idle for longer than `thread_ttl_seconds`."""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+
+from ..errors import RequestError, StoreError, describe
+from ..logs import log
+from ..stores import Thread
+from .runner import Runner
+
+_PAGE = 200
+_SHORTEST_WAIT, _LONGEST_WAIT, _LONGEST_FIRST_WAIT = 0.5, 3600.0, 60.0
+_LONGEST_REST = 0.05
+_STOP_SECONDS = 3.0
+
+
+class Retention:
+    """Every replica sweeps. They need no lock, since a store deletes only the revision that was read."""
+
+    def __init__(self, runner: Runner, ttl_seconds: float) -> None:
+        self._runner = runner
+        self._ttl = ttl_seconds
+        self._stopping = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        task = asyncio.create_task(self._keep_sweeping())
+        try:
+            yield
+        finally:
+            self._stopping.set()  # not a cancel, which could part a thread from its sandbox and its runs
+            await asyncio.wait([task], timeout=_STOP_SECONDS)
+            task.cancel()
+
+    async def sweep(self) -> int:
+        """One pass. Returns how many threads it deleted."""
+        store = await self._runner.store()
+        cutoff = max(time.time() - self._ttl, 0)
+        moment = datetime.fromtimestamp(cutoff, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        # A thread that is younger than the limit cannot have expired, so the walk starts past them all.
+        after = Thread("", created_at=moment, updated_at=moment, serial=int(cutoff * 1e9))
+        deleted, began = 0, time.monotonic()
+        while page := await store.search({}, None, _PAGE, after):
+            for thread in page:
+                if _has_expired(thread, cutoff):
+                    deleted += await self._delete(thread)
+                    began = await _rest(began)
+                if self._stopping.is_set():
+                    return deleted
+            after, began = page[-1], await _rest(began)
+        return deleted
+
+    async def _delete(self, thread: Thread) -> bool:
+        try:
+            if (background := self._runner.background) and await background.has_pending(thread):
+                return False
+            await self._runner.delete(thread)
+        except StoreError:
+            raise
+        except RequestError:  # it was used meanwhile, or another replica came first
+            return False
+        except Exception as error:  # one thread must not shield those behind it
+            log.warning("The expired thread %s was not deleted: %s", thread.thread_id, describe(error))
+            return False
+        return True
+
+    async def _keep_sweeping(self) -> None:
+        period = min(max(self._ttl / 10, _SHORTEST_WAIT), _LONGEST_WAIT)
+        wait = min(period, _LONGEST_FIRST_WAIT)  # a process may never live for a whole period
+        while True:
+            with contextlib.suppress(TimeoutError):  # at random, so that replicas take turns
+                await asyncio.wait_for(self._stopping.wait(), wait * random.uniform(0.5, 1))
+                return
+            wait = period
+            try:
+                if count := await self.sweep():
+                    log.info("Deleted %d expired thread%s.", count, "" if count == 1 else "s")
+            except Exception as error:  # an app's own store can raise anything
+                log.warning("Expired threads are kept until the next sweep: %s", describe(error))
+
+
+def _has_expired(thread: Thread, cutoff: float) -> bool:
+    """One that waits for an answer is not idle."""
+    is_idle = thread.status != "busy" and not thread.interrupts
+    return is_idle and datetime.fromisoformat(thread.updated_at).timestamp() < cutoff
+
+
+async def _rest(began: float) -> float:
+    """As long as the work took, because SQLite's work holds up the loop. Returns the time afterwards."""
+    await asyncio.sleep(min(time.monotonic() - began, _LONGEST_REST))
+    return time.monotonic()

@@ -1,0 +1,127 @@
+import asyncio
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from b4run import Config
+from b4run.errors import StoreError
+from b4run.runs import Runner, retention
+from b4run.runs.retention import Retention
+from b4run.spec import AppSpec
+from b4run.stores import Thread
+from b4run.stores.memory import MemoryStore
+from b4run.stores.postgres import PostgresStore, Settings
+from b4run.stores.sqlite import SqliteStore
+from tests.support.compiler import WORKFLOW
+from tests.support.server import Server, until
+
+from .test_conformance import appending, on
+
+pytestmark = pytest.mark.anyio
+
+TTL = 1000
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+async def store(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(retention, "_PAGE", 3)
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres").url
+        store = await PostgresStore.open(Settings(url, schema=f"s{Thread('').revision}"))
+    else:
+        store = MemoryStore() if request.param == "memory" else SqliteStore(tmp_path)
+    yield store
+    await store.close()
+
+
+def runner_on(store):
+    return Runner(AppSpec(name="app", routes=[], config=Config(store=lambda: store)))
+
+
+async def old(store, name, **fields):
+    then = time.time() - 2 * TTL
+    moment = datetime.fromtimestamp(then, UTC).isoformat()
+    thread = replace(Thread(name, created_at=moment, updated_at=moment, serial=int(then * 1e9)), **fields)
+    assert await store.save(thread, None)
+    return thread
+
+
+async def names(store):
+    return {each.thread_id for each in await store.search({}, None, 100, None)}
+
+
+async def test_replicas_delete_what_is_idle_and_nothing_else(store):
+    running = await old(store, "idle", status="busy")
+    await appending(store).ainvoke({"rows": []}, on("idle"))
+    await store.save(replace(running, status="idle", revision="ended"), running)
+    await old(store, "cancelled", status="interrupted", unfinished=True)
+    await old(store, "busy", status="busy")
+    await old(store, "parked", status="interrupted", interrupts=[{"interruptId": "1"}])
+    await old(store, "used", updated_at=Thread("").updated_at)
+    await store.save(Thread("new"), None)
+    for number in range(7):
+        await old(store, f"t{number}")
+    assert await store.checkpointer.aget_tuple(on("idle"))
+
+    counts = await asyncio.gather(*(Retention(runner_on(store), TTL).sweep() for _ in range(2)))
+    assert sum(counts) == 9
+    assert await names(store) == {"busy", "parked", "used", "new"}
+    assert await store.checkpointer.aget_tuple(on("idle")) is None
+
+
+async def test_a_thread_that_is_used_during_the_sweep_stays(store):
+    class Racing(Runner):
+        async def delete(self, thread):
+            if thread.thread_id == "faulty":
+                raise RuntimeError("no")
+            if thread.thread_id == "touched":
+                await store.save(thread.changed(), thread)
+            await super().delete(thread)
+
+    for name in ("idle", "touched", "faulty"):
+        await old(store, name)
+    runner = Racing(AppSpec(name="app", routes=[], config=Config(store=lambda: store)))
+    assert await Retention(runner, TTL).sweep() == 1
+    assert await names(store) == {"touched", "faulty"}
+
+
+async def test_young_threads_are_not_read(store, monkeypatch):
+    for number in range(7):
+        await store.save(Thread(f"t{number}"), None)
+    search, pages = store.search, []
+
+    async def counted(*arguments):
+        pages.append(await search(*arguments))
+        return pages[-1]
+
+    monkeypatch.setattr(store, "search", counted)
+    await Retention(runner_on(store), TTL).sweep()
+    assert pages == [[]]
+
+
+async def test_sweeping_goes_on_after_an_outage(monkeypatch):
+    class Flaky(MemoryStore):
+        is_down = True
+
+        async def search(self, *arguments):
+            if self.is_down:
+                self.is_down = False
+                raise StoreError("down")
+            return await super().search(*arguments)
+
+    monkeypatch.setattr(retention, "_LONGEST_WAIT", 0.01)
+    await old(store := Flaky(), "idle")
+    async with asyncio.timeout(30), Retention(runner_on(store), TTL).running():
+        while await store.get("idle"):
+            await asyncio.sleep(0.01)
+    assert not store.is_down
+
+
+def test_a_server_sweeps(make_app):
+    config = 'from b4run import Config\nconfig = Config(server={"thread_ttl_seconds": 0.3})'
+    with Server(make_app({"b4_config.py": config, "src/app/w/index.py": WORKFLOW}).build()) as server:
+        assert server.wait("/w#workflow", {"a": 1}, "t") == {"a": 1}
+        until(lambda: server.http.get("/threads/t").status_code == 404)
+        assert server.http.get("/threads/t/state").status_code == 404
