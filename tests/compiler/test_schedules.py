@@ -42,6 +42,7 @@ def test_good_crons(cron):
         ({"cron": "*/0 * * * *"}, "the minute cannot be '*/0'"),
         ({"cron": "* * * *"}, "it has 4 fields"),
         ({"cron": "0 0 0 1 1 * 2025"}, "it has 7 fields"),
+        ({"cron": "R(0-30) * * * *"}, "has a random field"),
         ({"cron": ""}, "it has 0 fields"),
         ({"cron": "0 0 31 4 *"}, "never fires"),
         ({"cron": "1," * 600 + "1 * * * *"}, "longer than 1,000"),

@@ -66,6 +66,13 @@ def _cron_faults(cron: object, path: Path) -> Iterator[Fault]:
     if len(cron.split()) > 6 or not croniter.is_valid(cron, second_at_beginning=True):
         yield path, f"{shown(cron)} is not a cron expression: {_why_invalid(cron)}", _FORM
         return
+    if any(part.startswith("r") for part in cron.lower().replace(",", " ").split()):
+        yield (
+            path,
+            f"{shown(cron)} has a random field",
+            "Each replica would pick its own time. Write a number.",
+        )
+        return
     try:
         croniter(cron, _ANY_DAY, second_at_beginning=True).get_next(datetime)
     except CroniterBadDateError:
