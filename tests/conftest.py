@@ -5,6 +5,14 @@ import pytest
 from tests.support.apps import App
 from tests.support.model import Model
 
+# Workers take files in order. Were one of these last, the other workers would stand idle until it ends.
+SLOW = ("tests/cluster/", "tests/cli/test_dev.py", "tests/parity/", "tests/targets/", "tests/project/")
+
+
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: not item.nodeid.startswith(SLOW))
+
 
 @pytest.fixture
 def make_app(tmp_path_factory):

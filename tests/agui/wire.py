@@ -6,12 +6,11 @@ import uuid
 from pathlib import Path
 from urllib.parse import quote
 
-import pytest
 from ag_ui.core import Event
 from pydantic import TypeAdapter
 
 from tests.support.apps import BIN, clean_environment
-from tests.support.programs import program
+from tests.support.programs import missing, program
 
 _EVENT = TypeAdapter(Event)
 _MODULES = BIN.parent / "node/node_modules"
@@ -71,7 +70,7 @@ def official(server, route, thread, *turns, state=None):
     """Each run's last event, and the client's messages after them all."""
     node = program("node")
     if not _MODULES.exists():
-        pytest.skip("`make test` installs @ag-ui/client")
+        missing("@ag-ui/client")
     url = str(server.http.base_url).rstrip("/") + path(route)
     script = {"modules": str(_MODULES), "url": url, "threadId": thread, "state": state or {}, "turns": turns}
     done = subprocess.run(

@@ -11,6 +11,7 @@ import yaml
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from b4c.pages import guides, manual
+from tests.support import forks
 from tests.support.apps import App, agent, clean_environment
 from tests.support.model import Model, Reply, calls, says
 from tests.support.postgres import Postgres
@@ -85,8 +86,8 @@ def result(server, services, call):
 
 def test_pgvector(app, server, services):
     app.write({"a.md": b"\xef\xbb\xbfWe ship daily.\r\n\r\n\r\nA refund takes a week.\r\n", "empty.md": ""})
-    load = [sys.executable, "src/lib/passages.py", "a.md", "empty.md", "a.md"]
-    subprocess.run(load, cwd=app.root, env=server.env, check=True)
+    done = forks.run(["src/lib/passages.py", "a.md", "empty.md", "a.md"], cwd=app.root, env=server.env)
+    assert done.returncode == 0, done.stderr
     found = json.loads(result(server, services, calls("search_documents", query="my refund")))
     assert [each["content"] for each in found] == ["A refund takes a week.", "We ship daily."]
 

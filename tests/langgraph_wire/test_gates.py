@@ -44,10 +44,11 @@ def test_shared_data_needs_the_key_once_an_app_has_gates(gate, key, is_open):
             access.require_shared_data("the store")
 
 
-def test_a_thread_is_its_owners_alone(client, url, thread):
+def test_a_thread_is_its_owners_alone(client, url, thread, request):
     client.runs.wait(thread, "talk", input=user("ask"))
     run, point = client.runs.list(thread)[0]["run_id"], client.threads.get_state(thread)["checkpoint"]
     bob = get_sync_client(url=url, api_key="key", headers={"x-user": "bob"})
+    request.addfinalizer(bob.close)
     for read in (bob.threads.get, bob.threads.get_state, bob.threads.get_history, bob.runs.list):
         assert status(read, thread) == 404
     assert {status(read, thread, run) for read in (bob.runs.get, bob.runs.join, bob.runs.join_stream)} == {
@@ -70,7 +71,11 @@ def test_a_thread_is_its_owners_alone(client, url, thread):
 def test_every_path_of_a_thread_is_gated_and_hides_whether_it_exists(server, client, thread):
     client.runs.wait(thread, "talk", input=user())
     ids = {"run": client.runs.list(thread)[0]["run_id"], "checkpoint": "c"}
-    routes = [each for each in router(None, SimpleNamespace(programs={}), None).routes if "{id}" in each.path]
+    routes = [
+        each
+        for each in router(None, SimpleNamespace(programs={}, background=None), None).routes
+        if "{id}" in each.path
+    ]
     assert len(routes) >= 15
     for route in routes:
         (method,) = route.methods - {"HEAD"}
@@ -166,6 +171,7 @@ def test_bad_and_unserved_requests(client, model, thread):
     assert (state["values"]["messages"][-1]["content"], state["next"]) == ("Noted", [])
     assert status(client.store.put_item, [""], "k", {}) == status(client.threads.search, limit=-1) == 400
     assert status(client.runs.wait, thread, "nobody") == 404
-    assert status(client.runs.create, thread, "a") == status(client.assistants.get_subgraphs, "a") == 501
+    assert status(client.runs.create, thread, "a") == 409  # background runs are off
+    assert status(client.assistants.get_subgraphs, "a") == 501
     assert status(client.runs.wait, thread, "a", interrupt_before=["tools"]) == 501
     assert status(client.runs.stream, thread, "a", stream_mode="events") == 501

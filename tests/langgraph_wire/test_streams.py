@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.apps import REPOSITORY, clean_environment
 from tests.support.model import calls, says
-from tests.support.programs import program
+from tests.support.programs import missing, program
 from tests.support.server import until, user
 
 MODULES = REPOSITORY / ".venv/node/node_modules"
@@ -73,7 +73,7 @@ def test_a_run_of_the_main_wire_can_be_joined(server, client, model, thread):
 
 def test_the_use_stream_hook(url, model):
     if not (MODULES / "@langchain/langgraph-sdk").exists():
-        pytest.skip("`make test` installs @langchain/langgraph-sdk")
+        missing("@langchain/langgraph-sdk")
     model.plays(says("one two"), calls("refund", order="A"), says("Refunded"), says("Again"), says("Edited"))
     done = subprocess.run(
         [program("node"), Path(__file__).with_name("use_stream.cjs"), url],

@@ -1,12 +1,11 @@
 """The manual: its examples build and start, its links lead somewhere, and its generated page is current."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
 from b4c.error_page import page
+from tests.support import forks
 from tests.support.apps import REPOSITORY, agent, clean_environment
 from tests.support.programs import program
 
@@ -39,9 +38,7 @@ def test_a_pages_examples_form_an_app_that_starts(make_app, tmp_path, path):
         program("bwrap")
     # No example may reach the machine's own Docker engine.
     environment = clean_environment(OPENAI_API_KEY="unused", DOCKER_HOST=f"unix://{tmp_path}/none")
-    started = subprocess.run(
-        [sys.executable, "-c", script], cwd=bundle, env=environment, capture_output=True, text=True
-    )
+    started = forks.run(["-c", script], cwd=bundle, env=environment)
     if b"DockerSandbox(" in config:  # with no engine, it gets as far as looking for one
         assert started.returncode and "B4_E2002" in started.stderr, started.stderr
     else:

@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import textwrap
 from pathlib import Path
+
+from tests.support import forks
 
 REPOSITORY = Path(__file__).parents[2]
 FIXTURES = REPOSITORY / "fixtures"
@@ -47,13 +48,14 @@ class App:
             path.write_bytes(content)
 
     def b4c(self, *arguments, status=0, input="", env=None):
-        done = subprocess.run(
-            [BIN / "b4c", *map(str, arguments)],
+        # Not `test`: pytest warns of a plugin, such as langsmith, that was imported before it.
+        runs_the_app = {"run", "eval", "memory"}.intersection(arguments[:1])
+        done = forks.run(
+            [BIN / "b4c", *arguments],
             cwd=self.root,
             env=clean_environment(**(env or {})),
             input=input,
-            capture_output=True,
-            text=True,
+            libraries=forks.RUNTIME if runs_the_app else forks.COMPILER,
         )
         assert done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done

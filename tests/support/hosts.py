@@ -3,7 +3,7 @@
 import shutil
 import socket
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from langgraph_sdk import get_sync_client
 
@@ -53,6 +53,11 @@ class LangGraphServer(Server):
         quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
         command = ["-m", "langgraph_cli", "dev", "--no-browser", "--no-reload", "--port", str(port)]
         super().__init__(bundle, env | quiet, command)
+        self._clients = ExitStack()
+
+    def __exit__(self, *error):
+        self._clients.close()
+        super().__exit__(*error)
 
     def start(self):
         super().start()
@@ -61,7 +66,9 @@ class LangGraphServer(Server):
         return self
 
     def client(self, **headers):
-        return get_sync_client(url=str(self.http.base_url), api_key=None, headers=headers)
+        """It is closed with the server."""
+        client = get_sync_client(url=str(self.http.base_url), api_key=None, headers=headers)
+        return self._clients.enter_context(client)
 
     def _answers(self):
         with socket.socket() as probe:

@@ -67,10 +67,14 @@ class Postgres:
 
     def __enter__(self):
         self._folder = _folder()
-        if self._pgvector:
-            self._programs = _with_pgvector(self._folder.name)
-        else:
-            self._programs = Path(_find("initdb", "/usr/lib/postgresql/*/bin")).parent
+        try:
+            if self._pgvector:
+                self._programs = _with_pgvector(self._folder.name)
+            else:
+                self._programs = Path(_find("initdb", "/usr/lib/postgresql/*/bin")).parent
+        except BaseException:  # such as a skip
+            self._folder.cleanup()
+            raise
         self.port = _free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         self._run("initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync")

@@ -1,9 +1,8 @@
 """A built bundle, running as a process, and a client for it."""
 
 import json
+import os
 import re
-import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import httpx
 
+from tests.support import forks
 from tests.support.apps import clean_environment
 
 
@@ -71,14 +71,18 @@ class Events(list):
 
 
 class Server:
-    """Use it in a `with`. Its data is in `data`, unless `env` says otherwise."""
+    """Use it in a `with`. Its data is in `data`, unless `env` says otherwise.
+
+    `cold` starts a fresh interpreter, for a test of what gets imported.
+    """
 
     ADDRESS = r"(?:Listening|running) on (http://\S+:\d+)\s"
 
-    def __init__(self, bundle, env=None, arguments=("server.py", "--port", "0")):
+    def __init__(self, bundle, env=None, arguments=("server.py", "--port", "0"), cold=False):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
-        self._command = [sys.executable, *arguments]
+        self._arguments = arguments
+        self._libraries = () if cold else forks.RUNTIME
         self.bundle = bundle
         self.env = clean_environment(**{"B4_DATA_DIR": f"{self._folder.name}/data", **(env or {})})
         self.data = Path(self.env["B4_DATA_DIR"])
@@ -97,9 +101,10 @@ class Server:
         return self._log.read_text()
 
     def start(self):
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                self._command, cwd=self.bundle, env=self.env, stdout=log, stderr=log
+        with self._log.open("w") as log, open(os.devnull) as nothing:
+            streams = {"stdin": nothing, "stdout": log, "stderr": log}
+            self.process = forks.start(
+                self._arguments, cwd=self.bundle, env=self.env, libraries=self._libraries, **streams
             )
         address = re.compile(self.ADDRESS)
         until(lambda: address.search(self.log) or self.process.poll() is not None)

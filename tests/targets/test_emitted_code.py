@@ -14,6 +14,7 @@ from b4c_targets.render import literal
 from b4c_targets.target import target_names
 from tests.support.apps import BIN, agent
 from tests.support.compiler import WORKFLOW, contents, emitted, ir_of, tool
+from tests.support.mypy_cache import strict_mypy_cache
 
 AWKWARD = {
     'src/app/it\'s a "route" {{ x }}/index.py': WORKFLOW,
@@ -95,7 +96,7 @@ def test_generated_code_passes_ruff(make_app, target, source):
 @pytest.mark.parametrize("target", target_names())
 def test_a_bundle_passes_strict_mypy(make_app, tmp_path_factory, target):
     bundle = make_app(fixture="apps/demo").build(target)
-    cache = f"--cache-dir={tmp_path_factory.getbasetemp() / 'mypy'}"
+    cache = f"--cache-dir={strict_mypy_cache(tmp_path_factory)}"
     done = subprocess.run([BIN / "mypy", "--strict", cache, "."], cwd=bundle, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

@@ -10,6 +10,7 @@ import pytest
 from b4c_targets.stubs import emit_stubs
 from tests.support.apps import App
 from tests.support.compiler import WORKFLOW, contents, ir_of, tool
+from tests.support.mypy_cache import shared_mypy_cache
 from tests.support.programs import program
 
 ROUTE = "src/app/(shop)/orders/[tenant-id]/[[...path]]"
@@ -157,8 +158,9 @@ def marked_wrong(app):
     return {(file, number) for file, each in lines for number, line in each if line.endswith("# wrong")}
 
 
-def test_mypy_reports_at_the_authors_paths(app):
-    found = json.loads(app.b4c("check", "--types", "--json", status=1).stdout)["diagnostics"]
+def test_mypy_reports_at_the_authors_paths(app, tmp_path_factory):
+    with shared_mypy_cache(app, tmp_path_factory):
+        found = json.loads(app.b4c("check", "--types", "--json", status=1).stdout)["diagnostics"]
     assert {(each["file"], each["line"]) for each in found if each["code"] == "B4_E1119"} == marked_wrong(app)
 
 
