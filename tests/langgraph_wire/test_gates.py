@@ -79,7 +79,7 @@ def test_every_path_of_a_thread_is_gated_and_hides_whether_it_exists(server, cli
     assert len(routes) >= 15
     for route in routes:
         (method,) = route.methods - {"HEAD"}
-        body = {"assistant_id": "talk"} if "/runs/" in route.path else {}
+        body = {"assistant_id": "talk"} if "/runs" in route.path else {}
         if (method, route.path) == ("POST", "/threads/{id}/state"):
             body = {"values": {}}
         taken, free = (

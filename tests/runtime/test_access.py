@@ -89,7 +89,7 @@ def call(server, method, path, thread, headers):
         path = "/agui/%2Fw%23workflow"
     elif path in ("/threads", "/threads/search"):
         body = {}
-    return server.http.request(method, re.sub(r"\{.*\}", thread, path), json=body, headers=headers)
+    return server.http.request(method, re.sub(r"\{.*?\}", thread, path), json=body, headers=headers)
 
 
 def run(server, route, input, thread, headers):

@@ -2,10 +2,11 @@
 
 from .clients import AsyncClient, Client
 from .errors import ClientError
-from .shapes import Event, Interrupt, MemoryRecord, Thread, ThreadState
+from .shapes import BackgroundRun, Event, Interrupt, MemoryRecord, Thread, ThreadState
 
 __all__ = [
     "AsyncClient",
+    "BackgroundRun",
     "Client",
     "ClientError",
     "Event",

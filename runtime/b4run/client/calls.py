@@ -4,13 +4,25 @@ import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 
 from .answers import acknowledged, candidates_of, health_of, interrupts_of, json_of, nothing, output_of
 from .errors import ClientError
-from .shapes import Approval, Cancellation, Health, Interrupt, MemoryRecord, Status, Thread, ThreadState
+from .shapes import (
+    Approval,
+    BackgroundRun,
+    Cancellation,
+    Health,
+    Interrupt,
+    MemoryRecord,
+    RunReceipt,
+    RunStatus,
+    Status,
+    Thread,
+    ThreadState,
+)
 
 T = TypeVar("T")
 
@@ -21,6 +33,7 @@ class Request:
     path: str
     body: Mapping[str, Any] | None = None  # fields that are None are left out
     lasts_a_run: bool = False
+    idempotency_key: str | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +130,46 @@ def cancel(thread_id: str) -> Call[Cancellation]:
     return Call(Request("POST", f"{_thread(thread_id)}/cancel"), json_of)
 
 
+def submit(
+    thread_id: str | None,
+    route: str,
+    input: Any = None,
+    *,
+    context: Mapping[str, Any] | None = None,
+    idempotency_key: str | None = None,
+) -> Call[RunReceipt]:
+    """Queues a background run. A repeat on the same thread with the same key gives the first run."""
+    if idempotency_key is not None and thread_id is None:
+        raise ValueError("an idempotency key holds within one thread, so it needs a thread id")
+    thread = _thread(str(uuid.uuid4()) if thread_id is None else thread_id)
+    body = {"route": route, "input": input, "context": context}
+    return Call(Request("POST", f"{thread}/runs", body, idempotency_key=idempotency_key), json_of)
+
+
+def get_run(thread_id: str, run_id: str) -> Call[BackgroundRun]:
+    """A background run's status, and its output once it has ended."""
+    return Call(Request("GET", _background_run(thread_id, run_id)), json_of)
+
+
+def list_runs(
+    thread_id: str, *, status: RunStatus | None = None, limit: int | None = None, offset: int | None = None
+) -> Call[list[BackgroundRun]]:
+    """The thread's background runs, newest first."""
+    given = {"status": status, "limit": limit, "offset": offset}
+    query = urlencode({name: value for name, value in given.items() if value is not None})
+    return Call(Request("GET", f"{_thread(thread_id)}/runs?{query}".removesuffix("?")), json_of)
+
+
+def join_run(thread_id: str, run_id: str) -> Call[BackgroundRun]:
+    """Waits for a background run to end. One that failed is returned too, with the status `error`."""
+    return Call(Request("GET", f"{_background_run(thread_id, run_id)}/join", lasts_a_run=True), json_of)
+
+
+def cancel_run(thread_id: str, run_id: str) -> Call[RunReceipt]:
+    """Stops a background run that is pending or running."""
+    return Call(Request("POST", f"{_background_run(thread_id, run_id)}/cancel"), json_of)
+
+
 def memory_candidates() -> Call[list[MemoryRecord]]:
     """The memories that wait for review, in every namespace."""
     return Call(Request("GET", "/memory/candidates"), candidates_of)
@@ -145,6 +198,10 @@ def readiness() -> Call[Health]:
 def _run(thread_id: str | None, how: str, body: Mapping[str, Any]) -> Request:
     thread = _thread(str(uuid.uuid4()) if thread_id is None else thread_id)
     return Request("POST", f"{thread}/runs/{how}", body, lasts_a_run=True)
+
+
+def _background_run(thread_id: str, run_id: str) -> str:
+    return f"{_thread(thread_id)}/runs/{_segment(run_id, 'run')}"
 
 
 def _thread(thread_id: str) -> str:

@@ -26,10 +26,7 @@ class Server:
         self._headers = {b"content-type": b"application/json"}
         key = {"authorization": f"Bearer {api_key.strip()}"} if api_key and api_key.strip() else {}
         for name, value in (*key.items(), *(headers or {}).items()):
-            # Checked here because httpx's own complaint would quote the value, which may be a secret.
-            if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
-                raise ValueError("a header needs a plain name, and a value of one line")
-            self._headers[name.lower().encode()] = os.fsencode(value.strip())
+            self._headers |= _header(name, value)
 
     def arguments(self, request: Request) -> dict[str, Any]:
         """For httpx's `request` and `stream`."""
@@ -37,12 +34,13 @@ class Server:
         if request.body is not None:
             fields = {name: value for name, value in request.body.items() if value is not None}
             content = json.dumps(fields, allow_nan=False, default=_plain)
+        key = request.idempotency_key
         read_seconds = None if request.lasts_a_run else self._timeout_seconds
         return {
             "method": request.method,
             "url": str(self._url).rstrip("/") + request.path,
             "content": content,
-            "headers": self._headers,
+            "headers": self._headers | ({} if key is None else _header("idempotency-key", key)),
             "timeout": httpx.Timeout(self._timeout_seconds, read=read_seconds),
             "follow_redirects": False,  # one must not carry the headers elsewhere
         }
@@ -64,6 +62,13 @@ def reading_events() -> Iterator[None]:
         yield
     except httpx.RequestError as error:
         raise broken_stream() from error
+
+
+def _header(name: str, value: str) -> dict[bytes, bytes]:
+    # Checked here because httpx's own complaint would quote the value, which may be a secret.
+    if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
+        raise ValueError("a header needs a plain name, and a value of one line")
+    return {name.lower().encode(): os.fsencode(value.strip())}
 
 
 def _base_url(text: str) -> httpx.URL:

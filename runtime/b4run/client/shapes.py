@@ -33,6 +33,23 @@ class Cancellation(TypedDict):
     status: Status
 
 
+RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
+
+
+class RunReceipt(TypedDict):
+    run_id: str
+    thread_id: str
+    status: RunStatus
+
+
+class BackgroundRun(RunReceipt):
+    route: str
+    created_at: str
+    updated_at: str
+    output: Any
+    error: str | None
+
+
 class Health(TypedDict):
     status: Literal["ready", "not_ready"]
     checks: NotRequired[dict[str, dict[str, Any]]]

@@ -1,5 +1,6 @@
 """The gates. Every wire reaches threads and runs through here, and acts on the record that was judged."""
 
+import contextlib
 import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from .responses import Answer
 from .thread_policy import STAMP, Ask, ThreadPolicy
 
 _SEARCH_PAGE = 200
+_ALL = 2**31 - 1
 _T = TypeVar("_T")
 Answers = Sequence[tuple[str, Any]]
 
@@ -57,7 +59,7 @@ class Access:
     async def relabel(self, request: Request, thread_id: str, metadata: Mapping[str, Any]) -> Thread:
         """Merges metadata. Not during a run, whose claim on the thread is the record as it stands."""
         given = {name: value for name, value in metadata.items() if name != STAMP}
-        thread = await self._changeable(Ask(request, "thread.update", metadata=given), thread_id)
+        thread = await self.changeable(Ask(request, "thread.update", metadata=given), thread_id)
         changed = thread.changed(metadata=metadata_of({"metadata": {**thread.metadata, **given}}))
         if thread.status == "busy" or not await (await self._runner.store()).save(changed, replacing=thread):
             raise refusals.busy()
@@ -131,7 +133,7 @@ class Access:
         self, request: Request, thread_id: str, only: Callable[[Thread], bool] | None = None
     ) -> bool:
         """`only` tells whether the run in flight is the one that is meant."""
-        thread = await self._changeable(Ask(request, "thread.cancel"), thread_id)
+        thread = await self.changeable(Ask(request, "thread.cancel"), thread_id)
         if only and not only(thread):
             raise refusals.not_busy()
         return await self._runner.cancel(thread)
@@ -153,6 +155,37 @@ class Access:
         options: Options = PLAIN,
         creates: bool = True,
     ) -> Run:
+        thread, allowed, is_new = await self.to_run(request, operation, thread_id, route, input, creates)
+        background = self._runner.background
+        if background and not is_new and await background.has_pending(thread):  # runs go in order
+            raise refusals.busy()
+        return await self._runner.start(thread, route, input, allowed, is_new, context or {}, options)
+
+    async def make_way(
+        self,
+        request: Request,
+        operation: str,
+        thread_id: str,
+        route: str,
+        input: Any,
+        context: Mapping[str, Any],
+        options: Options,
+    ) -> None:
+        """Cancels the thread's runs for a new one, once that one is known to be allowed and valid."""
+        thread, allowed, _ = await self.to_run(request, operation, thread_id, route, input, creates=False)
+        await self.require_cancel(request, thread)
+        await self._runner.check(thread, route, input, allowed, context, options)
+        if background := self._runner.background:
+            for status in ("pending", "running"):
+                for run in await background.list(thread, _ALL, 0, status):
+                    await background.cancel(thread, run.run_id)
+        with contextlib.suppress(RequestError):  # it has ended by now, or the new run will be refused
+            await self.cancel(request, thread_id)
+
+    async def to_run(
+        self, request: Request, operation: str, thread_id: str, route: str, input: Any, creates: bool
+    ) -> tuple[Thread, Mapping[str, Any], bool]:
+        """The thread, the middleware's context, and whether the thread is new and so not yet saved."""
         if (program := self._runner.programs.get(route)) is None:
             # Nobody has been admitted yet, so a guarded app suggests no names.
             raise refusals.unknown_route(route, () if self.has_own_gates else self._runner.programs)
@@ -165,7 +198,7 @@ class Access:
             await self._policy.require(ask, "update", thread_id, thread)
         if thread is None:
             raise refusals.unknown_thread()
-        return await self._runner.start(thread, route, input, allowed, is_new, context or {}, options)
+        return thread, allowed, is_new
 
     async def resume(
         self,
@@ -176,15 +209,29 @@ class Access:
         context: Mapping[str, Any] | None = None,
         options: Options = PLAIN,
     ) -> Run:
-        """The policy goes first here, because only the thread knows which route is to be judged."""
-        thread = await self._changeable(Ask(request, operation, resuming=True), thread_id)
-        if thread.route is None:
-            raise refusals.wrong_interrupts()
-        allowed = await self._admit_to(request, thread, [thread.route])
+        thread, allowed = await self.to_resume(request, operation, thread_id)
         given = answers(thread) if callable(answers) else answers
         return await self._runner.resume(thread, given, allowed, context or {}, options)
 
-    async def _changeable(self, ask: Ask, thread_id: str) -> Thread:
+    async def to_resume(
+        self, request: Request, operation: str, thread_id: str
+    ) -> tuple[Thread, Mapping[str, Any]]:
+        """The policy goes first here, because only the thread knows which route is to be judged."""
+        thread = await self.changeable(Ask(request, operation, resuming=True), thread_id)
+        if thread.route is None:
+            raise refusals.wrong_interrupts()
+        return thread, await self._admit_to(request, thread, [thread.route])
+
+    async def require_cancel(self, request: Request, thread: Thread) -> None:
+        await self._policy.require(Ask(request, "thread.cancel"), "update", thread.thread_id, thread)
+
+    async def require_route(self, request: Request, route: str, params: Mapping[str, Any]) -> None:
+        if self._middleware.exists:
+            if route not in self._runner.programs:
+                raise refusals.never_run()
+            await self._middleware.admit(request, self._runner.programs[route].route, None, params)
+
+    async def changeable(self, ask: Ask, thread_id: str) -> Thread:
         thread = await self._runner.find(thread_id)
         await self._policy.require(ask, "update", thread_id, thread)
         if thread is None:

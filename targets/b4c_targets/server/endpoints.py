@@ -19,10 +19,17 @@ def _json(schema: _Json) -> _Json:
 
 
 def _operation(
-    name: str, summary: str, answer: _Json | None, body: _Json | None = None, needs_body: bool = True
+    name: str,
+    summary: str,
+    answer: _Json | None,
+    body: _Json | None = None,
+    needs_body: bool = True,
+    status: str = "200",
 ) -> _Json:
     success = (
-        {"200": {"description": "Success", "content": answer}} if answer else {"204": {"description": "Done"}}
+        {status: {"description": "Success", "content": answer}}
+        if answer
+        else {"204": {"description": "Done"}}
     )
     failure = {"default": {"description": "A refusal or a failure", "content": _json(ref("Error"))}}
     request = {"requestBody": {"required": needs_body, "content": _json(body)}} if body else {}
@@ -34,9 +41,22 @@ def _of_thread(**operations: _Json) -> _Json:
     return {"parameters": [thread_id], **operations}
 
 
+def _of_run(**operations: _Json) -> _Json:
+    run_id = {"name": "run_id", "in": "path", "required": True, "schema": _TEXT}
+    return {"parameters": [*_of_thread()["parameters"], run_id], **operations}
+
+
 _EVENTS = {"text/event-stream": {"schema": _TEXT}}
 _COUNT = {"type": "integer", "minimum": 0}
 _STATUS = {"enum": ["idle", "busy", "interrupted"]}
+_RUN_STATUS = {"enum": ["pending", "running", "success", "error", "interrupted"]}
+_RECEIPT: _Json = {"run_id": _TEXT, "thread_id": _TEXT, "status": _RUN_STATUS}
+_RUN_FILTERS = [
+    {"name": "status", "in": "query", "schema": _RUN_STATUS},
+    {"name": "limit", "in": "query", "schema": _COUNT | {"minimum": 1, "maximum": 1000, "default": 10}},
+    {"name": "offset", "in": "query", "schema": _COUNT},
+]
+_IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": _TEXT | {"maxLength": 256}}
 _MEMORIES = {"type": "array", "items": ref("Memory")}
 _MEMORY_ID = {"name": "id", "in": "path", "required": True, "schema": _TEXT}
 
@@ -93,6 +113,16 @@ SCHEMAS = {
         status={"enum": ["candidate", "active", "superseded"]},
         supersedes={"type": "array", "items": _TEXT},
         **dict.fromkeys(("createdAt", "updatedAt", "effectiveAt", "expiresAt"), _TIME),
+    ),
+    "RunReceipt": object_of([*_RECEIPT], **_RECEIPT),
+    "BackgroundRun": object_of(
+        [*_RECEIPT, "route", "created_at", "updated_at", "output", "error"],
+        **_RECEIPT,
+        route=_TEXT,
+        created_at=_TIME,
+        updated_at=_TIME,
+        output={},
+        error={"type": ["string", "null"]},
     ),
     "ThreadState": object_of(["values", "next"], values={}, next={"type": "array", "items": _TEXT}),
 }
@@ -186,6 +216,27 @@ PATHS = {
     "/threads/{thread_id}/runs/stream": _of_thread(
         post=_operation("streamRun", "Run a route and stream its events", _EVENTS, ref("Run")),
         get=_operation("attachToRun", "Stream the thread's state, and then the rest of its run", _EVENTS),
+    ),
+    "/threads/{thread_id}/runs": _of_thread(
+        post=_operation(
+            "submitRun", "Queue a background run", _json(ref("RunReceipt")), ref("Run"), status="202"
+        )
+        | {"parameters": [_IDEMPOTENCY_KEY]},
+        get=_operation(
+            "listRuns",
+            "List the background runs, newest first",
+            _json({"type": "array", "items": ref("BackgroundRun")}),
+        )
+        | {"parameters": _RUN_FILTERS},
+    ),
+    "/threads/{thread_id}/runs/{run_id}": _of_run(
+        get=_operation("getRun", "Read a background run", _json(ref("BackgroundRun")))
+    ),
+    "/threads/{thread_id}/runs/{run_id}/join": _of_run(
+        get=_operation("joinRun", "Wait for a background run to end", _json(ref("BackgroundRun")))
+    ),
+    "/threads/{thread_id}/runs/{run_id}/cancel": _of_run(
+        post=_operation("cancelBackgroundRun", "Stop a background run", _json(ref("RunReceipt")))
     ),
     "/threads/{thread_id}/resume": _of_thread(
         post=_operation(

@@ -33,6 +33,11 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def refuse_rollback(request: Request) -> None:
+    if choice(request.query_params, "action", "interrupt", "rollback") == "rollback":
+        raise refusals.not_served("`action=rollback`")
+
+
 @dataclass
 class Record:
     id: str
@@ -99,7 +104,7 @@ class Joins:
 
     async def recent(self, request: Request) -> Response:
         query = request.query_params
-        (limit, offset), records = page(query), await self._of_thread(request)
+        (limit, offset), records = page(query), await self.of_thread(request)
         found = [each.shown() for each in reversed(records) if query.get("status") in (None, each.status)]
         return json_response([selected(each, query.getlist("select")) for each in found[offset:][:limit]])
 
@@ -111,7 +116,7 @@ class Joins:
         while await self._goes_on(record):
             if await request.is_disconnected():
                 return Response(status_code=204)
-        return json_response({"__error__": record.error} if record.error else await self._values(request))
+        return json_response({"__error__": record.error} if record.error else await self.values(request))
 
     async def stream(self, request: Request) -> Response:
         record, query = await self._named(request), request.query_params
@@ -129,8 +134,7 @@ class Joins:
         return stream_response(self.frames(request, record, record.feed, cancels, modes=modes, after=after))
 
     async def cancel(self, request: Request) -> Response:
-        if choice(request.query_params, "action", "interrupt", "rollback") == "rollback":
-            raise refusals.not_served("`action=rollback`")
+        refuse_rollback(request)
         named = Record(request.path_params["run"], request.path_params["id"], "")
         stopped = await self._access.cancel(request, named.thread_id, named.is_running_on)
         return Response(status_code=204 if stopped else 202)
@@ -143,7 +147,7 @@ class Joins:
                 yield b": heartbeat\n\n"
             cancels = False
             with contextlib.suppress(RequestError, Answer):  # the thread is gone, or closed to the caller
-                yield frame("values", await self._values(request))
+                yield frame("values", await self.values(request))
         finally:
             if cancels:
                 self.spawn(self.abandon(request, record))
@@ -158,18 +162,18 @@ class Joins:
             await asyncio.sleep(_POLL_SECONDS)
         return running
 
-    async def _values(self, request: Request) -> Any:
+    async def values(self, request: Request) -> Any:
         state = await self._states.read(request, request.path_params["id"])
         values, waiting = state["values"], state["interrupts"]
         return {**(values if isinstance(values, dict) else {}), INTERRUPT: waiting} if waiting else values
 
     async def _named(self, request: Request) -> Record:
-        for record in await self._of_thread(request):
+        for record in await self.of_thread(request):
             if record.id == request.path_params["run"]:
                 return record
         raise RequestError(404, "run_not_found", "The thread has no such run, or it is no longer remembered.")
 
-    async def _of_thread(self, request: Request) -> list[Record]:
+    async def of_thread(self, request: Request) -> list[Record]:
         async def look(thread: Thread) -> list[Record]:
             records = [
                 each

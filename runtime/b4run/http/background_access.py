@@ -1,0 +1,181 @@
+"""The gates of background runs, for both wires. They come first, also where background runs are off."""
+
+import asyncio
+import json
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from starlette.requests import Request
+
+from ..errors import B4Error, RequestError
+from ..runs import Runner, refusals
+from ..stores import Thread
+from .access import Access, Answers
+from .thread_policy import Ask
+
+if TYPE_CHECKING:
+    from ..background import Background
+    from ..runs.background_run import BackgroundRun, Strategy
+
+STATUSES = ("pending", "running", "success", "error", "interrupted")
+_MOST_KEY = 256
+_POLL_SECONDS = 1
+
+
+class BackgroundAccess:
+    def __init__(self, access: Access, runner: Runner) -> None:
+        self._access, self._runner = access, runner
+
+    async def submit(
+        self,
+        request: Request,
+        operation: str,
+        thread_id: str,
+        route: str,
+        input: Any,
+        context: Mapping[str, Any],
+        strategy: "Strategy" = "enqueue",
+        metadata: Mapping[str, Any] | None = None,
+        creates: bool = True,
+    ) -> "BackgroundRun":
+        key = _key_of(request)
+        while True:
+            thread, allowed, is_new = await self._access.to_run(
+                request, operation, thread_id, route, input, creates
+            )
+            if strategy == "interrupt" and not is_new:
+                await self._access.require_cancel(request, thread)
+            try:
+                return await self._background().submit(
+                    thread,
+                    route,
+                    input,
+                    _storable(allowed),
+                    is_new,
+                    context,
+                    idempotency_key=key,
+                    strategy=strategy,
+                    metadata=metadata,
+                )
+            except RequestError as error:
+                # If another request has just made the thread, that one must be judged.
+                if not (is_new and error.reason == "run_in_flight" and await self._runner.find(thread_id)):
+                    raise
+
+    async def resume(
+        self,
+        request: Request,
+        thread_id: str,
+        answers: Callable[[Thread], Answers],
+        context: Mapping[str, Any],
+        metadata: Mapping[str, Any],
+    ) -> "BackgroundRun":
+        key = _key_of(request)
+        thread, allowed = await self._access.to_resume(request, "run.resume", thread_id)
+        return await self._background().submit(
+            thread,
+            thread.route or "",
+            None,
+            _storable(allowed),
+            False,
+            context,
+            idempotency_key=key,
+            metadata=metadata,
+            answers=answers(thread),
+        )
+
+    async def get(self, request: Request, operation: str) -> "BackgroundRun | None":
+        """The run that the path names."""
+
+        async def look(thread: Thread) -> "BackgroundRun | None":
+            run = await self._find(thread, request)
+            await self._admit(request, thread, [run] if run else [])
+            return run
+
+        return await self._access.view(request, operation, request.path_params["id"], look)
+
+    async def recent(
+        self, request: Request, operation: str, limit: int, offset: int, status: Any
+    ) -> "Sequence[BackgroundRun]":
+        async def look(thread: Thread) -> "Sequence[BackgroundRun]":
+            runs = await self._background().list(thread, limit, offset, status)
+            await self._admit(request, thread, runs)
+            return runs
+
+        return await self._access.view(request, operation, request.path_params["id"], look)
+
+    async def ended(self, request: Request, run: "BackgroundRun") -> "BackgroundRun | None":
+        """Waits for a run that the gates have given out. None if the client leaves first."""
+        if run.has_ended:
+            return run
+        if not (thread := await self._runner.find(run.thread_id)):
+            raise refusals.unknown_thread()
+        ending = asyncio.create_task(self._background().join(thread, run.run_id))
+        try:
+            while not (await asyncio.wait([ending], timeout=_POLL_SECONDS))[0]:
+                if await request.is_disconnected():
+                    return None
+            return ending.result()
+        finally:
+            ending.cancel()
+
+    async def cancel(self, request: Request, thread_id: str, run_id: str) -> "BackgroundRun | None":
+        thread = await self._access.changeable(Ask(request, "thread.cancel"), thread_id)
+        background = self._background()
+        if not (_is_id(run_id) and (run := await background.get(thread, run_id))):
+            return None
+        if run.has_ended:
+            raise RequestError(409, "no_run_in_flight", "The run has ended already.")
+        return await background.cancel(thread, run_id)
+
+    async def _find(self, thread: Thread, request: Request) -> "BackgroundRun | None":
+        background, id = self._background(), request.path_params["run"]
+        return await background.get(thread, id) if _is_id(id) else None
+
+    async def _admit(self, request: Request, thread: Thread, runs: "Sequence[BackgroundRun]") -> None:
+        """A run can have a route or parameters that the thread does not have yet, or has no longer."""
+        judged = [(route, dict(thread.params)) for route in thread.routes]
+        for run in runs:
+            source = (run.route, {**thread.params, **run.params})
+            if source not in judged:
+                await self._access.require_route(request, *source)
+                judged.append(source)
+
+    def _background(self) -> "Background":
+        if self._runner.background is None:
+            hint = "Set `Config(background={})` in b4_config.py, and build for the `server` target."
+            raise RequestError(409, "background_disabled", f"Background runs are off. {hint}", hint=hint)
+        return self._runner.background
+
+
+def unknown_run() -> RequestError:
+    return RequestError(404, "run_not_found", "The thread has no such background run.")
+
+
+def _is_id(text: str) -> bool:
+    try:
+        return str(uuid.UUID(text)) == text
+    except ValueError:
+        return False
+
+
+def _key_of(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= _MOST_KEY:
+        raise RequestError(400, "invalid_request", f"`Idempotency-Key` must be 1 to {_MOST_KEY} characters.")
+    return key
+
+
+def _storable(allowed: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The run must get back just what the middleware gave, and a tuple or a date would come back changed."""
+    for name, value in allowed.items():
+        try:
+            survives = json.loads(json.dumps({name: value}, allow_nan=False)) == {name: value}
+        except (TypeError, ValueError):
+            survives = False
+        if not survives:
+            raise B4Error(
+                f"A background run stores the middleware's context, which must be JSON. `{name}` is not."
+            )
+    return allowed

@@ -1,0 +1,80 @@
+"""Reads the body of a request for a run."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ...errors import InvalidValues
+from ...graphs.prompts import payloads_by_id
+from ...runs import refusals
+from ...stores import Thread
+from ..access import Answers
+from ..bodies import context_of
+from .fields import checkpoint_of, choice, field, invalid, number, only, strings
+from .translator import MODES
+
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+SERVED = (
+    *("assistant_id", "input", "command", "config", "context", "metadata", "checkpoint", "checkpoint_id"),
+    *("stream_mode", "stream_subgraphs", "stream_resumable", "multitask_strategy", "if_not_exists"),
+    *("on_disconnect", "on_completion"),
+    *("durability", "checkpoint_during", "strict_resume"),  # every run is as durable and strict as these ask
+)
+
+
+def resume_in(body: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The command, if the run is a resume."""
+    command = field(body, "command", dict) or {}
+    only(command, "resume", within="command.")
+    if "resume" not in command:
+        return None
+    if body.get("input"):
+        raise invalid("A run has `input` or `command.resume`, not both.")
+    return command
+
+
+def answers_in(thread: Thread, command: Mapping[str, Any]) -> Answers:
+    if not thread.interrupts:
+        return []  # which the runner refuses
+    ids = {each["resumeKey"]: each["interruptId"] for each in thread.interrupts}
+    named = command["resume"] if isinstance(command["resume"], dict) else {}
+    if any(_INTERRUPT_ID.fullmatch(key) and key not in ids for key in named):
+        raise refusals.wrong_interrupts()
+    waiting = [(each["resumeKey"], each["value"]) for each in thread.interrupts]
+    try:
+        return [(ids[key], payload) for key, payload in payloads_by_id(waiting, command["resume"]).items()]
+    except InvalidValues as error:
+        raise invalid(f"Invalid resume: {error}.") from None
+
+
+def context_in(body: Mapping[str, Any], thread_id: str) -> dict[str, Any]:
+    """`config.configurable` is context by its older name, so `client_context` rules both."""
+    config = field(body, "config", dict) or {}
+    only(config, "configurable", "tags", "metadata", "run_name", "recursion_limit", within="config.")
+    configurable = field(config, "configurable", dict) or {}
+    given = {name: value for name, value in configurable.items() if (name, value) != ("thread_id", thread_id)}
+    return given | context_of(body)
+
+
+def most_steps_in(body: Mapping[str, Any]) -> int | None:
+    config = field(body, "config", dict) or {}
+    return None if config.get("recursion_limit") is None else number(config, "recursion_limit", 1, 1, 2**63)
+
+
+def fork_in(body: Mapping[str, Any]) -> str | None:
+    namespace, id = checkpoint_of(body)
+    if namespace:
+        raise refusals.not_served("starting from a subgraph's checkpoint")
+    return id
+
+
+def modes_in(body: Mapping[str, Any]) -> list[str]:
+    mode = body.get("stream_mode") or "values"
+    modes = [mode] if isinstance(mode, str) else strings(body, "stream_mode")
+    if unserved := [each for each in modes if each not in MODES]:
+        raise refusals.not_served(f"the stream mode `{unserved[0][:100]}`")
+    return modes
+
+
+def cancels_in(body: Mapping[str, Any]) -> bool:
+    return choice(body, "on_disconnect", "continue", "cancel") == "cancel"
