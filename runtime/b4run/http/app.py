@@ -17,6 +17,7 @@ from ..workers import adopt_loop
 from . import agui, attach, langgraph
 from .access import Access
 from .api_key import RequireKey, api_key
+from .background import BackgroundEndpoints
 from .candidates import Candidates
 from .endpoints import Endpoints
 from .lifespans import Lifespan
@@ -49,6 +50,7 @@ class App(Starlette):
 def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = None) -> App:
     """Exits with a message if the app cannot be served. It needs no lifespan events, and can be mounted."""
     with starting():
+        serves_background = runner is None  # a test kit brings its own runner
         runner = runner or Runner(spec, has_disk)
         key = api_key()
         access = Access(spec, runner, has_api_key=key is not None)
@@ -58,6 +60,10 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
             from .. import telemetry
 
             telemetry.start()
+        if has_disk and spec.has_background and serves_background:
+            from ..background import Background
+
+            runner.background = Background(runner, spec)
         for program in runner.programs.values():
             program.warm_up()
 
@@ -65,6 +71,8 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         await runner.open()
         if api:
             await api.open()
+        if runner.background:
+            await runner.background.open()
 
     async def stop() -> None:
         try:
@@ -84,7 +92,13 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
                 await start()
                 if runner.has_memory:
                     await runner.memories()
-            yield
+            if has_disk and settings.thread_ttl_seconds:
+                from ..runs.retention import Retention
+
+                async with Retention(runner, settings.thread_ttl_seconds).running():
+                    yield
+            else:
+                yield
             await runner.drain(drain_seconds)
         finally:
             await stop()
@@ -95,6 +109,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     routes = [
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
+        *BackgroundEndpoints(access, runner, settings).routes(),
         *agui.routes(access, runner, settings),
         *Candidates(access, runner).routes(),
         *langgraph.mount(access, runner, settings),
@@ -102,7 +117,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     app = App(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
     if api:
         api.stand_behind(app.router)
-    if api or spec.lifespan is not None:
+    if api or runner.background or spec.lifespan is not None:
         app.add_middleware(Started, start)
     if not has_disk:
         app.add_middleware(OwnLoop)

@@ -15,6 +15,7 @@ from ..graphs.run_context import unstored
 from ..graphs.scope import Tap, at_checkpoint
 from ..stores import Thread
 from . import refusals
+from .jobs import Job
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,7 @@ class Options:
     tap: Tap | None = None
     most_steps: int | None = None  # the client's `recursion_limit`
     writes_only: bool = False  # the input goes into the state, and no node runs
+    job: Job | None = None  # for a try of a background run
 
 
 PLAIN = Options()

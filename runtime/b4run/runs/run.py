@@ -95,6 +95,7 @@ class Run:
         self.resumes = resumes
         self.claim: str | None = None  # the revision of the thread that it made busy
         self.cancelled = threading.Event()
+        self.is_cut_short = False  # cancelled by a shutdown, and not by a client
         self._work: asyncio.Task[Result] | None = None
         self._result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._viewers: list[Viewer] = []

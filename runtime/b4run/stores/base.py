@@ -47,6 +47,7 @@ class Thread:
     interrupts: Sequence[Mapping[str, Any]] = ()
     # The permissions given to the unfinished run. LangGraph saves an answer only when its task ends.
     answers: Mapping[str, Any] = field(default_factory=dict)
+    job: Mapping[str, Any] = field(default_factory=dict)  # of the last background run; see `runs/jobs.py`
     created_at: str = field(default_factory=_now)
     updated_at: str = field(default_factory=_now)
     revision: str = field(default_factory=_revision)
@@ -57,7 +58,10 @@ class Thread:
 
     def to_json(self) -> str:
         """ASCII only, so that any text column can hold it."""
-        return json.dumps(vars(self))
+        fields = vars(self).copy()
+        if not self.job:  # an earlier version can then read the record
+            del fields["job"]
+        return json.dumps(fields)
 
     @classmethod
     def from_json(cls, record: str) -> Self:

@@ -1,0 +1,116 @@
+"""The database that DBOS and the record of runs share: a file of its own, or a schema in Postgres."""
+
+import asyncio
+import hashlib
+import os
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import sqlalchemy as sa
+
+from ..errors import StoreError, describe
+from ..stores import Store
+from ..stores.memory import MemoryStore
+
+if TYPE_CHECKING:
+    from ..stores.postgres import Settings
+
+T = TypeVar("T")
+
+FILE_NAME = "background.sqlite"
+_POOL_SIZE = 6
+_LONGEST_NAME = 63
+
+tables = sa.MetaData()
+
+
+class Database:
+    def __init__(self, store: Store) -> None:
+        self.settings: Settings | None = getattr(getattr(store, "database", None), "settings", None)
+        self.schema: str | None = None
+        self.folder = Path(os.environ.get("B4_DATA_DIR") or ".b4/data").absolute()
+        if isinstance(store, MemoryStore):  # runs last no longer than their threads
+            self._scratch = tempfile.TemporaryDirectory(prefix="b4run-")
+            self.folder = Path(self._scratch.name)
+        self.engine = _postgres(self.settings) if self.settings else _sqlite(self.folder)
+        self._ours = self.engine
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Makes the tables. On Postgres, replicas that start together pass through this one at a time."""
+        if not self.settings:
+            with self.engine.begin() as db:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+                tables.create_all(db)
+            yield
+            return
+        with self.engine.begin() as guard:
+            home = self.settings.schema or guard.scalar(sa.select(sa.func.current_schema()))
+            self.schema = _schema_name(home, self.settings.table_prefix)
+            self._ours = self.engine.execution_options(schema_translate_map={None: self.schema})
+            # A transaction's lock, since a session's does not hold behind PgBouncer.
+            lock = sa.select(sa.func.pg_try_advisory_xact_lock(sa.func.hashtext(self.schema)))
+            while not guard.scalar(lock):  # a statement that waited would block DBOS's index builds
+                guard.execute(sa.select(sa.func.pg_sleep(0.05)))
+            with self._ours.begin() as db:
+                if not sa.inspect(db).has_schema(self.schema):
+                    db.execute(sa.schema.CreateSchema(self.schema))
+                tables.create_all(db)
+            yield
+
+    async def run(self, work: Callable[[sa.Connection], T]) -> T:
+        """In one transaction, off the event loop."""
+
+        def transact() -> T:
+            with self._ours.begin() as db:
+                return work(db)
+
+        return await off_loop(transact)
+
+
+async def off_loop(work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.to_thread(work)
+    except sa.exc.SQLAlchemyError as error:
+        cause = getattr(error, "orig", None) or error  # SQLAlchemy's own message quotes the values
+        raise StoreError(f"The database of background runs failed: {describe(cause)}") from cause
+
+
+def _schema_name(home: str | None, prefix: str) -> str:
+    name = f"{prefix}dbos" if home in (None, "public") else f"{home}_{prefix}dbos"
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _postgres(settings: "Settings") -> sa.Engine:
+    return sa.create_engine(
+        "postgresql+psycopg://",
+        connect_args={"tcp_user_timeout": 15_000, **settings.connection(), "prepare_threshold": None},
+        pool_size=_POOL_SIZE,
+        max_overflow=0,
+        pool_timeout=10,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+def _sqlite(folder: Path) -> sa.Engine:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / FILE_NAME
+    if not path.exists():
+        path.touch(mode=0o600)
+    url = sa.URL.create("sqlite", database=str(path))
+    engine = sa.create_engine(url, pool_size=_POOL_SIZE, max_overflow=0, hide_parameters=True)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, record: Any) -> None:
+        connection.isolation_level = "IMMEDIATE"
+        for pragma in ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine

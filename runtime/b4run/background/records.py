@@ -1,0 +1,141 @@
+"""The record of each run: what was asked, and what came of it. DBOS's queue holds only its id."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from ..runs import BackgroundRun
+from ..runs.background_run import RunStatus
+from ..stores import Thread
+from . import outputs
+from .database import tables
+
+CANCELLED_OUTPUT = {"cancelled": True}
+
+runs = sa.Table(
+    "runs",
+    tables,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("thread_key", sa.Text, nullable=False),
+    sa.Column("position", sa.Integer, nullable=False),  # among the thread's runs, from 1
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("about", sa.Text, nullable=False),  # JSON, as are `request`, `output` and `error`
+    sa.Column("request", sa.Text),  # dropped at the end, since middleware context can hold credentials
+    sa.Column("tries", sa.Integer, nullable=False, default=0),
+    # How often DBOS had handed the run out at its latest try. A worker with a lower number cannot write.
+    sa.Column("turn", sa.Integer, nullable=False, default=0),
+    sa.Column("cancel_requested", sa.Boolean, nullable=False, default=False),
+    sa.Column("outcome", sa.Text),  # the status to come, once the thread is released
+    sa.Column("output", sa.Text),
+    sa.Column("error", sa.Text),
+    sa.Column("created_at", sa.Text, nullable=False),
+    sa.Column("updated_at", sa.Text, nullable=False),
+    sa.UniqueConstraint("thread_key", "position"),
+)
+_OPEN = sa.text("status IN ('pending', 'running')")  # as text, so that the planner matches the index
+sa.Index("runs_open", runs.c.thread_key, postgresql_where=_OPEN, sqlite_where=_OPEN)
+_SHOWN = [each for each in runs.c if each.name != "request"]
+
+
+def key_of(thread: Thread) -> str:
+    """A thread that is made again with the same id has another key."""
+    return hashlib.sha256(
+        json.dumps([thread.thread_id, thread.created_at, thread.serial]).encode()
+    ).hexdigest()[:32]
+
+
+def last_position(db: sa.Connection, key: str) -> int:
+    return db.scalar(sa.select(sa.func.max(runs.c.position)).where(runs.c.thread_key == key)) or 0
+
+
+def count_open(db: sa.Connection, *tests: sa.ColumnElement[bool]) -> int:
+    return db.scalar(sa.select(sa.func.count()).select_from(runs).where(_OPEN, *tests)) or 0
+
+
+def add(
+    db: sa.Connection, run_id: str, key: str, position: int, about: Mapping[str, Any], request: str
+) -> BackgroundRun:
+    now = _now()
+    shown: dict[str, Any] = {"run_id": run_id, "status": "pending", "created_at": now, "updated_at": now}
+    db.execute(
+        runs.insert(),
+        {**shown, "thread_key": key, "position": position, "about": json.dumps(about), "request": request},
+    )
+    return BackgroundRun(**shown, **about)
+
+
+def find(
+    db: sa.Connection, key: str, *tests: sa.ColumnElement[bool], limit: int = 1, offset: int = 0
+) -> list[BackgroundRun]:
+    query = sa.select(*_SHOWN).where(runs.c.thread_key == key, *tests).order_by(runs.c.position.desc())
+    rows = db.execute(query.limit(limit).offset(offset)).all()
+    ended = [row.status not in ("pending", "running") for row in rows]
+    values = outputs.unpack(
+        db, key, [row.output if is_over else None for row, is_over in zip(rows, ended, strict=True)]
+    )
+    return [
+        BackgroundRun(
+            run_id=row.run_id,
+            status=row.status,
+            created_at=row.created_at,
+            updated_at=row.updated_at,
+            output=output,
+            error=json.loads(row.error) if is_over and row.error else None,
+            **json.loads(row.about),
+        )
+        for row, output, is_over in zip(rows, values, ended, strict=True)
+    ]
+
+
+def read_open(db: sa.Connection, run_id: str) -> sa.Row[Any] | None:
+    return db.execute(sa.select(runs).where(runs.c.run_id == run_id, _OPEN)).first()
+
+
+def open_among(db: sa.Connection, run_ids: Sequence[str]) -> dict[str, sa.Row[Any]]:
+    query = sa.select(runs.c.run_id, runs.c.turn, runs.c.cancel_requested)
+    return {row.run_id: row for row in db.execute(query.where(runs.c.run_id.in_(run_ids), _OPEN))}
+
+
+def change(db: sa.Connection, run_id: str, turn: int, /, **values: Any) -> bool:
+    """False if the run has ended, or a later worker has it."""
+    mine = runs.update().where(runs.c.run_id == run_id, runs.c.turn <= turn, _OPEN)
+    return bool(db.execute(mine.values(**values, turn=turn, updated_at=_now())).rowcount)
+
+
+def settle(
+    db: sa.Connection, run_id: str, turn: int, key: str, status: RunStatus, output: Any, error: str | None
+) -> bool:
+    # The first write locks the row, so that one worker at a time numbers the thread's messages.
+    if not change(db, run_id, turn, outcome=status, error=json.dumps(error)):
+        return False
+    return change(db, run_id, turn, output=outputs.pack(db, key, output))
+
+
+def publish(db: sa.Connection, run_id: str, turn: int) -> bool:
+    return change(db, run_id, turn, status=runs.c.outcome, request=None)
+
+
+def cancel(db: sa.Connection, key: str, *tests: sa.ColumnElement[bool]) -> list[str]:
+    """Ends those that wait, and asks the workers of the others to. Gives the ids of both."""
+    these = runs.update().where(runs.c.thread_key == key, _OPEN, *tests)
+    run_ids = list(db.scalars(these.values(cancel_requested=True).returning(runs.c.run_id)))
+    if run_ids:
+        output = outputs.pack(db, key, CANCELLED_OUTPUT)
+        waiting = these.where(runs.c.status == "pending", runs.c.cancel_requested)
+        db.execute(
+            waiting.values(status="interrupted", output=output, error=None, request=None, updated_at=_now())
+        )
+    return run_ids
+
+
+def remove(db: sa.Connection, key: str) -> None:
+    for table in (runs, outputs.messages):
+        db.execute(table.delete().where(table.c.thread_key == key))
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

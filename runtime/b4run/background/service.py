@@ -1,0 +1,273 @@
+"""What the wires can ask about background runs. The gates have been passed already."""
+
+import asyncio
+import contextlib
+import json
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from ..errors import RequestError, StoreError
+from ..graphs.prompts import CANCELLED
+from ..logs import log
+from ..runs import BackgroundRun, Runner, jobs, refusals
+from ..runs.background_run import Strategy
+from ..runs.planning import resumption
+from ..spec import AppSpec
+from ..stores import Thread
+from . import records, schedules
+from .database import Database
+from .queue import Queue
+from .records import key_of, runs
+from .worker import Worker
+
+T = TypeVar("T")
+
+_DEFAULTS = {"concurrency": 10, "max_pending": 10_000, "max_attempts": 5}
+_NAMESPACE = uuid.UUID("6f0c1b0e-5a57-4c0b-9d0e-b4b4b4b4b4b4")
+_CANCEL_SECONDS = 5.0
+_LONGEST_PAUSE = 0.5
+
+
+class Background:
+    def __init__(self, runner: Runner, app: AppSpec) -> None:
+        self._runner = runner
+        self._settings: Mapping[str, Any] = {**_DEFAULTS, **(app.config.background or {})}
+        self._has_retention = bool((app.config.server or {}).get("thread_ttl_seconds"))
+        self._schedules = schedules.entries(app)
+        self._queue: Queue | None = None
+        self._opening = asyncio.Lock()
+        self._adding = asyncio.Lock()  # keeps to the cap exactly within a replica
+
+    async def open(self) -> None:
+        if self._queue:
+            return
+        async with self._opening:
+            if not self._queue:
+                self._database = Database(await self._runner.store())
+                self._worker = Worker(self._runner, self._database, self._settings["max_attempts"])
+                queue = Queue(
+                    self._database,
+                    self._settings["concurrency"],
+                    self._schedules,
+                    self._worker.perform,
+                    self._fire,
+                )
+                await queue.open()
+                self._queue = queue
+
+    def stop_taking(self, seconds: float) -> None:
+        if self._queue:
+            self._queue.stop_taking(seconds)
+
+    async def close(self) -> None:
+        if self._queue:
+            await self._queue.close()
+            self._queue = None
+
+    async def submit(
+        self,
+        thread: Thread,
+        route: str,
+        input: Any,
+        middleware: Mapping[str, Any],
+        is_new: bool = False,
+        context: Mapping[str, Any] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        strategy: Strategy = "enqueue",
+        metadata: Mapping[str, Any] | None = None,
+        answers: Sequence[tuple[str, Any]] | None = None,
+    ) -> BackgroundRun:
+        """With `answers` it is a resume. A repeated `idempotency_key` on a thread gives the first run."""
+        if self._runner.draining:
+            raise refusals.shutting_down()
+        if idempotency_key is not None and (first := await self.get(thread, _id(thread, idempotency_key))):
+            return first
+        checked = input
+        if answers is not None:
+            program, checked = resumption(self._runner.programs, thread, answers)
+            route = program.route.key
+        params = await self._runner.check(thread, route, checked, middleware, context or {})
+        request = _request(input, middleware, context or {}, answers)
+        if is_new or strategy == "interrupt":  # a refusal must leave no thread, and cancel nothing
+            await self._ask(self._check_room)
+        await self._keep(thread, is_new)
+        run_id = str(uuid.uuid4()) if idempotency_key is None else _id(thread, idempotency_key)
+        if strategy == "interrupt":
+            await self._cancel(thread, runs.c.run_id != run_id)
+            if thread.status == "busy" and not jobs.unended(thread):
+                await self._runner.cancel(thread)
+        key = key_of(thread)
+        about = {
+            "thread_id": thread.thread_id,
+            "route": route,
+            "metadata": dict(metadata or {}),
+            "params": dict(params),
+        }
+
+        def add(db: sa.Connection) -> BackgroundRun:
+            assert self._queue
+            position = records.last_position(db, key) + 1  # first: a run added after this takes the place
+            if position > 1 and (same := records.find(db, key, runs.c.run_id == run_id)):
+                return same[0]
+            if strategy == "reject" and (
+                thread.status == "busy" or records.count_open(db, runs.c.thread_key == key)
+            ):
+                raise refusals.busy()
+            self._check_room(db)
+            try:
+                run = records.add(db, run_id, key, position, about, request)
+            except sa.exc.IntegrityError:
+                raise _PlaceTaken from None
+            self._queue.enqueue(db, run_id, key, position)
+            return run
+
+        while True:
+            with contextlib.suppress(_PlaceTaken):
+                async with self._adding:
+                    run = await self._ask(add)
+                if self._queue:
+                    self._queue.wake()
+                return run
+
+    async def get(self, thread: Thread, run_id: str) -> BackgroundRun | None:
+        if not (run_id.isascii() and run_id.isprintable()):
+            return None
+        found = await self._ask(lambda db: records.find(db, key_of(thread), runs.c.run_id == run_id))
+        return found[0] if found else None
+
+    async def list(
+        self, thread: Thread, limit: int, offset: int, status: str | None = None
+    ) -> Sequence[BackgroundRun]:
+        """Newest first."""
+        tests = [runs.c.status == status] if status else []
+        return await self._ask(
+            lambda db: records.find(db, key_of(thread), *tests, limit=limit, offset=offset)
+        )
+
+    async def join(self, thread: Thread, run_id: str) -> BackgroundRun:
+        pause = 0.02
+        while not (run := await self._known(thread, run_id)).has_ended:
+            if (
+                self._runner.draining
+                and not self._runner.live_run(thread.thread_id)
+                and pause == _LONGEST_PAUSE
+            ):
+                raise refusals.shutting_down()  # the run goes on elsewhere, and the client can join it there
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.3, _LONGEST_PAUSE)
+        return run
+
+    async def cancel(self, thread: Thread, run_id: str) -> BackgroundRun:
+        """A run that has ended stays as it is. One that is slow to stop still reads as running."""
+        await self._known(thread, run_id)
+        await self._cancel(thread, runs.c.run_id == run_id)
+        return await self._known(thread, run_id)
+
+    async def has_pending(self, thread: Thread) -> bool:
+        return bool(await self._ask(lambda db: records.count_open(db, runs.c.thread_key == key_of(thread))))
+
+    async def holds(self, thread: Thread) -> bool:
+        """Whether a run has begun on the thread and waits for its next try."""
+        run_id = jobs.unended(thread)
+        return run_id is not None and bool(await self._ask(lambda db: records.open_among(db, [run_id])))
+
+    async def halt(self, thread: Thread) -> bool:
+        """Cancels all of the thread's runs. False if it had none to cancel."""
+        return await self._cancel(thread)
+
+    async def forget(self, thread: Thread) -> None:
+        await self._ask(lambda db: records.remove(db, key_of(thread)))
+
+    async def _ask(self, work: Callable[[sa.Connection], T]) -> T:
+        await self.open()
+        assert self._queue
+        self._queue.check_ready()
+        return await self._database.run(work)
+
+    async def _known(self, thread: Thread, run_id: str) -> BackgroundRun:
+        if run := await self.get(thread, run_id):
+            return run
+        raise RequestError(404, "run_not_found", "The thread has no such run.")
+
+    async def _cancel(self, thread: Thread, *tests: sa.ColumnElement[bool]) -> bool:
+        if not (run_ids := await self._ask(lambda db: records.cancel(db, key_of(thread), *tests))):
+            return False
+        await self._worker.stop_unwanted()
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while await self._ask(lambda db: records.open_among(db, run_ids)) and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        return True
+
+    def _check_room(self, db: sa.Connection) -> None:
+        if records.count_open(db) >= (cap := self._settings["max_pending"]):
+            message = (
+                f"{cap} background runs are unfinished, which is the limit (`max_pending`). Try again later."
+            )
+            raise RequestError(429, "too_many_pending", message)
+
+    async def _keep(self, thread: Thread, is_new: bool) -> None:
+        """Saves a new thread, and marks an old one as used, so that retention cannot delete it now."""
+        store = await self._runner.store()
+        if is_new:
+            if not await store.save(thread, replacing=None):  # the gates did not judge the one that is there
+                raise refusals.busy()
+        elif (
+            self._has_retention and thread.status != "busy" and not await store.save(thread.changed(), thread)
+        ):
+            stored = await store.get(thread.thread_id)
+            if stored is None or key_of(stored) != key_of(thread):
+                raise refusals.busy()
+
+    async def _fire(self, entry: schedules.Entry, due: datetime) -> bool:
+        """The ids follow from the tick, so doing this again after a crash adds nothing."""
+        thread_id = str(uuid.uuid5(_NAMESPACE, f"{entry['route_id']} {due.timestamp()}"))
+        new = Thread(thread_id, {"schedule": entry["route_id"]})
+        while not self._runner.draining:
+            try:
+                made = await self._runner.find(thread_id)
+                await self.submit(
+                    made or new, entry["route"], entry["input"], {}, not made, idempotency_key="tick"
+                )
+            except StoreError:
+                await asyncio.sleep(_LONGEST_PAUSE)
+                continue
+            except RequestError as error:
+                if error.reason == "shutting_down":
+                    break
+                log.error("The schedule of %s skipped its tick at %s: %s", entry["route_id"], due, error)
+            return True
+        return False
+
+
+class _PlaceTaken(Exception):
+    """Another replica added a run to the thread at the same moment."""
+
+
+def _id(thread: Thread, idempotency_key: str) -> str:
+    return str(uuid.uuid5(_NAMESPACE, json.dumps([key_of(thread), idempotency_key])))
+
+
+def _request(
+    input: Any,
+    middleware: Mapping[str, Any],
+    context: Mapping[str, Any],
+    answers: Sequence[tuple[str, Any]] | None,
+) -> str:
+    for name, value in middleware.items():
+        try:
+            json.dumps(value)
+        except (TypeError, ValueError) as error:
+            message = (
+                f"Middleware context is stored with a background run, so `{name}` must be JSON: {error}."
+            )
+            raise RequestError(500, "context_not_json", message) from None
+    given = answers and [[id] if payload is CANCELLED else [id, payload] for id, payload in answers]
+    return json.dumps(
+        {"input": input, "middleware": dict(middleware), "context": dict(context), "answers": given}
+    )

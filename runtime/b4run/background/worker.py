@@ -1,0 +1,171 @@
+"""Sees a run that the queue has handed to this process to its end, in as many tries as it takes."""
+
+import asyncio
+import contextlib
+import contextvars
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from ..errors import RequestError, StoreError, describe
+from ..graphs.prompts import CANCELLED
+from ..logs import log
+from ..runs import Result, Run, Runner, jobs, refusals
+from ..runs.background_run import RunStatus
+from ..runs.options import Options
+from ..stores import Thread
+from . import records
+from .database import Database
+
+_PAUSE_SECONDS = 0.2
+_NOT_NOW = ("run_in_flight", "resume_in_progress", "shutting_down")
+
+
+class Worker:
+    def __init__(self, runner: Runner, database: Database, max_attempts: int) -> None:
+        self._runner = runner
+        self._database = database
+        self._max_attempts = max_attempts
+        self._live: dict[Run, tuple[str, int]] = {}  # each with its run's id and turn
+        self._watcher: asyncio.Task[None] | None = None
+        # Last tries go one at a time, so that a run that kills the process does not take others with it.
+        self._last_try = asyncio.Lock()
+
+    async def perform(self, run_id: str, turn: int) -> bool:
+        """False if the server is stopping first."""
+        while True:
+            try:
+                if await self._advance(run_id, turn):
+                    return True
+            except StoreError:  # the store reports an outage, and the run outlasts it
+                await asyncio.sleep(_PAUSE_SECONDS)
+            except Exception as error:
+                log.error("Background run %s failed: %s", run_id, describe(error), exc_info=error)
+                with contextlib.suppress(StoreError):
+                    return await self._end(run_id, turn, "error", error=describe(error))
+            if self._runner.draining:
+                return False
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _advance(self, run_id: str, turn: int) -> bool:
+        """Whether there is nothing more for this worker to do."""
+        row = await self._database.run(lambda db: records.read_open(db, run_id))
+        if row is None or row.turn > turn:
+            return True
+        about = json.loads(row.about)
+        thread = await self._runner.find(about["thread_id"])
+        if thread is None or records.key_of(thread) != row.thread_key:
+            await self._database.run(lambda db: records.remove(db, row.thread_key))
+            return True
+        if jobs.has_ended(thread, run_id):
+            await self._database.run(lambda db: records.publish(db, run_id, turn))
+            return True
+        if thread.status == "busy" or self._runner.draining:
+            return False
+        if row.cancel_requested:
+            return await self._end(run_id, turn, "interrupted", records.CANCELLED_OUTPUT)
+        if row.tries >= self._max_attempts:
+            why = f"Its process or its database failed in each of {row.tries} tries (`max_attempts`)."
+            log.error("Background run %s of %s: %s", run_id, about["route"], why)
+            return await self._end(run_id, turn, "error", error=why)
+        if not 0 < row.tries == self._max_attempts - 1:
+            return await self._try(row, turn, thread, about["route"])
+        if self._last_try.locked():
+            return False
+        async with self._last_try:
+            return await self._try(row, turn, thread, about["route"])
+
+    async def _try(self, row: sa.Row[Any], turn: int, thread: Thread, route: str) -> bool:
+        run_id = row.run_id
+        was_offered = is_settled = False
+
+        async def change(**values: Any) -> bool:
+            return await self._database.run(lambda db: records.change(db, run_id, turn, **values))
+
+        async def settle(result: Result) -> bool:
+            nonlocal was_offered, is_settled
+            was_offered = True
+            if not isinstance(result.error, StoreError):
+                ending = _ending(result)
+                is_settled = await self._database.run(
+                    lambda db: records.settle(db, run_id, turn, row.thread_key, *ending)
+                )
+            return is_settled
+
+        if not await change(status="running", tries=row.tries + 1):
+            return True
+        options = Options(job=jobs.Job(run_id, settle))
+        try:
+            run = await self._start(jobs.as_found(thread, run_id), route, json.loads(row.request), options)
+        except (RequestError, StoreError) as error:
+            if isinstance(error, RequestError) and error.reason not in _NOT_NOW:
+                log.error("Background run %s of %s cannot start: %s", run_id, route, error)
+                return await self._end(run_id, turn, "error", error=str(error))
+            await change(status="pending", tries=row.tries)
+            return False
+        result = await self._follow(run, run_id, turn)
+        if run.claim is None:  # the route could not be prepared
+            return await self._end(run_id, turn, *_ending(result))
+        if not was_offered:  # a shutdown is not a try
+            await change(status="pending", tries=row.tries)
+        elif is_settled and not isinstance(result.error, StoreError):
+            await self._database.run(lambda db: records.publish(db, run_id, turn))
+            return True
+        return False
+
+    async def _start(self, thread: Thread, route: str, request: dict[str, Any], options: Options) -> Run:
+        middleware, context = request["middleware"], request["context"]
+        if request["answers"] is None:
+            return await self._runner.start(
+                thread, route, request["input"], middleware, False, context, options
+            )
+        if thread.route != route:  # the gates judged this route
+            raise refusals.wrong_interrupts()
+        answers = [(id, payload[0] if payload else CANCELLED) for id, *payload in request["answers"]]
+        return await self._runner.resume(thread, answers, middleware, context, options)
+
+    async def _follow(self, run: Run, run_id: str, turn: int) -> Result:
+        self._live[run] = run_id, turn
+        if not self._watcher or self._watcher.done():
+            self._watcher = asyncio.create_task(self._watch(), context=contextvars.Context())
+        try:
+            return await run.result()
+        finally:
+            del self._live[run]
+
+    async def _watch(self) -> None:
+        """Stops the runs that were cancelled, deleted or taken over, from whichever replica."""
+        while self._live:
+            await asyncio.sleep(_PAUSE_SECONDS)
+            with contextlib.suppress(StoreError):
+                await self.stop_unwanted()
+
+    async def stop_unwanted(self) -> None:
+        if live := dict(self._live):
+            rows = await self._database.run(
+                lambda db: records.open_among(db, [id for id, _ in live.values()])
+            )
+            for run, (run_id, turn) in live.items():
+                if (row := rows.get(run_id)) is None or row.cancel_requested or row.turn > turn:
+                    run.cancel()
+
+    async def _end(
+        self, run_id: str, turn: int, status: RunStatus, output: Any = None, error: str | None = None
+    ) -> bool:
+        """For a run that does not hold its thread."""
+        await self._database.run(
+            lambda db: (
+                records.settle(db, run_id, turn, "", status, output, error)
+                and records.publish(db, run_id, turn)
+            )
+        )
+        return True
+
+
+def _ending(result: Result) -> tuple[RunStatus, Any, str | None]:
+    if result.cancelled:
+        return "interrupted", records.CANCELLED_OUTPUT, None
+    if result.error is not None:
+        return "error", None, describe(result.error)
+    return "interrupted" if result.paused else "success", result.output, None

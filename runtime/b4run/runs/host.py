@@ -1,0 +1,76 @@
+"""What every run of an app shares: its routes, its stores and its lifespan."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from langgraph.types import StateSnapshot
+
+from ..graphs import load_programs, read_state, run_config
+from ..spec import AppSpec
+from ..stores import Store, Thread, open_store
+from . import refusals
+
+if TYPE_CHECKING:
+    from ..memory import MemoryStore
+
+
+class Host:
+    def __init__(self, app: AppSpec, has_disk: bool) -> None:
+        self.programs = load_programs(app, "server" if has_disk else "edge")
+        self._services = next((each.services for each in self.programs.values()), None)
+        self._config = app.config
+        self._has_disk = has_disk
+        self._store: Store | None = None
+        self.has_memory = bool(self._services and self._services.has_memory)
+        self._memories: MemoryStore | None = None
+        self._opening = asyncio.Lock()
+
+    async def store(self) -> Store:
+        """Opened at first use, since not every host sends lifespan events."""
+        if self._store is None:
+            async with self._opening:
+                self._store = self._store or await open_store(self._config, self._has_disk)
+        return self._store
+
+    async def memories(self) -> "MemoryStore":
+        if self._memories is None:
+            from ..stores.memories import open_memories
+
+            store = await self.store()
+            await self.open()  # the app's own store may need what its lifespan holds
+            async with self._opening:
+                if self._memories is None:
+                    self._memories = await open_memories(self._config, store, self._has_disk)
+        return self._memories
+
+    async def open(self) -> None:
+        """Enters the app's lifespan and opens its toolsets, if that has not happened yet."""
+        if self._services:
+            await self._services.open()
+
+    async def find(self, thread_id: str) -> Thread | None:
+        refusals.check_thread_id(thread_id)
+        return await (await self.store()).get(thread_id)
+
+    async def state(self, thread: Thread) -> StateSnapshot:
+        program = self.programs.get(thread.route or "")
+        snapshot = await read_state(
+            program, (await self.store()).checkpointer, run_config(thread.thread_id, thread.params)
+        )
+        if snapshot is None:
+            raise refusals.no_checkpoint()
+        return snapshot
+
+    async def close_stores(self) -> None:
+        """The next use opens them again."""
+        await self._close_memories()
+        if store := self._store:
+            self._store = None
+            await store.close()
+
+    async def _close_memories(self) -> None:
+        if (memories := self._memories) is not None:
+            from ..stores.memories import close_memories
+
+            self._memories = None
+            await close_memories(memories)

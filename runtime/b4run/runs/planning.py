@@ -1,0 +1,144 @@
+"""Checks a run against its thread and route, and works out what it has to do."""
+
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from langgraph.types import Command
+
+from ..errors import InvalidValues, RequestError, describe
+from ..graphs import Program, Scope, run_config, run_context
+from ..graphs.prompts import resume_value
+from ..graphs.scope import at_checkpoint
+from ..logs import log
+from ..stores import Thread
+from . import jobs, refusals
+from .edits import is_editable, plan_edit, save_edit
+from .host import Host
+from .options import Options, check_replay, check_write, fork_point, limited, write_state
+from .run import Result, Run
+
+
+class Plan(NamedTuple):
+    work: Coroutine[Any, Any, Result]  # to be awaited or closed
+    note: Mapping[str, Any]  # for the claim's `job`
+
+
+def resumption(
+    programs: Mapping[str, Program], thread: Thread, answers: Sequence[tuple[str, Any]]
+) -> tuple[Program, Command[Any]]:
+    pending = sorted(interrupt["interruptId"] for interrupt in thread.interrupts)
+    if not pending or pending != sorted(name for name, _ in answers):
+        raise refusals.wrong_interrupts()
+    if not (program := programs.get(thread.route or "")):
+        raise refusals.never_run()
+    payloads = dict(answers)
+    try:
+        resume = {
+            each["resumeKey"]: resume_value(each["value"], payloads[each["interruptId"]])
+            for each in thread.interrupts
+        }
+    except InvalidValues as error:
+        raise RequestError(400, "invalid_request", f"Invalid resume: {error}.") from None
+    return program, Command(resume=resume)
+
+
+async def plan(
+    host: Host,
+    run: Run,
+    thread: Thread,
+    program: Program,
+    input: Any,
+    params: Mapping[str, Any],
+    middleware: Mapping[str, Any],
+    options: Options,
+) -> Plan:
+    """Stores nothing. Raises `InvalidValues` or `RequestError` for a run that must be refused."""
+    store = await host.store()
+    checkpointer = store.checkpointer
+    scope = Scope(
+        emit=options.tap.around(run.emit) if options.tap else run.emit,
+        tap=options.tap,
+        cancelled=run.cancelled,
+        grants=store.grants,
+        memories=host.memories,
+        middleware=middleware,
+        context=run_context(program.route, run.context, params, middleware),
+    )
+    await host.open()
+    config = run_config(run.thread_id, params, scope)
+    graph = await program.graph(checkpointer, config)
+    if graph.store is None:
+        graph.store = getattr(store, "items", None)
+    previous = host.programs.get(thread.route or "") if thread.unfinished else None
+    is_retry = options.job is not None and jobs.unended(thread) == options.job.run_id
+    has_begun = is_retry and await jobs.has_begun(checkpointer, thread)
+    note = thread.job if is_retry or not jobs.unended(thread) else {}
+    replays = False
+    if options.checkpoint_id and (
+        fork := await fork_point(checkpointer, run.thread_id, options.checkpoint_id)
+    ):
+        if run.resumes:  # the prompts that are pending are those of the last checkpoint
+            raise refusals.wrong_interrupts()
+        # A fork starts from its checkpoint as it is, with nothing of the unfinished run.
+        config, previous = at_checkpoint(config, options.checkpoint_id), None
+        if replays := not options.writes_only and program.continues(input, failed=False):
+            check_replay(fork, thread, program.route.key, params)
+    if options.most_steps:
+        config = limited(program, graph, config, options.most_steps)
+    if options.writes_only:
+        check_write(program, graph, previous is not None and not is_editable(program, thread, params))
+    if options.writes_only and previous:
+        values = await program.accept(graph, config, input, params)
+        changes = {name: value for name, value in values.items() if name not in params}
+        edit = await plan_edit(graph, checkpointer, config, changes)
+
+        async def stay_paused() -> Result:
+            id = await save_edit(checkpointer, edit)
+            return Result(output=id, interrupts=thread.interrupts, paused=True)
+
+        return Plan(stay_paused(), note)
+    continues = (
+        replays
+        or has_begun
+        or run.resumes
+        or (
+            previous is program
+            and program.continues(input, failed=thread.status == "idle")
+            and await checkpointer.aget_tuple(config) is not None
+        )
+    )
+    if not continues:
+        input = await program.accept(graph, config, input, params)
+    else:
+        program.context_for(graph, config)  # bad context is refused while the pause still stands
+        run.earlier_values = program.state_of((await graph.aget_state(config)).values)
+    await program.prepare()
+    if options.job and not is_retry:
+        note = await jobs.first_note(checkpointer, thread, options.job.run_id, continues)
+
+    async def work() -> Result:
+        given = input
+        if continues and not run.resumes:
+            given = Command(resume=dict(thread.answers)) if thread.answers and not replays else None
+        if has_begun:
+            state = await graph.aget_state(config)
+            if jobs.is_at_breakpoint(graph, state, thread):
+                return Result(output=program.as_json(program.output_of(state.values)), paused=True)
+            given = jobs.unused_answers(given, state, thread) if note["continues"] else None
+        if previous and not continues:
+            earlier = run_config(run.thread_id, thread.params)
+            known = run_config(run.thread_id, {**thread.params, **middleware})  # a factory may read it
+            try:
+                its_graph = graph if previous is program else await previous.graph(checkpointer, known)
+            except Exception as error:  # a factory can need the context that only its own run has
+                log.warning("%s cannot keep its unfinished work: %s", previous.route.key, describe(error))
+            else:
+                await previous.keep_finished(its_graph, earlier)
+        if thread.route and not continues:  # even a run that ended well can leave a call open
+            given = await program.answer_leftovers(graph, config, given)
+        if options.writes_only:
+            return Result(output=await write_state(graph, config, given))
+        outcome = await program.run(graph, config, given)
+        return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
+
+    return Plan(work(), note)
