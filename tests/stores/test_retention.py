@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 import pytest
 
 from b4run import Config
-from b4run.errors import StoreError
+from b4run.background import Background
+from b4run.errors import RequestError, StoreError
 from b4run.runs import Runner, retention
 from b4run.runs.retention import Retention
-from b4run.spec import AppSpec
+from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
 from b4run.stores.memory import MemoryStore
 from b4run.stores.postgres import PostgresStore, Settings
@@ -73,18 +74,42 @@ async def test_replicas_delete_what_is_idle_and_nothing_else(store):
 
 async def test_a_thread_that_is_used_during_the_sweep_stays(store):
     class Racing(Runner):
-        async def delete(self, thread):
+        async def delete(self, thread, **options):
             if thread.thread_id == "faulty":
                 raise RuntimeError("no")
             if thread.thread_id == "touched":
                 await store.save(thread.changed(), thread)
-            await super().delete(thread)
+            await super().delete(thread, **options)
 
     for name in ("idle", "touched", "faulty"):
         await old(store, name)
     runner = Racing(AppSpec(name="app", routes=[], config=Config(store=lambda: store)))
     assert await Retention(runner, TTL).sweep() == 1
     assert await names(store) == {"touched", "faulty"}
+
+
+async def test_a_thread_with_a_pending_run_stays(tmp_path):
+    store, may_run = SqliteStore(tmp_path), asyncio.Event()
+
+    async def workflow(state: dict):
+        await may_run.wait()
+
+    route = RouteSpec(id="/w", kind="workflow", entry=workflow, source="index.py")
+    config = Config(store=lambda: store, background={"concurrency": 1}, server={"thread_ttl_seconds": TTL})
+    runner = Runner(spec := AppSpec(name="app", routes=[route], config=config))
+    runner.background = background = Background(runner, spec)
+    try:
+        await background.submit(Thread("first"), route.key, {}, {}, True)
+        run = await background.submit(thread := await old(store, "waits"), route.key, {}, {})
+        with pytest.raises(RequestError):  # as a sweep would that had read it just before
+            await runner.delete(thread, if_unchanged=True)
+        assert await Retention(runner, -1).sweep() == 0
+        may_run.set()
+        assert (await background.join(thread, run.run_id)).status == "success"
+        assert await Retention(runner, -1).sweep() == 2
+        assert await background.list(thread, 10, 0) == []
+    finally:
+        await runner.close()
 
 
 async def test_young_threads_are_not_read(store, monkeypatch):

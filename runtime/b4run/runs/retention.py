@@ -58,7 +58,7 @@ class Retention:
         try:
             if (background := self._runner.background) and await background.has_pending(thread):
                 return False
-            await self._runner.delete(thread)
+            await self._runner.delete(thread, if_unchanged=True)
         except StoreError:
             raise
         except RequestError:  # it was used meanwhile, or another replica came first

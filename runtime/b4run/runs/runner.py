@@ -113,9 +113,10 @@ class Runner(Host):
             raise refusals.not_busy()
         return await self._stop(thread) != thread
 
-    async def delete(self, thread: Thread) -> None:
+    async def delete(self, thread: Thread, if_unchanged: bool = False) -> None:
+        """`if_unchanged` is for an idle thread: it is refused if used since it was read, and no run stops."""
         now: Thread | None = thread
-        if self.background and await self.background.halt(thread):
+        if self.background and not if_unchanged and await self.background.halt(thread):
             now = await self.find(thread.thread_id)
         if now and now.status == "busy" and now.created_at == thread.created_at:
             now = await self._stop(now)
