@@ -5,8 +5,7 @@ import hashlib
 import os
 import sqlite3
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -39,28 +38,20 @@ class Database:
         self.engine = _postgres(self.settings) if self.settings else _sqlite(self.folder)
         self._ours = self.engine
 
-    @contextmanager
-    def setting_up(self) -> Iterator[None]:
-        """Makes the tables. On Postgres, replicas that start together pass through this one at a time."""
-        if not self.settings:
-            with self.engine.begin() as db:
+    def set_up(self) -> None:
+        """Makes the tables, under a lock, since replicas can start together."""
+        with self.engine.begin() as db:
+            if not self.settings:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
-                tables.create_all(db)
-            yield
-            return
-        with self.engine.begin() as guard:
-            home = self.settings.schema or guard.scalar(sa.select(sa.func.current_schema()))
-            self.schema = _schema_name(home, self.settings.table_prefix)
-            self._ours = self.engine.execution_options(schema_translate_map={None: self.schema})
-            # A transaction's lock, since a session's does not hold behind PgBouncer.
-            lock = sa.select(sa.func.pg_try_advisory_xact_lock(sa.func.hashtext(self.schema)))
-            while not guard.scalar(lock):  # a statement that waited would block DBOS's index builds
-                guard.execute(sa.select(sa.func.pg_sleep(0.05)))
-            with self._ours.begin() as db:
+            else:
+                home = self.settings.schema or db.scalar(sa.select(sa.func.current_schema()))
+                self.schema = _schema_name(home, self.settings.table_prefix)
+                self._ours = self.engine.execution_options(schema_translate_map={None: self.schema})
+                db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(self.schema))))
                 if not sa.inspect(db).has_schema(self.schema):
                     db.execute(sa.schema.CreateSchema(self.schema))
-                tables.create_all(db)
-            yield
+                db.execution_options(schema_translate_map={None: self.schema})
+            tables.create_all(db)
 
     async def run(self, work: Callable[[sa.Connection], T]) -> T:
         """In one transaction, off the event loop."""
@@ -88,7 +79,7 @@ def _schema_name(home: str | None, prefix: str) -> str:
 
 
 def _postgres(settings: "Settings") -> sa.Engine:
-    return sa.create_engine(
+    engine = sa.create_engine(
         "postgresql+psycopg://",
         connect_args={"tcp_user_timeout": 15_000, **settings.connection(), "prepare_threshold": None},
         pool_size=_POOL_SIZE,
@@ -97,6 +88,18 @@ def _postgres(settings: "Settings") -> sa.Engine:
         pool_pre_ping=True,
         hide_parameters=True,
     )
+
+    @sa.event.listens_for(engine, "begin")
+    def limit_idling(connection: sa.Connection) -> None:
+        """A frozen replica must not keep its locks. A session's setting would not hold behind PgBouncer."""
+        driver: Any = connection.connection.driver_connection
+        if not driver.autocommit:
+            try:
+                driver.execute("SET LOCAL idle_in_transaction_session_timeout = '15s'")
+            except engine.dialect.loaded_dbapi.Error as error:
+                raise sa.exc.OperationalError(None, None, error) from error
+
+    return engine
 
 
 def _sqlite(folder: Path) -> sa.Engine:

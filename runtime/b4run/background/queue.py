@@ -136,22 +136,22 @@ class Queue:
         logger.handlers = logger.handlers or [_ToOurLog()]
         logger.propagate = False
         try:
-            with self._database.setting_up():
-                asyncio.run_coroutine_threadsafe(self._replicas.beat(), self._loop).result()
-                DBOS(config=self._config())
-                DBOS.workflow(name=_RUN, max_recovery_attempts=None)(lambda run_id: self._run(run_id))
-                tick = DBOS.workflow(name="b4run.tick", max_recovery_attempts=None)(
-                    lambda when, entry: self._tick(when, entry)
-                )
-                DBOS.launch()
-                DBOS.register_queue(
-                    _QUEUE,
-                    worker_concurrency=self._concurrency,
-                    partition_concurrency=1,
-                    polling_interval_sec=_POLL_SECONDS,
-                    on_conflict="always_update",
-                )
-                schedules.apply(self._wanted, tick)
+            self._database.set_up()
+            asyncio.run_coroutine_threadsafe(self._replicas.beat(), self._loop).result()
+            DBOS(config=self._config())
+            DBOS.workflow(name=_RUN, max_recovery_attempts=None)(lambda run_id: self._run(run_id))
+            tick = DBOS.workflow(name="b4run.tick", max_recovery_attempts=None)(
+                lambda when, entry: self._tick(when, entry)
+            )
+            DBOS.launch()
+            DBOS.register_queue(
+                _QUEUE,
+                worker_concurrency=self._concurrency,
+                partition_concurrency=1,
+                polling_interval_sec=_POLL_SECONDS,
+                on_conflict="always_update",
+            )
+            schedules.apply(self._wanted, tick)
             self._client = DBOSClient(
                 system_database_engine=self._database.engine,
                 dbos_system_schema=self._database.schema,

@@ -185,6 +185,8 @@ class Background:
         await self._ask(lambda db: records.remove(db, key_of(thread)))
 
     async def _ask(self, work: Callable[[sa.Connection], T]) -> T:
+        if not self._queue and self._runner.draining:
+            raise refusals.shutting_down()
         await self.open()
         assert self._queue
         self._queue.check_ready()
@@ -267,7 +269,7 @@ def _request(
                 f"Middleware context is stored with a background run, so `{name}` must be JSON: {error}."
             )
             raise RequestError(500, "context_not_json", message) from None
-    given = answers and [[id] if payload is CANCELLED else [id, payload] for id, payload in answers]
+    given = [[id] if payload is CANCELLED else [id, payload] for id, payload in answers or ()] or None
     return json.dumps(
         {"input": input, "middleware": dict(middleware), "context": dict(context), "answers": given}
     )
