@@ -48,8 +48,7 @@ class App:
             path.write_bytes(content)
 
     def b4c(self, *arguments, status=0, input="", env=None):
-        # Not `test`: pytest warns of a plugin, such as langsmith, that was imported before it.
-        runs_the_app = {"run", "eval", "memory"}.intersection(arguments[:1])
+        runs_the_app = arguments[:1] == ("eval",)  # the other commands leave that to a child
         done = forks.run(
             [BIN / "b4c", *arguments],
             cwd=self.root,
