@@ -10,7 +10,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSConfig, EnqueueOptions, Serializer
@@ -20,6 +20,8 @@ from ..logs import log
 from . import schedules
 from .database import Database, off_loop
 from .replicas import FileLocks, Heartbeats
+
+T = TypeVar("T")
 
 _APP = "b4run"
 _VERSION = "1"  # pinned, so that new code takes over the runs of old code
@@ -177,7 +179,7 @@ class Queue:
         }
 
     def _run(self, run_id: str) -> None:
-        status = DBOS.get_workflow_status(run_id)
+        status = self._look_up(lambda: DBOS.get_workflow_status(run_id))
         if status and status.executor_id == self._replicas.name:
             self._on_loop(lambda: self._perform(run_id, status.recovery_attempts or 0))
         # DBOS frees the slot just after this returns, and has no hook for that.
@@ -189,8 +191,19 @@ class Queue:
     def _tick(self, when: str, entry: schedules.Entry) -> None:
         due = datetime.fromisoformat(when)
         self._on_loop(self._is_ready.wait)  # by then, a schedule that this deploy removes is gone
-        if schedules.is_wanted(entry, due):
+        tick_id = DBOS.workflow_id or ""
+        if self._look_up(lambda: schedules.is_wanted(entry, due, tick_id)):
             self._on_loop(lambda: self._fire(entry, due))
+
+    def _look_up(self, read: Callable[[], T]) -> T:
+        """Outside the workflow, where DBOS would record the answer and repeat it after a recovery."""
+        while not self._stopping:
+            try:
+                return contextvars.Context().run(read)
+            except Exception as error:  # raised, it would end the workflow and strand its run
+                log.warning("Cannot read the queue: %s", describe(error))
+                time.sleep(1)
+        raise HandedOver
 
     def _on_loop(self, work: Callable[[], Awaitable[bool]]) -> None:
         async def tracked() -> bool:

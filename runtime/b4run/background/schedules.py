@@ -59,12 +59,12 @@ def apply(wanted: Sequence[Entry], tick: Callable[..., None]) -> None:
     )
 
 
-def is_wanted(entry: Entry, due: datetime) -> bool:
-    """Called in a tick's workflow. Not if its schedule has changed, or it was missed and so was the next."""
+def is_wanted(entry: Entry, due: datetime, tick_id: str) -> bool:
+    """Not if the tick's schedule has changed, or it was missed and so was the next."""
     stored = DBOS.get_schedule(entry["route_id"])
     if not stored or stored["context"] != entry:
         return False
-    status = DBOS.get_workflow_status(DBOS.workflow_id or "")
+    status = DBOS.get_workflow_status(tick_id)
     fired = ((status and status.created_at) or 0) / 1000
     ticks = croniter(entry["cron"], due.astimezone(ZoneInfo(entry["timezone"])), second_at_beginning=True)
     return bool(fired - due.timestamp() < _LATE_SECONDS or ticks.get_next(float) > fired)
