@@ -4,13 +4,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import compiler, dev, faults, kit, load, memory, server
+from . import background, compiler, dev, faults, kit, load, memory, server
 
 PARTS = {
     "compiler": compiler.figures,
     "server": server.figures,
     "dev": dev.figures,
     "faults": faults.figures,
+    "background": background.figures,
     "kit": kit.figures,
     "load": load.figures,
     "memory": memory.figures,
