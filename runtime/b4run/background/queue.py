@@ -110,6 +110,7 @@ class Queue:
 
     def stop_taking(self, seconds: float) -> None:
         if self._is_ready.is_set() and not self._stopping:
+            logging.getLogger("dbos").setLevel(logging.CRITICAL)  # it reports what is handed over as errors
             patience = math.ceil(seconds) + 10 if self._tasks else 0
             self._stopping = asyncio.create_task(asyncio.to_thread(_destroy, patience))
 
@@ -124,7 +125,7 @@ class Queue:
             self._keeper.cancel()
             await asyncio.wait([self._keeper])
         if self._stopping:
-            await self._stopping
+            await asyncio.wait([self._stopping], timeout=3)  # it is slow if the database is down
         with contextlib.suppress(StoreError):  # the heartbeat lapses by itself
             await self._replicas.leave()
         await asyncio.to_thread(self._database.engine.dispose)

@@ -70,13 +70,13 @@ def is_at_breakpoint(graph: Graph, state: StateSnapshot, thread: Thread) -> bool
 
 
 def unused_answers(given: Any, state: StateSnapshot, thread: Thread) -> Command[Any] | None:
-    """A task's next question has the id of its last, so an answer is repeated only to the same question."""
+    """LangGraph would give an answer to the task's next question, so only those still awaited repeat."""
     if not isinstance(given, Command) or not isinstance(given.resume, Mapping):
         return None
     asked = {each["resumeKey"]: each["value"] for each in thread.interrupts}
     waiting = [pending(each.id, jsonable(each.value, lenient=True)) for each in state.interrupts]
-    newer = {each["resumeKey"] for each in waiting if asked.get(each["resumeKey"]) != each["value"]}
-    answers = {key: answer for key, answer in given.resume.items() if key not in asked or key not in newer}
+    same = {each["resumeKey"] for each in waiting if asked.get(each["resumeKey"]) == each["value"]}
+    answers = {key: answer for key, answer in given.resume.items() if key not in asked or key in same}
     return Command(resume=answers) if answers else None
 
 

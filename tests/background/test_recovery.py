@@ -1,0 +1,142 @@
+"""Background runs in real processes that are killed, stopped and frozen."""
+
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.apps import App
+from tests.support.postgres import Postgres
+from tests.support.server import Server, refusal, until
+
+FILES = {
+    "b4_config.py": """
+        from b4run import Config
+
+        config = Config(
+            background={"concurrency": 4, "max_pending": 6, "max_attempts": 2},
+            database={"lease_seconds": 2, "schema": "shop"},
+        )
+    """,
+    "src/app/g/index.py": """
+        import asyncio, operator, os
+        from pathlib import Path
+        from typing import Annotated, TypedDict
+
+        from langgraph.graph import START, StateGraph
+
+        class State(TypedDict):
+            messages: Annotated[list[str], operator.add]
+
+        def mark(state: State):
+            with Path(os.environ["MARKS"], "marks").open("a") as file:
+                print(state["messages"][-1], file=file)
+
+        async def wait(state: State):
+            name = state["messages"][-1]
+            Path(os.environ["MARKS"], f"{name}.{os.getpid()}").touch()
+            while name.startswith("held") and not Path(os.environ["MARKS"], name).exists():
+                await asyncio.sleep(0.02)
+            if name == "held-fatal":
+                os._exit(1)
+            return {"messages": ["done"]}
+
+        graph = StateGraph(State).add_sequence([mark, wait]).add_edge(START, "mark").compile()
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    return App(tmp_path_factory.mktemp("app"), FILES).build()
+
+
+@pytest.fixture(scope="module")
+def marks(tmp_path_factory):
+    return tmp_path_factory.mktemp("marks")
+
+
+@pytest.fixture(scope="module")
+def server(bundle, marks):
+    with Server(bundle, {"MARKS": str(marks), "B4_DRAIN_SECONDS": "0"}) as server:
+        yield server
+
+
+def post(server, thread, name):
+    return server.http.post(
+        f"/threads/{thread}/runs", json={"route": "/g#graph", "input": {"messages": [name]}}
+    )
+
+
+def submit(server, thread, name):
+    response = post(server, thread, name)
+    assert response.status_code == 202, response.text
+    return f"/threads/{thread}/runs/{response.json()['run_id']}"
+
+
+def join(server, run):
+    return server.http.get(f"{run}/join").json()
+
+
+def reaches(server, marks, name):
+    return (marks / f"{name}.{server.process.pid}").exists()
+
+
+def stored(server, table):
+    with closing(sqlite3.connect(server.data / "background.sqlite")) as db:
+        return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+def test_the_cap_holds_and_deleting_a_thread_removes_its_runs(server, marks, thread):
+    before = stored(server, "runs")
+    runs = [submit(server, thread, "held-forever") for _ in range(6)]
+    assert refusal(post(server, "another", "x")) == (429, "too_many_pending")
+    assert server.http.get("/threads/another").status_code == 404
+    until(lambda: reaches(server, marks, "held-forever"))
+    assert server.http.post(f"{runs[1]}/cancel").json()["status"] == "interrupted"
+    assert server.http.delete(f"/threads/{thread}").is_success
+    assert stored(server, "runs") == before
+
+
+def test_outputs_share_their_messages(server, thread):
+    before = stored(server, "run_messages")
+    runs = [submit(server, thread, name) for name in "abc"]
+    outputs = [join(server, run)["output"]["messages"] for run in runs]
+    assert outputs == [["a", "done", "b", "done", "c", "done"][:length] for length in (2, 4, 6)]
+    assert stored(server, "run_messages") - before == 4
+
+
+def test_a_shutdown_is_no_try_and_a_run_that_kills_its_process_is_given_up(server, marks):
+    fatal, behind = submit(server, "t", "held-fatal"), submit(server, "t", "behind")
+    until(lambda: reaches(server, marks, "held-fatal"))
+    server.process.terminate()
+    assert server.process.wait() == 0, server.log
+    for _ in range(2):
+        server.start()
+        until(lambda: reaches(server, marks, "held-fatal"))
+        (marks / "held-fatal").touch()
+        server.process.wait()
+        (marks / "held-fatal").unlink()
+    server.start()
+    assert "2 tries" in join(server, fatal)["error"]
+    assert join(server, behind)["output"]["messages"] == ["held-fatal", "behind", "done"]
+    assert (marks / "marks").read_text().split().count("held-fatal") == 1
+
+
+def test_a_frozen_replica_is_replaced_behind_pgbouncer_and_finishes_nothing(bundle, marks):
+    with (
+        Postgres() as postgres,
+        postgres.behind_pgbouncer(url := postgres.new_database()) as pooled,
+        Server(bundle, {"MARKS": str(marks), "B4_DATABASE_URL": pooled}) as one,
+    ):
+        first, second = submit(one, "t", "held-frozen"), submit(one, "t", "second")
+        until(lambda: reaches(one, marks, "held-frozen"))
+        one.process.send_signal(signal.SIGSTOP)
+        with Server(bundle, {"MARKS": str(marks), "B4_DATABASE_URL": url}) as two:
+            until(lambda: reaches(two, marks, "held-frozen"))
+            (marks / "held-frozen").touch()
+            one.process.send_signal(signal.SIGCONT)
+            assert join(one, first)["output"]["messages"] == ["held-frozen", "done"]
+            assert join(two, second)["output"]["messages"] == ["held-frozen", "done", "second", "done"]
+    assert (marks / "marks").read_text().split().count("held-frozen") == 1
