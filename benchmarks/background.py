@@ -24,14 +24,9 @@ from tests.support.server import Server, messages, until, user
 from .measure import Figure
 
 ROUTE = "/orders#agent"
-_CONCURRENCY = 8
+_CONCURRENCY = 4  # low enough that two replicas wait for the model, and not for two cores
 _STALL_SECONDS = 45  # without progress, after which the runs that are left count as unfinished
 _FILES = {
-    "b4_config.py": f"""
-        from b4run import Config
-
-        config = Config(background={{"concurrency": {_CONCURRENCY}}}, database={{"lease_seconds": 3}})
-    """,
     "src/app/orders/index.py": agent(),
     "src/app/orders/tools/charge.py": '''
         import os
@@ -72,6 +67,12 @@ class _Cashier(Model):
                 until(lambda: len(self.answered) > before, _STALL_SECONDS)
             except AssertionError:
                 return
+
+
+def _built(root: Path, concurrency: int) -> Path:
+    options = f'background={{"concurrency": {concurrency}}}, database={{"lease_seconds": 3}}'
+    config = f"from b4run import Config\n\nconfig = Config({options})\n"
+    return App(root, {**_FILES, "b4_config.py": config}).build()
 
 
 def _submit(replicas: list[Server], count: int, name: str = "order") -> list[str]:
@@ -185,12 +186,13 @@ def _steady(bundle: Path, url: str, ledger: Path, replicas: int, count: int) -> 
 def figures(folder: Path) -> Iterator[Figure]:
     count = int(os.environ.get("B4_BACKGROUND_RUNS", "1000"))
     kills = int(os.environ.get("B4_BACKGROUND_KILLS", "10"))
-    bundle, each = App(folder / "orders", _FILES).build(), max(count // 8, 2 * _CONCURRENCY)
+    busy, bundle = _built(folder / "busy", 10), _built(folder / "steady", _CONCURRENCY)
+    each = max(count // 60, 2) * _CONCURRENCY  # runs for a replica
     with Postgres() as postgres:
         sql(postgres.url, "ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements")
         with postgres.stopped():
             pass
-        yield from _through_kills(bundle, postgres.new_database(), folder / "ledger", count, kills)
+        yield from _through_kills(busy, postgres.new_database(), folder / "ledger", count, kills)
         results = []
         for replicas in (1, 2):
             url = postgres.new_database()
