@@ -132,7 +132,8 @@ def test_bad_requests_queue_nothing(server, client, thread):
     runs, body = f"/threads/{thread}/runs", {"route": ORDER, "input": ACME}
     assert refusal(server.http.post(runs, json=body | {"input": {"tenant": "a"}})) == (400, "invalid_input")
     assert refusal(server.http.post(runs, json=body, headers={"idempotency-key": "k" * 257}))[0] == 400
-    assert "`user` is not" in server.http.post(runs, json=body, headers={"x-set": "1"}).text
+    unstorable = server.http.post(runs, json=body, headers={"x-set": "1"})
+    assert refusal(unstorable) == (500, "context_not_json") and "`user`" in unstorable.text
     for query in ("limit=0", "offset=-1", "status=done"):
         assert refusal(server.http.get(f"{runs}?{query}")) == (400, "invalid_request")
     for id in (uuid.uuid4(), "%00"):

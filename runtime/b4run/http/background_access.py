@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from starlette.requests import Request
 
-from ..errors import B4Error, RequestError
+from ..errors import RequestError
 from ..runs import Runner, refusals
 from ..stores import Thread
 from .access import Access, Answers
@@ -175,7 +175,6 @@ def _storable(allowed: Mapping[str, Any]) -> Mapping[str, Any]:
         except (TypeError, ValueError):
             survives = False
         if not survives:
-            raise B4Error(
-                f"A background run stores the middleware's context, which must be JSON. `{name}` is not."
-            )
+            message = f"A background run stores the middleware's context, so `{name}` must be JSON."
+            raise RequestError(500, "context_not_json", message)
     return allowed
