@@ -97,6 +97,7 @@ def test_the_cap_holds_and_deleting_a_thread_removes_its_runs(server, marks, thr
     assert server.http.post(f"{runs[1]}/cancel").json()["status"] == "interrupted"
     assert server.http.delete(f"/threads/{thread}").is_success
     assert stored(server, "runs") == before
+    assert b"held-forever" not in (server.data / "background.sqlite-wal").read_bytes()
 
 
 def test_outputs_share_their_messages(server, thread):

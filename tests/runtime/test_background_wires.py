@@ -32,6 +32,11 @@ FILES = {
                 raise ValueError("no")
             while word.startswith("/") and not Path(word).exists():
                 await asyncio.sleep(0.02)
+            if word == "twice":
+                gate = interrupt("First?")
+                while not Path(gate).exists():
+                    await asyncio.sleep(0.02)
+                return {"said": [interrupt("Second?")]}
             return {"said": [interrupt("Which?")] if word == "ask" else []}
 
         graph = StateGraph(State).add_node(act).add_edge(START, "act").compile()
@@ -206,3 +211,27 @@ def test_a_stateless_run_parks_resumes_fails_and_is_cancelled(sdk, tmp_path):
     last = sdk.runs.create(thread, "log", input=said(tmp_path / "never"))["run_id"]
     sdk.runs.cancel(thread, last, wait=True)
     assert sdk.runs.get(thread, last)["status"] == "interrupted"
+
+
+def test_a_repeated_resume_does_not_answer_the_next_question(sdk, thread, tmp_path):
+    (asked,) = sdk.runs.wait(thread, "log", input=said("twice"))["__interrupt__"]
+    gate = tmp_path / "gate"
+    command = {"resume": {asked["id"]: str(gate)}}
+
+    def resume(headers):
+        try:
+            return sdk.runs.create(thread, "log", command=command, headers=headers)["run_id"]
+        except httpx.HTTPStatusError as error:
+            return error.response.status_code
+
+    with ThreadPoolExecutor(3) as pool:
+        keys = [{"idempotency-key": each} for each in "abc"]
+        ((key, id),) = [each for each in zip(keys, pool.map(resume, keys), strict=True) if each[1] != 409]
+    gate.touch()
+    assert sdk.runs.join(thread, id)["__interrupt__"][0]["value"] == "Second?"
+    runs = sdk.runs.list(thread)
+    assert (resume(key), sdk.runs.list(thread)) == (id, runs)
+
+
+def test_an_idempotency_key_needs_a_thread(sdk):
+    assert status(sdk.runs.create, None, "log", input=said("a"), headers={"idempotency-key": "k"}) == 400

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,6 +24,7 @@ T = TypeVar("T")
 FILE_NAME = "background.sqlite"
 _POOL_SIZE = 6
 _LONGEST_NAME = 63
+_FLUSH_SECONDS = 2
 
 tables = sa.MetaData()
 
@@ -61,6 +63,17 @@ class Database:
                 return work(db)
 
         return await off_loop(transact)
+
+    async def flush_log(self) -> None:
+        """Deleted rows linger in SQLite's write-ahead log until this."""
+
+        def flush() -> None:
+            # Not from the pool, whose connections would wait 30 s for a reader such as a backup.
+            with closing(sqlite3.connect(self.folder / FILE_NAME, timeout=_FLUSH_SECONDS)) as db:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        if not self.settings:
+            await asyncio.to_thread(flush)
 
 
 async def off_loop(work: Callable[[], T]) -> T:

@@ -132,9 +132,10 @@ def cancel(db: sa.Connection, key: str, *tests: sa.ColumnElement[bool]) -> list[
     return run_ids
 
 
-def remove(db: sa.Connection, key: str) -> None:
-    for table in (runs, outputs.messages):
-        db.execute(table.delete().where(table.c.thread_key == key))
+def remove(db: sa.Connection, key: str) -> bool:
+    """Whether the thread had any runs."""
+    db.execute(outputs.messages.delete().where(outputs.messages.c.thread_key == key))
+    return bool(db.execute(runs.delete().where(runs.c.thread_key == key)).rowcount)
 
 
 def _now() -> str:

@@ -86,7 +86,7 @@ class Background:
         """With `answers` it is a resume. A repeated `idempotency_key` on a thread gives the first run."""
         if self._runner.draining:
             raise refusals.shutting_down()
-        if idempotency_key is not None and (first := await self.get(thread, _id(thread, idempotency_key))):
+        if first := await self.submitted(thread, idempotency_key):
             return first
         checked = input
         if answers is not None:
@@ -119,6 +119,11 @@ class Background:
                 thread.status == "busy" or records.count_open(db, runs.c.thread_key == key)
             ):
                 raise refusals.busy()
+            # Behind another run, the answers would reach a question that the client has not seen.
+            if answers is not None and records.count_open(
+                db, runs.c.thread_key == key, runs.c.run_id != thread.job.get("run_id", "")
+            ):
+                raise refusals.busy()
             self._check_room(db)
             try:
                 run = records.add(db, run_id, key, position, about, request)
@@ -134,6 +139,9 @@ class Background:
                 if self._queue:
                     self._queue.wake()
                 return run
+
+    async def submitted(self, thread: Thread, idempotency_key: str | None) -> BackgroundRun | None:
+        return None if idempotency_key is None else await self.get(thread, _id(thread, idempotency_key))
 
     async def get(self, thread: Thread, run_id: str) -> BackgroundRun | None:
         if not (run_id.isascii() and run_id.isprintable()):
@@ -182,7 +190,8 @@ class Background:
         return await self._cancel(thread)
 
     async def forget(self, thread: Thread) -> None:
-        await self._ask(lambda db: records.remove(db, key_of(thread)))
+        if await self._ask(lambda db: records.remove(db, key_of(thread))):
+            await self._database.flush_log()
 
     async def _ask(self, work: Callable[[sa.Connection], T]) -> T:
         if not self._queue and self._runner.draining:

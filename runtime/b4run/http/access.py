@@ -228,7 +228,7 @@ class Access:
     async def require_route(self, request: Request, route: str, params: Mapping[str, Any]) -> None:
         if self._middleware.exists:
             if route not in self._runner.programs:
-                raise refusals.never_run()
+                raise refusals.route_gone()
             await self._middleware.admit(request, self._runner.programs[route].route, None, params)
 
     async def changeable(self, ask: Ask, thread_id: str) -> Thread:
@@ -248,7 +248,7 @@ class Access:
 
     async def _admit_to(self, request: Request, thread: Thread, routes: Sequence[str]) -> Mapping[str, Any]:
         if not routes or not all(key in self._runner.programs for key in routes):
-            raise refusals.never_run()
+            raise refusals.route_gone() if routes else refusals.never_run()
         context: Mapping[str, Any] = {}
         for key in routes:
             context = await self._middleware.admit(

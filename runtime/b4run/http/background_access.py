@@ -73,6 +73,8 @@ class BackgroundAccess:
     ) -> "BackgroundRun":
         key = _key_of(request)
         thread, allowed = await self._access.to_resume(request, "run.resume", thread_id)
+        if first := await self._background().submitted(thread, key):  # its question is no longer pending
+            return first
         return await self._background().submit(
             thread,
             thread.route or "",

@@ -51,6 +51,11 @@ def never_run() -> RequestError:
     return RequestError(409, "thread_route_unknown", "No route of this app has run on the thread.")
 
 
+def route_gone() -> RequestError:
+    message = "The thread or its run uses a route that this app no longer has, so access cannot be judged."
+    return RequestError(409, "thread_route_unknown", message)
+
+
 def busy() -> RequestError:
     return RequestError(409, "run_in_flight", "The thread has a run in flight. Wait for it, or cancel it.")
 

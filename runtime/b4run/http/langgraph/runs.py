@@ -213,6 +213,9 @@ class Runs:
     async def _submit(
         self, request: Request, operation: str, body: Mapping[str, Any], strategy: "Strategy"
     ) -> "BackgroundRun":
+        if "id" not in request.path_params and "idempotency-key" in request.headers:
+            message = "`Idempotency-Key` needs a thread: without one, each repeat would run on a new thread."
+            raise RequestError(400, "invalid_request", message)
         id = request.path_params.get("id") or str(uuid.uuid4())
         route, context, metadata = self._route(body), context_in(body, id), metadata_of(body)
         if command := resume_in(body):
