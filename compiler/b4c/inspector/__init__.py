@@ -1,0 +1,1 @@
+"""`b4c inspect`: a workbench in the browser. It is never part of a bundle."""
