@@ -13,10 +13,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
-from b4run.stores.memories import open_memories
-
 from b4run import Config
 from b4run.memory import Change, Embedding, MemoryQuery, MemoryRecord, MemoryStore
+from b4run.stores.memories import open_memories
 from tests.support.postgres import Postgres, sql
 
 from .measure import Figure, interleaved
