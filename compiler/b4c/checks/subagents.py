@@ -16,6 +16,7 @@ class Families:
     def __init__(self, routes: Sequence[ir.Route], is_complete: bool) -> None:
         """`is_complete` is false when an error keeps some route out of `routes`."""
         self.subagents: set[str] = set()  # by file
+        self.keys: dict[str, dict[str, str]] = {}  # of `subagents=`, by the parent's file and the child's
         self.diagnostics: list[Diagnostic] = []
         self._routes = {route.file: route for route in routes}
         self._by_statement: dict[tuple[str, int], list[tuple[ir.AgentCall, ir.Route]]] = defaultdict(list)
@@ -38,6 +39,7 @@ class Families:
             elif (first := keys.setdefault(child.file, name)) != name:
                 message = f"`{child.id}` is registered twice, as {first!r} and as {name!r}"
                 self._refuse(parent, name, message, "Keep one key, so that one rule governs it.")
+        self.keys[parent.file] = keys
         self.subagents.update(keys.keys() - {parent.file}, (child.file for child in parent.children))
 
         for name, id, file in parent.children:
