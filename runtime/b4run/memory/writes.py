@@ -116,6 +116,12 @@ async def approve(store: MemoryStore, id: str) -> Written:
     raise _contended()
 
 
+async def preview(store: MemoryStore, record: MemoryRecord) -> Written:
+    """What approving the record would do now. Writes nothing."""
+    _, rivals = await _rivals(store, record)
+    return _reconciled(record, rivals)
+
+
 async def reject(store: MemoryStore, id: str) -> MemoryRecord:
     """Deletes a candidate. Raises `NoSuchMemory` or `NotACandidate`."""
     async for _ in _attempts():

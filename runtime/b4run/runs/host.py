@@ -22,6 +22,7 @@ class Host:
         self._has_disk = has_disk
         self._store: Store | None = None
         self.has_memory = bool(self._services and self._services.has_memory)
+        self.memory_settings = app.config.memory
         self._memories: MemoryStore | None = None
         self._opening = asyncio.Lock()
 
