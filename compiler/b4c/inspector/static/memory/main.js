@@ -1,0 +1,210 @@
+// The memory page: what is chosen, and loading it again as it changes.
+
+import { api, poll } from "../api.js";
+import { confirmed, fill, notice } from "../dom.js";
+import { drawDetail } from "./detail.js";
+import { drawFilters } from "./filters.js";
+import { count, number } from "./format.js";
+import { listenToKeys } from "./keys.js";
+import { patch } from "./patch.js";
+import { listed, ranked, timeline } from "./rows.js";
+import { queue, store } from "./source.js";
+import * as states from "./states.js";
+
+const $ = (id) => document.getElementById(id);
+const FILTERS = ["status", "kind", "source", "namespace"];
+
+// Kept in the address, so that a reload or a link shows the same.
+const address = new URLSearchParams(location.search);
+const chosen = Object.fromEntries([...FILTERS, "q", "view", "hours", "expired", "id"].map((name) => [name, address.get(name) ?? ""]));
+let source = null;
+let trail = []; // the cursor and clock of each page after the first
+let following = null;
+let counts = null;
+let isActing = false;
+
+const filters = () => (chosen.view ? { ...chosen, id: "", q: "", kind: chosen.kind || "episodic" } : { ...chosen, id: "", hours: "" });
+const isFiltered = () => FILTERS.some((name) => chosen[name]);
+
+function showProblem(name, error) {
+  if (error) problems.set(name, error.message);
+  else problems.delete(name);
+  const parts = [...new Set(problems.values())].map((text) => [text, text, () => notice("bad", "Memories could not be read", text)]);
+  patch($("problem"), parts);
+}
+const problems = new Map();
+
+/** Only the latest call draws. `due()` is the call for polling: it rests longer after a slow read, to spare a large store. */
+function loader(name, read, draw) {
+  let latest = 0;
+  let restUntil = 0;
+  async function load() {
+    const [mine, start] = [++latest, performance.now()];
+    restUntil = Infinity;
+    const { result, error } = await read().then((result) => ({ result }), (error) => ({ error }));
+    if (mine !== latest) return;
+    restUntil = performance.now() + Math.min(10 * (performance.now() - start), 10_000);
+    showProblem(name, error);
+    if (!error) await draw(result);
+  }
+  return Object.assign(load, { due: () => performance.now() >= restUntil && load() });
+}
+
+const loadCounts = loader(
+  "counts",
+  async () => source.counts?.({ find: $("find").value, namespace: chosen.namespace }),
+  (result) => (counts = result) && drawFilters(counts, filters(), choose),
+);
+
+const loadRows = loader(
+  "rows",
+  () => (filters().q && source.search ? source.search(filters()) : source.records({ ...filters(), ...trail.at(-1) })),
+  (result) => {
+    if (!result.groups && !result.records.length && trail.length) return turn(trail.slice(0, -1));
+    const { parts, range, blank, note } = result.groups ? searchResults(result) : page(result);
+    patch($("rows"), parts.length ? parts : [["blank", blank, states.nothing]]);
+    patch($("note"), [note]);
+    if ($("range").textContent !== range) $("range").textContent = range;
+    $("previous").hidden = $("next").hidden = !trail.length && !following;
+    $("previous").disabled = !trail.length;
+    $("next").disabled = !following;
+    markOpen();
+  },
+);
+
+function searchResults({ groups, ...about }) {
+  following = null;
+  const range = count(groups.flatMap((group) => group.records).length, "result");
+  return { parts: ranked(groups), range, blank: "search", note: ["search", { ...about, status: chosen.status }, states.aboutSearch] };
+}
+
+function page({ records, total, next, now, size }) {
+  const start = trail.length * size;
+  const end = start + records.length;
+  following = next && records.length === size && (end < total || (trail.length && end > total)) ? { cursor: next, now } : null;
+  return {
+    parts: chosen.view ? timeline(records) : listed(records),
+    range: total > size ? `${number(start + 1)}–${number(end)} of ${number(total)}` : count(total, "record"),
+    blank: source === queue ? "queue" : chosen.view ? "timeline" : isFiltered() || counts?.total ? "filtered" : "store",
+    note: source === queue && ["attached", null, states.attached],
+  };
+}
+
+const loadDetail = loader(
+  "detail",
+  async () => chosen.id && source.record(chosen.id),
+  (result) => {
+    $("detail").hidden = !result;
+    if (result) drawDetail($("detail"), result, actions);
+  },
+);
+
+function markOpen() {
+  for (const row of $("rows").querySelectorAll(".record")) row.ariaCurrent = row.dataset.id === chosen.id ? "true" : null;
+}
+
+function keep(changes) {
+  Object.assign(chosen, changes);
+  const kept = new URLSearchParams(Object.entries(chosen).filter(([, value]) => value));
+  history.replaceState(null, "", kept.size ? `?${kept}` : location.pathname);
+  if ($("q").value.trim() !== chosen.q) $("q").value = chosen.q;
+  $("hours").value = chosen.hours;
+  $("expired").checked = Boolean(chosen.expired);
+  $("expired").disabled = Boolean(filters().q);
+  $("q").hidden = Boolean(chosen.view);
+  $("hours").hidden = !chosen.view;
+  $("clear").hidden = !isFiltered();
+  for (const button of document.querySelectorAll("[data-view]")) button.ariaPressed = String(button.dataset.view === chosen.view);
+}
+
+function choose(changes) {
+  keep(changes);
+  if (counts) drawFilters(counts, filters(), choose);
+  return turn([]);
+}
+
+async function turn(pages) {
+  [trail, following] = [pages, null];
+  $("rows").ariaBusy = "true";
+  await loadRows();
+  $("rows").ariaBusy = null;
+  $("scroller").scrollTop = 0;
+}
+
+async function open(id) {
+  const row = $("rows").querySelector("[aria-current]");
+  keep({ id });
+  markOpen();
+  await loadDetail();
+  $("detail").scrollTop = 0;
+  (id ? $("detail") : (row?.isConnected && row) || $("rows").querySelector(".record"))?.focus();
+}
+
+let fading;
+/** `change` gives what to say, and the record to show next. */
+async function act(change) {
+  if (isActing) return;
+  isActing = true;
+  const { said, id, error } = await change().catch((error) => ({ error, id: chosen.id }));
+  fill($("done"), error ? notice("bad", "That did not work", error.message) : notice("good", said));
+  clearTimeout(fading);
+  fading = setTimeout(() => fill($("done")), error ? 10_000 : 4000);
+  await Promise.all([loadRows(), loadCounts()]);
+  await open(id).finally(() => (isActing = false));
+}
+
+const deleting = (verb, said) => async ({ id, content }) => {
+  const text = `“${content.slice(0, 200)}${content.length > 200 ? "…" : ""}” will be deleted. This cannot be undone.`;
+  if (await confirmed(`${verb} this memory?`, text, verb)) await act(() => source[verb.toLowerCase()](id).then(() => ({ said, id: "" })));
+};
+
+const actions = {
+  open,
+  reject: deleting("Reject", "Rejected"),
+  forget: deleting("Forget", "Forgotten"),
+  approve: ({ id }, shown) =>
+    act(async () => {
+      const { record, action, superseded } = await source.approve(id, shown);
+      const said = { activated: "Approved", deduped: "Approved: it was known already", superseded: `Approved, superseding ${count(superseded.length, "record")}` };
+      return { said: said[action], id: source === queue ? "" : record.id };
+    }),
+};
+
+function afterTyping(input, then) {
+  let timer;
+  input.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(then, 300);
+  });
+}
+
+afterTyping($("q"), () => choose({ q: $("q").value.trim() }));
+afterTyping($("find"), loadCounts);
+$("hours").onchange = () => choose({ hours: $("hours").value });
+$("expired").onchange = () => choose({ expired: $("expired").checked ? "1" : "" });
+$("clear").onclick = () => choose(Object.fromEntries(FILTERS.map((name) => [name, ""])));
+$("previous").onclick = () => turn(trail.slice(0, -1));
+$("next").onclick = () => following && turn([...trail, following]);
+$("rows").onclick = ({ target }) => target.closest(".record") && open(target.closest(".record").dataset.id);
+$("show-filters").onclick = ({ target }) => (target.ariaExpanded = String($("memory").classList.toggle("filtering")));
+for (const button of document.querySelectorAll("[data-view]")) button.onclick = () => choose({ view: button.dataset.view });
+listenToKeys({ search: $("q"), rows: $("rows"), close: () => chosen.id && open("") });
+keep({});
+
+poll(async () => {
+  const app = await api("/app").catch((error) => ({ error: error.message }));
+  const stopped = () => notice("bad", "No connection", app.error);
+  const blank = app.error ? stopped : app.attached ? null : !app.running ? states.notRunning : app.has_memory ? null : states.noMemory;
+  // A restart after an edit is brief, so what is on show stays.
+  const isPaused = source && blank === states.notRunning && !app.error_count;
+  if (isPaused || isActing) return;
+  patch($("blank"), [blank && [blank.name, app.error, blank]]);
+  $("blank").hidden = !blank;
+  $("memory").hidden = Boolean(blank);
+  if (blank) return;
+  source = app.attached ? queue : store;
+  $("memory").classList.toggle("attached", Boolean(app.attached));
+  if (app.attached) keep({ ...Object.fromEntries(FILTERS.map((name) => [name, ""])), view: "", q: "" });
+  await loadRows.due();
+  await Promise.all([loadDetail.due(), loadCounts.due()]);
+});

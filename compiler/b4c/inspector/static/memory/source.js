@@ -1,0 +1,34 @@
+// Where records come from: the app's own store, or the review queue of a server that is attached.
+
+import { api } from "../api.js";
+
+const PAGE = 50;
+
+function call(name, values, method) {
+  const given = Object.entries(values).filter(([, value]) => value);
+  return api(`/memory/${name}?${new URLSearchParams(given)}`, { method });
+}
+
+export const store = {
+  counts: (values) => call("counts", values),
+  records: (values) => call("records", values),
+  search: (values) => call("search", values),
+  record: (id) => call("record", { id }),
+  approve: (id, shown) => call("approve", { id, supersedes: shown.map((each) => each.id).join("\n") }, "POST"),
+  reject: (id) => call("reject", { id }, "POST"),
+  forget: (id) => call("forget", { id }, "POST"),
+};
+
+let waiting = [];
+const review = (action) => (id) => api(`/server/memory/candidates/${encodeURIComponent(id)}/${action}`, { method: "POST" });
+
+export const queue = {
+  async records({ cursor }) {
+    ({ candidates: waiting } = await api("/server/memory/candidates"));
+    const start = Number(cursor ?? 0);
+    return { records: waiting.slice(start, start + PAGE), total: waiting.length, next: String(start + PAGE), size: PAGE };
+  },
+  record: async (id) => ({ record: waiting.find((each) => each.id === id) ?? null, supersedes: [] }),
+  approve: review("approve"),
+  reject: review("reject"),
+};
