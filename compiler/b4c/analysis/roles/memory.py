@@ -9,6 +9,7 @@ from b4c.analysis.options import check_options, fold_options
 from b4c.analysis.schemas import documents
 from b4c.analysis.syntax import nodes
 from b4c.analysis.values import AppClass, Called, Missing, described
+from b4c.diagnostics import Diagnostic
 from b4run import Memory
 from b4run.contract.codes import Code
 from b4run.contract.memory import DIMENSIONS, check_memory
@@ -32,7 +33,8 @@ def analyze_memory(evaluator: Evaluator, module: nodes.Module) -> Outcome:
 
     call = _by_name(call)
     options = (dict.fromkeys(_OPTIONS, UNKNOWN) if call.open else {}) | fold_options(call, evaluator.budget)
-    memory, names, diagnostics = ir.Memory(module.file), None, []
+    memory, names = ir.Memory(module.file), None
+    diagnostics: list[Diagnostic] = []
     if options.get("schema") is UNKNOWN and (schema := call.keywords.get("schema")):
         if what := not_a_record(evaluator, schema):
             hint = "Make it a pydantic model, a dataclass or a TypedDict."
