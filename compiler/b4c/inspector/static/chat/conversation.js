@@ -1,0 +1,207 @@
+// One thread on the screen: it starts runs, follows them, and joins one that is under way.
+import { api, request } from "../api.js";
+import { fill, h, json, notice } from "../dom.js";
+import { prompts } from "./prompts.js";
+import { Turn } from "./turn.js";
+import { events, messagesOf, threadPath } from "./wire.js";
+
+export class Conversation {
+  /** `idle`, `loading`, `starting`, `running`, `waiting` for answers, or `lost` until it is attached again. */
+  status = "idle";
+  id = null;
+  route = null;
+  values = null;
+  #turns = h("div", { class: "turns" });
+  #ending = h("div", { class: "stack" });
+  element = h("div", { class: "stack" }, this.#turns, this.#ending);
+  #closed = new AbortController();
+  #turn = null;
+  #interrupts = [];
+  #began = 0;
+  #changed;
+
+  constructor(changed) {
+    this.#changed = () => this.#closed.signal.aborted || changed();
+  }
+
+  /** The run, if there is one, goes on. */
+  close() {
+    this.#closed.abort();
+  }
+
+  get #keepsState() {
+    return /#(agent|graph)$/.test(this.route);
+  }
+
+  /** Throws if the server refuses the run, and then nothing has changed. */
+  async start(route, input, metadata) {
+    const isNew = !this.id;
+    const response = await this.#admit(async () => {
+      const id = this.id ?? (await api("/server/threads", { body: { metadata } })).thread_id;
+      const stream = await request(`${threadPath(id)}/runs/stream`, { body: { route, input } }).catch(async (error) => {
+        if (isNew && error.status >= 400 && error.status < 500) await api(threadPath(id), { method: "DELETE" });
+        throw error;
+      });
+      Object.assign(this, { id, route });
+      return stream;
+    });
+    this.#ask(input);
+    this.#follow(response);
+  }
+
+  async attach() {
+    this.#set("loading");
+    try {
+      await this.#follow(await request(`${threadPath(this.id)}/runs/stream`, { signal: this.#closed.signal }));
+    } catch (error) {
+      if (error.code === "thread_route_unknown") return this.#set("idle"); // it has never run
+      fill(this.#ending, notice("bad", "The thread cannot be opened", error.message));
+      this.#set(error.status === 0 || error.status === 503 ? "lost" : "idle");
+    }
+  }
+
+  async stop() {
+    await api(`${threadPath(this.id)}/cancel`, { method: "POST" }).catch((error) => {
+      if (error.code !== "no_run_in_flight") fill(this.#ending, notice("bad", "The run cannot be stopped", error.message));
+    });
+  }
+
+  #set(status) {
+    this.status = status;
+    this.#changed();
+  }
+
+  async #admit(send) {
+    const before = this.status;
+    this.#began = Date.now();
+    this.#set("starting");
+    try {
+      return await send();
+    } catch (error) {
+      this.#set(before);
+      throw error;
+    }
+  }
+
+  /** Goes on with the last turn. */
+  async #continue(path, body) {
+    if (this.status === "starting") return;
+    try {
+      const response = await this.#admit(() => request(threadPath(this.id) + path, { body: { route: this.route, ...body } }));
+      this.#current.feed.mark("Running");
+      this.#follow(response);
+    } catch (error) {
+      if (error.status === 409) await this.attach(); // someone else has answered
+      else this.#ending.append(notice("bad", "The run cannot continue", error.message));
+    }
+  }
+
+  get #current() {
+    return this.#turn ?? this.#open();
+  }
+
+  #open(asked, input) {
+    this.#turn?.feed.mark("Stopped");
+    this.#turn = new Turn(this.id, asked, input);
+    this.#turns.append(this.#turn.element);
+    return this.#turn;
+  }
+
+  #ask(input) {
+    const messages = this.#keepsState ? messagesOf(input) : [];
+    if (messages.length) messages.forEach((each) => this.#show(each));
+    else if (input != null) this.#open(null, input);
+  }
+
+  #show(message) {
+    if (message.role === "human") return this.#open(message);
+    this.#current.feed.message(message);
+    this.#current.count(message.usage_metadata);
+  }
+
+  async #follow(response) {
+    this.#interrupts = [];
+    if (this.status === "starting") this.#run();
+    // A browser has few connections for each host, so a thread that is left gives its own back.
+    const body = response.body.pipeThrough(new TransformStream(), { signal: this.#closed.signal });
+    try {
+      for await (const [name, data] of events({ body })) {
+        if (name === "done") return this.#end(data.output);
+        if (name === "state") this.#restore(data);
+        else this.#event(name, data);
+      }
+    } catch (error) {
+      if (this.#closed.signal.aborted) return;
+      console.warn(error);
+    }
+    fill(this.#ending, notice("warn", "The connection was lost", "The thread is shown again as soon as the server answers."));
+    this.#set("lost");
+  }
+
+  #run() {
+    fill(this.#ending, h("div", { class: "working", "aria-hidden": "true" }));
+    this.#set("running");
+  }
+
+  #event(name, data) {
+    if (name === "interrupt") this.#interrupts.push(data);
+    else if (name === "usage" || name === "subagent.usage") this.#current.count(data.usage_metadata);
+    else this.#current.feed.event(name, data);
+  }
+
+  #restore(state) {
+    fill(this.#turns);
+    fill(this.#ending);
+    this.#turn = null;
+    this.values = state.values;
+    this.stored = state.status;
+    this.#interrupts = state.interrupts;
+    for (const message of messagesOf(state.values)) {
+      if (message.role === "human") this.#turn?.recall();
+      this.#show(message);
+    }
+    this.#turn?.recall();
+    if (!state.live) return;
+    this.#began = Date.parse(state.run_started_at);
+    if (!state.resume) this.#ask(state.input);
+    if (state.turn_truncated) this.#current.feed.add(notice("", "This run is too long to replay", "Reload once it has ended to see all of it."));
+    for (const { type, data } of state.turn ?? []) this.#event(type, data);
+    this.#run();
+  }
+
+  #end(output) {
+    const ran = this.status === "running";
+    if (ran) this.#current.spent(Date.now() - this.#began);
+    const again = (label) =>
+      this.#keepsState && h("div", {}, h("button", { type: "button", onclick: () => this.#continue("/runs/stream") }, label));
+    if (!ran && this.stored === "busy") {
+      fill(this.#ending, notice("", "Another process has this run", "The thread is shown as of its last checkpoint, and kept up to date."));
+      return this.#set("lost");
+    }
+    this.#turn?.feed.mark(this.#interrupts.length ? "Waiting" : "Stopped");
+    if (this.#interrupts.length) {
+      fill(this.#ending, prompts(this.#interrupts, (resume) => this.#continue("/resume", { resume })));
+      return this.#set("waiting");
+    }
+    fill(this.#ending);
+    if (ran ? output?.cancelled === true : this.stored === "interrupted") {
+      fill(this.#ending, notice("", "Stopped", "The run did not finish.", again("Continue")));
+    } else if (typeof output?.error === "string" && Object.keys(output).every((name) => name === "error" || name === "code")) {
+      fill(this.#ending, notice("bad", "The run failed", h("div", { class: "plain" }, output.error), again("Try again")));
+    } else if (ran || this.#keepsState) {
+      this.#output(ran ? output : this.values);
+    } else {
+      fill(this.#ending, notice("", "Nothing is stored", "A workflow or chain keeps no output in its thread. Run it again to see one."));
+    }
+    this.#set("idle");
+  }
+
+  /** An agent's output is its transcript, unless it has a structured answer. */
+  #output(output) {
+    const isAgent = this.route.endsWith("#agent");
+    const shown = isAgent ? output?.structured_response : output;
+    if (isAgent && shown == null) return;
+    const content = typeof shown === "string" ? h("pre", {}, shown) : json(shown);
+    this.#current.feed.add(h("details", { class: "output", open: !messagesOf(shown).length }, h("summary", { class: "label" }, "Output"), content));
+  }
+}

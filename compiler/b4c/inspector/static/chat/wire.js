@@ -1,0 +1,37 @@
+// Reading what the app's server sends: event streams and messages.
+
+export const threadPath = (id) => `/server/threads/${encodeURIComponent(id)}`;
+
+/** Each `[name, data]` of a response. `EventSource` would not do, since it cannot POST. */
+export async function* events(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let read; !(read = await reader.read()).done; ) {
+    const frames = (rest + read.value).split("\n\n");
+    rest = frames.pop();
+    for (const frame of frames) {
+      const lines = frame.split("\n");
+      const field = (name) => lines.find((line) => line.startsWith(name))?.slice(name.length);
+      if (field("event: ")) yield [field("event: "), JSON.parse(field("data: "))];
+    }
+  }
+}
+
+const ROLES = { user: "human", assistant: "ai" };
+
+/** One shape for a stored message, a `{role, content}` and a bare string. */
+export function readMessage(message) {
+  const fields = message?.kwargs ?? (typeof message === "string" ? { content: message } : (message ?? {}));
+  const role = message?.kwargs ? message.id.at(-1).replace(/Message.*/, "").toLowerCase() : (fields.role ?? fields.type ?? "user");
+  const parts = [fields.content ?? ""].flat().map((part) => (typeof part === "string" ? { type: "text", text: part } : (part ?? {})));
+  const thought = (part) => part.thinking ?? part.reasoning ?? part.summary?.map((each) => each.text).join("\n\n") ?? "";
+  const shown = (part) => part.text ?? (/image|file|audio|video/.test(part.type) ? ` [${part.type}] ` : "");
+  return {
+    ...fields,
+    role: ROLES[role] ?? role,
+    text: parts.map(shown).join(""),
+    reasoning: fields.additional_kwargs?.reasoning_content ?? parts.map(thought).join(""),
+  };
+}
+
+export const messagesOf = (values) => (Array.isArray(values?.messages) ? values.messages.map(readMessage) : []);
