@@ -42,6 +42,8 @@ class Sources:
         lines = self._source(found.file).lines
         if found.width == HIDDEN or not 0 < found.line <= len(lines):
             return None
+        if (found.line, found.column, found.width) == (1, 1, 0):  # it is about the whole file
+            return None
         if not (line := lines[found.line - 1].rstrip()):
             return None
         start = found.column - 1

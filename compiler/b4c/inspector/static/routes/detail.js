@@ -22,8 +22,8 @@ function facts(entries) {
   return given.length > 0 && h("dl", {}, given.map(([name, value]) => [h("dt", { class: "muted" }, name), h("dd", {}, value)]));
 }
 
-function diagnosticsIn(app, source) {
-  const found = app.diagnostics.filter((each) => each.source.file === source?.file);
+function diagnosticsIn(app, source, told = []) {
+  const found = app.diagnostics.filter((each) => each.source.file === source?.file && !told.includes(each.message));
   return found.length > 0 && section("Diagnostics", found.map(drawDiagnostic));
 }
 
@@ -93,7 +93,7 @@ function drawTool(app, route, use) {
       ),
     parameters && section("Schema for the model", drawSchema(parameters, { deferred, exact: { name: use.name, description, parameters } })),
     tool.feature === "memory" && use.name === "remember" && note(REMEMBER),
-    diagnosticsIn(app, tool.source),
+    diagnosticsIn(app, tool.source, tool.deferred_because),
   ];
 }
 

@@ -4,6 +4,7 @@ import { badge, h, notice } from "../dom.js";
 import { count, link, place, prose, section, sentence } from "./parts.js";
 
 const isError = (each) => each.severity === "error";
+const errorsFirst = (diagnostics) => diagnostics.toSorted((a, b) => isError(b) - isError(a));
 
 export function drawDiagnostic(found) {
   const [before, fault, after] = found.excerpt ?? [];
@@ -26,12 +27,14 @@ export function drawBanner(app) {
 }
 
 function drawTarget(target, isBroken) {
+  const found = errorsFirst(target.diagnostics);
+  const summary = target.serves ? count(found.length, "warning") : `Why not: ${count(found.filter(isError).length, "reason")}`;
   const verdict = !target.serves ? badge("cannot serve it", "bad") : isBroken ? badge("once the errors are fixed") : badge("can serve it", "good");
   return h(
     "div",
     { class: "target card part" },
     h("div", { class: "row" }, h("strong", {}, target.name), target.chosen && h("span", { class: "muted" }, "built by default"), verdict),
-    target.diagnostics.map(drawDiagnostic),
+    found.length > 0 && h("details", { "data-key": target.name }, h("summary", {}, summary), found.map(drawDiagnostic)),
   );
 }
 
@@ -39,11 +42,11 @@ export function drawHealth(app) {
   // One target's objection does not stop another.
   const objections = new Set(app.targets.flatMap((each) => each.diagnostics).map((each) => JSON.stringify(each)));
   const isBroken = app.diagnostics.some((each) => isError(each) && !objections.has(JSON.stringify(each)));
-  const sorted = app.diagnostics.toSorted((a, b) => isError(b) - isError(a));
+  const sorted = errorsFirst(app.diagnostics);
   return [
     h("h2", {}, "The app"),
     h("p", { class: "muted" }, "Select a route or a tool to see its details. This page follows the sources as you save them."),
     section("Diagnostics", sorted.length ? sorted.map(drawDiagnostic) : notice("good", "No errors or warnings")),
-    section("Targets", app.targets.map((each) => drawTarget(each, isBroken))),
+    section("Targets", app.targets.toSorted((a, b) => b.chosen - a.chosen).map((each) => drawTarget(each, isBroken))),
   ];
 }

@@ -18,14 +18,14 @@ function currentView() {
   return { filter: query.get("q") ?? "", route: query.get("route"), tool: query.get("tool") };
 }
 
-/** Replaces the content, and keeps the focus and the unfolded JSON where they were. */
+/** Replaces the content, and keeps the focus and what is unfolded as they were. */
 function redraw(pane, content) {
   const key = pane.contains(document.activeElement) && document.activeElement.dataset.key;
   const twins = () => [...pane.querySelectorAll("a")].filter((each) => each.dataset.key === key);
   const which = twins().indexOf(document.activeElement);
-  const open = [...pane.querySelectorAll("details")].map((each) => each.open);
+  const open = [...pane.querySelectorAll("details[open]")].map((each) => each.dataset.key);
   fill(pane, content);
-  pane.querySelectorAll("details").forEach((each, index) => (each.open = Boolean(open[index])));
+  pane.querySelectorAll("details").forEach((each) => (each.open = open.includes(each.dataset.key)));
   if (key) (twins()[which] ?? detail).focus({ preventScroll: true });
 }
 

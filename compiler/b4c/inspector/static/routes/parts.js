@@ -30,7 +30,7 @@ export const kind = (route) => badge(route.is_subagent ? "subagent" : route.kind
 export const toolKey = (use) => (use.access === "toolset" ? `toolset:${use.name}` : use.name);
 
 export const ACCESS = {
-  open: { tone: "good", title: "Offered to the model", text: "The agent's `tools` option asks for no approval." },
+  open: { tone: "", title: "Offered to the model", text: "The agent's `tools` option asks for no approval." },
   approve: { tag: "asks", tone: "warn", title: "Needs approval", text: "A call waits for a person, unless a saved permission already decides it." },
   constrain: { tag: "constrained", tone: "warn", title: "Constrained", text: "A predicate sees each call's arguments, and allows it, denies it or asks a person." },
   denied: { tag: "denied", tone: "bad", title: "Denied", text: "The model is not offered this tool." },

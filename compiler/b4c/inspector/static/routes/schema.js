@@ -34,5 +34,5 @@ function fields(schema, unknown) {
 /** `exact` is what to show as JSON. */
 export const drawSchema = (schema, { deferred = false, exact = schema } = {}) => [
   fields(schema, deferred ? "known at start-up" : "any") || h("p", { class: "muted" }, deferred ? "Known at start-up." : "No named fields."),
-  h("details", {}, h("summary", {}, "JSON"), json(exact)),
+  h("details", { "data-key": "json" }, h("summary", {}, "JSON"), json(exact)),
 ];
