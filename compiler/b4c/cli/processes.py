@@ -10,8 +10,8 @@ from b4c.env_file import TRACING, read_env_file
 from b4c.env_file import env_file_path as env_file_path
 from b4c.names import WORKSPACE
 
-# Apart from the build, which may be serving or committed, and from each other.
-RUN_BUNDLE, DEV_BUNDLE = ".b4/local/run", ".b4/local/dev"
+# Apart from the build, which may be serving or committed.
+RUN_BUNDLE = ".b4/local/run"
 
 
 def local_environment(root: str) -> dict[str, str]:

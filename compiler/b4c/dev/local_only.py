@@ -24,14 +24,14 @@ class LocalOnly:
             await send(message)
 
         app = self._app
-        if scope["type"] != "lifespan" and (header := _foreign_header(Headers(scope=scope), self._origins)):
+        if scope["type"] != "lifespan" and (header := foreign_header(Headers(scope=scope), self._origins)):
             message = f"The development server refuses this `{header}`: it is for this machine alone."
             error = {"kind": "request_error", "message": message, "details": {"code": f"foreign_{header}"}}
             app = JSONResponse({"error": error}, 403) if scope["type"] == "http" else WebSocketClose()
         await app(scope, receive, send_and_close)
 
 
-def _foreign_header(headers: Headers, listed: list[str]) -> str | None:
+def foreign_header(headers: Headers, listed: list[str]) -> str | None:
     host = headers.get("host", "")
     if not _LOOPBACK.fullmatch(host):
         return "host"

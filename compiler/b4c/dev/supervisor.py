@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import os
-import signal
 import socket
 import time
 from collections.abc import Callable
@@ -15,6 +13,7 @@ import watchfiles
 from b4c.errors import EnvironmentFault
 
 from .child import Child
+from .listener import address, stop_signal
 from .relay import relay
 from .sources import Sources
 
@@ -33,21 +32,9 @@ class Build(NamedTuple):
 Builder = Callable[[set[str], Callable[[tuple[str, ...]], None]], Build | None]
 
 
-def supervise(root: str, port: int, build: Builder, tell: Callable[[str], None]) -> None:
-    """Until SIGINT, SIGTERM or SIGHUP. `build` shows its own diagnostics, and gives None after an error."""
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise EnvironmentFault(
-            f"cannot listen on port {port}: {reason}. Choose another with --port."
-        ) from None
-    with listener:
-        asyncio.run(_Supervisor(root, build, tell).run(listener))
-
-
-class _Supervisor:
+class Supervisor:
     def __init__(self, root: str, build: Builder, tell: Callable[[str], None]) -> None:
+        """`build` shows its own diagnostics, and gives None after an error."""
         self._root, self._build, self._tell = root, build, tell
         self._sources = Sources(root)
         self._refreshing = asyncio.Lock()
@@ -56,12 +43,12 @@ class _Supervisor:
         self._url = ""
         self._has_started = False
 
-    async def run(self, listener: socket.socket) -> None:
-        self._url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    async def run(self, listener: socket.socket, note: str) -> None:
+        """Until SIGINT, SIGTERM or SIGHUP. `note` is told after the address."""
+        stop = stop_signal()
+        self._url = address(listener)
         self._tell(f"listening at {self._url}")
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        self._tell(note)
         server = await asyncio.start_server(functools.partial(relay, self._fresh_port), sock=listener)
         watching, stopping = asyncio.create_task(self._watch(stop)), asyncio.create_task(stop.wait())
         try:
@@ -101,9 +88,13 @@ class _Supervisor:
                 await self._refresh()
 
     async def _fresh_port(self) -> int | None:
+        child = await self.fresh_child()
+        return child.port if child else None
+
+    async def fresh_child(self) -> Child | None:
         """A request can arrive before the watcher's news of a save, so it looks for itself."""
         await self._refresh(revive=True)
-        return self._current.port if self._current and self._current.is_running else None
+        return self._current if self._current and self._current.is_running else None
 
     async def _refresh(self, revive: bool = False) -> None:
         async with self._refreshing:

@@ -1,0 +1,74 @@
+"""`b4c inspect --url`: the inspector for a server that is already up."""
+
+import asyncio
+import os
+import re
+import socket
+from collections.abc import Iterable, Mapping
+
+import httpx
+
+from b4c import ir
+from b4c.dev.listener import address, stop_signal
+from b4c.discovery.tree import find_root
+from b4c.env_file import read_env_file
+from b4c.errors import EnvironmentFault
+from b4c.inspector.backend import Backend, Upstream, credentials
+from b4c.inspector.serve import serve
+
+from .compiled import Compiled
+from .developing import project_at, teller
+
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+) *:([\t -~]*)", re.ASCII)
+
+
+def parse_headers(lines: Iterable[str]) -> dict[str, str]:
+    headers = {}
+    for line in lines:
+        if not (match := _HEADER.fullmatch(line.strip())):  # not quoted, as it may hold a secret
+            raise EnvironmentFault("a header must be one line of ASCII, of the form 'name: value'")
+        headers[match[1].lower()] = match[2].strip()
+    return headers
+
+
+def attached_backend(text: str, cwd: str, env_file: str | None, headers: Mapping[str, str]) -> Backend:
+    url = _server_url(text)
+    try:
+        root = find_root(cwd)
+    except EnvironmentFault:
+        root = None
+    environment = dict(os.environ)
+    if env_file:
+        environment |= read_env_file(cwd, ir.App(ir.Project(), (), (), ()), env_file)
+    elif root and url.host in ("localhost", "127.0.0.1", "::1"):  # the key in `.env` stays on this machine
+        environment |= read_env_file(root, Compiled(root, None).app, None)
+    upstream = Upstream(str(url).rstrip("/"), credentials(environment, headers))
+
+    async def always() -> Upstream:
+        return upstream
+
+    return Backend(project_at(root) if root else None, upstream.url, always, attached=True)
+
+
+def _server_url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text.strip())
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.userinfo:
+        raise EnvironmentFault("--url cannot hold a user or a password. Send them with --header.")
+    is_http = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
+    if not is_http or "?" in text or "#" in text:
+        raise EnvironmentFault("--url must be a server's address, such as http://127.0.0.1:8000")
+    return url
+
+
+async def attach(listener: socket.socket, backend: Backend) -> None:
+    stop, tell = stop_signal(), teller("inspect")
+    tell(f"attached to {backend.server}")
+    tell(f"inspector at {address(listener)}")
+    inspector = asyncio.create_task(serve(listener, backend))
+    inspector.add_done_callback(lambda _: stop.set())
+    await stop.wait()
+    if not inspector.cancel():
+        inspector.result()

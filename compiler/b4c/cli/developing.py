@@ -1,0 +1,74 @@
+"""What `b4c dev` and `b4c inspect` share: the app, rebuilt at every save, with the inspector beside it."""
+
+import asyncio
+import itertools
+import os
+import secrets
+import socket
+from collections.abc import Callable, Mapping
+
+import click
+
+from b4c.dev.listener import address
+from b4c.dev.private import SECRET_VARIABLE
+from b4c.dev.supervisor import Build, Supervisor
+from b4c.inspector.backend import Backend, Project, Upstream, credentials
+from b4c.inspector.serve import serve
+
+from . import reporting
+from .compiled import Compiled
+from .processes import env_file_path, load_env_file, with_tracing
+from .terminal import say
+
+
+def teller(command: str) -> Callable[[str], None]:
+    return lambda text: say(click.style(f"b4c {command}: ", fg="cyan") + text, err=True)
+
+
+def project_at(root: str) -> Project:
+    return Project(root, lambda: Compiled(root, ["server"]))
+
+
+def develop(
+    command: str,
+    root: str,
+    env_file: str | None,
+    app_listener: socket.socket,
+    inspector_listener: socket.socket,
+    headers: Mapping[str, str],
+) -> None:
+    """Until it is told to stop. Each command has its own bundles, so that both can run at once."""
+    secret = {SECRET_VARIABLE: secrets.token_urlsafe()}
+
+    def build(in_use: set[str], watch: Callable[[tuple[str, ...]], None]) -> Build | None:
+        compiled = Compiled(root, ["server"])
+        watch(compiled.app.places.roots)
+        reporting.show(root, compiled.diagnostics)
+        if compiled.has_errors:
+            return None
+        environment = with_tracing(load_env_file(root, compiled.app, env_file)) | secret
+        compiled.stubs().write()
+        folders = (f"{root}/.b4/local/{command}-{number}" for number in itertools.count(1))
+        folder = next(each for each in folders if each not in in_use)
+        compiled.bundle("server", folder).write()
+        compiled.cache.save()
+        copied = (os.path.normpath(f"{root}/{path}") for path in compiled.app.project.origins)
+        return Build(folder, environment, (env_file_path(root, compiled.app, env_file), *copied))
+
+    async def upstream() -> Upstream | None:
+        # A page that stops waiting must not stop a restart halfway.
+        if (child := await asyncio.shield(supervisor.fresh_child())) is None:
+            return None
+        url = f"http://127.0.0.1:{child.port}"
+        return Upstream(url, credentials(child.environment, headers), child.environment)
+
+    async def run() -> None:
+        backend = Backend(project_at(root), address(app_listener), upstream)
+        inspector = asyncio.create_task(serve(inspector_listener, backend))
+        try:
+            await supervisor.run(app_listener, f"inspector at {address(inspector_listener)}")
+        finally:
+            inspector.cancel()
+
+    supervisor = Supervisor(root, build, teller(command))
+    asyncio.run(run())

@@ -1,0 +1,50 @@
+"""What the inspector looks at: the app's sources, and the server that runs it."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from b4c.dev.sources import Sources
+
+if TYPE_CHECKING:
+    from b4c.cli.compiled import Compiled
+
+
+class Upstream(NamedTuple):
+    url: str
+    headers: Mapping[str, str]  # they hold secrets, so no page may see them
+    environment: Mapping[str, str] | None = None  # known only for a server that b4c started
+
+
+class Project:
+    def __init__(self, root: str, compile: Callable[[], "Compiled"]) -> None:
+        self.root = root
+        self._compile = compile
+        self._sources = Sources(root)
+        self._compiled: Compiled | None = None
+        self._lock = threading.Lock()
+
+    async def compiled(self) -> "Compiled":
+        """The sources as they are now. It is the same object until they change."""
+        return await asyncio.to_thread(self._current)
+
+    def _current(self) -> "Compiled":
+        with self._lock:
+            if self._sources.changes() or self._compiled is None:
+                self._compiled = None  # so that a failure is not followed by the old answer
+                self._compiled = self._compile()
+                self._sources.add_roots(self._compiled.app.places.roots)
+            return self._compiled
+
+
+class Backend(NamedTuple):
+    project: Project | None  # None when attached from outside an app's folder
+    server: str  # the address to show
+    upstream: Callable[[], Awaitable[Upstream | None]]
+    attached: bool = False
+
+
+def credentials(environment: Mapping[str, str], headers: Mapping[str, str]) -> dict[str, str]:
+    key = environment.get("B4_API_KEY", "").strip()
+    return {**({"authorization": f"Bearer {key}"} if key else {}), **headers}

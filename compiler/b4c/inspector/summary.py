@@ -1,0 +1,100 @@
+"""`/api/app`: what every page needs to know about the app."""
+
+import asyncio
+import contextlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import httpx
+
+from b4c import ir
+from b4run.contract.providers import PROVIDERS
+
+from .backend import Backend, Upstream
+from .proxy import Proxy
+
+_START_SECONDS = 30  # an import that hangs must not keep the page blank
+_PROBE_SECONDS = 5
+_MOST_ROUTES = 1000
+_PARAM = re.compile(r"(\[\[\.{3}|\[\.{3}|\[)([^]]+)]")
+_PARAM_KINDS: dict[str, Literal["one", "rest", "optional_rest"]] = {
+    "[": "one",
+    "[...": "rest",
+    "[[...": "optional_rest",
+}
+
+
+async def summarize(backend: Backend, proxy: Proxy) -> dict[str, Any]:
+    upstream = None
+    with contextlib.suppress(TimeoutError):
+        upstream = await asyncio.wait_for(backend.upstream(), _START_SECONDS)
+    is_running = upstream is not None
+    if upstream and backend.attached:
+        is_running = await _ask(proxy, upstream, "GET", "/healthz") is not None
+    summary = {"server": backend.server, "attached": backend.attached, "running": is_running}
+    if backend.project is None:
+        routes = await _served_routes(proxy, upstream) if upstream and is_running else []
+        unknown = {"missing_keys": [], "has_memory": True, "error_count": 0}
+        return summary | unknown | {"name": await name_of(backend), "routes": routes}
+    compiled = await backend.project.compiled()
+    app = compiled.app
+    children = {child.id for route in app.routes for child in route.children}
+    environment = upstream and upstream.environment
+    return summary | {
+        "name": app.project.name,
+        "missing_keys": _missing_keys(app, environment) if environment else [],
+        "has_memory": any(route.memory for route in app.routes),
+        "error_count": sum(each.is_error for each in compiled.diagnostics),
+        "routes": [_route(route, route.id in children) for route in app.routes],
+    }
+
+
+async def name_of(backend: Backend) -> str:
+    if backend.project is None:
+        return httpx.URL(backend.server).host
+    return (await backend.project.compiled()).app.project.name
+
+
+def _missing_keys(app: ir.App, environment: Mapping[str, str]) -> list[dict[str, str]]:
+    providers = (PROVIDERS[id] for id in app.providers)
+    return [
+        {"provider": each.id, "variable": each.key_variables[0]}
+        for each in providers
+        if each.key_variables and not any(environment.get(name, "").strip() for name in each.key_variables)
+    ]
+
+
+def _route(route: ir.Route, is_subagent: bool) -> dict[str, Any]:
+    return {
+        "id": route.id,
+        "kind": route.entry.kind,
+        "key": route.key,
+        "description": route.entry.description,
+        "params": [each._asdict() for each in route.params],
+        "input": json.loads(route.entry.input.json) if route.entry.input else None,
+        "is_subagent": is_subagent,
+    }
+
+
+async def _served_routes(proxy: Proxy, upstream: Upstream) -> list[dict[str, Any]]:
+    """With no sources, the server's list of assistants gives the keys, and the keys give the rest."""
+    body = json.dumps({"limit": _MOST_ROUTES, "sort_by": "name", "sort_order": "asc"}).encode()
+    found = await _ask(proxy, upstream, "POST", "/langgraph/assistants/search", body)
+    routes = []
+    for assistant in found if isinstance(found, list) else ():
+        id, _, kind = assistant["graph_id"].rpartition("#")
+        params = tuple(ir.Param(name, _PARAM_KINDS[mark]) for mark, name in _PARAM.findall(id))
+        routes.append(_route(ir.Route(id, "", ir.Entry(kind), params), "/subagents/" in id))
+    return routes
+
+
+async def _ask(proxy: Proxy, upstream: Upstream, method: str, path: str, body: bytes = b"") -> Any:
+    """The JSON of a successful answer, or None."""
+    with contextlib.suppress(httpx.RequestError, ValueError):
+        headers = {"content-type": "application/json"}
+        answer = await proxy.send(upstream, method, path, headers, body, _PROBE_SECONDS)
+        async with contextlib.aclosing(answer):
+            return json.loads(await answer.aread()) if answer.is_success else None
+    return None
