@@ -58,7 +58,7 @@ def test_an_approval_shows_what_it_supersedes_and_links_the_two(page, stored):
     expect(page.locator(".record")).to_have_count(1)
     page.locator(".record").click()
     detail = page.locator("#detail")
-    expect(detail.locator(".notice")).to_contain_text(f"Approving supersedes this memory{MARKUP}")
+    expect(detail.locator(".notice")).to_contain_text(f"Approving supersedes 1 active record{MARKUP}")
 
     detail.get_by_role("button", name="Approve and supersede").click()
     expect(page.locator("#done")).to_have_text("Approved, superseding 1 record")

@@ -22,12 +22,12 @@ def searched(records, text, settings=None, times=1):
 
 def test_the_namespace_with_the_rarest_word_is_searched_first():
     records = [
-        (MemoryRecord(id=str(n), namespace=f"user={n}", content=f"Customer ticket{n}x"), None)
-        for n in range(60)
+        (MemoryRecord(id=str(n), namespace=f"user={n}", content=f"Customer ticket{n}"), None)
+        for n in range(150)
     ]
-    result = searched(records, "ticket0x of a customer")
-    assert result["groups"][0]["namespace"] == "user=0"
-    assert (result["searched"], result["namespaces"], result["ranking"]) == (MAX_NAMESPACES, 60, "keyword")
+    result = searched(records, "ticket1 of a customer")
+    assert result["groups"][0]["namespace"] == "user=1"
+    assert (result["searched"], result["namespaces"], result["ranking"]) == (MAX_NAMESPACES, 150, "keyword")
 
 
 def test_a_search_is_hybrid_and_its_refresh_does_not_embed_again():

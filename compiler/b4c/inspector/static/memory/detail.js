@@ -35,7 +35,7 @@ function effect(approval, link) {
   if (!approval) return notice("", "Approving may supersede a memory", "This server does not say which until it is done.");
   const { same, supersedes } = approval;
   if (supersedes.length) {
-    const title = `Approving supersedes ${supersedes.length === 1 ? "this memory" : count(supersedes.length, "record")}`;
+    const title = `Approving supersedes ${count(supersedes.length, "active record")}`;
     return notice("warn", title, supersedes.map(link), "What is superseded is kept, but no longer recalled.");
   }
   if (same) return notice("accent", "This is known already", link(same), "Approving keeps that record and deletes the candidate.");

@@ -22,6 +22,7 @@ let trail = []; // the cursor and clock of each page after the first
 let following = null;
 let counts = null;
 let isActing = false;
+const problems = new Map();
 
 const filters = () => (chosen.view ? { ...chosen, id: "", q: "", kind: chosen.kind || "episodic" } : { ...chosen, id: "", hours: "" });
 const isFiltered = () => FILTERS.some((name) => chosen[name]);
@@ -32,7 +33,6 @@ function showProblem(name, error) {
   const parts = [...new Set(problems.values())].map((text) => [text, text, () => notice("bad", "Memories could not be read", text)]);
   patch($("problem"), parts);
 }
-const problems = new Map();
 
 /** Only the latest call draws. `due()` is the call for polling: it rests longer after a slow read, to spare a large store. */
 function loader(name, read, draw) {
@@ -149,7 +149,8 @@ async function act(change) {
   fill($("done"), error ? notice("bad", "That did not work", error.message) : notice("good", said));
   clearTimeout(fading);
   fading = setTimeout(() => fill($("done")), error ? 10_000 : 4000);
-  await Promise.all([loadRows(), loadCounts()]);
+  loadCounts();
+  await loadRows();
   await open(id).finally(() => (isActing = false));
 }
 
