@@ -64,7 +64,7 @@ class Proxy:
         if answer.is_redirect:
             await answer.aclose()
             message = (
-                "The server answered with a redirect, which is not followed. Give --url its final address."
+                "The server redirects, which is not followed. Give --url its final address."
             )
             return refusal(502, "redirected", message)
         return _Relayed(answer)
