@@ -1,11 +1,12 @@
 // The pieces of a transcript.
 import { badge, fill, h, json } from "../dom.js";
 import { markdown } from "./markdown.js";
+import { parseExact } from "./wire.js";
 
 /** Text that is JSON is indented. */
 export function pretty(text) {
   try {
-    const value = JSON.parse(text, (_, each, context) => (typeof each === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : each));
+    const value = parseExact(text);
     if (typeof value === "object") return json(value);
   } catch {
     // It is plain text.

@@ -46,6 +46,10 @@ export class Composer {
     });
   }
 
+  setWaiting(isWaiting) {
+    message.element.placeholder = isWaiting ? "Answer the prompt above to go on" : "Write a message";
+  }
+
   /** `{input, params}`, or nothing if the message is blank. */
   read() {
     const input = this.#editor.read();
@@ -59,9 +63,9 @@ export class Composer {
   /** Empties the message box. Returns a function that puts the text back. */
   take() {
     if (this.#editor !== message) return () => {};
-    const draft = message.text.value;
-    message.text.value = "";
-    return () => (message.text.value = draft + message.text.value);
+    const draft = message.element.value;
+    message.element.value = "";
+    return () => (message.element.value = draft + message.element.value);
   }
 
   focus() {

@@ -10,7 +10,8 @@ export class Conversation {
   status = "idle";
   id = null;
   route = null;
-  values = null;
+  #values = null;
+  #stored = null; // the thread's status on the server
   #turns = h("div", { class: "turns" });
   #ending = h("div", { class: "stack" });
   element = h("div", { class: "stack" }, this.#turns, this.#ending);
@@ -24,7 +25,7 @@ export class Conversation {
     this.#changed = () => this.#closed.signal.aborted || changed();
   }
 
-  /** The run, if there is one, goes on. */
+  /** Gives back its connection, of which a browser has few. The run, if there is one, goes on. */
   close() {
     this.#closed.abort();
   }
@@ -54,7 +55,6 @@ export class Conversation {
     try {
       await this.#follow(await request(`${threadPath(this.id)}/runs/stream`, { signal: this.#closed.signal }));
     } catch (error) {
-      if (error.code === "thread_route_unknown") return this.#set("idle"); // it has never run
       fill(this.#ending, notice("bad", "The thread cannot be opened", error.message));
       this.#set(error.status === 0 || error.status === 503 ? "lost" : "idle");
     }
@@ -122,11 +122,9 @@ export class Conversation {
   async #follow(response) {
     this.#interrupts = [];
     if (this.status === "starting") this.#run();
-    // A browser has few connections for each host, so a thread that is left gives its own back.
-    const body = response.body.pipeThrough(new TransformStream(), { signal: this.#closed.signal });
     try {
-      for await (const [name, data] of events({ body })) {
-        if (name === "done") return this.#end(data.output);
+      for await (const [name, data] of events(response.body, this.#closed.signal)) {
+        if (name === "done") return await this.#end(data.output);
         if (name === "state") this.#restore(data);
         else this.#event(name, data);
       }
@@ -153,8 +151,8 @@ export class Conversation {
     fill(this.#turns);
     fill(this.#ending);
     this.#turn = null;
-    this.values = state.values;
-    this.stored = state.status;
+    this.#values = state.values;
+    this.#stored = state.status;
     this.#interrupts = state.interrupts;
     for (const message of messagesOf(state.values)) {
       if (message.role === "human") this.#turn?.recall();
@@ -169,12 +167,12 @@ export class Conversation {
     this.#run();
   }
 
-  #end(output) {
+  async #end(output) {
     const ran = this.status === "running";
     if (ran) this.#current.spent(Date.now() - this.#began);
     const again = (label) =>
       this.#keepsState && h("div", {}, h("button", { type: "button", onclick: () => this.#continue("/runs/stream") }, label));
-    if (!ran && this.stored === "busy") {
+    if (!ran && this.#stored === "busy") {
       fill(this.#ending, notice("", "Another process has this run", "The thread is shown as of its last checkpoint, and kept up to date."));
       return this.#set("lost");
     }
@@ -184,20 +182,27 @@ export class Conversation {
       return this.#set("waiting");
     }
     fill(this.#ending);
-    if (ran ? output?.cancelled === true : this.stored === "interrupted") {
-      fill(this.#ending, notice("", "Stopped", "The run did not finish.", again("Continue")));
+    // Only the thread's status tells a graph's breakpoint from its end.
+    if (ran) this.#stored = output?.cancelled === true || this.route.endsWith("#graph") ? await this.#statusNow() : "idle";
+    if (this.#stored === "interrupted") {
+      fill(this.#ending, notice("", "Stopped", "The run did not reach its end.", again("Continue")));
     } else if (typeof output?.error === "string" && Object.keys(output).every((name) => name === "error" || name === "code")) {
       fill(this.#ending, notice("bad", "The run failed", h("div", { class: "plain" }, output.error), again("Try again")));
     } else if (ran || this.#keepsState) {
-      this.#output(ran ? output : this.values);
+      this.#output(ran ? output : this.#values);
     } else {
       fill(this.#ending, notice("", "Nothing is stored", "A workflow or chain keeps no output in its thread. Run it again to see one."));
     }
     this.#set("idle");
   }
 
+  async #statusNow() {
+    return (await api(threadPath(this.id), { signal: this.#closed.signal })).status;
+  }
+
   /** An agent's output is its transcript, unless it has a structured answer. */
   #output(output) {
+    if (this.#keepsState) this.#turn?.feed.conclude(messagesOf(output).at(-1));
     const isAgent = this.route.endsWith("#agent");
     const shown = isAgent ? output?.structured_response : output;
     if (isAgent && shown == null) return;

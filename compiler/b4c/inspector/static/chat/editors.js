@@ -1,5 +1,6 @@
 // The ways to write a run's input. Each is `{element, read}`, and reports faults as the browser's own validation.
 import { h } from "../dom.js";
+import { parseExact } from "./wire.js";
 
 export function messageEditor() {
   const onkeydown = (event) => {
@@ -9,14 +10,11 @@ export function messageEditor() {
   };
   const element = h("textarea", { class: "message", rows: 1, "aria-label": "Message", placeholder: "Write a message", onkeydown });
   const read = () => (element.value.trim() ? { messages: [{ role: "user", content: element.value, id: crypto.randomUUID() }] } : undefined);
-  return { element, read, text: element };
+  return { element, read };
 }
 
-// A number goes out as it was typed: a float would round a large integer.
-const exact = (_, value, context) => (typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
-
 export function jsonEditor(label, initial = "", required = true) {
-  const read = () => (element.value.trim() || required ? JSON.parse(element.value, exact) : undefined);
+  const read = () => (element.value.trim() || required ? parseExact(element.value) : undefined);
   const oninput = () => {
     try {
       read();
@@ -51,7 +49,7 @@ function control(name, schema, required) {
   if (schema.type === "integer" || schema.type === "number") {
     const limits = { min: schema.minimum, max: schema.maximum, step: schema.type === "number" ? "any" : 1 };
     const element = h("input", { "aria-label": name, type: "number", required, placeholder: preset, ...limits });
-    const number = (text) => (/^-?[1-9]\d*$/.test(text) ? JSON.parse(text, exact) : Number(text));
+    const number = (text) => (/^-?[1-9]\d*$/.test(text) ? parseExact(text) : Number(text));
     return { element, read: () => (element.value ? number(element.value) : undefined) };
   }
   const editor = jsonEditor(name, "", required);

@@ -10,6 +10,7 @@ export class Feed {
   #text = null;
   #reasoning = null;
   #plan = null;
+  #said = "";
 
   add(element) {
     this.#text = this.#reasoning = null;
@@ -47,6 +48,11 @@ export class Feed {
     drawPlan(this.#plan, todos);
   }
 
+  /** An answer that no model streamed, such as one that a graph's node wrote, is only in the output. */
+  conclude(message) {
+    if (message?.role === "ai" && !this.#said.includes(message.text.trim())) this.#say(message.text);
+  }
+
   /** Gives this status to every call that has no result. */
   mark(status) {
     this.#text = this.#reasoning = null;
@@ -62,6 +68,7 @@ export class Feed {
       this.#text = prose;
     }
     this.#text.add(delta);
+    this.#said += delta;
   }
 
   #think(delta) {

@@ -73,6 +73,7 @@ function draw() {
   byId("stop").hidden = !running;
   byId("send").hidden = running;
   byId("send").disabled = talk.status !== "idle" || !app?.running;
+  composer.setWaiting(talk.status === "waiting");
   fill(byId("status"), talk.status in STATUS && badge(...STATUS[talk.status]));
   byId("welcome").hidden = Boolean(talk.id) || !app;
   fill(byId("welcome"), welcome(route()));
@@ -164,9 +165,9 @@ async function refresh() {
   }
   if (!talk || (app.running && talk.status === "lost" && !talk.route)) open();
   if (!app.running) return;
-  await list.refresh();
-  const startedElsewhere = list.threads.some((each) => each.thread_id === talk.id && each.status === "busy");
-  if (talk.route && (talk.status === "lost" || (startedElsewhere && ["idle", "waiting"].includes(talk.status)))) talk.attach();
+  const isBusy = (await list.refresh()) && list.threads.some((each) => each.thread_id === talk.id && each.status === "busy");
+  const startedElsewhere = isBusy && ["idle", "waiting"].includes(talk.status);
+  if (talk.route && (talk.status === "lost" || startedElsewhere)) talk.attach();
 }
 
 function onKey(event) {

@@ -21,12 +21,13 @@ export class ThreadList {
     Object.assign(this, { element, open, remove });
   }
 
+  /** Whether `threads` is now the answer to this call, and not an older one. */
   async refresh() {
-    if (this.#refused) return;
+    if (this.#refused) return false;
     const asked = ++this.#asked;
     try {
       const threads = await api("/server/threads/search", { body: { limit: this.#limit } });
-      if (asked !== this.#asked) return;
+      if (asked !== this.#asked) return false;
       this.threads = threads;
       this.#problem = null;
     } catch (error) {
@@ -34,6 +35,7 @@ export class ThreadList {
       this.#problem = `The threads cannot be listed. ${error.message}`;
     }
     this.draw(this.#current);
+    return !this.#problem;
   }
 
   /** Only if something has changed, since drawing takes the focus away. */

@@ -2,9 +2,15 @@
 
 export const threadPath = (id) => `/server/threads/${encodeURIComponent(id)}`;
 
-/** Each `[name, data]` of a response. `EventSource` would not do, since it cannot POST. */
-export async function* events(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+/** `JSON.parse`, but a number that a float would change, such as a 64-bit id, is written back as it was. */
+export const parseExact = (text) =>
+  JSON.parse(text, (_, value, context) =>
+    typeof value === "number" && JSON.rawJSON && String(value) !== context.source ? JSON.rawJSON(context.source) : value,
+  );
+
+/** Each `[name, data]` of a body, until `signal` closes it. `EventSource` would not do, since it cannot POST. */
+export async function* events(body, signal) {
+  const reader = body.pipeThrough(new TextDecoderStream(), { signal }).getReader();
   let rest = "";
   for (let read; !(read = await reader.read()).done; ) {
     const frames = (rest + read.value).split("\n\n");
@@ -12,7 +18,7 @@ export async function* events(response) {
     for (const frame of frames) {
       const lines = frame.split("\n");
       const field = (name) => lines.find((line) => line.startsWith(name))?.slice(name.length);
-      if (field("event: ")) yield [field("event: "), JSON.parse(field("data: "))];
+      if (field("event: ")) yield [field("event: "), parseExact(field("data: "))];
     }
   }
 }

@@ -1,0 +1,159 @@
+"""The chat page, in Chromium, on the research template."""
+
+import threading
+from contextlib import contextmanager
+
+from playwright.sync_api import expect
+
+from tests.support.model import Reply, calls, fails, says
+
+expect.set_options(timeout=20_000)
+
+
+def ask(page, text):
+    expect(page.locator("#send")).to_be_enabled()
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def plan(*statuses):
+    return calls("writeTodos", todos=[{"content": f"Step {n}", "status": s} for n, s in enumerate(statuses)])
+
+
+@contextmanager
+def held(model, monkeypatch, after):
+    """The model's answer halts at the frame that follows this word, until the block ends."""
+    released = threading.Event()
+
+    class Frames(list):
+        def __getitem__(self, part):
+            for frame in self:
+                yield frame
+                if after in frame:
+                    released.wait(60)
+
+    send = model.RequestHandlerClass._send
+    monkeypatch.setattr(
+        model.RequestHandlerClass, "_send", lambda self, *head: send(self, *head[:2], Frames(head[2]))
+    )
+    try:
+        yield
+    finally:
+        released.set()
+
+
+def test_a_run_streams_and_survives_a_reload(page, model, monkeypatch):
+    model.plays(
+        plan("completed", "in_progress"),
+        calls("task", subagent="researcher", input="Find out about jitter"),
+        calls("search_corpus", query="jitter"),
+        says("It spreads retries."),
+        says("Use **jitter** halfway and back off."),
+    )
+    page.goto("/")
+    answer = page.locator(".turn > .feed > .prose")
+    with held(model, monkeypatch, after="halfway"):
+        page.get_by_label("Message").press_sequentially("Why")
+        page.keyboard.press("Shift+Enter")
+        page.keyboard.type("jitter?\n")
+        for reloaded in (False, True):
+            if reloaded:
+                page.reload()
+            expect(answer).to_have_text("Use jitter halfway")
+            expect(page.locator(".user")).to_have_text("Why jitter?")
+            expect(page.get_by_label("Plan")).to_contain_text("1 of 2")
+            expect(page.locator(".subagent .call")).to_contain_text("corpus/retries.md")
+            expect(page.locator(".subagent .prose")).to_have_text("It spreads retries.")
+            expect(button(page, "Stop")).to_be_visible()
+    assert model.requests[0]["messages"][-1]["content"] == "Why\njitter?"
+    for reloaded in (False, True):
+        if reloaded:
+            page.reload()
+        expect(answer).to_have_text("Use jitter halfway and back off.")
+        expect(answer.locator("strong")).to_have_text("jitter")
+        expect(page.locator(".cost")).to_contain_text("25 tokens in, 15 out · ")
+        expect(page.get_by_label("Plan")).to_contain_text("1 of 2")
+        expect(page.locator(".subagent")).to_contain_text("It spreads retries.")
+    button(page, "State").click()
+    expect(page.get_by_label("Thread state")).to_contain_text('"content": "Step 1"')
+
+
+def test_prompts_outlive_a_reload_and_are_answered_together(page, model, inspector):
+    saves = [("save_report", {"name": name, "text": "Text"}) for name in ("kept", "refused")]
+    model.plays(Reply(calls=saves), says("One was saved."))
+    page.goto("/")
+    ask(page, "Save both")
+    expect(page.locator(".prompt")).to_have_count(2)
+    page.reload()
+    button(page.locator(".prompt", has_text="kept"), "Once").click()
+    expect(page.get_by_text("1 of 2 answered")).to_be_visible()
+    expect(button(page, "Send")).to_be_disabled()
+    button(page.locator(".prompt", has_text="refused"), "Deny").click()
+    expect(page.locator(".prose")).to_have_text("One was saved.")
+    expect(page.locator(".call .badge")).to_have_text(["Done", "Failed"])
+    assert [path.name for path in (inspector.root / "workspace/reports").iterdir()] == ["kept.md"]
+
+
+def test_a_run_is_stopped_continued_tried_again_and_deleted(page, model, monkeypatch):
+    model.plays(says("Going on and on"), fails(400, error="The model is out"), says("Finished"))
+    page.goto("/")
+    with held(model, monkeypatch, after="Going"):
+        ask(page, "Go on for ever")
+        expect(page.locator(".prose")).to_have_text("Going")
+        button(page, "Stop").click()
+        expect(page.locator("#threads [aria-current]")).to_contain_text("Paused")
+    button(page, "Continue").click()
+    expect(page.get_by_role("alert")).to_contain_text("The model is out")
+    button(page, "Try again").click()
+    expect(page.locator(".prose").last).to_have_text("Finished")
+    button(page, "Delete Go on for ever").click()
+    button(page, "Delete").click()
+    expect(page.get_by_text("Go on for ever")).to_have_count(0)
+    assert "thread=" not in page.url
+
+
+def test_a_workflow_gets_a_form(page):
+    page.goto("/")
+    page.get_by_label("Route", exact=True).select_option("/greet#workflow")
+    page.get_by_label("name", exact=True).fill("Ada")
+    page.get_by_label("times", exact=True).fill("2")
+    page.get_by_label("tone", exact=True).select_option("warm")
+    button(page, "Run").click()
+    expect(page.locator(".output")).to_contain_text('"text": "Dear Ada Dear Ada"')
+    button(page, "JSON").click()
+    page.get_by_label("Input, as JSON").fill('{"name": "Bo", "shout": true}')
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".output").last).to_contain_text("HELLO BO")
+
+
+def test_markup_stays_text(page, model):
+    markup = "<img src=x onerror=alert(1)><script>alert(1)</script>"
+    links = (
+        "[bad](javascript:alert(1)) ![pixel](https://example.invalid/p.png) [ok](https://example.invalid/)"
+    )
+    model.plays(calls("search_corpus", query=markup), says(f"{markup}\n\n{links} R&amp;D `<b>&amp;`"))
+    page.goto("/")
+    ask(page, markup)
+    expect(page.locator(".prose")).to_have_text(f"{markup}bad Image: pixel ok R&D <b>&amp;")
+    for place in (".user", ".call summary", "#threads [aria-current]"):
+        expect(page.locator(place)).to_contain_text(markup)
+    expect(page.locator("main img, main script, main b")).to_have_count(0)
+    addresses = page.locator(".prose a").evaluate_all("links => links.map(link => link.href)")
+    assert addresses == ["https://example.invalid/p.png", "https://example.invalid/"]
+
+
+def test_what_stops_a_run_is_explained(page, inspector):
+    """What the inspector reports of a broken app has its own tests, so here that report is replaced."""
+    missing = [{"provider": "openai", "variable": "OPENAI_API_KEY"}]
+    app = {**inspector.http.get("/api/app").json(), "missing_keys": missing}
+    page.route("**/api/app", lambda route: route.fulfill(json={**app, "running": False, "error_count": 2}))
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto("/")
+    expect(page.get_by_role("alert")).to_contain_text("The app has 2 errors")
+    expect(page.locator("#health")).to_contain_text("Add OPENAI_API_KEY=... to the app's .env")
+    expect(button(page, "Send")).to_be_disabled()
+    expect(button(page, "Send")).to_be_in_viewport(ratio=1)
