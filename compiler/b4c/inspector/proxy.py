@@ -63,9 +63,7 @@ class Proxy:
             return refusal(503, "server_down", message)
         if answer.is_redirect:
             await answer.aclose()
-            message = (
-                "The server redirects, which is not followed. Give --url its final address."
-            )
+            message = "The server redirects, which is not followed. Give --url its final address."
             return refusal(502, "redirected", message)
         return _Relayed(answer)
 
