@@ -1,13 +1,29 @@
 """The chat page, in Chromium, on the research template."""
 
+import shutil
 import threading
+import time
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.model import Reply, calls, fails, says
 
 expect.set_options(timeout=20_000)
+
+SIGN = """
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.types import interrupt
+
+
+    def sign(state, config):
+        answer = interrupt({"question": "Which contract?"})
+        return {"messages": [("ai", f"{config['configurable']['tenant']} signed {answer['id']}")]}
+
+
+    graph = StateGraph(MessagesState).add_node(sign).add_edge(START, "sign").compile()
+"""
 
 
 def ask(page, text):
@@ -128,6 +144,34 @@ def test_a_workflow_gets_a_form(page):
     page.get_by_label("Input, as JSON").fill('{"name": "Bo", "shout": true}')
     page.keyboard.press("Control+Enter")
     expect(page.locator(".output").last).to_contain_text("HELLO BO")
+
+
+@pytest.fixture
+def graph(inspector):
+    """The app has this route for one test. A run without its parameter is 400 while it is served."""
+
+    def served(status):
+        deadline, body = time.monotonic() + 60, {"route": "/sign/[tenant]#graph"}
+        while inspector.http.post("/api/server/threads/probe/runs/wait", json=body).status_code != status:
+            assert time.monotonic() < deadline, inspector.log
+            time.sleep(0.1)
+
+    inspector.app.write({"src/app/sign/[tenant]/index.py": SIGN})
+    served(400)
+    yield
+    shutil.rmtree(inspector.root / "src/app/sign")
+    served(404)
+
+
+def test_a_graphs_interrupt_takes_json(graph, page):
+    page.goto("/?route=/sign/[tenant]")
+    page.get_by_label("tenant").fill("acme")
+    button(page, "Message").click()
+    ask(page, "Sign it")
+    expect(page.locator(".prompt")).to_contain_text("Which contract?")
+    page.get_by_label("Answer, as JSON").fill('{"id": 9007199254740993}')  # more than a float holds
+    button(page, "Answer").click()
+    expect(page.locator(".prose")).to_have_text("acme signed 9007199254740993")
 
 
 def test_markup_stays_text(page, model):

@@ -68,7 +68,9 @@ export class Composer {
     return () => (message.element.value = draft + message.element.value);
   }
 
+  /** A parameter that the run needs comes before the input. */
   focus() {
-    byId("editor").querySelector("textarea, input, select")?.focus();
+    const missing = this.#params.find((input) => input.validity.valueMissing);
+    (missing ?? byId("editor").querySelector("textarea, input, select") ?? byId("send")).focus();
   }
 }

@@ -182,8 +182,7 @@ export class Conversation {
       return this.#set("waiting");
     }
     fill(this.#ending);
-    // Only the thread's status tells a graph's breakpoint from its end.
-    if (ran) this.#stored = output?.cancelled === true || this.route.endsWith("#graph") ? await this.#statusNow() : "idle";
+    if (ran) this.#stored = await this.#statusAfter(output);
     if (this.#stored === "interrupted") {
       fill(this.#ending, notice("", "Stopped", "The run did not reach its end.", again("Continue")));
     } else if (typeof output?.error === "string" && Object.keys(output).every((name) => name === "error" || name === "code")) {
@@ -196,7 +195,10 @@ export class Conversation {
     this.#set("idle");
   }
 
-  async #statusNow() {
+  async #statusAfter(output) {
+    if (output?.cancelled === true && Object.keys(output).length === 1) return "interrupted";
+    if (!this.route.endsWith("#graph")) return "idle";
+    // Only the thread's status tells a graph's breakpoint from its end.
     return (await api(threadPath(this.id), { signal: this.#closed.signal })).status;
   }
 

@@ -38,13 +38,14 @@ async function open() {
   chooseRoute(inAddress("route"));
   if (talk.id) talk.status = app?.running ? "loading" : "lost";
   draw();
-  composer.focus();
+  if (!talk.id) composer.focus();
   if (talk.status !== "loading") return;
   try {
     const thread = await api(threadPath(talk.id));
     if (opened !== talk) return;
     talk.route = thread.metadata.route;
     chooseRoute(talk.route, thread);
+    composer.focus(); // only now is it the editor of the thread's route
     if (talk.route) return await talk.attach();
   } catch (error) {
     if (opened !== talk) return;
@@ -84,7 +85,8 @@ function draw() {
 function welcome(chosen) {
   if (!chosen) return empty("No routes", "Add one in ", h("code", {}, "src/app/<name>/index.py"), ". It appears here when you save.");
   const advice = chosen.kind === "agent" ? "Send a message to see its answer, and each step on the way." : "Give it an input below, and run it.";
-  return empty(chosen.id, chosen.description && [chosen.description, h("br")], advice);
+  const needed = chosen.params.filter((each) => each.kind !== "optional_rest").map((each, index) => [index > 0 && ", ", h("code", {}, each.name)]);
+  return empty(chosen.id, chosen.description && [chosen.description, h("br")], needed.length > 0 && ["First fill in ", needed, " above. "], advice);
 }
 
 async function drawState() {
