@@ -132,6 +132,18 @@ def test_a_run_is_stopped_continued_tried_again_and_deleted(page, model, monkeyp
     assert "thread=" not in page.url
 
 
+def test_trying_again_sends_a_message_that_was_never_stored(page, model):
+    """This is how the server answers while the API key is missing."""
+    failure = 'event: done\ndata: {"output": {"error": "OPENAI_API_KEY is not set"}}\n\n'
+    page.route("**/runs/stream", lambda route: route.fulfill(body=failure), times=1)
+    model.plays(says("Heard"))
+    page.goto("/")
+    ask(page, "First words")
+    button(page, "Try again").click()
+    expect(page.locator(".prose")).to_have_text("Heard")
+    assert [each["content"] for each in model.requests[0]["messages"][1:]] == ["First words"]
+
+
 def test_a_workflow_gets_a_form(page):
     page.goto("/")
     page.get_by_label("Route", exact=True).select_option("/greet#workflow")
@@ -165,6 +177,7 @@ def graph(inspector):
 
 def test_a_graphs_interrupt_takes_json(graph, page):
     page.goto("/?route=/sign/[tenant]")
+    expect(page.get_by_label("tenant")).to_be_focused()
     page.get_by_label("tenant").fill("acme")
     button(page, "Message").click()
     ask(page, "Sign it")

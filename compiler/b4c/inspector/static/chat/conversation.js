@@ -10,6 +10,7 @@ export class Conversation {
   status = "idle";
   id = null;
   route = null;
+  #input = null; // of this page's last run, until an event shows that it began
   #values = null;
   #stored = null; // the thread's status on the server
   #turns = h("div", { class: "turns" });
@@ -46,6 +47,7 @@ export class Conversation {
       Object.assign(this, { id, route });
       return stream;
     });
+    this.#input = input;
     this.#ask(input);
     this.#follow(response);
   }
@@ -96,6 +98,15 @@ export class Conversation {
     }
   }
 
+  /** A run that failed before it began, for want of an API key say, has not stored its message. */
+  async #retry() {
+    const id = messagesOf(this.#input).at(-1)?.id;
+    const stateOf = (thread) => thread.metadata.route && api(`${threadPath(this.id)}/state`);
+    const state = id && (await api(threadPath(this.id)).then(stateOf).catch(() => null));
+    const isLost = id && id === this.#turn?.id && !messagesOf(state?.values).some((each) => each.id === id);
+    if (this.status === "idle") await this.#continue("/runs/stream", isLost ? { input: this.#input } : {});
+  }
+
   get #current() {
     return this.#turn ?? this.#open();
   }
@@ -142,6 +153,7 @@ export class Conversation {
   }
 
   #event(name, data) {
+    this.#input = null;
     if (name === "interrupt") this.#interrupts.push(data);
     else if (name === "usage" || name === "subagent.usage") this.#current.count(data.usage_metadata);
     else this.#current.feed.event(name, data);
@@ -171,7 +183,7 @@ export class Conversation {
     const ran = this.status === "running";
     if (ran) this.#current.spent(Date.now() - this.#began);
     const again = (label) =>
-      this.#keepsState && h("div", {}, h("button", { type: "button", onclick: () => this.#continue("/runs/stream") }, label));
+      this.#keepsState && h("div", {}, h("button", { type: "button", onclick: () => this.#retry() }, label));
     if (!ran && this.#stored === "busy") {
       fill(this.#ending, notice("", "Another process has this run", "The thread is shown as of its last checkpoint, and kept up to date."));
       return this.#set("lost");

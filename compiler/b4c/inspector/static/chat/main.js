@@ -47,6 +47,7 @@ async function open() {
     chooseRoute(talk.route, thread);
     composer.focus(); // only now is it the editor of the thread's route
     if (talk.route) return await talk.attach();
+    fill(byId("refusal"), notice("", "This thread is empty", "No run has begun in it. Choose a route, and send its first input."));
   } catch (error) {
     if (opened !== talk) return;
     fill(byId("refusal"), notice("bad", "The thread cannot be opened", `${error.message} Choose another, or start a new one below.`));
