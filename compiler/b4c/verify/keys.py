@@ -8,6 +8,7 @@ from b4run.agent import Agent
 from b4run.contract.providers import PROVIDERS, Provider, resolve_model
 from b4run.errors import B4Error
 
+from .installer import install_command
 from .results import Check, Finding, gather
 from .subject import Subject
 
@@ -34,7 +35,7 @@ def _finding(provider: Provider, options: Mapping[str, Any]) -> Finding:
     from b4run.graphs.models.providers import check_key
 
     if not find_spec(provider.module):
-        command = f"pip install '{provider.package}{provider.versions}'"
+        command = install_command(provider.package + provider.versions)
         return "failed", f"The {provider.id} provider is not installed. Run: {command}"
     try:
         check_key(provider, options)

@@ -1,6 +1,5 @@
 """Compares what the bundles require with what is installed beside b4c."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from importlib import metadata
 
@@ -11,6 +10,7 @@ from b4c_targets.pins import pinned_lines
 from b4c_targets.requirements import needed_by
 from b4c_targets.target import load_target
 
+from .installer import install_command
 from .results import Check, Finding, gather
 
 
@@ -24,8 +24,8 @@ def check_packages(app: ir.App, targets: Iterable[str]) -> Check:
 
 def _compare(wanted: Requirement) -> Iterator[Finding]:
     # A URL may hold a token, so it is never shown.
-    pin = shlex.quote(f"{wanted.name}{wanted.specifier}")
-    advice = "Install it from the URL that the app gives." if wanted.url else f"Run: pip install {pin}"
+    command = install_command(f"{wanted.name}{wanted.specifier}")
+    advice = "Install it from the URL that the app gives." if wanted.url else f"Run: {command}"
     try:
         installed = metadata.distribution(wanted.name)
     except metadata.PackageNotFoundError:
