@@ -1,0 +1,146 @@
+"""Every committed store opens under today's server, with its own app and with one that has changed."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+from tests.compatibility.stored import FACT, ITEM, ROUTE, STORED, decide
+from tests.support.apps import App, agent
+from tests.support.model import calls, says
+from tests.support.postgres import Postgres, sql
+from tests.support.server import Server, answer, messages, user
+
+FORMATS = sorted(path.name for path in STORED.iterdir() if path.is_dir() and path.name != "app")
+STORES = [f"{name}/{kind}" for name in FORMATS for kind in ("sqlite", "postgres")]
+
+# The route loses `mood` and `cancel`, and gains `tier`, `notes` and `upgrade`.
+CHANGES = {
+    "src/app/support/index.py": agent('tools={"approve": ["notify", "refund"]}'),
+    "src/app/support/state.py": """
+        from pydantic import BaseModel
+
+        class State(BaseModel, extra="forbid"):
+            orders: list[str] = []
+            tier: str = "basic"
+            notes: list[str] = ["new"]
+    """,
+    "src/app/support/tools/upgrade.py": '''
+        from b4run import ToolResult
+
+        def upgrade() -> ToolResult:
+            """Upgrade the customer."""
+            return ToolResult("Upgraded", state={"notes": ["upgraded"]})
+    ''',
+}
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def bundles(tmp_path_factory):
+    same, changed = (App(tmp_path_factory.mktemp("app") / "root", fixture="stored/app") for _ in range(2))
+    changed.write(CHANGES)
+    (changed.root / "src/app/support/tools/cancel.py").unlink()
+    return {"same": same.build(), "changed": changed.build()}
+
+
+@pytest.fixture(scope="module")
+def serve(request, bundles, scripted, tmp_path_factory):
+    @contextmanager
+    def on_a_copy(app, store):
+        name, kind = store.split("/")
+        if kind == "sqlite":
+            data = shutil.copytree(STORED / name, tmp_path_factory.mktemp("store") / "data")
+            env = {"B4_DATA_DIR": str(data)}
+        else:
+            url = request.getfixturevalue("postgres").new_database()
+            sql(url, (STORED / name / "postgres.sql").read_text(encoding="utf-8"))
+            env = {"B4_DATABASE_URL": url}
+        with Server(bundles[app], {**scripted.env, **env}) as server:
+            yield server
+
+    return on_a_copy
+
+
+def test_the_first_format_is_among_them():
+    assert "1" in FORMATS
+
+
+class TestTheSameApp:
+    @pytest.fixture(scope="class", params=STORES)
+    @classmethod
+    def server(cls, request, serve):
+        with serve("same", request.param) as running:
+            yield running
+
+    def test_a_finished_thread_reads_and_goes_on(self, server, model):
+        assert server.status("finished") == "idle"
+        state = server.state("finished")
+        assert (state["orders"], state["mood"], answer(state)) == (["A1"], "glad", "All done")
+        model.plays(says("Hello again"))
+        output = server.wait(ROUTE, user("Back", orders=["A2"]), "finished")
+        assert messages(output)[:-2] == messages(state)
+        assert (output["orders"], answer(output)) == (["A1", "A2"], "Hello again")
+        sent = [each["content"] for each in model.requests[0]["messages"]]
+        assert all(text in sent for text in ("I am Zoë", "Sent: Welcome", "Cancelled A1", "All done"))
+
+    def test_a_parked_approval_resumes(self, server, model):
+        assert server.status("parked-refund") == "interrupted"
+        assert server.pending("parked-refund")[0]["value"]["detail"]["toolName"] == "refund"
+        events = decide(server, "parked-refund", "once")
+        assert [each["content"] for each in events.results] == ["Refunded B2"]
+        assert (events.output["orders"], server.status("parked-refund")) == (["B1", "B2"], "idle")
+
+    def test_the_grant_covers_its_tool_and_no_other(self, server, model):
+        model.plays(calls("notify", text="Hi"), calls("cancel", order="D4"))
+        events = server.stream(ROUTE, user())
+        assert [each["content"] for each in events.results] == ["Sent: Hi"]
+        assert [each["detail"]["toolName"] for each in events.named("interrupt")] == ["cancel"]
+
+    def test_a_memory_is_recalled(self, server, model):
+        model.plays(calls("recall", query=FACT["value"]))
+        (result,) = server.stream(ROUTE, user()).results
+        assert "Zoë drinks oolong" in result["content"]
+        assert "Zoë drinks oolong" in model.instructions()
+
+    def test_a_store_item_is_found(self, server):
+        found = server.http.post("/langgraph/store/items/search", json={"namespace_prefix": ["customers"]})
+        assert [{key: item[key] for key in ITEM} for item in found.json()["items"]] == [ITEM]
+
+
+class TestAChangedApp:
+    @pytest.fixture(scope="class", params=STORES)
+    @classmethod
+    def server(cls, request, serve):
+        with serve("changed", request.param) as running:
+            yield running
+
+    def test_a_finished_thread_takes_the_new_fields_and_tool(self, server, model):
+        assert answer(server.state("finished")) == "All done"
+        model.plays(calls("upgrade"))
+        output = server.wait(ROUTE, user("Upgrade me"), "finished")
+        assert (output["orders"], output["tier"], output["notes"]) == (["A1"], "basic", ["new", "upgraded"])
+        assert "mood" not in output
+        assert "cancel" not in model.offered()
+        assert "Cancelled A1" in [each["content"] for each in model.requests[0]["messages"]]
+
+    def test_a_parked_approval_resumes_with_the_new_fields(self, server, model):
+        model.plays(calls("upgrade"))
+        events = decide(server, "parked-refund", "once")
+        assert [each["content"] for each in events.results] == ["Refunded B2", "Upgraded"]
+        output = events.output
+        assert output["orders"] == ["B1", "B2"]
+        assert (output["tier"], output["notes"]) == ("basic", ["new", "upgraded"])
+
+    def test_an_approval_of_a_tool_that_is_gone_tells_the_model(self, server, model):
+        model.plays(says("I cannot cancel it"))
+        output = decide(server, "parked-cancel", "once").output
+        (result,) = messages(output, "ToolMessage")
+        assert result["status"] == "error"
+        assert "cancel" in result["content"]
+        assert (answer(output), server.status("parked-cancel")) == ("I cannot cancel it", "idle")
