@@ -1,5 +1,6 @@
 """The app's `.env`."""
 
+import io
 import os
 
 from b4c import ir
@@ -14,13 +15,38 @@ def env_file_path(root: str, app: ir.App, given: str | None) -> str:
 
 def read_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
     """The variables that the shell has not set."""
-    from dotenv import dotenv_values
+    from dotenv.main import resolve_variables
 
     path = env_file_path(root, app, given)
     if given and not os.path.exists(path):
         raise EnvironmentFault(f"there is no environment file {path}")
+    if not os.path.exists(path) or os.path.isdir(path):  # a virtual environment may have this name
+        return {}
     try:
-        values = dotenv_values(path, encoding="utf-8-sig")
+        with open(path, encoding="utf-8-sig") as stream:  # only once: a secret manager may serve a pipe
+            text = stream.read()
     except UnicodeDecodeError:
         raise EnvironmentFault(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    values = resolve_variables(_assignments(path, text), override=False)  # the shell wins in `${NAME}` too
     return {name: value for name, value in values.items() if value is not None and name not in os.environ}
+
+
+def _assignments(path: str, text: str) -> list[tuple[str, str | None]]:
+    """python-dotenv would skip what it cannot read, which may be the API key, or every line up to a quote."""
+    from dotenv.parser import parse_stream
+
+    found = []
+    for each in parse_stream(io.StringIO(text)):
+        name, source = each.key or "", each.original.string
+        if "\0" in source or not name.isprintable():
+            fault = "has an invisible character. Type it again, and save the file as UTF-8."
+        elif each.error or "=" in name or name.startswith("$"):
+            fault = "is not `NAME=value`. Close any quote, and start a comment with `#`."
+        else:
+            if name:
+                found.append((name, each.value))
+            continue
+        # A statement includes the blank lines above it. Its text is not shown: it may hold a secret.
+        line = each.original.line + source.removesuffix(source.lstrip()).count("\n")
+        raise EnvironmentFault(f"{path}:{line}: this line {fault}")
+    return found

@@ -77,4 +77,9 @@ def _read_input() -> str:
     try:
         return json.dumps(json.loads(content), allow_nan=False) if content.strip() else ""
     except (ValueError, RecursionError) as error:
-        raise EnvironmentFault(f"standard input is not JSON: {error}") from None
+        hint = ""
+        if isinstance(error, json.JSONDecodeError):
+            if not error.doc.strip():  # an empty file with a BOM
+                return ""
+            hint = """. Give one value, with double quotes and no trailing comma: echo '{"name": "Ada"}'"""
+        raise EnvironmentFault(f"standard input is not JSON: {error}{hint}") from None
