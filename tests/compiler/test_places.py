@@ -11,7 +11,7 @@ def config(options):
 
 
 MOVED = {
-    **config('app_dir="routes", tools_dir="agent/tools", include=["agent", "../shared/utils", "rates.py"]'),
+    **config('app_dir="routes", tools_dir="agent/tools", include=["agent", "../common/utils", "rates.py"]'),
     "routes/(shop)/[tenant]/index.py": """
         from rates import RATE
         from utils.text import WORD
@@ -30,7 +30,7 @@ MOVED = {
             return item.cents
     ''',
     "rates.py": "RATE = 2\n",
-    "../shared/utils/text.py": 'WORD = "one"\n',
+    "../common/utils/text.py": 'WORD = "one"\n',
 }
 
 
@@ -38,7 +38,7 @@ def test_moved_sources_are_served_and_watched(make_app):
     app = make_app(MOVED)
     with Dev(app) as dev:
         assert dev.wait("/[tenant]#workflow", {"tenant": "t"}) == [3, 2, "one", "t"]
-        app.write({"../shared/utils/text.py": 'WORD = "two"\n'})
+        app.write({"../common/utils/text.py": 'WORD = "two"\n'})
         assert dev.wait("/[tenant]#workflow", {"tenant": "t"})[2] == "two"
     assert (app.root / "routes/(shop)/[tenant]/_route.pyi").exists()
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from b4run.spec import AppSpec
+from b4run.stores.choice import choose_store
 
 from .results import Check, Finding, gather
 from .subject import Subject
@@ -20,14 +21,13 @@ def check_stores(subject: Subject) -> Check:
 
 
 def _findings(spec: AppSpec, target: str) -> Iterator[Finding]:
-    """Chooses as `open_store` and `open_memories` do. Calling those would migrate."""
+    """It cannot call `open_store` or `open_memories`, which would migrate."""
     if target == "langgraph":
         yield "skipped", "On the langgraph target, the platform keeps the data."
         return
     has_disk, memory = target != "edge", spec.config.memory or {}
-    asked = os.environ.get("B4_STORE")
-    url = os.environ.get("B4_DATABASE_URL") or (None if has_disk else os.environ.get("DATABASE_URL"))
-    threads = bool(asked or not spec.config.store)
+    kind, url, folder, is_forced = choose_store(has_disk)
+    threads = is_forced or not spec.config.store
     memories = memory.get("enabled", True) and any(route.memory for route in spec.routes)
     if not threads:
         yield "skipped", "`Config(store=...)` was not called, since that could change the store."
@@ -36,7 +36,7 @@ def _findings(spec: AppSpec, target: str) -> Iterator[Finding]:
         yield "skipped", "`memory.store` was not opened, since that could change it."
     if not (threads or memories):
         return
-    match asked or ("postgres" if url else "sqlite"):
+    match kind:
         case "memory":
             yield "warning", "B4_STORE is `memory`, so the data ends with the process."
         case "postgres" if url:
@@ -52,7 +52,6 @@ def _findings(spec: AppSpec, target: str) -> Iterator[Finding]:
             from b4run.stores.sqlite.migrations import MIGRATIONS
             from b4run.stores.sqlite.store import FILE_NAME
 
-            folder = Path(os.environ["B4_DATA_DIR"])
             if threads:
                 yield _sqlite(folder / FILE_NAME, len(MIGRATIONS))
             if memories:

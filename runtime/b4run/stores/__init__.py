@@ -10,17 +10,17 @@ from ..config import Config
 from ..contract.codes import Code
 from ..errors import StoreError, describe
 from .base import Grants, Status, Store, Thread
+from .choice import choose_store
 
 __all__ = ["Grants", "Status", "Store", "Thread", "open_store"]
 
 
 async def open_store(config: Config, has_disk: bool = True) -> Store:
     """The store that the app or the environment asks for. Each one is imported only if it is used."""
-    asked = os.environ.get("B4_STORE")
-    if config.store and not asked:
+    kind, url, folder, is_forced = choose_store(has_disk)
+    if config.store and not is_forced:
         return await _apps_own(config.store)
-    url = os.environ.get("B4_DATABASE_URL") or (None if has_disk else os.environ.get("DATABASE_URL"))
-    match asked or ("postgres" if url else "sqlite"):
+    match kind:
         case "memory":
             from .memory import MemoryStore
 
@@ -40,7 +40,7 @@ async def open_store(config: Config, has_disk: bool = True) -> Store:
         case "sqlite":
             from .sqlite import SqliteStore
 
-            return SqliteStore(Path(os.environ.get("B4_DATA_DIR") or ".b4/data").absolute())
+            return SqliteStore(folder.absolute())
         case other:
             message = f"B4_STORE cannot be {other!r}. Use `sqlite`, `postgres` or `memory`."
             raise StoreError(message, Code.STORE_MISSING)

@@ -10,6 +10,7 @@ from ...contract.codes import Code
 from ...errors import StoreError, describe
 from ...memory import MemoryStore
 from .. import Store
+from ..choice import choose_store
 
 __all__ = ["close_memories", "open_memories"]
 
@@ -19,8 +20,7 @@ async def open_memories(config: Config, store: Store | None, has_disk: bool = Tr
     settings = config.memory or {}
     if (own := settings.get("store")) is not None:
         return await _apps_own(own)
-    url = os.environ.get("B4_DATABASE_URL") or (None if has_disk else os.environ.get("DATABASE_URL"))
-    asked = os.environ.get("B4_STORE") or ("postgres" if url else "sqlite")
+    asked, url, folder, _ = choose_store(has_disk)
     if asked == "postgres" and url:
         from ..postgres import PostgresStore, Settings
         from .postgres import open_postgres
@@ -42,8 +42,9 @@ async def open_memories(config: Config, store: Store | None, has_disk: bool = Tr
     if asked in ("memory", "sqlite") and has_disk:
         from .sqlite import SqliteMemories
 
-        folder = Path(os.environ.get("B4_DATA_DIR") or ".b4/data").absolute()
-        return SqliteMemories(":memory:" if asked == "memory" else folder / "memory.sqlite", settings)
+        return SqliteMemories(
+            ":memory:" if asked == "memory" else folder.absolute() / "memory.sqlite", settings
+        )
     raise StoreError(
         f"Memories cannot be kept in {asked!r} here. "
         "Set B4_DATABASE_URL or `Config(memory={'store': ...})`, or for a trial, B4_STORE=memory.",
