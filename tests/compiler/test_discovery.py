@@ -143,9 +143,9 @@ def test_only_folders_that_lead_to_routes_are_renamed(make_app):
 
 
 def test_links(make_app, tmp_path):
-    app = make_app({**A, "shared/notes.txt": "inside", ".env": "KEY=secret"})
+    app = make_app({**A, "common/notes.txt": "inside", ".env": "KEY=secret"})
     (tmp_path / "outside.txt").write_text("outside")
-    links = {"in": "../shared", "loop": ".", "out": tmp_path, "secret": "../.env", "self": "self"}
+    links = {"in": "../common", "loop": ".", "out": tmp_path, "secret": "../.env", "self": "self"}
     for name, target in links.items():
         (app.root / "src" / name).symlink_to(target)
     os.mkfifo(app.root / "src/pipe.py")

@@ -11,7 +11,7 @@ from tests.support.apps import clean_environment
 from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted
 
 ROUTE = {"src/app/a/index.py": "import shared\n" + WORKFLOW}
-BY_PATH = '[tool.uv.sources]\nshared = { path = "../shared" }'
+BY_PATH = '[tool.uv.sources]\nshared = { path = "../common" }'
 MEMBERS = "[tool.uv.sources]\nshared = { workspace = true }\nbase = { workspace = true }\n"
 LOCK = (
     '[[package]]\nname = "idna"\nversion = "3.7"\n[[package]]\nname = "shared"\nsource = { editable = "x" }\n'
@@ -25,7 +25,7 @@ def project(name, *dependencies, more=""):
 def by_path(files, more=""):
     own = {"pyproject.toml": project("shop", "shared", more=BY_PATH)}
     theirs = {"pyproject.toml": project("shared", more=more), **files}
-    return ROUTE | own | {f"../shared/{name}": text for name, text in theirs.items()}
+    return ROUTE | own | {f"../common/{name}": text for name, text in theirs.items()}
 
 
 def test_a_workspace_member_runs_without_the_repository(make_app):

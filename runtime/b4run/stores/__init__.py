@@ -1,9 +1,7 @@
 """Where threads and their checkpoints are kept."""
 
 import inspect
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from ..config import Config

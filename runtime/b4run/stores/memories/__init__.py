@@ -1,8 +1,6 @@
 """Where long-term memories are kept."""
 
 import inspect
-import os
-from pathlib import Path
 from typing import Any
 
 from ...config import Config
