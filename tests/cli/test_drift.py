@@ -110,10 +110,8 @@ def test_the_workflow_of_init_passes_actionlint(new_app):
 def test_the_workflows_steps_and_the_hooks_pass_until_something_drifts(new_app, tmp_path_factory):
     steps = yaml.safe_load((new_app.root / ".github/workflows/b4c.yml").read_text())["jobs"]["drift"]["steps"]
     hooks = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
-    commands = [step["run"].split() for step in steps if step.get("run", "").startswith("b4c ")]
-    commands = [
-        each for each in commands if each[1] not in ("verify", "test", "eval")
-    ]  # see test_templates.py
+    checks = ("b4c check", "b4c typegen", "b4c build --check")  # test_templates.py runs the app's tests
+    commands = [step["run"].split() for step in steps if step.get("run", "").startswith(checks)]
     commands += [hook["entry"].split() + hook.get("args", []) for hook in hooks]
 
     def statuses():

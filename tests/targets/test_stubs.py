@@ -215,6 +215,7 @@ def test_a_file_of_the_authors_is_never_replaced_or_removed(make_app):
     assert (app.root / "src/lib/_route.py").read_bytes() == b"MINE = 2\n"
 
 
-def test_types_are_checked_with_an_init_file_in_src(make_app):
+def test_types_are_checked_with_an_init_file_in_src(make_app, tmp_path_factory):
     app = make_app({"src/__init__.py": "", "src/app/a/index.py": "def workflow(state): ...\nx: int = ''\n"})
-    assert "Incompatible types" in app.b4c("check", "--types", status=1).stderr
+    with shared_mypy_cache(app, tmp_path_factory):
+        assert "Incompatible types" in app.b4c("check", "--types", status=1).stderr
