@@ -1,6 +1,7 @@
 """The passes, on a real SQLite store."""
 
 import asyncio
+import gc
 import io
 import json
 from dataclasses import replace
@@ -64,6 +65,13 @@ def runner():
     """LangChain shares an HTTP client among models of one URL, and that client belongs to one loop."""
     with asyncio.Runner() as runner:
         yield runner
+        runner.run(close_dropped_clients())
+
+
+async def close_dropped_clients():
+    """An SDK client closes itself on whichever loop collects it, which would fail a later test."""
+    gc.collect()
+    await asyncio.gather(*(asyncio.all_tasks() - {asyncio.current_task()}))
 
 
 @pytest.fixture
