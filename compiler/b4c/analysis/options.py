@@ -31,6 +31,10 @@ def check_options(call: Called, options: Mapping[str, object], rules: Rules, cod
     return [Diagnostic(one.code, one.message, file, one.hint, (*anchor, *one.path)) for one in problems]
 
 
+def is_computed(folded: object) -> bool:
+    return folded is UNKNOWN or (isinstance(folded, list | tuple) and UNKNOWN in folded)
+
+
 def fold(value: Value, budget: Budget, depth: int = 0) -> object:
     budget.spend()
     if value is None or isinstance(value, int | float | str | bytes):

@@ -19,8 +19,9 @@ from b4run.memory import (
     writes,
 )
 from b4run.memory.embedding import Embedder
-from b4run.memory.records import instant, now
+from b4run.memory.records import now
 from b4run.runs import Runner
+from b4run.times import instant
 
 from .memory_search import Searcher
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +10,7 @@ import sqlalchemy as sa
 from ..runs import BackgroundRun
 from ..runs.background_run import RunStatus
 from ..stores import Thread
+from ..times import timestamp
 from . import outputs
 from .database import tables
 
@@ -59,7 +59,7 @@ def count_open(db: sa.Connection, *tests: sa.ColumnElement[bool]) -> int:
 def add(
     db: sa.Connection, run_id: str, key: str, position: int, about: Mapping[str, Any], request: str
 ) -> BackgroundRun:
-    now = _now()
+    now = timestamp()
     shown: dict[str, Any] = {"run_id": run_id, "status": "pending", "created_at": now, "updated_at": now}
     db.execute(
         runs.insert(),
@@ -103,7 +103,7 @@ def open_among(db: sa.Connection, run_ids: Sequence[str]) -> dict[str, sa.Row[An
 def change(db: sa.Connection, run_id: str, turn: int, /, **values: Any) -> bool:
     """False if the run has ended, or a later worker has it."""
     mine = runs.update().where(runs.c.run_id == run_id, runs.c.turn <= turn, _OPEN)
-    return bool(db.execute(mine.values(**values, turn=turn, updated_at=_now())).rowcount)
+    return bool(db.execute(mine.values(**values, turn=turn, updated_at=timestamp())).rowcount)
 
 
 def settle(
@@ -127,7 +127,9 @@ def cancel(db: sa.Connection, key: str, *tests: sa.ColumnElement[bool]) -> list[
         output = outputs.pack(db, key, CANCELLED_OUTPUT)
         waiting = these.where(runs.c.status == "pending", runs.c.cancel_requested)
         db.execute(
-            waiting.values(status="interrupted", output=output, error=None, request=None, updated_at=_now())
+            waiting.values(
+                status="interrupted", output=output, error=None, request=None, updated_at=timestamp()
+            )
         )
     return run_ids
 
@@ -136,7 +138,3 @@ def remove(db: sa.Connection, key: str) -> bool:
     """Whether the thread had any runs."""
     db.execute(outputs.messages.delete().where(outputs.messages.c.thread_key == key))
     return bool(db.execute(runs.delete().where(runs.c.thread_key == key)).rowcount)
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

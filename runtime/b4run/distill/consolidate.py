@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from ..memory import BrowseQuery, Change, MemoryRecord, MemoryStore, Source
-from ..memory.records import instant
 from ..memory_settings import Consolidate
+from ..times import instant
 from .batches import Ask, Batch, Oldest, Plan, Version, derived_id, walk_by_namespace
 
 _WEEK = 7 * 24 * 60 * 60

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from ..errors import B4Error, InvalidValues
 from ..memory import MemoryRecord
-from ..memory.records import instant
+from ..times import instant
 from .batches import Ask
 
 _SHOWN = 4000  # characters of a record's content, and of its data

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from ..memory import BrowseQuery, Change, MemoryRecord, MemoryStore, Source
-from ..memory.records import instant
 from ..memory_settings import Reflect
+from ..times import instant
 from .batches import Ask, Batch, Oldest, Plan, Version, derived_id, walk_by_namespace
 
 _SOURCE = Source("tool", "reflect")

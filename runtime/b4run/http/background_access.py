@@ -4,21 +4,21 @@ import asyncio
 import json
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from starlette.requests import Request
 
 from ..errors import RequestError
 from ..runs import Runner, refusals
+from ..runs.background_run import BackgroundRun, RunStatus, Strategy
 from ..stores import Thread
 from .access import Access, Answers
 from .thread_policy import Ask
 
 if TYPE_CHECKING:
     from ..background import Background
-    from ..runs.background_run import BackgroundRun, Strategy
 
-STATUSES = ("pending", "running", "success", "error", "interrupted")
+STATUSES: tuple[str, ...] = get_args(RunStatus)
 _MOST_KEY = 256
 _POLL_SECONDS = 1
 

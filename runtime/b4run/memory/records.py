@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
+from ..times import instant
+
 Kind = Literal["semantic", "episodic", "procedural", "reflection"]
 Status = Literal["candidate", "active", "superseded"]
 SourceType = Literal["run", "user", "tool", "eval", "human"]
@@ -68,7 +70,3 @@ class MemoryRecord:
             "updatedAt": instant(self.updated_at),
             **{name: value for name, value in optional.items() if value},
         }
-
-
-def instant(time: datetime) -> str:
-    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -68,7 +68,7 @@ async def plan(
     config = run_config(run.thread_id, params, scope)
     graph = await program.graph(checkpointer, config)
     if graph.store is None:
-        graph.store = getattr(store, "items", None)
+        graph.store = store.items
     previous = host.programs.get(thread.route or "") if thread.unfinished else None
     is_retry = options.job is not None and jobs.unended(thread) == options.job.run_id
     has_begun = is_retry and await jobs.has_begun(checkpointer, thread)

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from ..errors import RequestError, StoreError, describe
 from ..logs import log
 from ..stores import Thread
+from ..times import instant
 from .runner import Runner
 
 _PAGE = 200
@@ -40,7 +41,7 @@ class Retention:
         """One pass. Returns how many threads it deleted."""
         store = await self._runner.store()
         cutoff = max(time.time() - self._ttl, 0)
-        moment = datetime.fromtimestamp(cutoff, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        moment = instant(datetime.fromtimestamp(cutoff, UTC))
         # A thread that is younger than the limit cannot have expired, so the walk starts past them all.
         after = Thread("", created_at=moment, updated_at=moment, serial=int(cutoff * 1e9))
         deleted, began = 0, time.monotonic()

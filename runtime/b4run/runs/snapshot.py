@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from ..graphs import read_state, run_config
 from ..jsonable import dumps, jsonable
 from ..stores import Thread
+from ..times import instant
 from .run import Event, Run, Viewer
 from .runner import Runner
 
@@ -43,7 +44,7 @@ async def join(runner: Runner, thread: Thread, run: Run) -> Viewer:
             "status": "busy",
             "live": True,
             "anchor": anchor,
-            "run_started_at": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "run_started_at": instant(started),
             "resume": run.resumes,
             "values": run.earlier_values or (await _values(runner, run.route, config) if anchor else {}),
             "input": run.input,

@@ -8,14 +8,13 @@ import tarfile
 from collections.abc import Callable, Mapping
 
 from .. import workers
-from ..errors import B4Error
 from ..workspace import BackendContext, CommandResult
-from ..workspace.files import TooLarge
+from ..workspace.files import as_text, too_large
+from .files import MAX_FILE_BYTES
 from .provider import Preflight, SandboxHandle, SandboxPolicy
 
 Answer = str | CommandResult
 _ROOT = "/workspace"
-_MAX_FILE_BYTES = 256 * 1024
 
 
 class FakeSandbox:
@@ -67,18 +66,15 @@ class _Files:
         return posixpath.normpath(path)
 
     async def read_file(self, path: str, ctx: BackendContext, *, max_bytes: float | None = None) -> str:
-        try:
-            return (await self.read_binary_file(path, ctx, max_bytes=max_bytes)).decode()
-        except UnicodeDecodeError:
-            raise B4Error(f"{path} is not UTF-8 text.") from None
+        return as_text(path, await self.read_binary_file(path, ctx, max_bytes=max_bytes))
 
     async def read_binary_file(
         self, path: str, ctx: BackendContext, *, max_bytes: float | None = None
     ) -> bytes:
         if path not in self._files:
             raise _error(errno.EISDIR if self._names(path) else errno.ENOENT, path)
-        if len(self._files[path]) > (limit := _MAX_FILE_BYTES if max_bytes is None else max_bytes):
-            raise TooLarge(f"{path} is too large: the limit for a read is {limit:.0f} bytes.")
+        if len(self._files[path]) > (limit := MAX_FILE_BYTES if max_bytes is None else max_bytes):
+            raise too_large(path, limit)
         return self._files[path]
 
     async def write_file(self, path: str, content: str, ctx: BackendContext) -> None:

@@ -11,10 +11,10 @@ import posixpath
 
 from ..errors import B4Error
 from ..workspace.backends import BackendContext, FileStat
-from ..workspace.files import TooLarge
+from ..workspace.files import TooLarge, as_text, too_large
 from .provider import Execute
 
-_FILE_BYTES = 256 * 1024
+MAX_FILE_BYTES = 256 * 1024
 _ANSWER_BYTES = 16 << 20
 _NO_LIMIT = 1 << 60
 _NOT_REGULAR = 65
@@ -85,18 +85,15 @@ class SandboxFilesystem:
         return os.fsdecode(await self._run(_RESOLVE, path, ctx))
 
     async def read_file(self, path: str, ctx: BackendContext, *, max_bytes: float | None = None) -> str:
-        try:
-            return (await self.read_binary_file(path, ctx, max_bytes=max_bytes)).decode()
-        except UnicodeDecodeError:
-            raise B4Error(f"{path} is not UTF-8 text.") from None
+        return as_text(path, await self.read_binary_file(path, ctx, max_bytes=max_bytes))
 
     async def read_binary_file(
         self, path: str, ctx: BackendContext, *, max_bytes: float | None = None
     ) -> bytes:
-        limit = math.floor(min(_FILE_BYTES if max_bytes is None else max_bytes, _NO_LIMIT))
+        limit = math.floor(min(MAX_FILE_BYTES if max_bytes is None else max_bytes, _NO_LIMIT))
         content = await self._run(_READ, path, ctx, str(limit + 1), keep=max(limit + 1, _ANSWER_BYTES))
         if len(content) > limit:
-            raise TooLarge(f"{path} is too large: the limit for a read is {limit} bytes.")
+            raise too_large(path, limit)
         return content
 
     async def write_file(self, path: str, content: str, ctx: BackendContext) -> None:

@@ -5,19 +5,16 @@ import secrets
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, Self
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
+from ..times import timestamp
+
 Status = Literal["idle", "busy", "interrupted"]
 
 LOST_THREAD = "The run was stopped, because it lost its lease on the thread."
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _revision() -> str:
@@ -48,13 +45,13 @@ class Thread:
     # The permissions given to the unfinished run. LangGraph saves an answer only when its task ends.
     answers: Mapping[str, Any] = field(default_factory=dict)
     job: Mapping[str, Any] = field(default_factory=dict)  # of the last background run; see `runs/jobs.py`
-    created_at: str = field(default_factory=_now)
-    updated_at: str = field(default_factory=_now)
+    created_at: str = field(default_factory=timestamp)
+    updated_at: str = field(default_factory=timestamp)
     revision: str = field(default_factory=_revision)
     serial: int = field(default_factory=next_serial)  # orders threads by creation
 
     def changed(self, **fields: Any) -> Self:
-        return replace(self, **fields, updated_at=_now(), revision=_revision())
+        return replace(self, **fields, updated_at=timestamp(), revision=_revision())
 
     def to_json(self) -> str:
         """ASCII only, so that any text column can hold it."""

@@ -28,10 +28,7 @@ class LocalFilesystem:
         return await asyncio.to_thread(resolve, path)
 
     async def read_file(self, path: str, ctx: BackendContext, *, max_bytes: float | None = None) -> str:
-        try:
-            return (await self.read_binary_file(path, ctx, max_bytes=max_bytes)).decode()
-        except UnicodeDecodeError:
-            raise B4Error(f"{path} is not UTF-8 text.") from None
+        return as_text(path, await self.read_binary_file(path, ctx, max_bytes=max_bytes))
 
     async def read_binary_file(
         self, path: str, ctx: BackendContext, *, max_bytes: float | None = None
@@ -55,6 +52,17 @@ class LocalFilesystem:
         await asyncio.to_thread(os.utime, path)
 
 
+def as_text(path: str, content: bytes) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise B4Error(f"{path} is not UTF-8 text.") from None
+
+
+def too_large(path: str, limit: float) -> TooLarge:
+    return TooLarge(f"{path} is too large: the limit for a read is {limit:.0f} bytes.")
+
+
 def resolve(path: str) -> str:
     """Before Python 3.13, `realpath` stops following links at a loop, as in `loop/../link`."""
     for _ in range(_MOST_PASSES):
@@ -73,7 +81,7 @@ def read(path: str, limit: float) -> bytes:
         while chunk := file.read(_CHUNK):  # the size on record can be wrong, or grow
             content += chunk
             if len(content) > limit:
-                raise TooLarge(f"{path} is too large: the limit for a read is {limit:.0f} bytes.")
+                raise too_large(path, limit)
     return bytes(content)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from b4c import ir
 from b4c.analysis import known
 from b4c.analysis.evaluator import Evaluator
-from b4c.analysis.options import check_options, fold_options
+from b4c.analysis.options import check_options, fold_options, is_computed
 from b4c.analysis.syntax import nodes
 from b4c.analysis.values import Called, External, Missing, Value
 from b4c.diagnostics import Diagnostic
@@ -35,7 +35,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     targets = build.get("targets") if isinstance(build, dict) else build
     needed = {("env",): env, ("build", "targets"): targets} | {(name,): options.get(name) for name in OPTIONS}
     for path, value in needed.items():
-        if value is UNKNOWN or (isinstance(value, list | tuple) and UNKNOWN in value):
+        if is_computed(value):
             message = f"`{'.'.join(path)}` cannot be known without running the app"
             hint = "The compiler needs it. Write it out in the call, as a literal or a constant."
             diagnostics.append(

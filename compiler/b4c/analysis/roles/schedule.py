@@ -5,7 +5,7 @@ import json
 from b4c import ir
 from b4c.analysis import known
 from b4c.analysis.evaluator import Evaluator
-from b4c.analysis.options import check_options, fold_options
+from b4c.analysis.options import check_options, fold_options, is_computed
 from b4c.analysis.syntax import nodes
 from b4c.analysis.values import Called, Missing, described
 from b4run.contract.codes import Code
@@ -37,9 +37,5 @@ def analyze_schedule(evaluator: Evaluator, module: nodes.Module) -> Outcome:
 def _input(value: object) -> tuple[str | None, tuple[str, ...]]:
     if value is UNKNOWN:
         return None, ()
-    computed = (key for key, each in value.items() if _is_computed(each)) if isinstance(value, dict) else ()
+    computed = (key for key, each in value.items() if is_computed(each)) if isinstance(value, dict) else ()
     return json.dumps(value, default=lambda unknown: None), tuple(computed)
-
-
-def _is_computed(value: object) -> bool:
-    return value is UNKNOWN or (isinstance(value, list | tuple) and UNKNOWN in value)

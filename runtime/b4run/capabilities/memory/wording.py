@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from ...memory.records import MemoryRecord, instant
+from ...memory.records import MemoryRecord
+from ...times import instant
 
 _INDEX_CHARS = 200
 _INDEX_GUIDE = (

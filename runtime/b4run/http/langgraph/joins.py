@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
 from starlette.requests import Request
@@ -14,6 +13,7 @@ from ...errors import B4Error, RequestError
 from ...jsonable import loads
 from ...runs import Result, Runner, refusals
 from ...stores import Thread
+from ...times import timestamp
 from ..access import Access
 from ..responses import Answer, json_response
 from ..settings import Settings
@@ -27,10 +27,6 @@ from .translator import INTERRUPT
 _REMEMBERED = 1000  # runs
 _REPLAY_SECONDS = 120  # after a run's end
 _POLL_SECONDS = 0.25
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def refuse_rollback(request: Request) -> None:
@@ -47,8 +43,8 @@ class Record:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     status: str = "running"
     error: Any = None
-    created_at: str = field(default_factory=_now)
-    updated_at: str = field(default_factory=_now)
+    created_at: str = field(default_factory=timestamp)
+    updated_at: str = field(default_factory=timestamp)
 
     def is_running_on(self, thread: Thread | None) -> bool:
         return bool(
@@ -58,7 +54,7 @@ class Record:
     def end(self, result: Result) -> None:
         self.error = None if result.error is None else error_of(result.error)
         self.status = "error" if self.error else "interrupted" if result.cancelled else "success"
-        self.updated_at = _now()
+        self.updated_at = timestamp()
         if self.feed:
             self.feed.end()
             asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self.feed.forget)
