@@ -34,9 +34,10 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(READY)
-	$(BIN)/uv pip install --quiet --python $(VENV) --constraint requirements-dev.txt --group bench
-	$(BIN)/python -m benchmarks
+# Its packages go in a folder of their own, where neither the tests nor the measured servers find them.
+bench: $(READY)  ## All of it, or some: make bench PARTS="compiler server"
+	$(BIN)/uv pip install --quiet --python $(VENV) --target $(VENV)/bench --constraint requirements-dev.txt --group bench
+	PYTHONPATH=$(VENV)/bench $(BIN)/python -m benchmarks $(PARTS)
 
 lock: $(READY)  ## Pin the dependencies again, after a change to pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
