@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 class Network(TypedDict, total=False):
     mode: Literal["allow", "deny"]
     denylist: Sequence[str]
+    allowlist: Sequence[str]
 
 
 class Resources(TypedDict, total=False):
@@ -19,11 +20,16 @@ class Resources(TypedDict, total=False):
     timeout_seconds: float
 
 
+class User(TypedDict):
+    uid: int
+    gid: int
+
+
 class Security(TypedDict, total=False):
     drop_all_capabilities: bool
     no_new_privileges: bool
     read_only_root_filesystem: bool
-    run_as_non_root: bool
+    run_as_non_root: bool | User
     pids_limit: int
 
 

@@ -86,6 +86,7 @@ class TestAppChart:
         env = variables(pod)
         assert spec["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
         assert env["B4_DATABASE_URL"] == {"secretKeyRef": {"name": "database", "key": "B4_DATABASE_URL"}}
+        assert env["B4_STORE"] is None  # empty, so the Secret's own cannot take a replica off Postgres
         [check] = pod["spec"]["initContainers"]
         assert check["env"] == [{"name": "B4_DATABASE_URL", "valueFrom": env["B4_DATABASE_URL"]}]
         for url in ("", "postgresql:///shop"):

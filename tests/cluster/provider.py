@@ -5,6 +5,7 @@ import secrets
 import socket
 import sys
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -78,11 +79,17 @@ class TestProvider:
 
     def test_objects_are_hardened_and_removed(self, cluster, provider, role, name):
         policy = SandboxPolicy(network="deny", memory_mb=256, cpus=0.5, disk_gb=1.5, env={"A": "$(HOME)"})
-        run(sandbox(role, storage_class="fast", uid=7).acquire(name, policy))
+        policy = replace(policy, run_as_non_root={"uid": 7, "gid": 8})
+        run(sandbox(role, storage_class="fast").acquire(name, policy))
         pod, claim, fence = (cluster.get(f"{kind}/{name}") for kind in (PODS, CLAIMS, POLICIES))
         [container] = pod["spec"]["containers"]
         assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["workspace", "tmp", "run"]
-        assert (pod["spec"]["securityContext"]["runAsUser"], pod["spec"]["enableServiceLinks"]) == (7, False)
+        assert [pod["spec"]["securityContext"][key] for key in ("runAsUser", "runAsGroup", "fsGroup")] == [
+            7,
+            8,
+            8,
+        ]
+        assert not pod["spec"]["enableServiceLinks"]
         assert container["securityContext"]["readOnlyRootFilesystem"]
         assert container["resources"]["limits"].items() >= {"cpu": "500m", "memory": "256Mi"}.items()
         assert {"name": "A", "value": "$$(HOME)"} in container["env"]
@@ -108,6 +115,21 @@ class TestProvider:
         run(provider.acquire(name, SandboxPolicy(network="allow")))
         assert uid() != first
         assert cluster.get(f"{POLICIES}/{name}")["spec"]["policyTypes"] == ["Ingress"]
+
+    def test_an_allowlist_opens_its_addresses_and_no_names(self, cluster, provider, name):
+        listed = replace(DENY, allowlist=["a.test", "192.0.2.0/24", "2001:DB8::1", "192.0.2.9"])
+        checked = run(provider.preflight(listed))
+        assert checked.ok and "allowlist cannot open a.test with" in checked.warnings[-1]
+        run(provider.acquire(name, listed))
+        first = cluster.get(f"{PODS}/{name}")["metadata"]["uid"]
+        addresses, dns = cluster.get(f"{POLICIES}/{name}")["spec"]["egress"]
+        blocks = ["192.0.2.0/24", "192.0.2.9/32", "2001:db8::1/128"]
+        assert addresses == {"to": [{"ipBlock": {"cidr": each}} for each in blocks]}
+        assert dns["to"] and [each["port"] for each in dns["ports"]] == [53, 53]
+        run(provider.acquire(name, replace(DENY, allowlist=["a.test"])))
+        assert cluster.get(f"{PODS}/{name}")["metadata"]["uid"] != first
+        closed = cluster.get(f"{POLICIES}/{name}")["spec"]
+        assert "egress" not in closed and "Egress" in closed["policyTypes"]
 
     def test_a_lost_pod_comes_back_with_its_files(self, cluster, provider, role, node, name):
         handle = run(provider.acquire(name, DENY))
@@ -182,7 +204,7 @@ class TestProvider:
         monkeypatch.setitem(sys.modules, "kubernetes", None)
         assert "pip install" in detail(text)
 
-    @pytest.mark.parametrize("bad", [{"namespace": "a/b"}, {"uid": 0}, {"startup_timeout_seconds": 0}])
+    @pytest.mark.parametrize("bad", [{"namespace": "a/b"}, {"startup_timeout_seconds": 0}])
     def test_bad_options(self, role, bad):
         with pytest.raises(ValueError, match=next(iter(bad))):
             sandbox(role, **bad)

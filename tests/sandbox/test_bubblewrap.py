@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from b4run.errors import B4Error
-from b4run.sandbox import BubblewrapSandbox, SandboxPolicy, walls
+from b4run.sandbox import BubblewrapSandbox, SandboxPolicy
+from b4run.sandbox.bubblewrap import walls
 from b4run.sandbox.conformance import CHECKS
 from b4run.sandbox.shell import supervised
 from b4run.workspace.backends import BackendContext
@@ -163,6 +164,26 @@ def test_preflight_names_what_it_cannot_enforce(data):
     for word, warning in zip(("denylist", "cpus", "disk_gb", "no_new_priv"), result.warnings, strict=True):
         assert word in warning
     assert asyncio.run(BubblewrapSandbox().preflight(SandboxPolicy(network="deny"))).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("asked", "seen"),
+    [(True, "1000 1000 sandbox"), (False, "0 0 root"), ({"uid": 7, "gid": 70000}, "7 70000 sandbox")],
+)
+def test_the_user_is_the_policys(asked, seen):
+    handle = asyncio.run(BubblewrapSandbox().acquire(NAME, SandboxPolicy(run_as_non_root=asked)))
+    done = asyncio.run(handle.exec.run_command("echo $(id -u) $(id -g) $(id -un) >who && cat who", CTX))
+    assert done["stdout"] == f"{seen}\n"
+
+
+def test_an_allowlist_opens_nothing():
+    policy = SandboxPolicy(network="deny", allowlist=["127.0.0.1"])
+    [warning] = asyncio.run(BubblewrapSandbox().preflight(policy)).warnings
+    assert "127.0.0.1" in warning and "stays closed" in warning
+    handle = asyncio.run(BubblewrapSandbox().acquire(NAME, policy))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = f"echo >/dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
+        assert "refused" in asyncio.run(handle.exec.run_command(command, CTX))["stderr"]
 
 
 def test_the_manuals_example_builds(tmp_path):

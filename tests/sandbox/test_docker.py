@@ -86,6 +86,8 @@ def test_a_container_is_hardened_and_its_volume_is_its_users(engine):
         ({"no_new_privileges": False}, "SecurityOpt", []),
         ({"read_only_root_filesystem": False}, "ReadonlyRootfs", False),
         ({"run_as_non_root": False}, "User", "0:0"),
+        ({"run_as_non_root": {"uid": 7, "gid": 8}}, "User", "7:8"),
+        ({"allowlist": ["192.0.2.0/24"]}, "NetworkMode", "none"),
         ({"pids_limit": 9}, "PidsLimit", 9),
         ({"env": {"HOME": "/tmp"}}, "Env", ["HOME=/tmp"]),
     ],
@@ -139,6 +141,8 @@ def test_a_container_of_that_name_that_is_not_a_sandbox_is_left_alone(engine):
 def test_preflight_pulls_and_names_what_is_not_enforced(engine):
     sandbox = provider(engine, "remote:2")
     assert asyncio.run(sandbox.preflight(replace(POLICY, denylist=["a.test"]))) == (True, "Docker 28.0.0", [])
+    [closed] = asyncio.run(sandbox.preflight(replace(POLICY, allowlist=["192.0.2.1"]))).warnings
+    assert "192.0.2.1" in closed and "stays closed" in closed
     engine.info |= {"MemoryLimit": False, "CpuCfsQuota": False, "PidsLimit": False}
     result = asyncio.run(
         sandbox.preflight(SandboxPolicy(denylist=["a.test"], disk_gb=1, memory_mb=64, cpus=1))

@@ -12,6 +12,7 @@ from b4run.errors import B4Error
 from b4run.runs import Runner
 from b4run.sandbox import Preflight
 from b4run.sandbox.manager import SandboxManager, sandbox_name
+from b4run.sandbox.policy import policy_of
 from b4run.sandbox.testing import FakeSandbox
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
@@ -155,12 +156,33 @@ def test_names_tell_apps_and_threads_apart():
     assert all(re.fullmatch("b4-[0-9a-f]{40}", name) for name in names)
 
 
+def test_an_allowlist_and_a_user_reach_the_policy():
+    listed = ("192.0.2.0/24", "2001:db8::1", "*.Shop.test")
+    settings = {
+        "provider": FakeSandbox(),
+        "network": {"mode": "deny", "allowlist": listed},
+        "security": {"run_as_non_root": {"uid": 7, "gid": 8}},
+    }
+    assert check_config({"sandbox": settings}) == []
+    assert (policy_of(settings).allowlist, policy_of(settings).user) == (listed, (7, 8))
+
+
 @pytest.mark.parametrize(
     "wrong",
     [
         {"provider": FakeSandbox},
         {"provider": "docker"},
         {"network": {"denylist": "example.com"}},
+        {"network": {"allowlist": ["192.0.2.1"]}},
+        {"network": {"mode": "allow", "allowlist": ["192.0.2.1"]}},
+        *(
+            {"network": {"mode": "deny", "allowlist": [entry]}}
+            for entry in ("192.0.2.1/24", "192.0.2.300", "https://a.test", "a.test:443", "fe80::1%lo", "", 1)
+        ),
+        *(
+            {"security": {"run_as_non_root": user}}
+            for user in (1000, {}, {"uid": 7}, {"uid": 0, "gid": 7}, {"uid": 7, "gid": True})
+        ),
         {"env": {"A=B": "x"}},
         {"resources": {"cpus": True}},
         {"resources": {"timeout_seconds": 0}},

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from .addresses import is_destination
 from .codes import Code
 from .shapes import (
     FLAG,
@@ -12,6 +13,7 @@ from .shapes import (
     Path,
     Problem,
     label,
+    list_of,
     mapping_of,
     one_of,
     optional,
@@ -32,6 +34,33 @@ _PROVIDER = satisfying(
     ),
     "an instance of a provider, such as `BubblewrapSandbox()` from `b4run.sandbox`",
 )
+_DESTINATION = satisfying(
+    is_destination, 'an address, a host name, or a range such as "10.0.0.0/8", with no scheme or port'
+)
+_NETWORK = record(mode=one_of("allow", "deny"), denylist=NAMES, allowlist=list_of(_DESTINATION))
+_ID = satisfying(
+    lambda value: type(value) is int and 0 < value < 2**31, "a whole number from 1 to 2147483647"
+)
+_IDS = record(uid=_ID, gid=_ID)
+_NOT_ROOT = satisfying(lambda value: isinstance(value, bool), '`True`, `False` or `{"uid": ..., "gid": ...}`')
+
+
+def _network(value: object, path: Path) -> Iterator[Fault]:
+    yield from _NETWORK(value, path)
+    if isinstance(value, Mapping) and value.get("mode", "allow") == "allow":
+        listed = value.get("allowlist")
+        if listed and listed is not UNKNOWN:
+            at = (*path, "allowlist")
+            yield at, f"{label(at)} would close nothing in the mode `allow`", 'Add `"mode": "deny"`.'
+
+
+def _user(value: object, path: Path) -> Iterator[Fault]:
+    if not isinstance(value, Mapping):
+        yield from _NOT_ROOT(value, path)
+        return
+    yield from _IDS(value, path)
+    if not {"uid", "gid"} <= value.keys():
+        yield path, f"{label(path)} needs both `uid` and `gid`", "`True` stands for 1000 and 1000."
 
 
 def _variable(value: object, path: Path) -> Iterator[Fault]:
@@ -44,7 +73,7 @@ def _variable(value: object, path: Path) -> Iterator[Fault]:
 
 _SANDBOX = record(
     provider=_PROVIDER,
-    network=record(mode=one_of("allow", "deny"), denylist=NAMES),
+    network=_network,
     env=mapping_of(_variable),
     resources=record(
         memory_mb=optional(whole_number(1)),
@@ -56,7 +85,7 @@ _SANDBOX = record(
         drop_all_capabilities=FLAG,
         no_new_privileges=FLAG,
         read_only_root_filesystem=FLAG,
-        run_as_non_root=FLAG,
+        run_as_non_root=_user,
         pids_limit=whole_number(1),
     ),
     idle_timeout_seconds=_POSITIVE,

@@ -11,10 +11,9 @@ from .. import workers
 from ..workspace import BackendContext, CommandResult
 from ..workspace.files import as_text, too_large
 from .files import MAX_FILE_BYTES
-from .provider import Preflight, SandboxHandle, SandboxPolicy
+from .provider import WORKSPACE, Preflight, SandboxHandle, SandboxPolicy
 
 Answer = str | CommandResult
-_ROOT = "/workspace"
 
 
 class FakeSandbox:
@@ -36,7 +35,7 @@ class FakeSandbox:
 
     async def acquire(self, name: str, policy: SandboxPolicy) -> SandboxHandle:
         self.running.add(name)
-        return SandboxHandle(_Files(self.files.setdefault(name, {})), self, _ROOT)
+        return SandboxHandle(_Files(self.files.setdefault(name, {})), self, WORKSPACE)
 
     async def release(self, name: str) -> None:
         self.running.discard(name)
@@ -78,14 +77,14 @@ class _Files:
         return self._files[path]
 
     async def write_file(self, path: str, content: str, ctx: BackendContext) -> None:
-        if path == _ROOT or self._names(path):
+        if path == WORKSPACE or self._names(path):
             raise _error(errno.EISDIR, path)
         if any(path.startswith(f"{each}/") for each in self._files):
             raise _error(errno.ENOTDIR, path)
         self._files[path] = content.encode(errors="replace")
 
     async def list_dir(self, path: str, ctx: BackendContext) -> list[str]:
-        if not (names := self._names(path)) and path != _ROOT:
+        if not (names := self._names(path)) and path != WORKSPACE:
             raise _error(errno.ENOTDIR if path in self._files else errno.ENOENT, path)
         return names
 
@@ -93,7 +92,7 @@ class _Files:
         with tarfile.open(fileobj=io.BytesIO(archive)) as members:
             for member in members:
                 if member.isfile() and (file := members.extractfile(member)):
-                    self._files[f"{_ROOT}/{member.name}"] = file.read()
+                    self._files[f"{WORKSPACE}/{member.name}"] = file.read()
 
     def _names(self, folder: str) -> list[str]:
         start = folder.rstrip("/") + "/"

@@ -1,7 +1,7 @@
 """What the settings ask of a provider, and whether it can give that."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .. import workers
 from ..contract.codes import Code
@@ -16,11 +16,23 @@ def policy_of(settings: SandboxSettings) -> SandboxPolicy:
     network = settings.get("network", {})
     return SandboxPolicy(
         network=network.get("mode", "allow"),
-        denylist=tuple(network.get("denylist", SandboxPolicy.denylist)),
+        denylist=tuple(network.get("denylist", ())),
+        allowlist=tuple(network.get("allowlist", ())),
         env=dict(settings.get("env", {})),
         **settings.get("resources", {}),
         **settings.get("security", {}),
     )
+
+
+def unenforced_lists(policy: SandboxPolicy, opened: Sequence[str] = ()) -> Iterator[str]:
+    """The warnings of a provider that blocks nothing of the denylist, and of the allowlist opens `opened`."""
+    if policy.network == "allow" and policy.denylist:
+        yield (
+            f"denylist is not enforced, so it does not keep commands from {', '.join(policy.denylist)}. "
+            'Block them outside the sandbox, or use the mode "deny".'
+        )
+    if policy.network == "deny" and (closed := [each for each in policy.allowlist if each not in opened]):
+        yield f"allowlist cannot open {', '.join(closed)} with this provider, so that stays closed."
 
 
 async def preflight(settings: SandboxSettings) -> Sequence[str]:

@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
+from ..sandbox_settings import User
 from ..workspace.backends import ExecBackend, FilesystemBackend
+
+WORKSPACE = "/workspace"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +15,8 @@ class SandboxPolicy:
     """`Config(sandbox=...)`, with its defaults filled in."""
 
     network: Literal["allow", "deny"] = "allow"
-    denylist: Sequence[str] = ()
+    denylist: Sequence[str] = ()  # counts only with "allow"
+    allowlist: Sequence[str] = ()  # counts only with "deny". What a provider cannot open stays closed.
     env: Mapping[str, str] = field(default_factory=dict)
     memory_mb: int | None = None
     cpus: float | None = None
@@ -21,14 +25,21 @@ class SandboxPolicy:
     drop_all_capabilities: bool = True
     no_new_privileges: bool = True
     read_only_root_filesystem: bool = True
-    run_as_non_root: bool = True
+    run_as_non_root: bool | User = True
     pids_limit: int = 512
+
+    @property
+    def user(self) -> tuple[int, int]:
+        """The uid and gid that `run_as_non_root` asks for."""
+        if isinstance(self.run_as_non_root, Mapping):
+            return self.run_as_non_root["uid"], self.run_as_non_root["gid"]
+        return (1000, 1000) if self.run_as_non_root else (0, 0)
 
 
 class SandboxHandle(NamedTuple):
     filesystem: FilesystemBackend
     exec: ExecBackend
-    workspace_root: str = "/workspace"
+    workspace_root: str = WORKSPACE
 
 
 class Preflight(NamedTuple):

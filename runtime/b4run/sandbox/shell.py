@@ -8,7 +8,7 @@ from ..errors import B4Error
 from ..workspace.backends import BackendContext, CommandResult
 from ..workspace.processes import Output
 from .files import SandboxFilesystem
-from .provider import Execute, Execution, SandboxHandle, SandboxPolicy
+from .provider import WORKSPACE, Execute, Execution, SandboxHandle, SandboxPolicy
 
 __all__ = ["TIMED_OUT", "Capture", "handle_for", "supervised"]
 
@@ -44,7 +44,7 @@ shift 2
 """
 
 
-def handle_for(execute: Execute, policy: SandboxPolicy, workspace_root: str = "/workspace") -> SandboxHandle:
+def handle_for(execute: Execute, policy: SandboxPolicy, workspace_root: str = WORKSPACE) -> SandboxHandle:
     files = SandboxFilesystem(execute, max(policy.timeout_seconds, _FILE_SECONDS))
     return SandboxHandle(files, _Shell(execute, policy.timeout_seconds), workspace_root)
 

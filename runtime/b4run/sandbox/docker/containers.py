@@ -4,9 +4,8 @@ import hashlib
 import json
 from typing import Any
 
-from ..provider import SandboxPolicy
+from ..provider import WORKSPACE, SandboxPolicy
 
-WORKSPACE = "/workspace"
 NAME_LABEL = "b4.sandbox"
 SETTINGS_LABEL = "b4.settings"
 
@@ -63,7 +62,7 @@ def volume_owner(name: str, image_id: str, policy: SandboxPolicy, *, runtime: st
 
 
 def _user(policy: SandboxPolicy) -> str:
-    return "1000:1000" if policy.run_as_non_root else "0:0"
+    return ":".join(map(str, policy.user))
 
 
 def _common(name: str, image_id: str, runtime: str | None) -> dict[str, Any]:

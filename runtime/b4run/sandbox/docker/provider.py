@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..policy import unenforced_lists
 from ..provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ..shell import TIMED_OUT, handle_for
 from . import stream
@@ -135,10 +136,7 @@ async def _call(work: Callable[[], T], discard: Callable[[T], object] = lambda _
 
 
 def _unenforced(policy: SandboxPolicy, info: dict[str, Any]) -> list[str]:
-    warnings = []
-    if policy.network == "allow" and policy.denylist:
-        hosts = ", ".join(policy.denylist)
-        warnings.append(f"Docker does not enforce the denylist ({hosts}): use a firewall, or deny all")
+    warnings = list(unenforced_lists(policy))
     if policy.disk_gb:
         warnings.append("Docker does not enforce disk_gb: a named volume has no quota")
     for option, asked, feature in [

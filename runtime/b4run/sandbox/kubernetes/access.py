@@ -1,9 +1,12 @@
-"""The preflight: access reviews, then a dry run of the volume claim and the Pod."""
+"""The preflight: access reviews, then a dry run of the three objects."""
 
 import asyncio
+import uuid
 
+from ..policy import unenforced_lists
 from ..provider import Preflight, SandboxPolicy
-from .api import CLAIMS, PODS, Api, ClusterError, Object, over_quota
+from . import manifests
+from .api import CLAIMS, PODS, POLICIES, Api, ClusterError, Object, over_quota
 
 # Every request that the provider makes, as (group, resource, verb).
 OPERATIONS = (
@@ -18,7 +21,8 @@ async def preflight(api: Api, policy: SandboxPolicy, claim: Object, pod: Object)
     if problems := await _review_all(api):
         return Preflight(False, " ".join(problems))
     warnings = _unenforced(policy)
-    for kind, body in ((CLAIMS, claim), (PODS, pod)):
+    fence = manifests.network_policy(pod["metadata"]["name"], policy, str(uuid.uuid4()))
+    for kind, body in ((CLAIMS, claim), (POLICIES, fence), (PODS, pod)):
         try:
             await api.request("POST", f"{kind}?dryRun=All", body)
         except ClusterError as error:
@@ -73,8 +77,9 @@ def _unenforced(policy: SandboxPolicy) -> list[str]:
         warnings.append(
             "network=\"allow\" leaves egress to the namespace's policies: the chart's allow only DNS."
         )
-        if policy.denylist:
-            warnings.append("denylist is not enforced: block those addresses in the namespace's policies.")
+    if opened := manifests.opened(policy):
+        warnings.append("An allowlist with addresses also opens the cluster's DNS, which can carry data out.")
+    warnings += unenforced_lists(policy, list(opened))
     if policy.disk_gb is not None:
         warnings.append("disk_gb is a storage request: it is a limit only if the StorageClass enforces it.")
     return warnings

@@ -60,7 +60,8 @@ class Api:
             source = (
                 "the Pod's ServiceAccount" if in_cluster else self._kubeconfig or "the default kubeconfig"
             )
-            raise ClusterError(f"Cannot load Kubernetes credentials from {source}: {error}") from error
+            hint = " The b4-app chart needs automountServiceAccountToken=true." if in_cluster else ""
+            raise ClusterError(f"Cannot load Kubernetes credentials from {source}: {error}{hint}") from error
         settings.retries = 1  # for a pooled connection that the server has closed
         return client.ApiClient(settings)
 

@@ -4,7 +4,8 @@ import hashlib
 import json
 import math
 
-from ..provider import SandboxPolicy
+from ...contract.addresses import cidr
+from ..provider import WORKSPACE, SandboxPolicy
 from .api import Object
 
 CONTAINER = "sandbox"
@@ -13,6 +14,10 @@ REAPER_MARK = "b4.run/unreferenced-since"
 
 # As process 1, a waiting shell reaps orphans and obeys SIGTERM. A bare `sleep` does neither.
 _KEEPER = ["/bin/sh", "-c", "trap exit TERM; while :; do sleep 3600 & wait; done"]
+_DNS = {
+    "to": [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}}}],
+    "ports": [{"protocol": protocol, "port": 53} for protocol in ("UDP", "TCP")],
+}
 
 
 def _metadata(name: str) -> Object:
@@ -27,23 +32,35 @@ def claim(name: str, policy: SandboxPolicy, storage_class: str | None) -> Object
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": _metadata(name), "spec": spec}
 
 
+def opened(policy: SandboxPolicy) -> dict[str, str]:
+    """The range of each entry of the allowlist that has one. A NetworkPolicy knows no host names."""
+    entries = policy.allowlist if policy.network == "deny" else ()
+    return {entry: block for entry in entries if (block := cidr(entry))}
+
+
 def network_policy(name: str, policy: SandboxPolicy, claim_uid: str) -> Object:
     spec: Object = {"podSelector": {"matchLabels": {"b4.run/sandbox": name}}, "policyTypes": ["Ingress"]}
     # Policies add up, so an egress rule for "allow" would undo the namespace's default of deny.
     if policy.network != "allow":
         spec["policyTypes"].append("Egress")
+    if blocks := _blocks(policy):  # a rule with no destination would open them all
+        spec["egress"] = [{"to": [{"ipBlock": {"cidr": block}} for block in blocks]}, _DNS]
     # With this owner, the cluster removes the policy when the reaper removes the volume.
     owner = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "name": name, "uid": claim_uid}
     metadata = _metadata(name) | {"ownerReferences": [owner]}
     return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec}
 
 
-def pod(name: str, policy: SandboxPolicy, image: str, user: tuple[int, int]) -> Object:
-    identity: Object = {"seccompProfile": {"type": "RuntimeDefault"}}
-    if policy.run_as_non_root:
-        uid, gid = user
-        identity |= {"runAsNonRoot": True, "runAsUser": uid, "runAsGroup": gid}
-        identity |= {"fsGroup": gid, "fsGroupChangePolicy": "OnRootMismatch"}
+def pod(name: str, policy: SandboxPolicy, image: str) -> Object:
+    uid, gid = policy.user
+    identity = {
+        "runAsNonRoot": uid != 0,
+        "runAsUser": uid,
+        "runAsGroup": gid,
+        "fsGroup": gid,
+        "fsGroupChangePolicy": "OnRootMismatch",
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
     spec = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
@@ -58,10 +75,15 @@ def pod(name: str, policy: SandboxPolicy, image: str, user: tuple[int, int]) -> 
         ],
     }
     # Admission rewrites a spec, so a live Pod is compared by the hash of what was asked for.
-    asked = json.dumps([spec, policy.network], sort_keys=True)
+    # The network is part of it, because a stricter NetworkPolicy need not end open connections.
+    asked = json.dumps([spec, policy.network, _blocks(policy)], sort_keys=True)
     metadata = _metadata(name) | {"annotations": {FINGERPRINT: hashlib.sha256(asked.encode()).hexdigest()}}
     metadata["labels"]["b4.run/network"] = policy.network
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _blocks(policy: SandboxPolicy) -> list[str]:
+    return sorted(set(opened(policy).values()))
 
 
 def _container(policy: SandboxPolicy, image: str) -> Object:
@@ -70,12 +92,12 @@ def _container(policy: SandboxPolicy, image: str) -> Object:
         limits["memory"] = f"{policy.memory_mb}Mi"
     if policy.cpus is not None:
         limits["cpu"] = f"{max(1, round(policy.cpus * 1000))}m"
-    env = {"HOME": "/tmp", **policy.env}
+    env = {"HOME": WORKSPACE, **policy.env}
     return {
         "name": CONTAINER,
         "image": image,
         "command": _KEEPER,
-        "workingDir": "/workspace",
+        "workingDir": WORKSPACE,
         # The kubelet expands $(NAME) in a value, and reads $$ as one dollar sign.
         "env": [{"name": key, "value": env[key].replace("$", "$$")} for key in sorted(env)],
         "resources": {"limits": limits, "requests": limits},

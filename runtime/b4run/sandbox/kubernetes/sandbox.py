@@ -24,15 +24,11 @@ class KubernetesSandbox:
         startup_timeout_seconds: float = 120,
         kubeconfig: str | os.PathLike[str] | None = None,
         context: str | None = None,
-        uid: int = 1000,
-        gid: int = 1000,
     ) -> None:
         if not isinstance(image, str) or image.split() != [image]:
             raise ValueError(f"KubernetesSandbox: image must name a container image, not {image!r}.")
         if not isinstance(startup_timeout_seconds, int | float) or not startup_timeout_seconds > 0:
             raise ValueError("KubernetesSandbox: startup_timeout_seconds must be a number above 0.")
-        if not all(type(each) is int and 0 < each < 2**31 for each in (uid, gid)):
-            raise ValueError("KubernetesSandbox: uid and gid must be whole numbers from 1 to 2147483647.")
         if kubeconfig == "" or context == "":  # an unset variable must not select some other cluster
             raise ValueError("KubernetesSandbox: kubeconfig and context must not be empty.")
         path = None if kubeconfig is None else os.fspath(kubeconfig)
@@ -40,7 +36,6 @@ class KubernetesSandbox:
         self._image = image
         self._storage_class = storage_class
         self._seconds = startup_timeout_seconds
-        self._user = (uid, gid)
         self._held: set[str] = set()
 
     async def acquire(self, name: str, policy: SandboxPolicy) -> SandboxHandle:
@@ -76,7 +71,7 @@ class KubernetesSandbox:
 
     def _objects(self, name: str, policy: SandboxPolicy) -> tuple[Object, Object]:
         claim = manifests.claim(_label("name", name), policy, self._storage_class)
-        return claim, manifests.pod(name, policy, self._image, self._user)
+        return claim, manifests.pod(name, policy, self._image)
 
 
 def _label(what: str, value: str) -> str:

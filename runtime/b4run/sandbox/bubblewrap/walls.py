@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .provider import SandboxPolicy
+from ..provider import WORKSPACE, SandboxPolicy
 
 NOBODY = 65534  # stands in for a server that is root
 _SEARCH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
@@ -93,7 +93,7 @@ def _system(folder: Path) -> Iterator[str]:
 def _private(folder: Path) -> Iterator[Path]:
     """The server's own folders, which may have been installed in a system folder."""
     places = [folder.parents[1], os.curdir, os.path.expanduser("~"), os.environ.get("B4_WORKSPACE_DIR")]
-    bundle = Path(__file__).parents[2]
+    bundle = Path(__file__).parents[3]
     if not bundle.name.endswith("-packages"):
         places.append(bundle)
     if sys.prefix != sys.base_prefix:
@@ -107,16 +107,17 @@ def _private(folder: Path) -> Iterator[Path]:
 
 
 def _identity(policy: SandboxPolicy, hold: Callable[[bytes], int]) -> Iterator[str]:
-    user, number = ("sandbox", "1000") if policy.run_as_non_root else ("root", "0")
-    yield from ("--uid", number, "--gid", number, "--clearenv")
+    uid, gid = policy.user
+    user = "sandbox" if uid else "root"
+    yield from ("--uid", str(uid), "--gid", str(gid), "--clearenv")
     files = {
-        "passwd": f"{user}:x:{number}:{number}::/workspace:/bin/sh\n",
-        "group": f"{user}:x:{number}:\n",
+        "passwd": f"{user}:x:{uid}:{gid}::{WORKSPACE}:/bin/sh\n",
+        "group": f"{user}:x:{gid}:\n",
         "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     }
     for name, content in files.items():
         yield from ("--ro-bind-data", str(hold(content.encode())), f"/etc/{name}")
-    env = {"PATH": _SEARCH, "HOME": "/workspace", "LANG": "C.UTF-8", "TERM": "dumb", **policy.env}
+    env = {"PATH": _SEARCH, "HOME": WORKSPACE, "LANG": "C.UTF-8", "TERM": "dumb", **policy.env}
     for name, value in env.items():
         yield from ("--setenv", name, value)
 
@@ -124,5 +125,5 @@ def _identity(policy: SandboxPolicy, hold: Callable[[bytes], int]) -> Iterator[s
 def _scratch(folder: Path) -> Iterator[str]:
     yield from ("--proc", "/proc", "--dev", "/dev")
     yield from ("--size", str(_SHARED_MEMORY_MB << 20), "--tmpfs", "/dev/shm", "--remount-ro", "/dev")
-    yield from ("--bind", str(folder / "workspace"), "/workspace", "--bind", str(folder / "tmp"), "/tmp")
-    yield from ("--remount-ro", "/", "--chdir", "/workspace")
+    yield from ("--bind", str(folder / "workspace"), WORKSPACE, "--bind", str(folder / "tmp"), "/tmp")
+    yield from ("--remount-ro", "/", "--chdir", WORKSPACE)
