@@ -62,6 +62,9 @@ spec:
             {{- if $postgres }}
             - {{ include "b4.database" .Values.postgres }}
             {{- end }}
+            {{- if not (or (hasKey .Values.env "B4_STORE") (hasKey .Values.secrets "B4_STORE")) }}
+            - {name: B4_STORE, value: ""}
+            {{- end }}
             {{- /* Kubernetes expands $(NAME) in a value, and reads $$ as $. */}}
             {{- range $name, $value := .Values.env }}
             - {name: {{ quote $name }}, value: {{ replace "$" "$$" $value | quote }}}
