@@ -1,20 +1,25 @@
 """Analyses files, on several processes when there are enough to pay for them."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from b4c.analysis.analyzer import Analyzer
 from b4c.analysis.report import Report, Unit
 from b4c.errors import EnvironmentFault
 from b4c.names import Places
 
+_BATCH = 15
 _UNITS_PER_WORKER = 40
 _MOST_WORKERS = 4  # each holds its own libcst; more would cost more memory than they save time
 _analyzer: Analyzer
+
+atexit.register(gc.freeze)  # or Python spends a tenth of a cold build on collecting libcst's classes
 
 
 def analyze_all(
@@ -22,8 +27,10 @@ def analyze_all(
 ) -> Iterator[Report]:
     """One report for each unit, in order."""
     workers = min(_usable_cores(), _MOST_WORKERS, len(units) // _UNITS_PER_WORKER)
+    batches = [units[start : start + _BATCH] for start in range(0, len(units), _BATCH)]
     if workers < 2:
-        yield from map(Analyzer(root, modules, newer_python, places).analyze, units)
+        analyzer = Analyzer(root, modules, newer_python, places)
+        yield from chain.from_iterable(map(analyzer.analyze_batch, batches))
         return
 
     import multiprocessing
@@ -34,7 +41,7 @@ def analyze_all(
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
     pool = ProcessPoolExecutor(workers, context, _start_worker, (root, modules, newer_python, places))
     try:
-        yield from pool.map(_analyze, units, chunksize=_UNITS_PER_WORKER // 2)
+        yield from chain.from_iterable(pool.map(_analyze, batches))
     except BrokenProcessPool:
         raise EnvironmentFault("a compiler process was killed, perhaps for lack of memory") from None
     finally:
@@ -62,5 +69,5 @@ def _start_worker(root: str, modules: frozenset[str], newer_python: str | None, 
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
-def _analyze(unit: Unit) -> Report:
-    return _analyzer.analyze(unit)
+def _analyze(batch: Sequence[Unit]) -> list[Report]:
+    return _analyzer.analyze_batch(batch)

@@ -42,4 +42,4 @@ def test_the_same_facts(name):
     text = ODD if name == "odd" else (LIBRARY / name).read_text()
     short = without_bodies(text, ast.parse(text))
     assert len(short) < len(text)
-    assert lower_module(libcst.parse_module(short)) == lower_module(libcst.parse_module(text))
+    assert lower_module(libcst.parse_module(short).body) == lower_module(libcst.parse_module(text).body)

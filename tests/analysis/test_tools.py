@@ -157,3 +157,32 @@ def test_a_description_given_to_the_decorator(tool):
         'from langchain_core.tools import tool\n@tool(description="A" + "b.")\ndef t(x: int): "No."'
     )
     assert (codes(report), report.value.description) == ([], "Ab.")
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ('WHAT = "parcels"\ndescription = f"Finds {WHAT}."\ndef t(): ...', "Finds parcels."),
+        ('description = "Unrelated."\ndef t():\n    "Finds parcels."', "Finds parcels."),
+        ("description = 3\ndef t(): ...", ""),
+    ],
+)
+def test_a_tool_with_no_docstring_takes_its_files_description(tool, source, expected):
+    assert tool(source).value.description == expected
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        '"""About."""\n# why\nimport os\nfrom typing import (\n    List,  # old\n)\nL = List',
+        "import os; from typing import List as L",
+        "from typing import List; L = List",
+        "from typing import List;\\\n  L = List",
+        "from typing import List as L \\\n\n",
+        "import os\n\ffrom typing import \\\n  List as L",
+        "from typing import Set as L\nfrom typing import List as L",
+    ],
+)
+def test_opening_imports_are_read_however_they_are_laid_out(tool, opening):
+    report = tool(f"{opening}\ndef t(q: L[int]): ...")
+    assert schema_of(report)["properties"] == {"q": {"items": {"type": "integer"}, "type": "array"}}

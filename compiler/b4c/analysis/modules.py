@@ -1,7 +1,7 @@
 """Finds the module that an import means, and remembers which paths the answer depends on."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from b4c.names import SOURCE_ROOT, folders_above
 from b4run.contract.codes import Code
@@ -14,6 +14,7 @@ from .values import AppModule, External, Unknown
 _CONFIG_MODULE = "b4_config"
 _CACHED_FILES = 512
 _CACHED_CHARACTERS = 8_000_000
+_LARGE_FILE = 100_000
 
 
 class Library:
@@ -26,6 +27,13 @@ class Library:
         self._newer_python = newer_python
         self._sources: OrderedDict[str, Source] = OrderedDict()
         self._characters = 0
+
+    def read_ahead(self, files: Iterable[str]) -> None:
+        """Stops at a file that is large or refused, since that one might have to be read again."""
+        for file in files:
+            source = self.source(file)
+            if source.error or source.size > _LARGE_FILE:
+                return
 
     def source(self, file: str) -> Source:
         if file in self._sources:

@@ -59,21 +59,30 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         document = documents.unknown_document(evaluator, why_unknown(value), types)
     else:
         types = [parameter_type(evaluator, value, parameter) for parameter in value.node.parameters]
+        offered = [
+            (parameter, annotation)
+            for parameter, annotation in zip(value.node.parameters, types, strict=True)
+            if parameter.kind in ("*", "**") or not _is_filled(evaluator, annotation)
+        ]
         if not all(_keeps_signature(evaluator.evaluate(one, value.place)) for one in value.node.decorators):
-            named = zip(value.node.parameters, types, strict=True)
-            offered = {one.name for one, annotation in named if not _is_filled(evaluator, annotation)}
-            notes = {name: text for name, text in docstring.parameters.items() if name in offered}
+            named = {parameter.name for parameter, _ in offered}
+            notes = {name: text for name, text in docstring.parameters.items() if name in named}
             document = documents.unknown_document(
                 evaluator, "a decorator can change its parameters", types, notes
             )
-        elif problems := _shape_problems(evaluator, value, types, module, attribute):
+        elif problems := _shape_problems(value, offered, module, attribute):
             return Outcome(None, problems)
         else:
-            document = _parameters(evaluator, value, types, docstring.parameters)
+            read = [_field(evaluator, value, *each) for each in offered if each[0].kind != "**"]
+            rest = [fields.Field(one.name, annotation) for one, annotation in offered if one.kind == "**"]
+            document = documents.parameters_document(
+                evaluator, read, rest[0] if rest else None, docstring.parameters
+            )
             # Only now: a return type's TYPE_CHECKING imports must not count among the schema's.
             with contextlib.suppress(TooComplex):  # the schema has used up the budget, and is deferred
-                signature = _signature(evaluator, value, types)
-    tool = ir.Tool(name, module.file, attribute, docstring.prose, document.schema, signature)
+                signature = _signature(evaluator, value, read)
+    description = docstring.prose or _exported_description(evaluator, module)
+    tool = ir.Tool(name, module.file, attribute, description, document.schema, signature)
     return Outcome(None if document.failed else tool, documents.report(document, module.file, (attribute,)))
 
 
@@ -89,6 +98,11 @@ def _docstring(evaluator: Evaluator, function: AppFunction) -> Docstring:
     return docstring
 
 
+def _exported_description(evaluator: Evaluator, module: nodes.Module) -> str:
+    value = evaluator.names.export(module, "description")
+    return encodable(value).strip() if isinstance(value, str) else ""
+
+
 def _keeps_signature(decorator: Value) -> bool:
     if isinstance(decorator, Called):
         if decorator.open or decorator.arguments or not decorator.keywords.keys() <= _NEUTRAL_TOOL_OPTIONS:
@@ -100,16 +114,16 @@ def _keeps_signature(decorator: Value) -> bool:
 
 
 def _shape_problems(
-    evaluator: Evaluator, function: AppFunction, types: list[Value], module: nodes.Module, name: str
+    function: AppFunction, offered: list[tuple[nodes.Parameter, Value]], module: nodes.Module, name: str
 ) -> list[Diagnostic]:
     problems: list[tuple[str, str, tuple[str, ...]]] = []
     if is_generator(function):
         problems.append((f"the tool `{name}` is a generator", "Return one result instead of yielding.", ()))
-    for parameter, annotation in zip(function.node.parameters, types, strict=True):
+    for parameter, annotation in offered:
         if parameter.kind == "*":
             message = f"a model passes arguments by name, so it cannot fill `*{parameter.name}`"
             problems.append((message, f"Take a list: `{parameter.name}: list[...]`.", (parameter.name,)))
-        elif not _is_filled(evaluator, annotation) and _has_marker(annotation, "InjectedToolArg"):
+        elif _has_marker(annotation, "InjectedToolArg"):
             hint = (
                 "Take `ctx: ToolContext` instead, and read the value from `ctx.middleware` or `ctx.params`."
             )
@@ -122,28 +136,16 @@ def _shape_problems(
     ]
 
 
-def _parameters(
-    evaluator: Evaluator, function: AppFunction, types: list[Value], documented: dict[str, str]
-) -> documents.Document:
-    named, rest = [], None
-    for parameter, annotation in zip(function.node.parameters, types, strict=True):
-        if parameter.kind == "**":
-            rest = fields.Field(parameter.name, annotation)
-        elif not _is_filled(evaluator, annotation):
-            named.append(_field(evaluator, function, parameter, annotation))
-    return documents.parameters_document(evaluator, named, rest, documented)
-
-
-def _signature(evaluator: Evaluator, function: AppFunction, types: list[Value]) -> ir.Signature:
+def _signature(evaluator: Evaluator, function: AppFunction, named: list[fields.Field]) -> ir.Signature:
     node, place = function.node, function.place
+    required = {one.name: one.required for one in named}
     arguments, rest = [], None
-    for parameter, annotation in zip(node.parameters, types, strict=True):
+    for parameter in node.parameters:
         if parameter.kind == "**":
             rest = annotation_text(evaluator, parameter.annotation, place)
-        elif not _is_filled(evaluator, annotation):
+        elif parameter.name in required:
             text = annotation_text(evaluator, parameter.annotation, place)
-            required = _field(evaluator, function, parameter, annotation).required
-            arguments.append(ir.Argument(parameter.name, text, required))
+            arguments.append(ir.Argument(parameter.name, text, required[parameter.name]))
     # `@tool(response_format=...)` takes the result apart.
     reshaped = any(
         isinstance(one, nodes.Call) and "response_format" in dict(one.keywords) for one in node.decorators

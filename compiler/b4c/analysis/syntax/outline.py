@@ -1,6 +1,7 @@
 """Cuts a file down to what libcst has to parse."""
 
 import ast
+import itertools
 
 _MAX_DEPTH = 80
 _MAX_STATEMENT_DEPTH = 30
@@ -23,6 +24,21 @@ def without_bodies(text: str, tree: ast.Module) -> str:
                 if indent.isspace() and not getattr(first, "decorator_list", None):
                     lines[first.lineno - 1 : node.end_lineno] = [f"{indent}pass"]
     return "\n".join(lines)
+
+
+def opening_imports(text: str, tree: ast.Module) -> tuple[list[str], str]:
+    """The source of each import that the file starts with, and the rest. Its docstring is dropped."""
+    lines = text.split("\n")
+    imports, end = [], 0
+    for node, following in itertools.pairwise(tree.body):
+        if node.end_lineno is None or node.end_lineno == following.lineno:
+            break
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imports.append("\n".join(lines[node.lineno - 1 : node.end_lineno]))
+        elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+            break
+        end = node.end_lineno
+    return imports, "\n".join(lines[end:])
 
 
 def outline(tree: ast.Module) -> str:

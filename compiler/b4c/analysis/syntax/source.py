@@ -5,6 +5,8 @@ import os
 import re
 import stat
 import sys
+from collections.abc import Sequence
+from functools import lru_cache
 from importlib.util import decode_source
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 
 from . import nodes
-from .outline import outline, without_bodies
+from .outline import opening_imports, outline, without_bodies
 from .statements import lower_module
 from .survey import MAX_LINKS, ChainTooLong, Survey
 
@@ -140,11 +142,22 @@ def _lower(text: str, tree: ast.Module, heavy: bool) -> nodes.Scope:
     refusals = (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError, RecursionError)
     if not heavy:
         try:
-            return lower_module(cst.parse_module(without_bodies(text, tree)))
+            return lower_module(_parse(text, tree))
         except refusals:
             pass  # libcst refuses a little valid Python, such as 3,000 adjacent strings
     try:
-        return lower_module(cst.parse_module(outline(tree)))
+        return lower_module(cst.parse_module(outline(tree)).body)
     except (*refusals, ValueError):
         hint = "Simplify its most unusual or most deeply nested statement."
         raise _Refused(Code.LIMIT, "the file is valid Python, but b4c cannot parse it", hint) from None
+
+
+def _parse(text: str, tree: ast.Module) -> list[cst.BaseStatement]:
+    imports, rest = opening_imports(without_bodies(text, tree), tree)
+    return [*(each for source in imports for each in _parse_import(source)), *cst.parse_module(rest).body]
+
+
+@lru_cache(maxsize=1_024)
+def _parse_import(source: str) -> Sequence[cst.BaseStatement]:
+    """An app's files have most of their imports in common."""
+    return cst.parse_module(source).body

@@ -12,8 +12,8 @@ _OLDEST_PYTHON = (3, 11)
 _STRINGS = (cst.SimpleString, cst.ConcatenatedString)
 
 
-def lower_module(tree: cst.Module) -> nodes.Scope:
-    return _Body(itertools.count(1), in_class=False).scope(tree.body)
+def lower_module(statements: Sequence[cst.CSTNode]) -> nodes.Scope:
+    return _Body(itertools.count(1), in_class=False).scope(statements)
 
 
 class _Body:
