@@ -221,7 +221,7 @@ class _Pipeline:
                     if each.mcp == "command"
                 ),
             ),
-            plan=None if plan is None else parse_plan(plan),
+            plan=None if plan is None else parse_plan(plan, folder.plan or "", self.diagnostics),
             route_memory=route_memory,
             memory=self._value(ir.Memory, "memory", folder.memory) if entry.kind == "agent" else None,
             skills=skills,
