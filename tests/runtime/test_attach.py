@@ -43,10 +43,12 @@ class Hold:
 
 
 @pytest.fixture
-def hold(tmp_path):
+def hold(tmp_path, server):
     held = Hold(tmp_path / "go")
     yield held
     held.release()
+    # A released run asks the model again, and would take the next test's reply.
+    until(lambda: not server.http.post("/threads/search", json={"status": "busy"}).json())
 
 
 @contextmanager
@@ -113,7 +115,7 @@ def test_a_parked_thread_shows_its_prompt_and_a_resumed_one_its_anchor(server, m
     with server.http.stream("POST", f"/threads/{thread}/resume", json={"route": ROUTE, "resume": [entry]}):
         until(hold.reached)
     _, resumed = first_event(server, thread)
-    server.http.post(f"/threads/{thread}/cancel")  # or it would go on to take the next test's reply
+    server.http.post(f"/threads/{thread}/cancel")
     assert (resumed["resume"], resumed["values"], resumed["interrupts"]) == (True, state["values"], [])
     assert resumed["turn"][0]["type"] == "tool_result"
 

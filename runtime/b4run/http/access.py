@@ -19,7 +19,6 @@ from .responses import Answer
 from .thread_policy import STAMP, Ask, ThreadPolicy
 
 _SEARCH_PAGE = 200
-_ALL = 2**31 - 1
 _T = TypeVar("_T")
 Answers = Sequence[tuple[str, Any]]
 
@@ -74,10 +73,7 @@ class Access:
             if thread.routes:
                 await self._admit_to(request, thread, thread.routes)
             found = await look(thread)
-            now = await self._runner.find(thread_id)
-            if now and all(
-                getattr(now, name) == getattr(thread, name) for name in ("created_at", "routes", "params")
-            ):
+            if same_sources(thread, await self._runner.find(thread_id)):
                 return found
 
     async def read(
@@ -176,9 +172,7 @@ class Access:
         await self.require_cancel(request, thread)
         await self._runner.check(thread, route, input, allowed, context, options)
         if background := self._runner.background:
-            for status in ("pending", "running"):
-                for run in await background.list(thread, _ALL, 0, status):
-                    await background.cancel(thread, run.run_id)
+            await background.halt(thread)
         with contextlib.suppress(RequestError):  # it has ended by now, or the new run will be refused
             await self.cancel(request, thread_id)
 
@@ -255,3 +249,9 @@ class Access:
                 request, self._runner.programs[key].route, None, thread.params
             )
         return context
+
+
+def same_sources(admitted: Thread, now: Thread | None) -> bool:
+    """Whether being admitted to the thread as it was still covers all that it can hold now."""
+    names = ("created_at", "routes", "params")
+    return now is not None and all(getattr(now, name) == getattr(admitted, name) for name in names)

@@ -6,8 +6,7 @@ from starlette.routing import Route
 
 from ..runs import Event, Runner
 from ..runs.snapshot import join, stored_state
-from ..stores import Thread
-from .access import Access
+from .access import Access, same_sources
 from .responses import event_stream
 from .settings import Settings
 
@@ -21,20 +20,16 @@ def routes(access: Access, runner: Runner, settings: Settings) -> list[Route]:
         while True:  # until the caller has been admitted to all that the answer holds
             admitted = await access.viewable(request, "thread.attach", thread_id)
             thread = await runner.find(thread_id)  # the gates may have taken a while
-            if not (thread and _same_sources(admitted, thread)):
+            if not (thread and same_sources(admitted, thread)):
                 continue
             run = runner.live_run(thread_id)
             if run and run.route in admitted.routes:
                 return event_stream(await join(runner, thread, run), settings.heartbeat_seconds)
             state = await stored_state(runner, thread)
-            if _same_sources(admitted, await runner.find(thread_id)):
+            if same_sources(admitted, await runner.find(thread_id)):
                 return _whole(state)
 
     return [Route("/threads/{id}/runs/stream", attach, methods=["GET"])]
-
-
-def _same_sources(admitted: Thread, now: Thread | None) -> bool:
-    return now is not None and (now.created_at, {*now.routes}) == (admitted.created_at, {*admitted.routes})
 
 
 def _whole(state: Event) -> Response:

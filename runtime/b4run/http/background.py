@@ -1,22 +1,19 @@
 """The main wire's endpoints for background runs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..errors import RequestError
 from ..runs import Runner
+from ..runs.background_run import BackgroundRun
 from .access import Access
 from .background_access import STATUSES, BackgroundAccess, unknown_run
-from .bodies import context_of, read_object, route_of
+from .bodies import context_of, invalid, page, read_object, route_of
 from .responses import json_response
 from .settings import Settings
-
-if TYPE_CHECKING:
-    from ..runs.background_run import BackgroundRun
 
 _READING = "thread.state"  # a run's output is the thread's state
 _BRIEF = ("run_id", "thread_id", "status")  # for a caller who may start or stop runs, and perhaps not read
@@ -70,20 +67,13 @@ class BackgroundEndpoints:
 
     async def _recent(self, request: Request) -> Response:
         if (status := request.query_params.get("status")) not in (None, *STATUSES):
-            raise RequestError(400, "invalid_request", f"`status` must be one of: {', '.join(STATUSES)}.")
-        limit, offset = _number(request, "limit", 10, 1, 1000), _number(request, "offset", 0, 0, 10**9)
+            raise invalid(f"`status` must be one of: {', '.join(STATUSES)}.")
+        limit, offset = page(request.query_params)
         found = await self._runs.recent(request, _READING, limit, offset, status)
         return json_response([_shown(each, _WHOLE) for each in found])
 
 
-def _shown(run: "BackgroundRun | None", names: tuple[str, ...]) -> dict[str, Any]:
+def _shown(run: BackgroundRun | None, names: tuple[str, ...]) -> dict[str, Any]:
     if run is None:
         raise unknown_run()
     return {name: getattr(run, name) for name in names}
-
-
-def _number(request: Request, name: str, default: int, least: int, most: int) -> int:
-    text = request.query_params.get(name, str(default))
-    if not (text.isdecimal() and len(text) <= 10 and least <= int(text) <= most):
-        raise RequestError(400, "invalid_request", f"`{name}` must be a whole number from {least} to {most}.")
-    return int(text)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -13,6 +12,7 @@ from ..runs import Runner, refusals
 from ..runs.background_run import BackgroundRun, RunStatus, Strategy
 from ..stores import Thread
 from .access import Access, Answers
+from .bodies import invalid
 from .thread_policy import Ask
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ class BackgroundAccess:
         route: str,
         input: Any,
         context: Mapping[str, Any],
-        strategy: "Strategy" = "enqueue",
+        strategy: Strategy = "enqueue",
         metadata: Mapping[str, Any] | None = None,
         creates: bool = True,
-    ) -> "BackgroundRun":
+    ) -> BackgroundRun:
         key = _key_of(request)
         while True:
             thread, allowed, is_new = await self._access.to_run(
@@ -70,7 +70,7 @@ class BackgroundAccess:
         answers: Callable[[Thread], Answers],
         context: Mapping[str, Any],
         metadata: Mapping[str, Any],
-    ) -> "BackgroundRun":
+    ) -> BackgroundRun:
         key = _key_of(request)
         thread, allowed = await self._access.to_resume(request, "run.resume", thread_id)
         if first := await self._background().submitted(thread, key):  # its question is no longer pending
@@ -87,11 +87,11 @@ class BackgroundAccess:
             answers=answers(thread),
         )
 
-    async def get(self, request: Request, operation: str) -> "BackgroundRun | None":
+    async def get(self, request: Request, operation: str) -> BackgroundRun | None:
         """The run that the path names."""
 
-        async def look(thread: Thread) -> "BackgroundRun | None":
-            run = await self._find(thread, request)
+        async def look(thread: Thread) -> BackgroundRun | None:
+            run = await self._background().get(thread, request.path_params["run"])
             await self._admit(request, thread, [run] if run else [])
             return run
 
@@ -99,15 +99,15 @@ class BackgroundAccess:
 
     async def recent(
         self, request: Request, operation: str, limit: int, offset: int, status: Any
-    ) -> "Sequence[BackgroundRun]":
-        async def look(thread: Thread) -> "Sequence[BackgroundRun]":
+    ) -> Sequence[BackgroundRun]:
+        async def look(thread: Thread) -> Sequence[BackgroundRun]:
             runs = await self._background().list(thread, limit, offset, status)
             await self._admit(request, thread, runs)
             return runs
 
         return await self._access.view(request, operation, request.path_params["id"], look)
 
-    async def ended(self, request: Request, run: "BackgroundRun") -> "BackgroundRun | None":
+    async def ended(self, request: Request, run: BackgroundRun) -> BackgroundRun | None:
         """Waits for a run that the gates have given out. None if the client leaves first."""
         if run.has_ended:
             return run
@@ -122,20 +122,16 @@ class BackgroundAccess:
         finally:
             ending.cancel()
 
-    async def cancel(self, request: Request, thread_id: str, run_id: str) -> "BackgroundRun | None":
+    async def cancel(self, request: Request, thread_id: str, run_id: str) -> BackgroundRun | None:
         thread = await self._access.changeable(Ask(request, "thread.cancel"), thread_id)
         background = self._background()
-        if not (_is_id(run_id) and (run := await background.get(thread, run_id))):
+        if not (run := await background.get(thread, run_id)):
             return None
         if run.has_ended:
             raise RequestError(409, "no_run_in_flight", "The run has ended already.")
         return await background.cancel(thread, run_id)
 
-    async def _find(self, thread: Thread, request: Request) -> "BackgroundRun | None":
-        background, id = self._background(), request.path_params["run"]
-        return await background.get(thread, id) if _is_id(id) else None
-
-    async def _admit(self, request: Request, thread: Thread, runs: "Sequence[BackgroundRun]") -> None:
+    async def _admit(self, request: Request, thread: Thread, runs: Sequence[BackgroundRun]) -> None:
         """A run can have a route or parameters that the thread does not have yet, or has no longer."""
         judged = [(route, dict(thread.params)) for route in thread.routes]
         for run in runs:
@@ -155,17 +151,10 @@ def unknown_run() -> RequestError:
     return RequestError(404, "run_not_found", "The thread has no such background run.")
 
 
-def _is_id(text: str) -> bool:
-    try:
-        return str(uuid.UUID(text)) == text
-    except ValueError:
-        return False
-
-
 def _key_of(request: Request) -> str | None:
     key = request.headers.get("idempotency-key")
     if key is not None and not 0 < len(key) <= _MOST_KEY:
-        raise RequestError(400, "invalid_request", f"`Idempotency-Key` must be 1 to {_MOST_KEY} characters.")
+        raise invalid(f"`Idempotency-Key` must be 1 to {_MOST_KEY} characters.")
     return key
 
 

@@ -6,14 +6,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..errors import RequestError, StoreError, describe
+from ..errors import StoreError, describe
 from ..jsonable import jsonable
 from ..logs import log
 from ..runs import Run, Runner, refusals
 from ..stores import Thread
 from .access import Access
 from .bodies import answers_of, context_of, metadata_of, read_object, route_of, search_of
-from .responses import event_stream, failure, json_response
+from .responses import event_stream, failure, json_response, run_cancelled
 from .settings import Settings
 
 
@@ -45,7 +45,7 @@ class Endpoints:
     async def wait(self, request: Request) -> Response:
         result = await (await self._start(request, "run.wait")).result()
         if result.cancelled:
-            raise RequestError(409, "run_cancelled", "The run was cancelled.")
+            raise run_cancelled()
         return failure(result.error) if result.error is not None else json_response(result.output)
 
     async def resume(self, request: Request) -> Response:

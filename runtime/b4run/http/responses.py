@@ -12,6 +12,9 @@ from ..jsonable import dumps, jsonable
 from ..logs import log
 from ..runs import Viewer
 
+# Both ask proxies to pass each frame on at once.
+STREAM_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
+
 
 class Answer(Exception):
     """A refusal in the words of the app's own gate."""
@@ -34,9 +37,17 @@ def event_stream(viewer: Viewer, heartbeat_seconds: float) -> Response:
         finally:
             viewer.close()
 
-    # Both headers ask proxies to pass each frame on at once.
-    headers = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
-    return StreamingResponse(frames(), headers=headers, media_type="text/event-stream")
+    return stream_response(frames())
+
+
+def stream_response(frames: AsyncIterator[bytes], headers: Mapping[str, str] | None = None) -> Response:
+    return StreamingResponse(
+        frames, headers={**STREAM_HEADERS, **(headers or {})}, media_type="text/event-stream"
+    )
+
+
+def run_cancelled(what: str = "run") -> RequestError:
+    return RequestError(409, "run_cancelled", f"The {what} was cancelled.")
 
 
 def failure(error: BaseException) -> Response:

@@ -14,9 +14,9 @@ from starlette.types import Receive, Scope, Send
 from ...errors import B4Error
 from ...runs import Run, Viewer
 from ...runs.run import Result
+from ..responses import STREAM_HEADERS
 from .outbound import Translator
 
-_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}  # so proxies do not buffer
 _ENCODER = EventEncoder()
 
 
@@ -26,7 +26,9 @@ class RunStream(StreamingResponse):
     def __init__(self, run: Run, viewer: Viewer, translator: Translator, heartbeat_seconds: float) -> None:
         self._run, self._viewer, self._translator = run, viewer, translator
         self._run_ended = False
-        super().__init__(self._frames(heartbeat_seconds), headers=_HEADERS, media_type="text/event-stream")
+        super().__init__(
+            self._frames(heartbeat_seconds), headers=STREAM_HEADERS, media_type="text/event-stream"
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # On some servers Starlette notices a disconnect only at the next write, which may be long in coming.

@@ -11,11 +11,11 @@ from starlette.responses import Response
 
 from ...runs import Runner, refusals
 from ..access import Access
-from ..bodies import metadata_of, read_object
+from ..bodies import metadata_of, page, read_object
 from ..responses import json_response
 from ..settings import Settings
 from .drawings import PARTS, part_of
-from .fields import choice, field, only, page, selected, strings
+from .fields import choice, field, only, selected, strings
 
 _METADATA = {"created_by": "system"}
 
@@ -38,6 +38,11 @@ class Assistants:
     def key_of(self, name: Any) -> str | None:
         """By route key, by assistant id, or by route id, with or without its first slash."""
         return self._by_name.get(name) if isinstance(name, str) else None
+
+    def route_in(self, body: Mapping[str, Any]) -> str:
+        """A name that is not known is left for the gates to refuse."""
+        name: str = field(body, "assistant_id", str, True)
+        return self.key_of(name) or name
 
     async def get(self, request: Request) -> Response:
         name = request.path_params["id"]

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from ...graphs import run_config
 from ...graphs.annotations import adapter_for
 from ...runs import Runner, refusals
-from .fields import number
+from ..bodies import number
 from .shapes import plain
 
 PARTS = ("graph", "schemas")

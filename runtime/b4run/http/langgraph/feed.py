@@ -2,10 +2,8 @@
 
 import uuid
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any
-
-from starlette.responses import Response, StreamingResponse
 
 from ...errors import RequestError
 from ...jsonable import dumps
@@ -87,10 +85,3 @@ async def frames_of(viewer: Viewer, heartbeat: float, on_leave: Callable[[], Non
         if viewer.open:
             on_leave()
         viewer.close()
-
-
-def stream_response(frames: AsyncIterator[bytes], headers: Mapping[str, str] | None = None) -> Response:
-    unbuffered = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
-    return StreamingResponse(
-        frames, headers={**unbuffered, **(headers or {})}, media_type="text/event-stream"
-    )

@@ -3,15 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...errors import RequestError
 from ...runs import refusals
+from ..bodies import invalid
 
-MOST = 1000
 _KINDS = {dict: "an object", list: "an array", str: "a string", bool: "true or false"}
-
-
-def invalid(message: str) -> RequestError:
-    return RequestError(400, "invalid_request", message)
 
 
 def field(body: Mapping[str, Any], name: str, kind: type, required: bool = False) -> Any:
@@ -33,20 +28,6 @@ def choice(body: Mapping[str, Any], name: str, *allowed: str) -> str:
     if (value := body.get(name) or allowed[0]) not in allowed:
         raise invalid(f"`{name}` must be one of: {', '.join(allowed)}.")
     return str(value)
-
-
-def number(body: Mapping[str, Any], name: str, default: int, least: int = 1, most: int = MOST) -> int:
-    value = default if body.get(name) is None else body[name]
-    if isinstance(value, str) and value.isdecimal() and len(value) < 10:  # from a query
-        value = int(value)
-    if not (type(value) is int and least <= value <= most):
-        raise invalid(f"`{name}` must be a whole number from {least} to {most}.")
-    return value
-
-
-def page(body: Mapping[str, Any], default: int = 10) -> tuple[int, int]:
-    """The limit and the offset."""
-    return number(body, "limit", default), number(body, "offset", 0, 0, 10**9)
 
 
 def only(body: Mapping[str, Any], *names: str, within: str = "") -> None:

@@ -15,11 +15,12 @@ from ...runs import Result, Runner, refusals
 from ...stores import Thread
 from ...times import timestamp
 from ..access import Access
-from ..responses import Answer, json_response
+from ..bodies import invalid, page
+from ..responses import Answer, json_response, stream_response
 from ..settings import Settings
 from .assistants import assistant_id
-from .feed import Feed, frame, frames_of, run_id, stream_response
-from .fields import choice, invalid, page, selected
+from .feed import Feed, frame, frames_of, run_id
+from .fields import choice, selected
 from .shapes import error_of
 from .states import States
 from .translator import INTERRUPT
@@ -32,6 +33,10 @@ _POLL_SECONDS = 0.25
 def refuse_rollback(request: Request) -> None:
     if choice(request.query_params, "action", "interrupt", "rollback") == "rollback":
         raise refusals.not_served("`action=rollback`")
+
+
+def cancels_on_disconnect(request: Request) -> bool:
+    return request.query_params.get("cancel_on_disconnect") in ("1", "true")
 
 
 @dataclass
@@ -116,7 +121,7 @@ class Joins:
 
     async def stream(self, request: Request) -> Response:
         record, query = await self._named(request), request.query_params
-        cancels = query.get("cancel_on_disconnect") in ("1", "true")
+        cancels = cancels_on_disconnect(request)
         if record.feed is None:
             return stream_response(self._from_afar(request, record, cancels))
         try:

@@ -23,10 +23,11 @@ _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
 def router(access: Access, runner: Runner, settings: Settings) -> Router:
-    assistants, states = Assistants(access, runner, settings), States(access, runner, settings)
+    assistants = Assistants(access, runner, settings)
+    states = States(access, runner, assistants, settings)
     threads = Threads(access, assistants, states, settings)
     joins = Joins(access, runner, states, settings)
-    queued = Queued(BackgroundAccess(access, runner), joins, settings)
+    queued = Queued(BackgroundAccess(access, runner), assistants, joins, settings)
     runs = Runs(access, runner, assistants, joins, queued, settings)
     by_id = queued if runner.background else joins
     items = Items(access, runner, settings)
@@ -43,14 +44,14 @@ def router(access: Access, runner: Runner, settings: Settings) -> Router:
         ("PATCH", "/threads/{id}", threads.update),
         ("DELETE", "/threads/{id}", threads.delete),
         ("GET", "/threads/{id}/state", states.get),
-        ("POST", "/threads/{id}/state", runs.update_state),
+        ("POST", "/threads/{id}/state", states.update),
         ("POST", "/threads/{id}/state/checkpoint", states.get),
         ("GET", "/threads/{id}/state/{checkpoint}", states.get),
         ("POST", "/threads/{id}/history", states.history),
         ("POST", "/threads/{id}/runs/stream", runs.stream),
         ("POST", "/threads/{id}/runs/wait", runs.wait),
-        ("POST", "/threads/{id}/runs", runs.create),
-        ("POST", "/runs", runs.create),
+        ("POST", "/threads/{id}/runs", queued.create),
+        ("POST", "/runs", queued.create),
         ("POST", "/runs/stream", runs.stream),
         ("POST", "/runs/wait", runs.wait),
         ("GET", "/threads/{id}/runs", by_id.recent),

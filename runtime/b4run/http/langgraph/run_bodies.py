@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...errors import InvalidValues
+from ...errors import InvalidValues, RequestError
 from ...graphs.prompts import payloads_by_id
 from ...runs import refusals
 from ...stores import Thread
 from ..access import Answers
-from ..bodies import context_of
-from .fields import checkpoint_of, choice, field, invalid, number, only, strings
+from ..bodies import context_of, invalid, number
+from .fields import checkpoint_of, choice, field, only, strings
 from .translator import MODES
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
@@ -78,3 +78,13 @@ def modes_in(body: Mapping[str, Any]) -> list[str]:
 
 def cancels_in(body: Mapping[str, Any]) -> bool:
     return choice(body, "on_disconnect", "continue", "cancel") == "cancel"
+
+
+def creates_in(body: Mapping[str, Any], path: Mapping[str, str]) -> bool:
+    """Whether the run may make its thread. One whose path names none always does."""
+    return choice(body, "if_not_exists", "reject", "create") == "create" or "id" not in path
+
+
+def unserved_when_busy(strategy: str) -> RequestError:
+    unless = " with background runs off" if strategy == "enqueue" else ""
+    return refusals.not_served(f"`multitask_strategy: {strategy}`{unless}, and the thread is busy")

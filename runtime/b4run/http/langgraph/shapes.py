@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt, PregelTask, StateSnapshot
@@ -81,3 +82,8 @@ def _task(task: PregelTask, shown: Callable[[Any], Any]) -> dict[str, Any]:
 
 def _raised(interrupts: Sequence[Interrupt]) -> list[dict[str, Any]]:
     return [{"id": each.id, "value": each.value} for each in interrupts]
+
+
+def location(thread_id: str, id: str) -> dict[str, str]:
+    """Where the SDKs read the run's id."""
+    return {"content-location": f"/threads/{quote(thread_id, safe='')}/runs/{id}"}

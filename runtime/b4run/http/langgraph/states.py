@@ -14,13 +14,16 @@ from ...graphs.program import Graph
 from ...graphs.prompts import as_raised
 from ...graphs.scope import at_checkpoint
 from ...runs import Runner, refusals
+from ...runs.options import Options
 from ...stores import Thread
 from ..access import Access
-from ..bodies import metadata_of, read_object
-from ..responses import json_response
+from ..bodies import metadata_of, number, read_object
+from ..responses import failure, json_response, run_cancelled
 from ..settings import Settings
 from . import shapes
-from .fields import checkpoint_of, field, number, only
+from .assistants import Assistants
+from .fields import checkpoint_of, field, only
+from .run_bodies import fork_in
 
 
 class _Stored:
@@ -45,8 +48,8 @@ class _Stored:
 
 
 class States:
-    def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
-        self._access, self._runner, self._settings = access, runner, settings
+    def __init__(self, access: Access, runner: Runner, assistants: Assistants, settings: Settings) -> None:
+        self._access, self._runner, self._assistants, self._settings = access, runner, assistants, settings
 
     async def get(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
@@ -93,6 +96,22 @@ class States:
 
         states = await self._access.view(request, "thread.history", request.path_params["id"], look)
         return json_response(shapes.plain(states))
+
+    async def update(self, request: Request) -> Response:
+        body = await read_object(request, self._settings.max_body_bytes)
+        only(body, "values", "checkpoint", "checkpoint_id")
+        values, id = field(body, "values", dict, True), request.path_params["id"]
+        options = Options(checkpoint_id=fork_in(body), writes_only=True)
+        thread = await self._access.read(request, "thread.get", id)
+        if not (route := thread.route or self._assistants.key_of(thread.metadata.get("route"))):
+            raise refusals.never_run()
+        run = await self._access.start(request, "thread.update_state", id, route, values, {}, options, False)
+        if (result := await run.result()).error is not None:
+            return failure(result.error)
+        if result.cancelled:
+            raise run_cancelled("update")
+        written = {"thread_id": id, "checkpoint_ns": "", "checkpoint_id": result.output}
+        return json_response({"checkpoint": written, "configurable": written, "checkpoint_id": result.output})
 
     async def _graph(
         self, thread: Thread, namespace: str

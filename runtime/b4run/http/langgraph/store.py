@@ -8,12 +8,12 @@ from langgraph.store.base import BaseStore
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...runs import Runner, refusals
+from ...runs import Runner
 from ..access import Access
-from ..bodies import read_object
+from ..bodies import invalid, number, page, read_object
 from ..responses import json_response
 from ..settings import Settings
-from .fields import field, invalid, number, only, page, strings
+from .fields import field, only, strings
 from .shapes import plain
 
 
@@ -67,9 +67,7 @@ class Items:
 
     async def _open(self, request: Request) -> tuple[BaseStore, dict[str, Any]]:
         self._access.require_shared_data("the store")
-        if (store := getattr(await self._runner.store(), "items", None)) is None:
-            raise refusals.not_served("the store, since the app's own storage has no `items`")
-        return store, await read_object(request, self._settings.max_body_bytes)
+        return (await self._runner.store()).items, await read_object(request, self._settings.max_body_bytes)
 
 
 def _address(body: Mapping[str, Any]) -> tuple[tuple[str, ...], str]:

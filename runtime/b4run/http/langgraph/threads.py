@@ -10,11 +10,11 @@ from starlette.responses import Response
 from ...errors import RequestError
 from ...stores import Thread
 from ..access import Access
-from ..bodies import metadata_of, read_object, search_of
+from ..bodies import metadata_of, page, read_object, search_of
 from ..responses import Answer, json_response
 from ..settings import Settings
 from .assistants import Assistants, assistant_id
-from .fields import choice, field, only, page, selected, strings
+from .fields import choice, field, only, selected, strings
 from .states import States
 
 _ORDERS = ("created_at", "updated_at", "state_updated_at", "thread_id", "status")
