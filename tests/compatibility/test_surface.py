@@ -29,6 +29,7 @@ PUBLIC = {
     "b4run.sandbox.conformance": None,
     "b4run.sandbox.testing": None,
     "b4run.stores": None,
+    "b4run.stores.conformance": None,
     "b4run.stores.memories.sqlite": ["SqliteMemories"],
     "b4run.stores.sqlite": ["SqliteStore"],
     "b4run.workspace": None,

@@ -50,6 +50,10 @@ WORKFLOW = """
           output={"text": "x"}),
         run("ok refused", server=Client(URL, headers={"x-banned": "1"}), error="HTTP 401"),
         S("ok server error", input={}, server=URL, error="HTTP 500"),
+        run("ok meta", meta={"mode": "workflow", "route_id": "/build", "execution_source": "in-process"},
+            check=lambda r: r.meta["route_path"] == "src/app/build/index.py"),
+        S("ok meta of a failure", server=URL, error=True, meta={"execution_source": "server"}),
+        run("other meta", meta={"mode": "agent"}),
         run("differs", output={"text": "Bye"}),
         run("differs on the server", server=URL, output={"text": "Bye"}),
         run("no failure", error=True),
@@ -160,6 +164,7 @@ FILES = {
 FAILURES = {
     "differs": "text: expected 'Bye', got 'Hi A'",
     "differs on the server": "text: expected 'Bye', got 'None A'",
+    "other meta": "mode: expected 'agent', got 'workflow'",
     "no failure": "should have failed",
     "failure": "The run failed: KeyError",
     "another failure": "expected: 'disk full'",

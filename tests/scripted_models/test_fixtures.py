@@ -58,6 +58,16 @@ def test_turn_index(first):
     assert [said(models, *FIRST_TURN, "go", *TOOL_ROUND * n) for n in range(3)] == ["a", "b", "c"]
 
 
+def test_a_strict_turn_index_notices_a_lost_history(monkeypatch):
+    models = Models([{"match": {"userMessage": "go", "turnIndex": 1}, "response": {"content": "second"}}])
+    monkeypatch.setenv("B4_STRICT_TURN_INDEX", "0")
+    assert said(models, "go") == "second"
+    monkeypatch.setenv("B4_STRICT_TURN_INDEX", "1")
+    assert said(models, *FIRST_TURN, "go") == "second"
+    with pytest.raises(ModelMiss, match=r"turnIndex +0 +1 +<- differs"):
+        said(models, "go")
+
+
 def test_the_summarizer_takes_no_turns_fixture():
     request = (SystemMessage(_INSTRUCTION), "human: hi")
     turns = script().user("hi").replies("hello")

@@ -20,6 +20,7 @@ from langgraph.store.memory import InMemoryStore
 from b4run import Config
 from b4run.errors import B4Error, StoreError
 from b4run.stores import Thread, open_store
+from b4run.stores.conformance.samples import ODD
 from b4run.stores.memory import MemoryStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.postgres import migrations as postgres_migrations
@@ -29,7 +30,7 @@ from b4run.stores.sqlite import SqliteStore
 from b4run.stores.sqlite import migrations as sqlite_migrations
 from b4run.stores.sqlite.database import Database as SqliteDatabase
 
-from .test_conformance import ODD, store  # noqa: F401
+from .test_conformance import connect, pooled_url, store  # noqa: F401
 
 pytestmark = pytest.mark.anyio
 

@@ -10,6 +10,7 @@ import pytest
 from b4run import Config
 from b4run.errors import StoreError
 from b4run.stores import Thread, open_store
+from b4run.stores.conformance.samples import appending, on
 from b4run.stores.memory import MemoryStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.postgres import database as databases
@@ -17,7 +18,6 @@ from b4run.stores.postgres.migrations import MIGRATIONS
 from b4run.stores.sqlite import SqliteStore
 from b4run.stores.sqlite import migrations as sqlite_migrations
 from b4run.stores.sqlite.database import Database
-from tests.stores.test_conformance import appending, on
 from tests.support.postgres import drop_connections, sql
 
 pytestmark = pytest.mark.anyio

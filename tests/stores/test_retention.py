@@ -12,13 +12,12 @@ from b4run.runs import Runner, retention
 from b4run.runs.retention import Retention
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
+from b4run.stores.conformance.samples import appending, on
 from b4run.stores.memory import MemoryStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.sqlite import SqliteStore
 from tests.support.compiler import WORKFLOW
 from tests.support.server import Server, until
-
-from .test_conformance import appending, on
 
 pytestmark = pytest.mark.anyio
 

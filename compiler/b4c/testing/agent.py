@@ -3,10 +3,11 @@
 import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from .app import LoadedApp
-from .models import Fixture, Fixtures, Models, as_fixtures
+from .models import Fixture, Fixtures, Mode, Models, as_fixtures
+from .models.misses import raise_misses
 from .results import RunResult
 
 Tools = Mapping[str, Callable[..., Any]]
@@ -21,7 +22,7 @@ class AgentHarness:
         if live and record:
             raise ValueError("Give `live` or `record`, not both. Recording calls the real model too.")
         self.app, self.route = app, app.route_key(route)
-        self._mode: Literal["replay", "live", "record"] = "record" if record else "live" if live else "replay"
+        self._mode: Mode = "record" if record else "live" if live else "replay"
         self._first_fixtures = as_fixtures(fixtures, Path(app.root))
         self.reset()
 
@@ -77,7 +78,5 @@ class AgentHarness:
         )
         thread = self.app.call(self.app.runner.find(self.thread_id))
         self._pending = [each["interruptId"] for each in thread.interrupts] if thread else []
-        # A tool or a parent agent can swallow the error, and the test would pass on a wrong script.
-        if misses := self.models.misses[earlier:]:
-            raise AssertionError("\n\n".join(dict.fromkeys(misses)))
+        raise_misses(self.models, earlier)
         return result

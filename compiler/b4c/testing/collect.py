@@ -17,7 +17,7 @@ def collect(events: Sequence[Event], values: Any, **known: Any) -> RunResult:
     """`known` are the fields that neither the events nor the state give."""
     state = jsonable(values, lenient=True)
     held = values.get("messages") if isinstance(values, Mapping) else None
-    messages = [_message(each) for each in _listed(held) if isinstance(each, BaseMessage)]
+    messages = [_message(each) for each in listed(held) if isinstance(each, BaseMessage)]
     tokens = _data(events, "chunk")
     counts = [each["usage_metadata"] for each in _data(events, "usage") + _data(events, "subagent.usage")]
     return RunResult(
@@ -46,7 +46,7 @@ def _data(events: Sequence[Event], name: str) -> list[Any]:
     return [event.data for event in events if event.name == name]
 
 
-def _listed(value: Any) -> Sequence[Any]:
+def listed(value: Any) -> Sequence[Any]:
     """An app's own state can use any name for anything."""
     return value if isinstance(value, list | tuple) else ()
 
@@ -81,7 +81,7 @@ def _result(data: Mapping[str, Any]) -> ToolCallResult:
 
 
 def _todos(items: Any) -> list[Todo]:
-    fitting = (each for each in _listed(items) if isinstance(each, dict) and {"content", "status"} <= {*each})
+    fitting = (each for each in listed(items) if isinstance(each, dict) and {"content", "status"} <= {*each})
     return [Todo(each["content"], each["status"]) for each in fitting]
 
 

@@ -16,6 +16,8 @@ from .errors import AppError
 from .plugin import SCENARIO_FILE
 
 if TYPE_CHECKING:
+    from b4c.ir import Route
+
     from .app import LoadedApp
     from .scenarios import Scenario
 
@@ -65,7 +67,7 @@ class AppModule(pytest.Module):
             if count > 1:
                 raise self.CollectError(f"{self.source} has {count} scenarios named {name!r}.")
         for scenario in scenarios:
-            yield _as_test(self, app, route.key, scenario)
+            yield _as_test(self, app, route, scenario)
 
     def _app(self) -> "LoadedApp":
         from .app import load_app
@@ -106,12 +108,12 @@ class ScenarioTest(pytest.Function):
         return super().repr_failure(excinfo)
 
 
-def _as_test(parent: AppModule, app: "LoadedApp", key: str, scenario: "Scenario") -> pytest.Item:
-    from .scenarios import run_scenario
+def _as_test(parent: AppModule, app: "LoadedApp", route: "Route", scenario: "Scenario") -> pytest.Item:
+    from .scenario_run import run_scenario
 
     def run() -> None:
         __tracebackhide__ = True
-        run_scenario(app, key, scenario, parent.path.parent)
+        run_scenario(app, route, scenario, parent.path.parent)
 
     test: ScenarioTest = ScenarioTest.from_parent(parent, name=scenario.name, callobj=run)
     test.app = app

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import httpx
 
 from .models import Fixtures, Models, as_fixtures
+from .models.misses import raise_misses
 from .results import Event
 
 if TYPE_CHECKING:
@@ -58,8 +59,7 @@ class _Transport(httpx.BaseTransport):
         request.read()
         earlier = len(self._models.misses)
         response = self._app.call(self._send(request))
-        if misses := self._models.misses[earlier:]:
-            raise AssertionError("\n\n".join(dict.fromkeys(misses)))
+        raise_misses(self._models, earlier)
         return response
 
     async def _send(self, request: httpx.Request) -> httpx.Response:

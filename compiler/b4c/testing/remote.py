@@ -11,7 +11,7 @@ from langchain_core.messages import convert_to_messages
 from b4run.client import Client, ClientError
 from b4run.jsonable import jsonable
 
-from .collect import collect
+from .collect import collect, listed
 from .results import Event
 from .scenarios import ScenarioFailure, ScenarioResult
 
@@ -20,8 +20,6 @@ def run_remotely(
     server: str | Client, route: str, input: Any, context: Mapping[str, Any] | None
 ) -> ScenarioResult:
     """On a new thread. A refusal, such as the middleware's, is the result's error."""
-    if isinstance(input, str) and route.endswith(("#agent", "#graph")):
-        input = {"messages": [{"role": "user", "content": input}]}
     known: dict[str, Any] = {"route": route, "thread_id": str(uuid.uuid4())}
     with contextlib.ExitStack() as stack:
         if isinstance(server, str):
@@ -35,15 +33,11 @@ def run_remotely(
             return ScenarioResult(**known, error=f"{error} (HTTP {error.status}){body}", exception=error)
     values, events = output, []
     if isinstance(output, dict):
-        sent = [each for each in _listed(output.get("messages")) if isinstance(each, dict) and "lc" in each]
+        sent = [each for each in listed(output.get("messages")) if isinstance(each, dict) and "lc" in each]
         values = {**output, "messages": convert_to_messages(sent)} if sent else output
         events = [event for each in sent for event in _events(each)]
-        events += (Event("interrupt", each) for each in _listed(output.get("__interrupt__")))
+        events += (Event("interrupt", each) for each in listed(output.get("__interrupt__")))
     return ScenarioResult(**vars(collect(events, values, output=output, **known)))
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _events(message: Mapping[str, Any]) -> list[Event]:

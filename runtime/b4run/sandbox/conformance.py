@@ -11,6 +11,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from ..assertions import refused, same
 from ..errors import B4Error
 from ..workspace.backends import BackendContext, CommandResult
 from .provider import SandboxHandle, SandboxPolicy, SandboxProvider
@@ -51,7 +52,7 @@ class _Box:
     async def start_ticking(self) -> "asyncio.Task[CommandResult]":
         task = asyncio.create_task(self.run(_TICKER))
         while "ticks" not in await self.names():
-            _same(task.done() and task.result(), False, "a command that should still run")
+            same(task.done() and task.result(), False, "a command that should still run")
             await asyncio.sleep(0.05)
         return task
 
@@ -74,51 +75,41 @@ async def _box(provider: SandboxProvider, **policy: Any) -> AsyncIterator[_Box]:
         await provider.destroy(box.name)
 
 
-def _same(found: object, expected: object, what: str) -> None:
-    if found != expected:
-        raise AssertionError(f"{what}: expected {expected!r:.200}, found {found!r:.200}")
-
-
-async def _refused(call: Awaitable[object], error: type[Exception], what: str) -> None:
-    with contextlib.suppress(error):
-        _same(await call, error, what)
-
-
 async def preflight_passes(provider: SandboxProvider) -> None:
     result = await provider.preflight(SandboxPolicy(network="deny"))
-    _same(result.ok, True, f"preflight ({result.detail})")
+    same(result.ok, True, f"preflight ({result.detail})")
 
 
 async def files_last_until_destroy(provider: SandboxProvider) -> None:
     async with _box(provider) as box:
         await box.write("kept", "one")
         await box.acquire()
-        _same(await box.read("kept"), "one", "after a second acquire")
+        same(await box.read("kept"), "one", "after a second acquire")
         for _ in range(2):
             await provider.release(box.name)
         await box.acquire()
-        _same(await box.read("kept"), "one", "after release")
+        same(await box.read("kept"), "one", "after release")
         for _ in range(2):
             await provider.destroy(box.name)
         await provider.release(box.name)
         await box.acquire()
-        _same("kept" in await box.names(), False, "a file is there after destroy")
+        same("kept" in await box.names(), False, "a file is there after destroy")
 
 
 async def sandboxes_are_apart(provider: SandboxProvider) -> None:
     async with _box(provider) as one, _box(provider) as other:
         await one.write("mine", "one")
-        await _refused(other.read("mine"), FileNotFoundError, "another sandbox's file")
+        await refused(other.read("mine"), FileNotFoundError, "another sandbox's file")
         await provider.destroy(other.name)
-        _same(await one.read("mine"), "one", "after another sandbox was destroyed")
+        same(await one.read("mine"), "one", "after another sandbox was destroyed")
 
 
 async def commands_report_and_share_the_files(provider: SandboxProvider) -> None:
     async with _box(provider) as box:
         await box.write("in", "héllo")
         done = await box.run("cat; cat in; echo bad >&2; echo made >out; exit 7")
-        _same(done, {"stdout": "héllo", "stderr": "bad\n", "exit_code": 7}, "a command's result")
-        _same(await box.read("out"), "made\n", "a file that a command wrote")
+        same(done, {"stdout": "héllo", "stderr": "bad\n", "exit_code": 7}, "a command's result")
+        same(await box.read("out"), "made\n", "a file that a command wrote")
 
 
 async def only_the_policy_gives_variables(provider: SandboxProvider) -> None:
@@ -127,7 +118,7 @@ async def only_the_policy_gives_variables(provider: SandboxProvider) -> None:
     try:
         async with _box(provider, env={"GIVEN": "a 'b' $c"}) as box:
             done = await box.run(f'echo "$GIVEN|${host}"')
-            _same(done["stdout"], "a 'b' $c|\n", "the policy's variable, and not the server's")
+            same(done["stdout"], "a 'b' $c|\n", "the policy's variable, and not the server's")
     finally:
         del os.environ[host]
 
@@ -137,40 +128,40 @@ async def names_and_content_stay_text(provider: SandboxProvider) -> None:
     async with _box(provider) as box:
         for name in names:
             await box.write(f"new/folder/{name}", f"{name}\0\r\n")
-            _same(await box.read(f"new/folder/{name}"), f"{name}\0\r\n", f"the file {name!r}")
-        _same(await box.names("new/folder"), sorted(names), "a listing")
+            same(await box.read(f"new/folder/{name}"), f"{name}\0\r\n", f"the file {name!r}")
+        same(await box.names("new/folder"), sorted(names), "a listing")
         for content in ("0123456789" * 100_000, ""):
             await box.write("sized", content)
-            _same(await box.read("sized", len(content)), content, f"a file of {len(content)} bytes")
+            same(await box.read("sized", len(content)), content, f"a file of {len(content)} bytes")
 
 
 async def bad_reads_are_errors(provider: SandboxProvider) -> None:
     async with _box(provider) as box:
         await box.write("folder/file", "12345")
-        await _refused(box.read("missing"), FileNotFoundError, "reading a missing file")
-        await _refused(box.names("missing"), FileNotFoundError, "listing a missing folder")
-        await _refused(box.read("folder"), IsADirectoryError, "reading a folder")
-        await _refused(box.read("folder/file", 4), B4Error, "reading past the limit")
+        await refused(box.read("missing"), FileNotFoundError, "reading a missing file")
+        await refused(box.names("missing"), FileNotFoundError, "listing a missing folder")
+        await refused(box.read("folder"), IsADirectoryError, "reading a folder")
+        await refused(box.read("folder/file", 4), B4Error, "reading past the limit")
 
 
 async def links_are_resolved(provider: SandboxProvider) -> None:
     async with _box(provider) as box:
         await box.run("mkdir -p a/b && ln -s a/b near && ln -s /nowhere/x far")
         for name, real in (("near/../new", box.path("a/new")), ("far/y", "/nowhere/x/y")):
-            _same(await box.handle.filesystem.real_path(box.path(name), box.ctx), real, name)
+            same(await box.handle.filesystem.real_path(box.path(name), box.ctx), real, name)
 
 
 async def output_is_capped(provider: SandboxProvider) -> None:
     async with _box(provider) as box:
         done = await box.run("yes | head -c 2000000")
-        _same(0 < len(done["stdout"]) < 2_000_000, True, "part of a long output is kept")
-        _same(done["exit_code"], 0, "the exit code after a long output")
+        same(0 < len(done["stdout"]) < 2_000_000, True, "part of a long output is kept")
+        same(done["exit_code"], 0, "the exit code after a long output")
 
 
 async def a_timeout_ends_the_children(provider: SandboxProvider) -> None:
     async with _box(provider, timeout_seconds=1) as box:
         done = await box.run(f"echo begun; {_TICKER}")
-        _same((done["exit_code"], done["stdout"]), (124, "begun\n"), "a command that ran out of time")
+        same((done["exit_code"], done["stdout"]), (124, "begun\n"), "a command that ran out of time")
         await box.require_still()
 
 

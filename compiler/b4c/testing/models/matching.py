@@ -1,6 +1,7 @@
 """Which fixture answers a request, and why none does."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -86,9 +87,6 @@ def _conditions(fixture: Fixture, request: ModelRequest) -> list[_Condition]:
     system = contains("systemMessage", request.system_prompt, match.system_message)
     if request.is_summary and match.system_message is None:  # it quotes every turn, and would match them all
         system = system._replace(holds=False)
-    # `turnIndex` only ranks, except that a tool call past its place would be made again without end.
-    in_place = match.turn_index in (None, request.step, request.turn_index)
-    repeats = bool(fixture.response.tool_calls) and request.has_tool_result
     return [
         contains("userMessage", request.user_message, match.user_message),
         system,
@@ -96,8 +94,18 @@ def _conditions(fixture: Fixture, request: ModelRequest) -> list[_Condition]:
         _Condition("toolName", request.tools, match.tool_name, match.tool_name in (None, *request.tools)),
         equals("hasToolResult", request.has_tool_result, match.has_tool_result),
         equals("step", request.step, match.step),
-        _Condition("turnIndex", request.turn_index, match.turn_index, in_place or not repeats),
+        _Condition("turnIndex", request.turn_index, match.turn_index, _is_its_turn(fixture, request)),
     ]
+
+
+def _is_its_turn(fixture: Fixture, request: ModelRequest) -> bool:
+    wanted = fixture.match.turn_index
+    if wanted in (None, request.turn_index):
+        return True
+    if os.environ.get("B4_STRICT_TURN_INDEX", "").strip().lower() not in ("", "0", "false"):
+        return False
+    # Otherwise it only ranks, except that a tool call past its place would be made again without end.
+    return wanted == request.step or not (fixture.response.tool_calls and request.has_tool_result)
 
 
 def _distance(fixture: Fixture, request: ModelRequest) -> tuple[float, ...]:

@@ -4,11 +4,12 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
+from ...assertions import refused, same
 from ..browse import BrowseQuery
 from ..browse_rules import SORT_FIELDS, BrowseQueryError
 from ..records import Source
 from ..store import MemoryStore
-from .samples import ELSEWHERE, HERE, NOW, ago, fill, found, ids, record, refused, same
+from .samples import ELSEWHERE, HERE, NOW, ago, fill, found, ids, record
 
 
 def _only(field: str, op: str, value: object) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Checks of `search`, with the default ranking."""
 
+from ...assertions import same
 from ..records import Embedding
 from ..store import MemoryStore
-from .samples import ELSEWHERE, NOW, ago, fill, found, record, same
+from .samples import ELSEWHERE, NOW, ago, fill, found, record
 
 
 async def check_words_match_in_any_script_and_case(store: MemoryStore) -> None:

@@ -1,9 +1,10 @@
-"""Records and comparisons for the checks. They use no `assert`, which `python -O` drops."""
+"""Records for the checks."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from ...assertions import same
 from ..records import MemoryRecord
 from ..store import Change, MemoryQuery, MemoryStore
 
@@ -34,16 +35,3 @@ def ids(records: Iterable[MemoryRecord]) -> list[str]:
 async def found(store: MemoryStore, text: str | None = None, **options: Any) -> list[str]:
     options = {"namespace": HERE, "now": NOW, **options}
     return ids(await store.search(MemoryQuery(query=text, **options)))
-
-
-def same(actual: object, expected: object, about: object = "") -> None:
-    if actual != expected:
-        raise AssertionError(f"expected {expected!r}, got {actual!r}" + (f", for {about!r}" if about else ""))
-
-
-async def refused(call: Awaitable[object], kind: type[Exception], about: object) -> None:
-    try:
-        await call
-    except kind:
-        return
-    raise AssertionError(f"expected {kind.__name__}, for {about!r}")

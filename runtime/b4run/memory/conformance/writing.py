@@ -4,9 +4,10 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
+from ...assertions import refused, same
 from ..records import Source
 from ..store import Change, Match, MemoryStore
-from .samples import ELSEWHERE, HERE, NOW, ago, fill, found, ids, record, refused, same
+from .samples import ELSEWHERE, HERE, NOW, ago, fill, found, ids, record
 
 
 async def check_a_record_comes_back_whole(store: MemoryStore) -> None:

@@ -1,0 +1,21 @@
+"""Checks of `grants`."""
+
+import asyncio
+
+from ...assertions import same
+from ..base import Store
+from .samples import ODD
+
+
+async def check_grants_are_kept_once_by_their_exact_key(store: Store) -> None:
+    for _ in range(2):
+        await store.grants.add(ODD, ODD * 500)
+    same(list(await store.grants.patterns(ODD)), [ODD * 500], "a grant that was added twice")
+    for other in ("nul ", ODD.upper(), "%"):
+        same(list(await store.grants.patterns(other)), [], f"the grants of the key {other!r}")
+
+
+async def check_no_grant_is_lost_to_another(store: Store) -> None:
+    patterns = ["LS", "git status", "ls", "ls -l"]
+    await asyncio.gather(*(store.grants.add("bash", each) for each in patterns * 3))
+    same(sorted(await store.grants.patterns("bash")), patterns, "grants that were added at once")
