@@ -144,7 +144,7 @@ def test_trying_again_sends_a_message_that_was_never_stored(page, model):
     assert [each["content"] for each in model.requests[0]["messages"][1:]] == ["First words"]
 
 
-def test_a_workflow_gets_a_form(page):
+def test_a_workflow_gets_a_form_and_its_outputs_outlive_a_reload(page):
     page.goto("/")
     page.get_by_label("Route", exact=True).select_option("/greet#workflow")
     page.get_by_label("name", exact=True).fill("Ada")
@@ -156,6 +156,10 @@ def test_a_workflow_gets_a_form(page):
     page.get_by_label("Input, as JSON").fill('{"name": "Bo", "shout": true}')
     page.keyboard.press("Control+Enter")
     expect(page.locator(".output").last).to_contain_text("HELLO BO")
+    page.reload()
+    expect(page.get_by_text("the runs that this tab has seen")).to_be_visible()
+    expect(page.locator(".user")).to_contain_text(['"Ada"', '"Bo"'])
+    expect(page.locator(".output")).to_contain_text(["Dear Ada Dear Ada", "HELLO BO"])
 
 
 @pytest.fixture

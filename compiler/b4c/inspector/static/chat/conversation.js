@@ -1,6 +1,7 @@
 // One thread on the screen: it starts runs, follows them, and joins one that is under way.
 import { api, request } from "../api.js";
 import { fill, h, json, notice } from "../dom.js";
+import { keepOutput, keptOutputs } from "./outputs.js";
 import { prompts } from "./prompts.js";
 import { Turn } from "./turn.js";
 import { events, messagesOf, threadPath } from "./wire.js";
@@ -171,6 +172,10 @@ export class Conversation {
       this.#show(message);
     }
     this.#turn?.recall();
+    for (const { input, output } of this.#keepsState ? [] : keptOutputs(this.id)) {
+      this.#open(null, input);
+      this.#output(output);
+    }
     if (!state.live) return;
     this.#began = Date.parse(state.run_started_at);
     if (!state.resume) this.#ask(state.input);
@@ -201,6 +206,9 @@ export class Conversation {
       fill(this.#ending, notice("bad", "The run failed", h("div", { class: "plain" }, output.error), again("Try again")));
     } else if (ran || this.#keepsState) {
       this.#output(ran ? output : this.#values);
+      if (!this.#keepsState) keepOutput(this.id, this.#current.input, output);
+    } else if (keptOutputs(this.id).length) {
+      fill(this.#ending, h("p", { class: "muted" }, "These are the runs that this tab has seen. The thread itself keeps no output."));
     } else {
       fill(this.#ending, notice("", "Nothing is stored", "A workflow or chain keeps no output in its thread. Run it again to see one."));
     }

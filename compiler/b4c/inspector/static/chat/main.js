@@ -4,6 +4,7 @@ import { badge, confirmed, empty, fill, h, json, notice } from "../dom.js";
 import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { problems } from "./health.js";
+import { forgetOutputs } from "./outputs.js";
 import { ThreadList, titleOf } from "./threads.js";
 import { forgetTurns } from "./turn.js";
 import { messagesOf, threadPath } from "./wire.js";
@@ -132,6 +133,7 @@ async function remove(thread) {
   try {
     await api(threadPath(thread.thread_id), { method: "DELETE" });
     forgetTurns(thread.thread_id);
+    forgetOutputs(thread.thread_id);
   } catch (error) {
     fill(byId("refusal"), notice("bad", "The thread was not deleted", error.message));
   }

@@ -16,6 +16,7 @@ export class Turn {
   constructor(thread, asked, input) {
     this.thread = thread;
     this.id = asked?.id;
+    this.input = input;
     const opening = asked ? h("div", { class: "user plain" }, asked.text) : input != null && h("div", { class: "user" }, json(input));
     this.element = h("article", { class: "turn" }, opening, this.feed.element, this.#footer);
   }
