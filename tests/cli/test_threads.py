@@ -1,4 +1,4 @@
-"""`b4c threads tail`."""
+"""`b4c threads tail` and `b4c run --url`."""
 
 import json
 import socket
@@ -76,6 +76,13 @@ def test_json_is_one_event_to_a_line(server, model, thread):
 def test_a_refusal_exits_with_2(server, arguments, words):
     status, errors = ending(tail(server, "nobody", *arguments))
     assert (status, words in errors) == (2, True)
+
+
+def test_a_remote_run_takes_the_key_from_the_env_file_that_it_is_given(server, model, make_app):
+    model.plays(says("admitted"))
+    app = make_app({"prod.env": f"B4_API_KEY={KEY}"})
+    url, question = str(server.http.base_url), json.dumps(user())
+    assert "admitted" in app.b4c("run", ROUTE, "--url", url, "--env-file", "prod.env", input=question).stdout
 
 
 def test_no_server_exits_with_2(server):

@@ -10,8 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
+from click.testing import CliRunner
 
-from b4c.cli.attaching import attached_backend, parse_headers
+from b4c.cli import main
+from b4c.cli.attaching import attached_backend
 from b4c.dev import private
 from b4c.errors import EnvironmentFault
 from b4c.inspector.app import create_inspector
@@ -176,10 +178,11 @@ def test_a_url_that_is_no_servers_address(tmp_path, url):
 
 
 @pytest.mark.parametrize("line", ["secret", "a: secret\r\nb: c", "a b: secret", ": secret"])
-def test_a_bad_header_is_refused_without_being_shown(line):
-    with pytest.raises(EnvironmentFault) as raised:
-        parse_headers([line])
-    assert "secret" not in str(raised.value)
+@pytest.mark.parametrize("command", [["inspect"], ["threads", "tail", "t"]])
+def test_a_bad_header_is_refused_without_being_shown(command, line):
+    done = CliRunner().invoke(main, [*command, "--header", line])
+    assert done.exit_code == 2
+    assert "name: value" in done.output and "secret" not in done.output
 
 
 def test_a_port_in_use(make_app):

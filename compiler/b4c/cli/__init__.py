@@ -1,29 +1,16 @@
 """The `b4c` command. Command modules import only click at the top, which keeps `--help` quick."""
 
+from importlib import import_module
 from typing import Any
 
 import click
 
 from b4c.errors import EnvironmentFault
 
-from . import (
-    add,
-    build,
-    check,
-    data,
-    dev,
-    docs,
-    eval,
-    init,
-    inspect,
-    memory,
-    routes,
-    run,
-    start,
-    test,
-    threads,
-    typegen,
-    verify,
+# Each is a module here that exports `command`.
+_COMMANDS = (
+    *("add", "build", "check", "data", "dev", "docs", "eval", "init", "inspect"),
+    *("memory", "routes", "run", "start", "test", "threads", "typegen", "verify"),
 )
 
 
@@ -46,23 +33,5 @@ def main() -> None:
     """Compile a folder of agent routes into a server that runs without b4c."""
 
 
-for _module in (
-    add,
-    build,
-    check,
-    data,
-    dev,
-    docs,
-    eval,
-    init,
-    inspect,
-    memory,
-    routes,
-    run,
-    start,
-    test,
-    threads,
-    typegen,
-    verify,
-):
-    main.add_command(_module.command)
+for _name in _COMMANDS:
+    main.add_command(import_module(f".{_name}", __name__).command)

@@ -1,14 +1,11 @@
 """`b4c inspect --url`: the inspector for a server that is already up."""
 
 import asyncio
-import os
-import re
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import httpx
 
-from b4c import ir
 from b4c.dev.listener import address, stop_signal
 from b4c.discovery.tree import find_root
 from b4c.env_file import read_env_file
@@ -18,17 +15,7 @@ from b4c.inspector.serve import serve
 
 from .compiled import Compiled
 from .developing import project_at, teller
-
-_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+) *:([\t -~]*)", re.ASCII)
-
-
-def parse_headers(lines: Iterable[str]) -> dict[str, str]:
-    headers = {}
-    for line in lines:
-        if not (match := _HEADER.fullmatch(line.strip())):  # not quoted, as it may hold a secret
-            raise EnvironmentFault("a header must be one line of ASCII, of the form 'name: value'")
-        headers[match[1].lower()] = match[2].strip()
-    return headers
+from .processes import client_environment
 
 
 def attached_backend(text: str, cwd: str, env_file: str | None, headers: Mapping[str, str]) -> Backend:
@@ -37,10 +24,9 @@ def attached_backend(text: str, cwd: str, env_file: str | None, headers: Mapping
         root = find_root(cwd)
     except EnvironmentFault:
         root = None
-    environment = dict(os.environ)
-    if env_file:
-        environment |= read_env_file(cwd, ir.App(ir.Project(), (), (), ()), env_file)
-    elif root and url.host in ("localhost", "127.0.0.1", "::1"):  # the key in `.env` stays on this machine
+    environment = client_environment(env_file)
+    is_local = url.host in ("localhost", "127.0.0.1", "::1")
+    if root and is_local and not env_file:  # the key in `.env` stays on this machine
         environment |= read_env_file(root, Compiled(root, None).app, None)
     upstream = Upstream(str(url).rstrip("/"), credentials(environment, headers))
 

@@ -17,23 +17,18 @@ def copy(url: str | None, env_file: str | None, cwd: str) -> None:
 
     It reads the folder in B4_DATA_DIR, or .b4/data. If Postgres already has one of the threads, it refuses.
     """
-    import os
-
     from b4c.errors import EnvironmentFault
 
     from .compiled import Compiled
-    from .processes import RUN_BUNDLE, become_python, load_env_file
+    from .processes import become_python, load_env_file, write_run_bundle
 
     compiled = Compiled(cwd, ["server"])
     compiled.report()
-    environment = load_env_file(compiled.root, compiled.app, env_file and os.path.join(cwd, env_file))
+    environment = load_env_file(compiled.root, compiled.app, env_file)
     if url:
         environment["B4_DATABASE_URL"] = url
     if not environment.get("B4_DATABASE_URL"):
         raise EnvironmentFault("there is no database to copy to. Give --to, or set B4_DATABASE_URL.")
     # Only the app's own code knows its schema and prefix for certain.
-    bundle = f"{compiled.root}/{RUN_BUNDLE}"
-    compiled.bundle("server", bundle).write()
-    compiled.cache.save()
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (bundle, environment.get("PYTHONPATH"))))
+    environment = write_run_bundle(compiled, environment)
     become_python(["-P", "-m", "b4run.stores.postgres"], compiled.root, environment)

@@ -12,12 +12,13 @@ import click
 from b4c.dev.listener import address
 from b4c.dev.private import SECRET_VARIABLE
 from b4c.dev.supervisor import Build, Supervisor
+from b4c.env_file import env_file_path
 from b4c.inspector.backend import Backend, Project, Upstream, credentials
 from b4c.inspector.serve import serve
 
 from . import reporting
 from .compiled import Compiled
-from .processes import env_file_path, load_env_file, with_tracing
+from .processes import LOCAL_BUNDLES, load_env_file, with_tracing
 from .terminal import say
 
 
@@ -48,7 +49,7 @@ def develop(
             return None
         environment = with_tracing(load_env_file(root, compiled.app, env_file)) | secret
         compiled.stubs().write()
-        folders = (f"{root}/.b4/local/{command}-{number}" for number in itertools.count(1))
+        folders = (f"{root}/{LOCAL_BUNDLES}/{command}-{number}" for number in itertools.count(1))
         folder = next(each for each in folders if each not in in_use)
         compiled.bundle("server", folder).write()
         compiled.cache.save()

@@ -57,13 +57,14 @@ def command(
     from pathlib import Path
 
     from .compiled import Compiled
+    from .folders import existing_path
     from .terminal import complain, count, say
 
     compiled = Compiled(cwd, None)
     compiled.report()
     compiled.cache.save()
     here, root = Path(cwd).resolve(), Path(compiled.root)
-    within = _selected(path, here, root) if path else root.resolve()
+    within = existing_path(path, cwd, compiled.root) if path else root.resolve()
     json_path = None if json_file is None else here / json_file if json_file else root / _JSON_REPORT
     junit_path = here / junit if junit else None
     for target in filter(None, (json_path, junit_path)):
@@ -84,7 +85,7 @@ def command(
     mode: Mode = "live" if live else "record" if record else "replay"
     at_once = concurrency or (1 if mode == "replay" else _LIVE_CONCURRENCY)
     try:
-        session = Session(compiled.root, mode, at_once, env_file and str(here / env_file))
+        session = Session(compiled.root, mode, at_once, env_file)
     except AppError as error:
         complain(str(error))
         sys.exit(1)
@@ -107,15 +108,6 @@ def command(
     say(f"{passed} of {count(len(outcomes), 'eval')} passed")
     _check_keys(outcomes)
     sys.exit(0 if passed == len(outcomes) else 1)
-
-
-def _selected(path: str, here: "Path", root: "Path") -> "Path":
-    from b4c.errors import EnvironmentFault
-
-    for base in (here, root):
-        if (base / path).exists():
-            return (base / path).resolve()
-    raise EnvironmentFault(f"there is no file or folder {path!r}")
 
 
 def _check_report_path(target: "Path") -> None:

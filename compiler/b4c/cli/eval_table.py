@@ -1,13 +1,11 @@
 """An eval's outcome, for a person."""
 
-import unicodedata
-
 import click
 
 from b4c.evals.reports import Outcome, faults
 from b4c.evals.results import EvalReport
 
-from .terminal import count, printable, say
+from .terminal import columns, count, printable, say
 
 _WIDEST = 60
 
@@ -33,9 +31,9 @@ def _show_table(report: EvalReport) -> None:
     ]
     rows.append(["all cases", f"{report.mean:.2f}", *(f"{each.mean:.2f}" for each in report.by_scorer)])
     rows = [[_cell(text) for text in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(columns, column)) for column in zip(*rows, strict=True)]
     for row, case in zip(rows, [None, *report.cases, None], strict=True):
-        cells = (text + " " * (width - _width(text)) for text, width in zip(row, widths, strict=True))
+        cells = (text + " " * (width - columns(text)) for text, width in zip(row, widths, strict=True))
         say(f"{_mark(case.passed) if case else '    '}  {'  '.join(cells).rstrip()}")
         for fault in faults(case) if case else ():
             _show_indented(fault)
@@ -60,7 +58,3 @@ def _mark(passed: bool) -> str:
 
 def _cell(text: str) -> str:
     return printable(text if len(text) <= _WIDEST + 8 else text[:_WIDEST] + "...")
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)

@@ -27,7 +27,9 @@ def command(folder: str | None, template: str, langgraph: str | None, as_json: b
     from .terminal import say, say_json, shown_path, succeed
 
     if langgraph is not None:
-        _migrate(os.path.join(cwd, folder or "", langgraph), as_json)
+        from .migrating import migrate
+
+        migrate(os.path.join(cwd, folder or "", langgraph), as_json)
         return
     if folder is None:
         raise click.UsageError("Give a DIR for the new app, or --from-langgraph.")
@@ -43,47 +45,3 @@ def command(folder: str | None, template: str, langgraph: str | None, as_json: b
         say("""  echo '{"name": "Ada"}' | b4c run '/hello/[name]'""")
     say("  b4c test && b4c eval")
     say("  b4c build && b4c start")
-
-
-def _migrate(path: str, as_json: bool) -> None:
-    import os
-
-    from b4c.migrate.plan import Migration
-    from b4c.names import CONFIG_FILE, LANGGRAPH_FILE
-
-    from . import reporting
-    from .compiled import Compiled
-    from .terminal import count, printable, say, say_json, shown_path, succeed
-
-    root, name = (path, LANGGRAPH_FILE) if os.path.isdir(path) else os.path.split(path)
-    root = os.path.realpath(root)
-    configured = Compiled(root, targets=None).app.places if os.path.isfile(f"{root}/{CONFIG_FILE}") else None
-    migration = Migration(f"{root}/{name}", configured)
-    written, kept = migration.write()
-    compiled = Compiled(root)
-    if as_json:
-        say_json(
-            {
-                "folder": root,
-                "files": written,
-                "kept": kept,
-                "routes": migration.routes,
-                "not_carried_over": [note._asdict() for note in migration.notes],
-                "diagnostics": reporting.as_json(compiled.diagnostics),
-            }
-        )
-        raise click.exceptions.Exit(int(compiled.has_errors))
-    succeed("Wrote", f"{count(len(written), 'file')} in {shown_path(root)}")
-    for heading, lines in {
-        "": written,
-        "\nThere already, and left as they are:": kept,
-        "\nGraphs and their routes:": [f"{id}  {key}" for id, key in migration.routes.items()],
-        "\nNot carried over:": [f"{what}: {advice}" for what, advice in migration.notes],
-    }.items():
-        if heading and lines:
-            say(heading)
-        for line in lines:
-            say(f"  {printable(line)}")
-    say()
-    compiled.report()
-    say("Next: b4c dev, or b4c build && b4c start")

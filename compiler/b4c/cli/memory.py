@@ -55,18 +55,12 @@ def _add(name: str, help: str, *parameters: Callable[[Any], Any]) -> None:
 
 
 def _in_bundle(arguments: list[str], cwd: str, env_file: str | None, as_json: bool) -> None:
-    import os
-
     from .compiled import Compiled
-    from .processes import RUN_BUNDLE, become_python, load_env_file
+    from .processes import become_python, load_env_file, write_run_bundle
 
     compiled = Compiled(cwd, ["server"])
     compiled.report(as_json)
-    environment = load_env_file(compiled.root, compiled.app, env_file and os.path.join(cwd, env_file))
-    bundle = f"{compiled.root}/{RUN_BUNDLE}"
-    compiled.bundle("server", bundle).write()
-    compiled.cache.save()
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (bundle, environment.get("PYTHONPATH"))))
+    environment = write_run_bundle(compiled, load_env_file(compiled.root, compiled.app, env_file))
     become_python(["-P", "-m", "b4run.memory_admin", *arguments], compiled.root, environment)
 
 

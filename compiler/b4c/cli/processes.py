@@ -3,15 +3,17 @@
 import os
 import sys
 from collections.abc import Mapping
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from b4c import ir
 from b4c.env_file import TRACING, read_env_file
-from b4c.env_file import env_file_path as env_file_path
 from b4c.names import WORKSPACE
 
+if TYPE_CHECKING:  # `b4c start` compiles nothing
+    from .compiled import Compiled
+
 # Apart from the build, which may be serving or committed.
-RUN_BUNDLE = ".b4/local/run"
+LOCAL_BUNDLES = ".b4/local"
 
 
 def local_environment(root: str) -> dict[str, str]:
@@ -25,6 +27,26 @@ def local_environment(root: str) -> dict[str, str]:
 def load_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
     """The local environment, with the app's `.env` filling in what the shell has not set."""
     return local_environment(root) | read_env_file(root, app, given)
+
+
+def client_environment(env_file: str | None) -> dict[str, str]:
+    """For calling a server, which may be anywhere: so only a file that was asked for is read."""
+    no_app = ir.App(ir.Project(), (), (), ())
+    return os.environ | (read_env_file("", no_app, env_file) if env_file else {})
+
+
+def write_bundle(compiled: "Compiled", environment: Mapping[str, str], folder: str) -> dict[str, str]:
+    """Gives the environment in which `python -P -m` finds the bundle's modules, and not the app's root."""
+    compiled.bundle("server", folder).write()
+    path = os.pathsep.join(filter(None, (folder, environment.get("PYTHONPATH"))))
+    return {**environment, "PYTHONPATH": path}
+
+
+def write_run_bundle(compiled: "Compiled", environment: Mapping[str, str]) -> dict[str, str]:
+    """The one that `b4c run`, `b4c memory` and `b4c data` share."""
+    environment = write_bundle(compiled, environment, f"{compiled.root}/{LOCAL_BUNDLES}/run")
+    compiled.cache.save()
+    return environment
 
 
 def with_tracing(environment: dict[str, str]) -> dict[str, str]:

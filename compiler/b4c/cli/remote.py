@@ -1,7 +1,6 @@
-"""`b4c run --url`: one run on a server that is already up."""
+"""Calls a server that is already up, for `b4c run --url` and `b4c threads tail`."""
 
 import json
-import os
 import ssl
 import uuid
 from collections.abc import Iterator, Mapping
@@ -15,16 +14,20 @@ from b4c.errors import EnvironmentFault
 from b4run.asking import NOT_ASKED, ask_at_terminal
 from b4run.client import Client, ClientError
 
+from .processes import client_environment
 from .terminal import complain, printable, say
 
 
 @contextmanager
-def connect(url: str, headers: Mapping[str, str] | None = None) -> Iterator[Client]:
+def connect(
+    url: str, env_file: str | None = None, headers: Mapping[str, str] | None = None
+) -> Iterator[Client]:
+    key = client_environment(env_file).get("B4_API_KEY")
     with ExitStack() as stack:
         try:
             # The system's certificates, where a company's own are, and not only those that httpx brings.
             http = stack.enter_context(httpx.Client(verify=ssl.create_default_context()))
-            client = Client(url, api_key=os.environ.get("B4_API_KEY"), headers=headers, http=http)
+            client = Client(url, api_key=key, headers=headers, http=http)
         except (ValueError, ImportError) as error:  # the second is for a SOCKS proxy in the environment
             raise EnvironmentFault(f"cannot call the server: {error}") from None
         yield client
@@ -36,9 +39,9 @@ def fault(url: str, error: ClientError) -> EnvironmentFault:
     )
 
 
-def run_remotely(url: str, key: str, thread: str | None, input: str) -> None:
+def run_remotely(url: str, key: str, thread: str | None, env_file: str | None, input: str) -> None:
     try:
-        with connect(url) as client:
+        with connect(url, env_file) as client:
             output = _run(client, key, thread or str(uuid.uuid4()), json.loads(input) if input else None)
     except ClientError as error:
         if error.kind is None:  # no b4c server said so

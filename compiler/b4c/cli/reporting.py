@@ -1,7 +1,6 @@
 """Diagnostics for people, and as JSON."""
 
 import itertools
-import unicodedata
 from collections.abc import Sequence
 
 import click
@@ -10,7 +9,7 @@ from b4c.diagnostics import HIDDEN, Diagnostic
 from b4c.locate import Source
 
 from . import github
-from .terminal import count, printable, say
+from .terminal import columns, count, printable, say
 
 _WIDEST_LINE = 120
 
@@ -61,12 +60,7 @@ def _rendered(diagnostic: Diagnostic, lines: Sequence[str]) -> str:
         skipped = max(0, start - _WIDEST_LINE // 2) if len(line) > _WIDEST_LINE else 0
         line, start = printable(line[skipped : skipped + _WIDEST_LINE]), start - skipped
         marked = line[start : start + diagnostic.width] if diagnostic.width else line[start:]
-        underline = " " * _cells(line[:start]) + click.style("^" * max(1, _cells(marked)), fg=colour)
+        underline = " " * columns(line[:start]) + click.style("^" * max(1, columns(marked)), fg=colour)
         rows += (f"{diagnostic.line} | {line}", f"{gutter} | {underline}")
     rows.append(f"{gutter} = {click.style('hint', fg='cyan')}: {printable(diagnostic.hint)}\n")
     return "\n".join(rows)
-
-
-def _cells(text: str) -> int:
-    """How many columns of a terminal the text takes."""
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

@@ -24,12 +24,12 @@ def command(route: str, url: str | None, thread: str | None, env_file: str | Non
     import sys
 
     from .compiled import Compiled
-    from .processes import RUN_BUNDLE, load_env_file
+    from .processes import load_env_file, write_run_bundle
 
     if url:
         from .remote import run_remotely  # httpx is slow to import
     if url and "#" in route:
-        run_remotely(url, route, thread, _read_input())
+        run_remotely(url, route, thread, env_file, _read_input())
         return
     compiled = Compiled(cwd, None if url else ["server"])
     compiled.report()
@@ -37,15 +37,11 @@ def command(route: str, url: str | None, thread: str | None, env_file: str | Non
         compiled.app, route, os.path.relpath(os.path.realpath(os.path.join(cwd, route)), compiled.root)
     )
     if url:
-        run_remotely(url, key, thread, _read_input())
+        run_remotely(url, key, thread, env_file, _read_input())
         return
-    environment = load_env_file(compiled.root, compiled.app, env_file and os.path.join(cwd, env_file))
+    environment = load_env_file(compiled.root, compiled.app, env_file)
     text = _read_input()
-    bundle = f"{compiled.root}/{RUN_BUNDLE}"
-    compiled.bundle("server", bundle).write()
-    compiled.cache.save()
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (bundle, environment.get("PYTHONPATH"))))
-    # -P keeps the app's root off the import path: only what is in the bundle may be imported.
+    environment = write_run_bundle(compiled, environment)
     arguments = [sys.executable, "-P", "-m", "b4run.once", key, *([f"--thread={thread}"] if thread else [])]
     done = subprocess.run(arguments, input=text.encode(), cwd=compiled.root, env=environment, check=False)
     sys.exit(done.returncode if done.returncode >= 0 else 1)

@@ -1,11 +1,10 @@
 """`b4c threads tail`: reads a thread's stream from a server."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import click
 
-from b4c.errors import EnvironmentFault
 from b4run.client import ClientError
 
 from .remote import connect, fault
@@ -13,10 +12,10 @@ from .terminal import complain, printable
 from .transcript import Transcript
 
 
-def follow(url: str, thread: str, headers: Iterable[str], as_json: bool) -> None:
+def follow(url: str, thread: str, headers: Mapping[str, str], as_json: bool) -> None:
     transcript = Transcript()
     try:
-        with connect(url, dict(map(_header, headers))) as client:
+        with connect(url, headers=headers) as client:
             for event in client.reattach(thread):
                 if as_json:
                     click.echo(json.dumps(event))
@@ -28,10 +27,3 @@ def follow(url: str, thread: str, headers: Iterable[str], as_json: bool) -> None
             raise fault(url, error) from None
         complain(f"{printable(str(error))} Run the command again to catch up.")
         raise click.exceptions.Exit(1) from None
-
-
-def _header(text: str) -> tuple[str, str]:
-    name, colon, value = text.partition(":")
-    if not colon:  # not quoted, as it may hold a secret
-        raise EnvironmentFault("a header must be one line of the form 'name: value'")
-    return name.strip(), value

@@ -15,11 +15,11 @@ def command(arguments: tuple[str, ...], env_file: str | None, cwd: str) -> None:
 
     PATH narrows them to a folder, a file or FILE::NAME. Other options, such as -k WORD, go to pytest.
     """
-    import os
     import subprocess
     import sys
 
     from .compiled import Compiled
+    from .folders import existing_path
     from .terminal import complain
 
     compiled = Compiled(cwd, None)
@@ -27,9 +27,9 @@ def command(arguments: tuple[str, ...], env_file: str | None, cwd: str) -> None:
     compiled.cache.save()
     rest, paths = list(arguments), []
     while rest and not rest[0].startswith("-"):
-        paths.append(_found(rest.pop(0), cwd, compiled.root))
+        file, separator, name = rest.pop(0).partition("::")
+        paths.append(existing_path(file, cwd, compiled.root) + separator + name)
     if env_file:
-        env_file = os.path.abspath(os.path.join(cwd, env_file))
         rest.append(f"--b4-env-file={env_file}")
     # The app's own `testpaths` may leave out the scenarios.
     pytest = [sys.executable, "-P", "-m", "pytest", "-p", "b4c", "-o", "testpaths=.", *paths, *rest]
@@ -37,15 +37,3 @@ def command(arguments: tuple[str, ...], env_file: str | None, cwd: str) -> None:
     if status == 5:
         complain("no tests found. Export `scenarios` from a run_test.py beside a route's index.py.")
     sys.exit(0 if status == 0 else 1 if status in _APP_AT_FAULT else 2)
-
-
-def _found(path: str, cwd: str, root: str) -> str:
-    import os
-
-    from b4c.errors import EnvironmentFault
-
-    file, separator, name = path.partition("::")
-    for base in (cwd, root):
-        if os.path.exists(real := os.path.realpath(os.path.join(base, file))):
-            return real + separator + name
-    raise EnvironmentFault(f"there is no file or folder {file!r}")

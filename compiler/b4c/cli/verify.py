@@ -18,8 +18,6 @@ _COLOURS = {"passed": "green", "warning": "yellow", "failed": "red", "skipped": 
 @options.cwd
 def command(as_json: bool, env_file: str | None, cwd: str) -> None:
     """Check that the app can start here: its code, packages, keys and stores."""
-    import os
-
     from . import reporting
     from .compiled import Compiled
     from .terminal import count, printable, say, say_json, succeed
@@ -28,7 +26,7 @@ def command(as_json: bool, env_file: str | None, cwd: str) -> None:
     reporting.annotate(compiled.root, compiled.diagnostics)
     if not as_json:
         reporting.show(compiled.root, compiled.diagnostics)
-    checks = _checks(compiled, env_file and os.path.join(cwd, env_file))
+    checks = _checks(compiled, env_file)
     counts = {status: sum(each.status == status for each in checks) for status in _COLOURS}
     failed = [each.name for each in checks if each.status == "failed"]
     if as_json:
@@ -59,7 +57,7 @@ def _checks(compiled: "Compiled", env_file: str | None) -> "list[Check]":
     from b4c.verify.packages import check_packages
     from b4c.verify.results import Check
 
-    from .processes import load_env_file
+    from .processes import load_env_file, write_bundle
     from .terminal import count
 
     if compiled.has_errors:
@@ -74,8 +72,7 @@ def _checks(compiled: "Compiled", env_file: str | None) -> "list[Check]":
         stubs = Check("stubs", "warning", [f"{count(stale, 'file')} out of date. Run `b4c typegen`."])
     packages = check_packages(compiled.app, compiled.targets)
     with tempfile.TemporaryDirectory(prefix="b4c-verify-") as folder:
-        compiled.bundle("server", f"{folder}/bundle").write()
-        probed = probe(
-            f"{folder}/bundle", compiled.root, environment, compiled.targets, compiled.app.providers
-        )
+        bundle = f"{folder}/bundle"
+        environment = write_bundle(compiled, environment, bundle)
+        probed = probe(bundle, compiled.root, environment, compiled.targets, compiled.app.providers)
     return [app, stubs, packages, *probed]

@@ -1,7 +1,6 @@
 """Runs the probes in a process of their own, since they import the app."""
 
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,13 +16,12 @@ def probe(
 ) -> list[Check]:
     """The report is written beside the bundle. What the app prints is dropped: it could hold a secret."""
     report = Path(bundle).with_name("report.json")
-    path = os.pathsep.join(filter(None, (bundle, environment.get("PYTHONPATH"))))
     request = json.dumps({"bundle": bundle, "targets": targets, "providers": providers})
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", "b4c.verify.probes", request, report],
             cwd=root,
-            env={**environment, "PYTHONPATH": path},
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
