@@ -158,7 +158,7 @@ def test_an_approval_is_refused_if_it_would_supersede_what_was_not_shown(inspect
         record("a", "Oslo", data=home("Oslo")), record("b", "Rome", data=home("Rome"), status="candidate")
     )
     response = inspector.http.post("/api/memory/approve?id=b", headers={"origin": inspector.url.rstrip("/")})
-    assert (response.status_code, response.json()["error"]["code"]) == (409, "memory_changed")
+    assert (response.status_code, response.json()["error"]["details"]["code"]) == (409, "memory_changed")
     assert stored.get("a").status == "active"
 
 

@@ -3,9 +3,10 @@
 import re
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
+
+from .refusals import refusal
 
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 
@@ -26,8 +27,7 @@ class LocalOnly:
         app = self._app
         if scope["type"] != "lifespan" and (header := foreign_header(Headers(scope=scope), self._origins)):
             message = f"The development server refuses this `{header}`: it is for this machine alone."
-            error = {"kind": "request_error", "message": message, "details": {"code": f"foreign_{header}"}}
-            app = JSONResponse({"error": error}, 403) if scope["type"] == "http" else WebSocketClose()
+            app = refusal(403, f"foreign_{header}", message) if scope["type"] == "http" else WebSocketClose()
         await app(scope, receive, send_and_close)
 
 

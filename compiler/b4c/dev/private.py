@@ -31,8 +31,9 @@ class PrivateApi:
         from starlette.applications import Starlette
         from starlette.routing import Mount
 
-        from b4c.inspector.memory_api import routes
         from b4run.http.responses import ERROR_HANDLERS
+
+        from .memory_api import routes
 
         mount = Mount(PREFIX, routes=routes(self._runner))
         return Starlette(routes=[mount], exception_handlers=ERROR_HANDLERS)

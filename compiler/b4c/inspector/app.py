@@ -3,7 +3,6 @@
 import asyncio
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 from starlette.applications import Starlette
@@ -14,15 +13,13 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from b4c.dev import private
+from b4c.dev.refusals import refusal
 from b4c.errors import EnvironmentFault
 
-from .backend import Backend, Upstream
-from .guard import Guard, refusal
+from .backend import Backend, Compilation, Upstream
+from .guard import Guard
 from .proxy import Proxy
 from .summary import name_of, summarize
-
-if TYPE_CHECKING:
-    from b4c.cli.compiled import Compiled
 
 _HERE = Path(__file__).parent
 _PAGES = {"/": "chat", "/routes": "routes", "/memory": "memory"}
@@ -51,7 +48,7 @@ def _fault(request: Request, error: Exception) -> Response:
     return refusal(503, "environment", str(error))
 
 
-def _describe(root: str, compiled: "Compiled") -> bytes:
+def _describe(root: str, compiled: Compilation) -> bytes:
     from .routes_page import describe  # it loads the runtime
 
     return json.dumps(describe(root, compiled)).encode()
@@ -62,7 +59,7 @@ class _Endpoints:
         self._backend = backend
         self._proxy = Proxy()
         self._describing = asyncio.Lock()
-        self._described: tuple[Compiled, bytes] | None = None
+        self._described: tuple[Compilation, bytes] | None = None
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True
         )

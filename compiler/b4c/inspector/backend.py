@@ -2,13 +2,22 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
+from b4c import ir
 from b4c.dev.sources import Sources
+from b4c.diagnostics import Diagnostic
 
-if TYPE_CHECKING:
-    from b4c.cli.compiled import Compiled
+
+class Compilation(Protocol):
+    """An app, and its diagnostics with their lines."""
+
+    @property
+    def app(self) -> ir.App: ...
+
+    @property
+    def diagnostics(self) -> Sequence[Diagnostic]: ...
 
 
 class Upstream(NamedTuple):
@@ -18,18 +27,18 @@ class Upstream(NamedTuple):
 
 
 class Project:
-    def __init__(self, root: str, compile: Callable[[], "Compiled"]) -> None:
+    def __init__(self, root: str, compile: Callable[[], Compilation]) -> None:
         self.root = root
         self._compile = compile
         self._sources = Sources(root)
-        self._compiled: Compiled | None = None
+        self._compiled: Compilation | None = None
         self._lock = threading.Lock()
 
-    async def compiled(self) -> "Compiled":
+    async def compiled(self) -> Compilation:
         """The sources as they are now. It is the same object until they change."""
         return await asyncio.to_thread(self._current)
 
-    def _current(self) -> "Compiled":
+    def _current(self) -> Compilation:
         with self._lock:
             if self._sources.changes() or self._compiled is None:
                 self._compiled = None  # so that a failure is not followed by the old answer

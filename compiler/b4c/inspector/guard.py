@@ -1,10 +1,10 @@
 """Keeps other web pages out of the inspector, and the inspector's pages from loading anything else."""
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from b4c.dev.local_only import foreign_header
+from b4c.dev.refusals import refusal
 
 _NOTHING = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _PAGE_POLICY = f"{_NOTHING}; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'"
@@ -16,11 +16,6 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "x-frame-options": "DENY",
 }
-
-
-def refusal(status: int, code: str, message: str) -> JSONResponse:
-    error = {"kind": "request_error", "message": message, "details": {"code": code}}
-    return JSONResponse({"error": error}, status)
 
 
 class Guard:

@@ -10,8 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from b4c.dev.refusals import refusal
+
 from .backend import Upstream
-from .guard import refusal
 
 # Browsers share cookies between all the ports of a host, so those stay behind with the rest.
 _FORWARDED = ("accept", "content-type", "last-event-id")

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import json
-import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import httpx
 
 from b4c import ir
+from b4c.names import segment
 from b4run.contract.providers import PROVIDERS
 
 from .backend import Backend, Upstream
@@ -18,12 +18,6 @@ from .proxy import Proxy
 _START_SECONDS = 30  # an import that hangs must not keep the page blank
 _PROBE_SECONDS = 5
 _MOST_ROUTES = 1000
-_PARAM = re.compile(r"(\[\[\.{3}|\[\.{3}|\[)([^]]+)]")
-_PARAM_KINDS: dict[str, Literal["one", "rest", "optional_rest"]] = {
-    "[": "one",
-    "[...": "rest",
-    "[[...": "optional_rest",
-}
 
 
 async def summarize(backend: Backend, proxy: Proxy) -> dict[str, Any]:
@@ -85,7 +79,8 @@ async def _served_routes(proxy: Proxy, upstream: Upstream) -> list[dict[str, Any
     routes = []
     for assistant in found if isinstance(found, list) else ():
         id, _, kind = assistant["graph_id"].rpartition("#")
-        params = tuple(ir.Param(name, _PARAM_KINDS[mark]) for mark, name in _PARAM.findall(id))
+        segments = filter(None, map(segment, id.split("/")))
+        params = tuple(ir.Param(name, form) for form, name in segments if form != "plain" and form != "group")
         routes.append(_route(ir.Route(id, "", ir.Entry(kind), params), "/subagents/" in id))
     return routes
 

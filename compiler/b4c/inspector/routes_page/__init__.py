@@ -1,26 +1,16 @@
 """What the Routes page shows. It comes from the compiler, so none of the app's code runs."""
 
 import json
-from collections.abc import Sequence
-from typing import Protocol
 
 from b4c import ir
 from b4c.checks.subagents import Families
 from b4c.checks.targets import check_targets, chosen_targets
-from b4c.diagnostics import Diagnostic
 from b4c.locate import locate_all
 from b4c_targets.target import target_names
 
+from ..backend import Compilation
 from .places import Json, Sources
 from .tools import Tools
-
-
-class Compilation(Protocol):
-    @property
-    def app(self) -> ir.App: ...
-
-    @property
-    def diagnostics(self) -> Sequence[Diagnostic]: ...
 
 
 def describe(root: str, compiled: Compilation) -> Json:

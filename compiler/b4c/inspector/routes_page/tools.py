@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c_targets.stubs.built_ins import built_ins
-from b4run.contract.capabilities import TASK, TOOLS, built_in_tools, offered_tools
+from b4run.contract.capabilities import TASK, TOOLS, offered_tools
 from b4run.contract.codes import Code
 
 from .places import Json, Sources
@@ -22,7 +22,7 @@ class Tools:
 
     def of(self, route: ir.Route, is_subagent: bool, subagents: Sequence[str]) -> list[Json]:
         authored = {tool.name: self._authored(tool) for tool in route.tools}
-        names = [name for name in self._built_in_names(route) if name not in authored]
+        names = [tool.name for tool in built_ins(route, self._app) if tool.name not in authored]
         built_in = {name: self._built_in(name, route, subagents) for name in names}
         scope = {key: [name for name in named if name] for key, named in route.entry.scope}
         allow, deny = [TASK, *scope.get("allow", ())], scope.get("deny", ())
@@ -45,11 +45,6 @@ class Tools:
             for name, id in (authored | built_in).items()
         ]
         return uses + [self._toolset(each, route, {*authored, *built_in}) for each in route.toolsets]
-
-    def _built_in_names(self, route: ir.Route) -> list[str]:
-        has_files = route.entry.kind == "agent" and self._app.has_workspace  # a sandbox brings them too
-        files = built_in_tools(["workspace"] if has_files else [])
-        return [*dict.fromkeys([*files, *(tool.name for tool in built_ins(route, self._app))])]
 
     def _rules(self, route: ir.Route, name: str) -> list[Json]:
         call = route.entry.call

@@ -1,4 +1,4 @@
-"""What the memory page reads and changes. It runs in the app's process, on the app's own store."""
+"""What the inspector's memory page reads and changes. It runs in the app's process, on its own store."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
@@ -24,6 +24,7 @@ from b4run.runs import Runner
 from b4run.times import instant
 
 from .memory_search import Searcher
+from .refusals import refusal
 
 PAGE = 50
 _NAMESPACES = 30
@@ -34,7 +35,7 @@ Handler = Callable[[MemoryStore, Params], Awaitable[dict[str, Any]]]
 
 
 class _Changed(Exception):
-    pass
+    """What the reviewer was shown no longer holds."""
 
 
 def routes(runner: Runner) -> list[Route]:
@@ -56,23 +57,19 @@ def routes(runner: Runner) -> list[Route]:
 def _endpoint(runner: Runner, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     async def answer(request: Request) -> Response:
         if not runner.has_memory:
-            return _refusal(404, "no_memory", "This app has no long-term memory.")
+            return refusal(404, "no_memory", "This app has no long-term memory.")
         try:
             return JSONResponse(await handler(await runner.memories(), request.query_params))
         except BrowseQueryError as error:
-            return _refusal(400, "invalid_request", str(error))
+            return refusal(400, "invalid_request", str(error))
         except writes.NoSuchMemory as error:
-            return _refusal(404, "memory_not_found", str(error))
+            return refusal(404, "memory_not_found", str(error))
         except (writes.NotACandidate, _Changed) as error:
-            return _refusal(409, "memory_changed", str(error))
+            return refusal(409, "memory_changed", str(error))
         except Exception as error:  # the store may be the app's own, and the page should name its fault
-            return _refusal(500, "store_failed", describe(error))
+            return refusal(500, "store_failed", describe(error))
 
     return answer
-
-
-def _refusal(status: int, code: str, message: str) -> Response:
-    return JSONResponse({"error": {"code": code, "message": message}}, status)
 
 
 def _filters(given: Params) -> BrowseQuery:
