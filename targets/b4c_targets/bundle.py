@@ -12,6 +12,9 @@ from .manifest import render_manifest
 from .render import HEADER, render
 from .target import Files
 
+# Without one, any installed package of the same name would win over the app's.
+_PACKAGE_MARKER = f"# {HEADER}\n".encode()
+
 
 def mirror_files(app: ir.App) -> Files:
     files: Files = dict.fromkeys((f"{package}/__init__.py" for package in app.packages), _PACKAGE_MARKER)
@@ -30,16 +33,12 @@ def shared_files(app: ir.App) -> Files:
     files["b4_schemas.json"] = _schemas(app)
     sources = ((path, source) for source, path in bundled.items() if path.endswith(".py"))
     files["b4_sources.json"] = (
-        json_object((path, json.dumps(source)) for path, source in sources).encode() + b"\n"
+        _json_object((path, json.dumps(source)) for path, source in sources).encode() + b"\n"
     )
     return files
 
 
-# Without one, any installed package of the same name would win over the app's.
-_PACKAGE_MARKER = f"# {HEADER}\n".encode()
-
-
-def json_object(members: Iterable[tuple[str, str]]) -> str:
+def _json_object(members: Iterable[tuple[str, str]]) -> str:
     """Joins values that are JSON already. `json.dumps` is slow when it indents."""
     body = ",\n".join(f"{json.dumps(key)}: {value}" for key, value in members)
     return "{\n  " + body.replace("\n", "\n  ") + "\n}" if body else "{}"
@@ -50,7 +49,7 @@ def _schemas(app: ir.App) -> bytes:
     entries = (
         (
             file,
-            json_object(
+            _json_object(
                 [
                     ("description", json.dumps(tool.description)),
                     ("parameters", tool.parameters.json),
@@ -60,7 +59,7 @@ def _schemas(app: ir.App) -> bytes:
         )
         for file, tool in sorted(tools.items())
     )
-    return json_object(entries).encode() + b"\n"
+    return _json_object(entries).encode() + b"\n"
 
 
 def _runtime() -> Iterator[tuple[str, bytes]]:

@@ -134,6 +134,10 @@ def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Too
     def is_own(file: str) -> bool:
         return parent(parent(file)) == parent(route.file)
 
+    def toolset(each: ir.Toolset) -> str:
+        owner = prefix if is_own(each.file) else "shared"
+        return named(each.file, "toolset", f"{owner}_{identifier(each.name)}".lower())
+
     entry = named(route.file, route.entry.kind)
     shared_tools, tools = [], []
     for tool in route.tools:
@@ -150,17 +154,7 @@ def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Too
         [(each.field, named(each.file, identifier(each.field))) for each in route.reducers],
         shared_tools,
         tools,
-        [
-            (
-                each,
-                named(
-                    each.file,
-                    "toolset",
-                    f"{prefix if is_own(each.file) else 'shared'}_{identifier(each.name)}".lower(),
-                ),
-            )
-            for each in route.toolsets
-        ],
+        [(each, toolset(each)) for each in route.toolsets],
         named(route.file, "client_context") if route.entry.has_client_context else None,
         named(route.memory.file, "memory") if route.memory else None,
         named(route.schedule.file, "schedule") if route.schedule else None,

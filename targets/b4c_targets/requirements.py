@@ -22,31 +22,43 @@ DEBIAN_EXTRAS = ("bubblewrap",)  # programs, which the Dockerfile installs
 
 
 def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
-    providers = {PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}
+    """The packages that b4c itself asks for: a target's `runtime`, and those of the features in use."""
+    needed = dict(runtime)
     if app.config and "telemetry" in app.config.options:
-        runtime = {**runtime, **TELEMETRY_RUNTIME}
+        needed |= TELEMETRY_RUNTIME
     if app.has_background:
-        runtime = {**runtime, **BACKGROUND_RUNTIME}
+        needed |= BACKGROUND_RUNTIME
     if any(route.schedule for route in app.routes):
-        runtime = {**runtime, **SCHEDULE_RUNTIME}
-    extras: dict[str, str] = {name: EXTRAS[name] for name in app.extras if name not in DEBIAN_EXTRAS}
-    return {**runtime, **extras, **(WORKSPACE_RUNTIME if app.has_workspace else {}), **providers}
+        needed |= SCHEDULE_RUNTIME
+    if app.has_workspace:
+        needed |= WORKSPACE_RUNTIME
+    needed |= {name: EXTRAS[name] for name in app.extras if name not in DEBIAN_EXTRAS}
+    return needed | {PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}
+
+
+def has_own_demands(project: ir.Project) -> bool:
+    """An app with none is spared `packaging`, which is slow to import."""
+    return bool(project.dependencies or project.constraints or project.locked)
+
+
+def requirement_lines(app: ir.App, runtime: Mapping[str, str]) -> list[str]:
+    lines = [name + versions for name, versions in sorted(needed_by(app, runtime).items())]
+    if not has_own_demands(app.project):
+        return lines
+    from .pins import pinned_lines
+
+    return pinned_lines(app.project, lines)
 
 
 def requirement_files(app: ir.App, runtime: Mapping[str, str], standalone: bool = False) -> Files:
     """A `standalone` file refers to no other, so constraints reach only the packages that it lists."""
-    project, needed = app.project, needed_by(app, runtime)
-    lines = [name + versions for name, versions in sorted(needed.items())]
-    if project.dependencies or project.constraints or project.locked:
-        from .pins import pinned_lines  # `packaging` is slow to import
-
-        lines = pinned_lines(project, lines)
-    if standalone or not project.constraints:
+    lines, constraints = requirement_lines(app, runtime), app.project.constraints
+    if standalone or not constraints:
         return {"requirements.txt": _file(lines)}
     # Only an installer knows which constraints apply to the dependencies' own dependencies.
     return {
         "requirements.txt": _file([*lines, "-c constraints.txt"]),
-        "constraints.txt": _file([*project.constraints]),
+        "constraints.txt": _file([*constraints]),
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.names import CONFIG_FILE
-from b4c_targets.requirements import needed_by
+from b4c_targets.requirements import has_own_demands, needed_by
 from b4c_targets.target import Target, load_target, target_names
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
@@ -47,8 +47,8 @@ def _check_features(app: ir.App, name: str, target: Target) -> Iterator[Diagnost
 
 
 def _check_pins(app: ir.App, target: Target) -> Iterator[Diagnostic]:
-    if not (app.project.dependencies or app.project.constraints or app.project.locked):
+    if not has_own_demands(app.project):
         return
-    from b4c_targets.conflicts import conflicts  # `packaging` is slow to import
+    from b4c_targets.conflicts import conflicts
 
     yield from conflicts(app.project, needed_by(app, target.runtime))

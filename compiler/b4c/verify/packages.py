@@ -6,8 +6,7 @@ from importlib import metadata
 from packaging.requirements import Requirement
 
 from b4c import ir
-from b4c_targets.pins import pinned_lines
-from b4c_targets.requirements import needed_by
+from b4c_targets.requirements import requirement_lines
 from b4c_targets.target import load_target
 
 from .installer import install_command
@@ -16,7 +15,7 @@ from .results import Check, Finding, gather
 
 def check_packages(app: ir.App, targets: Iterable[str]) -> Check:
     runtime = {name: versions for each in targets for name, versions in load_target(each).runtime.items()}
-    lines = pinned_lines(app.project, [name + versions for name, versions in needed_by(app, runtime).items()])
+    lines = requirement_lines(app, runtime)
     wanted = [each for each in map(Requirement, lines) if not each.marker or each.marker.evaluate()]
     findings = (finding for each in wanted for finding in _compare(each))
     return gather("packages", findings, f"All {len(wanted)} are installed.")

@@ -1,31 +1,20 @@
-"""The part of `openapi.json` that is the same for every app. A test holds it to the server's routes."""
+"""The paths in `openapi.json`, which are the same for every app. A test holds them to the server's routes."""
 
-from typing import Any
-
-_Json = dict[str, Any]
-_TEXT, _OBJECT, _TIME = {"type": "string"}, {"type": "object"}, {"type": "string", "format": "date-time"}
+from .bodies import OBJECT, RUN_STATUS, STATUS, TEXT, Json, object_of, ref
 
 
-def ref(name: str) -> _Json:
-    return {"$ref": f"#/components/schemas/{name}"}
-
-
-def object_of(required: list[str], /, **properties: _Json) -> _Json:
-    return {"type": "object", "properties": properties, "required": required}
-
-
-def _json(schema: _Json) -> _Json:
+def _json(schema: Json) -> Json:
     return {"application/json": {"schema": schema}}
 
 
 def _operation(
     name: str,
     summary: str,
-    answer: _Json | None,
-    body: _Json | None = None,
+    answer: Json | None,
+    body: Json | None = None,
     needs_body: bool = True,
     status: str = "200",
-) -> _Json:
+) -> Json:
     success = (
         {status: {"description": "Success", "content": answer}}
         if answer
@@ -36,106 +25,36 @@ def _operation(
     return {"operationId": name, "summary": summary, **request, "responses": success | failure}
 
 
-def _of_thread(**operations: _Json) -> _Json:
-    thread_id = {"name": "thread_id", "in": "path", "required": True, "schema": _TEXT | {"maxLength": 256}}
+def _of_thread(**operations: Json) -> Json:
+    thread_id = {"name": "thread_id", "in": "path", "required": True, "schema": TEXT | {"maxLength": 256}}
     return {"parameters": [thread_id], **operations}
 
 
-def _of_run(**operations: _Json) -> _Json:
-    run_id = {"name": "run_id", "in": "path", "required": True, "schema": _TEXT}
+def _of_run(**operations: Json) -> Json:
+    run_id = {"name": "run_id", "in": "path", "required": True, "schema": TEXT}
     return {"parameters": [*_of_thread()["parameters"], run_id], **operations}
 
 
-_EVENTS = {"text/event-stream": {"schema": _TEXT}}
+_EVENTS = {"text/event-stream": {"schema": TEXT}}
 _COUNT = {"type": "integer", "minimum": 0}
-_STATUS = {"enum": ["idle", "busy", "interrupted"]}
-_RUN_STATUS = {"enum": ["pending", "running", "success", "error", "interrupted"]}
-_RECEIPT: _Json = {"run_id": _TEXT, "thread_id": _TEXT, "status": _RUN_STATUS}
 _RUN_FILTERS = [
-    {"name": "status", "in": "query", "schema": _RUN_STATUS},
+    {"name": "status", "in": "query", "schema": RUN_STATUS},
     {"name": "limit", "in": "query", "schema": _COUNT | {"minimum": 1, "maximum": 1000, "default": 10}},
     {"name": "offset", "in": "query", "schema": _COUNT},
 ]
-_IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": _TEXT | {"maxLength": 256}}
+_IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": TEXT | {"maxLength": 256}}
 _MEMORIES = {"type": "array", "items": ref("Memory")}
-_MEMORY_ID = {"name": "id", "in": "path", "required": True, "schema": _TEXT}
-
-SCHEMAS = {
-    "Error": object_of(
-        ["error"],
-        error=object_of(
-            ["kind", "message"],
-            kind={"enum": ["request_error", "execution_error"]},
-            message=_TEXT,
-            code=_TEXT,
-            details=_OBJECT,
-        ),
-    ),
-    "InputMessage": {
-        "anyOf": [
-            object_of(["role", "content"], role=_TEXT, content={"type": ["string", "array"]}),
-            object_of(
-                ["lc", "id", "kwargs"], lc={"const": 1}, id={"type": "array", "items": _TEXT}, kwargs=_OBJECT
-            ),
-        ]
-    },
-    "Resume": object_of(
-        ["route", "resume"],
-        route=_TEXT,
-        resume={
-            "type": "array",
-            "items": object_of(
-                ["interruptId", "status"],
-                interruptId=_TEXT,
-                status={"enum": ["resolved", "cancelled"]},
-                payload={},
-            ),
-        },
-    ),
-    "Thread": object_of(
-        ["thread_id", "created_at", "updated_at", "metadata", "status"],
-        thread_id=_TEXT,
-        created_at=_TIME,
-        updated_at=_TIME,
-        metadata=_OBJECT,
-        status=_STATUS,
-    ),
-    "Memory": object_of(
-        ["id", "kind", "namespace", "content", "data", "source", "confidence", "tags", "status"],
-        id=_TEXT,
-        kind={"enum": ["semantic", "episodic", "procedural", "reflection"]},
-        namespace=_TEXT,
-        content=_TEXT,
-        data=_OBJECT,
-        source=object_of(["type", "id"], type=_TEXT, id=_TEXT),
-        confidence={"type": "number"},
-        tags={"type": "array", "items": _TEXT},
-        status={"enum": ["candidate", "active", "superseded"]},
-        supersedes={"type": "array", "items": _TEXT},
-        **dict.fromkeys(("createdAt", "updatedAt", "effectiveAt", "expiresAt"), _TIME),
-    ),
-    "RunReceipt": object_of([*_RECEIPT], **_RECEIPT),
-    "BackgroundRun": object_of(
-        [*_RECEIPT, "route", "created_at", "updated_at", "output", "error"],
-        **_RECEIPT,
-        route=_TEXT,
-        created_at=_TIME,
-        updated_at=_TIME,
-        output={},
-        error={"type": ["string", "null"]},
-    ),
-    "ThreadState": object_of(["values", "next"], values={}, next={"type": "array", "items": _TEXT}),
-}
+_MEMORY_ID = {"name": "id", "in": "path", "required": True, "schema": TEXT}
 
 PATHS = {
     "/healthz": {
-        "get": _operation("health", "Whether the process is up", _json(object_of(["status"], status=_TEXT)))
+        "get": _operation("health", "Whether the process is up", _json(object_of(["status"], status=TEXT)))
     },
     "/readyz": {
         "get": _operation(
             "ready",
             "Whether it can take runs",
-            _json(object_of(["status", "checks"], status=_TEXT, checks=_OBJECT)),
+            _json(object_of(["status", "checks"], status=TEXT, checks=OBJECT)),
         )
     },
     "/threads": {
@@ -143,7 +62,7 @@ PATHS = {
             "createThread",
             "Create a thread",
             _json(ref("Thread")),
-            object_of([], metadata=_OBJECT),
+            object_of([], metadata=OBJECT),
             needs_body=False,
         )
     },
@@ -154,8 +73,8 @@ PATHS = {
             _json({"type": "array", "items": ref("Thread")}),
             object_of(
                 [],
-                metadata=_OBJECT,
-                status=_STATUS,
+                metadata=OBJECT,
+                status=STATUS,
                 limit=_COUNT | {"minimum": 1, "maximum": 1000},
                 offset=_COUNT,
             ),
@@ -163,9 +82,9 @@ PATHS = {
         )
     },
     "/agui/{route}": {
-        "parameters": [{"name": "route", "in": "path", "required": True, "schema": _TEXT}],
+        "parameters": [{"name": "route", "in": "path", "required": True, "schema": TEXT}],
         "post": _operation(
-            "runAgUi", "Run a route, by its key, for an AG-UI `RunAgentInput`", _EVENTS, _OBJECT
+            "runAgUi", "Run a route, by its key, for an AG-UI `RunAgentInput`", _EVENTS, OBJECT
         ),
     },
     "/memory/candidates": {
@@ -207,7 +126,7 @@ PATHS = {
         get=_operation(
             "getPendingInterrupts",
             "List the questions that the thread waits on",
-            _json(object_of(["interrupts"], interrupts={"type": "array", "items": _OBJECT})),
+            _json(object_of(["interrupts"], interrupts={"type": "array", "items": OBJECT})),
         )
     ),
     "/threads/{thread_id}/runs/wait": _of_thread(
@@ -247,7 +166,7 @@ PATHS = {
         post=_operation(
             "cancelRun",
             "Stop the run",
-            _json(object_of(["thread_id", "status"], thread_id=_TEXT, status=_STATUS)),
+            _json(object_of(["thread_id", "status"], thread_id=TEXT, status=STATUS)),
         )
     ),
 }

@@ -8,7 +8,8 @@ from b4run.contract import __version__
 
 from ..manifest import slug
 from ..render import HEADER
-from .endpoints import PATHS, SCHEMAS, object_of, ref
+from .bodies import SCHEMAS, object_of, ref
+from .endpoints import PATHS
 
 _PARAMS = {
     "one": {"type": "string"},
