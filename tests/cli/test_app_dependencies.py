@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from b4c.scaffold import create
-from b4c.verify import installer
+from b4run.contract import installer
 from tests.support.apps import App, clean_environment
 
 
@@ -29,7 +29,10 @@ def test_the_workflow_installs_the_apps_own_dependencies_before_it_checks_anythi
 
 @pytest.mark.parametrize(
     ("has_pip", "command"),
-    [(True, "pip install 'a>=1'"), (False, "uv pip install --python '/uv tools/python' 'a>=1'")],
+    [
+        (True, "'/uv tools/python' -m pip install 'a>=1'"),
+        (False, "uv pip install --python '/uv tools/python' 'a>=1'"),
+    ],
 )
 def test_advice_installs_into_the_environment_of_b4c(monkeypatch, has_pip, command):
     monkeypatch.setattr(installer, "find_spec", lambda name: has_pip)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from b4run.contract.installer import install_command
 from b4run.sandbox import DockerSandbox, SandboxPolicy
 from b4run.sandbox.conformance import CHECKS
 from b4run.workspace.backends import BackendContext
@@ -181,7 +182,7 @@ def test_an_engine_that_starts_later_is_found(engine):
 
 def test_a_missing_client_is_named(engine, monkeypatch):
     monkeypatch.setitem(sys.modules, "docker", None)
-    assert "pip install docker" in asyncio.run(provider(engine).preflight(POLICY)).detail
+    assert install_command("docker") in asyncio.run(provider(engine).preflight(POLICY)).detail
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from b4run.agent import Agent
+from b4run.contract.installer import install_command
 from b4run.contract.providers import PROVIDERS, Provider, resolve_model
 from b4run.errors import B4Error
 
-from .installer import install_command
 from .results import Check, Finding, gather
 from .subject import Subject
 

@@ -9,6 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr, ValidationError
 
 from ...contract.codes import Code
+from ...contract.installer import install_command
 from ...contract.providers import Provider
 from ...errors import B4Error, InvalidValues, keep_secret
 from .reasoning import effort_options
@@ -42,7 +43,7 @@ def model_class(provider: Provider) -> type[BaseChatModel]:
     except ImportError as error:
         if error.name != provider.module:
             raise
-        command = f"pip install '{provider.package}{provider.versions}'"
+        command = install_command(provider.package + provider.versions)
         message = f"the {provider.id} provider is not installed. Run: {command}"
         raise B4Error(message, Code.PROVIDER_MISSING) from None
     return found
@@ -72,6 +73,10 @@ def create_model(
     # What a model takes is in its profile, which only an instance has.
     if effort and (reasoning := effort_options(provider.id, model_id, model.profile or {}, effort)):
         model = _construct(cls, model_id, {**defaults, **reasoning}, options)
+    if provider.id == "openai" and model.root_async_client:
+        from .openai_stream import Completions
+
+        model.async_client = Completions(model.root_async_client)
     if provider.id == "openrouter" and not model.max_retries:
         model.client.sdk_configuration.retry_config = None  # left unset, the SDK retries for an hour
     return model  # type: ignore[no-any-return]

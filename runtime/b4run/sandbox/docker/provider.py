@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ...contract.installer import install_command
 from ..policy import unenforced_lists
 from ..provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ..shell import TIMED_OUT, handle_for
@@ -87,7 +88,9 @@ class DockerSandbox:
             if self._connected is None:
                 found = find_spec("docker")
                 if found is None or found.origin is None:  # the latter is a folder named docker
-                    raise RuntimeError("DockerSandbox needs the `docker` package: pip install docker")
+                    raise RuntimeError(
+                        f"DockerSandbox needs the `docker` package: {install_command('docker')}"
+                    )
                 from .engine import Engine
 
                 self._connected = Engine(*self._settings)

@@ -6,6 +6,8 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
+from ...contract.installer import install_command
+
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
 
@@ -46,9 +48,8 @@ class Api:
             from kubernetes.config.incluster_config import load_incluster_config
             from kubernetes.config.kube_config import load_kube_config
         except ImportError as error:
-            raise ClusterError(
-                "KubernetesSandbox needs the kubernetes package: pip install 'kubernetes>=37,<38'"
-            ) from error
+            command = install_command("kubernetes>=37,<38")
+            raise ClusterError(f"KubernetesSandbox needs the kubernetes package: {command}") from error
         settings = client.Configuration()
         in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ and not (self._kubeconfig or self._context)
         try:
