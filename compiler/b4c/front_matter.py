@@ -22,7 +22,7 @@ class Field(NamedTuple):
 
 
 class FrontMatter(NamedTuple):
-    fields: dict[str, Field]
+    fields: dict[str, Field]  # by key, in lower case
     line: int
     body: str
 
@@ -83,7 +83,7 @@ def _is_plain(key: str, value: str, continues: bool) -> bool:
         return not continues and 0 in accumulate((c in "[{") - (c in "]}") for c in value[:-1])
     if value[0] == "#":
         return not continues and value[1:2] not in ("", " ")
-    return key != "name" or " #" not in value
+    return key.lower() != "name" or " #" not in value
 
 
 def _fields(source: str, first: int) -> dict[str, Field]:
@@ -103,8 +103,8 @@ def _fields(source: str, first: int) -> dict[str, Field]:
             if depth == 0 and not isinstance(event, yaml.MappingStartEvent):
                 raise Malformed("the front matter is not made of `key: value` lines", line)
             if depth == 1 and key is None:
-                key = Field(text, line)
-                if text and text in fields:
+                key = Field(text and text.strip().lower(), line)
+                if key.text and key.text in fields:
                     raise Malformed(f"the front matter has {text!r} twice", line)
             elif depth == 1 and key:
                 fields[key.text or ""], key = Field(text, key.line), None

@@ -11,7 +11,7 @@ _BULLET = r"(?:[-*+]|\d{1,9}[.)])"
 _ITEM = re.compile(rf"\s*{_BULLET}\s+\[([\sxX])\](?:\s+(.*))?")
 _LISTED = re.compile(rf"\s*(?:{_BULLET}|[•◦▪])\s+\S")
 _WRAPPED = re.compile(r"\s+[^\s#>|]")
-# A box that Markdown does not take for one. `[x](url)`, `[a][b]` and the footnote `[1]` are not meant as boxes.
+# Meant as a box, though Markdown does not take it for one. `[x](url)` and the footnote `[1]` are not.
 _ALMOST = re.compile(
     rf"[\s>]*+(?:{_BULLET}|[•◦▪\u2013\u2014])?\s*+(?:\\?\[\s*+[^\]\d]?\s*+\\?\](?![(\[:])|[☐☑☒✅⬜])\s*\S"
 )

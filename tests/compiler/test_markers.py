@@ -19,8 +19,63 @@ def test_a_plan_is_its_checklist():
         "# Plan\n- [ ] a\n\t* [x] b  \n    + [X] c\n12. [ ] d\n3) [ ] e\n- [ ]\n- [ ]  \n- plain\n[ ] no\n"
         "````md\n- [ ] no\n```\n- [ ] no\n````\n~~~\n- [ ] no\n~~~\n```code``` in a line\n- [ ] f"
     )
-    assert [todo.content for todo in parse_plan(text)] == list("abcdef")
-    assert [todo.content for todo in parse_plan(text) if todo.status == "completed"] == ["b", "c"]
+    todos = parse_plan(text, "plan.md", [])
+    assert [todo.content for todo in todos] == list("abcdef")
+    assert [todo.content for todo in todos if todo.status == "completed"] == ["b", "c"]
+
+
+def test_wrapped_steps_comments_and_notes():
+    text = (
+        "- [\xa0] Find\n  the order\n  - a note\n    that wraps\n<!--\n- [ ] no\n-->\n<!-- - [ ] no -->\n"
+        "- [x] Answer\nProse\n- [x](https://example.com)\n[1] A source\n[a]: b\n- [ ]\n"
+    )
+    found = []
+    assert parse_plan(text, "plan.md", found) == (("Find the order", "pending"), ("Answer", "completed"))
+    assert found == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "- [] b",
+        "-[ ] b",
+        "[ ] b",
+        "• [x] b",
+        "☐ b",
+        "- [~] b",
+        "- [ x] b",
+        "- [ ]b",
+        "> - [ ] b",
+        r"- \[ \] b",
+    ],
+)
+def test_a_step_in_another_style_is_not_dropped_in_silence(line):
+    found = []
+    assert parse_plan(f"- [ ] a\n{line}\n", "plan.md", found) == (("a", "pending"),)
+    assert [(each.code, each.line) for each in found] == [("B4_W1103", 2)]
+
+
+def test_a_plan_that_is_a_plain_list_gets_a_warning(make_app):
+    found = diagnostics(make_app({**ROUTE, "src/app/a/plan.md": b"# Plan\n1. a\n2. b\n"}))
+    assert [(each.code, each.file, each.line) for each in found] == [("B4_W1103", "src/app/a/plan.md", 2)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_another_encoding_is_refused(make_app, encoding):
+    text = "- [ ] café" if encoding == "cp1252" else "- [ ] a"
+    files = dict.fromkeys(("src/app/a/memory.md", "src/app/a/plan.md", SKILL), text.encode(encoding))
+    found = diagnostics(make_app(ROUTE | files))
+    assert {each.file: each.hint for each in found} == dict.fromkeys(files, "Save it as UTF-8.")
+
+
+def test_workspace_notes_in_another_letter_case_get_a_warning(make_app):
+    assert diagnose(make_app({**ROUTE, "workspace/Agents.md": "x"})) == [("B4_W1103", "workspace/Agents.md")]
+
+
+def test_a_skills_keys_have_any_letter_case(make_app):
+    text = b"---\nName: other # a note\nDESCRIPTION : d\n---\n"
+    (skill,) = ir_of(make_app({**ROUTE, SKILL: text})).routes[0].skills
+    assert (skill.name, skill.description) == ("other", "d")
 
 
 def test_an_empty_plan_and_an_empty_workspace_count(make_app):

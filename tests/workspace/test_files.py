@@ -89,12 +89,16 @@ def test_middleware_sees_resolved_paths_in_order(root):
     assert seen == [(n, {"method": "write_file", "args": [str(root / "a"), "hi"]}) for n in (1, 2)]
 
 
-def test_agents_md(root):
+def test_agents_md(root, caplog):
     notes, tools = root / "AGENTS.md", WorkspaceTools(Workspace("", None))
     assert run(tools.prompt({}, ())) == ""
-    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+    for encoding in ("utf-8", "utf-8-sig"):
         notes.write_bytes(f"Be brief,\r\n{encoding}.\r\n".encode(encoding))
         assert run(tools.prompt({}, ())) == f"# Memory\n\nBe brief,\n{encoding}."
+    for encoding in ("utf-16", "cp1252"):
+        caplog.clear()
+        notes.write_bytes("Café".encode(encoding))
+        assert run(tools.prompt({}, ())) == "" and "AGENTS.md is not UTF-8" in caplog.text
     notes.write_text("x" * 70_000)
     assert "larger than 64 KiB" in run(tools.prompt({}, ()))
     notes.unlink()

@@ -122,6 +122,14 @@ def find_layout(tree: Tree, places: Places) -> Layout:
     tools_dir = find.folder(SOURCE_ROOT, "tools") if places.tools_dir == TOOLS_DIR else places.tools_dir
     shared_tools, api = _tools(find, tools_dir), find.file(SOURCE_ROOT, "api.py")
     config = CONFIG_FILE if CONFIG_FILE in tree.files else None
+    in_workspace = find.listing(WORKSPACE if WORKSPACE in tree.folders else None).files
+    for name in in_workspace:
+        if name.lower() == "agents.md" and "AGENTS.md" not in in_workspace:
+            message, hint = (
+                "this name has the wrong letter case, so Linux does not find it",
+                "Name it `AGENTS.md`.",
+            )
+            find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, f"{WORKSPACE}/{name}", hint))
     return Layout(routes, shared_tools, toolsets, config, api, features, find.diagnostics)
 
 

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from b4c.texts import JSON_HINT
 from b4run.contract.hints import suggest
 
 from .definition import Case, Dataset
@@ -68,7 +69,8 @@ def _parse(path: Path, text: str, first_line: int) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         place = f"{path}:{first_line + error.lineno - 1}:{error.colno}"
-        raise DatasetError(f"{place}: this is not JSON: {error.msg}") from None
+        layout = "" if path.suffix.lower() == ".json" else " Put one whole case on each line."
+        raise DatasetError(f"{place}: this is not JSON: {error.msg}. {JSON_HINT}{layout}") from None
     except (ValueError, RecursionError) as error:
         raise DatasetError(f"{path}:{first_line}: this cannot be read: {error}") from None
 

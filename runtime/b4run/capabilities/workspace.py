@@ -1,7 +1,6 @@
 """The file and shell tools, and `AGENTS.md` in the prompt."""
 
 import asyncio
-import codecs
 import os
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
@@ -65,7 +64,7 @@ def _read_notes(root: str) -> str:
         path = files.resolve(os.path.join(root, _NOTES))
         if not is_within(path, root):
             raise B4Error("it is a link that leaves the workspace.")
-        content = files.read(path, _MAX_NOTES_BYTES)
+        text = files.as_text(_NOTES, files.read(path, _MAX_NOTES_BYTES))
     except FileNotFoundError:
         return ""
     except files.TooLarge:
@@ -73,5 +72,4 @@ def _read_notes(root: str) -> str:
     except (OSError, B4Error) as error:
         log.warning("%s is left out of the prompt: %s", _NOTES, describe(error))
         return ""
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    return content.decode(encoding, errors="replace").replace("\r\n", "\n").strip()
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
