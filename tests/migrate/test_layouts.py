@@ -215,7 +215,9 @@ def test_a_name_that_the_module_lacks_is_a_diagnostic(migrate):
     ("text", "reason"),
     [
         ('{"graphs": {},}', "not usable JSON"),
-        ("[]", "lists no `graphs`"),
+        ("[]", "must be an object"),
+        ("{}", "lists no `graphs`"),
+        ('{"graphs": {"a": "a.py:g"}, "Auth": {}}', "Spell it `auth`"),
         ('{"graphs": ["a"]}', "must be an object"),
         ('{"graphs": {"a": "./gone.py:graph"}}', "no file `gone.py`"),
     ],

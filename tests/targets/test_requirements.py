@@ -144,6 +144,13 @@ def test_a_broken_pyproject(make_app, content):
     assert diagnose(make_app({**ROUTE, "pyproject.toml": content})) == [("B4_E1113", "pyproject.toml")]
 
 
+@pytest.mark.parametrize(
+    "content", ["[Project]", "[project]\nDependencies = ['a']", "[project]\nrequires_python = '>=3.13'"]
+)
+def test_a_misspelt_key_is_not_skipped(make_app, content):
+    assert diagnose(make_app({**ROUTE, "pyproject.toml": content})) == [("B4_E1113", "pyproject.toml")]
+
+
 def test_dependencies_that_would_be_left_out_get_a_warning(make_app):
     assert diagnose(make_app({**ROUTE, "requirements.txt": "httpx\n"})) == [("B4_W1103", "requirements.txt")]
 

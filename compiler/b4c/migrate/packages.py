@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from b4c import ir
 from b4c.project.files import PYPROJECT, ProjectFiles, pyproject_in, setting, strings
+from b4c.project.naming import project_name
 
 from .settings import Note
 
@@ -48,9 +49,7 @@ def carry_packages(
         return None
     if not (missing or python):
         return None
-    name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(root).lower()).strip("-")
-    if name in ("", "b4c", "b4run", *(canonicalize_name(each.name) for each in missing.values())):
-        name = "app"
+    name = project_name(root, (canonicalize_name(each.name) for each in missing.values()))
     lines = "".join(f"  {json.dumps(line, ensure_ascii=False)},\n" for line in missing)
     return (
         f'[project]\nname = "{name}"\nversion = "0.1.0"\n'

@@ -1,19 +1,15 @@
 """Reads a `langgraph.json`, and says which of its settings b4c has no place for."""
 
-import json
 import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from b4c.diagnostics import Diagnostic
 from b4c.errors import EnvironmentFault
-from b4c.texts import read_text
-from b4run.contract.codes import Code
+from b4c.project import langgraph
 
-_LIMIT = 1024 * 1024
 _SHAPES = {"graphs": dict, "dependencies": list, "http": dict, "store": dict, "env": (str, dict)}
 _HANDLED = ("$schema", "graphs", "dependencies", "python_version", "auth", "http", "http.app", "store")
-_JSON_HINT = "JSON has no comments and no trailing commas."
 _IMAGE = "b4c writes its own `Dockerfile`. For a different image, build from one of your own."
 _ADVICE = {
     "env": "Values are never copied. Set them in `.env` for `b4c dev`, and on the host for a bundle.",
@@ -40,16 +36,11 @@ class Note(NamedTuple):
 def read_settings(path: str) -> dict[str, Any]:
     if not os.path.isfile(path):
         raise EnvironmentFault(f"there is no file {path}. Give the path of the project's langgraph.json.")
-    faults: list[Diagnostic] = []
-    text = read_text(*os.path.split(path), _LIMIT, Code.PROJECT_FILE, faults)
-    if text is None:
-        raise EnvironmentFault(f"{path}: {faults[0].message}.")
-    try:
-        settings = json.loads(text)
-        json.dumps(settings, ensure_ascii=False).encode()  # a lone surrogate can be no file's name or text
-    except (ValueError, RecursionError) as error:
-        raise EnvironmentFault(f"{path} is not usable JSON: {error}. {_JSON_HINT}") from None
-    if not isinstance(settings, dict) or not settings.get("graphs"):
+    settings = langgraph.read_settings(*os.path.split(path))
+    if isinstance(settings, Diagnostic):
+        place = f"{path}:{settings.line}" if settings.line else path
+        raise EnvironmentFault(f"{place}: {settings.message}. {settings.hint}")
+    if not settings.get("graphs"):
         raise EnvironmentFault(f"{path} lists no `graphs`.")
     for key, kind in _SHAPES.items():
         if settings.get(key) and not isinstance(settings[key], kind):  # type: ignore[arg-type]

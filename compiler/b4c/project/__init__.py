@@ -10,20 +10,24 @@ from b4run.contract.codes import Code
 
 
 def read_project(root: str, diagnostics: list[Diagnostic]) -> ir.Project:
-    names = ("pyproject.toml", "uv.lock", "constraints.txt", "requirements.txt")
-    with contextlib.suppress(OSError):
-        present = sorted(os.listdir(root))
-        for name in present:
-            if name.lower() in names[:3] and name.lower() not in present:
-                message = "this name has the wrong letter case, so it is not read on every system"
-                diagnostics.append(Diagnostic(Code.PROJECT_FILE, message, name, f"Name it `{name.lower()}`."))
+    names = ("pyproject.toml", "uv.lock", "constraints.txt")
+    diagnostics += miscased(root, *names)
     locks = (f"{folder}/uv.lock" for folder in folders_upward(root))
     lock = next((os.path.relpath(path, root) for path in locks if os.path.isfile(path)), None)
-    if not lock and not any(os.path.isfile(f"{root}/{name}") for name in names):
+    if not lock and not any(os.path.isfile(f"{root}/{name}") for name in (*names, "requirements.txt")):
         return ir.Project()
     from .reader import ProjectReader  # `packaging` is slow to import
 
     return ProjectReader(root, diagnostics, lock).read()
+
+
+def miscased(root: str, *names: str) -> Iterator[Diagnostic]:
+    with contextlib.suppress(OSError):
+        present = sorted(os.listdir(root))
+        for name in present:
+            if name.lower() in names and name.lower() not in present:
+                message = "this name has the wrong letter case, so it is not read on every system"
+                yield Diagnostic(Code.PROJECT_FILE, message, name, f"Name it `{name.lower()}`.")
 
 
 def folders_upward(folder: str) -> Iterator[str]:

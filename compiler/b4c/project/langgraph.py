@@ -4,38 +4,54 @@ import json
 import os
 import posixpath
 import re
+from typing import Any
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.tree import is_ignored
 from b4c.names import LANGGRAPH_FILE, Places
-from b4c.texts import read_text
+from b4c.texts import JSON_HINT, read_text
 from b4run.contract.codes import Code
+
+from . import miscased
 
 _LIMIT = 1024 * 1024
 _MAX_DEPTH = 50
+_KEYS = ("graphs", "dependencies", "env", "python_version", "auth", "http", "store", "checkpointer")
 
 
-def read_langgraph_file(root: str, places: Places | None = None) -> ir.LangGraphFile | None:
-    places = places or Places()
-    if not os.path.isfile(f"{root}/{LANGGRAPH_FILE}"):
-        return None
+def read_settings(root: str, file: str) -> dict[str, Any] | Diagnostic:
     faults: list[Diagnostic] = []
-    text = read_text(root, LANGGRAPH_FILE, _LIMIT, Code.PROJECT_FILE, faults)
+    text = read_text(root, file, _LIMIT, Code.PROJECT_FILE, faults)
     if text is None:
-        return ir.LangGraphFile(fault=faults[0])
+        return faults[0]
     try:
         settings = json.loads(text)
-        plain = json.dumps(settings, indent=1, allow_nan=False)
+        plain = json.dumps(settings, indent=1, allow_nan=False, ensure_ascii=False)
+        plain.encode()  # a lone surrogate can be no file's name or text
         if not isinstance(settings, dict) or "\n" + " " * _MAX_DEPTH in plain:
             raise ValueError(f"it must be an object, nested less than {_MAX_DEPTH} deep")
     except (ValueError, RecursionError) as error:
         message = f"this is not usable JSON: {getattr(error, 'msg', error)}"
-        hint = "JSON has no comments and no trailing commas, and its strings take double quotes."
         line, column = getattr(error, "lineno", 0), getattr(error, "colno", 0)
-        return ir.LangGraphFile(
-            fault=Diagnostic(Code.PROJECT_FILE, message, LANGGRAPH_FILE, hint, (), line, column)
-        )
+        return Diagnostic(Code.PROJECT_FILE, message, file, JSON_HINT, (), line, column)
+    # LangGraph would ignore such a key, and `Auth` would leave its server open.
+    for key in settings:
+        if (meant := key.strip().lower()) != key and meant in _KEYS:
+            return Diagnostic(
+                Code.PROJECT_FILE, f"there is no key {key!r}", file, f"Spell it `{meant}`.", (key,)
+            )
+    return settings
+
+
+def read_langgraph_file(root: str, places: Places) -> ir.LangGraphFile | None:
+    if fault := next(miscased(root, LANGGRAPH_FILE), None):
+        return ir.LangGraphFile(fault=fault)
+    if not os.path.isfile(f"{root}/{LANGGRAPH_FILE}"):
+        return None
+    settings = read_settings(root, LANGGRAPH_FILE)
+    if isinstance(settings, Diagnostic):
+        return ir.LangGraphFile(fault=settings)
     from .copied_code import check_copied  # few apps have this file
 
     code = {}
@@ -52,4 +68,5 @@ def read_langgraph_file(root: str, places: Places | None = None) -> ir.LangGraph
             with open(f"{root}/{path}", "rb") as file:
                 code[path] = file.read()
     found = (fault for path in sorted(code) for fault in check_copied(root, path, code[path], code, places))
+    plain = json.dumps(settings, indent=1)
     return ir.LangGraphFile(plain, tuple(sorted(code.items())), code_faults=tuple(found))

@@ -25,6 +25,8 @@ class ProjectReader:
 
     def read(self) -> ir.Project:
         project = self.files.value(PYPROJECT, "project", dict)
+        self._refuse_misspelt(self.files.toml(PYPROJECT), "project")
+        self._refuse_misspelt(project, "name", "dependencies", "optional-dependencies", "requires-python")
         if "dependencies" not in project:
             self._warn_of_unread_dependencies()
         needed = Dependencies(self.files)
@@ -47,6 +49,13 @@ class ProjectReader:
             origins=tuple(sorted(copies.origins)),
             lock_file=self.lock,
         )
+
+    def _refuse_misspelt(self, table: dict[str, object], *keys: str) -> None:
+        """Or the bundle would lack what is listed under it."""
+        for key in table:
+            meant = key.strip().lower().replace("_", "-")
+            if meant in keys and meant != key:
+                self.files.refuse(PYPROJECT, f"there is no key {key!r}", f"Spell it `{meant}`.", key)
 
     def _warn_of_unread_dependencies(self) -> None:
         tool = self.files.value(PYPROJECT, "tool", dict)

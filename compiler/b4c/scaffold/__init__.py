@@ -9,12 +9,12 @@ from pathlib import Path
 import jinja2
 
 from b4c.errors import EnvironmentFault
+from b4c.project.naming import project_name
 
 
 def create(root: str, template: str) -> list[str]:
     """Writes the app, and returns its paths. If any of them exists, nothing is written."""
-    name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(root).lower()).strip("-")
-    values = {"name": name if name not in ("", "b4c", "b4run") else "app", "source": _own_source()}
+    values = {"name": project_name(root), "source": _own_source()}
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
     files = {
         # Packaging tools treat names that start with a dot specially, so templates spell it out.
