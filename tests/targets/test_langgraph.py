@@ -1,7 +1,9 @@
 import json
+import re
 
 import pytest
 
+from tests.support.apps import REPOSITORY
 from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted
 from tests.support.hosts import LangGraphServer, LangGraphWire
 
@@ -10,17 +12,7 @@ GATES = {
     "src/middleware.py": "def middleware(req): ...\n",
     "src/thread_access.py": "from vendor import thread_access\n",
 }
-AUTH = """
-    from langgraph_sdk import Auth
-
-    auth = Auth()
-
-    @auth.authenticate
-    async def authenticate(headers):
-        if b"x-user" not in headers:
-            raise Auth.exceptions.HTTPException(401)
-        return {"identity": headers[b"x-user"].decode(), "team": "red"}
-"""
+AUTH = re.search(r"# src/auth.py\n(.*?)```", (REPOSITORY / "docs/langgraph.md").read_text(), re.S)[1]
 
 
 def settings(**own):
@@ -47,11 +39,25 @@ def test_the_apps_auth_guards_the_graphs_and_names_the_user(make_app):
     })  # fmt: skip
     with LangGraphServer(app.build("langgraph"), {}) as server:
         assert server.http.post("/runs/wait", json={"assistant_id": "/who#workflow"}).status_code == 401
-        wire = LangGraphWire(server, **{"x-user": "ann"})
-        assert wire.run("/who#workflow", {}).items() >= {"identity": "ann", "team": "red"}.items()
+        wire = LangGraphWire(server, **{"x-user": "ann", "x-tenant": "red"})
+        assert wire.run("/who#workflow", {}).items() >= {"identity": "ann", "tenant": "red"}.items()
         (assistant,) = wire.client.assistants.search()
         schemas = wire.client.assistants.get_schemas(assistant["assistant_id"])
         assert list(schemas["input_schema"]["properties"]) == ["polite"]
+
+        red, blue = ({"x-user": "bo", "x-tenant": tenant} for tenant in ("red", "blue"))
+        (thread,) = server.http.post("/threads/search", json={}, headers=red).json()
+        assert server.http.post("/threads/search", json={}, headers=blue).json() == []
+        assert server.http.get(f"/threads/{thread['thread_id']}/state", headers=blue).status_code == 404
+        everything = {"namespace_prefix": []}
+        assert server.http.post("/store/items/search", json=everything, headers=red).status_code == 403
+
+
+@pytest.mark.parametrize(("file", "text"), [("LangGraph.json", "{}"), ("langgraph.json", '{"Auth": {}}')])
+def test_an_auth_is_not_lost_to_letter_case(make_app, file, text):
+    app = make_app({**ROUTE, file: text})
+    assert diagnose(app, "langgraph") == [("B4_E1113", file)]
+    assert diagnose(app) == []
 
 
 def test_merging(make_app):
