@@ -31,7 +31,7 @@ def test_a_pages_examples_form_an_app_that_starts(make_app, tmp_path, path):
     script = START + "    c.get('/readyz').raise_for_status()"
     files = example_app(path)
     config = files.get("b4_config.py", b"")
-    if list(files) == ["b4_config.py"]:  # a page that shows only settings
+    if not any(name.endswith("/index.py") for name in files):  # a page that is not about a route
         files["src/app/hello/index.py"] = agent()
     bundle = make_app(files).build()
     if b"BubblewrapSandbox(" in config:
