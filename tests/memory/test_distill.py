@@ -95,7 +95,7 @@ def shown(model):
 
 def test_what_consolidation_selects(memories, model, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
-    monkeypatch.setattr("b4run.distill.batches._PAGE", 7)
+    monkeypatch.setattr("b4run.memory.store._PAGE", 7)
     memories.add("big", 57)
     memories.add("sunday", 5, MONDAY - timedelta(seconds=1))
     memories.add("few", 4, namespace="route=/ab")

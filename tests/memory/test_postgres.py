@@ -15,7 +15,7 @@ from b4run.memory import BrowseQuery, Change, Embedding, Match, MemoryQuery, Mem
 from b4run.memory.conformance import CHECKS
 from b4run.stores.memories import postgres_vectors
 from b4run.stores.memories.platform import PlatformMemories
-from b4run.stores.memories.postgres import open_postgres
+from b4run.stores.memories.postgres import PostgresMemories
 from b4run.stores.memories.sqlite import SqliteMemories
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.postgres.copying import copy_store
@@ -53,7 +53,7 @@ async def connect():
     async with AsyncExitStack() as stack:
 
         async def connect(url, settings=None, **options):
-            store = await open_postgres(PostgresStore(Settings(url, **options)), settings, owned=True)
+            store = PostgresMemories(PostgresStore(Settings(url, **options)), settings, owned=True)
             stack.push_async_callback(store.close)
             return store
 
@@ -117,7 +117,7 @@ async def test_only_an_app_with_memory_gets_its_tables(url):
     threads = await PostgresStore.open(Settings(url, schema="My-shop", table_prefix="x_"))
     tables = "SELECT schemaname, tablename FROM pg_tables WHERE tablename ~ 'memor' ORDER BY 2"
     assert sql(url, tables) == []
-    store = await open_postgres(threads, None)
+    store = PostgresMemories(threads, None)
     await store.put(record("a"))
     assert sql(url, tables) == [("My-shop", "x_memories"), ("My-shop", "x_memory_format")]
     assert sql(url, "SELECT 1 FROM pg_extension WHERE extname = 'vector'") == []

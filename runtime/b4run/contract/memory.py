@@ -28,6 +28,7 @@ OWN_DIMENSIONS = ("workspace", "route")  # `resolve_scope` gives the others
 KINDS = ("semantic", "episodic", "procedural", "reflection")
 RECONCILED_KINDS = ("semantic", "procedural")
 DEFAULT_IDENTITY = ("subject", "predicate")
+DEFAULT_EPISODE_CAP = 500  # in a namespace
 
 _WEIGHT = satisfying(
     lambda value: type(value) in (int, float) and 0 <= value < math.inf,  # type: ignore[operator]

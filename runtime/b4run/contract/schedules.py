@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from .codes import Code
 from .hints import closest, suggest
+from .params import WANTED, fits
 from .shapes import UNKNOWN, Fault, Path, Problem, label, record, shown
 
 EXAMPLE = 'schedule = Schedule(cron="0 9 * * *", input={})'
@@ -14,11 +15,6 @@ _FORM = 'Write minute, hour, day, month and weekday, as in "0 9 * * mon-fri", or
 _LONGEST_CRON = 1000
 _DEEPEST_INPUT = 100
 _ANY_DAY = datetime(2025, 1, 1, tzinfo=UTC)  # not today, so that the verdict never changes
-_WANTED = {
-    "one": "a non-empty string",
-    "rest": "a non-empty list of strings",
-    "optional_rest": "a list of strings",
-}
 
 
 def check_schedule(options: Mapping[str, object]) -> list[Problem]:
@@ -35,20 +31,11 @@ def check_params(input: object, params: Mapping[str, str]) -> Iterator[Problem]:
         given = input if isinstance(input, dict) else {}
         if name not in given and kind != "optional_rest":
             message = f"`input` lacks the route's parameter `{name}`"
-            yield Problem(Code.SCHEDULE, ("input",), message, f'Add "{name}" to it, as {_WANTED[kind]}.')
-        elif name in given and not _fits(given[name], kind):
+            yield Problem(Code.SCHEDULE, ("input",), message, f'Add "{name}" to it, as {WANTED[kind]}.')
+        elif name in given and not fits(given[name], kind):
             message = f"`input.{name}` cannot be {shown(given[name])}"
-            hint = f"It is a parameter of the route, and must be {_WANTED[kind]}."
+            hint = f"It is a parameter of the route, and must be {WANTED[kind]}."
             yield Problem(Code.SCHEDULE, ("input", name), message, hint)
-
-
-def _fits(value: object, kind: str) -> bool:
-    if value is UNKNOWN:
-        return True
-    if kind == "one":
-        return isinstance(value, str) and bool(value)
-    strings = isinstance(value, list | tuple) and all(isinstance(x, str) or x is UNKNOWN for x in value)
-    return strings and (bool(value) or kind == "optional_rest")
 
 
 def _cron_faults(cron: object, path: Path) -> Iterator[Fault]:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from ..memory import BrowseQuery, Change, Embedding, MemoryRecord, MemoryStore
 from ..memory.records import now
-
-_PAGE = 500
+from ..memory.store import walk
 
 Ask = Callable[[str, str], Awaitable[str]]  # instructions and records -> the model's reply
 Embed = Callable[[Sequence[MemoryRecord]], Awaitable[Mapping[str, Embedding]]]
@@ -80,18 +79,6 @@ class Oldest:
 
     def kept(self) -> list[Version]:
         return sorted(self._kept)[: self._limit]
-
-
-async def walk(store: MemoryStore, query: BrowseQuery) -> AsyncIterator[MemoryRecord]:
-    """Every record that matches, with one page in memory at a time."""
-    query = replace(query, limit=_PAGE)
-    while True:
-        page = await store.browse(query)
-        for record in page.records:
-            yield record
-        if not page.continuation:
-            return
-        query = replace(query, cursor=page.continuation)
 
 
 def walk_by_namespace(store: MemoryStore, query: BrowseQuery) -> AsyncIterator[MemoryRecord]:

@@ -16,8 +16,6 @@ from .responses import json_response
 if TYPE_CHECKING:
     from ..memory import MemoryStore
 
-_PAGE = 200
-
 
 class Candidates:
     """Its imports wait for a request, which an app without memory answers with no store."""
@@ -62,14 +60,9 @@ class Candidates:
 async def _waiting(store: "MemoryStore") -> list[dict[str, Any]]:
     from ..memory.browse import BrowseQuery
     from ..memory.records import now
+    from ..memory.store import walk
 
-    found: list[dict[str, Any]] = []
-    time, cursor = now(), None
-    while True:
-        page = await store.browse(BrowseQuery(status="candidate", now=time, limit=_PAGE, cursor=cursor))
-        found += (each.to_json() for each in page.records)
-        if not (cursor := page.continuation):
-            return found
+    return [each.to_json() async for each in walk(store, BrowseQuery(status="candidate", now=now()))]
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """What every store of memories provides."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from .browse import BrowsePage, BrowseQuery
 from .records import Embedding, Kind, MemoryRecord, Status, now
+
+_PAGE = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,3 +86,15 @@ class MemoryStore(Protocol):
 
     async def erase(self, namespace: str) -> int:
         """Deletes every record of exactly this namespace, and counts them."""
+
+
+async def walk(store: MemoryStore, query: BrowseQuery) -> AsyncIterator[MemoryRecord]:
+    """Every record that matches, with one page in memory at a time."""
+    query = replace(query, limit=_PAGE)
+    while True:
+        page = await store.browse(query)
+        for record in page.records:
+            yield record
+        if not page.continuation:
+            return
+        query = replace(query, cursor=page.continuation)

@@ -4,9 +4,10 @@ import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Mapping
 
-from ..distill.batches import walk
+from ..contract.memory import DEFAULT_EPISODE_CAP
 from ..memory import BrowseQuery, MemoryStore, writes
 from ..memory.records import now
+from ..memory.store import walk
 from ..memory.words import folded
 from ..memory_settings import MemorySettings
 from ..workers import call
@@ -63,7 +64,7 @@ async def _forget(store: MemoryStore, settings: MemorySettings, given: Namespace
 
 
 async def _prune(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
-    cap = settings.get("episodes", {}).get("cap", 500) if given.cap is None else given.cap
+    cap = settings.get("episodes", {}).get("cap", DEFAULT_EPISODE_CAP) if given.cap is None else given.cap
     expired, over_cap = await store.prune(now(), given.namespace, cap)
     output.result(
         f"Pruned {count(expired, 'expired record')}, and {count(over_cap, 'episode')} over the cap.",

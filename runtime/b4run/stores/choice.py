@@ -15,5 +15,8 @@ class Choice(NamedTuple):
 def choose_store(has_disk: bool) -> Choice:
     asked = os.environ.get("B4_STORE")
     url = os.environ.get("B4_DATABASE_URL") or ("" if has_disk else os.environ.get("DATABASE_URL", ""))
-    folder = Path(os.environ.get("B4_DATA_DIR") or ".b4/data")
-    return Choice(asked or ("postgres" if url else "sqlite"), url, folder, bool(asked))
+    return Choice(asked or ("postgres" if url else "sqlite"), url, data_folder(), bool(asked))
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("B4_DATA_DIR") or ".b4/data")

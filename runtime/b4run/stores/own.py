@@ -1,16 +1,34 @@
-"""An app's own store that has no `items`. Only code that uses them fails."""
+"""A store, of threads or of memories, that the app brings itself."""
 
+import inspect
 from collections.abc import Iterable
 from typing import Any, cast
 
 from langgraph.store.base import BaseStore, Op, Result
 
 from ..contract.codes import Code
-from ..errors import B4Error
+from ..errors import B4Error, StoreError, describe
 from .base import Store
 
 
+async def own_store(make: Any, option: str, interface: type, optional: str = "") -> Any:
+    """What `make`, a sync or async function, gives, once it is known to have the interface's members."""
+    try:
+        made = make()
+        store = await made if inspect.isawaitable(made) else made
+    except StoreError:
+        raise
+    except Exception as error:
+        raise StoreError(f"{option} failed: {describe(error)}", Code.STORE_MISSING) from error
+    required = [name for name in vars(interface) if not name.startswith("_") and name != optional]
+    if missing := [name for name in required if not hasattr(store, name)]:
+        message = f"{option} must give a {interface.__name__}. This one lacks {', '.join(missing)}."
+        raise StoreError(message, Code.STORE_MISSING)
+    return store
+
+
 def with_items(store: Store) -> Store:
+    """If it has none, only code that uses them fails."""
     return store if isinstance(getattr(store, "items", None), BaseStore) else cast(Store, _Completed(store))
 
 

@@ -3,10 +3,18 @@
 import hashlib
 from collections.abc import Sequence
 
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, Item
 
 _NAMESPACE = ("b4", "grants")
-_PAGE = 200
+_PAGE = 1000
+
+
+async def every_item(store: BaseStore, prefix: tuple[str, ...]) -> list[Item]:
+    found: list[Item] = []
+    # A store may give shorter pages than it is asked for, so only an empty one is the end.
+    while page := await store.asearch(prefix, limit=_PAGE, offset=len(found)):
+        found += page
+    return found
 
 
 class PlatformGrants:
@@ -17,14 +25,9 @@ class PlatformGrants:
 
     async def patterns(self, key: str) -> Sequence[str]:
         namespace = (*_NAMESPACE, key)
-        found: list[str] = []
-        offset = 0
-        # A store may give shorter pages than it is asked for, so only an empty one is the end.
-        while page := await self._store.asearch(namespace, limit=_PAGE, offset=offset):
-            offset += len(page)
-            patterns = (item.value.get("pattern") for item in page if tuple(item.namespace) == namespace)
-            found += (pattern for pattern in patterns if isinstance(pattern, str))
-        return found
+        items = await every_item(self._store, namespace)
+        patterns = (item.value.get("pattern") for item in items if tuple(item.namespace) == namespace)
+        return [pattern for pattern in patterns if isinstance(pattern, str)]
 
     async def add(self, key: str, pattern: str) -> None:
         name = hashlib.sha256(pattern.encode()).hexdigest()

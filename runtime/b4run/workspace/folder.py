@@ -7,6 +7,7 @@ import stat
 import tempfile
 
 from ..errors import B4Error
+from ..stores.choice import data_folder
 
 
 def prepare(bundled: str | None, ephemeral: bool) -> str:
@@ -20,7 +21,7 @@ def prepare(bundled: str | None, ephemeral: bool) -> str:
             data = tempfile.mkdtemp(prefix="b4-")
             atexit.register(shutil.rmtree, data, ignore_errors=True)
         else:
-            data = os.environ.get("B4_DATA_DIR") or ".b4/data"
+            data = str(data_folder())
         root = os.path.realpath(os.path.join(data, "workspace"))
         if bundled is not None and not os.path.isdir(root):
             _seed(bundled, root)

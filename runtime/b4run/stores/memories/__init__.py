@@ -1,14 +1,15 @@
 """Where long-term memories are kept."""
 
 import inspect
-from typing import Any
+from typing import cast
 
 from ...config import Config
 from ...contract.codes import Code
-from ...errors import StoreError, describe
+from ...errors import StoreError
 from ...memory import MemoryStore
 from .. import Store
 from ..choice import choose_store
+from ..own import own_store
 
 __all__ = ["close_memories", "open_memories"]
 
@@ -17,20 +18,18 @@ async def open_memories(config: Config, store: Store | None, has_disk: bool = Tr
     """The app's own store of memories, or else one beside its threads. `store` has those, if it is open."""
     settings = config.memory or {}
     if (own := settings.get("store")) is not None:
-        return await _apps_own(own)
+        is_factory = isinstance(own, type) or not hasattr(own, "commit")
+        return cast(
+            MemoryStore, await own_store(own if is_factory else lambda: own, "`memory.store`", MemoryStore)
+        )
     asked, url, folder, _ = choose_store(has_disk)
     if asked == "postgres" and url:
         from ..postgres import PostgresStore, Settings
-        from .postgres import open_postgres
+        from .postgres import PostgresMemories
 
         if isinstance(store, PostgresStore):
-            return await open_postgres(store, settings)
-        opened = await PostgresStore.open(Settings(url.strip(), **(config.database or {})))
-        try:
-            return await open_postgres(opened, settings, owned=True)
-        except BaseException:
-            await opened.close()
-            raise
+            return PostgresMemories(store, settings)
+        return PostgresMemories(await PostgresStore.open(Settings.of(url, config)), settings, owned=True)
     if asked == "memory" and not has_disk:  # an edge host may have no SQLite at all
         from langgraph.store.memory import InMemoryStore
 
@@ -39,10 +38,9 @@ async def open_memories(config: Config, store: Store | None, has_disk: bool = Tr
         return PlatformMemories(InMemoryStore(), settings)
     if asked in ("memory", "sqlite") and has_disk:
         from .sqlite import SqliteMemories
+        from .sqlite_schema import FILE_NAME
 
-        return SqliteMemories(
-            ":memory:" if asked == "memory" else folder.absolute() / "memory.sqlite", settings
-        )
+        return SqliteMemories(":memory:" if asked == "memory" else folder.absolute() / FILE_NAME, settings)
     raise StoreError(
         f"Memories cannot be kept in {asked!r} here. "
         "Set B4_DATABASE_URL or `Config(memory={'store': ...})`, or for a trial, B4_STORE=memory.",
@@ -54,19 +52,3 @@ async def close_memories(memories: MemoryStore) -> None:
     """A store need not have `close`."""
     if (close := getattr(memories, "close", None)) and inspect.isawaitable(closing := close()):
         await closing
-
-
-async def _apps_own(given: Any) -> MemoryStore:
-    try:
-        is_factory = isinstance(given, type) or not hasattr(given, "commit")
-        made = given() if is_factory else given
-        store: MemoryStore = await made if inspect.isawaitable(made) else made
-    except StoreError:
-        raise
-    except Exception as error:
-        raise StoreError(f"`memory.store` failed: {describe(error)}", Code.STORE_MISSING) from error
-    required = [name for name in vars(MemoryStore) if not name.startswith("_")]
-    if missing := [name for name in required if not hasattr(store, name)]:
-        message = f"`memory.store` must give a MemoryStore. This one lacks {', '.join(missing)}."
-        raise StoreError(message, Code.STORE_MISSING)
-    return store

@@ -8,14 +8,13 @@ import asyncio
 import operator
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 
 from langgraph.store.base import BaseStore
 
-from ...contract.memory import RECONCILED_KINDS
 from ...memory import (
     BrowsePage,
     BrowseQuery,
@@ -29,13 +28,24 @@ from ...memory import (
     validate_browse_query,
 )
 from ...memory.checking import as_column, check_cap, check_change, unit_vector
+from ...memory.conditions import (
+    LATEST_EVENT,
+    NEWEST,
+    Condition,
+    Order,
+    browsed,
+    listing_order,
+    meets,
+    reconciled,
+    searched,
+    unexpired,
+)
 from ...memory.cursors import continuation, last_key, sort_order
 from ...memory.ranking import Candidate, Ranking
-from ...memory.rows import from_body, to_body, to_row
+from ...memory.rows import Row, from_body, to_body, to_row
 from ...memory.searching import Search, is_ranked
 from ...memory.terms import has_values
 from .platform_entries import Entries, Entry, removing, storing
-from .platform_filters import LATEST_EVENT, NEWEST, has_expired, is_after, is_browsed, is_searched, ordered
 
 _TURN = threading.Lock()  # the server may give each run an event loop of its own
 
@@ -60,19 +70,15 @@ class PlatformMemories:
             return bool(await self._entries.remove([entry] if entry else []))
 
     async def search(self, query: MemoryQuery) -> Sequence[MemoryRecord]:
-        entries = [
-            each for each in await self._entries.within(query.namespace) if is_searched(each.row, query)
-        ]
+        entries = await self._meeting(query.namespace, searched(query))
         if is_ranked(query):
-            return await asyncio.to_thread(self._ranked, query, ordered(entries))
-        listed = ordered(entries, LATEST_EVENT if query.since or query.until else NEWEST)
+            return await asyncio.to_thread(self._ranked, query, _ordered(entries))
+        listed = _ordered(entries, listing_order(query))
         return [from_body(entry.row.body) for entry in listed[: max(query.limit, 0)]]
 
     async def matching(self, namespace: str, values: Mapping[str, Any]) -> Sequence[MemoryRecord]:
-        rows = (entry.row for entry in ordered(await self._entries.within(namespace)))
-        records = (
-            from_body(row.body) for row in rows if row.status == "active" and row.kind in RECONCILED_KINDS
-        )
+        entries = _ordered(await self._meeting(namespace, reconciled(namespace)))
+        records = (from_body(entry.row.body) for entry in entries)
         return [record for record in records if has_values(record, values)]
 
     async def commit(self, change: Change) -> bool:
@@ -105,10 +111,8 @@ class PlatformMemories:
         validate_browse_query(query)
         order = sort_order(query)
         key = None if query.cursor is None else last_key(query, query.cursor)
-        matching = [
-            each for each in await self._entries.within(query.namespace) if is_browsed(each.row, query)
-        ]
-        rest = ordered((each for each in matching if key is None or is_after(each.row, order, key)), order)
+        matching = await self._meeting(query.namespace, browsed(query))
+        rest = _ordered((each for each in matching if key is None or _is_after(each.row, order, key)), order)
         records = [from_body(entry.row.body) for entry in rest[query.offset : query.offset + query.limit]]
         return BrowsePage(records, len(matching), continuation(query, records))
 
@@ -122,8 +126,8 @@ class PlatformMemories:
         expired, over = [], []
         episodes: Counter[str] = Counter()
         async with _turn():
-            for entry in ordered(await self._under(namespace_prefix), LATEST_EVENT):
-                if has_expired(entry.row, now):
+            for entry in _ordered(await self._under(namespace_prefix), LATEST_EVENT):
+                if not meets(entry.row, [unexpired(now)]):
                     expired.append(entry)
                 elif entry.row.kind == "episodic" and cap is not None:
                     episodes[entry.row.namespace] += 1
@@ -136,7 +140,10 @@ class PlatformMemories:
             return await self._entries.remove(await self._entries.within(namespace))
 
     async def _under(self, prefix: str) -> list[Entry]:
-        return [entry for entry in await self._entries.within() if entry.row.namespace.startswith(prefix)]
+        return await self._meeting(None, [Condition("namespace", "starts_with", prefix)])
+
+    async def _meeting(self, namespace: str | None, conditions: Sequence[Condition]) -> list[Entry]:
+        return [entry for entry in await self._entries.within(namespace) if meets(entry.row, conditions)]
 
     def _ranked(self, query: MemoryQuery, newest_first: Sequence[Entry]) -> list[MemoryRecord]:
         rows = {entry.row.id: entry.row for entry in newest_first}
@@ -166,3 +173,17 @@ async def _turn() -> AsyncIterator[None]:
         yield
     finally:
         _TURN.release()
+
+
+def _ordered(entries: Iterable[Entry], order: Order = NEWEST) -> list[Entry]:
+    result = list(entries)
+    for column, direction in reversed(order):
+        result.sort(key=operator.attrgetter(f"row.{column}"), reverse=direction == "desc")
+    return result
+
+
+def _is_after(row: Row, order: Order, key: Sequence[Any]) -> bool:
+    for (column, direction), last in zip(order, key, strict=True):
+        if (value := getattr(row, column)) != last:
+            return bool(value > last) == (direction == "asc")
+    return False

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 from langgraph.store.base import BaseStore, PutOp
 
 from ...errors import StoreError, describe
-from ...memory import (
-    Embedding,
-)
+from ...memory import Embedding
 from ...memory.checking import as_column, unit_vector
 from ...memory.rows import Row
+from ..platform import every_item
 
 _RECORDS = ("b4", "memories")  # and then a digest, since a label cannot hold every character
 _PLACES = ("b4", "memory_places")  # the namespace of each id
-_PAGE = 1000
 
 
 class Entry(NamedTuple):
@@ -37,14 +35,11 @@ class Entries:
 
     async def within(self, namespace: str | None = None) -> list[Entry]:
         folder = _RECORDS if namespace is None else _folder(namespace)
-        found: dict[str, Entry] = {}
-        offset = 0
         with _faults():
-            # A store may give shorter pages than it is asked for, so only an empty one is the end.
-            while page := await self._store.asearch(folder, limit=_PAGE, offset=offset):
-                offset += len(page)
-                found |= {item.key: _read(item.value) for item in page}
-        return list(found.values())
+            # By key, since a write between two pages can show an item twice.
+            return list(
+                {item.key: _read(item.value) for item in await every_item(self._store, folder)}.values()
+            )
 
     async def remove(self, entries: Sequence[Entry]) -> int:
         await self.apply([op for entry in entries for op in removing(entry)])

@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
-from ...contract.memory import RECONCILED_KINDS
 from ...memory import (
     BrowsePage,
     BrowseQuery,
@@ -18,6 +17,7 @@ from ...memory import (
     sql,
 )
 from ...memory.checking import check_cap, check_change, is_key, milliseconds
+from ...memory.conditions import listing_order, reconciled, searched
 from ...memory.cursors import continuation
 from ...memory.ranking import Candidate, Ranking
 from ...memory.rows import Row, from_body, to_body, to_row
@@ -43,19 +43,14 @@ _UPSERT = f"VALUES ({', '.join('?' * len(COLUMNS))}) ON CONFLICT (id) DO UPDATE 
 )
 
 
-async def open_postgres(
-    store: PostgresStore, settings: Mapping[str, Any] | None, owned: bool = False
-) -> "PostgresMemories":
-    """It uses the store's connections, and makes its tables when it is first used."""
-    return PostgresMemories(store, settings, owned)
-
-
 class _Stale(Exception):
     """Rolls a change back."""
 
 
 class PostgresMemories:
-    def __init__(self, store: PostgresStore, settings: Mapping[str, Any] | None, owned: bool) -> None:
+    """It uses the store's connections, and makes its tables when it is first used."""
+
+    def __init__(self, store: PostgresStore, settings: Mapping[str, Any] | None, owned: bool = False) -> None:
         self._owned = store if owned else None
         self._database = memory_database(store.database)
         self._table = self._database.tables["memories"]
@@ -75,12 +70,12 @@ class PostgresMemories:
         return is_key(id) and bool(await self._write(id, lambda db: self._delete(db, where)))
 
     async def search(self, query: MemoryQuery) -> Sequence[MemoryRecord]:
-        where = sql.search_filter(query)
+        where = sql.Where().meeting(searched(query))
         if query.limit < 1:
             return []
         query = replace(query, limit=min(query.limit, _MOST_ROWS))
         if not is_ranked(query):
-            listing = f"{where.text} ORDER BY {sql.listing_order(query)} LIMIT ?"
+            listing = f"{where.text} ORDER BY {sql.order_by(listing_order(query))} LIMIT ?"
             return await self._records(listing, *where.values, query.limit)
         search = Search(query, self._ranking)
 
@@ -206,7 +201,7 @@ class PostgresMemories:
     async def _matching(
         self, db: Connection, namespace: str, values: Mapping[str, Any]
     ) -> list[MemoryRecord]:
-        where = sql.Where().namespace(namespace).also("status = 'active'").among("kind", RECONCILED_KINDS)
+        where = sql.Where().meeting(reconciled(namespace))
         source, bound = self._table, where.values
         if terms := value_terms(namespace, values):
             source = f"(SELECT * FROM {source} WHERE terms @@ ?::tsquery OFFSET 0) AS hits"

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
-from ...contract.memory import RECONCILED_KINDS
 from ...memory import Change, Embedding, MemoryRecord
 from ...memory.checking import as_column, is_key, unit_vector
+from ...memory.conditions import reconciled
 from ...memory.rows import Row, from_body, to_body
 from ...memory.sql import Where
 from ...memory.terms import has_values, value_terms
@@ -49,7 +49,7 @@ def vector_format(embedding: Embedding) -> struct.Struct:
 
 
 def matching(connection: Connection, namespace: str, values: Mapping[str, Any]) -> Sequence[MemoryRecord]:
-    where = Where().namespace(namespace).also("status = 'active'").among("kind", RECONCILED_KINDS)
+    where = Where().meeting(reconciled(namespace))
     if terms := value_terms(namespace, values):
         found = connection.execute(
             f"SELECT body FROM {WITH_TERMS} AND {where.text} ORDER BY lookup.rowid DESC",

@@ -2,6 +2,8 @@
 
 from ..sqlite.migrations import Migration
 
+FILE_NAME = "memory.sqlite"
+
 MIGRATIONS: list[Migration] = [
     [
         """CREATE TABLE memories (

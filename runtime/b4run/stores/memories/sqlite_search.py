@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from ...memory import Embedding, MemoryQuery, MemoryRecord
 from ...memory.checking import is_key, unit_vector
+from ...memory.conditions import listing_order, searched
 from ...memory.ranking import Candidate, Ranking
 from ...memory.rows import from_body
 from ...memory.searching import Search, is_ranked
-from ...memory.sql import Where, listing_order, search_filter
+from ...memory.sql import Where, order_by
 from ..sqlite.database import Database
 from .sqlite_rows import WITH_TERMS, model_key, vector_format
 
@@ -21,10 +22,11 @@ _LARGEST_LIMIT = 2**63 - 1
 def search(database: Database, query: MemoryQuery, ranking: Ranking) -> Sequence[MemoryRecord]:
     if query.limit < 1 or not is_key(query.namespace):
         return []
-    where = search_filter(query)
+    where = Where().meeting(searched(query))
     if not is_ranked(query):
         with database.transaction() as connection:
-            listing = f"SELECT body FROM memories WHERE {where.text} ORDER BY {listing_order(query)} LIMIT ?"
+            order = order_by(listing_order(query))
+            listing = f"SELECT body FROM memories WHERE {where.text} ORDER BY {order} LIMIT ?"
             rows = connection.execute(listing, (*where.values, min(query.limit, _LARGEST_LIMIT)))
             return [from_body(body) for (body,) in rows]
 

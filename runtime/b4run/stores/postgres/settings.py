@@ -4,11 +4,12 @@ import math
 import os
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 
+from ...config import Config
 from ...contract.codes import Code
 from ...errors import StoreError
 
@@ -33,6 +34,10 @@ class Settings:
             raise _bad("pool_size", "a whole number, 1 or more")
         if type(self.lease_seconds) not in (int, float) or not 1 <= self.lease_seconds < math.inf:
             raise _bad("lease_seconds", "a number, 1 or more")
+
+    @classmethod
+    def of(cls, url: str, config: Config) -> Self:
+        return cls(url.strip(), **(config.database or {}))
 
     def table(self, name: str) -> str:
         return (f'"{self.schema}".' if self.schema else "") + f'"{self.table_prefix}{name}"'
