@@ -1,4 +1,4 @@
-"""Apps of any size: agents with five typed tools each."""
+"""The apps that are measured: agents with five typed tools each, and the one that answers turns."""
 
 from pathlib import Path
 
@@ -45,6 +45,14 @@ async def {name}(
         return {{"lines": 0, "cents": total.cents}}
     return {{"lines": len(priced), "cents": total.cents, "due": max(due_days, 1)}}
 '''
+_PARCELS = {
+    "src/app/parcels/index.py": agent('system_prompt="Be brief."'),
+    "src/app/parcels/tools/track.py": '''
+        async def track(parcel: str) -> str:
+            """Say where a parcel is."""
+            return "in the van"
+    ''',
+}
 
 
 def sized_app(root: Path, routes: int) -> App:
@@ -54,3 +62,9 @@ def sized_app(root: Path, routes: int) -> App:
         for name in ("book", "credit", "quote", "refund", "remind"):
             files[f"src/app/ledger{route}/tools/{name}.py"] = _TOOL.format(name=name, route=route)
     return App(root, files)
+
+
+def parcel_app(root: Path, other_routes: int = 0) -> App:
+    app = sized_app(root, other_routes)
+    app.write(_PARCELS)
+    return app

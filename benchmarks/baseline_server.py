@@ -2,15 +2,15 @@
 
 import json
 import os
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 import uvicorn
-from langchain.agents import create_agent
+from baseline_agents import agents
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessageChunk
-from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -18,18 +18,12 @@ from starlette.responses import StreamingResponse
 from starlette.routing import Route
 
 
-async def track(parcel: str) -> str:
-    """Say where a parcel is."""
-    return "in the van"
-
-
 @asynccontextmanager
 async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Any]]:
     folder = os.environ["B4_DATA_DIR"]
     os.makedirs(folder, exist_ok=True)
     async with AsyncSqliteSaver.from_conn_string(f"{folder}/checkpoints.sqlite") as saver:
-        model = ChatOpenAI(model="gpt-5-mini")
-        yield {"agent": create_agent(model, [track], system_prompt="Be brief.", checkpointer=saver)}
+        yield {"agents": agents(saver)}
 
 
 async def events(agent: Any, input: Any, thread_id: str) -> AsyncIterator[str]:
@@ -44,7 +38,8 @@ async def events(agent: Any, input: Any, thread_id: str) -> AsyncIterator[str]:
 
 
 async def run(request: Request) -> StreamingResponse:
-    frames = events(request.state.agent, (await request.json())["input"], request.path_params["thread_id"])
+    body = await request.json()
+    frames = events(request.state.agents[body["route"]], body["input"], request.path_params["thread_id"])
     return StreamingResponse(frames, media_type="text/event-stream")
 
 
@@ -53,4 +48,4 @@ if __name__ == "__main__":
         routes=[Route("/threads/{thread_id}/runs/stream", run, methods=["POST"])], lifespan=lifespan
     )
     # What a plain `pip install uvicorn` gives.
-    uvicorn.run(app, port=0, loop="asyncio", http="h11", access_log=False)
+    uvicorn.run(app, port=int(sys.argv[1]), loop="asyncio", http="h11", access_log=False)

@@ -1,6 +1,5 @@
 """The compiler against a bare parse, against importing the app, and against itself at ten times the size."""
 
-import contextlib
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,8 @@ from pathlib import Path
 from tests.support.apps import BIN, App, clean_environment
 
 from .apps import sized_app
-from .measure import Figure, interleaved, memory_megabytes
+from .measure import Figure, interleaved
+from .processes import memory_megabytes
 
 _PARSE = """
 import glob, libcst
@@ -74,8 +74,6 @@ def _peak_memory(app: App) -> float:
     peak = 0.0
     with subprocess.Popen(_BUILD, cwd=app.root, stdout=subprocess.DEVNULL) as build:
         while build.poll() is None:
-            with contextlib.suppress(OSError):  # a process may end between the listing and the reading
-                workers = Path(f"/proc/{build.pid}/task/{build.pid}/children").read_text().split()
-                peak = max(peak, sum(memory_megabytes(int(pid), "Pss") for pid in (build.pid, *workers)))
+            peak = max(peak, memory_megabytes(build.pid, "Pss"))
             time.sleep(0.02)
     return peak

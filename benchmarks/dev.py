@@ -5,28 +5,29 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tests.support.dev import Dev
-from tests.support.model import Model
-from tests.support.server import Server
 
+from .apps import parcel_app
 from .measure import Figure, interleaved
-from .server import parcel_app, start_to_first_turn, turn
+from .server.contenders import B4c
+from .server.measures import start_to_first_turn
+from .server.turn import Courier, take_turn
 
 
 def figures(folder: Path) -> Iterator[Figure]:
     app = parcel_app(folder / "app", other_routes=10)
     tool = app.root / "src/app/parcels/tools/track.py"
-    with Model() as model, Server(app.build(), model.env) as plain, Dev(app, model.env) as dev:
+    with Courier() as model, B4c(folder, model.env, routes=11) as plain, Dev(app, model.env) as dev:
 
         def save_to_first_turn() -> float:
             word = f"edit{time.monotonic_ns()}"
             started = time.perf_counter()
             tool.write_text(tool.read_text().replace('"""Say', f'"""Say {word}'))
-            turn(model, dev)
+            take_turn(dev.http, B4c.wire)
             taken = time.perf_counter() - started
-            assert word in model.requests[0]["tools"][0]["function"]["description"]
+            assert word in model.last_request["tools"][0]["function"]["description"]
             time.sleep(1)  # the old server is still leaving
             return taken
 
-        turn(model, dev)
-        saved, started = interleaved(7, save_to_first_turn, lambda: start_to_first_turn(model, plain))
+        take_turn(dev.http, B4c.wire)
+        saved, started = interleaved(7, save_to_first_turn, lambda: start_to_first_turn(plain))
     yield Figure("`b4c dev`, save to first turn / plain start", "s", saved, started, 1.3)

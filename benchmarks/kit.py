@@ -31,7 +31,7 @@ def figures(folder: Path) -> Iterator[Figure]:
     def start_to_first_turn() -> float:
         model.plays(says("Hello"))
         started = time.perf_counter()
-        with Server(bundle, model.env) as server:
+        with Server(bundle, model.env, cold=True) as server:
             assert server.stream("/research#agent", user("Hello")).named("chunk")
             return time.perf_counter() - started
 

@@ -24,11 +24,11 @@ class Figure(NamedTuple):
         return self.result < self.limit if self.at_least else self.result > self.limit
 
     def row(self) -> str:
-        baseline = f"{self.baseline:.3g} {self.unit}" if self.baseline else ""
+        baseline = f"{number(self.baseline)} {self.unit}" if self.baseline else ""
         result = f"{self.result:.2f}" if self.baseline else ""
         limit = "" if self.limit is None else f"{'at least ' if self.at_least else ''}{self.limit}"
         limit += " (missed)" if self.missed else ""
-        return f"| {self.name} | {self.value:.3g} {self.unit} | {baseline} | {result} | {limit} |"
+        return f"| {self.name} | {number(self.value)} {self.unit} | {baseline} | {result} | {limit} |"
 
 
 def interleaved(rounds: int, *measures: Callable[[], float]) -> list[float]:
@@ -40,7 +40,6 @@ def interleaved(rounds: int, *measures: Callable[[], float]) -> list[float]:
     return [statistics.median(taken) for taken in samples]
 
 
-def memory_megabytes(pid: int, field: str = "Rss") -> float:
-    """From Linux's /proc. `Pss` counts memory that forked processes share only once."""
-    with open(f"/proc/{pid}/smaps_rollup") as lines:
-        return next((int(line.split()[1]) for line in lines if line.startswith(f"{field}:")), 0) / 1000
+def number(value: float) -> str:
+    """To three digits, and never with an exponent."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

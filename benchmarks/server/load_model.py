@@ -10,7 +10,8 @@ from typing import Any
 
 import uvloop
 
-TOKENS = 50
+from .turn import TOKENS
+
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
 
