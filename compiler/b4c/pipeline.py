@@ -3,32 +3,30 @@
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from b4c import ir
 from b4c.analysis.report import Report, Role, Unit
+from b4c.assembly import Assembly, extras
 from b4c.cache import Cache
 from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
 from b4c.checks.gates import check_misplaced_gates
 from b4c.checks.imports import ImportGraph
 from b4c.checks.places import check_places, unused_api
-from b4c.checks.routes import check_ids, check_route
+from b4c.checks.routes import check_ids
 from b4c.diagnostics import Diagnostic
-from b4c.discovery.layout import Layout, RouteFolder, find_layout
+from b4c.discovery.layout import Layout, find_layout
 from b4c.discovery.mirror import Mirror, plan_mirror
 from b4c.discovery.secrets import find_secrets
 from b4c.discovery.tree import Tree, unreadable, walk
 from b4c.names import CONFIG_FILE, Places, folders_above
-from b4c.plans import parse_plan
 from b4c.project import read_project
 from b4c.project.langgraph import read_langgraph_file
-from b4c.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, read_text
 from b4run.contract.codes import Code
 from b4run.contract.providers import PROVIDERS
 
 Progress = Callable[[Iterable[Report], int], Iterable[Report]]
-_Value = TypeVar("_Value")
 
 
 class Compilation(NamedTuple):
@@ -47,6 +45,7 @@ class _Pipeline:
     def __init__(self, root: str, cache: Cache, progress: Progress) -> None:
         self.root, self.cache, self.progress = root, cache, progress
         self.diagnostics: list[Diagnostic] = []
+        self.assembly = Assembly(root, cache, self.diagnostics)
         self.places = Places()
         self.project = read_project(root, self.diagnostics)
         is_newer = tuple(map(int, self.project.python.split("."))) > sys.version_info[:2]
@@ -57,7 +56,7 @@ class _Pipeline:
         modules = frozenset(digests)
         imports = self._analyze_what_is_bundled(layout, mirror, modules)
 
-        config = self._value(ir.Config, "config", layout.config)
+        config = self.assembly.value(ir.Config, "config", layout.config)
         langgraph = read_langgraph_file(self.root, self.places)
         left_out = frozenset() if with_tests else mirror.tests - imports.reached
         data = mirror.paths.keys() - mirror.modules - left_out
@@ -69,9 +68,11 @@ class _Pipeline:
             if path not in left_out
         )
 
-        shared = self._values(ir.Tool, "tool", layout.shared_tools)
-        toolsets = self._values(ir.Toolset, "toolset", layout.shared_toolsets)
-        routes = tuple(filter(None, (self._route(tree, each, shared, toolsets) for each in layout.routes)))
+        shared = self.assembly.values(ir.Tool, "tool", layout.shared_tools)
+        toolsets = self.assembly.values(ir.Toolset, "toolset", layout.shared_toolsets)
+        routes = tuple(
+            filter(None, (self.assembly.route(tree, each, shared, toolsets) for each in layout.routes))
+        )
         named = (*(route.entry.provider for route in routes), *(config.providers if config else ()))
         providers = set(filter(None, named))
         providers |= {provider.id for provider in PROVIDERS.values() if provider.module in imports.outside}
@@ -84,7 +85,7 @@ class _Pipeline:
             langgraph=langgraph,
             features=(*layout.features, *self._api(layout.api, imports)),
             providers=tuple(sorted(providers)),
-            extras=tuple(_extras(routes, imports, config)),
+            extras=tuple(extras(routes, imports, config)),
         )
         self.diagnostics += (*imports.diagnostics(app.extras), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)
@@ -94,7 +95,7 @@ class _Pipeline:
         )
         if self.project.declared & {provider.package for provider in PROVIDERS.values()}:
             # The app has done what this warning asks.
-            self.diagnostics = [each for each in self.diagnostics if each.code is not Code.HIDDEN_PROVIDER]
+            self.diagnostics[:] = [each for each in self.diagnostics if each.code is not Code.HIDDEN_PROVIDER]
         return Compilation(app, self.diagnostics)
 
     def _discover(self) -> tuple[Tree, Layout, Mirror, dict[str, bytes]]:
@@ -118,14 +119,14 @@ class _Pipeline:
         return tree, layout, mirror, digests
 
     def _configured_places(self) -> Places:
-        config = self._value(ir.Config, "config", CONFIG_FILE)
+        config = self.assembly.value(ir.Config, "config", CONFIG_FILE)
         return config.places if config else Places()
 
     def _api(self, file: str | None, imports: ImportGraph) -> list[ir.Feature]:
         report = self.cache.reports.get(Unit("api", file)) if file else None
         if file and report and not (report.value or report.diagnostics or file in imports.reached):
             self.diagnostics.append(unused_api(file))
-        return self._values(ir.Feature, "api", filter(None, [file]))
+        return self.assembly.values(ir.Feature, "api", filter(None, [file]))
 
     def _digests(self, tree: Tree, paths: Iterable[str]) -> dict[str, bytes]:
         digests = {}
@@ -164,85 +165,6 @@ class _Pipeline:
                 analyze_all(self.root, modules, self.newer_python, self.places, units), len(units)
             )
             self.cache.reports.update(zip(units, reports, strict=True))
-
-    def _value(self, kind: type[_Value], role: Role, file: str | None) -> _Value | None:
-        report = self.cache.reports.get(Unit(role, file)) if file else None
-        return report.value if report and isinstance(report.value, kind) else None
-
-    def _values(self, kind: type[_Value], role: Role, files: Iterable[str]) -> list[_Value]:
-        return list(filter(None, (self._value(kind, role, file) for file in files)))
-
-    def _marker(self, file: str | None, limit: int) -> str | None:
-        return read_text(self.root, file, limit, Code.MARKER, self.diagnostics) if file else None
-
-    def _skills(self, tree: Tree, files: Sequence[str]) -> tuple[ir.Skill, ...]:
-        if not files:
-            return ()
-        from b4c.skills import read_skills  # only an app with skills loads PyYAML
-
-        return read_skills(self.root, tree, files, self.diagnostics)
-
-    def _route(
-        self,
-        tree: Tree,
-        folder: RouteFolder,
-        shared: Sequence[ir.Tool],
-        shared_toolsets: Sequence[ir.Toolset],
-    ) -> ir.Route | None:
-        plan = self._marker(folder.plan, PLAN_LIMIT)
-        route_memory = self._marker(folder.route_memory, ROUTE_MEMORY_LIMIT)
-        skills = self._skills(tree, folder.skills)
-        entry = self._value(ir.Entry, "entry", folder.file)
-        if entry is None:
-            return None
-        tools = {tool.name: tool for tool in (*shared, *self._values(ir.Tool, "tool", folder.tools))}
-        own_toolsets = self._values(ir.Toolset, "toolset", folder.toolsets)
-        toolsets = {each.name: each for each in (*shared_toolsets, *own_toolsets)}
-        if entry.kind in ("graph", "chain"):
-            toolsets.clear()
-        registered = (
-            (ir.Feature("subagents", folder.file),) if entry.registers and not folder.children else ()
-        )
-        route = ir.Route(
-            id=folder.id,
-            file=folder.file,
-            entry=entry,
-            params=folder.params,
-            tools=tuple(tools[name] for name in sorted(tools)),
-            toolsets=tuple(toolsets[name] for name in sorted(toolsets)),
-            state=self._value(ir.State, "state", folder.state),
-            reducers=tuple(self._values(ir.Reducer, "reducer", folder.reducers)),
-            features=(
-                *folder.features,
-                *registered,
-                *(
-                    ir.Feature("mcp_command", each.file)
-                    for each in toolsets.values()
-                    if each.mcp == "command"
-                ),
-            ),
-            plan=None if plan is None else parse_plan(plan, folder.plan or "", self.diagnostics),
-            route_memory=route_memory,
-            memory=self._value(ir.Memory, "memory", folder.memory) if entry.kind == "agent" else None,
-            skills=skills,
-            children=folder.children,
-            schedule=self._value(ir.Schedule, "schedule", folder.schedule),
-        )
-        self.diagnostics += check_route(route, folder)
-        return route
-
-
-def _extras(routes: Sequence[ir.Route], imports: ImportGraph, config: ir.Config | None) -> Iterator[ir.Extra]:
-    if any(route.entry.has_middleware for route in routes):
-        yield "langchain"
-    toolsets = [each for route in routes for each in route.toolsets]
-    if toolsets and (any(each.mcp for each in toolsets) or imports.mentions("McpServer")):
-        yield "mcp"
-    sandboxes: tuple[ir.Extra, ...] = ("bubblewrap", "docker", "kubernetes")
-    for name in sandboxes if config and "sandbox" in config.options else ():
-        provider = f"{name.title()}Sandbox"
-        if (config and config.sandbox == provider) or imports.mentions(provider):
-            yield name
 
 
 def _parts(layout: Layout) -> Iterator[Unit]:

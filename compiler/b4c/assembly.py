@@ -1,0 +1,102 @@
+"""Puts the reports on single files, and the marker files, together into routes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from b4c import ir
+from b4c.analysis.report import Role, Unit
+from b4c.cache import Cache
+from b4c.checks.imports import ImportGraph
+from b4c.checks.routes import check_route
+from b4c.diagnostics import Diagnostic
+from b4c.discovery.layout import RouteFolder
+from b4c.discovery.tree import Tree
+from b4c.plans import parse_plan
+from b4c.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, read_text
+from b4run.contract.codes import Code
+
+_Value = TypeVar("_Value")
+
+
+class Assembly:
+    def __init__(self, root: str, cache: Cache, diagnostics: list[Diagnostic]) -> None:
+        self.root, self.cache, self.diagnostics = root, cache, diagnostics
+
+    def value(self, kind: type[_Value], role: Role, file: str | None) -> _Value | None:
+        report = self.cache.reports.get(Unit(role, file)) if file else None
+        return report.value if report and isinstance(report.value, kind) else None
+
+    def values(self, kind: type[_Value], role: Role, files: Iterable[str]) -> list[_Value]:
+        return list(filter(None, (self.value(kind, role, file) for file in files)))
+
+    def _marker(self, file: str | None, limit: int) -> str | None:
+        return read_text(self.root, file, limit, Code.MARKER, self.diagnostics) if file else None
+
+    def _skills(self, tree: Tree, files: Sequence[str]) -> tuple[ir.Skill, ...]:
+        if not files:
+            return ()
+        from b4c.skills import read_skills  # only an app with skills loads PyYAML
+
+        return read_skills(self.root, tree, files, self.diagnostics)
+
+    def route(
+        self,
+        tree: Tree,
+        folder: RouteFolder,
+        shared: Sequence[ir.Tool],
+        shared_toolsets: Sequence[ir.Toolset],
+    ) -> ir.Route | None:
+        plan = self._marker(folder.plan, PLAN_LIMIT)
+        route_memory = self._marker(folder.route_memory, ROUTE_MEMORY_LIMIT)
+        skills = self._skills(tree, folder.skills)
+        entry = self.value(ir.Entry, "entry", folder.file)
+        if entry is None:
+            return None
+        tools = {tool.name: tool for tool in (*shared, *self.values(ir.Tool, "tool", folder.tools))}
+        own_toolsets = self.values(ir.Toolset, "toolset", folder.toolsets)
+        toolsets = {each.name: each for each in (*shared_toolsets, *own_toolsets)}
+        if entry.kind in ("graph", "chain"):
+            toolsets.clear()
+        registered = (
+            (ir.Feature("subagents", folder.file),) if entry.registers and not folder.children else ()
+        )
+        route = ir.Route(
+            id=folder.id,
+            file=folder.file,
+            entry=entry,
+            params=folder.params,
+            tools=tuple(tools[name] for name in sorted(tools)),
+            toolsets=tuple(toolsets[name] for name in sorted(toolsets)),
+            state=self.value(ir.State, "state", folder.state),
+            reducers=tuple(self.values(ir.Reducer, "reducer", folder.reducers)),
+            features=(
+                *folder.features,
+                *registered,
+                *(
+                    ir.Feature("mcp_command", each.file)
+                    for each in toolsets.values()
+                    if each.mcp == "command"
+                ),
+            ),
+            plan=None if plan is None else parse_plan(plan, folder.plan or "", self.diagnostics),
+            route_memory=route_memory,
+            memory=self.value(ir.Memory, "memory", folder.memory) if entry.kind == "agent" else None,
+            skills=skills,
+            children=folder.children,
+            schedule=self.value(ir.Schedule, "schedule", folder.schedule),
+        )
+        self.diagnostics += check_route(route, folder)
+        return route
+
+
+def extras(routes: Sequence[ir.Route], imports: ImportGraph, config: ir.Config | None) -> Iterator[ir.Extra]:
+    if any(route.entry.has_middleware for route in routes):
+        yield "langchain"
+    toolsets = [each for route in routes for each in route.toolsets]
+    if toolsets and (any(each.mcp for each in toolsets) or imports.mentions("McpServer")):
+        yield "mcp"
+    sandboxes: tuple[ir.Extra, ...] = ("bubblewrap", "docker", "kubernetes")
+    for name in sandboxes if config and "sandbox" in config.options else ():
+        provider = f"{name.title()}Sandbox"
+        if (config and config.sandbox == provider) or imports.mentions(provider):
+            yield name
