@@ -3,19 +3,16 @@
 import functools
 import inspect
 import json
-import keyword
-import uuid
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import START, StateGraph
 from pydantic import TypeAdapter, ValidationError
 
-from ..context import RuntimeContext, ToolContext, ToolResult
+from ..context import RuntimeContext
 from ..contract.codes import Code
-from ..contract.hints import suggest
 from ..errors import B4Error, InvalidValues, describe
 from ..spec import RouteSpec
 from ..workers import call
@@ -24,7 +21,8 @@ from .chain_input import check_chain_input
 from .params import with_params
 from .program import Checkpointer, Graph, Program
 from .services import Services
-from .tools import Invocation, Tool, load_tools
+from .tools import load_tools
+from .workflow_tools import WorkflowTools
 
 
 class _Channels(TypedDict, total=False):
@@ -116,7 +114,7 @@ class WorkflowProgram(_FunctionProgram):
         if self._toolsets:
             await self._toolsets.retry()
             known, down = known | self._toolsets.tools(), self._toolsets.down
-        tools = _Tools(known, fields, input if isinstance(input, dict) else {}, config, down)
+        tools = WorkflowTools(known, fields, input if isinstance(input, dict) else {}, config, down)
         # Validated again, because the checkpoint holds the input as JSON and not as the app's objects.
         values = [self._validated(input), RuntimeContext(tools=tools, **fields)]
         given = list(zip(self._parameters, values, strict=False))
@@ -158,42 +156,3 @@ def _workflow_parameters(route: RouteSpec) -> list[inspect.Parameter]:
             return named[:2]
     message = "`workflow` must be a function of `(state)` or `(state, ctx)`."
     raise B4Error(f"{route.source}: {message}", Code.ENTRY_SHAPE)
-
-
-class _Tools:
-    """`ctx.tools`. `down` are the toolsets whose tools are not known."""
-
-    def __init__(
-        self,
-        tools: Mapping[str, Tool],
-        fields: Mapping[str, Any],
-        state: Mapping[str, Any],
-        config: RunnableConfig,
-        down: Sequence[str],
-    ) -> None:
-        async def invoke(tool: Tool, /, **arguments: Any) -> Any:
-            try:
-                values = tool.parameters.from_python(arguments)
-            except InvalidValues as error:
-                raise ValueError(f"invalid arguments for the tool `{tool.name}`: {error}") from None
-            context = ToolContext(
-                tool_name=tool.name, tool_call_id=f"call_{uuid.uuid4().hex[:24]}", state=state, **fields
-            )
-            result = await tool.run(values, Invocation(context, config, arguments))
-            return result.result if isinstance(result, ToolResult) else result
-
-        bound = {name: functools.partial(invoke, tool) for name, tool in tools.items()}
-        # `get-it` is also `get_it`, and `import` is `import_`, as in the stubs.
-        spelled = {
-            name.replace("-", "_") + "_" * keyword.iskeyword(name): each for name, each in bound.items()
-        }
-        self.__bound, self.__down = spelled | bound, down
-
-    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
-        bound: dict[str, Callable[..., Awaitable[Any]]] = vars(self).get("_Tools__bound", {})
-        if name not in bound:
-            hint = suggest(name, bound) if bound else "It has no tools."
-            if down := vars(self).get("_Tools__down"):
-                hint = f"It may belong to a toolset that is unavailable: {', '.join(down)}."
-            raise AttributeError(f"the route has no tool `{name}`. {hint}")
-        return bound[name]

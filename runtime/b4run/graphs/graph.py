@@ -1,25 +1,20 @@
 """A `graph` route: the app's own LangGraph graph, or a function that makes one."""
 
 import asyncio
-import operator
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.graph import StateGraph
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.pregel import Pregel
-from pydantic import BaseModel, ValidationError
 
-from ..errors import InvalidValues
 from ..spec import RouteSpec
 from .factories import Factory, Held, compiled, is_manager
-from .history import read_messages
-from .leftovers import answer_open_calls, end_round, last_checkpoint, merges_by_id, save_results
+from .graph_input import checked_input
+from .leftovers import answer_open_calls, end_round, save_results
 from .params import with_params
 from .program import Checkpointer, Graph, Outcome, Program
 from .run_context import typed_context
@@ -90,31 +85,11 @@ class GraphProgram(Program):
     ) -> Any:
         try:
             typed_context(graph, config)
-            return await self._accept(graph, config, with_params(input, params))
+            return await checked_input(graph, config, with_params(input, params))
         except BaseException:
             if held := self._held.pop(graph, None):
                 await held.release()
             raise
-
-    async def _accept(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
-        builder = getattr(graph, "builder", None)
-        if not isinstance(builder, StateGraph) or "__root__" in graph.channels:
-            return input
-        if not isinstance(input, dict):
-            raise InvalidValues([("input", "Must be an object")])
-        reducers = {
-            name: each.operator
-            for name, each in graph.channels.items()
-            if isinstance(each, BinaryOperatorAggregate)
-        }
-        for name in input.keys() & reducers.keys():
-            if merges_by_id(graph.channels[name]):
-                input[name] = await _graph_messages(graph, config, name, input[name])
-            elif reducers[name] is operator.add:
-                _check_addable(graph.channels[name], name, input[name])
-        if isinstance(builder.input_schema, type) and issubclass(builder.input_schema, BaseModel):
-            await _check_model(builder.input_schema, graph, config, input)
-        return input
 
     async def keep_results(
         self, graph: Graph, config: RunnableConfig, results: Mapping[str, ToolMessage]
@@ -135,71 +110,3 @@ class GraphProgram(Program):
             return compiled(self.route, made), None
         held = Held(self._factory.entered(made), self.route.source)
         return await held.graph(), held
-
-
-async def _graph_messages(graph: Graph, config: RunnableConfig, name: str, given: Any) -> list[BaseMessage]:
-    """`add_messages` also takes a lone message, and removals."""
-    items = given if isinstance(given, list) else [given]
-    removals = {index: id for index, item in enumerate(items) if (id := _removal(item)) is not None}
-    try:
-        # With a stand-in for each removal, so that an error has the right index.
-        messages = read_messages(["" if index in removals else item for index, item in enumerate(items)])
-    except InvalidValues as error:
-        raise InvalidValues(
-            (name + path.removeprefix("messages"), why) for path, why in error.issues
-        ) from None
-    stored = (await _stored(graph, config)).get(name, ()) if removals else ()
-    ids = {getattr(each, "id", None) for each in stored}
-    for index, message in enumerate(messages):
-        if index not in removals:
-            ids.add(message.id)
-        elif (id := removals[index]) == REMOVE_ALL_MESSAGES:
-            messages[index], ids = RemoveMessage(id), set()
-        elif id in ids and REMOVE_ALL_MESSAGES not in removals.values():  # or it is stored as a message
-            messages[index] = RemoveMessage(id)
-        else:
-            raise InvalidValues([(f"{name}.{index}.id", "Must be the id of a message in the thread")])
-    return messages
-
-
-def _removal(item: Any) -> str | None:
-    """The id that the item asks to remove, which is empty if it gives none."""
-    match item:
-        case {"lc": 1, "id": [*_, "RemoveMessage"], "kwargs": dict(fields)}:
-            id = fields.get("id")
-        case dict() if item.get("role", item.get("type")) == "remove":
-            id = item.get("id")
-        case RemoveMessage():
-            id = item.id
-        case _:
-            return None
-    return id if isinstance(id, str) else ""
-
-
-def _check_addable(channel: Any, name: str, value: Any) -> None:
-    if channel.is_available():
-        try:
-            channel.get() + value
-        except TypeError:
-            raise InvalidValues([(name, f"Must be of type {type(channel.get()).__name__}")]) from None
-
-
-async def _check_model(
-    schema: type[BaseModel], graph: Graph, config: RunnableConfig, input: Mapping[str, Any]
-) -> None:
-    """LangGraph validates only after it has stored the input, and blames the first node."""
-    stored = await _stored(graph, config)
-    given = {name: value for name, value in {**stored, **input}.items() if name in schema.model_fields}
-    try:
-        schema.model_validate(given, by_name=True)
-    except ValidationError as error:
-        # What a reducer takes need not be of the field's type.
-        reduced = {name for name, channel in graph.channels.items() if not isinstance(channel, LastValue)}
-        faults = [each for each in error.errors() if each["loc"] and each["loc"][0] not in reduced]
-        if faults:
-            raise InvalidValues.of(faults) from None
-
-
-async def _stored(graph: Graph, config: RunnableConfig) -> Mapping[str, Any]:
-    saved = await last_checkpoint(graph, config)
-    return saved.checkpoint["channel_values"] if saved else {}

@@ -49,6 +49,11 @@ def run_config(thread_id: str, params: Mapping[str, Any], scope: Scope | None = 
     return {"configurable": {**configurable, "thread_id": thread_id, _KEY: scope}}
 
 
+def root_config(thread_id: str) -> RunnableConfig:
+    """For a checkpointer: the thread's own checkpoints, without those of its subgraphs."""
+    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
+
+
 def scope_of(config: RunnableConfig) -> Scope:
     return config.get("configurable", {}).get(_KEY) or Scope()
 

@@ -1,7 +1,8 @@
-"""A change to a paused graph's state, which leaves its waiting tasks and interrupts as they are.
+"""A client's change to a thread's state, in which no node runs.
 
-It is saved as LangGraph saves `Command(update=...)`: as writes of no task, on the last checkpoint. To pass
-it off as a node's work would follow that node's edges again, and could lead round the pause.
+A paused graph keeps its waiting tasks and interrupts, so there the change is saved as LangGraph saves
+`Command(update=...)`: as writes of no task, on the last checkpoint. To pass it off as a node's work would
+follow that node's edges again, and could lead round the pause.
 """
 
 from collections.abc import Mapping
@@ -12,13 +13,32 @@ from langgraph._internal._constants import NULL_TASK_ID
 from langgraph._internal._typing import MISSING
 from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver
 from langgraph.errors import InvalidUpdateError
+from langgraph.graph import END, START, StateGraph
 
 from ..errors import InvalidValues, RequestError, describe
-from ..graphs.program import Program
+from ..graphs.program import Graph, Program
+from ..graphs.run_context import unstored
+from ..graphs.scope import at_checkpoint
 from ..stores import Thread
 from . import refusals
 
 Edit = tuple[RunnableConfig, list[tuple[str, Any]], str]  # the arguments of `aput_writes`
+
+
+def check_write(program: Program, graph: Graph, unfinished: bool) -> None:
+    has_state = isinstance(getattr(graph, "builder", None), StateGraph)
+    if program.route.kind not in ("agent", "graph") or not has_state:
+        raise refusals.not_served("state updates for a route that has no state of its own")
+    if unfinished:
+        raise refusals.unfinished()
+
+
+async def write_state(graph: Graph, config: RunnableConfig, input: Any) -> str:
+    """As input, so that it passes for no node's work and skips none. Gives the new checkpoint's id."""
+    config = unstored(graph, config)
+    written = await graph.aupdate_state(config, input, as_node=START)
+    config = at_checkpoint(config, written["configurable"]["checkpoint_id"])
+    return str((await graph.aupdate_state(config, None, as_node=END))["configurable"]["checkpoint_id"])
 
 
 def is_editable(program: Program, thread: Thread, params: Mapping[str, Any]) -> bool:

@@ -4,16 +4,19 @@ The claim on the thread carries a note, `Thread.job`: the run's id, and how the 
 Releasing the thread marks the note as ended. That write decides whether the run has finished.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.constants import START
+from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
 from ..graphs.program import Graph
 from ..graphs.prompts import pending
+from ..graphs.scope import root_config
 from ..jsonable import jsonable
 from ..stores import Thread
 from .run import Result
@@ -45,10 +48,15 @@ def as_found(thread: Thread, run_id: str) -> Thread:
 async def first_note(
     saver: BaseCheckpointSaver[Any], thread: Thread, run_id: str, continues: bool
 ) -> dict[str, Any]:
-    last = await saver.aget_tuple(_root(thread)) if thread.route else None
+    # In any namespace, since a subgraph that has paused is ahead of its parent.
+    everywhere: RunnableConfig = {"configurable": {"thread_id": thread.thread_id}}
+    last = [
+        *[each async for each in saver.alist(everywhere, limit=1)],
+        await saver.aget_tuple(root_config(thread.thread_id)),
+    ]
     return {
         "run_id": run_id,
-        "after": last.checkpoint["id"] if last else "",
+        "after": max((each.checkpoint["id"] for each in last if each), default=""),
         "continues": continues,
         "before": {name: getattr(thread, name) for name in _CLAIMED},
     }
@@ -58,15 +66,43 @@ async def has_begun(saver: BaseCheckpointSaver[Any], thread: Thread) -> bool:
     """Whether an earlier try stored the input, or had none to store."""
     if thread.job["continues"]:
         return True
-    inputs = [each async for each in saver.alist(_root(thread), filter={"source": "input"}, limit=1)]
+    inputs = [
+        each async for each in saver.alist(root_config(thread.thread_id), filter={"source": "input"}, limit=1)
+    ]
     return bool(inputs) and inputs[0].checkpoint["id"] > thread.job["after"]
 
 
-def is_at_breakpoint(graph: Graph, state: StateSnapshot, thread: Thread) -> bool:
+async def is_at_breakpoint(graph: Graph, config: RunnableConfig, thread: Thread) -> bool:
     """Whether an earlier try got as far as a static breakpoint, which going on would pass."""
-    stops = graph.interrupt_before_nodes
-    has_moved = state.config["configurable"]["checkpoint_id"] != thread.job["after"]
-    return has_moved and any(name in stops or stops == "*" for name in state.next if name != "__start__")
+
+    async def has_stopped(part: Any, state: StateSnapshot) -> bool:
+        if state.created_at and state.config["configurable"]["checkpoint_id"] > thread.job["after"]:
+            if _stops_at(part.interrupt_before_nodes, state.next):
+                return True
+            if (
+                part.interrupt_after_nodes
+                and state.parent_config
+                and (state.metadata or {}).get("source") == "loop"
+            ):
+                last_step = (await graph.aget_state(state.parent_config)).tasks
+                if _stops_at(part.interrupt_after_nodes, (task.name for task in last_step)):
+                    return True
+        subgraphs = {name: each for name, each in part.get_subgraphs() if isinstance(each, Pregel)}
+        for task in state.tasks:
+            is_inside = task.name in state.next and task.name in subgraphs
+            if (
+                is_inside
+                and isinstance(task.state, StateSnapshot)
+                and await has_stopped(subgraphs[task.name], task.state)
+            ):
+                return True
+        return False
+
+    return await has_stopped(graph, await graph.aget_state(config, subgraphs=True))
+
+
+def _stops_at(stops: Collection[str], nodes: Iterable[str]) -> bool:
+    return any(stops == "*" or name in stops for name in nodes if name != START)
 
 
 def unused_answers(given: Any, state: StateSnapshot, thread: Thread) -> Command[Any] | None:
@@ -78,7 +114,3 @@ def unused_answers(given: Any, state: StateSnapshot, thread: Thread) -> Command[
     same = {each["resumeKey"] for each in waiting if asked.get(each["resumeKey"]) == each["value"]}
     answers = {key: answer for key, answer in given.resume.items() if key not in asked or key in same}
     return Command(resume=answers) if answers else None
-
-
-def _root(thread: Thread) -> RunnableConfig:
-    return {"configurable": {"thread_id": thread.thread_id, "checkpoint_ns": ""}}

@@ -7,14 +7,16 @@ from langgraph.types import Command
 
 from ..errors import InvalidValues, RequestError, describe
 from ..graphs import Program, Scope, run_config, run_context
+from ..graphs.program import Graph
 from ..graphs.prompts import resume_value
 from ..graphs.scope import at_checkpoint
 from ..logs import log
-from ..stores import Thread
+from ..stores import Store, Thread
 from . import jobs, refusals
-from .edits import is_editable, plan_edit, save_edit
+from .edits import check_write, is_editable, plan_edit, save_edit, write_state
+from .forks import check_replay, fork_point
 from .host import Host
-from .options import Options, check_replay, check_write, fork_point, limited, write_state
+from .options import Options, limited
 from .run import Result, Run
 
 
@@ -122,18 +124,11 @@ async def plan(
             given = Command(resume=dict(thread.answers)) if thread.answers and not replays else None
         if has_begun:
             state = await graph.aget_state(config)
-            if jobs.is_at_breakpoint(graph, state, thread):
+            if await jobs.is_at_breakpoint(graph, config, thread):
                 return Result(output=program.as_json(program.output_of(state.values)), paused=True)
             given = jobs.unused_answers(given, state, thread) if note["continues"] else None
         if previous and not continues:
-            earlier = run_config(run.thread_id, thread.params)
-            known = run_config(run.thread_id, {**thread.params, **middleware})  # a factory may read it
-            try:
-                its_graph = graph if previous is program else await previous.graph(checkpointer, known)
-            except Exception as error:  # a factory can need the context that only its own run has
-                log.warning("%s cannot keep its unfinished work: %s", previous.route.key, describe(error))
-            else:
-                await previous.keep_finished(its_graph, earlier)
+            await _keep_finished(previous, graph if previous is program else None, store, thread, middleware)
         if thread.route and not continues:  # even a run that ended well can leave a call open
             given = await program.answer_leftovers(graph, config, given)
         if options.writes_only:
@@ -142,3 +137,16 @@ async def plan(
         return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
 
     return Plan(work(), note)
+
+
+async def _keep_finished(
+    previous: Program, graph: Graph | None, store: Store, thread: Thread, middleware: Mapping[str, Any]
+) -> None:
+    """Before new input replaces the unfinished run of `previous`. `graph` is its own, if that is at hand."""
+    known = run_config(thread.thread_id, {**thread.params, **middleware})  # a factory may read it
+    try:
+        graph = graph or await previous.graph(store.checkpointer, known)
+    except Exception as error:  # a factory can need the context that only its own run has
+        log.warning("%s cannot keep its unfinished work: %s", previous.route.key, describe(error))
+    else:
+        await previous.keep_finished(graph, run_config(thread.thread_id, thread.params))

@@ -1,9 +1,6 @@
 """Admits runs, one per thread, and sees each to its end."""
 
-import asyncio
-import contextlib
 import functools
-import time
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
@@ -20,6 +17,7 @@ from ..stores import Store, Thread
 from ..stores.base import LOST_THREAD
 from . import jobs, refusals
 from .host import Host
+from .live import LiveRuns
 from .options import PLAIN, Options
 from .planning import plan, resumption
 from .run import Result, Run
@@ -28,8 +26,6 @@ if TYPE_CHECKING:
     from ..background import Background
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
-_POLL_SECONDS = 0.25  # for what another process does
-_CANCEL_SECONDS = 5.0  # how long to wait for a cancelled run to stop
 
 
 class Runner(Host):
@@ -39,12 +35,11 @@ class Runner(Host):
         self._sandboxes = self._services.sandboxes if self._services else None
         self.draining = False
         self.background: Background | None = None  # set by the server, if the app has it
-        self._runs: dict[Run, asyncio.Task[None]] = {}
-        self._listener: asyncio.Task[None] | None = None
+        self._live = LiveRuns()
 
     def live_run(self, thread_id: str) -> Run | None:
         """The thread's run, if it is in this process."""
-        return next(iter(self._runs_of(thread_id)), None)
+        return next(iter(self._live.of(thread_id)), None)
 
     async def check(
         self,
@@ -100,7 +95,7 @@ class Runner(Host):
     ) -> Run:
         """Answers every pending interrupt, by id. The route that raised them is the one that continues."""
         if thread.status == "busy":
-            resuming = any(run.resumes for run in self._runs_of(thread.thread_id))
+            resuming = any(run.resumes for run in self._live.of(thread.thread_id))
             raise refusals.resuming() if resuming else refusals.busy()
         program, command = resumption(self.programs, thread, answers)
         given = [{"interruptId": id, "payload": None if each is CANCELLED else each} for id, each in answers]
@@ -111,7 +106,7 @@ class Runner(Host):
         """Whether the run has stopped by now."""
         if thread.status != "busy":
             raise refusals.not_busy()
-        return await self._stop(thread) != thread
+        return await self._live.stop(thread, await self.store()) != thread
 
     async def delete(self, thread: Thread, if_unchanged: bool = False) -> None:
         """`if_unchanged` is for an idle thread: it is refused if used since it was read, and no run stops."""
@@ -119,7 +114,7 @@ class Runner(Host):
         if self.background and not if_unchanged and await self.background.halt(thread):
             now = await self.find(thread.thread_id)
         if now and now.status == "busy" and now.created_at == thread.created_at:
-            now = await self._stop(now)
+            now = await self._live.stop(now, await self.store())
         if now is None or now.created_at != thread.created_at:  # it is gone, and the id may be another's
             return
         if now.status == "busy" or not await (await self.store()).delete(now):
@@ -134,20 +129,13 @@ class Runner(Host):
         self.draining = True
         if self.background:
             self.background.stop_taking(seconds)
-        if self._runs and seconds:
-            await asyncio.wait(self._runs.values(), timeout=seconds)
-        for run in self._runs:
-            run.is_cut_short |= not run.cancelled.is_set()
-            run.cancel()
-        if self._runs:
-            await asyncio.wait(self._runs.values(), timeout=_CANCEL_SECONDS)
+        await self._live.drain(seconds)
 
     async def close(self) -> None:
         await self.drain(0)
         if self.background:
             await self.background.close()
-        if self._listener:
-            self._listener.cancel()
+        self._live.close()
         await self._close_memories()  # the app's own store may need what its lifespan holds
         if self._services:
             await self._services.close()
@@ -201,17 +189,11 @@ class Runner(Host):
         except BaseException:
             work.close()
             raise
-        for earlier in self._runs_of(run.thread_id):  # it has lost the thread, and may not know yet
-            earlier.cancel()
         run.claim = claimed.revision
         if self._sandboxes:
             elsewhere = functools.partial(self._is_busy_elsewhere, run.thread_id)
             self._sandboxes.admit(claimed, run.cancelled, elsewhere)
-        self._runs[run] = asyncio.create_task(
-            self._see_through(run, program, work, store, claimed, options.job)
-        )
-        if not self._listener or self._listener.done():
-            self._listener = asyncio.create_task(self._listen_for_cancels(store))
+        self._live.add(run, self._see_through(run, program, work, store, claimed, options.job), store)
         return run
 
     async def _see_through(
@@ -243,43 +225,15 @@ class Runner(Host):
         except Exception as error:  # an app's own store can raise anything
             result = Result(error=error)
         finally:
-            del self._runs[run]
+            self._live.remove(run)
             if result.error is not None:
                 _report(program, run, result.error)
             run.finish(result)
 
-    async def _stop(self, thread: Thread) -> Thread | None:
-        """Cancels a busy thread's run, here or in another process, and returns the thread afterwards."""
-        store = await self.store()
-        if (runs := self._runs_of(thread.thread_id)) and runs[0].claim == thread.revision:
-            runs[0].cancel()
-            task = self._runs[runs[0]]
-            if not (await asyncio.wait([task], timeout=_CANCEL_SECONDS))[0]:
-                runs[0].cancel(again=True)
-                await asyncio.wait([task], timeout=_POLL_SECONDS * 4)
-            return await store.get(thread.thread_id)
-        await store.request_cancel(thread)
-        deadline = time.monotonic() + _CANCEL_SECONDS
-        while (now := await store.get(thread.thread_id)) == thread and time.monotonic() < deadline:
-            await asyncio.sleep(_POLL_SECONDS / 5)
-        return now
-
-    async def _listen_for_cancels(self, store: Store) -> None:
-        while self._runs:
-            await asyncio.sleep(_POLL_SECONDS)
-            with contextlib.suppress(StoreError):  # the runs themselves report a failing store
-                for thread_id in await store.cancel_requests():
-                    for run in self._runs_of(thread_id):
-                        run.cancel()
-
     async def _is_busy_elsewhere(self, thread_id: str) -> bool:
         """Replicas can share a sandbox, and one must not release it under another's run."""
         thread = await (await self.store()).get(thread_id)
-        return thread is not None and thread.status == "busy" and not self._runs_of(thread_id)
-
-    def _runs_of(self, thread_id: str) -> list[Run]:
-        """Newest first. There is more than one only while a run that lost its lease is stopping."""
-        return [run for run in reversed(self._runs) if run.thread_id == thread_id]
+        return thread is not None and thread.status == "busy" and not self._live.of(thread_id)
 
 
 def _report(program: Program, run: Run, error: BaseException) -> None:

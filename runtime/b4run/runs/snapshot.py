@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from ..graphs import read_state, run_config
+from ..graphs.scope import at_checkpoint, root_config
 from ..jsonable import dumps, jsonable
 from ..stores import Thread
 from ..times import instant
@@ -61,8 +62,8 @@ async def join(runner: Runner, thread: Thread, run: Run) -> Viewer:
 
 async def _anchor(runner: Runner, run: Run) -> str | None:
     """The id of the last checkpoint from before the run."""
-    root: RunnableConfig = {"configurable": {"thread_id": run.thread_id, "checkpoint_ns": ""}}
-    before: RunnableConfig = {"configurable": {**root["configurable"], "checkpoint_id": run.boundary}}
+    root = root_config(run.thread_id)
+    before = at_checkpoint(root, run.boundary)
     checkpointer = (await runner.store()).checkpointer
     found = [each.checkpoint["id"] async for each in checkpointer.alist(root, before=before, limit=1)]
     return found[0] if found else None
