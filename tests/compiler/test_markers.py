@@ -183,3 +183,9 @@ def test_folders_that_are_no_skills(make_app):
     assert [(route.id, route.features) for route in ir_of(app).routes] == [
         (id, ()) for id in ("/a", "/b", "/b/skills/list")
     ]
+
+
+@pytest.mark.parametrize("name", ["plan.md.txt", "Memory.md.TXT", "state.py.txt"])
+def test_a_file_saved_with_txt_added_is_reported(make_app, name):
+    (found,) = diagnostics(make_app(ROUTE | {f"src/app/a/{name}": "x"}))
+    assert (found.code.name, found.file) == ("NO_EFFECT", f"src/app/a/{name}")

@@ -55,7 +55,12 @@ class _Finder:
         return self.tree.folders.get(folder, _EMPTY) if folder else _EMPTY
 
     def file(self, folder: str | None, name: str) -> str | None:
-        return self._pick(folder, name, self.listing(folder).files)
+        files = self.listing(folder).files
+        found = self._pick(folder, name, files)
+        if not found and (saved := self._pick(folder, f"{name}.txt", files)):  # as Notepad saves it
+            message, hint = "this file is not read, because its name ends in `.txt`", "Remove the `.txt`."
+            self.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, saved, hint))
+        return found
 
     def folder(self, folder: str | None, name: str) -> str | None:
         return self._pick(folder, name, self.listing(folder).folders)
