@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from b4run.background.database import Database
+from b4run.background.replicas import replicas_of
 from tests.support.apps import App
 from tests.support.postgres import Postgres
 from tests.support.server import Server, refusal, until
@@ -141,3 +143,45 @@ def test_a_frozen_replica_is_replaced_behind_pgbouncer_and_finishes_nothing(bund
             assert join(one, first)["output"]["messages"] == ["held-frozen", "done"]
             assert join(two, second)["output"]["messages"] == ["held-frozen", "done", "second", "done"]
     assert (marks / "marks").read_text().split().count("held-frozen") == 1
+
+
+ADDED = {
+    "src/app/added/index.py": "def workflow(state: dict) -> dict:\n    return state\n",
+    "src/app/added/schedule.py": """
+        from b4run import Schedule
+
+        schedule = Schedule(cron="* * * * * *", input={})
+    """,
+}
+
+
+def test_an_old_replica_passes_a_new_routes_work_on_while_another_has_the_route(server, marks, tmp_path):
+    def submit_behind(hold):
+        body = {"route": "/added#workflow", "input": {"after": hold}}
+        return f"/threads/{hold}/runs/{new.http.post(f'/threads/{hold}/runs', json=body).json()['run_id']}"
+
+    def queued(name):
+        return stored(server, f"workflow_status WHERE queue_name = 'runs' AND name = 'b4run.{name}'")
+
+    for hold in ("held-deploy", "held-rollback"):
+        submit(server, hold, hold)
+    until(lambda: reaches(server, marks, "held-deploy") and reaches(server, marks, "held-rollback"))
+    database = Database(None, server.data)
+    idle = replicas_of(database, ["/added#workflow"])  # it takes nothing, so the old replica is first
+    idle.announce()
+    with Server(App(tmp_path, FILES | ADDED).build(), server.env) as new:
+        added, stranded = submit_behind("held-deploy"), submit_behind("held-rollback")
+        behind = submit(new, "held-deploy", "behind")
+        new.kill()
+        before = queued("run")
+        (marks / "held-deploy").touch()
+        until(lambda: queued("run") > before + 1 and queued("tick"))
+        assert [server.http.get(each).json()["status"] for each in (added, behind)] == ["pending"] * 2
+        assert "skipped its tick" not in server.log
+        new.start()
+        assert join(new, added)["output"] == {"after": "held-deploy"}
+        assert join(new, behind)["status"] == "success"
+    idle.leave()
+    database.engine.dispose()
+    (marks / "held-rollback").touch()
+    assert "no route `/added#workflow`" in join(server, stranded)["error"]

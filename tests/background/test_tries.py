@@ -24,7 +24,7 @@ class Crash(BaseException):
     pass
 
 
-def app(calls, asks=False, **options):
+def app(calls, asks=False, nested=False, **options):
     def one(state):
         calls.append("one")
         return {"log": ["one"]}
@@ -33,6 +33,8 @@ def app(calls, asks=False, **options):
         return {"log": [interrupt("first?"), interrupt("second?")] if asks else ["two"]}
 
     graph = StateGraph(State).add_sequence([one, two]).add_edge(START, "one").compile(**options)
+    if nested:
+        graph = StateGraph(State).add_node("inner", graph).add_edge(START, "inner").compile()
     return AppSpec(name="app", routes=[RouteSpec(id="/g", kind="graph", source="g/index.py", entry=graph)])
 
 
@@ -83,12 +85,25 @@ def test_input_is_applied_once_wherever_the_crash_is(checkpoints):
     assert calls == ["one", "one"]
 
 
-def test_a_second_try_stops_at_the_breakpoint_that_the_first_reached():
-    spec = app([], interrupt_before=["two"])
-    asyncio.run(attempt(spec, "a", {"log": []}, ends=False))
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("stop", [{"interrupt_before": ["two"]}, {"interrupt_after": ["one"]}])
+def test_a_second_try_stops_at_the_breakpoint_that_the_first_reached(stop, nested):
+    spec = app([], nested=nested, **stop)
+    first = asyncio.run(attempt(spec, "a", {"log": []}, ends=False))
+    second = asyncio.run(attempt(spec, "a", {"log": []}))
+    assert (second.paused, second.output) == (True, first.output)
+    # The next run passes that breakpoint, even if it crashes before it has stored a step.
+    asyncio.run(attempt(spec, "b", checkpoints=0, ends=False))
+    last = asyncio.run(attempt(spec, "b"))
+    assert (last.paused, last.output) == (False, {"log": ["one", "two"]})
+
+
+@pytest.mark.parametrize("checkpoints", range(4))
+def test_a_breakpoint_after_every_node_stops_once_wherever_the_crash_is(checkpoints):
+    spec = app([], interrupt_after="*")
+    asyncio.run(attempt(spec, "a", {"log": []}, checkpoints=checkpoints, ends=False))
     result = asyncio.run(attempt(spec, "a", {"log": []}))
     assert (result.paused, result.output) == (True, {"log": ["one"]})
-    assert asyncio.run(attempt(spec, "b")).output == {"log": ["one", "two"]}
 
 
 def test_a_second_try_repeats_an_answer_that_was_not_stored(monkeypatch):

@@ -10,6 +10,7 @@ import psycopg
 import pytest
 from langgraph.store.memory import InMemoryStore
 
+from b4run.data_copy.folder import copy_store
 from b4run.errors import StoreError
 from b4run.memory import BrowseQuery, Change, Embedding, Match, MemoryQuery, MemoryRecord
 from b4run.memory.conformance import CHECKS
@@ -18,7 +19,6 @@ from b4run.stores.memories.platform import PlatformMemories
 from b4run.stores.memories.postgres import PostgresMemories
 from b4run.stores.memories.sqlite import SqliteMemories
 from b4run.stores.postgres import PostgresStore, Settings
-from b4run.stores.postgres.copying import copy_store
 from b4run.stores.sqlite import SqliteStore
 from tests.support.postgres import Postgres, sql
 

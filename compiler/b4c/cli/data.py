@@ -31,4 +31,4 @@ def copy(url: str | None, env_file: str | None, cwd: str) -> None:
         raise EnvironmentFault("there is no database to copy to. Give --to, or set B4_DATABASE_URL.")
     # Only the app's own code knows its schema and prefix for certain.
     environment = write_run_bundle(compiled, environment)
-    become_python(["-P", "-m", "b4run.stores.postgres"], compiled.root, environment)
+    become_python(["-P", "-m", "b4run.data_copy"], compiled.root, environment)

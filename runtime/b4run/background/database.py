@@ -2,18 +2,18 @@
 
 import asyncio
 import hashlib
-import os
 import sqlite3
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import sqlalchemy as sa
 
 from ..errors import StoreError, describe
 from ..stores import Store
+from ..stores.choice import RUNS_FILE, data_folder
 from ..stores.memory import MemoryStore
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FILE_NAME = "background.sqlite"
 _POOL_SIZE = 6
 _LONGEST_NAME = 63
 _FLUSH_SECONDS = 2
@@ -30,15 +29,22 @@ tables = sa.MetaData()
 
 
 class Database:
-    def __init__(self, store: Store) -> None:
-        self.settings: Settings | None = getattr(getattr(store, "database", None), "settings", None)
+    def __init__(self, settings: "Settings | None", folder: Path) -> None:
+        """In Postgres if there are `settings`, and otherwise in the folder."""
+        self.settings, self.folder = settings, folder
         self.schema: str | None = None
-        self.folder = Path(os.environ.get("B4_DATA_DIR") or ".b4/data").absolute()
-        if isinstance(store, MemoryStore):  # runs last no longer than their threads
-            self._scratch = tempfile.TemporaryDirectory(prefix="b4run-")
-            self.folder = Path(self._scratch.name)
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self.engine = _postgres(self.settings) if self.settings else _sqlite(self.folder)
         self._ours = self.engine
+
+    @classmethod
+    def beside(cls, store: Store) -> Self:
+        if isinstance(store, MemoryStore):  # runs last no longer than their threads
+            scratch = tempfile.TemporaryDirectory(prefix="b4run-")
+            database = cls(None, Path(scratch.name))
+            database._scratch = scratch
+            return database
+        return cls(getattr(getattr(store, "database", None), "settings", None), data_folder().absolute())
 
     def set_up(self) -> None:
         """Makes the tables, under a lock, since replicas can start together."""
@@ -55,21 +61,20 @@ class Database:
                 db.execution_options(schema_translate_map={None: self.schema})
             tables.create_all(db)
 
+    def transact(self, work: Callable[[sa.Connection], T]) -> T:
+        with self._ours.begin() as db:
+            return work(db)
+
     async def run(self, work: Callable[[sa.Connection], T]) -> T:
         """In one transaction, off the event loop."""
-
-        def transact() -> T:
-            with self._ours.begin() as db:
-                return work(db)
-
-        return await off_loop(transact)
+        return await off_loop(lambda: self.transact(work))
 
     async def flush_log(self) -> None:
         """Deleted rows linger in SQLite's write-ahead log until this."""
 
         def flush() -> None:
             # Not from the pool, whose connections would wait 30 s for a reader such as a backup.
-            with closing(sqlite3.connect(self.folder / FILE_NAME, timeout=_FLUSH_SECONDS)) as db:
+            with closing(sqlite3.connect(self.folder / RUNS_FILE, timeout=_FLUSH_SECONDS)) as db:
                 db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
         if not self.settings:
@@ -117,7 +122,7 @@ def _postgres(settings: "Settings") -> sa.Engine:
 
 def _sqlite(folder: Path) -> sa.Engine:
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / FILE_NAME
+    path = folder / RUNS_FILE
     if not path.exists():
         path.touch(mode=0o600)
     url = sa.URL.create("sqlite", database=str(path))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from . import outputs
 from .database import tables
 
 CANCELLED_OUTPUT = {"cancelled": True}
+UNQUEUED = -1  # the `turn` of a run that was copied from another database, without DBOS's tables
+_NAMESPACE = uuid.UUID("6f0c1b0e-5a57-4c0b-9d0e-b4b4b4b4b4b4")
 
 runs = sa.Table(
     "runs",
@@ -46,6 +49,11 @@ def key_of(thread: Thread) -> str:
     return hashlib.sha256(
         json.dumps([thread.thread_id, thread.created_at, thread.serial]).encode()
     ).hexdigest()[:32]
+
+
+def id_from(text: str) -> str:
+    """The same on every replica, so that doing a thing twice makes one record."""
+    return str(uuid.uuid5(_NAMESPACE, text))
 
 
 def last_position(db: sa.Connection, key: str) -> int:
@@ -98,6 +106,12 @@ def read_open(db: sa.Connection, run_id: str) -> sa.Row[Any] | None:
 def open_among(db: sa.Connection, run_ids: Sequence[str]) -> dict[str, sa.Row[Any]]:
     query = sa.select(runs.c.run_id, runs.c.turn, runs.c.cancel_requested)
     return {row.run_id: row for row in db.execute(query.where(runs.c.run_id.in_(run_ids), _OPEN))}
+
+
+def take_unqueued(db: sa.Connection) -> Sequence[sa.Row[Any]]:
+    """For the caller to enqueue, in this transaction."""
+    taken = runs.update().where(_OPEN, runs.c.turn == UNQUEUED).values(turn=0)
+    return db.execute(taken.returning(runs.c.run_id, runs.c.thread_key, runs.c.position, runs.c.about)).all()
 
 
 def change(db: sa.Connection, run_id: str, turn: int, /, **values: Any) -> bool:

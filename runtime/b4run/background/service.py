@@ -2,33 +2,31 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from ..errors import RequestError, StoreError
-from ..graphs.prompts import CANCELLED
-from ..logs import log
+from ..errors import RequestError
 from ..runs import BackgroundRun, Runner, jobs, refusals
 from ..runs.background_run import Strategy
 from ..runs.planning import resumption
 from ..spec import AppSpec
 from ..stores import Thread
-from . import records, schedules
+from . import records, schedules, ticks
 from .database import Database
 from .queue import Queue
 from .records import key_of, runs
+from .requests import Request
 from .worker import Worker
 
 T = TypeVar("T")
 
 _DEFAULTS = {"concurrency": 10, "max_pending": 10_000, "max_attempts": 5}
-_NAMESPACE = uuid.UUID("6f0c1b0e-5a57-4c0b-9d0e-b4b4b4b4b4b4")
 _CANCEL_SECONDS = 5.0
 _LONGEST_PAUSE = 0.5
 
@@ -48,14 +46,15 @@ class Background:
             return
         async with self._opening:
             if not self._queue:
-                self._database = Database(await self._runner.store())
+                self._database = Database.beside(await self._runner.store())
                 self._worker = Worker(self._runner, self._database, self._settings["max_attempts"])
                 queue = Queue(
                     self._database,
                     self._settings["concurrency"],
+                    self._runner.programs.keys(),
                     self._schedules,
                     self._worker.perform,
-                    self._fire,
+                    functools.partial(ticks.fire, self._runner, self.submit),
                 )
                 await queue.open()
                 self._queue = queue
@@ -93,7 +92,7 @@ class Background:
             program, checked = resumption(self._runner.programs, thread, answers)
             route = program.route.key
         params = await self._runner.check(thread, route, checked, middleware, context or {})
-        request = _request(input, middleware, context or {}, answers)
+        request = Request(input, middleware, context or {}, answers).to_json()
         if is_new or strategy == "interrupt":  # a refusal must leave no thread, and cancel nothing
             await self._ask(self._check_room)
         await self._keep(thread, is_new)
@@ -129,7 +128,7 @@ class Background:
                 run = records.add(db, run_id, key, position, about, request)
             except sa.exc.IntegrityError:
                 raise _PlaceTaken from None
-            self._queue.enqueue(db, run_id, key, position)
+            self._queue.enqueue(db, run_id, route, key, position)
             return run
 
         while True:
@@ -235,50 +234,10 @@ class Background:
             if stored is None or key_of(stored) != key_of(thread):
                 raise refusals.busy()
 
-    async def _fire(self, entry: schedules.Entry, due: datetime) -> bool:
-        """The ids follow from the tick, so doing this again after a crash adds nothing."""
-        thread_id = str(uuid.uuid5(_NAMESPACE, f"{entry['route_id']} {due.timestamp()}"))
-        new = Thread(thread_id, {"schedule": entry["route_id"]})
-        while not self._runner.draining:
-            try:
-                made = await self._runner.find(thread_id)
-                await self.submit(
-                    made or new, entry["route"], entry["input"], {}, not made, idempotency_key="tick"
-                )
-            except StoreError:
-                await asyncio.sleep(_LONGEST_PAUSE)
-                continue
-            except RequestError as error:
-                if error.reason == "shutting_down":
-                    break
-                log.error("The schedule of %s skipped its tick at %s: %s", entry["route_id"], due, error)
-            return True
-        return False
-
 
 class _PlaceTaken(Exception):
     """Another replica added a run to the thread at the same moment."""
 
 
 def _id(thread: Thread, idempotency_key: str) -> str:
-    return str(uuid.uuid5(_NAMESPACE, json.dumps([key_of(thread), idempotency_key])))
-
-
-def _request(
-    input: Any,
-    middleware: Mapping[str, Any],
-    context: Mapping[str, Any],
-    answers: Sequence[tuple[str, Any]] | None,
-) -> str:
-    for name, value in middleware.items():
-        try:
-            json.dumps(value)
-        except (TypeError, ValueError) as error:
-            message = (
-                f"Middleware context is stored with a background run, so `{name}` must be JSON: {error}."
-            )
-            raise RequestError(500, "context_not_json", message) from None
-    given = [[id] if payload is CANCELLED else [id, payload] for id, payload in answers or ()] or None
-    return json.dumps(
-        {"input": input, "middleware": dict(middleware), "context": dict(context), "answers": given}
-    )
+    return records.id_from(json.dumps([key_of(thread), idempotency_key]))

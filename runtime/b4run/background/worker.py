@@ -9,7 +9,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..errors import RequestError, StoreError, describe
-from ..graphs.prompts import CANCELLED
 from ..logs import log
 from ..runs import Result, Run, Runner, jobs, refusals
 from ..runs.background_run import RunStatus
@@ -17,6 +16,7 @@ from ..runs.options import Options
 from ..stores import Thread
 from . import records
 from .database import Database
+from .requests import Request
 
 _PAUSE_SECONDS = 0.2
 _NOT_NOW = ("run_in_flight", "resume_in_progress", "shutting_down")
@@ -97,7 +97,9 @@ class Worker:
             return True
         options = Options(job=jobs.Job(run_id, settle))
         try:
-            run = await self._start(jobs.as_found(thread, run_id), route, json.loads(row.request), options)
+            run = await self._start(
+                jobs.as_found(thread, run_id), route, Request.from_json(row.request), options
+            )
         except (RequestError, StoreError) as error:
             if isinstance(error, RequestError) and error.reason not in _NOT_NOW:
                 log.error("Background run %s of %s cannot start: %s", run_id, route, error)
@@ -114,15 +116,12 @@ class Worker:
             return True
         return False
 
-    async def _start(self, thread: Thread, route: str, request: dict[str, Any], options: Options) -> Run:
-        middleware, context = request["middleware"], request["context"]
-        if request["answers"] is None:
-            return await self._runner.start(
-                thread, route, request["input"], middleware, False, context, options
-            )
+    async def _start(self, thread: Thread, route: str, request: Request, options: Options) -> Run:
+        input, middleware, context, answers = request
+        if answers is None:
+            return await self._runner.start(thread, route, input, middleware, False, context, options)
         if thread.route != route:  # the gates judged this route
             raise refusals.wrong_interrupts()
-        answers = [(id, payload[0] if payload else CANCELLED) for id, *payload in request["answers"]]
         return await self._runner.resume(thread, answers, middleware, context, options)
 
     async def _follow(self, run: Run, run_id: str, turn: int) -> Result:

@@ -1,7 +1,6 @@
 """The gates of background runs, for both wires. They come first, also where background runs are off."""
 
 import asyncio
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -51,7 +50,7 @@ class BackgroundAccess:
                     thread,
                     route,
                     input,
-                    _storable(allowed),
+                    allowed,
                     is_new,
                     context,
                     idempotency_key=key,
@@ -79,7 +78,7 @@ class BackgroundAccess:
             thread,
             thread.route or "",
             None,
-            _storable(allowed),
+            allowed,
             False,
             context,
             idempotency_key=key,
@@ -147,10 +146,6 @@ class BackgroundAccess:
         return self._runner.background
 
 
-def unknown_run() -> RequestError:
-    return RequestError(404, "run_not_found", "The thread has no such background run.")
-
-
 def _key_of(request: Request) -> str | None:
     key = request.headers.get("idempotency-key")
     if key is not None and not 0 < len(key) <= _MOST_KEY:
@@ -158,14 +153,5 @@ def _key_of(request: Request) -> str | None:
     return key
 
 
-def _storable(allowed: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The run must get back just what the middleware gave, and a tuple or a date would come back changed."""
-    for name, value in allowed.items():
-        try:
-            survives = json.loads(json.dumps({name: value}, allow_nan=False)) == {name: value}
-        except (TypeError, ValueError):
-            survives = False
-        if not survives:
-            message = f"A background run stores the middleware's context, so `{name}` must be JSON."
-            raise RequestError(500, "context_not_json", message)
-    return allowed
+def unknown_run() -> RequestError:
+    return RequestError(404, "run_not_found", "The thread has no such background run.")

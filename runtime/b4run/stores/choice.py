@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+RUNS_FILE = "background.sqlite"  # named here, so that looking for it does not import DBOS
+
 
 class Choice(NamedTuple):
     kind: str  # as B4_STORE gives it, so it may be no kind at all
