@@ -12,12 +12,13 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.support.apps import FIXTURES, App
+from tests.support.apps import BIN, FIXTURES, App
 from tests.support.model import Model, calls, says
 from tests.support.postgres import Postgres
-from tests.support.server import Server, answer, user
+from tests.support.server import Server, answer, until, user
 
 STORED = FIXTURES / "stored"
+PG_DUMP = BIN.parent / "conda/bin/pg_dump"  # of the Postgres that has pgvector
 ROUTE = "/support#agent"
 FACT = {"subject": "Zoë", "predicate": "drinks", "value": "oolong"}
 ITEM = {"namespace": ["customers", "zoë"], "key": "profile", "value": {"visits": 3, "tags": ["thé"]}}
@@ -29,7 +30,13 @@ def decide(server, thread, decision):
     return server.resume(ROUTE, thread, [entry])
 
 
+def _submit(server, thread, route, input):
+    response = server.http.post(f"/threads/{thread}/runs", json={"route": route, "input": input})
+    return f"/threads/{thread}/runs/{response.raise_for_status().json()['run_id']}"
+
+
 def _fill(bundle, env):
+    env = {**env, "HOLD_SHIPPING": "1", "B4_DRAIN_SECONDS": "0"}
     with Model() as model, Server(bundle, {**model.env, **env}) as server:
         model.plays(
             calls("remember", data=FACT, content="Zoë drinks oolong"),
@@ -38,6 +45,7 @@ def _fill(bundle, env):
             says("All done"),
             calls("refund", order="B2"),
             calls("cancel", order="C3"),
+            says("Done in the background"),
         )
         server.wait(ROUTE, user("I am Zoë", orders=["A1"], mood="glad"), "finished")
         decide(server, "finished", "always")
@@ -45,6 +53,10 @@ def _fill(bundle, env):
         server.wait(ROUTE, user("Refund B2", orders=["B1"], mood="cross"), "parked-refund")
         server.wait(ROUTE, user("Cancel C3"), "parked-cancel")
         server.http.put("/langgraph/store/items", json=ITEM).raise_for_status()
+        server.http.get(f"{_submit(server, 'ran', ROUTE, user('No hurry'))}/join").raise_for_status()
+        for order in ("first", "second"):
+            _submit(server, "queued", "/packing#graph", {"steps": [order]})
+        until(lambda: server.http.get("/threads/queued/state").json().get("next") == ["ship"])
         server.process.terminate()
         server.process.wait()
 
@@ -57,9 +69,9 @@ def _write_sqlite(bundle, data, folder):
 
 
 def _write_postgres(bundle, folder):
-    with Postgres() as postgres:
+    with Postgres(pgvector=True) as postgres:
         _fill(bundle, {"B4_DATABASE_URL": postgres.url})
-        command = ["pg_dump", "--inserts", "--no-owner", "--no-privileges", postgres.url]
+        command = [PG_DUMP, "--inserts", "--no-owner", "--no-privileges", postgres.url]
         dump = subprocess.check_output(command, encoding="utf-8")
     # Only psql understands these two commands.
     (folder / "postgres.sql").write_text(re.sub(r"(?m)^\\(un)?restrict .*\n", "", dump), encoding="utf-8")

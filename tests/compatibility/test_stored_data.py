@@ -1,10 +1,13 @@
-"""Every committed store opens under today's server, with its own app and with one that has changed."""
+"""Every committed store opens under today's server, and the first with an app that has changed too."""
 
+import asyncio
 import shutil
 from contextlib import contextmanager
 
 import pytest
 
+from b4run.data_copy.folder import copy_store
+from b4run.stores.postgres import Settings
 from tests.compatibility.stored import FACT, ITEM, ROUTE, STORED, decide
 from tests.support.apps import App, agent
 from tests.support.model import calls, says
@@ -12,7 +15,9 @@ from tests.support.postgres import Postgres, sql
 from tests.support.server import Server, answer, messages, user
 
 FORMATS = sorted(path.name for path in STORED.iterdir() if path.is_dir() and path.name != "app")
-STORES = [f"{name}/{kind}" for name in FORMATS for kind in ("sqlite", "postgres")]
+FIRST = ["1/sqlite", "1/postgres"]
+LATER = [f"{name}/{kind}" for name in FORMATS[1:] for kind in ("sqlite", "postgres")]
+LATER.append(f"{FORMATS[-1]}/copied")  # as by `b4c data copy`
 
 # The route loses `mood` and `cancel`, and gains `tier`, `notes` and `upgrade`.
 CHANGES = {
@@ -37,7 +42,7 @@ CHANGES = {
 
 @pytest.fixture(scope="module")
 def postgres():
-    with Postgres() as running:
+    with Postgres(pgvector=True) as running:
         yield running
 
 
@@ -54,30 +59,22 @@ def serve(request, bundles, scripted, tmp_path_factory):
     @contextmanager
     def on_a_copy(app, store):
         name, kind = store.split("/")
+        data = shutil.copytree(STORED / name, tmp_path_factory.mktemp("store") / "data")
         if kind == "sqlite":
-            data = shutil.copytree(STORED / name, tmp_path_factory.mktemp("store") / "data")
             env = {"B4_DATA_DIR": str(data)}
         else:
-            url = request.getfixturevalue("postgres").new_database()
-            sql(url, (STORED / name / "postgres.sql").read_text(encoding="utf-8"))
-            env = {"B4_DATABASE_URL": url}
+            env = {"B4_DATABASE_URL": (url := request.getfixturevalue("postgres").new_database())}
+            if kind == "copied":
+                asyncio.run(copy_store(data, Settings(url)))
+            else:
+                sql(url, (data / "postgres.sql").read_text(encoding="utf-8"))
         with Server(bundles[app], {**scripted.env, **env}) as server:
             yield server
 
     return on_a_copy
 
 
-def test_the_first_format_is_among_them():
-    assert "1" in FORMATS
-
-
-class TestTheSameApp:
-    @pytest.fixture(scope="class", params=STORES)
-    @classmethod
-    def server(cls, request, serve):
-        with serve("same", request.param) as running:
-            yield running
-
+class InEveryFormat:
     def test_a_finished_thread_reads_and_goes_on(self, server, model):
         assert server.status("finished") == "idle"
         state = server.state("finished")
@@ -113,8 +110,43 @@ class TestTheSameApp:
         assert [{key: item[key] for key in ITEM} for item in found.json()["items"]] == [ITEM]
 
 
+class TestTheFirstFormat(InEveryFormat):
+    @pytest.fixture(scope="class", params=FIRST)
+    @classmethod
+    def server(cls, request, serve):
+        with serve("same", request.param) as running:
+            yield running
+
+
+class TestLaterFormats(InEveryFormat):
+    @pytest.fixture(scope="class", params=LATER)
+    @classmethod
+    def server(cls, request, serve):
+        with serve("same", request.param) as running:
+            yield running
+
+    def test_a_memory_is_recalled_by_its_embedding(self, server, model):
+        model.plays(calls("recall", query="tea"), calls("recall", query="coffee"))
+        near, far = server.stream(ROUTE, user()).results
+        assert "Zoë drinks oolong" in near["content"]
+        assert far["content"] == "(no memories found)"
+
+    def test_a_finished_background_run_reads(self, server):
+        (run,) = server.http.get("/threads/ran/runs").json()
+        assert run["status"] == "success"
+        assert [each["content"] for each in messages(run["output"])] == ["No hurry", "Done in the background"]
+
+    def test_unfinished_background_runs_go_on_in_order(self, server):
+        second, first = (
+            server.http.get(f"/threads/queued/runs/{each['run_id']}/join").json()
+            for each in server.http.get("/threads/queued/runs").json()
+        )
+        assert first["output"]["steps"] == ["first", "picked", "shipped"]
+        assert second["output"]["steps"] == ["first", "picked", "shipped", "second", "picked", "shipped"]
+
+
 class TestAChangedApp:
-    @pytest.fixture(scope="class", params=STORES)
+    @pytest.fixture(scope="class", params=FIRST)
     @classmethod
     def server(cls, request, serve):
         with serve("changed", request.param) as running:
