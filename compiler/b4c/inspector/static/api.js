@@ -4,7 +4,7 @@ export class ApiError extends Error {
   constructor(status, error = {}) {
     super(error.message ?? `The server answered ${status}.`);
     this.status = status;
-    this.code = error.code ?? error.details?.code;
+    this.code = error.details?.code;
   }
 }
 

@@ -15,6 +15,10 @@ export function fill(element, ...children) {
   return element;
 }
 
+export const byId = (id) => document.getElementById(id);
+
+export const code = (text) => h("code", {}, text);
+
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
 export const json = (value) => h("pre", { tabindex: 0 }, JSON.stringify(value, null, 2));

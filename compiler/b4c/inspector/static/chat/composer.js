@@ -1,8 +1,7 @@
 // The route's parameters and the input of the next run.
-import { fill, h } from "../dom.js";
+import { byId, fill, h } from "../dom.js";
 import { formEditor, jsonEditor, messageEditor } from "./editors.js";
 
-const byId = (id) => document.getElementById(id);
 const message = messageEditor(); // one for all routes, so that a draft outlives a change of route
 
 function editorsOf(route) {

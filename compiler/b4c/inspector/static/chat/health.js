@@ -1,12 +1,11 @@
 // What stands between the person and a working run, and what to do about it.
-import { h, notice } from "../dom.js";
-
-const code = (text) => h("code", {}, text);
+import { code, h, notice } from "../dom.js";
+import { count } from "../text.js";
 
 export function problems(app) {
   const found = [];
   if (app.error_count) {
-    const title = `The app has ${app.error_count} ${app.error_count === 1 ? "error" : "errors"}`;
+    const title = `The app has ${count(app.error_count, "error")}`;
     found.push(notice("bad", title, h("a", { href: "/routes" }, "See the diagnostics"), ". This page follows when you save a fix."));
   } else if (!app.running && app.attached) {
     found.push(notice("bad", "The server does not answer", "Start it at ", code(app.server), ", or check ", code("--url"), "."));

@@ -1,6 +1,6 @@
 // The chat page: ties the route, the thread in the address, and the composer together.
 import { api, poll } from "../api.js";
-import { badge, confirmed, empty, fill, h, json, notice } from "../dom.js";
+import { badge, byId, confirmed, empty, fill, h, json, notice } from "../dom.js";
 import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { problems } from "./health.js";
@@ -9,7 +9,6 @@ import { ThreadList, titleOf } from "./threads.js";
 import { forgetTurns } from "./turn.js";
 import { messagesOf, threadPath } from "./wire.js";
 
-const byId = (id) => document.getElementById(id);
 const inAddress = (name) => new URLSearchParams(location.search).get(name);
 const STATUS = { running: ["Running", "accent"], waiting: ["Waiting for you", "warn"], lost: ["Reconnecting", ""] };
 

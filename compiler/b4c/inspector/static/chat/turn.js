@@ -1,5 +1,6 @@
 // One input and all that follows it, with its tokens and time.
 import { h, json } from "../dom.js";
+import { duration, number } from "../text.js";
 import { Feed } from "./feed.js";
 
 // The server keeps neither a turn's time nor its subagents' tokens, so the browser does.
@@ -42,8 +43,8 @@ export class Turn {
 
   #draw() {
     const { input, output, milliseconds } = this.#cost;
-    const tokens = input + output && `${input.toLocaleString()} tokens in, ${output.toLocaleString()} out`;
-    const time = milliseconds && (milliseconds < 1000 ? `${milliseconds} ms` : `${(milliseconds / 1000).toFixed(1)} s`);
+    const tokens = input + output && `${number(input)} tokens in, ${number(output)} out`;
+    const time = milliseconds && duration(milliseconds);
     this.#footer.textContent = [tokens, time].filter(Boolean).join(" · ");
   }
 }

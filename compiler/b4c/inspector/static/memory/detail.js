@@ -1,7 +1,8 @@
 // One record in full, with what can be done to it.
 
 import { badge, empty, h, json, notice } from "../dom.js";
-import { count, isExpired, moment, toned } from "./format.js";
+import { count } from "../text.js";
+import { isExpired, moment, toned } from "./format.js";
 import { patch } from "./patch.js";
 
 const section = (title, ...children) => h("section", {}, h("h3", { class: "label" }, title), children);

@@ -1,7 +1,7 @@
 // The filters, each choice with its count.
 
 import { h } from "../dom.js";
-import { number } from "./format.js";
+import { number } from "../text.js";
 import { patch } from "./patch.js";
 
 const CHOICES = {

@@ -1,17 +1,16 @@
 // The memory page: what is chosen, and loading it again as it changes.
 
 import { api, poll } from "../api.js";
-import { confirmed, fill, notice } from "../dom.js";
+import { byId, confirmed, fill, notice } from "../dom.js";
+import { count, number } from "../text.js";
 import { drawDetail } from "./detail.js";
 import { drawFilters } from "./filters.js";
-import { count, number } from "./format.js";
 import { listenToKeys } from "./keys.js";
 import { patch } from "./patch.js";
 import { listed, ranked, timeline } from "./rows.js";
 import { queue, store } from "./source.js";
 import * as states from "./states.js";
 
-const $ = (id) => document.getElementById(id);
 const FILTERS = ["status", "kind", "source", "namespace"];
 
 // Kept in the address, so that a reload or a link shows the same.
@@ -31,7 +30,7 @@ function showProblem(name, error) {
   if (error) problems.set(name, error.message);
   else problems.delete(name);
   const parts = [...new Set(problems.values())].map((text) => [text, text, () => notice("bad", "Memories could not be read", text)]);
-  patch($("problem"), parts);
+  patch(byId("problem"), parts);
 }
 
 /** Only the latest call draws. `due()` is the call for polling: it rests longer after a slow read, to spare a large store. */
@@ -52,7 +51,7 @@ function loader(name, read, draw) {
 
 const loadCounts = loader(
   "counts",
-  async () => source.counts?.({ find: $("find").value, namespace: chosen.namespace }),
+  async () => source.counts?.({ find: byId("find").value, namespace: chosen.namespace }),
   (result) => (counts = result) && drawFilters(counts, filters(), choose),
 );
 
@@ -62,12 +61,12 @@ const loadRows = loader(
   (result) => {
     if (!result.groups && !result.records.length && trail.length) return turn(trail.slice(0, -1));
     const { parts, range, blank, note } = result.groups ? searchResults(result) : page(result);
-    patch($("rows"), parts.length ? parts : [["blank", blank, states.nothing]]);
-    patch($("note"), [note]);
-    if ($("range").textContent !== range) $("range").textContent = range;
-    $("previous").hidden = $("next").hidden = !trail.length && !following;
-    $("previous").disabled = !trail.length;
-    $("next").disabled = !following;
+    patch(byId("rows"), parts.length ? parts : [["blank", blank, states.nothing]]);
+    patch(byId("note"), [note]);
+    if (byId("range").textContent !== range) byId("range").textContent = range;
+    byId("previous").hidden = byId("next").hidden = !trail.length && !following;
+    byId("previous").disabled = !trail.length;
+    byId("next").disabled = !following;
     markOpen();
   },
 );
@@ -94,26 +93,26 @@ const loadDetail = loader(
   "detail",
   async () => chosen.id && source.record(chosen.id),
   (result) => {
-    $("detail").hidden = !result;
-    if (result) drawDetail($("detail"), result, actions);
+    byId("detail").hidden = !result;
+    if (result) drawDetail(byId("detail"), result, actions);
   },
 );
 
 function markOpen() {
-  for (const row of $("rows").querySelectorAll(".record")) row.ariaCurrent = row.dataset.id === chosen.id ? "true" : null;
+  for (const row of byId("rows").querySelectorAll(".record")) row.ariaCurrent = row.dataset.id === chosen.id ? "true" : null;
 }
 
 function keep(changes) {
   Object.assign(chosen, changes);
   const kept = new URLSearchParams(Object.entries(chosen).filter(([, value]) => value));
   history.replaceState(null, "", kept.size ? `?${kept}` : location.pathname);
-  if ($("q").value.trim() !== chosen.q) $("q").value = chosen.q;
-  $("hours").value = chosen.hours;
-  $("expired").checked = Boolean(chosen.expired);
-  $("expired").disabled = Boolean(filters().q);
-  $("q").hidden = Boolean(chosen.view);
-  $("hours").hidden = !chosen.view;
-  $("clear").hidden = !isFiltered();
+  if (byId("q").value.trim() !== chosen.q) byId("q").value = chosen.q;
+  byId("hours").value = chosen.hours;
+  byId("expired").checked = Boolean(chosen.expired);
+  byId("expired").disabled = Boolean(filters().q);
+  byId("q").hidden = Boolean(chosen.view);
+  byId("hours").hidden = !chosen.view;
+  byId("clear").hidden = !isFiltered();
   for (const button of document.querySelectorAll("[data-view]")) button.ariaPressed = String(button.dataset.view === chosen.view);
 }
 
@@ -125,19 +124,19 @@ function choose(changes) {
 
 async function turn(pages) {
   [trail, following] = [pages, null];
-  $("rows").ariaBusy = "true";
+  byId("rows").ariaBusy = "true";
   await loadRows();
-  $("rows").ariaBusy = null;
-  $("scroller").scrollTop = 0;
+  byId("rows").ariaBusy = null;
+  byId("scroller").scrollTop = 0;
 }
 
 async function open(id) {
-  const row = $("rows").querySelector("[aria-current]");
+  const row = byId("rows").querySelector("[aria-current]");
   keep({ id });
   markOpen();
   await loadDetail();
-  $("detail").scrollTop = 0;
-  (id ? $("detail") : (row?.isConnected && row) || $("rows").querySelector(".record"))?.focus();
+  byId("detail").scrollTop = 0;
+  (id ? byId("detail") : (row?.isConnected && row) || byId("rows").querySelector(".record"))?.focus();
 }
 
 let fading;
@@ -146,9 +145,9 @@ async function act(change) {
   if (isActing) return;
   isActing = true;
   const { said, id, error } = await change().catch((error) => ({ error, id: chosen.id }));
-  fill($("done"), error ? notice("bad", "That did not work", error.message) : notice("good", said));
+  fill(byId("done"), error ? notice("bad", "That did not work", error.message) : notice("good", said));
   clearTimeout(fading);
-  fading = setTimeout(() => fill($("done")), error ? 10_000 : 4000);
+  fading = setTimeout(() => fill(byId("done")), error ? 10_000 : 4000);
   loadCounts();
   await loadRows();
   await open(id).finally(() => (isActing = false));
@@ -179,17 +178,17 @@ function afterTyping(input, then) {
   });
 }
 
-afterTyping($("q"), () => choose({ q: $("q").value.trim() }));
-afterTyping($("find"), loadCounts);
-$("hours").onchange = () => choose({ hours: $("hours").value });
-$("expired").onchange = () => choose({ expired: $("expired").checked ? "1" : "" });
-$("clear").onclick = () => choose(Object.fromEntries(FILTERS.map((name) => [name, ""])));
-$("previous").onclick = () => turn(trail.slice(0, -1));
-$("next").onclick = () => following && turn([...trail, following]);
-$("rows").onclick = ({ target }) => target.closest(".record") && open(target.closest(".record").dataset.id);
-$("show-filters").onclick = ({ target }) => (target.ariaExpanded = String($("memory").classList.toggle("filtering")));
+afterTyping(byId("q"), () => choose({ q: byId("q").value.trim() }));
+afterTyping(byId("find"), loadCounts);
+byId("hours").onchange = () => choose({ hours: byId("hours").value });
+byId("expired").onchange = () => choose({ expired: byId("expired").checked ? "1" : "" });
+byId("clear").onclick = () => choose(Object.fromEntries(FILTERS.map((name) => [name, ""])));
+byId("previous").onclick = () => turn(trail.slice(0, -1));
+byId("next").onclick = () => following && turn([...trail, following]);
+byId("rows").onclick = ({ target }) => target.closest(".record") && open(target.closest(".record").dataset.id);
+byId("show-filters").onclick = ({ target }) => (target.ariaExpanded = String(byId("memory").classList.toggle("filtering")));
 for (const button of document.querySelectorAll("[data-view]")) button.onclick = () => choose({ view: button.dataset.view });
-listenToKeys({ search: $("q"), rows: $("rows"), close: () => chosen.id && open("") });
+listenToKeys({ search: byId("q"), rows: byId("rows"), close: () => chosen.id && open("") });
 keep({});
 
 poll(async () => {
@@ -199,12 +198,12 @@ poll(async () => {
   // A restart after an edit is brief, so what is on show stays.
   const isPaused = source && blank === states.notRunning && !app.error_count;
   if (isPaused || isActing) return;
-  patch($("blank"), [blank && [blank.name, app.error, blank]]);
-  $("blank").hidden = !blank;
-  $("memory").hidden = Boolean(blank);
+  patch(byId("blank"), [blank && [blank.name, app.error, blank]]);
+  byId("blank").hidden = !blank;
+  byId("memory").hidden = Boolean(blank);
   if (blank) return;
   source = app.attached ? queue : store;
-  $("memory").classList.toggle("attached", Boolean(app.attached));
+  byId("memory").classList.toggle("attached", Boolean(app.attached));
   if (app.attached) keep({ ...Object.fromEntries(FILTERS.map((name) => [name, ""])), view: "", q: "" });
   await loadRows.due();
   await Promise.all([loadDetail.due(), loadCounts.due()]);

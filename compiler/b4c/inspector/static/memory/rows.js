@@ -1,7 +1,8 @@
 // The three ways to list records, as parts for `patch`.
 
 import { badge, h } from "../dom.js";
-import { clock, day, duration, happened, isExpired, moment, toned } from "./format.js";
+import { duration } from "../text.js";
+import { clock, day, happened, isExpired, moment, toned } from "./format.js";
 
 const button = (record, kind, ...children) => h("button", { type: "button", class: `record ${kind}`, "data-id": record.id }, children);
 const content = (record) => h("span", { class: "content" }, record.content.slice(0, 600));

@@ -1,9 +1,7 @@
 // What the page says when it has no records to show, or something to add about them.
 
-import { empty, h, notice } from "../dom.js";
-import { count } from "./format.js";
-
-const code = (text) => h("code", {}, text);
+import { code, empty, h, notice } from "../dom.js";
+import { count } from "../text.js";
 
 export const noMemory = () =>
   empty("This app has no long-term memory", "Add a ", code("memory.py"), " beside an agent's ", code("index.py"), ". The agent can then remember and recall, and its records show here.");

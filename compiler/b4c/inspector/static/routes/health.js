@@ -1,7 +1,8 @@
 // The app as a whole: its diagnostics, and the targets that can serve it.
 
 import { badge, h, notice } from "../dom.js";
-import { count, link, place, prose, section, sentence } from "./parts.js";
+import { count } from "../text.js";
+import { link, place, prose, section, sentence } from "./parts.js";
 
 const isError = (each) => each.severity === "error";
 const errorsFirst = (diagnostics) => diagnostics.toSorted((a, b) => isError(b) - isError(a));

@@ -1,14 +1,14 @@
 // The Routes page. The address holds the filter and the selection, and all else is drawn from them.
 
 import { api, poll } from "../api.js";
-import { badge, empty, fill, h, notice } from "../dom.js";
+import { badge, byId, empty, fill, h, notice } from "../dom.js";
 import { drawDetail } from "./detail.js";
 import { drawBanner } from "./health.js";
 import { drawMap } from "./map.js";
 
 const [trouble, loading, panes, filter, total, banner, map, detail] = "trouble loading panes filter count banner map detail"
   .split(" ")
-  .map((id) => document.getElementById(id));
+  .map(byId);
 const narrow = matchMedia("(max-width: 860px)");
 let app = null;
 let seen = "";

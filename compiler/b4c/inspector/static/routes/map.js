@@ -1,7 +1,8 @@
 // The picture: a tree for each route, with its tools and its subagents as branches.
 
 import { badge, empty, h } from "../dom.js";
-import { ACCESS, count, kind, link, toolKey } from "./parts.js";
+import { count } from "../text.js";
+import { ACCESS, kind, link, toolKey } from "./parts.js";
 
 const ORIGINS = { authored: "Tools", "built-in": "Built in", toolset: "Toolsets" };
 const UNFOLDED = 6; // with more routes than this, only the selected one shows its tools

@@ -2,8 +2,6 @@
 
 import { badge, h } from "../dom.js";
 
-export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
-
 /** The page's address with this selection. The filter stays. */
 export function address({ route, tool } = {}) {
   const filter = new URLSearchParams(location.search).get("q");
