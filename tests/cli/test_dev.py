@@ -52,6 +52,18 @@ def test_the_last_good_server_outlives_a_mistake(make_app, mistake, shown):
         assert dev.wait(W) == 3
 
 
+def test_a_fix_outside_the_sources_is_noticed(make_app):
+    config = "from b4run import Config\nconfig = Config(env='local.env')"
+    broken = {"constraints.txt": "pydantic==1.0", "local.env": "WORD: mended"}
+    app = make_app({**workflow("os.environ['WORD']"), "b4_config.py": config, **broken})
+    with Dev(app) as dev:
+        assert dev.post_run(W).status_code == 503
+        app.write({"constraints.txt": "pydantic>=2"})
+        assert dev.post_run(W).status_code == 503
+        app.write({"local.env": "WORD=mended"})
+        assert dev.wait(W) == "mended"
+
+
 def test_a_broken_start_and_a_hanging_import_wait_for_the_fix(make_app):
     app = make_app(workflow(1, before="x = ("))
     with Dev(app) as dev:

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 import secrets
 import socket
 from collections.abc import Callable, Mapping
@@ -11,6 +10,7 @@ import click
 
 from b4c.dev.listener import address
 from b4c.dev.private import SECRET_VARIABLE
+from b4c.dev.sources import Sources
 from b4c.dev.supervisor import Build, Supervisor
 from b4c.env_file import env_file_path
 from b4c.inspector.backend import Backend, Project, Upstream, credentials
@@ -41,9 +41,10 @@ def develop(
     """Until it is told to stop. Each command has its own bundles, so that both can run at once."""
     secret = {SECRET_VARIABLE: secrets.token_urlsafe()}
 
-    def build(in_use: set[str], watch: Callable[[tuple[str, ...]], None]) -> Build | None:
+    def build(in_use: set[str], sources: Sources) -> Build | None:
         compiled = Compiled(root, ["server"])
-        watch(compiled.app.places.roots)
+        sources.follow(compiled.app, compiled.diagnostics)
+        sources.include(env_file_path(root, compiled.app, env_file))
         reporting.show(root, compiled.diagnostics)
         if compiled.has_errors:
             return None
@@ -53,8 +54,7 @@ def develop(
         folder = next(each for each in folders if each not in in_use)
         compiled.bundle("server", folder).write()
         compiled.cache.save()
-        copied = (os.path.normpath(f"{root}/{path}") for path in compiled.app.project.origins)
-        return Build(folder, environment, (env_file_path(root, compiled.app, env_file), *copied))
+        return Build(folder, environment)
 
     async def upstream() -> Upstream | None:
         # A page that stops waiting must not stop a restart halfway.

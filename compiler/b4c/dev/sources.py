@@ -2,18 +2,22 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 
+from b4c import ir
+from b4c.diagnostics import Diagnostic
 from b4c.discovery.tree import walk
-from b4c.names import CONFIG_FILE, SOURCE_ROOT, WORKSPACE
+from b4c.names import CONFIG_FILE, LANGGRAPH_FILE, SOURCE_ROOT, WORKSPACE
 
 _Stamp = tuple[int, ...]
+_SETTINGS = ("pyproject.toml", "uv.lock", "constraints.txt", LANGGRAPH_FILE, ".env")
 
 
 class Sources:
     def __init__(self, root: str) -> None:
         self.closed = False
         self._root = root
-        self._others = {f"{root}/pyproject.toml", f"{root}/.env"}
+        self._others = {f"{root}/{name}" for name in _SETTINGS}
         self._stamps: dict[str, _Stamp] = {"": ()}  # so that the first look finds a change
         self._folders: set[str] = set()
         self._roots: tuple[str, ...] = ()
@@ -22,13 +26,17 @@ class Sources:
         """One more file, as it is now."""
         if path not in self._others:
             self._others.add(path)
-            self._stamps |= self._stamp_of(path)
+            self._stamps = self._stamp_of(path) | self._stamps  # an earlier stamp must still show a change
 
-    def add_roots(self, roots: tuple[str, ...]) -> None:
-        """The sources outside `src`, as they are now."""
-        added, self._roots = set(roots) - set(self._roots), roots
+    def follow(self, app: ir.App, diagnostics: Iterable[Diagnostic]) -> None:
+        """What a compilation read outside `src`, and the files in which it found an error."""
+        added, self._roots = set(app.places.roots) - set(self._roots), app.places.roots
         found = walk(self._root, (), added).files
         self._stamps |= {path: _stamp(status) for path, status in found.items()}
+        faulty = (each.file for each in diagnostics if each.is_error)
+        for file in (*app.project.origins, app.project.lock_file, *faulty):
+            if os.path.isfile(path := os.path.normpath(f"{self._root}/{file}")):
+                self.include(path)
 
     def close(self) -> None:
         self.closed = True

@@ -24,12 +24,11 @@ _LOOK_SECONDS = 1.0
 class Build(NamedTuple):
     bundle: str
     environment: dict[str, str]
-    also_read: tuple[str, ...]  # the files besides the sources
 
 
-# Gets the bundles that servers still read, and must write to another folder. It reports the sources outside
-# `src` even if it fails, because the fix may be in one of them.
-Builder = Callable[[set[str], Callable[[tuple[str, ...]], None]], Build | None]
+# Gets the bundles that servers still read, and must write to another folder. It tells `Sources` what it reads
+# even if it fails, because the fix may be there.
+Builder = Callable[[set[str], Sources], Build | None]
 
 
 class Supervisor:
@@ -116,15 +115,13 @@ class Supervisor:
         started, self._has_started = time.monotonic(), True
         in_use = {child.bundle for child in self._children if child.is_running}
         try:
-            build = await asyncio.to_thread(self._build, in_use, self._sources.add_roots)
+            build = await asyncio.to_thread(self._build, in_use, self._sources)
         except (EnvironmentFault, OSError) as fault:
             self._tell(f"error: {fault}")
             build = None
         if self._sources.closed:
             return
         if build:
-            for path in build.also_read:
-                self._sources.include(path)
             child = Child(build.bundle, self._root, build.environment)
             self._children = {child, *(each for each in self._children if not each.is_gone)}
             ready = asyncio.create_task(child.ready())

@@ -43,7 +43,7 @@ class Project:
             if self._sources.changes() or self._compiled is None:
                 self._compiled = None  # so that a failure is not followed by the old answer
                 self._compiled = self._compile()
-                self._sources.add_roots(self._compiled.app.places.roots)
+                self._sources.follow(self._compiled.app, self._compiled.diagnostics)
             return self._compiled
 
 
