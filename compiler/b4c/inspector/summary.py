@@ -56,7 +56,7 @@ def _missing_keys(app: ir.App, environment: Mapping[str, str]) -> list[dict[str,
     return [
         {"provider": each.id, "variable": each.key_variables[0]}
         for each in providers
-        if each.key_variables and not any(environment.get(name, "").strip() for name in each.key_variables)
+        if each.lacks_key(environment)
     ]
 
 

@@ -41,6 +41,7 @@ class IsolatedRunner(Runner):
     async def memories(self) -> MemoryStore:
         if self._memories is None:
             from b4run.stores.memories.sqlite import SqliteMemories
+            from b4run.stores.memories.sqlite_schema import FILE_NAME
 
-            self._memories = SqliteMemories(self._data / "memory.sqlite", self._config.memory or {})
+            self._memories = SqliteMemories(self._data / FILE_NAME, self._config.memory or {})
         return self._memories

@@ -10,12 +10,12 @@ import sqlalchemy as sa
 
 from ..runs import BackgroundRun
 from ..runs.background_run import RunStatus
+from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
 from ..times import timestamp
 from . import outputs
 from .database import tables
 
-CANCELLED_OUTPUT = {"cancelled": True}
 UNQUEUED = -1  # the `turn` of a run that was copied from another database, without DBOS's tables
 _NAMESPACE = uuid.UUID("6f0c1b0e-5a57-4c0b-9d0e-b4b4b4b4b4b4")
 

@@ -13,6 +13,7 @@ from ..logs import log
 from ..runs import Result, Run, Runner, jobs, refusals
 from ..runs.background_run import RunStatus
 from ..runs.options import Options
+from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
 from . import records
 from .database import Database
@@ -64,7 +65,7 @@ class Worker:
         if thread.status == "busy" or self._runner.draining:
             return False
         if row.cancel_requested:
-            return await self._end(run_id, turn, "interrupted", records.CANCELLED_OUTPUT)
+            return await self._end(run_id, turn, "interrupted", CANCELLED_OUTPUT)
         if row.tries >= self._max_attempts:
             why = f"Its process or its database failed in each of {row.tries} tries (`max_attempts`)."
             log.error("Background run %s of %s: %s", run_id, about["route"], why)
@@ -164,7 +165,7 @@ class Worker:
 
 def _ending(result: Result) -> tuple[RunStatus, Any, str | None]:
     if result.cancelled:
-        return "interrupted", records.CANCELLED_OUTPUT, None
+        return "interrupted", CANCELLED_OUTPUT, None
     if result.error is not None:
         return "error", None, describe(result.error)
     return "interrupted" if result.paused else "success", result.output, None

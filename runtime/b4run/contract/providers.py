@@ -1,7 +1,10 @@
 """The model providers, and how a model's name selects one."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
+
+_OTHER_CREDENTIALS = {"google": ("GOOGLE_GENAI_USE_VERTEXAI",), "anthropic": ("ANTHROPIC_AUTH_TOKEN",)}
 
 
 class Provider(NamedTuple):
@@ -15,6 +18,10 @@ class Provider(NamedTuple):
     @property
     def package(self) -> str:
         return self.module.replace("_", "-")
+
+    def lacks_key(self, environment: Mapping[str, str]) -> bool:
+        variables = (*self.key_variables, *_OTHER_CREDENTIALS.get(self.id, ()))
+        return bool(variables) and not any(environment.get(name, "").strip() for name in variables)
 
 
 PROVIDERS = {
@@ -55,12 +62,12 @@ PROVIDERS = {
 }
 
 # LangChain's `init_chat_model` spells two of them differently, and people paste from its docs.
-_LANGCHAIN_IDS = {"google_genai": "google", "mistralai": "mistral"}
+LANGCHAIN_IDS = {"google_genai": "google", "mistralai": "mistral"}
 
 
 def provider_named(name: str) -> Provider | None:
     name = name.lower()
-    return PROVIDERS.get(_LANGCHAIN_IDS.get(name, name))
+    return PROVIDERS.get(LANGCHAIN_IDS.get(name, name))
 
 
 def resolve_model(model: str, provider: str | None = None) -> tuple[Provider | None, str]:

@@ -3,14 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..contract.params import WANTED, fits
 from ..errors import InvalidValues
-from ..spec import ParamKind, RouteSpec
-
-_WANTED = {
-    "one": "a non-empty string",
-    "rest": "a non-empty array of strings",
-    "optional_rest": "an array of strings",
-}
+from ..spec import RouteSpec
 
 
 def known_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) -> dict[str, Any]:
@@ -20,8 +15,8 @@ def known_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) ->
     for name, kind in route.params.items():
         value = given.get(name)
         if value is None:  # another route may have used the name differently
-            value = remembered[name] if _fits(remembered.get(name), kind) else []
-        if _fits(value, kind):
+            value = remembered[name] if fits(remembered.get(name), kind) else []
+        if fits(value, kind):
             params[name] = value
     return params
 
@@ -30,7 +25,7 @@ def read_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) -> 
     params = known_params(route, input, remembered)
     if faulty := [name for name in route.params if name not in params]:
         raise InvalidValues(
-            (name, f"This route parameter is required, as {_WANTED[route.params[name]]}") for name in faulty
+            (name, f"This route parameter is required, as {WANTED[route.params[name]]}") for name in faulty
         )
     return params
 
@@ -51,10 +46,3 @@ def with_params(input: Any, params: Mapping[str, Any]) -> Any:
     if not isinstance(input, dict):
         return input
     return {**input, **{name: value for name, value in params.items() if value}}
-
-
-def _fits(value: Any, kind: ParamKind) -> bool:
-    if kind == "one":
-        return isinstance(value, str) and bool(value)
-    strings = isinstance(value, list) and all(isinstance(part, str) for part in value)
-    return strings and (bool(value) or kind == "optional_rest")

@@ -147,6 +147,10 @@ def as_event(record: Mapping[str, Any]) -> Mapping[str, Any]:
     return record.get("event") or {"interruptId": record["interruptId"], "value": record["value"]}
 
 
+def as_listed(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: record[name] for name in ("interruptId", "resumeKey", "value")}
+
+
 def resume_value(value: Any, payload: Any) -> Any:
     """What the task that raised `value` is resumed with. Raises `InvalidValues`."""
     if not is_permission(value):

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolCall
 from langchain_core.messages.ai import add_ai_message_chunks
 
+from ..contract.providers import LANGCHAIN_IDS
 from ..events import Emit, EventName
 from ..jsonable import jsonable, loads
 
 _OUT_OF_TOKENS = ("length", "max_tokens", "MAX_TOKENS")
 _REASONS = ("finish_reason", "stop_reason", "done_reason", "status")
-_PROVIDER_IDS = {"google_genai": "google", "mistralai": "mistral"}
 
 
 class Call(NamedTuple):
@@ -98,7 +98,7 @@ class Reply:
         if self._has_text:
             self._send("message_end", {"messageId": self.id})
         if message.usage_metadata:
-            provider = _PROVIDER_IDS.get(provider or "", provider)
+            provider = LANGCHAIN_IDS.get(provider or "", provider)
             self._send(
                 "usage", {"provider": provider, "model": model, "usage_metadata": message.usage_metadata}
             )

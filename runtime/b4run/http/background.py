@@ -9,8 +9,9 @@ from starlette.routing import Route
 
 from ..runs import Runner
 from ..runs.background_run import BackgroundRun
+from ..runs.refusals import unknown_run
 from .access import Access
-from .background_access import STATUSES, BackgroundAccess, unknown_run
+from .background_access import STATUSES, BackgroundAccess
 from .bodies import context_of, invalid, page, read_object, route_of
 from .responses import json_response
 from .settings import Settings

@@ -151,7 +151,3 @@ def _key_of(request: Request) -> str | None:
     if key is not None and not 0 < len(key) <= _MOST_KEY:
         raise invalid(f"`Idempotency-Key` must be 1 to {_MOST_KEY} characters.")
     return key
-
-
-def unknown_run() -> RequestError:
-    return RequestError(404, "run_not_found", "The thread has no such background run.")

@@ -7,6 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ..errors import StoreError, describe
+from ..graphs.prompts import as_listed
 from ..jsonable import jsonable
 from ..logs import log
 from ..runs import Run, Runner, refusals
@@ -69,8 +70,7 @@ class Endpoints:
 
     async def pending_interrupts(self, request: Request) -> Response:
         pending = await self._access.prompts(request, request.path_params["id"])
-        names = ("interruptId", "resumeKey", "value")
-        return json_response({"interrupts": [{name: each[name] for name in names} for each in pending]})
+        return json_response({"interrupts": [as_listed(each) for each in pending]})
 
     async def thread(self, request: Request) -> Response:
         if request.method == "DELETE":

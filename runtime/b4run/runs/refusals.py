@@ -75,3 +75,7 @@ def wrong_interrupts() -> RequestError:
 
 def shutting_down() -> RequestError:
     return RequestError(503, "shutting_down", "The server is shutting down.")
+
+
+def unknown_run() -> RequestError:
+    return RequestError(404, "run_not_found", "The thread has no such background run.")

@@ -16,6 +16,7 @@ from ..jsonable import dumps, jsonable
 from .digest import DELTAS, Digest
 from .report import Report
 
+CANCELLED_OUTPUT = {"cancelled": True}
 MAX_LATE_VIEWERS = 16
 BACKLOG_BYTES = 16 * 2**20
 _EVENT_OVERHEAD = 128  # about what Python needs to hold one, however short
@@ -191,7 +192,7 @@ def _outcome(result: Result) -> str:
 def _done(result: Result) -> Event:
     output = result.output
     if result.cancelled:
-        output = {"cancelled": True}
+        output = CANCELLED_OUTPUT
     elif result.error is not None:
         output = jsonable({"error": describe(result.error)})
     return Event("done", dumps({"output": output}))

@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from ..graphs import read_state, run_config
+from ..graphs.prompts import as_listed
 from ..graphs.scope import at_checkpoint, root_config
 from ..jsonable import dumps, jsonable
 from ..stores import Thread
@@ -16,7 +17,6 @@ from .runner import Runner
 
 async def stored_state(runner: Runner, thread: Thread) -> Event:
     """For a thread with no run in this process."""
-    names = ("interruptId", "resumeKey", "value")
     fields = {
         "status": thread.status,
         "live": False,
@@ -26,7 +26,7 @@ async def stored_state(runner: Runner, thread: Thread) -> Event:
         "values": await _values(runner, thread.route, run_config(thread.thread_id, thread.params)),
         "input": None,
         "turn": None,
-        "interrupts": [{name: each[name] for name in names} for each in thread.interrupts],
+        "interrupts": [as_listed(each) for each in thread.interrupts],
     }
     return Event("state", dumps(jsonable(fields, lenient=True)))
 

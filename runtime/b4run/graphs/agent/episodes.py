@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
 from ...capabilities.memory.wording import one_line
+from ...contract.memory import DEFAULT_EPISODE_CAP
 from ...errors import describe
 from ...logs import log
 from ...memory import MemoryRecord, Source
@@ -82,7 +83,7 @@ class Recorder:
         await store.put(
             record, await embedder.document(record.content) if self._settings.get("embed") else None
         )
-        await store.prune(ended, namespace, self._settings.get("cap", 500))
+        await store.prune(ended, namespace, self._settings.get("cap", DEFAULT_EPISODE_CAP))
 
 
 def _last_turn(messages: Sequence[BaseMessage]) -> tuple[str, list[str]]:

@@ -34,7 +34,6 @@ _DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "ollama": {},  # it has no retries, and may take long to load a model
     "openrouter": {"max_retries": 0, "timeout": _SILENCE_SECONDS * 1000},
 }
-_OTHER_CREDENTIALS = {"google": ("GOOGLE_GENAI_USE_VERTEXAI",), "anthropic": ("ANTHROPIC_AUTH_TOKEN",)}
 
 
 def model_class(provider: Provider) -> type[BaseChatModel]:
@@ -50,11 +49,10 @@ def model_class(provider: Provider) -> type[BaseChatModel]:
 
 
 def check_key(provider: Provider, options: Mapping[str, Any]) -> None:
-    variables = (*provider.key_variables, *_OTHER_CREDENTIALS.get(provider.id, ()))
     given = any(
         value for name, value in options.items() if name.endswith(("api_key", "credentials", "vertexai"))
     )
-    if variables and not given and not any(os.environ.get(name, "").strip() for name in variables):
+    if not given and provider.lacks_key(os.environ):
         names = " or ".join(provider.key_variables)
         raise B4Error(
             f"{names} is not set. The {provider.id} provider needs it for its API key.", Code.API_KEY

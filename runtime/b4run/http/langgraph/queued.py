@@ -12,7 +12,9 @@ from starlette.responses import Response
 from ...errors import B4Error, RequestError
 from ...runs import refusals
 from ...runs.background_run import BackgroundRun, Strategy
-from ..background_access import STATUSES, BackgroundAccess, unknown_run
+from ...runs.refusals import unknown_run
+from ...runs.run import CANCELLED_OUTPUT
+from ..background_access import STATUSES, BackgroundAccess
 from ..bodies import invalid, metadata_of, page, read_object
 from ..responses import Answer, json_response, run_cancelled, stream_response
 from ..settings import Settings
@@ -72,7 +74,7 @@ class Queued:
             if cancels_in(body):
                 await self._abandon(request, queued)
             return Response(status_code=204)
-        if run.status == "interrupted" and run.output == {"cancelled": True}:
+        if run.status == "interrupted" and run.output == CANCELLED_OUTPUT:
             raise run_cancelled()
         output = await self._output(request, run)
         return json_response(output, headers=location(run.thread_id, run.run_id))

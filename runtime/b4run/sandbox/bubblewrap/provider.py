@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import fcntl
 import functools
-import os
 import re
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from ...contract.codes import Code
 from ...errors import B4Error
+from ...stores.choice import data_folder
 from ..policy import unenforced_lists
 from ..provider import Preflight, SandboxHandle, SandboxPolicy
 from ..shell import handle_for
@@ -61,7 +61,7 @@ def _unenforced(policy: SandboxPolicy) -> Iterator[str]:
 def _folder(name: str) -> Path:
     if not re.fullmatch(r"[\w-]+", name, re.ASCII):
         raise B4Error(f"{name!r} is not the name of a sandbox.")
-    return Path(os.environ.get("B4_DATA_DIR") or ".b4/data", "sandboxes", name).absolute()
+    return (data_folder() / "sandboxes" / name).absolute()
 
 
 async def _start(folder: Path, policy: SandboxPolicy) -> None:
