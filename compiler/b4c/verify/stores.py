@@ -48,7 +48,7 @@ def _findings(spec: AppSpec, target: str) -> Iterator[Finding]:
         case "sqlite" if not has_disk:
             yield "warning", "An edge app has no disk. Set B4_DATABASE_URL where it is deployed."
         case "sqlite":
-            from b4run.stores.memories.sqlite_schema import FILE_NAME
+            from b4run.stores.memories.sqlite_schema import FILE_NAME as MEMORY_FILE
             from b4run.stores.memories.sqlite_schema import MIGRATIONS as MEMORY_MIGRATIONS
             from b4run.stores.sqlite.migrations import MIGRATIONS
             from b4run.stores.sqlite.store import FILE_NAME
@@ -56,7 +56,7 @@ def _findings(spec: AppSpec, target: str) -> Iterator[Finding]:
             if threads:
                 yield _sqlite(folder / FILE_NAME, len(MIGRATIONS))
             if memories:
-                yield _sqlite(folder / FILE_NAME, len(MEMORY_MIGRATIONS))
+                yield _sqlite(folder / MEMORY_FILE, len(MEMORY_MIGRATIONS))
         case other:
             yield "failed", f"B4_STORE cannot be {other!r}. Use `sqlite`, `postgres` or `memory`."
 
