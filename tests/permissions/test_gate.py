@@ -42,6 +42,13 @@ def test_only_always_is_remembered_and_it_does_not_undo_a_deny():
     assert outcomes == ["allowed", "asks", "denied", "asks", "allowed", "allowed", "denied"]
 
 
+def test_a_grant_holds_only_in_the_interactive_mode():
+    grants = MemoryGrants()
+    assert outcome(gate(Person(said="always"), grants).tool("pay", {})) == "allowed"
+    assert outcome(gate(Person(), grants, mode="non-interactive").tool("pay", {})) == "denied"
+    assert outcome(gate(None, grants).tool("pay", {})) == "allowed"  # as in a workflow
+
+
 def test_what_a_person_is_shown():
     person = Person("once")
     asyncio.run(gate(person).tool("pay", {"to": "é"}))

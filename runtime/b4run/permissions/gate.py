@@ -132,7 +132,9 @@ class Gate:
         rules = self._policy.allowed(key)
         if subject.is_allowed(rules):
             return True
-        granted = await self._grants.patterns(key) if self._grants else ()
+        if self._grants is None or self._policy.mode != "interactive":
+            return False  # unattended, only the config allows, whatever people once answered
+        granted = await self._grants.patterns(key)
         return bool(granted) and subject.is_allowed([*rules, *granted])
 
 
