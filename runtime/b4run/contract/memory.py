@@ -28,6 +28,7 @@ OWN_DIMENSIONS = ("workspace", "route")  # `resolve_scope` gives the others
 KINDS = ("semantic", "episodic", "procedural", "reflection")
 RECONCILED_KINDS = ("semantic", "procedural")
 DEFAULT_IDENTITY = ("subject", "predicate")
+ASGI_KEY = "b4.memories"  # in the scope that `src/api.py` gets: the function that opens the store
 DEFAULT_EPISODE_CAP = 500  # in a namespace
 
 _WEIGHT = satisfying(

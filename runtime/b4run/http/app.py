@@ -55,7 +55,8 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         key = api_key()
         access = Access(spec, runner, has_api_key=key is not None)
         drain_seconds = _drain_seconds()
-        api = None if spec.api is None else OwnApi(spec.api)
+        memories = runner.memories if runner.has_memory else None
+        api = None if spec.api is None else OwnApi(spec.api, memories)
         if spec.config.telemetry:
             from .. import telemetry
 

@@ -1,12 +1,14 @@
 """`src/api.py`: the app's own ASGI app, which gets the paths that are not b4c's."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from typing import cast
 
 from starlette.routing import Match, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..contract.codes import Code
+from ..contract.memory import ASGI_KEY
 from ..errors import B4Error, describe
 from ..logs import log
 from .lifespans import Lifespan
@@ -16,10 +18,11 @@ _OUTER_KEYS = ("app", "router", "route", "endpoint", "starlette.exception_handle
 
 
 class OwnApi:
-    def __init__(self, app: object) -> None:
+    def __init__(self, app: object, memories: Callable[[], Awaitable[object]] | None = None) -> None:
         if not callable(app):
             raise B4Error(f"`app` in src/api.py must be an ASGI app, not {type(app).__name__}.", Code.HOSTING)
         self._app = cast(ASGIApp, app)
+        self._memories = memories
         self._starting: asyncio.Task[None] | None = None
         self._lifespan: Lifespan | None = None
 
@@ -65,6 +68,7 @@ class OwnApi:
         own = {name: value for name, value in scope.items() if name not in _OUTER_KEYS}
         own["app_root_path"] = scope.get("root_path", "")
         own["state"] = {**scope.get("state", {}), **(self._lifespan.state if self._lifespan else {})}
+        own[ASGI_KEY] = self._memories
         return own
 
 

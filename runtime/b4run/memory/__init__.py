@@ -4,7 +4,9 @@ from .browse import BrowsePage, BrowseQuery
 from .browse_rules import BROWSE_MAX_LIMIT, BrowseQueryError, validate_browse_query
 from .namespaces import parse_namespace, serialize_namespace
 from .records import Embedding, MemoryRecord, Source
+from .requests import store_of
 from .store import Change, Match, MemoryQuery, MemoryStats, MemoryStore, Pruned
+from .writes import NoSuchMemory, NotACandidate, Written, approve, reject
 
 __all__ = [
     "BROWSE_MAX_LIMIT",
@@ -18,9 +20,15 @@ __all__ = [
     "MemoryRecord",
     "MemoryStats",
     "MemoryStore",
+    "NoSuchMemory",
+    "NotACandidate",
     "Pruned",
     "Source",
+    "Written",
+    "approve",
     "parse_namespace",
+    "reject",
     "serialize_namespace",
+    "store_of",
     "validate_browse_query",
 ]
