@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import sqlalchemy as sa
 
+from ..data_folder import data_folder
 from ..errors import StoreError, describe
 from ..stores import Store
-from ..stores.choice import RUNS_FILE, data_folder
+from ..stores.choice import RUNS_FILE
 from ..stores.memory import MemoryStore
 
 if TYPE_CHECKING:

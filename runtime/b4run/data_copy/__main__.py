@@ -7,8 +7,8 @@ import os
 import sys
 
 from ..boot import loading
+from ..data_folder import data_folder
 from ..errors import StoreError, describe
-from ..stores.choice import data_folder
 from ..stores.postgres import Settings
 from .folder import copy_store
 

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from ..data_folder import data_folder
+
 RUNS_FILE = "background.sqlite"  # named here, so that looking for it does not import DBOS
 
 
@@ -18,7 +20,3 @@ def choose_store(has_disk: bool) -> Choice:
     asked = os.environ.get("B4_STORE")
     url = os.environ.get("B4_DATABASE_URL") or ("" if has_disk else os.environ.get("DATABASE_URL", ""))
     return Choice(asked or ("postgres" if url else "sqlite"), url, data_folder(), bool(asked))
-
-
-def data_folder() -> Path:
-    return Path(os.environ.get("B4_DATA_DIR") or ".b4/data")

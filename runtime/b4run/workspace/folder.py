@@ -6,8 +6,8 @@ import shutil
 import stat
 import tempfile
 
+from ..data_folder import data_folder
 from ..errors import B4Error
-from ..stores.choice import data_folder
 
 
 def prepare(bundled: str | None, ephemeral: bool) -> str:

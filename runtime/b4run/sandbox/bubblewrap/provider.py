@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...contract.codes import Code
+from ...data_folder import data_folder
 from ...errors import B4Error
-from ...stores.choice import data_folder
 from ..policy import unenforced_lists
 from ..provider import Preflight, SandboxHandle, SandboxPolicy
 from ..shell import handle_for
