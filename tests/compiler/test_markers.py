@@ -35,6 +35,23 @@ def test_wrapped_steps_comments_and_notes():
 
 
 @pytest.mark.parametrize(
+    ("text", "steps"),
+    [
+        ("- [ ] a <!-- why -->\n<!-- c --> - [ ] b", ["a", "b"]),
+        ("- [ ] a <!-- was:\n- [ ] no\n-->\n- [ ] b", ["a", "b"]),
+        ("- [ ] Strip `<!--` marks\n- [ ] b", ["Strip `<!--` marks", "b"]),
+        ("- [ ]\n  a\n- [ ] See\n\t#12", ["a", "See #12"]),
+        ("  - [ ] a\n  Prose\n- [ ] b\n  ---", ["a", "b"]),
+        ("Prose\n\n* * *\n", []),
+    ],
+)
+def test_a_step_has_its_own_text_and_no_other(text, steps):
+    found = []
+    assert [each.content for each in parse_plan(text, "plan.md", found)] == steps
+    assert found == []
+
+
+@pytest.mark.parametrize(
     "line",
     [
         "- [] b",
@@ -47,6 +64,14 @@ def test_wrapped_steps_comments_and_notes():
         "- [ ]b",
         "> - [ ] b",
         r"- \[ \] b",
+        "- **[ ] b**",
+        "## [ ] b",
+        "a. [ ] b",
+        "1.1 [ ] b",
+        "- - [ ] b",
+        "\ufeff- [ ] b",
+        "<!-- never closed\n- [ ] b",
+        "```\n- [ ] b",
     ],
 )
 def test_a_step_in_another_style_is_not_dropped_in_silence(line):
