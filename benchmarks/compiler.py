@@ -76,4 +76,5 @@ def _peak_memory(app: App) -> float:
         while build.poll() is None:
             peak = max(peak, memory_megabytes(build.pid, "Pss"))
             time.sleep(0.02)
+    assert build.returncode == 0, "the build failed"
     return peak

@@ -21,6 +21,8 @@ class Figure(NamedTuple):
     def missed(self) -> bool:
         if self.limit is None:
             return False
+        if self.baseline == 0 or (self.value == 0 and self.limit > 0):  # nothing was measured
+            return True
         return self.result < self.limit if self.at_least else self.result > self.limit
 
     def row(self) -> str:
