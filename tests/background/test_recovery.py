@@ -1,12 +1,16 @@
 """Background runs in real processes that are killed, stopped and frozen."""
 
+import re
 import signal
 import sqlite3
+import time
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 
 from b4run.background.database import Database
+from b4run.background.records import id_from
 from b4run.background.replicas import replicas_of
 from tests.support.apps import App
 from tests.support.postgres import Postgres
@@ -155,6 +159,17 @@ ADDED = {
 }
 
 
+def last_passed_tick(server):
+    """When it was due."""
+    query = (
+        "SELECT given.inputs FROM workflow_input given JOIN workflow_status USING (workflow_uuid)"
+        " WHERE queue_name = 'runs' AND name = 'b4run.tick' ORDER BY workflow_status.created_at DESC"
+    )
+    with closing(sqlite3.connect(server.data / "background.sqlite")) as db:
+        (inputs,) = db.execute(query).fetchone()
+    return datetime.fromisoformat(re.search(r'"(\d{4}-[^"]+)"', inputs)[1]).timestamp()
+
+
 def test_an_old_replica_passes_a_new_routes_work_on_while_another_has_the_route(server, marks, tmp_path):
     def submit_behind(hold):
         body = {"route": "/added#workflow", "input": {"after": hold}}
@@ -178,7 +193,11 @@ def test_an_old_replica_passes_a_new_routes_work_on_while_another_has_the_route(
         until(lambda: queued("run") > before + 1 and queued("tick"))
         assert [server.http.get(each).json()["status"] for each in (added, behind)] == ["pending"] * 2
         assert "skipped its tick" not in server.log
+        # Long enough for a tick that is passed on again to look as if it had been missed.
+        due = last_passed_tick(server)
+        until(lambda: time.time() > due + 4)
         new.start()
+        until(lambda: new.http.get(f"/threads/{id_from(f'/added {due}')}").is_success, 20)
         assert join(new, added)["output"] == {"after": "held-deploy"}
         assert join(new, behind)["status"] == "success"
     idle.leave()

@@ -71,4 +71,6 @@ class _Json(Serializer):
 
 class _ToOurLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        log.log(record.levelno, "DBOS: %s", redact(record.getMessage()))
+        error = record.exc_info[1] if record.exc_info else None
+        cause = f" {describe(getattr(error, 'orig', None) or error)}" if error else ""
+        log.log(record.levelno, "DBOS: %s%s", redact(record.getMessage()), cause)

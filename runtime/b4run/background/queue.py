@@ -4,7 +4,6 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
-import json
 import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
@@ -71,9 +70,9 @@ class Queue:
         if not self._is_ready.is_set():
             raise StoreError("Background runs are waiting for their database.")
 
-    def enqueue(self, db: sa.Connection, run_id: str, route: str, thread_key: str, position: int) -> None:
+    def enqueue(self, db: sa.Connection, run_id: str, thread_key: str, position: int) -> None:
         """In the caller's transaction. The time alone could not order two runs of one millisecond."""
-        self._add(db, _RUN, run_id, thread_key, position, run_id, route)
+        self._add(db, _RUN, run_id, thread_key, position, run_id)
 
     def wake(self) -> None:
         if self._is_ready.is_set() and not self._stopping:
@@ -132,7 +131,7 @@ class Queue:
 
     def _enqueue_copied(self, db: sa.Connection) -> None:
         for row in records.take_unqueued(db):
-            self.enqueue(db, row.run_id, json.loads(row.about)["route"], row.thread_key, row.position)
+            self.enqueue(db, row.run_id, row.thread_key, row.position)
 
     def _add(
         self, db: sa.Connection, workflow: str, id: str, partition: str, place: int, *given: Any
@@ -156,11 +155,13 @@ class Queue:
             lambda: self._database.transact(lambda db: self._add(db, workflow, id, partition, place, *given))
         )
 
-    def _run(self, run_id: str, route: str = "", earlier_turns: int = 0) -> None:
+    def _run(self, run_id: str, route: str = "", earlier_turns: int = 0, *from_newer_code: Any) -> None:
+        """Replicas of two versions share the queue, and arguments that do not fit would strand the run."""
         workflow_id = DBOS.workflow_id or ""
         status = self._look_up(lambda: DBOS.get_workflow_status(workflow_id))
         if status and status.executor_id == self._replicas.name:
             turn = earlier_turns + (status.recovery_attempts or 0)
+            route = route or self._route_of(run_id)
             if self._look_up(lambda: self._replicas.only_others_have(route)):
                 partition, place = status.queue_partition_key or "", status.priority or 0
                 self._pass_on(_RUN, partition, place, run_id, route, turn)
@@ -172,11 +173,19 @@ class Queue:
                 self._loop.call_later, delay, self.wake, context=contextvars.Context()
             )
 
+    def _route_of(self, run_id: str) -> str:
+        return self._look_up(lambda: self._database.transact(lambda db: records.open_route(db, run_id)))
+
     def _tick(self, when: str, entry: schedules.Entry) -> None:
         due = datetime.fromisoformat(when)
         self._on_loop(self._is_ready.wait)  # by then, a schedule that this deploy removes is gone
         tick_id = DBOS.workflow_id or ""
-        if not self._look_up(lambda: schedules.is_wanted(entry, due, tick_id)):
+        status = self._look_up(lambda: DBOS.get_workflow_status(tick_id))
+        # One that was passed on has been found in time already, however long it has waited since.
+        is_missed = (
+            status and status.queue_name != _QUEUE and schedules.is_missed(entry, due, status.created_at)
+        )
+        if is_missed or not self._look_up(lambda: schedules.is_current(entry)):
             return
         if self._look_up(lambda: self._replicas.only_others_have(entry["route"])):
             self._pass_on(_TICK, entry["route"], 1, when, entry)

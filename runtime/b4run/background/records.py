@@ -103,6 +103,12 @@ def read_open(db: sa.Connection, run_id: str) -> sa.Row[Any] | None:
     return db.execute(sa.select(runs).where(runs.c.run_id == run_id, _OPEN)).first()
 
 
+def open_route(db: sa.Connection, run_id: str) -> str:
+    """Empty once the run has ended."""
+    about = db.scalar(sa.select(runs.c.about).where(runs.c.run_id == run_id, _OPEN))
+    return str(json.loads(about)["route"]) if about else ""
+
+
 def open_among(db: sa.Connection, run_ids: Sequence[str]) -> dict[str, sa.Row[Any]]:
     query = sa.select(runs.c.run_id, runs.c.turn, runs.c.cancel_requested)
     return {row.run_id: row for row in db.execute(query.where(runs.c.run_id.in_(run_ids), _OPEN))}
@@ -111,7 +117,7 @@ def open_among(db: sa.Connection, run_ids: Sequence[str]) -> dict[str, sa.Row[An
 def take_unqueued(db: sa.Connection) -> Sequence[sa.Row[Any]]:
     """For the caller to enqueue, in this transaction."""
     taken = runs.update().where(_OPEN, runs.c.turn == UNQUEUED).values(turn=0)
-    return db.execute(taken.returning(runs.c.run_id, runs.c.thread_key, runs.c.position, runs.c.about)).all()
+    return db.execute(taken.returning(runs.c.run_id, runs.c.thread_key, runs.c.position)).all()
 
 
 def change(db: sa.Connection, run_id: str, turn: int, /, **values: Any) -> bool:

@@ -59,12 +59,14 @@ def apply(wanted: Sequence[Entry], tick: Callable[..., None]) -> None:
     )
 
 
-def is_wanted(entry: Entry, due: datetime, tick_id: str) -> bool:
-    """Not if the tick's schedule has changed, or it was missed and so was the next."""
+def is_current(entry: Entry) -> bool:
+    """Not if a deploy has changed or removed the schedule."""
     stored = DBOS.get_schedule(entry["route_id"])
-    if not stored or stored["context"] != entry:
-        return False
-    status = DBOS.get_workflow_status(tick_id)
-    fired = ((status and status.created_at) or 0) / 1000
+    return bool(stored and stored["context"] == entry)
+
+
+def is_missed(entry: Entry, due: datetime, fired_ms: int | None) -> bool:
+    """Whether the tick was fired late, with the next one due as well."""
+    fired = (fired_ms or 0) / 1000
     ticks = croniter(entry["cron"], due.astimezone(ZoneInfo(entry["timezone"])), second_at_beginning=True)
-    return bool(fired - due.timestamp() < _LATE_SECONDS or ticks.get_next(float) > fired)
+    return bool(fired - due.timestamp() >= _LATE_SECONDS and ticks.get_next(float) <= fired)

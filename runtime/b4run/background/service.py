@@ -129,7 +129,7 @@ class Background:
                 run = records.add(db, run_id, key, position, about, request)
             except sa.exc.IntegrityError:
                 raise _PlaceTaken from None
-            self._queue.enqueue(db, run_id, route, key, position)
+            self._queue.enqueue(db, run_id, key, position)
             return run
 
         while True:
