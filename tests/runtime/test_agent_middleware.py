@@ -6,8 +6,10 @@ import subprocess
 import sys
 
 import pytest
+from langgraph_sdk import get_sync_client
 
 from b4run.errors import B4Error
+from tests.agui import wire
 from tests.support.apps import agent
 from tests.support.model import Reply, calls, fails, says
 from tests.support.server import answer, messages, refusal, until, user
@@ -85,6 +87,18 @@ HOOKS = '''
         if last.text == "draft":
             return {"messages": [("user", "Better")], "jump_to": "model"}
 
+    @before_model
+    def mask(state, runtime):
+        for message in state["messages"]:
+            if isinstance(message.content, str):
+                message.content = message.content.replace("1234", "****")
+            else:
+                message.content[0]["text"] = message.content[0]["text"].replace("1234", "****")
+
+    @after_agent
+    def censor(state, runtime):
+        state["messages"][-1].content = "Withheld"
+
     @dynamic_prompt
     def prompt(request):
         return f"{request.system_prompt} for {len(request.messages)}"
@@ -122,6 +136,8 @@ HOOKS = '''
 ROUTES = {
     "order": "agent_middleware=[Outer(), Inner()], recursion_limit=4",
     "jumps": 'agent_middleware=[steer, again, prompt], system_prompt="Help"',
+    "guarded": "agent_middleware=[mask, censor]",
+    "spare": 'agent_middleware=[ModelFallbackMiddleware("openai:gpt-4o")]',
     "pii": 'agent_middleware=[PIIMiddleware("email", apply_to_output=True, apply_to_tool_results=True)]',
     "limits": "agent_middleware=[ModelCallLimitMiddleware(thread_limit=3), "
     "ToolCallLimitMiddleware(run_limit=1)]",
@@ -263,6 +279,27 @@ def test_an_edit_in_place_is_run_and_saved(server, model, thread):
     assert [each["content"] for each in messages(server.state(thread))] == ["Hello", "edited", "paid 8", "ok"]
 
 
+@pytest.mark.parametrize("content", ["PIN 1234", [{"type": "text", "text": "PIN 1234"}]])
+def test_an_edit_in_place_holds_though_the_hook_returns_nothing(server, model, thread, content):
+    given = [("user", content), ("assistant", "Noted"), ("user", content)]
+    input = {"messages": [{"role": role, "content": each} for role, each in given]}
+    assert answer(server.wait("/guarded#agent", input, thread)) == "Withheld"
+    assert answer(server.state(thread)) == "Withheld"
+    for seen in (model.requests[0]["messages"], server.state(thread)):
+        assert json.dumps(seen).count("PIN ****") == 2
+
+
+def test_a_fallbacks_answer_is_not_joined_to_the_one_that_was_cut(server, model):
+    script = says("Half of it", hang_up_after=2), says("Whole")
+    model.plays(*script)
+    events = server.stream("/spare#agent", user())
+    names = [name for name, _ in events if name in ("chunk", "message_end")]
+    assert (names, answer(events.output)) == (["chunk", "message_end"] * 2, "Whole")
+    model.plays(*script)
+    cut, whole = wire.run(server, "/spare#agent").of("TEXT_MESSAGE_CONTENT")
+    assert cut["messageId"] != whole["messageId"]
+
+
 def test_a_bad_update_fails_the_run_and_not_the_thread(server, model, thread):
     assert "`steer.before_model` is invalid" in server.post_run("/jumps#agent", user("spoil"), thread).text
     assert answer(server.wait("/jumps#agent", user(), thread)) == "ok"
@@ -334,6 +371,14 @@ def test_summarization(server, model, thread):
     assert server.stream("/summary#agent", user("More"), thread).named("chunk") == ["second"]
     gist, *rest = [each["content"] for each in messages(server.state(thread))]
     assert ("The gist" in gist, rest) == (True, ["More", "second"])
+
+
+def test_langgraph_clients_get_no_message_again_that_a_summary_keeps(server, model):
+    model.plays(calls("pay"), says("The gist"), says("Paid"))
+    with get_sync_client(url=str(server.http.base_url.join("/langgraph")), api_key=None) as client:
+        parts = list(client.runs.stream(None, "/summary#agent", input=user(), stream_mode="messages-tuple"))
+    said = [part.data[0]["content"] for part in parts if part.event == "messages"]
+    assert [*filter(None, said)] == ["paid 0", "Paid"]
 
 
 @pytest.mark.parametrize("name", ["pay", "alias"])

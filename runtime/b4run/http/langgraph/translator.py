@@ -28,6 +28,7 @@ class Translator:
         self._modes, self._subgraphs, self._send = modes, subgraphs, send
         self._wants_messages = "messages" in modes or "messages-tuple" in modes
         self._values: Any = {}
+        self._states: dict[Namespace, Any] = {}  # as each graph's running step found it
         self._writer: Namespace = ()
         self._drafts: dict[str | None, Any] = {}  # by message id
         self._calls: dict[str | None, list[str]] = {}  # the ids of each message's calls, in order
@@ -42,12 +43,14 @@ class Translator:
         elif isinstance(data, dict) and INTERRUPT in data:
             return  # `end` lists them all at once, when the thread is ready for the answers
         elif mode == "values":
+            self._states[namespace] = data
             if not namespace:
                 self._values = data = self.program.state_of(data)
             self._publish("values", "values", namespace, data)
         elif mode == "updates":
             update = {node: each for node, each in data.items() if node != "__metadata__"}
-            if not self.program.relays_models and not data.get("__metadata__", {}).get("cached"):
+            is_cached = data.get("__metadata__", {}).get("cached")
+            if self._wants_messages and not (self.program.relays_models or is_cached):
                 self._returned(namespace, update)
             if not namespace:
                 update = {node: self.program.state_of(each) for node, each in update.items()}
@@ -69,7 +72,7 @@ class Translator:
             if result.interrupts:
                 values = self._values if isinstance(self._values, dict) else {}
                 self._publish("values", "values", (), values | waiting)
-        self._values, self._drafts, self._calls = {}, {}, {}
+        self._values, self._states, self._drafts, self._calls = {}, {}, {}, {}
 
     def _on_event(self, name: str, data: Any, message_id: str | None) -> bool:
         """Whether it showed a piece of an answer, after which the model call cannot be tried again."""
@@ -117,10 +120,16 @@ class Translator:
     def _returned(self, namespace: Namespace, update: Mapping[str, Any]) -> None:
         """The messages of an agent's step that did not stream, such as the results of tools."""
         for node, written in update.items():
-            messages = written.get("messages") if isinstance(written, dict) else None
-            for message in messages if isinstance(messages, list) else ():
-                if getattr(message, "type", None) in ("ai", "tool") and message.id not in self._drafts:
+            for message in _messages_in(written):
+                if getattr(message, "type", None) in ("ai", "tool") and self._is_new(namespace, message.id):
                     self._message(namespace, message, {"langgraph_node": node})
+
+    def _is_new(self, namespace: Namespace, id: str | None) -> bool:
+        """Middleware writes old messages again, as when it trims, and a client would add them to its own."""
+        earlier = _messages_in(self._states.get(namespace))
+        return id not in self._drafts and not (
+            id and any(getattr(each, "id", None) == id for each in earlier)
+        )
 
     def _message(self, namespace: Namespace, message: BaseMessage, metadata: Mapping[str, Any]) -> None:
         self._publish("messages-tuple", "messages", namespace, [message, metadata])
@@ -144,3 +153,9 @@ class Translator:
     def _publish(self, mode: str, name: str, namespace: Namespace, data: Any) -> None:
         if mode in self._modes and (self._subgraphs or not namespace):
             self._send(mode, "|".join((name, *namespace)), plain(data))
+
+
+def _messages_in(state: Any) -> list[Any]:
+    """A graph that a tool calls can have a state of any shape."""
+    messages = state.get("messages") if isinstance(state, dict) else None
+    return messages if isinstance(messages, list) else []

@@ -1,7 +1,8 @@
 """What clients are told of a model call that hooks surround, and of the messages that hooks write."""
 
 import dataclasses
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -18,16 +19,28 @@ def is_hidden(config: RunnableConfig) -> bool:
     return TAG_NOSTREAM in (*config.get("tags", ()), *getattr(config.get("callbacks"), "tags", ()))
 
 
-def for_attempt(config: RunnableConfig) -> RunnableConfig:
+@contextmanager
+def for_attempt(config: RunnableConfig) -> Iterator[RunnableConfig]:
     """Holds back `tool_call`, since a hook may yet discard the answer. The tokens were used either way."""
     scope, hidden = scope_of(config), is_hidden(config)
+    unended: set[str | None] = set()
 
     def emit(name: EventName, data: Any, message_id: str | None = None) -> bool:
         if name == "tool_call" or (hidden and name != "usage"):
             return False
-        return scope.emit(name, data, message_id)
+        seen = scope.emit(name, data, message_id)
+        if name == "chunk":
+            unended.add(message_id)
+        elif name == "message_end" or (name == "withdraw" and not seen):
+            unended.discard(message_id)
+        return seen
 
-    return with_scope(config, dataclasses.replace(scope, emit=emit))
+    try:
+        yield with_scope(config, dataclasses.replace(scope, emit=emit))
+    except Exception:
+        for id in unended:  # or the answer of a hook's retry or fallback would read as the rest of this one
+            scope.emit("message_end", {"messageId": id}, id)
+        raise
 
 
 def announce_new(

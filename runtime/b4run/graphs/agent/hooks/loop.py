@@ -70,9 +70,13 @@ class HookedLoop(Loop):
         builder.add_edge(START, self._way_in[0])
 
     async def _run_hook(self, kind: str, hook: Hook, state: Any, config: RunnableConfig) -> Command[Any]:
-        given = _update_of(hook.name, await hook.run(self.state.for_hook(state), config))
+        shown = self.state.for_hook(state)
+        lent = list(zip(shown["messages"], state["messages"], strict=True))
+        given = _update_of(hook.name, await hook.run(shown, config))
+        # As in `create_agent`, a guardrail may edit a message in place and return nothing.
+        edited = [copy for copy, saved in lent if copy != saved]
         jump = given.pop("jump_to", None)
-        update, messages = self.state.from_hook(hook.name, given, state)
+        update, messages = self.state.from_hook(hook.name, given, state, edited)
         goto: Any
         if jump == "end":
             goto = END if kind == "after_agent" else self._way_out[0]
@@ -119,7 +123,8 @@ class HookedLoop(Loop):
 
         async def innermost(final: ModelRequest[Any]) -> ModelResponse[Any]:
             inner = get_config()
-            answers.append(answer := await self._attempt(final, request, state, for_attempt(inner)))
+            with for_attempt(inner) as own:
+                answers.append(answer := await self._attempt(final, request, state, own))
             if not is_hidden(inner):
                 streamed.add(answer.message.id)
             return ModelResponse([answer.message], answer.parsed.get(CHANNEL))

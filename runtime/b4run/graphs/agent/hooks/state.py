@@ -1,5 +1,6 @@
 """An agent's state with the fields of its middleware's `state_schema`s, and what hooks may write to it."""
 
+import copy
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
@@ -70,17 +71,23 @@ class HookedState(State):
         return {**(super().checked(own, current) if own else {}), **added}
 
     def for_hook(self, values: Mapping[str, Any]) -> Any:
-        """Hooks edit messages in place, above all the model's last, and that must not alter what is saved."""
+        """With copies of the messages, since an edit in place must reach what is saved only as an update."""
         shown = {name: values[name] for name in self.readable if name in values}
         return {**shown, "messages": copies(values.get("messages", ()))}
 
     def from_hook(
-        self, who: str, update: Mapping[str, Any], current: Mapping[str, Any]
+        self,
+        who: str,
+        update: Mapping[str, Any],
+        current: Mapping[str, Any],
+        edited: Sequence[BaseMessage] = (),
     ) -> tuple[dict[str, Any], list[BaseMessage]]:
         """The update, and the messages after it. A bad one, once saved, would break the thread."""
         rest, given = dict(update), {}
         try:
             messages = with_ids(rest.pop("messages", []))
+            returned = {each.id for each in messages}
+            messages[:0] = with_ids([each for each in edited if each.id not in returned])
             merged = merge_messages(current["messages"], messages) if messages else current["messages"]
             if CHANNEL in rest and CHANNEL in self._all:
                 given[CHANNEL] = jsonable(rest.pop(CHANNEL))
@@ -119,8 +126,12 @@ class HookedState(State):
 
 
 def copies(messages: Sequence[BaseMessage]) -> list[Any]:
+    """A deep copy is slow, so of the messages before the model's last, only the content gets one."""
     last = max((index for index, each in enumerate(messages) if isinstance(each, AIMessage)), default=0)
-    return [each.model_copy(deep=index >= last) for index, each in enumerate(messages)]
+    return [
+        each.model_copy(update={"content": copy.deepcopy(each.content)}, deep=index >= last)
+        for index, each in enumerate(messages)
+    ]
 
 
 def with_ids(given: Any) -> list[BaseMessage]:
