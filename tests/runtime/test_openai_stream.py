@@ -57,8 +57,13 @@ async def test_the_same_request_and_chunks(name):
 
 @pytest.mark.parametrize(
     "options",
-    [{"seed": 3, "stop": ["x"]}, {"extra_body": {"top_k": 4}}, {"include_response_headers": True}],
-    ids=str,
+    [
+        {"seed": 3, "stop": ["x"]},
+        {"extra_body": {"top_k": 4}},
+        {"include_response_headers": True},
+        {"model_kwargs": {"parallel_tool_calls": openai.omit}},
+    ],
+    ids=lambda options: next(iter(options)),
 )
 async def test_options_reach_the_provider_as_usual(options):
     text = STREAMS["text"]

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from types import FunctionType, MethodType
 from typing import Any
 
-from openai import AsyncOpenAI, AsyncStream
+from openai import AsyncOpenAI, AsyncStream, Omit
 from openai.types.chat import ChatCompletionChunk
 
 # `create` puts these in the body as they are.
@@ -32,7 +32,8 @@ class Completions:
 
     async def create(self, **body: Any) -> Any:
         usual = self._client.chat.completions.create
-        if not (body.get("stream") and body.keys() <= _PLAIN_OPTIONS) or _is_instrumented(usual):
+        is_plain = body.keys() <= _PLAIN_OPTIONS and not any(isinstance(each, Omit) for each in body.values())
+        if not (body.get("stream") and is_plain) or _is_instrumented(usual):
             return await usual(**body)
         stream = await self._client.post(
             "/chat/completions",
