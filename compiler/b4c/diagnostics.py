@@ -28,3 +28,9 @@ class Diagnostic(NamedTuple):
     @property
     def is_error(self) -> bool:
         return self.code.severity == "error"
+
+
+def saved_as_text(file: str) -> Diagnostic:
+    """Notepad and TextEdit add the ending, and a file browser hides it. The file may be a `.env`."""
+    message = "this file is not read, because its name ends in `.txt`"
+    return Diagnostic(Code.NO_EFFECT, message, file, "Remove the `.txt`.", line=1, column=1, width=HIDDEN)

@@ -210,7 +210,18 @@ def test_folders_that_are_no_skills(make_app):
     ]
 
 
-@pytest.mark.parametrize("name", ["plan.md.txt", "Memory.md.TXT", "state.py.txt"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"src/app/a/{each}" for each in ("plan.md.txt", "Memory.md.TXT", "state.py.txt", "tools/t.py.txt")),
+        *("b4_config.py.txt", "pyproject.toml.txt", ".env.txt", "workspace/AGENTS.md.txt"),
+    ],
+)
 def test_a_file_saved_with_txt_added_is_reported(make_app, name):
-    (found,) = diagnostics(make_app(ROUTE | {f"src/app/a/{name}": "x"}))
-    assert (found.code.name, found.file) == ("NO_EFFECT", f"src/app/a/{name}")
+    (found,) = diagnostics(make_app(ROUTE | {name: "x"}))
+    assert (found.code.name, found.file) == ("NO_EFFECT", name)
+
+
+def test_the_report_of_a_misnamed_env_file_shows_none_of_it(make_app):
+    done = make_app(ROUTE | {".env.txt": "KEY=hunter2\n"}).b4c("check")
+    assert ".env.txt" in done.stderr and "hunter2" not in done.stderr + done.stdout

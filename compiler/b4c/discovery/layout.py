@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from b4c import ir
-from b4c.diagnostics import Diagnostic
+from b4c.diagnostics import Diagnostic, saved_as_text
 from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, TOOLS_DIR, WORKSPACE, Places, parent, stem
 from b4run.contract.capabilities import NAME, NAME_HINT
 from b4run.contract.codes import Code
@@ -57,9 +57,8 @@ class _Finder:
     def file(self, folder: str | None, name: str) -> str | None:
         files = self.listing(folder).files
         found = self._pick(folder, name, files)
-        if not found and (saved := self._pick(folder, f"{name}.txt", files)):  # as Notepad saves it
-            message, hint = "this file is not read, because its name ends in `.txt`", "Remove the `.txt`."
-            self.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, saved, hint))
+        if not found and (saved := self._pick(folder, f"{name}.txt", files)):
+            self.diagnostics.append(saved_as_text(saved))
         return found
 
     def folder(self, folder: str | None, name: str) -> str | None:
@@ -70,6 +69,9 @@ class _Finder:
 
     def modules(self, folder: str | None) -> tuple[str, ...]:
         names = self.listing(folder).files
+        for name in names:
+            if name.lower().endswith(".py.txt") and name[0] != "_" and name[:-4] not in names:
+                self.diagnostics.append(saved_as_text(f"{folder}/{name}"))
         return tuple(
             f"{folder}/{name}"
             for name in names
@@ -129,6 +131,8 @@ def find_layout(tree: Tree, places: Places) -> Layout:
     config = CONFIG_FILE if CONFIG_FILE in tree.files else None
     in_workspace = find.listing(WORKSPACE if WORKSPACE in tree.folders else None).files
     for name in in_workspace:
+        if name.lower() == "agents.md.txt" and "AGENTS.md" not in in_workspace:
+            find.diagnostics.append(saved_as_text(f"{WORKSPACE}/{name}"))
         if name.lower() == "agents.md" and "AGENTS.md" not in in_workspace:
             message, hint = (
                 "this name has the wrong letter case, so Linux does not find it",

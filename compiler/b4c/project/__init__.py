@@ -5,13 +5,17 @@ import os
 from collections.abc import Iterator
 
 from b4c import ir
-from b4c.diagnostics import Diagnostic
+from b4c.diagnostics import Diagnostic, saved_as_text
+from b4c.names import CONFIG_FILE, LANGGRAPH_FILE
 from b4run.contract.codes import Code
 
 
 def read_project(root: str, diagnostics: list[Diagnostic]) -> ir.Project:
     names = ("pyproject.toml", "uv.lock", "constraints.txt")
     diagnostics += miscased(root, *names)
+    for name in (*names, CONFIG_FILE, LANGGRAPH_FILE, ".env"):
+        if os.path.isfile(f"{root}/{name}.txt") and not os.path.exists(f"{root}/{name}"):
+            diagnostics.append(saved_as_text(f"{name}.txt"))
     locks = (f"{folder}/uv.lock" for folder in folders_upward(root))
     lock = next((os.path.relpath(path, root) for path in locks if os.path.isfile(path)), None)
     if not lock and not any(os.path.isfile(f"{root}/{name}") for name in (*names, "requirements.txt")):
