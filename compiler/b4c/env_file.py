@@ -28,7 +28,16 @@ def read_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
     except UnicodeDecodeError:
         raise EnvironmentFault(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     values = resolve_variables(_assignments(path, text), override=False)  # the shell wins in `${NAME}` too
-    return {name: value for name, value in values.items() if value is not None and name not in os.environ}
+    unset = {name: value for name, value in values.items() if value is not None and name not in os.environ}
+    for name, value in unset.items():
+        try:
+            os.fsencode(name + value)
+        except UnicodeEncodeError as error:
+            message = (
+                f"{path}: this locale's encoding, {error.encoding}, cannot hold {name}. Set PYTHONUTF8=1."
+            )
+            raise EnvironmentFault(message) from None
+    return unset
 
 
 def _assignments(path: str, text: str) -> list[tuple[str, str | None]]:

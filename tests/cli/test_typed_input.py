@@ -76,3 +76,9 @@ def test_mistyped_json_is_shown_the_right_form(monkeypatch, typed):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(typed)))
     with pytest.raises(EnvironmentFault, match=r"not JSON: .* line \d column \d.*double quotes"):
         _read_input()
+
+
+def test_a_value_that_the_locale_cannot_hold_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsencode", lambda text: text.encode("ascii"))
+    with pytest.raises(EnvironmentFault, match="ascii, cannot hold TWO"):
+        read(tmp_path, "ONE=a\nTWO=é\n")
