@@ -4,11 +4,19 @@ import ast
 import copy
 import functools
 import importlib
+import re
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_INTERNAL = ("__post_init__", "__repr__", "__slots__")
+_INTERNAL = ("__post_init__", "__repr__", "__slots__", "model_config")
+_DESCRIBED_ELSEWHERE = ("b4run.stores", "b4run.memory.", "b4run.sandbox.", "b4run.workspace.backends")
+# The rest of these classes' members serve the harnesses, and may change.
+_ONLY = {
+    "LoadedApp": ("workspace", "module"),
+    "ProtocolClient": ("__init__", "add_fixtures"),
+    "WorkspaceFs": ("read_file", "read_binary_file", "write_file", "list_dir"),
+}
 
 
 def public_names(module):
@@ -17,6 +25,21 @@ def public_names(module):
 
 def describe(module, names):
     return "\n".join(line for name in names for line in _lines(module, name))
+
+
+def describe_reached(module, names):
+    """The types that those names' annotations lead to, such as the keys of a setting, or `ctx.fs`."""
+    pending = [each for name in names for each in _definitions(module, name)]
+    seen, reached = set(pending), []
+    while pending:
+        home, node = pending.pop()
+        for word in set(re.findall(r"\b[A-Z][a-z]\w*", "\n".join(_stub(home, node)))):
+            found = [each for each in _definitions(home, word) if each not in seen]
+            seen.update(found)
+            found = [each for each in found if not each[0].startswith(_DESCRIBED_ELSEWHERE)]
+            pending += found
+            reached += ("\n".join(_stub(*each)) for each in found)
+    return "\n".join(sorted(reached))
 
 
 def _lines(module, name):
@@ -79,6 +102,8 @@ def _members(module, owner):
             lines += _stub(module, node)
         if name == "__init__":
             lines += sorted({f"self.{each.attr}" for each in ast.walk(node) if _sets_attribute(each)})
+    if only := _ONLY.get(owner.name):
+        return [line for line in lines if re.match(r"(?:self\.|(?:async )?def )?(\w*)", line)[1] in only]
     return lines
 
 

@@ -2,17 +2,20 @@
 
 import importlib
 import re
+from pathlib import Path
 
 import click
 import pytest
 
 from b4c.cli import main
+from b4c.testing import plugin
 from b4run import Config
+from b4run.contract.codes import Code
 from b4run.http.access import Access
 from b4run.http.app import create_app
 from b4run.http.langgraph.router import router
 from b4run.spec import AppSpec
-from tests.compatibility.signatures import describe, public_names
+from tests.compatibility.signatures import describe, describe_reached, public_names
 from tests.support.apps import REPOSITORY
 
 # With None, all of `__all__` is public.
@@ -46,11 +49,40 @@ def test_python_names_and_signatures(module, snapshot):
     assert describe(module, _names(module)) == snapshot
 
 
+def test_the_keys_of_settings_and_the_types_that_apps_are_handed(snapshot):
+    assert describe_reached("b4run", _names("b4run")) == snapshot
+
+
+def _text(paths):
+    return "\n".join(path.read_text(encoding="utf-8") for path in paths)
+
+
+def _manual():
+    return _text([REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")])
+
+
+def test_environment_variables(snapshot):
+    folders = ("compiler", "targets", "runtime")
+    sources = (path for each in folders for path in (REPOSITORY / each).rglob("*.py"))
+    read = set(re.findall(r'"(B4_[A-Z_]{2,}|HOST|PORT)"', _text(sources)))
+    assert read - set(re.findall(r"\w+", _manual())) == set()
+    assert "\n".join(sorted(read)) == snapshot
+
+
+def test_codes(snapshot):
+    assert "\n".join(sorted(f"{code.value} {code.name}" for code in Code)) == snapshot
+
+
+def test_pytest_fixtures_and_options(snapshot):
+    modules = (plugin, *map(importlib.import_module, plugin._FIXTURES))
+    text = _text(Path(each.__file__) for each in modules)
+    found = re.findall(r'@pytest\.fixture.*\ndef (\w+)|addoption\(\s*"([\w-]+)', text)
+    assert "\n".join(sorted(map("".join, found))) == snapshot
+
+
 def test_the_manual_imports_only_public_names():
-    pages = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
-    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
-    imports = re.findall(r"(?m)^from (b4(?:c|run)[\w.]*) import ([\w, ]+)$", text)
-    used = {(module, name.split()[0]) for module, names in imports for name in names.split(",")}
+    imports = re.findall(r"(?m)^ *from (b4(?:c|run)[\w.]*) import (\([^)]+\)|[\w, ]+)", _manual())
+    used = {(module, name) for module, names in imports for name in re.findall(r"(\w+)(?: as \w+)?", names)}
     assert ("b4run", "Agent") in used
     assert used - {(module, name) for module in PUBLIC for name in _names(module)} == set()
 

@@ -7,7 +7,8 @@ import traceback
 import pytest
 
 from b4c.errors import EnvironmentFault
-from b4c.testing import Models, Todo, load_app, script
+from b4c.testing import Todo, load_app, script
+from b4c.testing.models import Models
 
 RED = {"team": "red"}
 
