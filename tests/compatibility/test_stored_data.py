@@ -19,9 +19,9 @@ FIRST = ["1/sqlite", "1/postgres"]
 LATER = [f"{name}/{kind}" for name in FORMATS[1:] for kind in ("sqlite", "postgres")]
 LATER.append(f"{FORMATS[-1]}/copied")  # as by `b4c data copy`
 
-# The route loses `mood` and `cancel`, and gains `tier`, `notes` and `upgrade`.
+# The route loses `mood`, `cancel` and its approvals, and gains `tier`, `notes` and `upgrade`.
 CHANGES = {
-    "src/app/support/index.py": agent('tools={"approve": ["notify", "refund"]}'),
+    "src/app/support/index.py": agent(),
     "src/app/support/state.py": """
         from pydantic import BaseModel
 
@@ -176,3 +176,12 @@ class TestAChangedApp:
         assert result["status"] == "error"
         assert "cancel" in result["content"]
         assert (answer(output), server.status("parked-cancel")) == ("I cannot cancel it", "idle")
+
+
+def test_a_refusal_holds_after_the_tool_has_lost_its_approval(serve, model):
+    model.plays(says("I may not refund it"))
+    with serve("changed", FIRST[0]) as server:
+        events = decide(server, "parked-refund", "deny")
+    (result,) = events.results
+    assert "refused by the user" in result["content"]
+    assert events.output["orders"] == ["B1"]

@@ -174,6 +174,7 @@ def test_an_allowlist_and_a_user_reach_the_policy():
         {"provider": "docker"},
         {"network": {"denylist": "example.com"}},
         {"network": {"allowlist": ["192.0.2.1"]}},
+        {"network": {"allowlist": []}},
         {"network": {"mode": "allow", "allowlist": ["192.0.2.1"]}},
         *(
             {"network": {"mode": "deny", "allowlist": [entry]}}
