@@ -25,6 +25,5 @@ class Guards(Capability):
             ruling = Ruling("approve" if name in self._approve else "allow")
         if ruling.action == "deny":
             raise B4Error(f"the call of `{name}` was denied: {ruling.reason}", Code.PERMISSION_DENIED)
-        # A person's answer stands, even if the predicate has changed its mind since.
-        if ruling.action == "approve" or ctx.was_asked("tool"):
+        if ruling.action == "approve":
             await ctx.gate.tool(name, ctx.arguments)

@@ -47,11 +47,10 @@ _NOT_ROOT = satisfying(lambda value: isinstance(value, bool), '`True`, `False` o
 
 def _network(value: object, path: Path) -> Iterator[Fault]:
     yield from _NETWORK(value, path)
-    if isinstance(value, Mapping) and value.get("mode", "allow") == "allow":
-        listed = value.get("allowlist")
-        if listed and listed is not UNKNOWN:
-            at = (*path, "allowlist")
-            yield at, f"{label(at)} would close nothing in the mode `allow`", 'Add `"mode": "deny"`.'
+    # An empty list too, since it reads as "allow nothing".
+    if isinstance(value, Mapping) and value.get("mode", "allow") == "allow" and "allowlist" in value:
+        at = (*path, "allowlist")
+        yield at, f"{label(at)} would close nothing in the mode `allow`", 'Add `"mode": "deny"`.'
 
 
 def _user(value: object, path: Path) -> Iterator[Fault]:

@@ -95,6 +95,9 @@ class Calls:
         context.gate.check_tool(request.name)
         for capability in self._abilities.capabilities:
             await capability.admit(values, context)
+        # A person's answer stands, even if a predicate has changed its mind or the route has lost its guards.
+        if context.was_asked("tool"):
+            await context.gate.tool(request.name, context.arguments)
         invocation = Invocation(context, config, request.args, self._peers)
         result, update = unpack(await tool.run(values, invocation))
         if not update or request.name in self._abilities.built_in:
