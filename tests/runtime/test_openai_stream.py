@@ -21,6 +21,15 @@ STREAMS = {
         {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}], "model": "m"},
         {"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 2, "total_tokens": 3}},
     ],
+    "a call in pieces": [
+        {"choices": [{"delta": {"tool_calls": [{"index": 0, "id": "c1", "function": {"name": "find"}}]}}]},
+        {"choices": [{"delta": {"tool_calls": [{"index": 0, "function": {"arguments": "{}"}}]}}]},
+        {"choices": [{"delta": {}, "finish_reason": "tool_calls"}]},
+    ],
+    "partial usage": [
+        {"choices": [], "usage": {"prompt_tokens": 3, "prompt_tokens_details": {"cached_tokens": 2}}},
+        {"choices": [], "usage": {"completion_tokens": 3, "completion_tokens_details": None}},
+    ],
     "no delta": [{"choices": [{"index": 0}]}, {"choices": [{"delta": {"content": "Hi"}}]}],
     "a call with no index": [{"choices": [{"delta": {"content": "", "tool_calls": [CALL]}}]}],
     "a refusal": [{"choices": [{"delta": {"content": None, "refusal": "No."}}]}],

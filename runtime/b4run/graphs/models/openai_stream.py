@@ -59,8 +59,14 @@ async def _opened(stream: AsyncStream[object]) -> AsyncIterator[AsyncIterator[ob
 
 
 def _completed(chunk: object) -> object:
-    """LangChain expects the fields that the SDK fills in where a gateway leaves them out. Text needs none."""
+    """LangChain expects a few fields that some gateways leave out, and that the SDK fills in."""
     match chunk:
-        case {"choices": [{"delta": {"content": str(), **others}}]} if others.keys() <= {"role"}:
+        case {"choices": []}:
+            return chunk
+        case {"choices": [{"delta": dict(delta)}]} if all(map(_is_whole, delta.get("tool_calls") or ())):
             return chunk
     return ChatCompletionChunk.construct(**chunk) if isinstance(chunk, dict) else chunk
+
+
+def _is_whole(call: object) -> bool:
+    return isinstance(call, dict) and "index" in call and "function" in call
