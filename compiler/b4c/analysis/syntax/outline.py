@@ -22,7 +22,8 @@ def without_bodies(text: str, tree: ast.Module) -> str:
             for first in node.body[1:2] if isinstance(node.body[0], ast.Expr) else node.body[:1]:
                 indent = lines[first.lineno - 1][: first.col_offset]
                 if indent.isspace() and not getattr(first, "decorator_list", None):
-                    lines[first.lineno - 1 : node.end_lineno] = [f"{indent}pass"]
+                    filler = [f"{indent}pass"] if first is node.body[0] else []
+                    lines[first.lineno - 1 : node.end_lineno] = filler
     return "\n".join(lines)
 
 

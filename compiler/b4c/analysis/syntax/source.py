@@ -22,6 +22,7 @@ from .statements import lower_module
 from .survey import MAX_LINKS, ChainTooLong, Survey
 
 MAX_BYTES = 2 * 1024 * 1024
+_SHALLOW = 50
 _WIDEST_COMPILED_CALL = 5_000  # `compile` compares every keyword of a call with every other
 # CPython needs quadratic memory for a dotted name, so this one chain is caught before it parses.
 _LONG_IMPORT = re.compile(rf"^[ \t]*+(?:import|from)[ \t]++(?:\w++\.){{{MAX_LINKS + 1}}}", re.MULTILINE)
@@ -106,7 +107,8 @@ def _check(text: str, newer_python: str | None) -> tuple[ast.Module, Survey]:
         tree = ast.parse(text)
         survey = Survey(tree, text)
         if survey.widest_call <= _WIDEST_COMPILED_CALL:
-            compile(text, "<app>", "exec", dont_inherit=True)  # finds `return` outside a function, and so on
+            # This finds `return` outside a function, and so on. The tree is quicker, but recurses.
+            compile(tree if survey.depth < _SHALLOW else text, "<app>", "exec", dont_inherit=True)
     except ChainTooLong as error:
         raise _Refused(Code.LIMIT, too_long, _SPLIT_HINT, getattr(error.node, "lineno", 1)) from None
     except (RecursionError, MemoryError):

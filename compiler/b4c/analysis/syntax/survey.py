@@ -53,6 +53,7 @@ class Survey:
         self.generators: set[str] = set()
         self.dynamic = False
         self.heavy = False
+        self.depth = 0
         self.widest_call = 0
         self._lines = None if text.isascii() else text.split("\n")
         self._aliases: dict[str, list[ast.expr]] = {}
@@ -95,8 +96,8 @@ class Survey:
             if links > MAX_LINKS:
                 raise ChainTooLong(node)
             depth += 1
-            if depth > _MAX_DEPTH:
-                self.heavy = True
+            if depth > self.depth:
+                self.depth = depth
             context |= _CONTEXTS.get(kind, 0)
             for field in node._fields:
                 if field not in _LEAF_FIELDS:
@@ -105,7 +106,7 @@ class Survey:
                         pending += [(c, depth, 0, context, function) for c in child if isinstance(c, ast.AST)]
                     elif isinstance(child, ast.AST):
                         pending.append((child, depth, links if field in chained else 0, context, function))
-        self.heavy |= count > _MAX_NODES
+        self.heavy = count > _MAX_NODES or self.depth > _MAX_DEPTH
 
     def _note(self, node: Any, context: int, function: str) -> None:
         kind = type(node)
