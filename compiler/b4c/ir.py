@@ -1,9 +1,11 @@
 """The intermediate representation: all that emitters know about an app.
 
 Everything is immutable. Paths run from the app's root, with forward slashes. Schemas are held as JSON
-text, indented by two spaces, which keeps them frozen and makes them cheap to cache and to emit.
+text, which keeps them frozen and makes them cheap to cache and to emit.
 """
 
+import json
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from b4c.diagnostics import Anchor, Diagnostic
@@ -31,6 +33,12 @@ class Schema(NamedTuple):
     json: str
     deferred: bool = False  # parts are `{}` until start-up supplies them
     late_imports: tuple[LateImport, ...] = ()
+
+
+def json_object(members: Iterable[tuple[str, str]]) -> str:
+    """Joins values that are JSON already, a line each. `json.dumps` is slow when it indents."""
+    body = ",\n".join(f"{json.dumps(key)}: {value}" for key, value in members)
+    return "{\n  " + body.replace("\n", "\n  ") + "\n}" if body else "{}"
 
 
 class TypeName(NamedTuple):

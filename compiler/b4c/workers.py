@@ -8,16 +8,19 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING, Any
 
-from b4c.analysis.analyzer import Analyzer
 from b4c.analysis.report import Report, Unit
 from b4c.errors import EnvironmentFault
 from b4c.names import Places
 
+if TYPE_CHECKING:  # it loads libcst, so it is imported where it is first needed
+    from b4c.analysis.analyzer import Analyzer
+
 _BATCH = 15
 _UNITS_PER_WORKER = 40
 _MOST_WORKERS = 4  # each holds its own libcst; more would cost more memory than they save time
-_analyzer: Analyzer
+_analyzer: "Analyzer"
 
 atexit.register(gc.freeze)  # or Python spends a tenth of a cold build on collecting libcst's classes
 
@@ -29,6 +32,8 @@ def analyze_all(
     workers = min(_usable_cores(), _MOST_WORKERS, len(units) // _UNITS_PER_WORKER)
     batches = [units[start : start + _BATCH] for start in range(0, len(units), _BATCH)]
     if workers < 2:
+        from b4c.analysis.analyzer import Analyzer
+
         analyzer = Analyzer(root, modules, newer_python, places)
         yield from chain.from_iterable(map(analyzer.analyze_batch, batches))
         return
@@ -36,10 +41,15 @@ def analyze_all(
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
+    from b4c.analysis.head_start import check_while_libcst_loads
+
     # Forked workers inherit libcst instead of importing it again. It is not safe on macOS, or with threads.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (root, modules, newer_python, places))
+    checked = check_while_libcst_loads(root, (unit.file for unit in units), newer_python) if can_fork else {}
+    pool = ProcessPoolExecutor(
+        workers, context, _start_worker, (root, modules, newer_python, places, checked)
+    )
     try:
         yield from chain.from_iterable(pool.map(_analyze, batches))
     except BrokenProcessPool:
@@ -52,13 +62,15 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _start_worker(root: str, modules: frozenset[str], newer_python: str | None, places: Places) -> None:
+def _start_worker(*arguments: Any) -> None:
     import multiprocessing
+
+    from b4c.analysis.analyzer import Analyzer
 
     global _analyzer
     gc.freeze()
     gc.set_threshold(50_000)  # a syntax tree is thousands of objects that die together
-    _analyzer = Analyzer(root, modules, newer_python, places)
+    _analyzer = Analyzer(*arguments)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
 
     def leave_with_parent() -> None:

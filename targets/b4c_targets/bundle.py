@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import b4run.contract
 from b4c import ir
@@ -33,15 +33,9 @@ def shared_files(app: ir.App) -> Files:
     files["b4_schemas.json"] = _schemas(app)
     sources = ((path, source) for source, path in bundled.items() if path.endswith(".py"))
     files["b4_sources.json"] = (
-        _json_object((path, json.dumps(source)) for path, source in sources).encode() + b"\n"
+        ir.json_object((path, json.dumps(source)) for path, source in sources).encode() + b"\n"
     )
     return files
-
-
-def _json_object(members: Iterable[tuple[str, str]]) -> str:
-    """Joins values that are JSON already. `json.dumps` is slow when it indents."""
-    body = ",\n".join(f"{json.dumps(key)}: {value}" for key, value in members)
-    return "{\n  " + body.replace("\n", "\n  ") + "\n}" if body else "{}"
 
 
 def _schemas(app: ir.App) -> bytes:
@@ -49,7 +43,7 @@ def _schemas(app: ir.App) -> bytes:
     entries = (
         (
             file,
-            _json_object(
+            ir.json_object(
                 [
                     ("description", json.dumps(tool.description)),
                     ("parameters", tool.parameters.json),
@@ -59,7 +53,7 @@ def _schemas(app: ir.App) -> bytes:
         )
         for file, tool in sorted(tools.items())
     )
-    return _json_object(entries).encode() + b"\n"
+    return ir.json_object(entries).encode() + b"\n"
 
 
 def _runtime() -> Iterator[tuple[str, bytes]]:

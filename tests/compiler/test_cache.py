@@ -1,14 +1,16 @@
+import json
 import os
 import pickle
 import random
+import subprocess
 
 import pytest
 
 from b4c import cache
 from b4c.cache import Cache
 from b4c.pipeline import compile_app
-from tests.support.apps import agent
-from tests.support.compiler import contents, tool
+from tests.support.apps import BIN, agent
+from tests.support.compiler import contents, diagnose, tool
 
 FILES = {
     "src/app/a/index.py": agent(),
@@ -96,3 +98,17 @@ def test_workers_give_what_one_process_gives(make_app, monkeypatch):
     alone = compile_and_save(app)[0].app.routes[0].tools
     assert [each.name for each in alone] == [each["name"] for each in in_parallel]
     assert app.routes()["/a#agent"]["tools"] == in_parallel
+
+
+def test_files_checked_while_libcst_loads_give_the_same_results(make_app):
+    files = {f"src/tools/t{n}.py": tool(f"t{n}", f"x: int = {n}") for n in range(100)}
+    files["src/tools/t0.py"] += 'PATTERN = "\\d"\n'  # Python warns of it
+    files["src/tools/t1.py"] += "return\n"
+    files["src/tools/t10.py"] += "X = " + "1 + " * 900 + "1\n"
+    files["src/tools/t11.py"] = "N = [1]\nN.append(2)\n" + tool("t11", "x: list[int] = N")
+    app = make_app({**FILES, **files})
+    command = [BIN / "b4c", "check", "--json"]  # a new interpreter, which has yet to import libcst
+    result = subprocess.run(command, cwd=app.root, capture_output=True, text=True)
+    found = [(each["code"], each["file"]) for each in json.loads(result.stdout)["diagnostics"]]
+    assert (result.stderr, [file for _, file in found]) == ("", ["src/tools/t1.py", "src/tools/t11.py"])
+    assert found == diagnose(app)

@@ -1,7 +1,7 @@
 """The entry to analysis: a unit goes in, and a report comes out."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from b4c.diagnostics import Diagnostic
@@ -23,6 +23,7 @@ from .roles.state import analyze_reducer, analyze_state
 from .roles.tool import analyze_tool
 from .roles.toolset import analyze_toolset
 from .syntax import nodes
+from .syntax.checking import Checked
 from .values import TooComplex
 
 _USUAL = Places()
@@ -47,10 +48,15 @@ class Analyzer:
     """Parsed modules are shared between units. Values are not, so a report never depends on earlier units."""
 
     def __init__(
-        self, root: str, files: frozenset[str], newer_python: str | None = None, places: Places = _USUAL
+        self,
+        root: str,
+        files: frozenset[str],
+        newer_python: str | None = None,
+        places: Places = _USUAL,
+        checked: Mapping[str, Checked] | None = None,
     ) -> None:
         self._top_modules = places.top_modules
-        self._library = Library(root, files, newer_python)
+        self._library = Library(root, files, newer_python, checked or {})
 
     def analyze_batch(self, units: Sequence[Unit]) -> list[Report]:
         """All are parsed before any is analysed, which suits the processor's caches: it saves an eighth."""

@@ -8,6 +8,7 @@ from b4run.contract.codes import Code
 
 from .known import ROUTE_STUB
 from .syntax import nodes
+from .syntax.checking import Checked
 from .syntax.source import Source, read_source
 from .values import AppModule, External, Unknown
 
@@ -20,7 +21,10 @@ _LARGE_FILE = 100_000
 class Library:
     """The app's files, with the most recently used ones kept parsed. It outlives a unit."""
 
-    def __init__(self, root: str, files: frozenset[str], newer_python: str | None) -> None:
+    def __init__(
+        self, root: str, files: frozenset[str], newer_python: str | None, checked: Mapping[str, Checked]
+    ) -> None:
+        self._checked = checked
         self.files = files
         self.folders = {file[:end] for file in files for end, c in enumerate(file) if c == "/"}
         self._root = root
@@ -39,7 +43,7 @@ class Library:
         if file in self._sources:
             self._sources.move_to_end(file)
             return self._sources[file]
-        source = read_source(self._root, file, self._newer_python)
+        source = read_source(self._root, file, self._newer_python, self._checked.get(file))
         if source.error and source.error.code is Code.LIMIT:
             return source  # Python's own limit depends on how deep the stack is right now
         self._sources[file] = source

@@ -37,6 +37,7 @@ from .metadata import Constraint, Step, Validator, read_metadata, spelled_out
 from .shape import Deferred, Json, NoSchema, Shape, not_known
 
 _MAX_DEPTH = 50  # types within types; keeps well within Python's recursion limit
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _REFERENCE = "#/$defs/"
 _USE_DATA = "Use a type that JSON can carry, such as a pydantic model, a dataclass or a TypedDict."
 
@@ -80,9 +81,7 @@ class Builder:
             with suppress(TooComplex):
                 visit_reachable(self.evaluator, list(types))
         definitions = {name: definition.schema or {} for name, definition in self._by_name.items()}
-        text = json.dumps(
-            normalize({**schema, "$defs": definitions}), indent=2, ensure_ascii=False, allow_nan=False
-        )
+        text = _text(normalize({**schema, "$defs": definitions}))
         late = sorted(self.evaluator.names.late_imports, key=lambda one: one[:3])
         return ir.Schema(text, bool(self.gaps), tuple(late))
 
@@ -251,6 +250,16 @@ class Builder:
         if enums.is_enum(self.evaluator, call):
             return choices.enum(self, call)
         raise not_known(call)
+
+
+def _text(schema: Json) -> str:
+    """A line for each property and definition, so that a diff shows which one has changed."""
+    return ir.json_object(
+        (key, ir.json_object((name, _encode(each)) for name, each in value.items()))
+        if key in ("properties", "$defs") and isinstance(value, dict)
+        else (key, _encode(value))
+        for key, value in schema.items()
+    )
 
 
 def _label(value: Value) -> str:

@@ -1,0 +1,121 @@
+"""Reads one file within the limits, and has CPython check it. Nothing here needs libcst."""
+
+import ast
+import os
+import re
+import stat
+import sys
+from importlib.util import decode_source
+from typing import NamedTuple
+
+from b4c.analysis.report import Import
+from b4c.diagnostics import Diagnostic
+from b4run.contract.codes import Code
+
+from . import nodes
+from .outline import opening_imports, without_bodies
+from .survey import MAX_LINKS, ChainTooLong, Survey
+
+MAX_BYTES = 2 * 1024 * 1024
+_SHALLOW = 50
+_WIDEST_COMPILED_CALL = 5_000  # `compile` compares every keyword of a call with every other
+# CPython needs quadratic memory for a dotted name, so this one chain is caught before it parses.
+_LONG_IMPORT = re.compile(rf"^[ \t]*+(?:import|from)[ \t]++(?:\w++\.){{{MAX_LINKS + 1}}}", re.MULTILINE)
+_TOO_NESTED = re.compile("too many (nested|levels|statically)|too complex|nested too deeply")
+_SPLIT_HINT = "Split it into several statements, or load the data from a file."
+
+
+class Checked(NamedTuple):
+    text: str
+    module: nodes.Module  # with an empty scope as yet
+    imports: tuple[Import, ...]
+    parts: tuple[list[str], str] | None  # for libcst, as `opening_imports` gives them; None if too heavy
+
+
+class Refused(Exception):
+    def __init__(self, code: Code, message: str, hint: str, line: int = 1, column: int = 1, width: int = 0):
+        self.diagnostic = Diagnostic(code, message, "", hint, (), line, column, width)
+
+
+def check_source(root: str, file: str, newer_python: str | None) -> Checked:
+    """Raises `Refused`."""
+    text = _read_text(os.path.join(root, file))
+    tree, survey = _check(text, newer_python)
+    module = nodes.Module(
+        file,
+        nodes.Scope({}, (), False),
+        any(found.module == "__future__" and found.name == "annotations" for found in survey.imports),
+        frozenset(survey.unstable),
+        survey.mutated,
+        frozenset(survey.generators),
+        survey.dynamic,
+        survey.touches.by_name,
+    )
+    parts = None if survey.heavy else opening_imports(without_bodies(text, tree), tree)
+    return Checked(text, module, tuple(survey.imports), parts)
+
+
+def _read_text(path: str) -> str:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
+            raise Refused(Code.UNREADABLE, "this is not a regular file", "Replace it with one, or remove it.")
+        if status.st_size > MAX_BYTES:
+            hint = "Split the module, or move its data to a file that it reads."
+            raise Refused(Code.LIMIT, "the file is larger than 2 MiB", hint)
+        with open(path, "rb") as stream:
+            content = stream.read()
+    except OSError as error:
+        message = f"the file cannot be read: {error.strerror}"
+        raise Refused(Code.UNREADABLE, message, "Check that it exists, and its permissions.") from None
+    hint = "Save it as UTF-8, or declare its encoding in the first line: `# coding: latin-1`."
+    if b"\0" in content:
+        raise Refused(Code.UNREADABLE, "the file is not text: it has null bytes", hint)
+    try:
+        return decode_source(content)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Refused(Code.UNREADABLE, f"the file is not {error.encoding} text", hint, line) from None
+    except (SyntaxError, LookupError, ValueError):
+        raise Refused(Code.UNREADABLE, "the file is not text in a known encoding", hint) from None
+
+
+def _check(text: str, newer_python: str | None) -> tuple[ast.Module, Survey]:
+    too_long = f"an operator, call or attribute chain has more than {MAX_LINKS:,} links"
+    if len(text) > 2 * MAX_LINKS and (found := _LONG_IMPORT.search(text)):
+        raise Refused(Code.LIMIT, too_long, _SPLIT_HINT, text.count("\n", 0, found.start()) + 1)
+    try:
+        tree = ast.parse(text)
+        survey = Survey(tree, text)
+        if survey.widest_call <= _WIDEST_COMPILED_CALL:
+            # This finds `return` outside a function, and so on. The tree is quicker, but recurses.
+            compile(tree if survey.depth < _SHALLOW else text, "<app>", "exec", dont_inherit=True)
+    except ChainTooLong as error:
+        raise Refused(Code.LIMIT, too_long, _SPLIT_HINT, getattr(error.node, "lineno", 1)) from None
+    except (RecursionError, MemoryError):
+        lines = text.split("\n")
+        longest = lines.index(max(lines, key=len)) + 1  # CPython gives no place; this is the likely one
+        message = "the code is chained or nested too deeply for Python"
+        raise Refused(Code.LIMIT, message, _SPLIT_HINT, longest) from None
+    except SyntaxError as error:
+        raise _syntax_error(error, newer_python) from None
+    except ValueError as error:
+        raise Refused(
+            Code.UNREADABLE, f"the file is not Python source: {error}", "Save it as UTF-8."
+        ) from None
+    return tree, survey
+
+
+def _syntax_error(error: SyntaxError, newer_python: str | None) -> Refused:
+    line, column = max(error.lineno or 1, 1), max(error.offset or 1, 1)
+    if _TOO_NESTED.search(error.msg):
+        return Refused(Code.LIMIT, f"the code is nested too deeply: {error.msg}", _SPLIT_HINT, line, column)
+    hint = "Fix the syntax here, or just before."
+    if newer_python:
+        running = f"{sys.version_info.major}.{sys.version_info.minor}"
+        hint += (
+            f" The app requires Python {newer_python}, but b4c runs on {running} and reads only its syntax:"
+            f" if this syntax is newer, install b4c on Python {newer_python}."
+        )
+    width = max((error.end_offset or 0) - column, 1) if error.end_lineno == line else 1
+    return Refused(Code.UNREADABLE, f"syntax error: {error.msg.rstrip('.')}", hint, line, column, width)
