@@ -17,7 +17,7 @@ from b4c.names import Places
 if TYPE_CHECKING:  # it loads libcst, so it is imported where it is first needed
     from b4c.analysis.analyzer import Analyzer
 
-_BATCH = 15
+_BATCH = 20
 _UNITS_PER_WORKER = 40
 _MOST_WORKERS = 4  # each holds its own libcst; more would cost more memory than they save time
 _analyzer: "Analyzer"

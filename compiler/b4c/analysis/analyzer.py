@@ -59,9 +59,9 @@ class Analyzer:
         self._library = Library(root, files, newer_python, checked or {})
 
     def analyze_batch(self, units: Sequence[Unit]) -> list[Report]:
-        """All are parsed before any is analysed, which suits the processor's caches: it saves an eighth."""
+        """Each stage runs over all of them before the next, which suits the processor's caches."""
         with warnings.catch_warnings(action="ignore"), suppress(Exception):  # `analyze` reports it
-            self._library.read_ahead(unit.file for unit in units)
+            self._library.read_ahead([unit.file for unit in units])
         return list(map(self.analyze, units))
 
     def analyze(self, unit: Unit) -> Report:

@@ -2,15 +2,12 @@
 
 import importlib
 import multiprocessing
-import os
 import signal
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 
-from .syntax.checking import Checked, check_source
-
-_LARGE_FILE = 50_000  # one of these could outlast the import
+from .syntax.checking import Checked, check_ahead
 
 
 def check_while_libcst_loads(root: str, files: Iterable[str], newer_python: str | None) -> dict[str, Checked]:
@@ -19,15 +16,9 @@ def check_while_libcst_loads(root: str, files: Iterable[str], newer_python: str 
 
     def check() -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-        warnings.simplefilter("ignore")
         ours.close()
-        checked = {}
-        for file in files:
-            if theirs.poll():  # time is up, or the parent is gone
-                break
-            with suppress(Exception):  # analysis meets it again, and reports it
-                if os.path.getsize(os.path.join(root, file)) < _LARGE_FILE:
-                    checked[file] = check_source(root, file, newer_python)
+        in_time = takewhile(lambda _: not theirs.poll(), files)  # until the parent asks, or is gone
+        checked = check_ahead(root, in_time, newer_python)
         with suppress(EOFError, OSError):
             theirs.recv()
             theirs.send(checked)

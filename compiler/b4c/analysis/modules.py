@@ -1,21 +1,20 @@
 """Finds the module that an import means, and remembers which paths the answer depends on."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from b4c.names import SOURCE_ROOT, folders_above
 from b4run.contract.codes import Code
 
 from .known import ROUTE_STUB
 from .syntax import nodes
-from .syntax.checking import Checked
+from .syntax.checking import Checked, check_ahead
 from .syntax.source import Source, read_source
 from .values import AppModule, External, Unknown
 
 _CONFIG_MODULE = "b4_config"
 _CACHED_FILES = 512
 _CACHED_CHARACTERS = 8_000_000
-_LARGE_FILE = 100_000
 
 
 class Library:
@@ -24,7 +23,7 @@ class Library:
     def __init__(
         self, root: str, files: frozenset[str], newer_python: str | None, checked: Mapping[str, Checked]
     ) -> None:
-        self._checked = checked
+        self._checked = dict(checked)
         self.files = files
         self.folders = {file[:end] for file in files for end, c in enumerate(file) if c == "/"}
         self._root = root
@@ -32,18 +31,17 @@ class Library:
         self._sources: OrderedDict[str, Source] = OrderedDict()
         self._characters = 0
 
-    def read_ahead(self, files: Iterable[str]) -> None:
-        """Stops at a file that is large or refused, since that one might have to be read again."""
-        for file in files:
-            source = self.source(file)
-            if source.error or source.size > _LARGE_FILE:
-                return
+    def read_ahead(self, files: Sequence[str]) -> None:
+        unread = [file for file in files if file not in self._checked and file not in self._sources]
+        self._checked |= check_ahead(self._root, unread, self._newer_python)
+        for file in filter(self._checked.__contains__, files):
+            self.source(file)
 
     def source(self, file: str) -> Source:
         if file in self._sources:
             self._sources.move_to_end(file)
             return self._sources[file]
-        source = read_source(self._root, file, self._newer_python, self._checked.get(file))
+        source = read_source(self._root, file, self._newer_python, self._checked.pop(file, None))
         if source.error and source.error.code is Code.LIMIT:
             return source  # Python's own limit depends on how deep the stack is right now
         self._sources[file] = source

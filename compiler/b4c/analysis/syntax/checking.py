@@ -5,6 +5,9 @@ import os
 import re
 import stat
 import sys
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
 from importlib.util import decode_source
 from typing import NamedTuple
 
@@ -17,6 +20,7 @@ from .outline import opening_imports, without_bodies
 from .survey import MAX_LINKS, ChainTooLong, Survey
 
 MAX_BYTES = 2 * 1024 * 1024
+_SMALL_FILE = 50_000
 _SHALLOW = 50
 _WIDEST_COMPILED_CALL = 5_000  # `compile` compares every keyword of a call with every other
 # CPython needs quadratic memory for a dotted name, so this one chain is caught before it parses.
@@ -53,6 +57,16 @@ def check_source(root: str, file: str, newer_python: str | None) -> Checked:
     )
     parts = None if survey.heavy else opening_imports(without_bodies(text, tree), tree)
     return Checked(text, module, tuple(survey.imports), parts)
+
+
+def check_ahead(root: str, files: Iterable[str], newer_python: str | None) -> dict[str, Checked]:
+    """Those that are small and sound. The others are met again, and reported, when they are needed."""
+    checked = {}
+    for file in files:
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            if os.path.getsize(os.path.join(root, file)) < _SMALL_FILE:
+                checked[file] = check_source(root, file, newer_python)
+    return checked
 
 
 def _read_text(path: str) -> str:
