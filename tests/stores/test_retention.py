@@ -87,7 +87,8 @@ async def test_a_thread_that_is_used_during_the_sweep_stays(store):
     assert await names(store) == {"touched", "faulty"}
 
 
-async def test_a_thread_with_a_pending_run_stays(tmp_path):
+async def test_a_thread_with_a_pending_run_stays(tmp_path, monkeypatch):
+    monkeypatch.setenv("B4_DATA_DIR", str(tmp_path))  # for the queue, which another process must not share
     store, may_run = SqliteStore(tmp_path), asyncio.Event()
 
     async def workflow(state: dict):
@@ -98,13 +99,16 @@ async def test_a_thread_with_a_pending_run_stays(tmp_path):
     runner = Runner(spec := AppSpec(name="app", routes=[route], config=config))
     runner.background = background = Background(runner, spec)
     try:
-        await background.submit(Thread("first"), route.key, {}, {}, True)
+        other = await background.submit(first := Thread("first"), route.key, {}, {}, True)
         run = await background.submit(thread := await old(store, "waits"), route.key, {}, {})
         with pytest.raises(RequestError):  # as a sweep would that had read it just before
             await runner.delete(thread, if_unchanged=True)
         assert await Retention(runner, -1).sweep() == 0
         may_run.set()
         assert (await background.join(thread, run.run_id)).status == "success"
+        await background.join(first, other.run_id)  # the runs of two threads go in either order
+        while runner.live_run("first") or runner.live_run("waits"):  # a run ends, and then frees its thread
+            await asyncio.sleep(0.01)
         assert await Retention(runner, -1).sweep() == 2
         assert await background.list(thread, 10, 0) == []
     finally:
