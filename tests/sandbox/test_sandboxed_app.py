@@ -58,7 +58,9 @@ def test_seeding_subagents_and_offloading(make_app, model):
             return [each["content"] for each in server.stream("/a#agent", user(), thread).results]
 
         def bash(thread, command):
-            return json.loads(results(thread, calls("runBash", command=command))[0])["stdout"]
+            result = results(thread, calls("runBash", command=command))[0]
+            assert result.startswith("{"), result
+            return json.loads(result)["stdout"]
 
         assert bash("t", "ls -A; od -An -tx1 in*/*; rm AGENTS.md") == "AGENTS.md\nin put\n ff 00\n"
         assert "Be brief." in model.instructions(-1)
