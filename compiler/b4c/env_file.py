@@ -14,11 +14,14 @@ def env_file_path(root: str, app: ir.App, given: str | None) -> str:
 
 
 def read_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
-    """The variables that the shell has not set."""
+    return read_variables(env_file_path(root, app, given), must_exist=bool(given))
+
+
+def read_variables(path: str, *, must_exist: bool) -> dict[str, str]:
+    """Those that the shell has not set."""
     from dotenv.main import resolve_variables
 
-    path = env_file_path(root, app, given)
-    if given and not os.path.exists(path):
+    if must_exist and not os.path.exists(path):
         raise EnvironmentFault(f"there is no environment file {path}")
     if not os.path.exists(path) or os.path.isdir(path):  # a virtual environment may have this name
         return {}

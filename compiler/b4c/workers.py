@@ -46,7 +46,9 @@ def analyze_all(
     # Forked workers inherit libcst instead of importing it again. It is not safe on macOS, or with threads.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    checked = check_while_libcst_loads(root, (unit.file for unit in units), newer_python) if can_fork else {}
+    checked = {}
+    if can_fork and "libcst" not in sys.modules:  # reading the app's config may have loaded it
+        checked = check_while_libcst_loads(root, (unit.file for unit in units), newer_python)
     pool = ProcessPoolExecutor(
         workers, context, _start_worker, (root, modules, newer_python, places, checked)
     )

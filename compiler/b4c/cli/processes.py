@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NoReturn
 
 from b4c import ir
-from b4c.env_file import TRACING, read_env_file
+from b4c.env_file import TRACING, read_env_file, read_variables
 from b4c.names import WORKSPACE
 
 if TYPE_CHECKING:  # `b4c start` compiles nothing
@@ -31,8 +31,7 @@ def load_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
 
 def client_environment(env_file: str | None) -> dict[str, str]:
     """For calling a server, which may be anywhere: so only a file that was asked for is read."""
-    no_app = ir.App(ir.Project(), (), (), ())
-    return os.environ | (read_env_file("", no_app, env_file) if env_file else {})
+    return os.environ | (read_variables(env_file, must_exist=True) if env_file else {})
 
 
 def write_bundle(compiled: "Compiled", environment: Mapping[str, str], folder: str) -> dict[str, str]:

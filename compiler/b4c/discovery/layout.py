@@ -129,17 +129,17 @@ def find_layout(tree: Tree, places: Places) -> Layout:
     tools_dir = find.folder(SOURCE_ROOT, "tools") if places.tools_dir == TOOLS_DIR else places.tools_dir
     shared_tools, api = _tools(find, tools_dir), find.file(SOURCE_ROOT, "api.py")
     config = CONFIG_FILE if CONFIG_FILE in tree.files else None
-    in_workspace = find.listing(WORKSPACE if WORKSPACE in tree.folders else None).files
-    for name in in_workspace:
-        if name.lower() == "agents.md.txt" and "AGENTS.md" not in in_workspace:
-            find.diagnostics.append(saved_as_text(f"{WORKSPACE}/{name}"))
-        if name.lower() == "agents.md" and "AGENTS.md" not in in_workspace:
-            message, hint = (
-                "this name has the wrong letter case, so Linux does not find it",
-                "Name it `AGENTS.md`.",
-            )
-            find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, f"{WORKSPACE}/{name}", hint))
+    find.diagnostics += _misnamed_notes(find.listing(WORKSPACE).files)
     return Layout(routes, shared_tools, toolsets, config, api, features, find.diagnostics)
+
+
+def _misnamed_notes(names: list[str]) -> Iterator[Diagnostic]:
+    for name in () if "AGENTS.md" in names else names:
+        if name.lower() == "agents.md.txt":
+            yield saved_as_text(f"{WORKSPACE}/{name}")
+        elif name.lower() == "agents.md":
+            message = "this name has the wrong letter case, so Linux does not find it"
+            yield Diagnostic(Code.NO_EFFECT, message, f"{WORKSPACE}/{name}", "Name it `AGENTS.md`.")
 
 
 def _routes(find: _Finder) -> Iterator[RouteFolder]:

@@ -50,7 +50,7 @@ def run_scenario(app: LoadedApp, route: ir.Route, scenario: Scenario, folder: Pa
 
 def _meta(route: ir.Route, scenario: Scenario) -> dict[str, str]:
     return {
-        "mode": route.key.rpartition("#")[2],
+        "mode": route.entry.kind,
         "route_id": route.id,
         "route_path": route.file,
         "execution_source": "in-process" if scenario.server is None else "server",

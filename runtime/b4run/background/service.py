@@ -15,7 +15,6 @@ from ..errors import RequestError
 from ..runs import BackgroundRun, Runner, jobs, refusals
 from ..runs.background_run import Strategy
 from ..runs.planning import resumption
-from ..runs.refusals import unknown_run
 from ..spec import AppSpec
 from ..stores import Thread
 from . import records, schedules, ticks
@@ -204,7 +203,7 @@ class Background:
     async def _known(self, thread: Thread, run_id: str) -> BackgroundRun:
         if run := await self.get(thread, run_id):
             return run
-        raise unknown_run()
+        raise refusals.unknown_run()
 
     async def _cancel(self, thread: Thread, *tests: sa.ColumnElement[bool]) -> bool:
         if not (run_ids := await self._ask(lambda db: records.cancel(db, key_of(thread), *tests))):

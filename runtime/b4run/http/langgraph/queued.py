@@ -12,7 +12,6 @@ from starlette.responses import Response
 from ...errors import B4Error, RequestError
 from ...runs import refusals
 from ...runs.background_run import BackgroundRun, Strategy
-from ...runs.refusals import unknown_run
 from ...runs.run import CANCELLED_OUTPUT
 from ..background_access import STATUSES, BackgroundAccess
 from ..bodies import invalid, metadata_of, page, read_object
@@ -159,7 +158,7 @@ class Queued:
     async def _again(self, request: Request) -> BackgroundRun:
         """Through the gates once more, since other routes may have run during a wait."""
         if not (run := await self._runs.get(request, _OUTPUT)):
-            raise unknown_run()
+            raise refusals.unknown_run()
         return run
 
     async def _frames(self, request: Request, run: BackgroundRun, cancels: bool) -> AsyncIterator[bytes]:
