@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Required, TypedDict
 
+from .auth import Authenticate, Jwt
 from .memory_settings import MemorySettings
 from .sandbox_settings import SandboxSettings
 
@@ -59,6 +60,10 @@ class Backends(TypedDict, total=False):
     exec: "ExecBackend"
 
 
+class WorkspaceSettings(TypedDict, total=False):
+    shared: bool
+
+
 class ToolOutput(TypedDict, total=False):
     offload_threshold_chars: int
     preview_lines: int
@@ -84,11 +89,13 @@ class Config:
     Attributes:
         env: The file of variables that `b4c run` loads, from the app's root. The default is `.env`.
         build: The targets that `b4c build` emits when the command names none.
+        auth: Signs callers in: a `Jwt`, or a function of the request that returns a `Principal` or None.
         server: The largest request body, the time between a quiet stream's pings, CORS, and how long an
             idle thread is kept.
         background: Turns background runs on, even when empty: how many run at once in a process, how
             many may wait, and how often one is tried.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
+        workspace: With `shared`, every owner writes to the one folder that all of them read.
         backends: What the workspace's files and commands go through, instead of this machine.
         sandbox: A provider that gives each thread its own files and processes, and their limits.
         tool_output: When a large result is saved in the workspace, and how long it is kept.
@@ -105,9 +112,11 @@ class Config:
 
     env: str | None = None
     build: Build | None = None
+    auth: Jwt | Authenticate | None = None
     server: Server | None = None
     background: Background | None = None
     permissions: Permissions | None = None
+    workspace: WorkspaceSettings | None = None
     backends: Backends | None = None
     sandbox: SandboxSettings | None = None
     tool_output: ToolOutput | None = None

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from .auth import Principal
+
 if TYPE_CHECKING:
     from .workspace.fs import WorkspaceFs
 
@@ -21,6 +23,7 @@ class _Context:
         thread_id: str = "",
         params: Mapping[str, Any] = _NOTHING,
         middleware: Mapping[str, Any] = _NOTHING,
+        principal: Principal | None = None,
         cancelled: threading.Event | None = None,
         fs: "WorkspaceFs | None" = None,
     ) -> None:
@@ -28,6 +31,7 @@ class _Context:
         self._thread_id = thread_id
         self._params = MappingProxyType(params)
         self._middleware = MappingProxyType(middleware)
+        self._principal = principal
         self._cancelled = cancelled or threading.Event()
         self._fs = fs
 
@@ -49,6 +53,11 @@ class _Context:
     def middleware(self) -> Mapping[str, Any]:
         """What the server's host attached to this request."""
         return self._middleware
+
+    @property
+    def principal(self) -> Principal | None:
+        """Who asked for the run, also after someone else has approved a call. None if nobody signed in."""
+        return self._principal
 
     @property
     def cancelled(self) -> threading.Event:

@@ -25,6 +25,13 @@ class StoreError(B4Error):
     """The store cannot be opened, read or written."""
 
 
+class RunError(B4Error):
+    """Raise it from a route or a tool to say why it failed. Any caller is shown its message as it is."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+
+
 class RequestError(Exception):
     """A request that is refused before any work starts. `reason` is stable, for clients to match."""
 

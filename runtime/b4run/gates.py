@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from .auth import Principal
+
 Action = Literal["create", "read", "update", "delete"]
 
 
@@ -17,6 +19,7 @@ class MiddlewareRequest:
     assistant_id: str  # the route's key
     method: str
     url: str  # the path and the query
+    principal: Principal | None = None  # whom `auth` signed in
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class ThreadAccessRequest:
     url: str
     requested_metadata: Mapping[str, Any] | None  # for `create`, and for the operation "thread.update"
     resuming: bool  # whether the request answers a prompt, by whichever endpoint
+    principal: Principal | None = None  # whom `auth` signed in, or the middleware's `user`
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
 
+from .auth import Principal
+
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
@@ -30,12 +32,13 @@ class Memory:
 
 @dataclass(frozen=True, kw_only=True)
 class ScopeContext:
-    """What `resolve_scope` gets. A client chooses `params`, so only `middleware` says who is calling."""
+    """What `resolve_scope` gets. A client chooses `params`, so they do not say who is calling."""
 
     route_id: str
     thread_id: str
     params: Mapping[str, Any]
     middleware: Mapping[str, Any]
+    principal: Principal | None = None
 
 
 class RecallWeights(TypedDict, total=False):

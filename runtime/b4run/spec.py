@@ -83,6 +83,12 @@ class AppSpec:
     api: object = None
 
     @property
+    def has_owners(self) -> bool:
+        """Whether a gate other than the API key tells callers apart."""
+        gates = (self.middleware, self.thread_access)
+        return self.config.auth is not None or any(gate is not NO_GATE for gate in gates)
+
+    @property
     def has_background(self) -> bool:
         return self.config.background is not None or any(route.schedule for route in self.routes)
 

@@ -91,6 +91,8 @@ _CONFIG = record(
     permissions=optional(
         record(mode=one_of("interactive", "non-interactive", "bypass"), allow=_RULES, deny=_RULES)
     ),
+    auth=ANYTHING,
+    workspace=optional(record(shared=FLAG)),
     backends=optional(record(filesystem=_BACKEND, exec=_BACKEND)),
     sandbox=ANYTHING,  # it has rules and a code of its own
     tool_output=optional(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from langchain_core.runnables import RunnableConfig
 
+from ..auth import Principal
 from ..events import Emit
 from ..stores import Grants
 
@@ -31,6 +32,9 @@ class Scope:
     emit: Emit = lambda *event: True
     cancelled: threading.Event = field(default_factory=threading.Event)
     middleware: Mapping[str, Any] = field(default_factory=dict)
+    principal: Principal | None = None  # the requester
+    # Whose the thread is, as a key for what is kept per owner. None in an app that has one owner.
+    owner: str | None = None
     context: Mapping[str, Any] = field(default_factory=dict)  # LangGraph's; see `run_context`
     grants: Grants | None = None
     memories: Callable[[], Awaitable["MemoryStore"]] | None = None

@@ -11,6 +11,7 @@ from ..contract.codes import Code
 from ..errors import B4Error
 from ..permissions import Asker, Gate, Policy
 from ..spec import AppSpec, RouteSpec
+from ..stores import Thread
 from ..workspace.root import Workspace
 from .family import Family
 from .scope import scope_of
@@ -63,6 +64,11 @@ class Services:
         if self.lifetime:
             await self.lifetime.close()
 
+    async def thread_deleted(self, thread: Thread, owner: str | None) -> None:
+        """Removes what the thread had outside the store. `owner` is as in `Scope`."""
+        if self.sandboxes:
+            await self.sandboxes.thread_deleted(thread)
+
     def shared(self, key: object, make: Callable[[], _Shared]) -> _Shared:
         """One value for the whole app, made when the first route needs it."""
         if key not in self._shared:
@@ -71,7 +77,8 @@ class Services:
         return value
 
     def gate(self, config: RunnableConfig, asker: Asker | None = None) -> Gate:
-        return Gate(self.policy, scope_of(config).grants, asker)
+        scope = scope_of(config)
+        return Gate(self.policy, scope.grants, asker, scope.owner)
 
     def context_fields(
         self, route: RouteSpec, config: RunnableConfig, values: Mapping[str, Any], gate: Gate
@@ -84,6 +91,7 @@ class Services:
             "thread_id": thread_id,
             "params": {name: copy.copy(values.get(name, [])) for name in route.params},
             "middleware": scope.middleware,
+            "principal": scope.principal,
             "cancelled": scope.cancelled,
             "fs": self.workspace.fs(gate, thread_id=thread_id, cancelled=scope.cancelled),
         }

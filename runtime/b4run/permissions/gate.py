@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 from .. import workers
 from ..contract.codes import Code
 from ..errors import B4Error
+from .grants import OwnerGrants
 from .policy import Policy
 from .subjects import Name, Namespace, ResolvedPath, Subject
 
@@ -42,9 +43,11 @@ class Denied(B4Error, RuntimeError):
 class Gate:
     """One for each tool call. Each method returns if the operation may go ahead, and else raises."""
 
-    def __init__(self, policy: Policy, grants: "Grants | None", asker: Asker | None) -> None:
+    def __init__(
+        self, policy: Policy, grants: "Grants | None", asker: Asker | None, owner: str | None = None
+    ) -> None:
         self._policy = policy
-        self._grants = grants
+        self._grants = grants and OwnerGrants(grants, owner)
         self._asker = asker
         self._open = policy.mode == "bypass"
 
@@ -125,8 +128,8 @@ class Gate:
             decision = self._asker.ask(request)
         if decision not in ("once", "always"):
             raise Denied(f"Permission denied: {what} was refused by the user.", code)
-        if decision == "always" and self._grants and subject.pattern and _is_text(subject.pattern):
-            await self._grants.add(key, subject.pattern)
+        if decision == "always" and self._grants:
+            await self._grants.add(key, subject)
 
     async def _is_allowed(self, key: str, subject: Subject) -> bool:
         rules = self._policy.allowed(key)
@@ -134,8 +137,7 @@ class Gate:
             return True
         if self._grants is None or self._policy.mode != "interactive":
             return False  # unattended, only the config allows, whatever people once answered
-        granted = await self._grants.patterns(key)
-        return bool(granted) and subject.is_allowed([*rules, *granted])
+        return await self._grants.allow(key, subject, rules)
 
 
 def _code(key: str) -> Code:
@@ -165,8 +167,3 @@ def _advice(key: str, pattern: str | None) -> str:
 
 def _cut(text: str) -> str:
     return text if len(text) <= _PREVIEW else text[: _PREVIEW - 1] + "…"
-
-
-def _is_text(pattern: str) -> bool:
-    """A file name that is not UTF-8 has lone surrogates, which can be neither shown nor stored."""
-    return not any("\ud800" <= character <= "\udfff" for character in pattern)

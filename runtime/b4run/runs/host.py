@@ -18,6 +18,7 @@ class Host:
     def __init__(self, app: AppSpec, has_disk: bool) -> None:
         self.programs = load_programs(app, "server" if has_disk else "edge")
         self._services = next((each.services for each in self.programs.values()), None)
+        self.app = app
         self._config = app.config
         self._has_disk = has_disk
         self._store: Store | None = None

@@ -17,6 +17,7 @@ from .edits import check_write, is_editable, plan_edit, save_edit, write_state
 from .forks import check_replay, fork_point
 from .host import Host
 from .options import Options, limited
+from .owners import owner_key
 from .run import Result, Run
 
 
@@ -64,6 +65,7 @@ async def plan(
         grants=store.grants,
         memories=host.memories,
         middleware=middleware,
+        owner=owner_key(host.app, thread),
         context=run_context(program.route, run.context, params, middleware),
     )
     await host.open()

@@ -19,6 +19,7 @@ from . import jobs, refusals
 from .host import Host
 from .live import LiveRuns
 from .options import PLAIN, Options
+from .owners import owner_key
 from .planning import plan, resumption
 from .run import Result, Run
 
@@ -121,8 +122,8 @@ class Runner(Host):
             raise refusals.busy()
         if self.background:
             await self.background.forget(now)
-        if self._sandboxes:
-            await self._sandboxes.thread_deleted(now)
+        if self._services:
+            await self._services.thread_deleted(now, owner_key(self.app, now))
 
     async def drain(self, seconds: float) -> None:
         """Refuses new runs, gives the current ones this long to finish, and cancels the rest."""

@@ -14,6 +14,8 @@ from ..times import timestamp
 
 Status = Literal["idle", "busy", "interrupted"]
 
+STAMP = "b4:access"  # where the thread policy's stamp is in the metadata
+NOBODY = ""
 LOST_THREAD = "The run was stopped, because it lost its lease on the thread."
 
 
@@ -45,6 +47,8 @@ class Thread:
     # The permissions given to the unfinished run. LangGraph saves an answer only when its task ends.
     answers: Mapping[str, Any] = field(default_factory=dict)
     job: Mapping[str, Any] = field(default_factory=dict)  # of the last background run; see `runs/jobs.py`
+    # The id of the principal that made it. `NOBODY` if none did, in an app that signs its callers in.
+    owner: str | None = None
     created_at: str = field(default_factory=timestamp)
     updated_at: str = field(default_factory=timestamp)
     revision: str = field(default_factory=_revision)
@@ -56,8 +60,6 @@ class Thread:
     def to_json(self) -> str:
         """ASCII only, so that any text column can hold it."""
         fields = vars(self).copy()
-        if not self.job:  # an earlier version can then read the record
-            del fields["job"]
         return json.dumps(fields)
 
     @classmethod
