@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .errors import keep_secret
+
 
 @dataclass(frozen=True)
 class Principal:
@@ -47,7 +49,7 @@ class Jwt:
         jwks_url: Where the issuer publishes its public keys. It needs `issuer` and `audience`.
         issuer: What the token's `iss` must be.
         audience: What the token's `aud` must be, or hold.
-        roles_claim: The claim that lists the principal's roles.
+        roles_claim: The claim that lists the principal's roles, or a dotted path to it.
     """
 
     secret: str | None = field(default=None, repr=False)
@@ -55,6 +57,10 @@ class Jwt:
     issuer: str | None = None
     audience: str | None = None
     roles_claim: str = "roles"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.secret, str):
+            keep_secret(self.secret)
 
 
 Authenticate = Callable[[AuthRequest], Principal | Awaitable[Principal | None] | None]

@@ -15,6 +15,7 @@ POSTGRES_RUNTIME = {"psycopg": "[binary,pool]>=3.2,<4"}  # a variable turns it o
 SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.40", "uvloop": ">=0.21"}
 WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,<0.26"}
 TELEMETRY_RUNTIME = {"opentelemetry-exporter-otlp-proto-http": ">=1.30,<2", "opentelemetry-sdk": ">=1.30,<2"}
+JWT_RUNTIME = {"pyjwt": "[crypto]>=2.10,<3"}
 BACKGROUND_RUNTIME = {"dbos": ">=3.9,<4"}
 SCHEDULE_RUNTIME = {"croniter": ">=6.2.4", "tzdata": ">=2025.1"}  # a slim image may have no zones of its own
 EXTRAS = {"langchain": ">=1.7,<2", "mcp": ">=2.4,<3", "docker": ">=7.1,<8", "kubernetes": ">=37,<38"}
@@ -26,6 +27,9 @@ def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
     needed = dict(runtime)
     if app.config and "telemetry" in app.config.options:
         needed |= TELEMETRY_RUNTIME
+    # Only b4c's own HTTP server verifies tokens.
+    if app.config and "auth.jwt" in app.config.options and HTTP_RUNTIME.keys() <= runtime.keys():
+        needed |= JWT_RUNTIME
     if app.has_background:
         needed |= BACKGROUND_RUNTIME
     if any(route.schedule for route in app.routes):

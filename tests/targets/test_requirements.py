@@ -3,7 +3,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
-from b4c_targets.requirements import BACKGROUND_RUNTIME, SCHEDULE_RUNTIME, WORKSPACE_RUNTIME
+from b4c_targets.requirements import BACKGROUND_RUNTIME, JWT_RUNTIME, SCHEDULE_RUNTIME, WORKSPACE_RUNTIME
 from b4c_targets.target import load_target, target_names
 from b4run.contract.providers import PROVIDERS
 from tests.support.apps import REPOSITORY, agent
@@ -64,6 +64,7 @@ def test_a_bundle_asks_for_the_versions_that_b4c_runs_on(target):
         **WORKSPACE_RUNTIME,
         **BACKGROUND_RUNTIME,
         **SCHEDULE_RUNTIME,
+        **JWT_RUNTIME,
         "langchain-openai": PROVIDERS["openai"].versions,
     }
     assert {Requirement(name + versions) for name, versions in needed.items()} <= set(map(Requirement, own))

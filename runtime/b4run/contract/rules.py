@@ -6,6 +6,7 @@ The compiler passes the options that it folded, with `UNKNOWN` for the rest. Sta
 import re
 from collections.abc import Iterator, Mapping
 
+from .auth import check_auth
 from .codes import Code
 from .cors import cors_faults
 from .delegation import delegation_faults
@@ -91,7 +92,7 @@ _CONFIG = record(
     permissions=optional(
         record(mode=one_of("interactive", "non-interactive", "bypass"), allow=_RULES, deny=_RULES)
     ),
-    auth=ANYTHING,
+    auth=ANYTHING,  # it has rules of its own
     workspace=optional(record(shared=FLAG)),
     backends=optional(record(filesystem=_BACKEND, exec=_BACKEND)),
     sandbox=ANYTHING,  # it has rules and a code of its own
@@ -172,6 +173,7 @@ def check_config(options: Mapping[str, object]) -> list[Problem]:
     if isinstance(summarization := options.get("summarization"), Mapping):
         remedy = 'Write `"provider:model"`, with'
         problems += _check_model_id(summarization, Code.CONFIG, ("summarization", "model"), remedy)
+    problems += check_auth(options.get("auth"))
     problems += check_sandbox(options.get("sandbox"), options.get("backends"))
     problems += check_memory_settings(memory := options.get("memory"))
     if isinstance(memory, Mapping) and isinstance(distill := memory.get("distill"), Mapping):

@@ -1,18 +1,22 @@
 """`b4_config.py`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any
 
 from b4c import ir
 from b4c.analysis import known
 from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.options import check_options, fold_options, is_computed
 from b4c.analysis.syntax import nodes
-from b4c.analysis.values import Called, External, Missing, Value
-from b4c.diagnostics import Diagnostic
+from b4c.analysis.values import Called, External, Missing, Value, described
+from b4c.diagnostics import HIDDEN, Diagnostic
+from b4run.auth import Jwt
 from b4run.contract.codes import Code
+from b4run.contract.hints import suggest
 from b4run.contract.providers import provider_named
 from b4run.contract.rules import check_config
-from b4run.contract.shapes import UNKNOWN
+from b4run.contract.shapes import UNKNOWN, Problem
 
 from .agent import provider_of_model
 from .common import Outcome, refuse, refuse_missing
@@ -28,7 +32,11 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         return refuse(Code.CONFIG, module, "`config` is not a plain call to `Config`", hint, ("config",))
 
     options = fold_options(call, evaluator.budget)
-    diagnostics = check_options(call, options, check_config, Code.CONFIG)
+    diagnostics: list[Diagnostic] = []
+    auth = call.keywords.get("auth", UNKNOWN if call.open else None)
+    if isinstance(auth, Called) and known.from_b4run(auth.function, "Jwt"):
+        options["auth"] = _fold_jwt(evaluator, auth, diagnostics)
+    diagnostics += check_options(call, options, check_config, Code.CONFIG)
     # An unknown `**spread` may hold whatever is not spelled out.
     absent = UNKNOWN if call.open else None
     env, build = options.get("env", absent), options.get("build", absent)
@@ -50,15 +58,38 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         given += ("background",)
     if isinstance(server := options.get("server"), dict) and server.get("thread_ttl_seconds") is not None:
         given += ("server.thread_ttl_seconds",)
+    if described(auth) is None:  # it is, or may be, a `Jwt`
+        given += ("auth.jwt",)
     providers = tuple(filter(None, _providers(evaluator, call, diagnostics)))
     places, faults = read_places(options)
     diagnostics += (
         Diagnostic(Code.CONFIG, message, call.place.module.file, hint, (*call.place.anchor, *path))
         for path, message, hint in faults
     )
+    if isinstance(auth, Called) and isinstance(auth.keywords.get("secret"), str) and auth.keywords["secret"]:
+        # The secret is written out, so the line that a diagnostic would show may hold it.
+        diagnostics = [each._replace(line=1, width=HIDDEN) for each in diagnostics]
     config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, providers, places)
     config = config._replace(sandbox=_sandbox_class(call.keywords.get("sandbox")))
     return Outcome(_with_memory(config, options.get("memory", absent)), diagnostics)
+
+
+def _fold_jwt(evaluator: Evaluator, call: Called, diagnostics: list[Diagnostic]) -> Jwt:
+    """With `UNKNOWN` in the fields that are computed."""
+    names = [field.name for field in fields(Jwt)]
+
+    def check_names(options: Mapping[str, object]) -> list[Problem]:
+        return [
+            Problem(Code.CONFIG, (name,), f"`Jwt` has no option `{name}`", suggest(name, names))
+            for name in options
+            if name not in names
+        ]
+
+    given = fold_options(call, evaluator.budget)
+    diagnostics += (faults := check_options(call, given, check_names, Code.CONFIG))
+    # A misspelt or unnamed option may be the one that seems to be absent.
+    values: dict[str, Any] = dict.fromkeys(names, UNKNOWN) if call.open or faults else {}
+    return Jwt(**values | {name: given[name] for name in names if name in given})
 
 
 def _providers(evaluator: Evaluator, call: Called, diagnostics: list[Diagnostic]) -> Iterator[str | None]:
