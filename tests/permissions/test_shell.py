@@ -60,7 +60,7 @@ def test_rules(command, expected):
 @pytest.mark.parametrize(
     ("command", "pattern", "still_asks"),
     [
-        ("node fetch.js one", "node fetch.js", "node other.js"),
+        ("npm install one", "npm install", "npm publish"),
         ("make", "make", "make; touch x"),
         ("cat 'a b' c", "cat 'a b'", "cat a b"),
         ("ls && touch x y", "touch x", "touch y"),
@@ -77,6 +77,49 @@ def test_always_grants_what_was_shown(command, pattern, still_asks):
     assert person.asked == [("command", {"command": command, "suggestedPattern": pattern})]
     later = gate(Person(), grants, **RULES)
     assert [outcome(later.command(each)) for each in (command, still_asks)] == ["allowed", "asks"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("rm -rf build", "rm '-rf' build", "chmod +x a", "ls && rm -r a", "sudo rm -r a", "timeout 5 make"),
+        *("python3", "python3 a.py", "python3.11 a.py", "/usr/bin/python a.py", ".venv/bin/python3.13t a.py"),
+        *(
+            "node a.js",
+            "bash a.sh",
+            "perl5.36 a",
+            "ruby a",
+            "awk 1 a",
+            "sed p a",
+            "sqlite3 a.db",
+            "Rscript a",
+        ),
+        *(
+            "uv run a.py",
+            "uv tool run a",
+            "npx a",
+            "npm exec a",
+            "npm x a",
+            "npm run a",
+            "poetry run a",
+            "yarn node a",
+        ),
+        *("env python3 a.py", "nohup node a.js", "env uv run a", "xargs sed p", "docker exec box ls"),
+    ],
+)
+def test_always_for_an_option_or_an_interpreter_is_exact(command):
+    grants, person, rules = MemoryGrants(), Person("always"), {"bash": ["ls", "env"]}
+    assert outcome(gate(person, grants, allow=rules).command(command)) == "allowed"
+    assert person.asked[0].detail["suggestedPattern"] == command
+    later = gate(Person(), grants, allow=rules)
+    assert [outcome(later.command(each)) for each in (command, f"{command} /")] == ["allowed", "asks"]
+
+
+@pytest.mark.parametrize("command", ["git status", "cat a.py", "env make all", "shellcheck a", "make"])
+def test_always_for_another_command_is_a_prefix(command):
+    grants = MemoryGrants()
+    assert outcome(gate(Person("always"), grants).command(command)) == "allowed"
+    assert outcome(gate(Person(), grants).command(f"{command} -x more")) == "allowed"
 
 
 def test_always_grants_nothing_for_a_command_that_cannot_be_proven():

@@ -9,7 +9,7 @@ from b4c.errors import EnvironmentFault
 
 # Each is a module here that exports `command`.
 _COMMANDS = (
-    *("add", "build", "check", "data", "dev", "docs", "eval", "init", "inspect"),
+    *("add", "build", "check", "data", "dev", "docs", "eval", "grants", "init", "inspect"),
     *("memory", "routes", "run", "start", "test", "threads", "typegen", "verify"),
 )
 

@@ -4,6 +4,7 @@ import functools
 import shlex
 from collections.abc import Sequence
 
+from .interpreters import needs_exact_grant
 from .shell import Command, plain_commands, visible_commands
 from .words import Word
 from .wrappers import is_opaque, possible_commands, program, reads_commands_from_input, wrapped
@@ -20,7 +21,9 @@ class ShellCommand:
         self._deny = {rule: parts for rule in deny if (parts := _deny_rule(rule))}
         self._possible = list(possible_commands(text))
         self._plain = self._proven(plain_commands(text))
-        self.pattern = self._suggest(allow)
+        prefix = self._suggest_prefix(allow)
+        self.is_exact = self._plain is not None and prefix is None
+        self.pattern = self._text if self.is_exact else prefix
 
     def denied_by(self) -> str | None:
         for rule, parts in self._deny.items():
@@ -63,14 +66,14 @@ class ShellCommand:
         near = any(_resembles(command, parts[0]) for parts in self._deny.values() if len(parts) == 1)
         return matched == len(command) or not (near or is_opaque(command))
 
-    def _suggest(self, allow: Sequence[str]) -> str | None:
-        """The first two words, if one such rule would let this pass. If not, exactly this text."""
+    def _suggest_prefix(self, allow: Sequence[str]) -> str | None:
+        """The first two words, if they are safe to grant and one such rule would let this pass."""
         if self._plain is None:
             return None
         prefixes = _prefixes(allow)
         missing = next((each for each in self._plain if not self._covered(each, prefixes)), self._plain[0])
         short = shlex.join(word.text for word in missing[:2])
-        return short if self.is_allowed([*allow, short]) else self._text
+        return short if not needs_exact_grant(missing) and self.is_allowed([*allow, short]) else None
 
 
 def _prefixes(rules: Sequence[str]) -> list[Command]:

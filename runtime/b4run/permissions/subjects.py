@@ -17,9 +17,15 @@ class Subject(Protocol):
     def pattern(self) -> str | None:
         """The rule to suggest. None if no rule could allow this."""
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether a grant of the pattern allows only that text, though as a rule it is a prefix."""
+
 
 class Name:
     """A tool or a subagent, which only its exact name matches."""
+
+    is_exact = False
 
     def __init__(self, name: str, deny: Sequence[str]) -> None:
         self.pattern = name
@@ -34,6 +40,8 @@ class Name:
 
 class Namespace:
     """Of memories. A rule is a prefix, and one that ends in `|` matches whole values."""
+
+    is_exact = False
 
     def __init__(self, namespace: str, suggested: str, deny: Sequence[str]) -> None:
         self.pattern = f"{suggested}|"
@@ -51,6 +59,8 @@ class ResolvedPath:
 
     Those in allow rules are not followed: replacing a folder with a link must not widen a rule.
     """
+
+    is_exact = False
 
     def __init__(self, path: str, deny: Sequence[str]) -> None:
         self.pattern = os.path.join(os.path.dirname(path), "")

@@ -31,7 +31,7 @@ _WRAPPERS = _PREFIXES | {
     "watch",
     "xargs",
 }
-_SHELLS = {"ash", "bash", "dash", "fish", "ksh", "sh", "su", "zsh"}
+SHELLS = {"ash", "bash", "dash", "fish", "ksh", "sh", "su", "zsh"}
 _EVALUATORS = {"eval", "trap", "watch"}
 _STATEFUL = _EVALUATORS | {
     *(".", "alias", "bind", "compgen", "complete", "declare", "enable", "export", "fc", "getopts", "hash"),
@@ -66,7 +66,7 @@ def is_opaque(command: Command) -> bool:
     name, arguments = program(command), command[1:]
     if name in _WRAPPERS or name in _STATEFUL:
         return True
-    if name in _SHELLS:
+    if name in SHELLS:
         return name == "su" or not arguments or not arguments[0].literal or arguments[0].text[:1] in "-+"
     if name == "find":
         return any(not word.literal or word.text in _FIND_ACTIONS for word in arguments)
@@ -79,7 +79,7 @@ def reads_commands_from_input(command: Command) -> bool:
     name, arguments = program(command), [word.text for word in command[1:]]
     if arguments == ["--version"]:
         return False
-    return name in _SHELLS and (
+    return name in SHELLS and (
         "-s" in arguments or all(text.startswith(("-", "/dev/")) for text in arguments)
     )
 
@@ -92,13 +92,13 @@ def possible_commands(script: str) -> Iterator[Command]:
             return
         commands, unread = visible_commands(text)
         for command in commands:
-            for each in _unwrapped(command):
+            for each in unwrapped(command):
                 yield each
                 unread += _scripts(each)
         scripts += [each for each in dict.fromkeys(unread) if each not in scripts[:_MOST_SCRIPTS]]
 
 
-def _unwrapped(command: Command) -> Iterator[Command]:
+def unwrapped(command: Command) -> Iterator[Command]:
     starts = [0]
     for start in starts:
         yield command[start:]
@@ -125,7 +125,7 @@ def _scripts(command: Command) -> list[str]:
     name, arguments = program(command), [word.text for word in command[1:]]
     if name in _EVALUATORS:
         return [" ".join(arguments)]
-    if name in _SHELLS or name in ("env", "flock"):
+    if name in SHELLS or name in ("env", "flock"):
         flag = re.compile("-S" if name == "env" else r"-[a-z]*c[a-z]*")
         after = next((arguments[at + 1 :] for at, text in enumerate(arguments) if flag.fullmatch(text)), [])
         return [text for text in after if not text.startswith("-")][:1]

@@ -23,6 +23,16 @@ class MemoryGrants:
     async def add(self, key: str, pattern: str) -> None:
         self._patterns.setdefault(key, set()).add(pattern)
 
+    async def list_grants(self) -> Sequence[tuple[str, str]]:
+        return [(key, pattern) for key, patterns in self._patterns.items() for pattern in patterns]
+
+    async def revoke_grants(self, keys: Sequence[str], pattern: str | None) -> None:
+        for key in keys:
+            if pattern is None:
+                self._patterns.pop(key, None)
+            else:
+                self._patterns.get(key, set()).discard(pattern)
+
 
 class MemoryItems(InMemoryStore):
     """With a lock, because sync nodes run in worker threads."""

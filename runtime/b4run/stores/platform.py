@@ -24,11 +24,21 @@ class PlatformGrants:
         self._store = store
 
     async def patterns(self, key: str) -> Sequence[str]:
-        namespace = (*_NAMESPACE, key)
-        items = await every_item(self._store, namespace)
-        patterns = (item.value.get("pattern") for item in items if tuple(item.namespace) == namespace)
+        patterns = (item.value.get("pattern") for item in await self._items(key))
         return [pattern for pattern in patterns if isinstance(pattern, str)]
 
     async def add(self, key: str, pattern: str) -> None:
         name = hashlib.sha256(pattern.encode()).hexdigest()
         await self._store.aput((*_NAMESPACE, key), name, {"pattern": pattern}, index=False)
+
+    async def revoke_grants(self, keys: Sequence[str], pattern: str | None) -> None:
+        for key in keys:
+            for item in await self._items(key):
+                if pattern in (None, item.value.get("pattern")):
+                    await self._store.adelete((*_NAMESPACE, key), item.key)
+
+    async def _items(self, key: str) -> list[Item]:
+        namespace = (*_NAMESPACE, key)
+        return [
+            item for item in await every_item(self._store, namespace) if tuple(item.namespace) == namespace
+        ]

@@ -89,7 +89,8 @@ def _fold_jwt(evaluator: Evaluator, call: Called, diagnostics: list[Diagnostic])
     diagnostics += (faults := check_options(call, given, check_names, Code.CONFIG))
     # A misspelt or unnamed option may be the one that seems to be absent.
     values: dict[str, Any] = dict.fromkeys(names, UNKNOWN) if call.open or faults else {}
-    return Jwt(**values | {name: given[name] for name in names if name in given})
+    values.update((name, given[name]) for name in names if name in given)
+    return Jwt(**values)
 
 
 def _providers(evaluator: Evaluator, call: Called, diagnostics: list[Diagnostic]) -> Iterator[str | None]:

@@ -27,3 +27,13 @@ class PostgresGrants:
 
     async def add(self, key: str, pattern: str) -> None:
         await self._database.rows(ADD, grant_values(key, pattern), until=lease_end)
+
+    async def list_grants(self) -> Sequence[tuple[str, str]]:
+        rows = await self._database.rows("SELECT key, pattern FROM {grants}")
+        return [(unescaped(key), unescaped(pattern)) for key, pattern in rows]
+
+    async def revoke_grants(self, keys: Sequence[str], pattern: str | None) -> None:
+        await self._database.rows(
+            "DELETE FROM {grants} WHERE key = ANY(%(keys)s) AND pattern = coalesce(%(pattern)s, pattern)",
+            {"keys": [escaped(key) for key in keys], "pattern": pattern and escaped(pattern)},
+        )
