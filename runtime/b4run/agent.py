@@ -23,6 +23,14 @@ class Retry(TypedDict, total=False):
 class Approval(TypedDict, total=False):
     approve: Required[Literal[True]]
     reason: str
+    by: Sequence[str]
+    always: bool
+
+
+class ToolApproval(TypedDict, total=False):
+    tool: Required[str]
+    by: Sequence[str]  # roles, of which the approver needs one; the requester never counts
+    always: bool  # whether that answer is offered; never with `by`
 
 
 Verdict = bool | str | Approval
@@ -34,7 +42,7 @@ Predicate = Callable[[Any, Any], Verdict | Awaitable[Verdict]]
 class ToolScope(TypedDict, total=False):
     allow: Sequence[str]
     deny: Sequence[str]
-    approve: Sequence[str]
+    approve: Sequence[str | ToolApproval]
     constrain: Mapping[str, Predicate]
 
 

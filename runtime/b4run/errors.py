@@ -71,6 +71,11 @@ def redact(text: str) -> str:
     return _URL_PASSWORD.sub(r"\1[redacted]@", text)
 
 
+def unexpected(run_id: str) -> str:
+    """What a signed-in caller is told in place of an exception's text, which can hold anything."""
+    return f"Something went wrong on the server. The log has the details, under the run's id: {run_id}"
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, B4Error):
         return redact(str(error))

@@ -53,6 +53,7 @@ class ThreadSubject:
     status: str
     metadata: Mapping[str, Any]  # written by clients, so not to be trusted
     access: Mapping[str, Any] | None  # the stamp that `create` gave; None if the thread has none
+    owner: str | None = None  # the id of the principal that made it
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,17 +10,25 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, Interrupt
 
+from .auth import Principal
 from .boot import starting
-from .errors import B4Error, InvalidValues, describe
+from .errors import B4Error, InvalidValues, RunError, describe, unexpected
 from .graphs import Program, Scope, load_programs, read_params, run_config, run_context
+from .graphs.answers import payloads_by_key, resume_value
 from .graphs.graph import GraphProgram
+from .graphs.history import system_message_in
 from .graphs.program import Graph
-from .graphs.prompts import is_permission, payloads_by_id, resume_value
+from .graphs.prompts import approver_roles, pending
 from .graphs.run_context import with_context
-from .graphs.scope import scope_of
-from .jsonable import jsonable
+from .graphs.scope import at_checkpoint, scope_of, with_scope
+from .graphs.spent import spend_answers
+from .hosted_users import Requester, as_user, principal_of, user_of
+from .logs import log
+from .runs import refusals
+from .runs.owners import user_key
 from .spec import AppSpec
 from .stores.platform import PlatformGrants
 
@@ -48,7 +56,9 @@ def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Abstract
         async with AsyncExitStack() as stack:
             if isinstance(program, GraphProgram) and program.is_per_run:
                 thread_id = config.get("configurable", {}).get("thread_id", "")
-                ours = run_config(thread_id, {}, Scope(context=_user(config)))
+                ours = run_config(
+                    thread_id, {}, Scope(context=user_of(config), principal=principal_of(user_of(config)))
+                )
                 made = await stack.enter_async_context(program.made_for(merge_configs(config, ours)))
             else:
                 made = await program.graph(None, config)
@@ -68,26 +78,41 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
 
         async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
             config = config or RunnableConfig()
-            grants = PlatformGrants(self.store) if self.store else None
-            memories = _memories(program, self.store)
-            scope = Scope(middleware=_user(config), grants=grants, memories=memories, is_hosted=True)
             if program.recorder and not self.checkpointer:  # a run with no thread; this graph is its own copy
                 self.checkpointer = InMemorySaver()
+            given, caller = dict(options.pop("context", None) or {}), user_of(config)
+            asked = {name: value for name, value in given.items() if not name.startswith(_NOT_CONTEXT)}
+            thread_id = config.get("configurable", {}).get("thread_id")
+            requester = (
+                Requester(self.store, thread_id)
+                if principal_of(caller) and self.store and self.checkpointer
+                else None
+            )
+            kept = await requester.read() if requester else None
+            goes_on = input is None or isinstance(input, Command)
+            if is_another := bool(kept and goes_on and kept["user"]["identity"] != caller["identity"]):
+                assert kept
+                config, asked = as_user(config, kept["user"]), kept["context"]
+            scope = _scope(program, self.store, config)
             graph: Any = self
             stream = super().astream
             try:
                 async with AsyncExitStack() as stack:
-                    config = await _configured(
-                        program, self, input, config, scope, options.pop("context", None)
-                    )
-                    if isinstance(program, GraphProgram) and program.is_per_run and program.route.params:
-                        # The server called the factory without the input, which has the parameters.
+                    config = await _configured(program, self, input, config, scope, asked)
+                    if (
+                        isinstance(program, GraphProgram)
+                        and program.is_per_run
+                        and (program.route.params or is_another)
+                    ):
+                        # The server called the factory without the parameters, or for whoever answered.
                         made = program.for_other_hosts(
                             await stack.enter_async_context(program.made_for(config))
                         )
                         graph = made.copy({"checkpointer": self.checkpointer, "store": self.store})
                         stream = graph.astream
-                    input = await _admit(program, graph, input, config)
+                    input, config = await _admit(
+                        program, graph, input, config, principal_of(caller) if is_another else None
+                    )
                     config = with_context(
                         graph, config, program.context_for(graph, config), program.route.entry
                     )
@@ -96,19 +121,42 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                     async with aclosing(stream(input, config, **options)) as parts:
                         async for part in parts:
                             yield part
+                    if requester and (await graph.aget_state(at_checkpoint(config, None))).next:
+                        await requester.keep(scope.middleware, asked)
+                    elif requester and kept:
+                        await requester.forget()
             except InvalidValues as error:
                 raise ValueError(f"Invalid input: {error}") from None
-            except B4Error as error:
-                raise RuntimeError(describe(error)) from error  # the server hides other types' messages
-            except BaseException as error:
-                if not isinstance(error, Exception):
-                    scope.cancelled.set()
+            except Exception as error:
+                if scope.principal and not isinstance(error, RunError | GraphBubbleUp):
+                    log.error("Run %s of %s failed.", scope.run_id, program.route.key, exc_info=error)
+                    raise RuntimeError(unexpected(scope.run_id)) from None
+                if isinstance(error, B4Error):
+                    raise RuntimeError(describe(error)) from error  # the server hides other types' messages
+                raise
+            except BaseException:
+                scope.cancelled.set()
                 raise
 
         def get_input_jsonschema(self, config: Any = None) -> Any:
             return program.input_schema() or super().get_input_jsonschema(config)
 
     return Admitting
+
+
+def _scope(program: Program, store: Any, config: RunnableConfig) -> Scope:
+    """The server's `auth` decides who shares a thread, so files and grants are those of the run's user."""
+    user = user_of(config)
+    principal = principal_of(user)
+    return Scope(
+        middleware=user,
+        principal=principal,
+        owner=user_key(principal.id) if principal else None,
+        run_id=str(config.get("configurable", {}).get("run_id", "")),
+        grants=PlatformGrants(store) if store else None,
+        memories=_memories(program, store),
+        is_hosted=True,
+    )
 
 
 def _memories(program: Program, store: Any) -> Callable[[], Awaitable["MemoryStore"]] | None:
@@ -123,12 +171,11 @@ def _memories(program: Program, store: Any) -> Callable[[], Awaitable["MemorySto
 
 
 async def _configured(
-    program: Program, graph: Any, input: Any, config: RunnableConfig, scope: Scope, asked: Any
+    program: Program, graph: Any, input: Any, config: RunnableConfig, scope: Scope, asked: Mapping[str, Any]
 ) -> RunnableConfig:
     route = program.route
     saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer and route.params else None
     params = read_params(route, input, await _remembered(program, graph, saved))
-    asked = {name: value for name, value in dict(asked or {}).items() if not name.startswith(_NOT_CONTEXT)}
     scope = dataclasses.replace(scope, context=run_context(route, asked, params, scope.middleware))
     ours = run_config(config.get("configurable", {}).get("thread_id", ""), params, scope)
     ours["metadata"] = {_PARAMS: json.dumps(params)}
@@ -136,15 +183,34 @@ async def _configured(
     return merge_configs(config, ours)
 
 
-async def _admit(program: Program, graph: Any, input: Any, config: RunnableConfig) -> Any:
+async def _admit(
+    program: Program, graph: Any, input: Any, config: RunnableConfig, approver: Principal | None
+) -> tuple[Any, RunnableConfig]:
+    """`approver` is the caller, if the run is known to be someone else's."""
+    scope, command = scope_of(config), input if isinstance(input, Command) else None
     saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer else None
-    if isinstance(input, Command):
-        waiting = (await graph.aget_state(config)).interrupts if saved and input.resume is not None else ()
-        if any(is_permission(each.value) for each in waiting):
-            input = dataclasses.replace(input, resume=_bound_answers(waiting, input.resume))
-        return input
-    if saved and input is None:
-        return input
+    written = command.update if command else input
+    if scope.principal and (field := system_message_in(written, program.route.kind in ("graph", "chain"))):
+        raise InvalidValues([(field, "A signed-in caller cannot send a system message")])
+    is_paused = saved and (command or scope.principal)
+    waiting = (await graph.aget_state(config)).interrupts if is_paused else ()
+    answers = command is not None and command.resume is not None and bool(waiting)
+    is_only_answers = command is not None and answers and not (command.update or command.goto)
+    if not is_only_answers and any(approver_roles(each.value) for each in waiting):
+        raise RunError("The thread waits for an approval. Wait for the answer, or deny the request.")
+    if command and answers:
+        return dataclasses.replace(
+            command, resume=_bound_answers(program, waiting, command.resume, approver)
+        ), config
+    if command:  # with nothing to answer, a later question would take the value unchecked
+        input = dataclasses.replace(command, resume=None) if command.update or command.goto else None
+    if saved and (command or input is None):
+        reviewed = await spend_answers(graph.checkpointer, config)
+        return input, with_scope(config, dataclasses.replace(scope, reviewed=reviewed))
+    return input if command else await _new_input(program, graph, input, config, saved), config
+
+
+async def _new_input(program: Program, graph: Any, input: Any, config: RunnableConfig, saved: Any) -> Any:
     stored = config["metadata"][_PARAMS]
     params = json.loads(stored)
     input = await program.accept(graph, config, input, params)
@@ -166,14 +232,19 @@ async def _remembered(program: Program, graph: Any, saved: Any) -> Any:
     return {}
 
 
-def _bound_answers(waiting: Sequence[Interrupt], resume: Any) -> dict[str, Any]:
-    values = {each.id: each.value for each in waiting}
-    payloads = payloads_by_id(list(values.items()), resume)
-    return {id: resume_value(values[id], payload) for id, payload in payloads.items()}
-
-
-def _user(config: RunnableConfig) -> Mapping[str, Any]:
-    """What the `auth` of `langgraph.json` returned for the caller."""
-    user: Any = config.get("configurable", {}).get("langgraph_auth_user")
-    plain = jsonable(user.model_dump() if hasattr(user, "model_dump") else user, lenient=True)
-    return plain if isinstance(plain, dict) else {}
+def _bound_answers(
+    program: Program, waiting: Sequence[Interrupt], resume: Any, approver: Principal | None
+) -> dict[str, Any]:
+    records = {each.id: pending(each) for each in waiting}
+    values = {}
+    for key, payload in payloads_by_key([*records.values()], resume).items():
+        values[key] = resume_value(records[key], payload, program.check_edit)
+        roles = approver_roles(records[key]["value"])
+        # This wire cannot cancel a prompt, so `deny` is how a requester withdraws one.
+        if (
+            roles
+            and values[key]["decision"] != "deny"
+            and set(roles).isdisjoint(approver.roles if approver else ())
+        ):
+            raise RunError(str(refusals.not_an_approver(roles)))
+    return values

@@ -54,6 +54,14 @@ def _checked(value: Any, room: int) -> Any:
     return {clean_text(key): _checked(item, room - 1) for key, item in value.items()}
 
 
+def survives_json(value: Any) -> bool:
+    """Whether it reads back as it is. A tuple, or a number as a key, would change."""
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+    except (TypeError, ValueError, RecursionError):
+        return False
+
+
 def jsonable(value: Any, *, lenient: bool = False) -> Any:
     """`value` as plain JSON data. What has no such form raises `NotJson`, or if `lenient` shows its type."""
     try:

@@ -38,7 +38,7 @@ def main() -> int:
 async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: TextIO) -> int:
     with starting():
         from .jsonable import loads
-        from .runs import Runner
+        from .runs import Caller, Runner
         from .runs.report import run_log
         from .stores import Thread
 
@@ -58,11 +58,11 @@ async def _run(app: AppSpec, route: str, thread_id: str, text: bytes, stdout: Te
             return _fail(describe(error), 1)
         found = await runner.find(thread_id)
         result = await _until_done(
-            await runner.start(found or Thread(thread_id), route, input, {}, not found)
+            await runner.start(found or Thread(thread_id), route, input, Caller(is_operator=True), not found)
         )
         while result.interrupts and (answers := ask_at_terminal(result.interrupts)):
             paused = await runner.find(thread_id) or Thread(thread_id)
-            result = await _until_done(await runner.resume(paused, answers, {}))
+            result = await _until_done(await runner.resume(paused, answers, Caller(is_operator=True)))
     except RequestError as error:
         return _fail(str(error), 1)
     except StoreError as error:

@@ -8,7 +8,7 @@ import pytest
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from b4run.runs import Runner, jobs
+from b4run.runs import Caller, Runner, jobs
 from b4run.runs.options import Options
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
@@ -64,9 +64,9 @@ async def attempt(spec, run_id, input=None, answers=None, checkpoints=None, ends
     options = Options(job=jobs.Job(run_id, settle))
     try:
         if answers:
-            run = await runner.resume(thread, answers, {}, options=options)
+            run = await runner.resume(thread, answers, Caller(), options=options)
         else:
-            run = await runner.start(thread, ROUTE, input, {}, stored is None, options=options)
+            run = await runner.start(thread, ROUTE, input, Caller(), stored is None, options=options)
         result = await run.result()
         assert jobs.has_ended(await store.get("t"), run_id) == ends
         return result

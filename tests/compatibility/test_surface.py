@@ -116,7 +116,7 @@ def test_http_routes(snapshot):
     app = create_app(spec)
     runner = app.state.runner
     # The mount makes its router at the first request.
-    mounted = {"/langgraph": router(Access(spec, runner, has_api_key=False), runner, app.state.settings)}
+    mounted = {"/langgraph": router(Access(runner, has_api_key=False), runner, app.state.settings)}
     served = set()
     for route in app.routes:
         prefix, routes = (route.path, mounted[route.path].routes) if route.path in mounted else ("", [route])

@@ -14,9 +14,9 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from b4c.dev.local_only import LocalOnly
 from b4run.client import Client
 from b4run.errors import B4Error
+from b4run.http.local_only import LocalOnly
 from b4run.http.own_api import OwnApi
 from b4run.http.started import Started
 from tests.support.apps import REPOSITORY, clean_environment

@@ -9,7 +9,7 @@ import pytest
 from b4run import Config
 from b4run.contract.rules import check_config
 from b4run.errors import B4Error
-from b4run.runs import Runner
+from b4run.runs import Caller, Runner
 from b4run.sandbox import Preflight
 from b4run.sandbox.manager import SandboxManager, sandbox_name
 from b4run.sandbox.policy import policy_of
@@ -73,7 +73,7 @@ def replica(provider, tmp_path, monkeypatch):
 
 async def run(runner, **input):
     found = await runner.find("t")
-    started = await runner.start(found or Thread("t"), "/w#workflow", input, {}, not found)
+    started = await runner.start(found or Thread("t"), "/w#workflow", input, Caller(), not found)
     return await started.result()
 
 

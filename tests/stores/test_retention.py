@@ -8,7 +8,7 @@ import pytest
 from b4run import Config
 from b4run.background import Background
 from b4run.errors import RequestError, StoreError
-from b4run.runs import Runner, retention
+from b4run.runs import Caller, Runner, retention
 from b4run.runs.retention import Retention
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
@@ -99,8 +99,8 @@ async def test_a_thread_with_a_pending_run_stays(tmp_path, monkeypatch):
     runner = Runner(spec := AppSpec(name="app", routes=[route], config=config))
     runner.background = background = Background(runner, spec)
     try:
-        other = await background.submit(first := Thread("first"), route.key, {}, {}, True)
-        run = await background.submit(thread := await old(store, "waits"), route.key, {}, {})
+        other = await background.submit(first := Thread("first"), route.key, {}, Caller(), True)
+        run = await background.submit(thread := await old(store, "waits"), route.key, {}, Caller())
         with pytest.raises(RequestError):  # as a sweep would that had read it just before
             await runner.delete(thread, if_unchanged=True)
         assert await Retention(runner, -1).sweep() == 0

@@ -7,7 +7,25 @@ import socket
 import sys
 import threading
 
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
 from .private import SECRET_VARIABLE, PrivateApi
+
+
+class OneRequest:
+    """Closes each connection after one request, so that the next goes to the newest server."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_and_close(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)["connection"] = "close"
+            await send(message)
+
+        await self._app(scope, receive, send_and_close)
 
 
 def leave_with_parent() -> None:
@@ -23,12 +41,14 @@ def main() -> None:
     sys.path.insert(0, bundle)  # before any import of b4run, so that it is the bundle's copy
     app = importlib.import_module("server").app
 
+    from b4run.http.local_only import LocalOnly
     from b4run.http.serve import serve_on
 
-    from .local_only import LocalOnly
-
     app.add_middleware(PrivateApi, app.state.runner, secret)
-    app.add_middleware(LocalOnly, app.state.settings.origins)
+    app.add_middleware(
+        LocalOnly, app.state.settings.origins, "A development server is for this machine alone."
+    )
+    app.add_middleware(OneRequest)
     serve_on(listener, app)
 
 

@@ -22,6 +22,7 @@ from b4c.names import WORKSPACE, module_name
 from b4run.contract.hints import suggest
 from b4run.errors import B4Error, RequestError, describe
 from b4run.jsonable import jsonable
+from b4run.runs import Caller
 from b4run.runs.run import Run
 from b4run.stores import Thread
 
@@ -144,7 +145,11 @@ class LoadedApp:
             with models.active():
                 async with mocked(self, key, mock_tools):
                     found = await self.runner.find(thread_id)
-                    thread, gated, given = found or Thread(thread_id), middleware or {}, context or {}
+                    thread, gated, given = (
+                        found or Thread(thread_id),
+                        Caller(middleware=middleware or {}),
+                        context or {},
+                    )
                     if resume is None:
                         run = await self.runner.start(thread, key, input, gated, not found, given)
                     else:

@@ -1,38 +1,33 @@
 """What a run was asked to do, as it is stored until the run ends."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from ..errors import RequestError
-from ..graphs.prompts import CANCELLED
+from ..graphs.answers import CANCELLED
+from ..jsonable import survives_json
+from ..runs import Caller
+from ..runs.approvals import Answers
 
 
 class Request(NamedTuple):
     input: Any
-    middleware: Mapping[str, Any]
+    caller: Caller
     context: Mapping[str, Any]
-    answers: Sequence[tuple[str, Any]] | None  # with these, it is a resume
+    answers: Answers | None  # with these, it is a resume
 
     def to_json(self) -> str:
-        for name, value in self.middleware.items():
-            if not _survives({name: value}):
+        for name, value in self.caller.middleware.items():
+            if not survives_json({name: value}):  # the run must get back just what the middleware gave
                 message = f"A background run stores the middleware's context, so `{name}` must be JSON."
                 raise RequestError(500, "context_not_json", message)
         answers = [[id] if payload is CANCELLED else [id, payload] for id, payload in self.answers or ()]
-        mappings = {"middleware": dict(self.middleware), "context": dict(self.context)}
-        return json.dumps({"input": self.input, **mappings, "answers": answers or None})
+        fields = {"input": self.input, "context": dict(self.context), "answers": answers or None}
+        return json.dumps(fields | self.caller.to_json())
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields = json.loads(text)
         answers = [(id, payload[0] if payload else CANCELLED) for id, *payload in fields["answers"] or ()]
-        return cls(fields["input"], fields["middleware"], fields["context"], answers or None)
-
-
-def _survives(value: Any) -> bool:
-    """The run must get back just what the middleware gave, and a tuple or a number as a key would change."""
-    try:
-        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
-    except (TypeError, ValueError):
-        return False
+        return cls(fields["input"], Caller.from_json(fields), fields["context"], answers or None)

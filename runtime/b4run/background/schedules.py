@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
@@ -20,6 +20,7 @@ class Entry(TypedDict):
     cron: str
     timezone: str
     input: Any
+    principal: NotRequired[dict[str, Any]]
 
 
 def entries(app: AppSpec) -> list[Entry]:
@@ -36,6 +37,8 @@ def entries(app: AppSpec) -> list[Entry]:
                     input=jsonable(given.input),
                 )
             )
+            if given.principal:
+                found[-1]["principal"] = jsonable(given.principal, lenient=True)
     return found
 
 

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from ..errors import RequestError
-from ..runs import BackgroundRun, Runner, jobs, refusals
+from ..runs import BackgroundRun, Caller, Runner, jobs, refusals
+from ..runs.approvals import Answers, resumption
 from ..runs.background_run import Strategy
-from ..runs.planning import resumption
 from ..spec import AppSpec
 from ..stores import Thread
 from . import records, schedules, ticks
@@ -73,14 +73,14 @@ class Background:
         thread: Thread,
         route: str,
         input: Any,
-        middleware: Mapping[str, Any],
+        caller: Caller,
         is_new: bool = False,
         context: Mapping[str, Any] | None = None,
         *,
         idempotency_key: str | None = None,
         strategy: Strategy = "enqueue",
         metadata: Mapping[str, Any] | None = None,
-        answers: Sequence[tuple[str, Any]] | None = None,
+        answers: Answers | None = None,
     ) -> BackgroundRun:
         """With `answers` it is a resume. A repeated `idempotency_key` on a thread gives the first run."""
         if self._runner.draining:
@@ -89,10 +89,10 @@ class Background:
             return first
         checked = input
         if answers is not None:
-            program, checked = resumption(self._runner.programs, thread, answers)
-            route = program.route.key
-        params = await self._runner.check(thread, route, checked, middleware, context or {})
-        request = Request(input, middleware, context or {}, answers).to_json()
+            resumed = resumption(self._runner.programs, thread, answers, caller)
+            route, checked = resumed.program.route.key, resumed.command
+        params = await self._runner.check(thread, route, checked, caller, context or {})
+        request = Request(input, caller, context or {}, answers).to_json()
         if is_new or strategy == "interrupt":  # a refusal must leave no thread, and cancel nothing
             await self._ask(self._check_room)
         await self._keep(thread, is_new)

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..errors import RequestError, StoreError, describe
+from ..errors import RequestError, StoreError, describe, unexpected
 from ..logs import log
 from ..runs import Result, Run, Runner, jobs, refusals
 from ..runs.background_run import RunStatus
@@ -43,8 +43,9 @@ class Worker:
                 await asyncio.sleep(_PAUSE_SECONDS)
             except Exception as error:
                 log.error("Background run %s failed: %s", run_id, describe(error), exc_info=error)
+                why = unexpected(run_id) if self._runner.app.has_owners else describe(error)
                 with contextlib.suppress(StoreError):
-                    return await self._end(run_id, turn, "error", error=describe(error))
+                    return await self._end(run_id, turn, "error", error=why)
             if self._runner.draining:
                 return False
             await asyncio.sleep(_PAUSE_SECONDS)
@@ -118,12 +119,12 @@ class Worker:
         return False
 
     async def _start(self, thread: Thread, route: str, request: Request, options: Options) -> Run:
-        input, middleware, context, answers = request
+        input, caller, context, answers = request
         if answers is None:
-            return await self._runner.start(thread, route, input, middleware, False, context, options)
+            return await self._runner.start(thread, route, input, caller, False, context, options)
         if thread.route != route:  # the gates judged this route
             raise refusals.wrong_interrupts()
-        return await self._runner.resume(thread, answers, middleware, context, options)
+        return await self._runner.resume(thread, answers, caller, context, options)
 
     async def _follow(self, run: Run, run_id: str, turn: int) -> Result:
         self._live[run] = run_id, turn

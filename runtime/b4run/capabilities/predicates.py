@@ -4,14 +4,18 @@ import os
 from typing import Any, Literal, NamedTuple
 
 from ..agent import Predicate
+from ..contract.scope import terms_faults
+from ..contract.shapes import TEXT
 from ..errors import describe
 from ..logs import log
+from ..permissions.gate import USUAL, Terms
 from ..workers import call
 
 
 class Ruling(NamedTuple):
     action: Literal["allow", "deny", "approve"]
-    reason: str | None = None
+    reason: str | None = None  # of a denial
+    terms: Terms = USUAL  # of an approval
 
 
 async def consult(predicate: Predicate, subject: Any, ctx: Any, name: str) -> Ruling:
@@ -28,10 +32,11 @@ async def consult(predicate: Predicate, subject: Any, ctx: Any, name: str) -> Ru
             return Ruling("allow")
         case str():
             return Ruling("deny", verdict)
-        case {"approve": True, **rest} if rest.keys() <= {"reason"} and isinstance(
-            rest.get("reason", ""), str
-        ):
-            return Ruling("approve", str(rest["reason"]) if rest else None)
+        case {"approve": True, **rest}:
+            if not (fault := next(terms_faults(rest, (), reason=TEXT), None)):
+                return Ruling("approve", terms=Terms.of(rest))  # type: ignore[arg-type]
+            log.warning("The constraint on %s denies the call, because %s. %s", name, *fault[1:])
+            return Ruling("deny", "its constraint failed")
     if verdict is not False:
         log.warning(
             "The constraint on %s returned a %s, so the call is denied.", name, type(verdict).__name__

@@ -10,6 +10,7 @@ from ..agent import Delegation, DelegationRule
 from ..contract.capabilities import TASK
 from ..contract.codes import Code
 from ..errors import B4Error
+from ..permissions import Terms
 from .base import BuiltIn, CallContext, Capability
 from .predicates import Ruling, consult
 
@@ -86,7 +87,7 @@ class Subagents(Capability):
         if rule["action"] == "constrain":
             if await self._has_begun():  # this is a replay after a pause, and it was admitted before
                 return child
-            shared = ("route_id", "thread_id", "params", "middleware", "state", "cancelled")
+            shared = ("route_id", "thread_id", "params", "middleware", "principal", "state", "cancelled")
             context = SimpleNamespace(
                 parent_route_id=ctx.route_id,
                 subagent_name=name,
@@ -97,7 +98,7 @@ class Subagents(Capability):
                 rule["predicate"], _Request(input=input), context, f"`{name}` of {ctx.route_id}"
             )
         else:
-            ruling = Ruling(rule["action"], rule.get("reason"))
+            ruling = Ruling(rule["action"], rule.get("reason"), Terms(reason=rule.get("reason")))
         if ruling.action == "deny":
             reason = ruling.reason or "the delegation policy does not allow it"
             raise B4Error(f"the subagent `{name}` was not started: {reason}", Code.DISPATCH_DENIED)
@@ -107,6 +108,6 @@ class Subagents(Capability):
                 name=name,
                 route_id=child.route_id,
                 input=input,
-                reason=ruling.reason,
+                terms=ruling.terms,
             )
         return child

@@ -7,6 +7,7 @@ from typing import Any
 from ..agent import ToolScope
 from ..contract.codes import Code
 from ..errors import B4Error
+from ..permissions import Terms
 from .base import CallContext, Capability
 from .predicates import Ruling, consult
 
@@ -14,6 +15,7 @@ from .predicates import Ruling, consult
 class Guards(Capability):
     def __init__(self, scope: ToolScope) -> None:
         self._approve = scope.get("approve", ())
+        self._terms = {each["tool"]: Terms.of(each) for each in self._approve if not isinstance(each, str)}
         self._constrain = scope.get("constrain", {})
 
     async def admit(self, arguments: Mapping[str, Any], ctx: CallContext) -> None:
@@ -25,5 +27,8 @@ class Guards(Capability):
             ruling = Ruling("approve" if name in self._approve else "allow")
         if ruling.action == "deny":
             raise B4Error(f"the call of `{name}` was denied: {ruling.reason}", Code.PERMISSION_DENIED)
-        if ruling.action == "approve":
-            await ctx.gate.tool(name, ctx.arguments)
+        terms = ruling.terms
+        if listed := self._terms.get(name):  # a predicate can name other approvers, but not waive them
+            terms = Terms(terms.by or listed.by, terms.always and listed.always, terms.reason)
+        if listed or ruling.action == "approve":
+            await ctx.gate.tool(name, ctx.arguments, terms)

@@ -130,11 +130,14 @@ def identity_of(given: Collection[str] | None, fields: Collection[str]) -> tuple
     return DEFAULT_IDENTITY if any(name in fields for name in DEFAULT_IDENTITY) else tuple(fields)
 
 
-def unresolved(scope: Collection[object], has_resolver: object) -> list[Problem]:
-    """The dimensions that nothing could give a value."""
+def unresolved(
+    scope: Collection[object], has_resolver: object, has_principals: bool = False
+) -> list[Problem]:
+    """The dimensions that nothing could give a value. `user` is the principal's id by default."""
+    given = (*OWN_DIMENSIONS, UNKNOWN, *(["user"] if has_principals else []))
     hint = 'Add `Config(memory={"resolve_scope": ...})`, a function that returns it.'
     return [
         Problem(Code.MEMORY_CONFIG, ("scope",), f"nothing gives a value to the dimension `{name}`", hint)
         for name in scope
-        if not has_resolver and name not in (*OWN_DIMENSIONS, UNKNOWN)
+        if not has_resolver and name not in given
     ]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from .codes import Code
 from .hints import closest, suggest
 from .params import WANTED, fits
-from .shapes import UNKNOWN, Fault, Path, Problem, label, record, shown
+from .shapes import UNKNOWN, Fault, Path, Problem, label, optional, record, satisfying, shown
 
 EXAMPLE = 'schedule = Schedule(cron="0 9 * * *", input={})'
 
@@ -15,10 +15,13 @@ _FORM = 'Write minute, hour, day, month and weekday, as in "0 9 * * mon-fri", or
 _LONGEST_CRON = 1000
 _DEEPEST_INPUT = 100
 _ANY_DAY = datetime(2025, 1, 1, tzinfo=UTC)  # not today, so that the verdict never changes
+_PRINCIPAL = optional(
+    satisfying(lambda value: hasattr(value, "roles"), 'a principal, such as `Principal("reports")`')
+)
 
 
 def check_schedule(options: Mapping[str, object]) -> list[Problem]:
-    shape = record(cron=_cron_faults, input=_json_faults, timezone=_zone_faults)
+    shape = record(cron=_cron_faults, input=_json_faults, timezone=_zone_faults, principal=_PRINCIPAL)
     faults = list(shape(options, ()))
     if "cron" not in options:
         faults.append(((), "the schedule has no `cron`", f"Write `{EXAMPLE}`."))

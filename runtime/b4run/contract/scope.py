@@ -5,16 +5,67 @@ from collections.abc import Collection, Iterator, Mapping
 from .capabilities import TASK, TOOLS, built_in_tools
 from .codes import Code
 from .hints import suggest
-from .shapes import FUNCTION, NAMES, UNKNOWN, Problem, mapping_of, optional, record
+from .shapes import (
+    FLAG,
+    FUNCTION,
+    NAMES,
+    TEXT,
+    UNKNOWN,
+    Fault,
+    Path,
+    Problem,
+    Shape,
+    label,
+    list_of,
+    mapping_of,
+    optional,
+    record,
+)
 
 KEYS = ("allow", "deny", "approve", "constrain")
-_SHAPE = optional(record(allow=NAMES, deny=NAMES, approve=NAMES, constrain=mapping_of(FUNCTION)))
+WITH_TERMS = (
+    "terms"  # where the compiler, which keeps only names, lists the entries of `approve` that are dicts
+)
 _SOURCES = {
     "workspace": "a `workspace` folder in the app's root",
     "planning": "a `plan.md` beside the route's `index.py`",
     "skills": "a `skills/<name>/SKILL.md` beside the route's `index.py`",
     "memory": "a `memory.py` beside the route's `index.py`",
 }
+
+
+def terms_faults(terms: Mapping[object, object], path: Path, **others: Shape) -> Iterator[Fault]:
+    """Of an entry of `approve`, or of a predicate's request to ask. `others` are their other keys."""
+    yield from record(by=NAMES, always=FLAG, **others)(terms, path)
+    if terms.get("by") in ([], ()):
+        yield (*path, "by"), f"{label((*path, 'by'))} names no role", "Name one, or leave `by` out."
+    elif "by" in terms and terms.get("always") is True:
+        hint = "An approver answers each call. Remove `always`."
+        yield (*path, "always"), f"{label((*path, 'always'))} cannot be on together with `by`", hint
+
+
+def _approval_faults(entry: object, path: Path) -> Iterator[Fault]:
+    if not isinstance(entry, Mapping):
+        yield from NAMES([entry], path)
+        return
+    yield from terms_faults(entry, path, tool=TEXT)
+    if "tool" not in entry:
+        yield (
+            path,
+            f"an entry of {label(path)} has no `tool`",
+            'Write `{"tool": "refund", "by": ["manager"]}`.',
+        )
+
+
+def _approve_faults(entries: object, path: Path) -> Iterator[Fault]:
+    yield from list_of(_approval_faults)(entries, path)
+    names = [_name_of(each) for each in entries] if isinstance(entries, list | tuple) else []
+    for name in with_terms({"approve": entries}):
+        if names.count(name) > 1:
+            yield (*path, name), f"`{name}` is in {label(path)} twice", "Keep one entry."
+
+
+_SHAPE = optional(record(allow=NAMES, deny=NAMES, approve=_approve_faults, constrain=mapping_of(FUNCTION)))
 
 
 def check_scope_shape(scope: object) -> Iterator[Problem]:
@@ -32,7 +83,21 @@ def names_under(scope: object, key: str) -> list[str | None]:
     names = scope.get(key, ()) if isinstance(scope, Mapping) else UNKNOWN if scope is UNKNOWN else ()
     if not isinstance(names, list | tuple | Mapping):
         return [None]
-    return list(dict.fromkeys(name if isinstance(name, str) else None for name in names))
+    return list(dict.fromkeys(map(_name_of, names)))
+
+
+def with_terms(scope: object) -> list[str]:
+    """The tools whose entry in `approve` is a dict. A predicate that allows a call does not waive those."""
+    entries = scope.get("approve") if isinstance(scope, Mapping) else None
+    dicts = (
+        [each for each in entries if isinstance(each, Mapping)] if isinstance(entries, list | tuple) else []
+    )
+    return [name for name in (*map(_name_of, dicts), *names_under(scope, WITH_TERMS)) if name]
+
+
+def _name_of(entry: object) -> str | None:
+    name = entry.get("tool") if isinstance(entry, Mapping) else entry
+    return name if isinstance(name, str) else None
 
 
 def check_tool_scope(
@@ -62,13 +127,13 @@ def _hint(name: str, known: Collection[str]) -> str:
 def _why_needless(name: str, scope: object, is_built_in: bool, is_subagent: bool) -> tuple[str, str] | None:
     if name in names_under(scope, "deny"):
         return f"`{name}` is denied, so nobody is ever asked to approve it", "Remove it from one of the two."
-    if name in names_under(scope, "constrain"):
+    if name in names_under(scope, "constrain") and name not in with_terms(scope):
         hint = 'Remove it from `approve`. The predicate asks a person by returning `{"approve": True}`.'
         return f"`{name}` is also in `constrain`, which wins over `approve`", hint
     if is_built_in and is_subagent and {name, None}.isdisjoint(names_under(scope, "allow")):
         message = f"a subagent is not offered `{name}`, so nobody is ever asked to approve it"
         return message, "Add it to `allow` too, or remove it."
-    if is_built_in and name in TOOLS["workspace"]:
+    if is_built_in and name in TOOLS["workspace"] and name not in with_terms(scope):
         message = f"`{name}` has permission rules of its own, so a person may be asked twice"
         return message, "Remove it from `approve`, and use `permissions` in `b4_config.py`."
     return None

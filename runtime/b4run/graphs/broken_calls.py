@@ -1,6 +1,7 @@
 """Keeps the app's own code from running a tool call whose arguments are not whole, valid JSON.
 
-LangChain completes the JSON of a streamed call, so `{"cents": 12` would run as `{"cents": 12}`.
+LangChain completes the JSON of a streamed call, so `{"cents": 12` would run as `{"cents": 12}`. The same
+guard stops a call whose review has been spent.
 """
 
 import sys
@@ -12,11 +13,15 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk, InvalidToolCall, ToolCall
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import LLMResult
+from langgraph.config import get_config
 from langgraph.pregel import Pregel
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
-from ..jsonable import loads
+from ..jsonable import jsonable, loads
+from ..permissions import Denied
+from .prompts import Interrupter
+from .spent import confirm_repeat
 
 _FAULT = "the arguments are not a whole, valid JSON object"
 _SUFFIX = "__arguments_were_not_valid_json"
@@ -54,14 +59,26 @@ class CallGuard(BaseCallbackHandler):
                     self._refused |= {call.get("id") for call in message.invalid_tool_calls} - {None}
                     _ask_again(message, _tool_node_tools(self._graph))
 
-    def on_tool_start(self, *_: Any, tool_call_id: str | None = None, **__: Any) -> None:
-        """A node that adds up the chunks of `stream` has a message of its own, which was not edited."""
+    def on_tool_start(
+        self, *about: Any, tool_call_id: str | None = None, inputs: Any = None, **__: Any
+    ) -> None:
+        # A node that adds up the chunks of `stream` has a message of its own, which was not edited.
         if tool_call_id in self._refused:
-            # The kind of error that a ToolNode passes on to the model.
-            fault = PydanticCustomError("json_invalid", _FAULT)
-            raise ValidationError.from_exception_data(
-                "tool call", [{"type": fault, "loc": ("arguments",), "input": None}]
-            )
+            raise _refusal(_FAULT)
+        if tool_call_id and "checkpoint_ns" in (config := get_config())["configurable"]:
+            call = tool_call_id, about[0]["name"], jsonable(inputs or {}, lenient=True)
+            try:
+                confirm_repeat(config, Interrupter(config, *call), *call)
+            except Denied as error:
+                raise _refusal(str(error)) from None
+
+
+def _refusal(why: str) -> ValidationError:
+    """The kind of error that a ToolNode passes on to the model."""
+    fault = PydanticCustomError("json_invalid", "{why}", {"why": why})
+    return ValidationError.from_exception_data(
+        "tool call", [{"type": fault, "loc": ("arguments",), "input": None}]
+    )
 
 
 def _mark_invalid(message: AIMessage, chunks: list[AIMessageChunk]) -> None:

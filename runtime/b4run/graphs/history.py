@@ -1,5 +1,6 @@
 """Keeps a conversation in the shape that providers accept: every tool call followed by its one result."""
 
+import json
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ _UNFINISHED = (
     "Error: this call has no result, because its run stopped first. "
     "It may not have started, or may have taken effect in part or in full."
 )
+EDITED = "b4_edited_input"  # in a result's `response_metadata`: the arguments that a person put in its call
 _SHAPE = 'Must be a message such as {"role": "user", "content": "Hello"}'
 _CONTENT = "Must be a string, or an array of parts with a `type`, and a `mime_type` beside any `base64`"
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
@@ -24,6 +26,31 @@ def read_messages(given: Any) -> list[BaseMessage]:
     if not isinstance(given, list):
         raise InvalidValues([("messages", "Must be an array of messages")])
     return [_read_message(item, f"messages.{index}") for index, item in enumerate(given)]
+
+
+def system_message_in(input: Any, anywhere: bool) -> str | None:
+    """The field of a client's input that holds a system message, in any form that LangChain reads as one.
+
+    Only `messages` is searched, unless the route may keep its conversation `anywhere`.
+    """
+    fields = input.items() if isinstance(input, dict) else [("input", input)]
+    return next(
+        (name for name, value in fields if (anywhere or name == "messages") and _has_system(value)), None
+    )
+
+
+def _has_system(value: Any) -> bool:
+    match value:
+        case ["system" | "developer", _]:
+            return True
+        case {"lc": _, "id": [*_, "SystemMessage" | "SystemMessageChunk"]}:
+            return True
+        case dict() if "content" in value or "data" in value:
+            names = (str(value.get(key)).lower() for key in ("role", "type"))
+            if any(name in ("system", "developer", "systemmessagechunk") for name in names):
+                return True
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(map(_has_system, inner))
 
 
 def _read_message(item: Any, path: str) -> BaseMessage:
@@ -71,7 +98,27 @@ def _is_part(part: Any) -> bool:
 def merge_messages(current: Any, incoming: Any) -> list[BaseMessage]:
     """LangGraph's `add_messages`, which also answers the calls that a later message left behind."""
     merged: Any = add_messages(current, incoming)
+    for result in incoming if isinstance(incoming, list) else ():
+        if isinstance(result, ToolMessage) and EDITED in result.response_metadata:
+            _show_edit(merged, result)
     return paired(merged)
+
+
+def _show_edit(messages: list[BaseMessage], result: ToolMessage) -> None:
+    """Here and not in the call's own task, since parallel calls share the message that made them."""
+    id, arguments = result.tool_call_id, result.response_metadata[EDITED]
+    at = max((at for at, each in enumerate(messages) if id in _calls(each)), default=None)
+    if at is None:
+        return
+    messages[at] = message = messages[at].model_copy(deep=True)
+    text = json.dumps(arguments, ensure_ascii=False)
+    # Integrations keep copies of a call in the content or beside it, and some send those back.
+    copies = [*getattr(message, "tool_calls", ()), *message.additional_kwargs.get("tool_calls", ())]
+    for call in (*copies, *(message.content if isinstance(message.content, list) else ())):
+        if isinstance(call, dict) and id in (call.get("id"), call.get("call_id")):
+            holder = call["function"] if isinstance(call.get("function"), dict) else call
+            for name in holder.keys() & {"args", "input", "arguments", "partial_json"}:
+                holder[name] = text if isinstance(holder[name], str) else arguments
 
 
 def paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

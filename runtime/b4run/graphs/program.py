@@ -8,10 +8,12 @@ from typing import Any, NamedTuple, cast
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.errors import is_invalid_resume
 from langgraph.pregel import Pregel
-from langgraph.types import StateSnapshot, StreamMode
+from langgraph.types import Interrupt, StateSnapshot, StreamMode
+from pydantic import ValidationError
 
-from ..errors import B4Error, StoreError, describe
+from ..errors import B4Error, InvalidValues, StoreError, describe
 from ..jsonable import NotJson, jsonable
 from ..logs import log
 from ..spec import RouteSpec
@@ -90,6 +92,10 @@ class Program(ABC):
         """The run's context, as the graph takes it."""
         return typed_context(graph, config, self.route.entry)
 
+    def check_edit(self, route_id: str | None, tool: str, arguments: Mapping[str, Any]) -> None:
+        """Raises `InvalidValues` if a person's arguments do not fit the tool. `route_id` is a subagent's."""
+        return
+
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         """Called with a node's update, once it is on its way to the store."""
         return
@@ -141,33 +147,41 @@ class Program(ABC):
             durability="sync",
         )
         values, paused = None, False
-        interrupts: dict[str, Any] = {}
-        async with aclosing(cast(AsyncGenerator[Any, None], stream)) as parts:
-            async for namespace, mode, data in parts:
-                if tap:
-                    tap.on_part(namespace, mode, data)
-                if mode == "custom" and relay:
-                    relay.on_custom(data)
-                elif mode == "custom":
-                    emit("custom", data)
-                elif mode == "messages" and relay:
-                    relay.on_node_message(data[0])
-                elif namespace:
-                    continue
-                elif mode == "values":
-                    values = _without_interrupts(data, values)
-                elif _INTERRUPT in data:
-                    paused = True
-                    interrupts.update((each.id, each.value) for each in data[_INTERRUPT])
-                else:
-                    self.on_update(data, config)
+        interrupts: dict[str, Interrupt] = {}
+        try:
+            async with aclosing(cast(AsyncGenerator[Any, None], stream)) as parts:
+                async for namespace, mode, data in parts:
+                    if tap:
+                        tap.on_part(namespace, mode, data)
+                    if mode == "custom" and relay:
+                        relay.on_custom(data)
+                    elif mode == "custom":
+                        emit("custom", data)
+                    elif mode == "messages" and relay:
+                        relay.on_node_message(data[0])
+                    elif namespace:
+                        continue
+                    elif mode == "values":
+                        values = _without_interrupts(data, values)
+                    elif _INTERRUPT in data:
+                        paused = True
+                        interrupts.update((each.id, each) for each in data[_INTERRUPT])
+                    else:
+                        self.on_update(data, config)
+        except ValidationError as error:
+            if not is_invalid_resume(error):
+                raise
+            # Only the task knows the type that its `interrupt()` asks for, so the question is put again.
+            log.warning("%s asks again: %s", self.route.key, InvalidValues.of(error.errors(), "payload"))
+            waiting = (await graph.aget_state(at_checkpoint(config, None))).interrupts
+            paused, interrupts = True, {each.id: each for each in waiting}
         if values is None and not isinstance(graph.output_channels, str):  # the run changed none of them
             stored = (await graph.aget_state(at_checkpoint(config, None))).values
             values = {name: stored[name] for name in graph.output_channels if name in stored}
         if len(interrupts) > 1:  # in the order of the state's tasks, since some clients answer by position
             waiting = (await graph.aget_state(at_checkpoint(config, None))).interrupts
-            interrupts = {each.id: None for each in waiting if each.id in interrupts} | interrupts
-        prompts = [pending(id, jsonable(value, lenient=True)) for id, value in interrupts.items()]
+            interrupts = {each.id: each for each in waiting if each.id in interrupts} | interrupts
+        prompts = [pending(each) for each in interrupts.values()]
         output = self.as_json(self.output_of(values))
         if prompts:
             listed = [{**as_event(each), "value": each["value"]} for each in prompts]

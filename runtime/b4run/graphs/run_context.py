@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME, ERROR
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
 
-from ..errors import InvalidValues
+from ..errors import InvalidValues, RunError, unexpected
 from .scope import scope_of
 
 _ADDRESS = frozenset({"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map", "run_id"})
@@ -47,11 +47,13 @@ def with_context(graph: Any, config: RunnableConfig, context: Any, entry: object
 
 def unstored(graph: Any, config: RunnableConfig) -> RunnableConfig:
     """Checkpointers copy `configurable` into each checkpoint's metadata. Subgraphs inherit this one."""
-    names = scope_of(config).context.keys() - _ADDRESS
+    scope = scope_of(config)
+    names = scope.context.keys() - _ADDRESS
+    error = RunError(unexpected(scope.run_id)) if scope.principal else None
     saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
-    if not names or isinstance(saver, bool | None):
+    if not (names or error) or isinstance(saver, bool | None):
         return config
-    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, names)}
+    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, names, error)}
     return {**config, "configurable": {**config["configurable"], **withheld}}
 
 
@@ -69,11 +71,15 @@ def _dataclass(schema: type, values: Mapping[str, Any]) -> Any:
 
 
 class _Withholding:
-    """Stands in for a checkpointer of any class, which never sees the names."""
+    """Stands in for a checkpointer of any class, which never sees the names.
 
-    def __init__(self, saver: Any, names: Collection[str]) -> None:
+    A failed task's exception is shown with the thread's state, so `error`, if given, is stored in its place.
+    """
+
+    def __init__(self, saver: Any, names: Collection[str], error: RunError | None) -> None:
         self._saver = saver
         self._names = names
+        self._error = error
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_saver"), name)
@@ -83,13 +89,29 @@ class _Withholding:
         return self._saver.__class__
 
     def with_allowlist(self, *args: Any, **kwargs: Any) -> "_Withholding":
-        return _Withholding(self._saver.with_allowlist(*args, **kwargs), self._names)
+        return _Withholding(self._saver.with_allowlist(*args, **kwargs), self._names, self._error)
 
     def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
         return self._saver.put(self._without(config), *args, **kwargs)
 
     async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
         return await self._saver.aput(self._without(config), *args, **kwargs)
+
+    def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> Any:
+        return self._saver.put_writes(config, self._masked(writes), task_id, task_path)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = ""
+    ) -> Any:
+        return await self._saver.aput_writes(config, self._masked(writes), task_id, task_path)
+
+    def _masked(self, writes: Any) -> list[tuple[str, Any]]:
+        def is_hidden(channel: str, value: Any) -> bool:
+            return channel == ERROR and isinstance(value, Exception) and not isinstance(value, RunError)
+
+        return [
+            (name, self._error if self._error and is_hidden(name, each) else each) for name, each in writes
+        ]
 
     def _without(self, config: Mapping[str, Any]) -> dict[str, Any]:
         return dict(config) | {

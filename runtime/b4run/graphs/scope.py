@@ -1,7 +1,7 @@
 """What the host of a run gives the graph's nodes, through LangGraph's config."""
 
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -36,6 +36,8 @@ class Scope:
     # Whose the thread is, as a key for what is kept per owner. None in an app that has one owner.
     owner: str | None = None
     context: Mapping[str, Any] = field(default_factory=dict)  # LangGraph's; see `run_context`
+    run_id: str = ""
+    reviewed: Collection[str] = ()  # the ids of calls whose review an earlier run has spent
     grants: Grants | None = None
     memories: Callable[[], Awaitable["MemoryStore"]] | None = None
     is_hosted: bool = False  # by LangGraph's server
@@ -47,6 +49,8 @@ class Scope:
 def run_config(thread_id: str, params: Mapping[str, Any], scope: Scope | None = None) -> RunnableConfig:
     # These values can come from the client, so none may land on a key that steers LangGraph.
     given = {**params, **scope.context} if scope else params
+    if scope and "principal" not in scope.middleware and (scope.principal or "principal" not in given):
+        given = {**given, "principal": scope.principal}
     configurable = {
         name: value for name, value in given.items() if not name.startswith(("__", "checkpoint_", "run_id"))
     }

@@ -16,15 +16,17 @@ from ..spec import AppSpec
 from ..workers import adopt_loop
 from . import agui, attach, langgraph
 from .access import Access
-from .api_key import RequireKey, api_key
 from .background import BackgroundEndpoints
 from .candidates import Candidates
 from .endpoints import Endpoints
+from .inbox import Inbox
 from .lifespans import Lifespan
+from .local_only import LocalOnly, allows_open
 from .own_api import OwnApi
 from .own_loop import OwnLoop
 from .responses import ERROR_HANDLERS
 from .settings import Settings
+from .sign_in import SignIn, api_key, authenticator
 from .started import Started
 
 _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
@@ -50,10 +52,12 @@ class App(Starlette):
 def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = None) -> App:
     """Exits with a message if the app cannot be served. It needs no lifespan events, and can be mounted."""
     with starting():
-        serves_background = runner is None  # a test kit brings its own runner
+        is_deployed = runner is None  # a test kit brings its own runner
         runner = runner or Runner(spec, has_disk)
         key = api_key()
-        access = Access(spec, runner, has_api_key=key is not None)
+        access = Access(runner, has_api_key=key is not None)
+        authenticate = None if spec.config.auth is None else authenticator(spec.config.auth)
+        is_local = not (allows_open() or key is not None or spec.has_owners)
         drain_seconds = _drain_seconds()
         memories = runner.memories if runner.has_memory else None
         api = None if spec.api is None else OwnApi(spec.api, memories)
@@ -61,7 +65,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
             from .. import telemetry
 
             telemetry.start()
-        if has_disk and spec.has_background and serves_background:
+        if has_disk and spec.has_background and is_deployed:
             from ..background import Background
 
             runner.background = Background(runner, spec)
@@ -91,6 +95,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
             if has_disk:  # an edge host would hide why it failed, so there the first request says it
                 await runner.store()
                 await start()
+                runner.stored_answers.watch()
                 if runner.has_memory:
                     await runner.memories()
             if has_disk and settings.thread_ttl_seconds:
@@ -111,6 +116,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
         *BackgroundEndpoints(access, runner, settings).routes(),
+        *Inbox(access, runner, settings, outlives_requests=has_disk).routes(),
         *agui.routes(access, runner, settings),
         *Candidates(access, runner).routes(),
         *langgraph.mount(access, runner, settings),
@@ -118,19 +124,24 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     app = App(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
     if api:
         api.stand_behind(app.router)
+    if authenticate:  # inside `Started`, since the function may use what the lifespan holds
+        app.add_middleware(SignIn, key, authenticate)
     if api or runner.background or spec.lifespan is not None:
         app.add_middleware(Started, start)
     if not has_disk:
         app.add_middleware(OwnLoop)
-    if key is not None:
-        app.add_middleware(RequireKey, key)
+    if key is not None and not authenticate:
+        app.add_middleware(SignIn, key, None)
+    if is_local and is_deployed:
+        app.add_middleware(LocalOnly, settings.origins)
     app.router.redirect_slashes = False
     app.state.runner = runner
     app.state.start, app.state.stop = start, stop
     app.state.has_api = api is not None
     app.state.settings = settings
     app.state.drain_seconds = drain_seconds
-    app.state.has_gate = key is not None or access.has_own_gates
+    app.state.has_owners = spec.has_owners
+    app.state.is_local = is_local
     return app
 
 

@@ -18,7 +18,7 @@ def routes(access: Access, runner: Runner, settings: Settings) -> list[Route]:
     async def attach(request: Request) -> Response:
         thread_id = request.path_params["id"]
         while True:  # until the caller has been admitted to all that the answer holds
-            admitted = await access.viewable(request, "thread.attach", thread_id)
+            admitted = await access.read_after_a_run(request, "thread.attach", thread_id)
             thread = await runner.find(thread_id)  # the gates may have taken a while
             if not (thread and same_sources(admitted, thread)):
                 continue

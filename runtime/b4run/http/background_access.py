@@ -8,9 +8,10 @@ from starlette.requests import Request
 
 from ..errors import RequestError
 from ..runs import Runner, refusals
+from ..runs.approvals import Answers
 from ..runs.background_run import BackgroundRun, RunStatus, Strategy
 from ..stores import Thread
-from .access import Access, Answers
+from .access import Access
 from .bodies import invalid
 from .thread_policy import Ask
 
@@ -40,7 +41,7 @@ class BackgroundAccess:
     ) -> BackgroundRun:
         key = _key_of(request)
         while True:
-            thread, allowed, is_new = await self._access.to_run(
+            thread, caller, is_new = await self._access.to_run(
                 request, operation, thread_id, route, input, creates
             )
             if strategy == "interrupt" and not is_new:
@@ -50,7 +51,7 @@ class BackgroundAccess:
                     thread,
                     route,
                     input,
-                    allowed,
+                    caller,
                     is_new,
                     context,
                     idempotency_key=key,
@@ -71,14 +72,14 @@ class BackgroundAccess:
         metadata: Mapping[str, Any],
     ) -> BackgroundRun:
         key = _key_of(request)
-        thread, allowed = await self._access.to_resume(request, "run.resume", thread_id)
+        thread, caller = await self._access.to_resume(request, "run.resume", thread_id)
         if first := await self._background().submitted(thread, key):  # its question is no longer pending
             return first
         return await self._background().submit(
             thread,
             thread.route or "",
             None,
-            allowed,
+            caller,
             False,
             context,
             idempotency_key=key,

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from starlette.requests import ClientDisconnect, Request
 
 from ..errors import RequestError
-from ..graphs.prompts import CANCELLED
+from ..graphs.answers import CANCELLED
 from ..jsonable import loads
 from ..stores.base import Status
 

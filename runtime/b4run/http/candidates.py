@@ -31,27 +31,27 @@ class Candidates:
         ]
 
     async def listing(self, request: Request) -> Response:
-        self._access.require_shared_data("memories")
+        self._access.require_shared_data(request, "memories")
         found = await _waiting(await self._runner.memories()) if self._runner.has_memory else []
         return json_response({"candidates": found})
 
     async def approve(self, request: Request) -> Response:
-        store = await self._store()
+        store = await self._store(request)
         from ..memory.writes import approve
 
         with _refusing():
             return json_response((await approve(store, request.path_params["id"])).to_json())
 
     async def reject(self, request: Request) -> Response:
-        store = await self._store()
+        store = await self._store(request)
         from ..memory.writes import reject
 
         with _refusing():
             await reject(store, request.path_params["id"])
         return json_response({"ok": True})
 
-    async def _store(self) -> "MemoryStore":
-        self._access.require_shared_data("memories")
+    async def _store(self, request: Request) -> "MemoryStore":
+        self._access.require_shared_data(request, "memories")
         if not self._runner.has_memory:
             raise RequestError(404, "memory_not_found", "This app has no long-term memory.")
         return await self._runner.memories()

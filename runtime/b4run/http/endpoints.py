@@ -12,7 +12,8 @@ from ..jsonable import jsonable
 from ..logs import log
 from ..runs import Run, Runner, refusals
 from ..stores import Thread
-from .access import Access
+from ..stores.index import without_index
+from .access import Access, same_sources
 from .bodies import answers_of, context_of, metadata_of, read_object, route_of, search_of
 from .responses import event_stream, failure, json_response, run_cancelled
 from .settings import Settings
@@ -61,16 +62,21 @@ class Endpoints:
         return json_response({"thread_id": request.path_params["id"], "status": status})
 
     async def state(self, request: Request) -> Response:
-        thread = await self._access.read(
-            request, "thread.state", request.path_params["id"], refusals.no_checkpoint()
-        )
-        snapshot = await self._runner.state(thread)
+        while True:  # until the caller has been admitted to all that the state holds
+            thread = await self._access.read(
+                request, "thread.state", request.path_params["id"], refusals.no_checkpoint()
+            )
+            snapshot = await self._runner.state(thread)
+            if same_sources(thread, await self._runner.find(thread.thread_id)):
+                break
         names = ("config", "created_at", "metadata", "next", "parent_config", "values")
         return json_response({name: jsonable(getattr(snapshot, name), lenient=True) for name in names})
 
     async def pending_interrupts(self, request: Request) -> Response:
-        pending = await self._access.prompts(request, request.path_params["id"])
-        return json_response({"interrupts": [as_listed(each) for each in pending]})
+        thread = await self._access.read_after_a_run(
+            request, "thread.pending_interrupts", request.path_params["id"]
+        )
+        return json_response({"interrupts": [as_listed(each) for each in thread.waiting]})
 
     async def thread(self, request: Request) -> Response:
         if request.method == "DELETE":
@@ -121,4 +127,4 @@ class Endpoints:
 
 def _public(thread: Thread) -> dict[str, Any]:
     names = ("thread_id", "created_at", "updated_at", "metadata", "status")
-    return {name: getattr(thread, name) for name in names}
+    return {name: getattr(thread, name) for name in names} | {"metadata": without_index(thread.metadata)}

@@ -12,6 +12,7 @@ from ..contract.memory import ASGI_KEY
 from ..errors import B4Error, describe
 from ..logs import log
 from .lifespans import Lifespan
+from .sign_in import CALLER
 
 # Left in the scope, they would make the app's `url_for` and errors those of b4c's own router.
 _OUTER_KEYS = ("app", "router", "route", "endpoint", "starlette.exception_handlers")
@@ -68,6 +69,9 @@ class OwnApi:
         own = {name: value for name, value in scope.items() if name not in _OUTER_KEYS}
         own["app_root_path"] = scope.get("root_path", "")
         own["state"] = {**scope.get("state", {}), **(self._lifespan.state if self._lifespan else {})}
+        own["state"].setdefault("principal", None)
+        if (caller := scope.get(CALLER)) and caller.principal:
+            own["state"]["principal"] = caller.principal
         own[ASGI_KEY] = self._memories
         return own
 

@@ -81,6 +81,10 @@ async def _on_no_endpoint(request: Request, error: HTTPException) -> Response:
 
 async def _on_fault(request: Request, error: B4Error) -> Response:
     log.error("%s", describe(error))
+    if isinstance(error, StoreError) and getattr(
+        request.app.state, "has_owners", False
+    ):  # its text can name hosts
+        error = StoreError("The store is unavailable. The server's log has the details.", error.code)
     return failure(error)
 
 

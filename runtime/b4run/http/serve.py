@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import errno
 import gc
-import ipaddress
 import os
 import signal
 import socket
@@ -14,10 +13,12 @@ import uvicorn
 import uvloop
 from starlette.applications import Starlette
 
+from ..contract.addresses import is_loopback
 from ..errors import B4Error, StoreError, describe
 from ..logs import log, logs_json
 from ..runs import Runner
 from ..workers import adopt_loop
+from .local_only import REMEDY
 
 _BACKLOG = 2048
 _FLUSH_SECONDS = 3  # after the drain, for the last responses to be sent
@@ -44,8 +45,9 @@ def serve(app: Starlette) -> None:
         in_use = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
         why = "it is already in use. Choose another with --port or PORT" if in_use else error
         parser.exit(2, f"Cannot listen on {host} port {port}: {why}.\n")
-    if not (app.state.has_gate or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
-        log.warning("The server has no gate, so anyone who can reach %s can use it. Set B4_API_KEY.", host)
+    if app.state.is_local and not is_loopback(listener.getsockname()[0]):
+        listener.close()
+        parser.exit(2, f"The server has no gate, so it will not listen on {host}. {REMEDY}\n")
     serve_on(listener, app, announce=True)
 
 

@@ -11,6 +11,7 @@ from starlette.websockets import WebSocketClose
 from ..errors import B4Error, describe
 from ..logs import log
 from .responses import failure, json_response
+from .sign_in import own_path
 
 _NOT_READY = {"status": "not_ready", "checks": {"lifespan": {"status": "failed"}}}
 
@@ -22,14 +23,16 @@ class Started:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
-        if scope["type"] != "lifespan" and path != "/healthz":
+        if scope["type"] != "lifespan" and (path := own_path(scope)) != "/healthz":
             try:
                 await self._start()
             except B4Error as error:
                 log.error("%s", describe(error))
                 if scope["type"] == "websocket":
                     app = WebSocketClose()
-                else:  # anyone may call a probe, so there the reason is only logged
-                    app = json_response(_NOT_READY, 503) if path == "/readyz" else failure(error)
+                elif path == "/readyz":  # anyone may call a probe, so there the reason is only logged
+                    app = json_response(_NOT_READY, 503)
+                else:  # nor has a caller of an app with owners passed its gates yet
+                    hidden = B4Error("The app failed to start. The server's log says why.", error.code)
+                    app = failure(hidden if scope["app"].state.has_owners else error)
         await app(scope, receive, send)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from starlette.requests import Request
 
+from ..auth import Principal
 from ..contract.codes import Code
 from ..contract.rules import check_thread_access
 from ..errors import B4Error, RequestError
@@ -15,10 +16,11 @@ from ..logs import log
 from ..runs import refusals
 from ..spec import NO_GATE
 from ..stores import Thread
+from ..stores.base import STAMP
+from ..stores.index import without_index
 from .middleware import consult, request_fields
 from .responses import Answer
 
-STAMP = "b4:access"  # the key in a thread's metadata, which no client can write
 _SOURCE = "src/thread_access.py"
 
 
@@ -44,19 +46,17 @@ class ThreadPolicy:
         if problems := check_thread_access(vars(policy)):
             raise B4Error(f"{_SOURCE}: {problems[0].message}. {problems[0].hint}", problems[0].code)
 
-    async def permits_reading(self, ask: Ask, thread: Thread) -> bool:
-        return isinstance(await self._decide(ask, "read", thread.thread_id, thread), Permit)
-
     async def require(
         self,
         ask: Ask,
+        principal: Principal | None,
         action: Action,
         thread_id: str | None,
         thread: Thread | None,
         miss: RequestError | None = None,
     ) -> Any:
         """Raises unless it is permitted. Gives the stamp, if the action is `create`."""
-        decision = await self._decide(ask, action, thread_id, thread)
+        decision = await self._decide(ask, principal, action, thread_id, thread)
         if isinstance(decision, Permit):
             try:
                 return jsonable(decision.stamp) if action == "create" else None
@@ -68,13 +68,16 @@ class ThreadPolicy:
             raise Answer(status, decision.body)
         if status == 404:
             raise miss or refusals.unknown_thread()
-        raise RequestError(403, "thread_access_denied", "You may not do this with the thread.")
+        raise denied()
 
     async def _decide(
-        self, ask: Ask, action: Action, thread_id: str | None, thread: Thread | None
+        self,
+        ask: Ask,
+        principal: Principal | None,
+        action: Action,
+        thread_id: str | None,
+        thread: Thread | None,
     ) -> Permit | Deny:
-        if not self.exists:
-            return Permit(None)
         asked = ThreadAccessRequest(
             action=action,
             operation=ask.operation,
@@ -82,6 +85,7 @@ class ThreadPolicy:
             thread=_subject(thread) if thread else None,
             requested_metadata=copy.deepcopy(ask.metadata),
             resuming=ask.resuming,
+            principal=principal,
             **request_fields(ask.request),
         )
         decision = await consult(
@@ -98,8 +102,12 @@ class ThreadPolicy:
         return Deny(None, None)
 
 
+def denied() -> RequestError:
+    return RequestError(403, "thread_access_denied", "You may not do this with the thread.")
+
+
 def _subject(thread: Thread) -> ThreadSubject:
-    metadata = copy.deepcopy(dict(thread.metadata))
+    metadata = copy.deepcopy(without_index(thread.metadata))
     return ThreadSubject(
         thread_id=thread.thread_id,
         created_at=thread.created_at,
@@ -107,4 +115,5 @@ def _subject(thread: Thread) -> ThreadSubject:
         status=thread.status,
         access=metadata.pop(STAMP, None),
         metadata=metadata,
+        owner=thread.owner or None,
     )

@@ -18,15 +18,50 @@ Decision = Literal["once", "always", "deny"]
 _PREVIEW = 500
 
 
+class Terms(NamedTuple):
+    """Who may approve a call, and how."""
+
+    by: tuple[str, ...] = ()  # roles; with none, whoever reaches the thread
+    always: bool = True  # whether that answer is offered, and whether an earlier one counts
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Terms":
+        """From an entry of `tools.approve`, or a predicate's verdict."""
+        by = tuple(options.get("by", ()))
+        return cls(by, not by and options.get("always", True), options.get("reason"))
+
+
+USUAL = Terms()
+
+
 class Request(NamedTuple):
-    """What a person is shown. It never depends on grants, so a replayed call makes the same one."""
+    """What a person is asked. It never depends on grants, so a replayed call makes the same one."""
 
     kind: str
     detail: Mapping[str, Any]
+    terms: Terms = USUAL  # no part of a prompt's id, so that a refusal outlasts a deploy that changes them
+
+    def shown(self) -> dict[str, Any]:
+        detail = dict(self.detail)
+        if self.terms.reason:
+            detail["reason"] = self.terms.reason
+        if self.terms.by:
+            detail["by"] = list(self.terms.by)
+        if not self.terms.always:
+            detail["always"] = False
+            detail.pop("suggestedPattern", None)
+        return detail
+
+
+class Refusal(NamedTuple):
+    """A `deny` that says why."""
+
+    reason: str
 
 
 class Asker(Protocol):
-    def answered(self, request: Request) -> Decision | None:
+    def answered(self, request: Request) -> Decision | Refusal | None:
         """What a person has already said to this very request."""
 
     def ask(self, request: Request) -> Decision:
@@ -47,7 +82,7 @@ class Gate:
         self, policy: Policy, grants: "Grants | None", asker: Asker | None, owner: str | None = None
     ) -> None:
         self._policy = policy
-        self._grants = grants and OwnerGrants(grants, owner)
+        self._grants = None if grants is None else OwnerGrants(grants, owner)
         self._asker = asker
         self._open = policy.mode == "bypass"
 
@@ -67,14 +102,13 @@ class Gate:
         what = f"{operation} of {path}, which is outside the workspace,"
         await self._decide(operation, subject, Request("path", detail), what)
 
-    async def tool(self, name: str, arguments: Mapping[str, Any]) -> None:
+    async def tool(self, name: str, arguments: Mapping[str, Any], terms: Terms = USUAL) -> None:
         """`arguments` are the model's own JSON. Validated ones can differ on a replay, and hide fields."""
         if self._open:
             return
-        preview = json.dumps(dict(arguments), ensure_ascii=False, separators=(",", ":"))
-        detail = {"toolName": name, "argsPreview": _cut(preview), "suggestedPattern": name}
+        detail = {"toolName": name, "argsPreview": preview(arguments), "suggestedPattern": name}
         subject = Name(name, self._policy.denied("tool"))
-        await self._decide("tool", subject, Request("tool", detail), f"the tool {name}")
+        await self._decide("tool", subject, Request("tool", detail, terms), f"the tool {name}")
 
     def check_tool(self, name: str) -> None:
         """A deny rule holds for a tool that needs no approval, too."""
@@ -87,7 +121,7 @@ class Gate:
             _check_rules("subagent", subject, f"the subagent {name}")
 
     async def subagent(
-        self, *, parent_route_id: str, name: str, route_id: str, input: str, reason: str | None
+        self, *, parent_route_id: str, name: str, route_id: str, input: str, terms: Terms
     ) -> None:
         if self._open:
             return
@@ -97,11 +131,11 @@ class Gate:
             "subagentName": name,
             "subagentRouteId": route_id,
             "inputPreview": _cut(input),
-            **({"reason": reason} if reason else {}),
+            **({"reason": terms.reason} if terms.reason else {}),
             "suggestedPattern": edge,
         }
         subject = Name(edge, self._policy.denied("subagent"))
-        await self._decide("subagent", subject, Request("subagent", detail), f"the subagent {name}")
+        await self._decide("subagent", subject, Request("subagent", detail, terms), f"the subagent {name}")
 
     async def memory(self, namespace: str, suggested: str, detail: Mapping[str, Any]) -> None:
         """Superseding a memory. This is supervision, so with nobody to ask only a deny rule stops it."""
@@ -119,25 +153,38 @@ class Gate:
         # An answer comes before grants, so that another call's `always` cannot undo this one's `deny`.
         decision = self._asker.answered(request) if self._asker else None
         if decision is None:
-            if await self._is_allowed(key, subject):
+            if await self._is_allowed(key, subject, request.terms):
                 return
             if self._asker is None or self._policy.mode != "interactive":
                 why = "nobody can be asked here" if self._asker is None else "the mode is non-interactive"
-                advice = _advice(key, subject.pattern)
+                advice = (
+                    "Only an approver can allow it." if request.terms.by else _advice(key, subject.pattern)
+                )
                 raise Denied(f"Permission denied: {what} needs approval, and {why}. {advice}", code)
             decision = self._asker.ask(request)
         if decision not in ("once", "always"):
-            raise Denied(f"Permission denied: {what} was refused by the user.", code)
-        if decision == "always" and self._grants:
+            raise refused(what, decision, code)
+        if decision == "always" and request.terms.always and self._grants:
             await self._grants.add(key, subject)
 
-    async def _is_allowed(self, key: str, subject: Subject) -> bool:
+    async def _is_allowed(self, key: str, subject: Subject, terms: Terms) -> bool:
+        if terms.by:  # nothing stands in for an approver
+            return False
         rules = self._policy.allowed(key)
         if subject.is_allowed(rules):
             return True
-        if self._grants is None or self._policy.mode != "interactive":
+        if self._grants is None or not terms.always or self._policy.mode != "interactive":
             return False  # unattended, only the config allows, whatever people once answered
         return await self._grants.allow(key, subject, rules)
+
+
+def preview(arguments: Mapping[str, Any]) -> str:
+    return _cut(json.dumps(dict(arguments), ensure_ascii=False, separators=(",", ":")))
+
+
+def refused(what: str, decision: object, code: Code = Code.PERMISSION_DENIED) -> Denied:
+    why = f" The reason given: {decision.reason}" if isinstance(decision, Refusal) else ""
+    return Denied(f"Permission denied: {what} was refused by the user.{why}", code)
 
 
 def _code(key: str) -> Code:

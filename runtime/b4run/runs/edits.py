@@ -42,10 +42,10 @@ async def write_state(graph: Graph, config: RunnableConfig, input: Any) -> str:
 
 
 def is_editable(program: Program, thread: Thread, params: Mapping[str, Any]) -> bool:
-    """Not while a permission is pending or granted, since it is for the call that was shown."""
+    """Not while a permission is pending or an answer is stored, since it is for the call that was shown."""
     return (
         (program.route.kind, program.route.key, thread.status) == ("graph", thread.route, "interrupted")
-        and not thread.answers
+        and not (thread.interrupts and thread.answers)
         and not any("event" in each for each in thread.interrupts)
         and params.items() <= thread.params.items()
     )

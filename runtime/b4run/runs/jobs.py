@@ -1,4 +1,4 @@
-"""What lets a background run be tried again, after a crash at any point, without doing anything twice.
+"""What lets a run with no client be tried again, after a crash at any point, without doing anything twice.
 
 The claim on the thread carries a note, `Thread.job`: the run's id, and how the thread stood before it.
 Releasing the thread marks the note as ended. That write decides whether the run has finished.
@@ -17,7 +17,6 @@ from langgraph.types import Command, StateSnapshot
 from ..graphs.program import Graph
 from ..graphs.prompts import pending
 from ..graphs.scope import root_config
-from ..jsonable import jsonable
 from ..stores import Thread
 from .run import Result
 
@@ -32,7 +31,7 @@ class Job:
 
 
 def unended(thread: Thread) -> str | None:
-    """The id of the background run that has claimed the thread and not reached its end."""
+    """The id of the job that has claimed the thread and not reached its end."""
     return None if thread.job.get("ended") else thread.job.get("run_id")
 
 
@@ -110,7 +109,7 @@ def unused_answers(given: Any, state: StateSnapshot, thread: Thread) -> Command[
     if not isinstance(given, Command) or not isinstance(given.resume, Mapping):
         return None
     asked = {each["resumeKey"]: each["value"] for each in thread.interrupts}
-    waiting = [pending(each.id, jsonable(each.value, lenient=True)) for each in state.interrupts]
+    waiting = [pending(each) for each in state.interrupts]
     same = {each["resumeKey"] for each in waiting if asked.get(each["resumeKey"]) == each["value"]}
     answers = {key: answer for key, answer in given.resume.items() if key not in asked or key in same}
     return Command(resume=answers) if answers else None

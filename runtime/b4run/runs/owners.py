@@ -1,10 +1,79 @@
-"""Whose a thread is."""
+"""Who is calling, whose a thread is, and whom a paused run goes on as."""
 
+import hashlib
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from ..auth import Principal
+from ..jsonable import jsonable, survives_json
 from ..spec import AppSpec
 from ..stores import Thread
-from ..stores.base import STAMP
+from ..stores.base import NOBODY, STAMP
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who asks for a run or answers a prompt, as the gates found."""
+
+    principal: Principal | None = None
+    middleware: Mapping[str, Any] = field(default_factory=dict)  # what the middleware attached
+    is_operator: bool = False  # holds the API key of an app with `auth`, or runs the app at a terminal
+    is_alone: bool = False  # nobody else can reach the thread, so each answer will bring the same context
+
+    def to_json(self) -> dict[str, Any]:
+        """Without the values of the context that are not JSON."""
+        return {
+            "principal": jsonable(self.principal, lenient=True),
+            "middleware": {
+                name: each for name, each in self.middleware.items() if survives_json({name: each})
+            },
+            "is_operator": self.is_operator,
+            "is_alone": self.is_alone,
+        }
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Caller":
+        principal = fields.get("principal")
+        return cls(
+            principal and Principal(**principal),
+            fields["middleware"],
+            fields.get("is_operator", False),
+            fields.get("is_alone", False),
+        )
+
+
+def principal_in(context: Mapping[str, Any]) -> Principal | None:
+    """Whom the middleware's context names, in an app with no `auth`."""
+    user, roles = context.get("user"), context.get("roles")
+    if not (isinstance(user, str) and user.strip()):
+        return None
+    listed = roles if isinstance(roles, list | tuple | set | frozenset) else ()
+    return Principal(user, sorted(role for role in listed if isinstance(role, str)))
+
+
+def new_owner(app: AppSpec, principal: Principal | None) -> str | None:
+    """The `owner` of a thread that this principal makes."""
+    return principal.id if principal else None if app.config.auth is None else NOBODY
+
+
+def adopted(app: AppSpec, thread: Thread, principal: Principal | None) -> Thread:
+    """A thread that is still empty and nobody's becomes that of whoever first runs on it."""
+    if thread.owner is not None or thread.routes or thread.metadata.get(STAMP):
+        return thread
+    return replace(thread, owner=new_owner(app, principal))
+
+
+def may_reach(thread: Thread, principal: Principal | None) -> bool:
+    """The rule on owners, for an app that has no thread policy. A thread from before owners stays open."""
+    if thread.owner is None:
+        return not thread.metadata.get(STAMP)
+    return principal is not None and principal.id == thread.owner
+
+
+def user_key(id: str) -> str:
+    return f"user:{id}"
 
 
 def owner_key(app: AppSpec, thread: Thread) -> str | None:
@@ -12,7 +81,38 @@ def owner_key(app: AppSpec, thread: Thread) -> str | None:
     if not app.has_owners:
         return None
     if thread.owner:
-        return f"user:{thread.owner}"
+        return user_key(thread.owner)
     if stamp := thread.metadata.get(STAMP):
         return f"stamp:{json.dumps(stamp, sort_keys=True)}"
     return f"thread:{thread.created_at}:{thread.thread_id}"  # a later thread can take the same id
+
+
+def kept_requester(caller: Caller, context: Mapping[str, Any], whole: bool) -> dict[str, Any]:
+    """For `Thread.requester`. Contexts can hold secrets, so they are kept only if `whole`."""
+    kept = (caller if whole else replace(caller, middleware={})).to_json()
+    return {**kept, "context": dict(context) if whole else {}, "identity": _identity(caller)}
+
+
+def is_requester(thread: Thread, caller: Caller) -> bool:
+    """Also if nothing is kept of who asked, as in an app with one owner."""
+    return not thread.requester or thread.requester["identity"] == _identity(caller)
+
+
+def as_requester(
+    thread: Thread, caller: Caller, context: Mapping[str, Any]
+) -> tuple[Caller, Mapping[str, Any]]:
+    """Whom the thread's unfinished run goes on as, and with which context of the client's."""
+    if is_requester(thread, caller):
+        return caller, context
+    return Caller.from_json(thread.requester), thread.requester["context"]
+
+
+def _identity(caller: Caller) -> str:
+    """With no principal, two requests are of one caller only if the middleware said the same of both."""
+    if caller.principal:
+        return user_key(caller.principal.id)
+    # An object's address says nothing, since the next request's object can be put at the same one.
+    said = sorted(
+        (str(name), repr(getattr(each, "__dict__", each))) for name, each in caller.middleware.items()
+    )
+    return hashlib.sha256(repr([caller.is_operator, said]).encode(errors="replace")).hexdigest()

@@ -1,15 +1,13 @@
 """Checks a run against its thread and route, and works out what it has to do."""
 
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Mapping
 from typing import Any, NamedTuple
 
-from langgraph.types import Command
-
-from ..errors import InvalidValues, RequestError, describe
+from ..errors import describe
 from ..graphs import Program, Scope, run_config, run_context
 from ..graphs.program import Graph
-from ..graphs.prompts import resume_value
 from ..graphs.scope import at_checkpoint
+from ..graphs.spent import spend_answers
 from ..logs import log
 from ..stores import Store, Thread
 from . import jobs, refusals
@@ -17,32 +15,14 @@ from .edits import check_write, is_editable, plan_edit, save_edit, write_state
 from .forks import check_replay, fork_point
 from .host import Host
 from .options import Options, limited
-from .owners import owner_key
+from .owners import Caller, owner_key
 from .run import Result, Run
 
 
 class Plan(NamedTuple):
     work: Coroutine[Any, Any, Result]  # to be awaited or closed
     note: Mapping[str, Any]  # for the claim's `job`
-
-
-def resumption(
-    programs: Mapping[str, Program], thread: Thread, answers: Sequence[tuple[str, Any]]
-) -> tuple[Program, Command[Any]]:
-    pending = sorted(interrupt["interruptId"] for interrupt in thread.interrupts)
-    if not pending or pending != sorted(name for name, _ in answers):
-        raise refusals.wrong_interrupts()
-    if not (program := programs.get(thread.route or "")):
-        raise refusals.never_run()
-    payloads = dict(answers)
-    try:
-        resume = {
-            each["resumeKey"]: resume_value(each["value"], payloads[each["interruptId"]])
-            for each in thread.interrupts
-        }
-    except InvalidValues as error:
-        raise RequestError(400, "invalid_request", f"Invalid resume: {error}.") from None
-    return program, Command(resume=resume)
+    continues: bool  # the thread's unfinished run, which keeps its requester
 
 
 async def plan(
@@ -52,12 +32,14 @@ async def plan(
     program: Program,
     input: Any,
     params: Mapping[str, Any],
-    middleware: Mapping[str, Any],
+    caller: Caller,
     options: Options,
 ) -> Plan:
     """Stores nothing. Raises `InvalidValues` or `RequestError` for a run that must be refused."""
     store = await host.store()
     checkpointer = store.checkpointer
+    middleware = caller.middleware
+    reviewed: set[str] = set()  # filled in once the thread is held
     scope = Scope(
         emit=options.tap.around(run.emit) if options.tap else run.emit,
         tap=options.tap,
@@ -65,7 +47,10 @@ async def plan(
         grants=store.grants,
         memories=host.memories,
         middleware=middleware,
+        principal=caller.principal,
         owner=owner_key(host.app, thread),
+        run_id=run.id,
+        reviewed=reviewed,
         context=run_context(program.route, run.context, params, middleware),
     )
     await host.open()
@@ -100,7 +85,7 @@ async def plan(
             id = await save_edit(checkpointer, edit)
             return Result(output=id, interrupts=thread.interrupts, paused=True)
 
-        return Plan(stay_paused(), note)
+        return Plan(stay_paused(), note, True)
     continues = (
         replays
         or has_begun
@@ -123,7 +108,8 @@ async def plan(
     async def work() -> Result:
         given = input
         if continues and not run.resumes:
-            given = Command(resume=dict(thread.answers)) if thread.answers and not replays else None
+            given = None
+            reviewed.update(await spend_answers(checkpointer, config))
         if has_begun:
             state = await graph.aget_state(config)
             if await jobs.is_at_breakpoint(graph, config, thread):
@@ -138,7 +124,7 @@ async def plan(
         outcome = await program.run(graph, config, given)
         return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
 
-    return Plan(work(), note)
+    return Plan(work(), note, continues and not replays)
 
 
 async def _keep_finished(

@@ -2,17 +2,19 @@
 
 import asyncio
 import threading
+import uuid
 from collections.abc import Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from langgraph.checkpoint.base.id import uuid6
 
-from ..errors import describe
+from ..errors import B4Error, RunError, StoreError, describe, unexpected
 from ..events import EventName
 from ..graphs.prompts import as_event
 from ..jsonable import dumps, jsonable
+from ..stores.base import new_revision
 from .digest import DELTAS, Digest
 from .report import Report
 
@@ -78,6 +80,11 @@ class Viewer:
         self._backlog.clear()
 
 
+def run_id(thread_id: str, revision: str) -> str:
+    """From the revision that the run made busy, so every replica can name the run in flight."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"b4run:{thread_id}/{revision}"))
+
+
 class Run:
     def __init__(
         self,
@@ -87,7 +94,12 @@ class Run:
         *,
         resumes: bool = False,
         context: Mapping[str, Any] | None = None,
+        id: str | None = None,
+        hides_errors: bool = False,
     ) -> None:
+        self.revision = new_revision()  # for the thread, while this run holds it
+        self.id = id or run_id(thread_id, self.revision)
+        self._hides_errors = hides_errors
         self.thread_id = thread_id
         self.route = route
         self.input = input
@@ -167,14 +179,24 @@ class Run:
         except BaseException as error:  # the app can raise anything, and its thread must still be freed
             return Result(cancelled=True) if self.cancelled.is_set() else Result(error=error)
 
+    def for_clients(self, result: Result) -> Result:
+        """The result as its caller may see it. A hidden error is the `__cause__` of the one that is shown."""
+        error = result.error
+        if error is None or isinstance(error, RunError) or not self._hides_errors:
+            return result
+        shown = (StoreError if isinstance(error, StoreError) else B4Error)(unexpected(self.id))
+        shown.code, shown.__cause__ = error.code if isinstance(error, B4Error) else None, error
+        return replace(result, error=shown)
+
     def finish(self, result: Result) -> None:
+        error, result = result.error, self.for_clients(result)
         for interrupt in result.interrupts:
             self.emit("interrupt", as_event(interrupt))
         if self._viewers:
             self._publish(_done(result))
         self._result.set_result(result)
         self._digest.drop()
-        self.report.end(_outcome(result), result.error)
+        self.report.end(_outcome(result), error)
 
     def _publish(self, event: Event) -> bool:
         self._viewers = [viewer for viewer in self._viewers if viewer.open]

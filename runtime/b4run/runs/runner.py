@@ -10,23 +10,27 @@ from langgraph.types import Command
 
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..graphs import Program, read_params
-from ..graphs.prompts import CANCELLED, permission_answers
+from ..graphs.answers import CANCELLED
 from ..logs import log
 from ..spec import AppSpec
 from ..stores import Store, Thread
 from ..stores.base import LOST_THREAD
+from ..times import timestamp
 from . import jobs, refusals
+from .approvals import Answers, awaits_approval, log_entry, resumption
 from .host import Host
 from .live import LiveRuns
 from .options import PLAIN, Options
-from .owners import owner_key
-from .planning import plan, resumption
+from .owners import Caller, adopted, as_requester, is_requester, kept_requester, owner_key
+from .planning import plan
 from .run import Result, Run
+from .stored_answers import StoredAnswers
 
 if TYPE_CHECKING:
     from ..background import Background
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+ANYONE = Caller()
 
 
 class Runner(Host):
@@ -36,6 +40,7 @@ class Runner(Host):
         self._sandboxes = self._services.sandboxes if self._services else None
         self.draining = False
         self.background: Background | None = None  # set by the server, if the app has it
+        self.stored_answers = StoredAnswers(self)
         self._live = LiveRuns()
 
     def live_run(self, thread_id: str) -> Run | None:
@@ -47,18 +52,20 @@ class Runner(Host):
         thread: Thread,
         route: str,
         input: Any,
-        middleware: Mapping[str, Any],
+        caller: Caller,
         context: Mapping[str, Any] = _NOTHING,
         options: Options = PLAIN,
     ) -> Mapping[str, Any]:
         """Refuses what `start` would, except a busy thread, and changes nothing. Gives the parameters."""
         if not (program := self.programs.get(route)):
             raise refusals.unknown_route(route, self.programs)
-        run = Run(thread.thread_id, route, input, resumes=isinstance(input, Command), context=context)
+        if not isinstance(input, Command) and awaits_approval(thread):
+            raise refusals.approval_pending()
+        run, caller = self._run_for(thread, program, input, input, caller, context, options)
         params: Mapping[str, Any] = {}
         try:
             params = read_params(program.route, input, thread.params)
-            (await plan(self, run, thread, program, input, params, middleware, options)).work.close()
+            (await plan(self, run, thread, program, input, params, caller, options)).work.close()
         except InvalidValues as error:
             raise refusals.invalid_input(error) from None
         except (RequestError, StoreError):
@@ -72,7 +79,7 @@ class Runner(Host):
         thread: Thread,
         route: str,
         input: Any,
-        middleware: Mapping[str, Any],
+        caller: Caller,
         is_new: bool = False,
         context: Mapping[str, Any] = _NOTHING,
         options: Options = PLAIN,
@@ -81,33 +88,75 @@ class Runner(Host):
 
         It starts only if the stored thread is still this one or, if `is_new`, there is still none.
         """
-        if route not in self.programs:
+        if not (program := self.programs.get(route)):
             raise refusals.unknown_route(route, self.programs)
-        run = Run(thread.thread_id, route, input, context=context)
-        return await self._admit(run, thread, self.programs[route], input, middleware, options, is_new)
+        if thread.is_answered:  # its run is about to go on
+            raise refusals.busy()
+        if awaits_approval(thread):
+            raise refusals.approval_pending()
+        run, caller = self._run_for(thread, program, input, input, caller, context, options)
+        return await self._admit(run, thread, program, input, caller, options, is_new)
 
     async def resume(
         self,
         thread: Thread,
-        answers: Sequence[tuple[str, Any]],
-        middleware: Mapping[str, Any],
+        answers: Answers,
+        caller: Caller,
         context: Mapping[str, Any] = _NOTHING,
         options: Options = PLAIN,
     ) -> Run:
-        """Answers every pending interrupt, by id. The route that raised them is the one that continues."""
-        if thread.status == "busy":
-            resuming = any(run.resumes for run in self._live.of(thread.thread_id))
-            raise refusals.resuming() if resuming else refusals.busy()
-        program, command = resumption(self.programs, thread, answers)
+        """Answers every prompt that waits, by id. The run goes on as its requester, whoever `caller` is."""
+        self._require_free(thread)
+        if thread.is_answered and not options.job:
+            raise refusals.resuming()
+        resumed = resumption(self.programs, thread, answers, caller)
         given = [{"interruptId": id, "payload": None if each is CANCELLED else each} for id, each in answers]
-        run = Run(thread.thread_id, program.route.key, given, resumes=True, context=context)
-        return await self._admit(run, thread, program, command, middleware, options)
+        run, caller = self._run_for(thread, resumed.program, resumed.command, given, caller, context, options)
+        is_retry = options.job is not None and jobs.unended(thread) == options.job.run_id
+        entries = [] if is_retry else resumed.entries
+        return await self._admit(
+            run, thread, resumed.program, resumed.command, caller, options, False, entries
+        )
 
-    async def cancel(self, thread: Thread) -> bool:
-        """Whether the run has stopped by now."""
-        if thread.status != "busy":
+    async def answer(
+        self,
+        thread: Thread,
+        interrupt_id: str,
+        payload: Any,
+        caller: Caller,
+        context: Mapping[str, Any] = _NOTHING,
+    ) -> Run | None:
+        """Stores the answer to one prompt. Gives the run, if that was the last one and it could start now."""
+        self._require_free(thread)
+        if self.background and await self.background.holds(thread):
+            raise refusals.resuming()
+        resumed = resumption(self.programs, thread, [(interrupt_id, payload)], caller, whole=False)
+        requester = thread.requester
+        if is_requester(thread, caller):  # the run may go on in another process, after this request has ended
+            requester = kept_requester(caller, context or requester.get("context", {}), whole=True)
+        answered = thread.changed(
+            answers=resumed.values,
+            requester=requester,
+            approvals=[*thread.approvals, *resumed.entries],
+            job={},
+        )
+        route = resumed.program.route.key
+        await self.check(answered, route, resumed.command, Caller.from_json(requester), requester["context"])
+        if not await (await self.store()).save(answered, replacing=thread):
+            raise refusals.resuming()
+        return await self.stored_answers.carry_out(answered)
+
+    async def cancel(self, thread: Thread, caller: Caller = ANYONE) -> bool:
+        """Whether the run has stopped by now. A run that waits for an approver has its prompts withdrawn."""
+        if thread.status == "busy":
+            return await self._live.stop(thread, await self.store()) != thread
+        if not (awaits_approval(thread) or thread.is_answered):
             raise refusals.not_busy()
-        return await self._live.stop(thread, await self.store()) != thread
+        entries = filter(None, (log_entry(each, CANCELLED, caller) for each in thread.interrupts))
+        withdrawn = thread.changed(interrupts=(), answers={}, job={}, approvals=[*thread.approvals, *entries])
+        if not await (await self.store()).save(withdrawn, replacing=thread):
+            raise refusals.resuming()
+        return True
 
     async def delete(self, thread: Thread, if_unchanged: bool = False) -> None:
         """`if_unchanged` is for an idle thread: it is refused if used since it was read, and no run stops."""
@@ -136,11 +185,43 @@ class Runner(Host):
         await self.drain(0)
         if self.background:
             await self.background.close()
+        self.stored_answers.close()
         self._live.close()
         await self._close_memories()  # the app's own store may need what its lifespan holds
         if self._services:
             await self._services.close()
         await self.close_stores()
+
+    def _require_free(self, thread: Thread) -> None:
+        if thread.status == "busy":
+            resuming = any(run.resumes for run in self._live.of(thread.thread_id))
+            raise refusals.resuming() if resuming else refusals.busy()
+
+    def _run_for(
+        self,
+        thread: Thread,
+        program: Program,
+        input: Any,
+        shown_input: Any,
+        caller: Caller,
+        context: Mapping[str, Any],
+        options: Options,
+    ) -> tuple[Run, Caller]:
+        """The run, and whom it runs as. Whoever answers or continues a paused run does not take it over."""
+        resumes, key, requester = isinstance(input, Command), program.route.key, caller
+        is_same_route = thread.unfinished and thread.route == key
+        if resumes or (is_same_route and program.continues(input, failed=thread.status == "idle")):
+            requester, context = as_requester(thread, caller, context)
+        run = Run(
+            thread.thread_id,
+            key,
+            shown_input,
+            resumes=resumes,
+            context=context,
+            id=options.job.run_id if options.job else None,
+            hides_errors=bool(caller.principal or requester.principal),
+        )
+        return run, requester
 
     async def _admit(
         self,
@@ -148,19 +229,21 @@ class Runner(Host):
         before: Thread,
         program: Program,
         input: Any,
-        middleware: Mapping[str, Any],
+        caller: Caller,
         options: Options,
         is_new: bool = False,
+        approvals: Sequence[Mapping[str, Any]] = (),
     ) -> Run:
         """Nothing is stored until the input is known to be valid and the route able to run."""
         if before.status == "busy":
             raise refusals.busy()
+        owned = adopted(self.app, before, caller.principal)
         # A background run keeps its thread between tries, or it could not go on from its checkpoint.
         if self.background and not options.job and await self.background.holds(before):
             raise refusals.busy()
         try:
             params = read_params(program.route, input, before.params)
-            work, note = await plan(self, run, before, program, input, params, middleware, options)
+            work, note, continues = await plan(self, run, owned, program, input, params, caller, options)
         except InvalidValues as error:
             raise refusals.invalid_input(error) from None
         except (RequestError, StoreError):
@@ -170,7 +253,7 @@ class Runner(Host):
             run.finish(Result(error=error))
             return run
         key = program.route.key
-        claimed = before.changed(
+        claimed = owned.changed(
             status="busy",
             route=key,
             routes=list(dict.fromkeys([*before.routes, key])),
@@ -178,9 +261,12 @@ class Runner(Host):
             params={**before.params, **params},
             unfinished=True,
             interrupts=(),
-            answers=permission_answers(input.resume) if run.resumes else before.answers,
+            answers={},
             job=note,
+            requester=before.requester if continues else {},
+            approvals=[*before.approvals, *approvals] if approvals else before.approvals,
         )
+        claimed = replace(claimed, revision=run.revision)
         store = await self.store()
         try:
             if self.draining:
@@ -194,7 +280,11 @@ class Runner(Host):
         if self._sandboxes:
             elsewhere = functools.partial(self._is_busy_elsewhere, run.thread_id)
             self._sandboxes.admit(claimed, run.cancelled, elsewhere)
-        self._live.add(run, self._see_through(run, program, work, store, claimed, options.job), store)
+        # A change of state leaves the run paused, and still its requester's.
+        requester = None if options.writes_only else caller
+        self._live.add(
+            run, self._see_through(run, program, work, store, claimed, requester, options.job), store
+        )
         return run
 
     async def _see_through(
@@ -204,6 +294,7 @@ class Runner(Host):
         work: Coroutine[Any, Any, Result],
         store: Store,
         claimed: Thread,
+        requester: Caller | None,
         job: jobs.Job | None,
     ) -> None:
         result = await run.perform(work)
@@ -211,12 +302,23 @@ class Runner(Host):
         ended = claimed.changed(
             status="interrupted" if stopped else "idle",
             unfinished=stopped or result.error is not None,
-            interrupts=result.interrupts,
-            answers=claimed.answers if result.cancelled or result.error is not None else {},
+            interrupts=tuple({"created_at": timestamp(), **each} for each in result.interrupts),
+            requester=claimed.requester if stopped or result.error is not None else {},
         )
+        if (
+            result.paused
+            and requester
+            and (self.app.has_owners or requester.principal or awaits_approval(ended))
+        ):
+            whole = not requester.is_alone or awaits_approval(ended)
+            ended = replace(ended, requester=kept_requester(requester, run.context, whole))
         try:
-            if job and not (result.cancelled and run.is_cut_short) and await job.settle(result):
-                ended = replace(ended, job={"run_id": job.run_id, "ended": True})
+            if (
+                job
+                and not (result.cancelled and run.is_cut_short)
+                and await job.settle(run.for_clients(result))
+            ):
+                ended = replace(ended, job={"run_id": job.run_id, "ended": True}).indexed()
         except StoreError as error:  # the thread is freed all the same, for the next try
             result = Result(error=error)
         try:
@@ -240,10 +342,11 @@ class Runner(Host):
 def _report(program: Program, run: Run, error: BaseException) -> None:
     plain = isinstance(error, B4Error)
     log.error(
-        "A run of %s on thread %s failed: %s",
+        "A run of %s on thread %s failed: %s (run %s)",
         program.route.key,
         run.thread_id,
         describe(error),
+        run.id,
         exc_info=None if plain else error,
         extra={"self_explanatory": plain},
     )

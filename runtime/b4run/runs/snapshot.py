@@ -26,7 +26,7 @@ async def stored_state(runner: Runner, thread: Thread) -> Event:
         "values": await _values(runner, thread.route, run_config(thread.thread_id, thread.params)),
         "input": None,
         "turn": None,
-        "interrupts": [as_listed(each) for each in thread.interrupts],
+        "interrupts": [as_listed(each) for each in thread.waiting],
     }
     return Event("state", dumps(jsonable(fields, lenient=True)))
 

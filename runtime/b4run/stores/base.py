@@ -11,6 +11,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
 from ..times import timestamp
+from . import index
 
 Status = Literal["idle", "busy", "interrupted"]
 
@@ -19,7 +20,7 @@ NOBODY = ""
 LOST_THREAD = "The run was stopped, because it lost its lease on the thread."
 
 
-def _revision() -> str:
+def new_revision() -> str:
     return secrets.token_hex(8)
 
 
@@ -44,23 +45,46 @@ class Thread:
     params: Mapping[str, Any] = field(default_factory=dict)
     unfinished: bool = False  # the last run did not reach its end
     interrupts: Sequence[Mapping[str, Any]] = ()
-    # The permissions given to the unfinished run. LangGraph saves an answer only when its task ends.
+    # Those given so far to `interrupts`, by `resumeKey`. The run goes on once it has them all.
     answers: Mapping[str, Any] = field(default_factory=dict)
-    job: Mapping[str, Any] = field(default_factory=dict)  # of the last background run; see `runs/jobs.py`
-    # The id of the principal that made it. `NOBODY` if none did, in an app that signs its callers in.
-    owner: str | None = None
+    job: Mapping[str, Any] = field(default_factory=dict)  # of the last run that can be tried again
     created_at: str = field(default_factory=timestamp)
     updated_at: str = field(default_factory=timestamp)
-    revision: str = field(default_factory=_revision)
+    revision: str = field(default_factory=new_revision)
     serial: int = field(default_factory=next_serial)  # orders threads by creation
+    # The id of the principal that made it. `NOBODY` if none did, in an app that signs its callers in.
+    owner: str | None = None
+    requester: Mapping[str, Any] = field(default_factory=dict)  # whom the paused run goes on as
+    approvals: Sequence[Mapping[str, Any]] = ()  # who answered each prompt, what and when
+
+    @property
+    def waiting(self) -> list[Mapping[str, Any]]:
+        """The interrupts that have no answer yet."""
+        return [each for each in self.interrupts if each["resumeKey"] not in self.answers]
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether every interrupt has its answer stored, and the run that uses them has yet to end."""
+        is_tried = self.job.get("run_id") and not self.job.get("ended")
+        found = self.job["before"] if is_tried and not self.interrupts else vars(self)
+        return bool(found["interrupts"]) and all(
+            each["resumeKey"] in found["answers"] for each in found["interrupts"]
+        )
 
     def changed(self, **fields: Any) -> Self:
-        return replace(self, **fields, updated_at=timestamp(), revision=_revision())
+        return replace(self, **fields, updated_at=timestamp(), revision=new_revision()).indexed()
+
+    def indexed(self) -> Self:
+        """With the metadata by which a search finds it for its owner and its approvers."""
+        return replace(self, metadata=index.without_index(self.metadata) | dict(index.entries(self)))
 
     def to_json(self) -> str:
         """ASCII only, so that any text column can hold it."""
-        fields = vars(self).copy()
-        return json.dumps(fields)
+        # What a thread does not use is left out, so that an older replica can read it during an upgrade.
+        unused = [
+            name for name in ("job", "owner", "requester", "approvals") if vars(self)[name] in (None, {}, ())
+        ]
+        return json.dumps({name: value for name, value in vars(self).items() if name not in unused})
 
     @classmethod
     def from_json(cls, record: str) -> Self:
@@ -70,7 +94,7 @@ class Thread:
 
 
 class Grants(Protocol):
-    """What people have allowed with `always`, by permission key. They hold for every thread."""
+    """What people have allowed with `always`, under a key that names the permission and its owner."""
 
     async def patterns(self, key: str) -> Sequence[str]: ...
 

@@ -8,9 +8,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from .index import OWNER
+
 
 def labels(metadata: Mapping[str, Any]) -> set[str]:
-    return {_digest(entry) for entry in metadata.items()}
+    """The owner's sorts first. It is the one that narrows a search most, so the stores start from it."""
+    return {"!" * (entry[0] == OWNER) + _digest(entry) for entry in metadata.items()}
 
 
 def _digest(entry: tuple[str, Any]) -> str:

@@ -10,8 +10,9 @@ from starlette.requests import Request
 from b4run.errors import RequestError
 from b4run.gates import Action, ThreadAccess
 from b4run.http.responses import Answer
-from b4run.http.thread_policy import STAMP, Ask, ThreadPolicy
+from b4run.http.thread_policy import Ask, ThreadPolicy
 from b4run.stores import Thread
+from b4run.stores.base import STAMP
 
 from .waiting import wait
 
@@ -64,7 +65,7 @@ class ThreadAccessHarness:
         request = Request({"type": "http", "method": method, "path": path.format(id), "headers": sent})
         ask = Ask(request, operation or usual, resuming, metadata)
         try:
-            return AccessDecision(True, stamp=self._call(self._policy.require(ask, action, id, thread)))
+            return AccessDecision(True, stamp=self._call(self._policy.require(ask, None, action, id, thread)))
         except Answer as answer:
             return AccessDecision(False, answer.status, answer.body)
         except RequestError as error:

@@ -40,7 +40,12 @@ class Collection:
         """Raises `B4Error` unless every declared dimension has a value."""
         values = {"workspace": self.workspace, "route": context.route_id}
         if needed := [name for name in self.declared.scope if name not in OWN_DIMENSIONS]:
-            resolved = await self._resolved(context)
+            resolved = dict(await self._resolved(context)) if "resolve_scope" in self.settings else {}
+            if "user" not in resolved and context.principal:
+                resolved["user"] = context.principal.id
+            elif "resolve_scope" not in self.settings:
+                message = "This route keeps its memories by `user`, and nobody is signed in."
+                raise B4Error(message, Code.MEMORY_CONFIG)
             values |= {name: _dimension(name, resolved.get(name)) for name in needed}
         return serialize_namespace({name: values[name] for name in self.declared.scope})
 
@@ -49,7 +54,7 @@ class Collection:
             resolved = await call(self.settings["resolve_scope"], context)
         except Exception as error:
             log.error("`memory.resolve_scope` raised for %s.", context.route_id, exc_info=error)
-            raise _fault(f"failed: {describe(error)}") from None
+            raise _fault("failed." if context.principal else f"failed: {describe(error)}") from None
         if not isinstance(resolved, Mapping):
             raise _fault(f"returned a {type(resolved).__name__}, not a dict.")
         return resolved

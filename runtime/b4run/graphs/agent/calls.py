@@ -5,17 +5,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphBubbleUp
+from langchain_core.tools import ToolException
+from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 from ...capabilities.base import CallContext
+from ...contract.capabilities import TOOLS
 from ...contract.hints import suggest
-from ...errors import B4Error, InvalidValues, StoreError, describe
+from ...errors import B4Error, InvalidValues, StoreError, describe, unexpected
 from ...logs import log
 from ...spec import RouteSpec
+from ..history import EDITED
 from ..prompts import Interrupter
 from ..reply import Call
 from ..scope import scope_of
 from ..services import Services
+from ..spent import confirm_repeat
 from ..tools import Failed, Invocation, Tool
 from .abilities import Abilities
 from .results import result_message, unpack
@@ -38,26 +42,38 @@ class Calls:
     ) -> tuple[dict[str, Any], bool]:
         """The update, and whether the turn ends. Whatever goes wrong becomes an error result."""
         state = config["configurable"][_READ_STATE](self._state.readable)
-        asker = Interrupter(config, request.id, request.name, request.args)
+        asker = Interrupter(config, request.id, request.name, request.args, self._route.id)
+        request = request._replace(args=asker.arguments)
         context = self._context(request, state, config, asker)
         try:
+            confirm_repeat(config, asker, request.id, request.name, request.args)
             result, update, ends_turn = await self._perform(request, state, context, config, structured)
             message = result_message(request, result)
         except (GraphBubbleUp, StoreError):  # a pause, or a fault that is not the tool's
             raise
         except Exception as error:
             asker.pause_if_asked()
+            if is_invalid_resume(error):
+                raise
             trace = None if isinstance(error, B4Error) else error
+            scope = scope_of(config)
             log.warning(
-                "The tool `%s` of %s failed: %s",
+                "The tool `%s` of %s failed in run %s: %s",
                 request.name,
                 self._route.key,
+                scope.run_id,
                 describe(error),
                 exc_info=trace,
             )
-            message = result_message(request, Failed(f"Error: {describe(error)}"))
+            is_meant = _is_for_the_model(error) or (
+                isinstance(error, OSError) and request.name in TOOLS["workspace"]
+            )
+            text = unexpected(scope.run_id) if scope.principal and not is_meant else describe(error)
+            message = result_message(request, Failed(f"Error: {text}"))
             update, ends_turn = {}, False
         asker.pause_if_asked()
+        if asker.is_edited:
+            message.response_metadata[EDITED] = asker.arguments
         for capability in self._abilities.capabilities:
             shape = functools.partial(
                 capability.result, request.name, ctx=context, offered=self._abilities.offered
@@ -127,6 +143,12 @@ class Calls:
             state=StateView(state, self._state.uncopied),
             **self._services.context_fields(self._route, config, state, gate),
         )
+
+
+def _is_for_the_model(error: Exception) -> bool:
+    """Whether a tool raised it to say what is wrong with the call, rather than by accident."""
+    meant = (B4Error, InvalidValues, ToolException, FileNotFoundError)
+    return isinstance(error, meant) or type(error) is ValueError
 
 
 def _refused(why: str) -> Outcome:

@@ -10,12 +10,12 @@ from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 from ...capabilities.base import CallContext
 from ...capabilities.subagents import Child
 from ...contract.codes import Code
-from ...errors import B4Error, InvalidValues, StoreError, describe
+from ...errors import B4Error, InvalidValues, RunError, StoreError, describe, unexpected
 from ...events import Emit, EventName
 from ...jsonable import jsonable
 from ...logs import log
@@ -65,8 +65,12 @@ async def run_child(loop: "Loop", child: Child, input: str, ctx: CallContext) ->
     except (GraphBubbleUp, StoreError):  # a pause, or a fault that the parent shares
         raise
     except Exception as error:
-        reason = describe(loop.explained(error))
-        log.warning("The subagent %s failed: %s", child.route_id, reason)
+        if is_invalid_resume(error):
+            raise
+        cause = loop.explained(error)
+        log.warning("The subagent %s failed in run %s: %s", child.route_id, parent.run_id, describe(cause))
+        is_hidden = parent.principal and not isinstance(cause, RunError)
+        reason = unexpected(parent.run_id) if is_hidden else describe(cause)
         parent.emit("subagent.end", {**identity, "error": reason})
         raise B4Error(f"the subagent `{child.name}` failed: {reason}") from None
     parent.emit("subagent.end", {**identity, "final_message": answer})

@@ -17,7 +17,7 @@ from ...agent import Agent
 from ...capabilities.base import CallContext
 from ...capabilities.subagents import Child
 from ...context import ToolContext
-from ...errors import B4Error, InvalidValues
+from ...errors import B4Error, InvalidValues, RunError
 from ...spec import RouteSpec, ToolSpec
 from ...workers import call
 from ..history import missing_results, paired
@@ -99,9 +99,16 @@ class Loop:
                 for name, data in capability.events(update[TOOL], message.tool_call_id):
                     emit(name, data)
 
+    def check_edit(self, route_id: str | None, tool: str, arguments: Mapping[str, Any]) -> None:
+        """A tool that is not known yet, such as a toolset's, has its arguments checked when it runs."""
+        if (loop := self._loops.get(route_id or self.route.id)) and (
+            found := loop._abilities.tools.get(tool)
+        ):
+            found.parameters.from_model(arguments)
+
     def explained(self, error: Exception) -> Exception:
         if isinstance(error, GraphRecursionError):
-            return B4Error(f"The agent did not finish within its `recursion_limit` of {self._limit} steps.")
+            return RunError(f"The agent did not finish within its `recursion_limit` of {self._limit} steps.")
         return error
 
     @cached_property

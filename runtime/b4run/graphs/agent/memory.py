@@ -52,7 +52,9 @@ def _collection(route: RouteSpec, services: Services) -> Collection:
     if not isinstance(declared, Memory):
         raise refuse(f"`memory` is a {type(declared).__name__}, not a `b4run.Memory`.")
     fields = _fields(declared.schema)
-    problems = check_memory(vars(declared), fields) or unresolved(declared.scope, "resolve_scope" in settings)
+    problems = check_memory(vars(declared), fields) or unresolved(
+        declared.scope, "resolve_scope" in settings, has_principals=True
+    )
     if problems:
         raise refuse(" ".join(f"{each.message}. {each.hint}" for each in problems))
     if fields is None:

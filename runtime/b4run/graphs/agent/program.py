@@ -69,6 +69,9 @@ class AgentProgram(Program):
         if (await graph.aget_state(config)).tasks:
             await graph.aupdate_state(config, None, as_node=END)
 
+    def check_edit(self, route_id: str | None, tool: str, arguments: Mapping[str, Any]) -> None:
+        self._loop.check_edit(route_id, tool, arguments)
+
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         self._loop.announce(update, config)
 

@@ -7,7 +7,7 @@ from ag_ui import core
 from pydantic import ValidationError
 
 from ...errors import InvalidValues, RequestError
-from ...graphs.prompts import CANCELLED
+from ...graphs.answers import CANCELLED
 
 
 def read(body: Mapping[str, Any]) -> core.RunAgentInput:

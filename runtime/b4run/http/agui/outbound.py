@@ -10,7 +10,7 @@ from typing import Any, get_args
 from ag_ui import core
 
 from ...errors import B4Error, describe
-from ...graphs.prompts import as_event, is_permission
+from ...graphs.prompts import EDITABLE, as_event, is_permission
 from ...jsonable import clean_text
 from ...permissions import Decision
 from ...runs.run import Result
@@ -128,6 +128,15 @@ def _without_messages(state: Any) -> Any:
     return {name: value for name, value in state.items() if name != "messages"} or None
 
 
+def _answer_schema(prompt: Mapping[str, Any]) -> dict[str, Any]:
+    words = [each for each in get_args(Decision) if each != "always" or prompt["detail"].get("always", True)]
+    fields: dict[str, Any] = {"decision": {"enum": words}, "reason": {"type": "string"}}
+    if prompt["kind"] in EDITABLE:
+        fields["input"] = {"type": "object"}
+    longer = {"type": "object", "properties": fields, "required": ["decision"]}
+    return {"anyOf": [{"type": "string", "enum": words}, longer]}
+
+
 def _interrupt(record: Mapping[str, Any]) -> core.Interrupt:
     """Clients strip the fields that they do not know, so the whole event goes in `metadata`."""
     event, value = dict(as_event(record)), record["value"]
@@ -141,6 +150,6 @@ def _interrupt(record: Mapping[str, Any]) -> core.Interrupt:
         reason=value["kind"],
         message=f"Allow this {value['kind']}? {next(filter(None, subjects), '')}".strip(),
         tool_call_id=event.get("callId"),
-        response_schema={"type": "string", "enum": list(get_args(Decision))},
+        response_schema=_answer_schema(value),
         metadata=event,
     )

@@ -1,6 +1,5 @@
 """A run's event stream, for the client that started it and any that join."""
 
-import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any
@@ -13,11 +12,6 @@ from ...runs.run import MAX_LATE_VIEWERS
 
 _END = Event("done", b"")
 _BEHIND = {"error": "StreamOverflow", "message": "The client fell too far behind. The run goes on."}
-
-
-def run_id(thread_id: str, revision: str) -> str:
-    """From the revision that the run made busy, so every replica can name the run in flight."""
-    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"b4run:{thread_id}/{revision}"))
 
 
 def frame(name: str, data: Any) -> bytes:

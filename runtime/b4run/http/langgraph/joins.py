@@ -12,6 +12,7 @@ from starlette.responses import Response
 from ...errors import B4Error, RequestError
 from ...jsonable import loads
 from ...runs import Result, Runner, refusals
+from ...runs.run import run_id
 from ...stores import Thread
 from ...times import timestamp
 from ..access import Access
@@ -19,7 +20,7 @@ from ..bodies import invalid, page
 from ..responses import Answer, json_response, stream_response
 from ..settings import Settings
 from .assistants import assistant_id
-from .feed import Feed, frame, frames_of, run_id
+from .feed import Feed, frame, frames_of
 from .fields import choice, selected
 from .shapes import error_of
 from .states import States

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...errors import InvalidValues, RequestError
-from ...graphs.prompts import payloads_by_id
+from ...graphs.answers import payloads_by_key
 from ...runs import refusals
+from ...runs.approvals import Answers
 from ...stores import Thread
-from ..access import Answers
 from ..bodies import context_of, invalid, number
 from .fields import checkpoint_of, choice, field, only, strings
 from .translator import MODES
@@ -34,17 +34,17 @@ def resume_in(body: Mapping[str, Any]) -> Mapping[str, Any] | None:
 
 
 def answers_in(thread: Thread, command: Mapping[str, Any]) -> Answers:
-    if not thread.interrupts:
+    if not thread.waiting:
         return []  # which the runner refuses
-    ids = {each["resumeKey"]: each["interruptId"] for each in thread.interrupts}
+    ids = {each["resumeKey"]: each["interruptId"] for each in thread.waiting}
     named = command["resume"] if isinstance(command["resume"], dict) else {}
     if any(_INTERRUPT_ID.fullmatch(key) and key not in ids for key in named):
         raise refusals.wrong_interrupts()
-    waiting = [(each["resumeKey"], each["value"]) for each in thread.interrupts]
     try:
-        return [(ids[key], payload) for key, payload in payloads_by_id(waiting, command["resume"]).items()]
+        payloads = payloads_by_key(thread.waiting, command["resume"])
     except InvalidValues as error:
         raise invalid(f"Invalid resume: {error}.") from None
+    return [(ids[key], payload) for key, payload in payloads.items()]
 
 
 def context_in(body: Mapping[str, Any], thread_id: str) -> dict[str, Any]:

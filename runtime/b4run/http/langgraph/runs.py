@@ -19,7 +19,7 @@ from ..bodies import metadata_of, read_object
 from ..responses import json_response, run_cancelled, stream_response
 from ..settings import Settings
 from .assistants import Assistants
-from .feed import Feed, run_id
+from .feed import Feed
 from .fields import choice, field, only
 from .joins import Joins, Record
 from .queued import Queued
@@ -98,9 +98,7 @@ class Runs:
         options = Options(checkpoint_id=fork_in(body), tap=translator, most_steps=most_steps_in(body))
         run = await self._in_turn(request, operation, thread_id, body, options, strategy)
         translator.program = self._runner.programs[run.route]
-        record = Record(
-            run_id(thread_id, run.claim or uuid.uuid4().hex), thread_id, run.route, feed, metadata
-        )
+        record = Record(run.id, thread_id, run.route, feed, metadata)
         if run.claim and not is_temporary:
             self._joins.remember(record)
 

@@ -66,7 +66,7 @@ class Items:
         return json_response({"namespaces": plain(found)})
 
     async def _open(self, request: Request) -> tuple[BaseStore, dict[str, Any]]:
-        self._access.require_shared_data("the store")
+        self._access.require_shared_data(request, "the store")
         return (await self._runner.store()).items, await read_object(request, self._settings.max_body_bytes)
 
 

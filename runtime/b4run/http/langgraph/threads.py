@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from ...errors import RequestError
 from ...stores import Thread
+from ...stores.index import without_index
 from ..access import Access
 from ..bodies import metadata_of, page, read_object, search_of
 from ..responses import Answer, json_response
@@ -109,7 +110,7 @@ class Threads:
             "updated_at": thread.updated_at,
             "state_updated_at": thread.updated_at,
             "metadata": {
-                **thread.metadata,
+                **without_index(thread.metadata),
                 **({"graph_id": key, "assistant_id": assistant_id(key)} if key else {}),
             },
             "status": _status(thread),

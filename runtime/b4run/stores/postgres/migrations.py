@@ -80,6 +80,8 @@ MIGRATIONS: Sequence[Migration] = [
         )""",
         "CREATE INDEX ON {store_items} (namespace, updated, digest)",
     ],
+    # An owner's threads, in order: the first label is the owner's.
+    ["CREATE INDEX ON {threads} ((labels[1]), serial, thread_id)"],
 ]
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from ..base import Status, Thread
+from ..index import OWNER
 from ..labels import labels
 from .checkpointer import Checkpointer
 from .database import SLOW_SECONDS, Database, Unreachable
@@ -74,7 +75,10 @@ class PostgresStore:
     ) -> Sequence[Thread]:
         tests = [_HAS_STATUS[status]]
         values: dict[str, Any] = {"limit": limit, "labels": sorted(labels(metadata))}
-        if metadata:
+        if OWNER in metadata:
+            tests.append("labels[1] = %(owner)s")
+            values["owner"] = values["labels"].pop(0)
+        if values["labels"]:
             tests.append("labels @> %(labels)s::text[]")
         if after:
             tests.append("(serial, thread_id) < (%(serial)s, %(thread)s)")

@@ -48,7 +48,7 @@ class SqliteStore:
     async def search(
         self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
     ) -> Sequence[Thread]:
-        wanted = list(labels(metadata))
+        wanted = sorted(labels(metadata))
         # One label's index gives the order, and the others are looked up row by row.
         source = "labels AS walked JOIN threads USING (thread_id)" if wanted else "threads AS walked"
         tests = ["walked.label = ?", _HAS_LABELS] if wanted else []

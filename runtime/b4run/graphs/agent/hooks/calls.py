@@ -35,7 +35,7 @@ class _ExactInterrupter(Interrupter):
     """A prompt shows only the start of long arguments, and on a replay a hook may change the rest."""
 
     def _id(self, request: Request) -> str:
-        return super()._id(Request(request.kind, {**request.detail, "call": [self._tool, self._arguments]}))
+        return super()._id(Request(request.kind, {**request.detail, "call": [self._tool, self.arguments]}))
 
 
 class HookedCalls(Calls):
@@ -84,7 +84,10 @@ class HookedCalls(Calls):
             name = _name_to_run(final, request.name)
             made = Call(request.id, name, jsonable(dict(final.tool_call["args"])), None)
             key = json.dumps(made, sort_keys=True)
-            asker = askers.setdefault(key, _ExactInterrupter(config, made.id, name, made.args))
+            asker = askers.setdefault(
+                key, _ExactInterrupter(config, made.id, name, made.args, self._route.id)
+            )
+            made = made._replace(args=asker.arguments)  # a person's edit is of the call as the hooks left it
             values = {**state, **final.state}
             try:
                 inner = self._context(made, values, config, asker)

@@ -1,0 +1,86 @@
+"""Carries out answers that were stored with no client waiting for the run, also after a crash.
+
+The thread's record is the queue. Its index marks the threads whose prompts are all answered, and the run is
+tried as a job, so whichever process finds the mark goes on from the last checkpoint.
+"""
+
+import asyncio
+import contextvars
+import uuid
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..errors import RequestError, StoreError, describe
+from ..logs import log
+from ..stores import Thread
+from ..stores.index import ANSWERED
+from . import jobs
+from .options import Options
+from .owners import Caller
+from .run import Result, Run
+
+if TYPE_CHECKING:
+    from .runner import Runner
+
+MAX_TRIES = 5  # so that a call which kills its process does not do so for ever
+_SWEEP_SECONDS = 5.0
+_PAGE = 100
+
+
+class StoredAnswers:
+    def __init__(self, runner: "Runner") -> None:
+        self._runner = runner
+        self._sweeper: asyncio.Task[None] | None = None
+
+    def watch(self) -> None:
+        """Looks for such threads now and from time to time, since another replica may die with one."""
+        if self._sweeper is None or self._sweeper.done():
+            self._sweeper = asyncio.create_task(self._keep_sweeping(), context=contextvars.Context())
+
+    def close(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+            self._sweeper = None
+
+    async def carry_out(self, thread: Thread) -> Run | None:
+        """None if there is nothing to do, or it cannot be done now and a later sweep must try."""
+        if thread.status == "busy" or not thread.is_answered:
+            return None
+        run_id, tries = jobs.unended(thread), thread.job.get("tries", 0) + 1
+        try:
+            if run_id and tries >= MAX_TRIES:
+                log.error(
+                    "The answered run on thread %s failed in each of %d tries.", thread.thread_id, tries
+                )
+                given_up = thread.changed(job={}, interrupts=(), answers={})
+                await (await self._runner.store()).save(given_up, replacing=thread)
+                return None
+            if run_id:
+                thread = jobs.as_found(replace(thread, job={**thread.job, "tries": tries}), run_id)
+            options = Options(job=jobs.Job(run_id or str(uuid.uuid4()), _settle))
+            requester = Caller.from_json(thread.requester) if thread.requester else Caller()
+            return await self._runner.resume(
+                thread, [], requester, thread.requester.get("context", {}), options
+            )
+        except RequestError as error:
+            if error.reason not in ("run_in_flight", "resume_in_progress", "shutting_down"):
+                log.error("The answered run on thread %s cannot go on: %s", thread.thread_id, error)
+        except StoreError:  # which the store reports
+            pass
+        return None
+
+    async def _keep_sweeping(self) -> None:
+        while True:
+            try:
+                store, after = await self._runner.store(), None
+                while page := await store.search({ANSWERED: True}, "interrupted", _PAGE, after):
+                    for thread in page:
+                        await self.carry_out(thread)
+                    after = page[-1]
+            except Exception as error:  # an app's own store can raise anything
+                log.debug("Stored answers wait for the next sweep: %s", describe(error))
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+
+async def _settle(result: Result) -> bool:
+    return not isinstance(result.error, StoreError)
