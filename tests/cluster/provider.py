@@ -119,7 +119,8 @@ class TestProvider:
     def test_an_allowlist_opens_its_addresses_and_no_names(self, cluster, provider, name):
         listed = replace(DENY, allowlist=["a.test", "192.0.2.0/24", "2001:DB8::1", "192.0.2.9"])
         checked = run(provider.preflight(listed))
-        assert checked.ok and "allowlist cannot open a.test with" in checked.warnings[-1]
+        assert not checked.ok and "the allowlist for a.test." in checked.detail
+        assert run(provider.preflight(replace(listed, allowlist=listed.allowlist[1:]))).ok
         run(provider.acquire(name, listed))
         first = cluster.get(f"{PODS}/{name}")["metadata"]["uid"]
         addresses, dns = cluster.get(f"{POLICIES}/{name}")["spec"]["egress"]
@@ -178,8 +179,8 @@ class TestProvider:
             cluster.api.delete(f"{quota}/full")
 
     def test_preflight(self, cluster, provider):
-        good = run(provider.preflight(SandboxPolicy(denylist=["blocked.example"])))
-        assert good.ok and {"pids_limit", "denylist"} <= {each.split()[0] for each in good.warnings}
+        good = run(provider.preflight(SandboxPolicy()))
+        assert good.ok and "pids_limit" in {each.split()[0] for each in good.warnings}
         assert cluster.api.get(f"{CLAIMS}/b4-preflight").status_code == 404
         root = run(provider.preflight(SandboxPolicy(run_as_non_root=False)))
         assert not root.ok and "violates PodSecurity" in root.detail

@@ -158,10 +158,10 @@ asyncio.run(handle.exec.run_command("exec 9>lock; flock 9; touch begun; sleep 60
 
 
 def test_preflight_names_what_it_cannot_enforce(data):
-    policy = SandboxPolicy(denylist=["blocked.invalid"], cpus=1, disk_gb=1, no_new_privileges=False)
+    policy = SandboxPolicy(cpus=1, disk_gb=1, no_new_privileges=False)
     result = asyncio.run(BubblewrapSandbox().preflight(policy))
     assert result.ok and not data.exists()
-    for word, warning in zip(("denylist", "cpus", "disk_gb", "no_new_priv"), result.warnings, strict=True):
+    for word, warning in zip(("cpus", "disk_gb", "no_new_priv"), result.warnings, strict=True):
         assert word in warning
     assert asyncio.run(BubblewrapSandbox().preflight(SandboxPolicy(network="deny"))).warnings == ()
 
@@ -178,8 +178,6 @@ def test_the_user_is_the_policys(asked, seen):
 
 def test_an_allowlist_opens_nothing():
     policy = SandboxPolicy(network="deny", allowlist=["127.0.0.1"])
-    [warning] = asyncio.run(BubblewrapSandbox().preflight(policy)).warnings
-    assert "127.0.0.1" in warning and "stays closed" in warning
     handle = asyncio.run(BubblewrapSandbox().acquire(NAME, policy))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = f"echo >/dev/tcp/127.0.0.1/{listener.getsockname()[1]}"

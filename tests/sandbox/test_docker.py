@@ -142,16 +142,10 @@ def test_a_container_of_that_name_that_is_not_a_sandbox_is_left_alone(engine):
 def test_preflight_pulls_and_names_what_is_not_enforced(engine):
     sandbox = provider(engine, "remote:2")
     assert asyncio.run(sandbox.preflight(replace(POLICY, denylist=["a.test"]))) == (True, "Docker 28.0.0", [])
-    [closed] = asyncio.run(sandbox.preflight(replace(POLICY, allowlist=["192.0.2.1"]))).warnings
-    assert "192.0.2.1" in closed and "stays closed" in closed
     engine.info |= {"MemoryLimit": False, "CpuCfsQuota": False, "PidsLimit": False}
-    result = asyncio.run(
-        sandbox.preflight(SandboxPolicy(denylist=["a.test"], disk_gb=1, memory_mb=64, cpus=1))
-    )
+    result = asyncio.run(sandbox.preflight(SandboxPolicy(disk_gb=1, memory_mb=64, cpus=1)))
     assert result.ok
-    for word, warning in zip(
-        ["a.test", "disk_gb", "memory_mb", "cpus", "pids_limit"], result.warnings, strict=True
-    ):
+    for word, warning in zip(["disk_gb", "memory_mb", "cpus", "pids_limit"], result.warnings, strict=True):
         assert word in warning
     assert is_empty(engine)
 
@@ -166,7 +160,7 @@ def test_preflight_pulls_and_names_what_is_not_enforced(engine):
 )
 def test_a_failed_preflight_names_the_cause_and_leaves_nothing(engine, options, cause):
     engine.images["bare"] = "sha256:bare"
-    result = asyncio.run(provider(engine, **options).preflight(SandboxPolicy()))
+    result = asyncio.run(provider(engine, **options).preflight(SandboxPolicy(network="allow")))
     assert not result.ok and cause in result.detail
     assert is_empty(engine)
 

@@ -173,8 +173,9 @@ def test_an_allowlist_and_a_user_reach_the_policy():
         {"provider": FakeSandbox},
         {"provider": "docker"},
         {"network": {"denylist": "example.com"}},
-        {"network": {"allowlist": ["192.0.2.1"]}},
-        {"network": {"allowlist": []}},
+        {"network": {"denylist": ["192.0.2.1"]}},
+        {"network": {"mode": "deny", "allowlist": ["192.0.2.0/24"], "denylist": ["192.0.2.1"]}},
+        {"network": {"mode": "allow", "allowlist": []}},
         {"network": {"mode": "allow", "allowlist": ["192.0.2.1"]}},
         *(
             {"network": {"mode": "deny", "allowlist": [entry]}}

@@ -1,9 +1,9 @@
 """The rules over `Config(sandbox=...)`."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from .addresses import is_destination
+from .addresses import cidr, is_destination
 from .codes import Code
 from .shapes import (
     FLAG,
@@ -22,6 +22,7 @@ from .shapes import (
     whole_number,
 )
 
+LIST_OF_MODE = {"allow": "denylist", "deny": "allowlist"}
 _AT = ("sandbox",)
 _POSITIVE = satisfying(
     lambda value: isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf,
@@ -47,10 +48,27 @@ _NOT_ROOT = satisfying(lambda value: isinstance(value, bool), '`True`, `False` o
 
 def _network(value: object, path: Path) -> Iterator[Fault]:
     yield from _NETWORK(value, path)
+    if not isinstance(value, Mapping):
+        return
     # An empty list too, since it reads as "allow nothing".
-    if isinstance(value, Mapping) and value.get("mode", "allow") == "allow" and "allowlist" in value:
+    if value.get("mode") == "allow" and "allowlist" in value:
         at = (*path, "allowlist")
-        yield at, f"{label(at)} would close nothing in the mode `allow`", 'Add `"mode": "deny"`.'
+        yield at, f"{label(at)} would close nothing in the mode `allow`", 'Write `"mode": "deny"`.'
+    if not _known_entries(value.get("denylist")):
+        return
+    at = (*path, "denylist")
+    if "mode" not in value:
+        hint = (
+            'Remove it to keep the network closed. With a provider that enforces it, add `"mode": "allow"`.'
+        )
+        yield at, f"{label(at)} is for the mode `allow`, and the default is `deny`", hint
+    elif value["mode"] == "deny" and _known_entries(value.get("allowlist")):
+        hint = "Remove it, and leave those addresses out of the allowlist."
+        yield at, f"{label(at)} takes nothing away from an allowlist", hint
+
+
+def _known_entries(entries: object) -> list[str]:
+    return [each for each in entries if isinstance(each, str)] if isinstance(entries, list | tuple) else []
 
 
 def _user(value: object, path: Path) -> Iterator[Fault]:
@@ -103,3 +121,33 @@ def check_sandbox(sandbox: object, backends: object) -> list[Problem]:
             hint = "The sandbox holds the files and runs the commands. Remove one of them."
             faults.append((_AT, "`sandbox` and `backends` cannot both be set", hint))
     return [Problem(Code.SANDBOX_CONFIG, *fault) for fault in faults]
+
+
+def opens_address(kind: str, entry: str) -> bool:
+    """What a Kubernetes NetworkPolicy can enforce. It knows no host names, and no rule of it denies."""
+    return kind == "allowlist" and cidr(entry) is not None
+
+
+def refusal(provider: str, kind: str, entries: Sequence[str]) -> tuple[str, str]:
+    """The message and the hint for entries of a list that the provider cannot enforce."""
+    hint = (
+        'Use the mode "deny", or remove the list and block them outside the sandbox.'
+        if kind == "denylist"
+        else "Remove them. Of the built-in providers only KubernetesSandbox opens any: addresses and ranges."
+    )
+    return f"{provider} cannot enforce the {kind} for {', '.join(entries)}", hint
+
+
+def check_built_in_lists(provider: str | None, sandbox: object) -> list[Problem]:
+    """For the compiler, which knows b4run's providers by their names. Start-up asks the provider itself."""
+    network = sandbox.get("network") if isinstance(sandbox, Mapping) else None
+    if not provider or not isinstance(network, Mapping) or any(_network(network, _AT)):
+        return []
+    if not (kind := LIST_OF_MODE.get(network.get("mode", "deny"))):
+        return []
+    opens = provider in ("KubernetesSandbox", "FakeSandbox")
+    entries = [
+        each for each in _known_entries(network.get(kind)) if not (opens and opens_address(kind, each))
+    ]
+    at = (*_AT, "network", kind)
+    return [Problem(Code.SANDBOX_CONFIG, at, *refusal(provider, kind, entries))] if entries else []

@@ -8,9 +8,11 @@ import tarfile
 from collections.abc import Callable, Mapping
 
 from .. import workers
+from ..contract.sandbox import opens_address
 from ..workspace import BackendContext, CommandResult
 from ..workspace.files import as_text, too_large
 from .files import MAX_FILE_BYTES
+from .policy import unenforced_list
 from .provider import WORKSPACE, Preflight, SandboxHandle, SandboxPolicy
 
 Answer = str | CommandResult
@@ -44,7 +46,13 @@ class FakeSandbox:
         self.running.discard(name)
         self.files.pop(name, None)
 
+    def enforces(self, kind: str, entry: str) -> bool:
+        """It stands in for the built-in providers, so it refuses what all of them refuse."""
+        return opens_address(kind, entry)
+
     async def preflight(self, policy: SandboxPolicy) -> Preflight:
+        if why := unenforced_list(self, policy):
+            return Preflight(False, why)
         return Preflight(True, warnings=["FakeSandbox is for tests: it runs no command and saves no file."])
 
     async def run_command(self, command: str, ctx: BackendContext) -> CommandResult:

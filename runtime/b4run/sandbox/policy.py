@@ -1,10 +1,11 @@
 """What the settings ask of a provider, and whether it can give that."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from .. import workers
 from ..contract.codes import Code
+from ..contract.sandbox import LIST_OF_MODE, refusal
 from ..errors import B4Error, describe
 from ..sandbox_settings import SandboxSettings
 from .provider import Preflight, SandboxPolicy
@@ -15,7 +16,7 @@ _PREFLIGHT_SECONDS = 60
 def policy_of(settings: SandboxSettings) -> SandboxPolicy:
     network = settings.get("network", {})
     return SandboxPolicy(
-        network=network.get("mode", "allow"),
+        network=network.get("mode", "deny"),
         denylist=tuple(network.get("denylist", ())),
         allowlist=tuple(network.get("allowlist", ())),
         env=dict(settings.get("env", {})),
@@ -24,21 +25,21 @@ def policy_of(settings: SandboxSettings) -> SandboxPolicy:
     )
 
 
-def unenforced_lists(policy: SandboxPolicy, opened: Sequence[str] = ()) -> Iterator[str]:
-    """The warnings of a provider that blocks nothing of the denylist, and of the allowlist opens `opened`."""
-    if policy.network == "allow" and policy.denylist:
-        yield (
-            f"denylist is not enforced, so it does not keep commands from {', '.join(policy.denylist)}. "
-            'Block them outside the sandbox, or use the mode "deny".'
-        )
-    if policy.network == "deny" and (closed := [each for each in policy.allowlist if each not in opened]):
-        yield f"allowlist cannot open {', '.join(closed)} with this provider, so that stays closed."
+def unenforced_list(provider: object, policy: SandboxPolicy) -> str | None:
+    """Why the provider must not run under this policy's list. One that does not say enforces nothing."""
+    kind = LIST_OF_MODE[policy.network]
+    enforces = getattr(provider, "enforces", lambda kind, entry: False)
+    # Only `True` counts: an `async def` would give a coroutine, which is truthy.
+    entries = [entry for entry in getattr(policy, kind) if enforces(kind, entry) is not True]
+    return "{}. {}".format(*refusal(type(provider).__name__, kind, entries)) if entries else None
 
 
 async def preflight(settings: SandboxSettings) -> Sequence[str]:
     """The provider's warnings. Raises `B4Error` if no sandbox could start."""
     provider = settings["provider"]
     name = type(provider).__name__
+    if why := unenforced_list(provider, policy_of(settings)):
+        raise B4Error(why, Code.SANDBOX_PREFLIGHT)
     if not hasattr(provider, "preflight"):
         return [f"{name} has no `preflight`, so nothing shows that it enforces the policy."]
     try:

@@ -14,9 +14,9 @@ WORKSPACE = "/workspace"
 class SandboxPolicy:
     """`Config(sandbox=...)`, with its defaults filled in."""
 
-    network: Literal["allow", "deny"] = "allow"
+    network: Literal["allow", "deny"] = "deny"
     denylist: Sequence[str] = ()  # counts only with "allow"
-    allowlist: Sequence[str] = ()  # counts only with "deny". What a provider cannot open stays closed.
+    allowlist: Sequence[str] = ()  # counts only with "deny".
     env: Mapping[str, str] = field(default_factory=dict)
     memory_mb: int | None = None
     cpus: float | None = None
@@ -52,6 +52,9 @@ class SandboxProvider(Protocol):
     """A `name` is a hash of the app and the thread: `b4-` and 40 lower-case hex digits.
 
     Each method is safe to repeat, also from another process, and for a name that it has never seen.
+
+    A provider that can honour a list of the network's also has `enforces(self, kind, entry) -> bool`, where
+    `kind` is "allowlist" or "denylist". Without it, an app that has either list does not start.
     """
 
     async def acquire(self, name: str, policy: SandboxPolicy) -> SandboxHandle:

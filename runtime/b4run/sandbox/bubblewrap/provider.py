@@ -14,7 +14,7 @@ from pathlib import Path
 from ...contract.codes import Code
 from ...data_folder import data_folder
 from ...errors import B4Error
-from ..policy import unenforced_lists
+from ..policy import unenforced_list
 from ..provider import Preflight, SandboxHandle, SandboxPolicy
 from ..shell import handle_for
 from .process import LEASE, execute, unavailable
@@ -39,6 +39,8 @@ class BubblewrapSandbox:
         await asyncio.to_thread(_clear, _folder(name), "")
 
     async def preflight(self, policy: SandboxPolicy) -> Preflight:
+        if why := unenforced_list(self, policy):
+            return Preflight(False, why)
         warnings = tuple(_unenforced(policy))
         try:
             with tempfile.TemporaryDirectory(prefix="b4-preflight-") as data:
@@ -49,7 +51,6 @@ class BubblewrapSandbox:
 
 
 def _unenforced(policy: SandboxPolicy) -> Iterator[str]:
-    yield from unenforced_lists(policy)
     for control in ("cpus", "disk_gb"):
         if getattr(policy, control) is not None:
             yield f"Bubblewrap cannot enforce {control}."

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...contract.installer import install_command
-from ..policy import unenforced_lists
+from ..policy import unenforced_list
 from ..provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ..shell import TIMED_OUT, handle_for
 from . import stream
@@ -54,6 +54,8 @@ class DockerSandbox:
         await _call(lambda: self._engine().destroy(name))
 
     async def preflight(self, policy: SandboxPolicy) -> Preflight:
+        if why := unenforced_list(self, policy):
+            return Preflight(False, why)
         """Starts a sandbox, because only that shows whether the image and the limits work together."""
         warnings: list[str] = []
         try:
@@ -139,7 +141,7 @@ async def _call(work: Callable[[], T], discard: Callable[[T], object] = lambda _
 
 
 def _unenforced(policy: SandboxPolicy, info: dict[str, Any]) -> list[str]:
-    warnings = list(unenforced_lists(policy))
+    warnings = []
     if policy.disk_gb:
         warnings.append("Docker does not enforce disk_gb: a named volume has no quota")
     for option, asked, feature in [

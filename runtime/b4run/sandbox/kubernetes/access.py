@@ -3,7 +3,6 @@
 import asyncio
 import uuid
 
-from ..policy import unenforced_lists
 from ..provider import Preflight, SandboxPolicy
 from . import manifests
 from .api import CLAIMS, PODS, POLICIES, Api, ClusterError, Object, over_quota
@@ -77,9 +76,8 @@ def _unenforced(policy: SandboxPolicy) -> list[str]:
         warnings.append(
             "network=\"allow\" leaves egress to the namespace's policies: the chart's allow only DNS."
         )
-    if opened := manifests.opened(policy):
+    if manifests.opened(policy):
         warnings.append("An allowlist with addresses also opens the cluster's DNS, which can carry data out.")
-    warnings += unenforced_lists(policy, list(opened))
     if policy.disk_gb is not None:
         warnings.append("disk_gb is a storage request: it is a limit only if the StorageClass enforces it.")
     return warnings

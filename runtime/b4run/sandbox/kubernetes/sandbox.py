@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 
+from ...contract.sandbox import opens_address
+from ..policy import unenforced_list
 from ..provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ..shell import handle_for
 from . import access, lifecycle, manifests, stream
@@ -66,7 +68,12 @@ class KubernetesSandbox:
         self._held.discard(name)
         await lifecycle.remove(self._api, _label("name", name), self._seconds)
 
+    def enforces(self, kind: str, entry: str) -> bool:
+        return opens_address(kind, entry)
+
     async def preflight(self, policy: SandboxPolicy) -> Preflight:
+        if why := unenforced_list(self, policy):
+            return Preflight(False, why)
         return await access.preflight(self._api, policy, *self._objects("b4-preflight", policy))
 
     def _objects(self, name: str, policy: SandboxPolicy) -> tuple[Object, Object]:
