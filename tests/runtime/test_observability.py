@@ -12,8 +12,8 @@ import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from b4c.cli.processes import with_tracing
 from tests.support.apps import agent, clean_environment
+from tests.support.dev import Dev
 from tests.support.model import calls, fails, says
 from tests.support.server import Server, until, user
 
@@ -110,7 +110,11 @@ def test_every_line_is_json_with_no_secret(bundle, model):
 
 
 def test_langsmith_gets_the_trace(bundle, model, collector):
-    env = with_tracing({"LANGSMITH_API_KEY": "ls-stand-in", "LANGSMITH_ENDPOINT": collector.url})
+    env = {
+        "LANGSMITH_API_KEY": "ls-stand-in",
+        "LANGSMITH_ENDPOINT": collector.url,
+        "LANGSMITH_TRACING": "true",
+    }
     with Server(bundle, model.env | env) as server:
         delegate(server, model, "traced-thread")
         stop(server)
@@ -121,10 +125,17 @@ def test_langsmith_gets_the_trace(bundle, model, collector):
     assert "traced-thread" in text and model.env["OPENAI_API_KEY"] not in text
 
 
-@pytest.mark.parametrize("name", ["LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"])
-def test_dev_leaves_a_choice_about_tracing_alone(name):
-    chosen = {"LANGSMITH_API_KEY": "ls-stand-in", name: "false"}
-    assert (with_tracing(chosen), with_tracing({})) == (chosen, {})
+@pytest.mark.parametrize("asked", ["", "true"])
+def test_dev_traces_only_when_asked(make_app, collector, asked):
+    source = "from langsmith.utils import tracing_is_enabled as on\ndef workflow(state: dict): return on()\n"
+    env = {
+        "LANGSMITH_API_KEY": "ls-stand-in",
+        "LANGSMITH_ENDPOINT": collector.url,
+        "LANGSMITH_TRACING": asked,
+    }
+    with Dev(make_app({"src/app/w/index.py": source}), env) as dev:
+        assert dev.wait("/w#workflow") is bool(asked)
+    assert asked or collector.received == []
 
 
 def test_traces_and_metrics_are_flushed_at_shutdown(make_app, bundle, model, collector):

@@ -18,7 +18,7 @@ from b4c.inspector.serve import serve
 
 from . import reporting
 from .compiled import Compiled
-from .processes import LOCAL_BUNDLES, load_env_file, with_tracing
+from .processes import LOCAL_BUNDLES, load_env_file
 from .terminal import say
 
 
@@ -48,7 +48,7 @@ def develop(
         reporting.show(root, compiled.diagnostics)
         if compiled.has_errors:
             return None
-        environment = with_tracing(load_env_file(root, compiled.app, env_file)) | secret
+        environment = load_env_file(root, compiled.app, env_file) | secret
         compiled.stubs().write()
         folders = (f"{root}/{LOCAL_BUNDLES}/{command}-{number}" for number in itertools.count(1))
         folder = next(each for each in folders if each not in in_use)

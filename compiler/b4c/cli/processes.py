@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NoReturn
 
 from b4c import ir
-from b4c.env_file import TRACING, read_env_file, read_variables
+from b4c.env_file import read_env_file, read_variables
 from b4c.names import WORKSPACE
 
 if TYPE_CHECKING:  # `b4c start` compiles nothing
@@ -46,13 +46,6 @@ def write_run_bundle(compiled: "Compiled", environment: Mapping[str, str]) -> di
     environment = write_bundle(compiled, environment, f"{compiled.root}/{LOCAL_BUNDLES}/run")
     compiled.cache.save()
     return environment
-
-
-def with_tracing(environment: dict[str, str]) -> dict[str, str]:
-    """For `b4c dev`, a LangSmith key is enough to trace, unless a variable already says whether to."""
-    if not environment.get("LANGSMITH_API_KEY") or any(map(environment.get, TRACING)):
-        return environment
-    return environment | {"LANGSMITH_TRACING": "true", "LANGCHAIN_TRACING_V2": "true"}
 
 
 def become_python(arguments: list[str], cwd: str, environment: Mapping[str, str]) -> NoReturn:
