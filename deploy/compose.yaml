@@ -5,7 +5,7 @@ services:
     ports: ["127.0.0.1:${APP_PORT:-8000}:8000"]
     environment:
       B4_DATABASE_URL: postgresql://app:${POSTGRES_PASSWORD:?}@db/app
-      B4_API_KEY: ${B4_API_KEY:?}
+      B4_API_KEY: ${B4_API_KEY:?} # in a container, the server does not start without a gate
       OPENAI_API_KEY: ${OPENAI_API_KEY:?}
     volumes: ["app-data:/data"]
     stop_grace_period: 30s # runs get 25 s to finish

@@ -9,6 +9,7 @@ from tests.support.cluster import CHARTS, helm
 
 IMAGE = {"image": {"repository": "shop", "tag": "1.10"}}
 POSTGRES = {"postgres": {"secretName": "database"}}
+INGRESS = {"ingress": {"enabled": True, "host": "shop.test"}}
 TEXT = 'a: "b"\n- {{ .Release.Name }} \\ # é 🍵'
 CORE = "/api/v1/namespaces/apps"
 
@@ -87,6 +88,7 @@ class TestAppChart:
         assert spec["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
         assert env["B4_DATABASE_URL"] == {"secretKeyRef": {"name": "database", "key": "B4_DATABASE_URL"}}
         assert env["B4_STORE"] is None  # empty, so the Secret's own cannot take a replica off Postgres
+        assert env["B4_ALLOW_OPEN"] is None  # nor open the server
         [check] = pod["spec"]["initContainers"]
         assert check["env"] == [{"name": "B4_DATABASE_URL", "valueFrom": env["B4_DATABASE_URL"]}]
         for url in ("", "postgresql:///shop"):
@@ -130,6 +132,11 @@ class TestAppChart:
             ({"env": {"B4_DRAIN_SECONDS": ""}}, "Use drainSeconds"),
             ({"image": {"tag": "1"}}, "image.repository is required"),
             ({"image": {"repository": "shop", "tag": 1.10}}, "/image/tag"),
+            (INGRESS, "An Ingress needs a gate"),
+            ({**INGRESS, "secretName": "keys"}, "gate=key"),
+            ({**INGRESS, "secrets": {"B4_API_KEY": "k"}, "env": {"B4_API_KEY": ""}}, "needs a gate"),
+            ({**INGRESS, "env": {"B4_ALLOW_OPEN": "false"}}, "needs a gate"),
+            ({"service": {"type": "LoadBalancer"}}, "A LoadBalancer Service needs a gate"),
             ({"replicas": 2}, "'replicas' not allowed"),
         ],
     )
@@ -137,3 +144,24 @@ class TestAppChart:
         done = helm(tmp_path, "template", CHARTS / "b4-app", values={**IMAGE, **values})
         assert done.returncode == 1
         assert cause in done.stderr
+
+    @pytest.mark.parametrize(
+        "gate",
+        [
+            {"gate": "app"},
+            {"gate": "key"},
+            {"secrets": {"B4_API_KEY": "k"}},
+            {"env": {"B4_ALLOW_OPEN": "true"}},
+        ],
+    )
+    def test_an_ingress_with_a_gate(self, tmp_path, gate):
+        done = helm(tmp_path, "template", CHARTS / "b4-app", values={**IMAGE, **INGRESS, **gate})
+        assert "kind: Ingress" in done.stdout, done.stderr
+        assert done.stdout.count("B4_ALLOW_OPEN") == 1
+
+    @pytest.mark.parametrize("gate", ["", "app"])
+    def test_an_install_with_no_known_gate_says_what_the_pod_needs(self, tmp_path, gate):
+        arguments = ("install", "shop", CHARTS / "b4-app", "--dry-run=client")
+        done = helm(tmp_path, *arguments, values={**IMAGE, "gate": gate})
+        assert done.returncode == 0, done.stderr
+        assert ("The chart sees no gate" in done.stdout) == (not gate)

@@ -23,13 +23,19 @@ class TestSandboxChart:
     @classmethod
     def job(cls, cluster):
         """Installs the chart, and returns the spec of the reaper's Pod."""
-        cluster.sandboxes("boxes", networkPolicy={"egress": [{"ports": [{"port": 443}]}]})
+        cluster.sandboxes(
+            "boxes", networkPolicy={"egress": [{"ports": [{"port": 443}]}]}, reaper={"enabled": True}
+        )
         cron = cluster.get("/apis/batch/v1/namespaces/default/cronjobs/boxes-reaper")
         return cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]
 
     def test_lint(self, tmp_path):
         done = helm(tmp_path, "lint", "--strict", CHART)
         assert done.returncode == 0, done.stdout
+
+    def test_no_volume_is_deleted_by_default(self, tmp_path):
+        done = helm(tmp_path, "template", CHART)
+        assert done.returncode == 0 and "reaper" not in done.stdout
 
     def test_sandboxes_may_not_share_the_namespace_of_the_release(self, tmp_path):
         assert "release's own namespace" in helm(tmp_path, "template", CHART, "-n", "b4-sandboxes").stderr

@@ -29,6 +29,11 @@ secretName: ""
 secrets: {}
 envFrom: []
 
+# A gate that the chart cannot see: "key" if a Secret of yours holds B4_API_KEY, or "app" if the app has
+# Config(auth=), middleware or a thread policy. An Ingress, or a Service that is not ClusterIP, needs this,
+# or B4_API_KEY in `secrets`, or B4_ALLOW_OPEN: "true" in `env`. The server checks again as it starts.
+gate: ""
+
 # A Pod that is told to stop serves for preStopSeconds, while the cluster stops routing to it.
 # Its runs then have drainSeconds to finish, and the app has cleanupSeconds to close.
 preStopSeconds: 5

@@ -36,9 +36,10 @@ limitRange:
   default: {cpu: "1", memory: 512Mi, ephemeral-storage: 1Gi}
   defaultRequest: {cpu: 100m, memory: 128Mi, ephemeral-storage: 64Mi}
 
-# Deletes the volumes of sandboxes that have had no Pod for ttlHours.
+# Deletes the volumes of sandboxes that have had no Pod for ttlHours. It cannot tell whether a
+# thread still exists, so one that comes back later has lost its files.
 reaper:
-  enabled: true
+  enabled: false
   schedule: "17 * * * *"
   ttlHours: 168
   image: python:3.13-slim

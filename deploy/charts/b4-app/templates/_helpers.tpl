@@ -24,3 +24,9 @@ labels: {{ include "b4.selector" . }}
 {{- define "b4.database" -}}
 {name: B4_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote .secretName }}, key: {{ quote .key }}}}}
 {{- end }}
+
+{{- /* Not empty if the values name a gate, or say that none is wanted. `env` wins over `secrets`, as in the Pod. */}}
+{{- define "b4.gate" -}}
+{{- $variables := mergeOverwrite (dict) .Values.secrets .Values.env }}
+{{- if or .Values.gate (trim (get $variables "B4_API_KEY")) (eq (get $variables "B4_ALLOW_OPEN") "true") }}yes{{ end }}
+{{- end }}

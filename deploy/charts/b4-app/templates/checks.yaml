@@ -19,3 +19,6 @@
 {{- fail (printf "The chart sets %s. Use %s." $name $instead) }}
 {{- end }}
 {{- end }}
+{{- if and (or .Values.ingress.enabled (ne .Values.service.type "ClusterIP")) (not (include "b4.gate" .)) }}
+{{- fail (printf "%s needs a gate, or anyone could run the app's tools. Set secrets.B4_API_KEY, or gate=key if a Secret of yours holds B4_API_KEY, or gate=app if the app has Config(auth=), middleware or a thread policy. To serve with none, use --set-string env.B4_ALLOW_OPEN=true." (ternary "An Ingress" (printf "A %s Service" .Values.service.type) .Values.ingress.enabled)) }}
+{{- end }}

@@ -51,6 +51,8 @@ spec:
         - name: app
           image: {{ include "b4.image" .Values.image }}
           imagePullPolicy: {{ quote .Values.image.pullPolicy }}
+          # The Pod's status then says why the server refused to start.
+          terminationMessagePolicy: FallbackToLogsOnError
           ports:
             - {name: http, containerPort: 8000}
           env:
@@ -62,8 +64,10 @@ spec:
             {{- if $postgres }}
             - {{ include "b4.database" .Values.postgres }}
             {{- end }}
-            {{- if not (or (hasKey .Values.env "B4_STORE") (hasKey .Values.secrets "B4_STORE")) }}
-            - {name: B4_STORE, value: ""}
+            {{- range $name := list "B4_STORE" "B4_ALLOW_OPEN" }}
+            {{- if not (or (hasKey $.Values.env $name) (hasKey $.Values.secrets $name)) }}
+            - {name: {{ $name }}, value: ""}
+            {{- end }}
             {{- end }}
             {{- /* Kubernetes expands $(NAME) in a value, and reads $$ as $. */}}
             {{- range $name, $value := .Values.env }}
