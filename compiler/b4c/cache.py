@@ -1,4 +1,4 @@
-"""What one build remembers for the next: files' digests, and the analysis of each file.
+"""What one build remembers for the next: files' digests, which hold keys, and the analysis of each file.
 
 It only ever saves time. A cache that is damaged, or that other code wrote, is ignored.
 """
@@ -17,6 +17,7 @@ from typing import Any
 import b4c
 import b4run.contract
 from b4c.analysis.report import Report, Unit
+from b4c.discovery.secrets import file_holds_key
 
 CACHE_DIR = ".b4/cache"
 # A file that changed this recently could change again within one tick of the disk's clock.
@@ -38,6 +39,8 @@ class Cache:
         self._known: dict[str, tuple[_Stamp, bytes]] = {}
         self._seen: dict[str, tuple[_Stamp, bytes]] = {}
         self._inputs: dict[str, bytes] = {}
+        self._known_keys: dict[bytes, bool] = {}  # by digest
+        self._seen_keys: dict[bytes, bool] = {}
         self.reports: dict[Unit, Report] = {}
         self._shards: list[tuple[dict[Unit, Report], bytes]] = []
         if load:
@@ -46,7 +49,7 @@ class Cache:
 
     def file_digest(self, path: str, status: os.stat_result) -> bytes:
         stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
-        entry = self._known.get(path)
+        entry = self._seen.get(path) or self._known.get(path)
         if entry is None or entry[0] != stamp:
             settled = time.time_ns() - status.st_ctime_ns > _SETTLING_NANOSECONDS
             entry = (stamp, _read_digest(path))
@@ -54,6 +57,13 @@ class Cache:
                 return entry[1]
         self._seen[path] = entry
         return entry[1]
+
+    def holds_key(self, path: str) -> bool:
+        """Whether the file holds a private key. Finding out reads all of it, and data files can be large."""
+        content = self.file_digest(path, os.stat(path))
+        found = self._seen_keys.get(content, self._known_keys.get(content))
+        self._seen_keys[content] = file_holds_key(path) if found is None else found
+        return self._seen_keys[content]
 
     def keep_valid_reports(self, inputs: dict[str, bytes]) -> None:
         """Forget each report that depends on an input which has changed, appeared or gone."""
@@ -74,7 +84,7 @@ class Cache:
             before[1] if before and before[0] == shard else pickle.dumps(shard)
             for shard, before in itertools.zip_longest(shards, self._shards)
         ]
-        payload = pickle.dumps((self._seen, self._inputs, pickled))
+        payload = pickle.dumps((self._seen, self._seen_keys, self._inputs, pickled))
         with contextlib.suppress(OSError):
             os.makedirs(self._folder, exist_ok=True)
             with open(f"{self._folder}/.gitignore", "w") as ignore:
@@ -89,10 +99,10 @@ class Cache:
             header, payload = file.readline(), file.read()
         if header != self._header(payload):
             raise ValueError("the cache is stale or damaged")
-        known, inputs, pickled = _unpickled(payload)
+        known, keys, inputs, pickled = _unpickled(payload)
         self._shards = [(_unpickled(each), each) for each in pickled]
         self.reports = {unit: report for shard, _ in self._shards for unit, report in shard.items()}
-        self._known, self._inputs = known, inputs
+        self._known, self._known_keys, self._inputs = known, keys, inputs
 
     def _header(self, payload: bytes) -> bytes:
         return f"{self._version} {zlib.crc32(payload)}\n".encode()

@@ -238,8 +238,17 @@ class Project(NamedTuple):
     declared: frozenset[str] = frozenset()  # the dependencies' normalised names
     copied: tuple[tuple[str, bytes], ...] = ()  # the files of path dependencies, by their paths in a bundle
     provided: frozenset[str] = frozenset()  # the top-level modules of those
-    origins: tuple[str, ...] = ()  # where those files came from
+    origins: tuple[str, ...] = ()  # where those files came from, and the `.gitignore` files that chose them
     lock_file: str = "uv.lock"  # a workspace's lies above the app
+
+
+class AuthHandlers(NamedTuple):
+    """What the `auth` of `langgraph.json` is seen to register."""
+
+    file: str
+    name: str
+    handlers: tuple[tuple[str, str], ...]  # each a resource and an action, either of which may be "*"
+    is_complete: bool  # no other code can register more
 
 
 class LangGraphFile(NamedTuple):
@@ -249,6 +258,7 @@ class LangGraphFile(NamedTuple):
     code: tuple[tuple[str, bytes], ...] = ()  # the files outside `src` that it names
     fault: Diagnostic | None = None
     code_faults: tuple[Diagnostic, ...] = ()
+    auth: AuthHandlers | None = None
 
 
 class SourceFile(NamedTuple):
@@ -273,6 +283,7 @@ class App(NamedTuple):
     features: tuple[Feature, ...] = ()
     providers: tuple[str, ...] = ()  # of the agents, and those whose packages the code imports
     extras: tuple[Extra, ...] = ()  # the other optional packages that it needs
+    ignore_files: tuple[str, ...] = ()  # where a `.gitignore` decides, or would decide, what `files` holds
 
     @property
     def places(self) -> Places:

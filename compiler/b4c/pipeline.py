@@ -18,8 +18,8 @@ from b4c.checks.routes import check_ids
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import Layout, find_layout
 from b4c.discovery.mirror import Mirror, plan_mirror
-from b4c.discovery.secrets import find_secrets
-from b4c.discovery.tree import Tree, unreadable, walk
+from b4c.discovery.secrets import Secrets, named_env_files
+from b4c.discovery.tree import Tree, unreadable, walk, without
 from b4c.names import CONFIG_FILE, Places, folders_above
 from b4c.project import read_project
 from b4c.project.langgraph import read_langgraph_file
@@ -47,6 +47,7 @@ class _Pipeline:
         self.diagnostics: list[Diagnostic] = []
         self.assembly = Assembly(root, cache, self.diagnostics)
         self.places = Places()
+        self.secrets = Secrets(root, lambda path: cache.holds_key(f"{root}/{path}"))
         self.project = read_project(root, self.diagnostics)
         is_newer = tuple(map(int, self.project.python.split("."))) > sys.version_info[:2]
         self.newer_python = self.project.python if is_newer else None
@@ -57,10 +58,14 @@ class _Pipeline:
         imports = self._analyze_what_is_bundled(layout, mirror, modules)
 
         config = self.assembly.value(ir.Config, "config", layout.config)
-        langgraph = read_langgraph_file(self.root, self.places)
+        langgraph = read_langgraph_file(self.root, self.places, modules)
         left_out = frozenset() if with_tests else mirror.tests - imports.reached
         data = mirror.paths.keys() - mirror.modules - left_out
-        left_out |= find_secrets(self.root, data, config, langgraph, self.diagnostics) & data
+        secrets = named_env_files(config, langgraph) & data
+        # The tests' own data is in no bundle that ships.
+        secrets |= self.secrets.among(data - secrets - mirror.tests, self.diagnostics)
+        left_out |= secrets
+        tree = without(tree, secrets)
         digests |= self._digests(tree, sorted(data - left_out))
         files = tuple(
             ir.SourceFile(path, mirror.paths[path], digest, bool(tree.files[path].st_mode & stat.S_IXUSR))
@@ -86,6 +91,7 @@ class _Pipeline:
             features=(*layout.features, *self._api(layout.api, imports)),
             providers=tuple(sorted(providers)),
             extras=tuple(extras(routes, imports, config)),
+            ignore_files=tuple(sorted(self.secrets.ignore_files)),
         )
         self.diagnostics += (*imports.diagnostics(app.extras), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)
@@ -104,7 +110,7 @@ class _Pipeline:
         for _ in range(3):  # the last places, and at worst the usual ones and then the right ones
             self.diagnostics[:], self.places = earlier, self._configured_places()
             tree = walk(self.root, more=self.places.roots)
-            layout = find_layout(tree, self.places)
+            layout = find_layout(tree, self.places, self.secrets.is_secret)
             mirror = plan_mirror(tree, layout, self.places)
             digests = self._digests(tree, sorted(mirror.modules))
             # The empty path stands for what every report depends on.

@@ -10,7 +10,7 @@ from b4c.discovery.tree import walk
 from b4c.names import CONFIG_FILE, LANGGRAPH_FILE, SOURCE_ROOT, WORKSPACE
 
 _Stamp = tuple[int, ...]
-_SETTINGS = ("pyproject.toml", "uv.lock", "constraints.txt", LANGGRAPH_FILE, ".env")
+_SETTINGS = ("pyproject.toml", "uv.lock", "constraints.txt", LANGGRAPH_FILE, ".env", ".gitignore")
 
 
 class Sources:
@@ -34,7 +34,9 @@ class Sources:
         found = walk(self._root, (), added).files
         self._stamps |= {path: _stamp(status) for path, status in found.items()}
         faulty = (each.file for each in diagnostics if each.is_error)
-        for file in (*app.project.origins, app.project.lock_file, *faulty):
+        for file in (*app.project.origins, *app.ignore_files):  # a `.gitignore` may be yet to come
+            self.include(os.path.normpath(f"{self._root}/{file}"))
+        for file in (app.project.lock_file, *faulty):
             if os.path.isfile(path := os.path.normpath(f"{self._root}/{file}")):
                 self.include(path)
 

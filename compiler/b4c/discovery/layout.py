@@ -1,6 +1,6 @@
 """Which folders are routes, and which files beside them are tools, state, reducers and markers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from b4c import ir
@@ -46,8 +46,9 @@ class Layout(NamedTuple):
 class _Finder:
     """Looks up conventional names in any letter case, as macOS and Windows users' disks do."""
 
-    def __init__(self, tree: Tree, places: Places) -> None:
+    def __init__(self, tree: Tree, places: Places, is_secret: Callable[[str], bool]) -> None:
         self.tree = tree
+        self.is_secret = is_secret
         self.places = places
         self.diagnostics: list[Diagnostic] = []
 
@@ -60,6 +61,11 @@ class _Finder:
         if not found and (saved := self._pick(folder, f"{name}.txt", files)):
             self.diagnostics.append(saved_as_text(saved))
         return found
+
+    def marker(self, folder: str, name: str) -> str | None:
+        """A marker file's text goes into the bundle, so one that must stay out counts as absent."""
+        found = self.file(folder, name)
+        return None if found and self.is_secret(found) else found
 
     def folder(self, folder: str | None, name: str) -> str | None:
         return self._pick(folder, name, self.listing(folder).folders)
@@ -108,8 +114,8 @@ def _tools(find: _Finder, folder: str | None) -> tuple[str, ...]:
     return tuple(sorted(find.modules(folder), key=stem))
 
 
-def find_layout(tree: Tree, places: Places) -> Layout:
-    find = _Finder(tree, places)
+def find_layout(tree: Tree, places: Places, is_secret: Callable[[str], bool]) -> Layout:
+    find = _Finder(tree, places, is_secret)
     routes = sorted(_routes(find), key=lambda route: (route.id, route.file))
     if not routes and not find.diagnostics:
         hint = (
@@ -169,10 +175,11 @@ def _route(find: _Finder, index: str) -> RouteFolder:
     folder = parent(index)
     id, params, problems = route_id(index, app_dir := find.places.app_dir)
     find.diagnostics += problems
-    plan, route_memory = find.file(folder, "plan.md"), find.file(folder, "memory.md")
+    plan, route_memory = find.marker(folder, "plan.md"), find.marker(folder, "memory.md")
     skill_files = _skill_files(find, find.folder(folder, "skills"))
-    skills = tuple(file for file in skill_files if NAME.fullmatch(_folder_name(file)))
-    for file in skill_files:
+    shipped = [file for file in skill_files if not find.is_secret(file)]
+    skills = tuple(file for file in shipped if NAME.fullmatch(_folder_name(file)))
+    for file in shipped:
         if file not in skills:
             message = f"this skill is left out, because its folder is named {_folder_name(file)!r}"
             find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, file, NAME_HINT))

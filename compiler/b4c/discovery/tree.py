@@ -3,12 +3,12 @@
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from b4c.diagnostics import Diagnostic
 from b4c.errors import EnvironmentFault
-from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, WORKSPACE, is_within
+from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, WORKSPACE, is_within, parent
 from b4run.contract.codes import Code
 
 # Secrets, caches and what editors and installers leave behind. `_route` files are generated afresh.
@@ -79,6 +79,15 @@ def walk(
                 listing.folders.append(name)
                 pending.append((path, (*above, real)))
     return tree
+
+
+def without(tree: Tree, paths: Collection[str]) -> Tree:
+    folders = dict(tree.folders)
+    for folder in {parent(path) for path in paths} & folders.keys():
+        names = [name for name in folders[folder].files if f"{folder}/{name}" not in paths]
+        folders[folder] = folders[folder]._replace(files=names)
+    files = {path: status for path, status in tree.files.items() if path not in paths}
+    return tree._replace(files=files, folders=folders)
 
 
 def _names_in(root: str, folder: str, tops: tuple[str, ...], diagnostics: list[Diagnostic]) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 import re
+from collections.abc import Collection
 from typing import Any
 
 from b4c import ir
@@ -44,7 +45,7 @@ def read_settings(root: str, file: str) -> dict[str, Any] | Diagnostic:
     return settings
 
 
-def read_langgraph_file(root: str, places: Places) -> ir.LangGraphFile | None:
+def read_langgraph_file(root: str, places: Places, modules: Collection[str]) -> ir.LangGraphFile | None:
     if fault := next(miscased(root, LANGGRAPH_FILE), None):
         return ir.LangGraphFile(fault=fault)
     if not os.path.isfile(f"{root}/{LANGGRAPH_FILE}"):
@@ -52,7 +53,8 @@ def read_langgraph_file(root: str, places: Places) -> ir.LangGraphFile | None:
     settings = read_settings(root, LANGGRAPH_FILE)
     if isinstance(settings, Diagnostic):
         return ir.LangGraphFile(fault=settings)
-    from .copied_code import check_copied  # few apps have this file
+    from .auth_handlers import read_auth  # few apps have this file
+    from .copied_code import check_copied
 
     code = {}
     for named in re.findall(r'"([^":]+):\w+"', json.dumps(settings | {"graphs": {}}, ensure_ascii=False)):
@@ -69,4 +71,6 @@ def read_langgraph_file(root: str, places: Places) -> ir.LangGraphFile | None:
                 code[path] = file.read()
     found = (fault for path in sorted(code) for fault in check_copied(root, path, code[path], code, places))
     plain = json.dumps(settings, indent=1)
-    return ir.LangGraphFile(plain, tuple(sorted(code.items())), code_faults=tuple(found))
+    reference = settings["auth"].get("path") if isinstance(settings.get("auth"), dict) else None
+    auth = read_auth(root, reference, places, modules) if isinstance(reference, str) else None
+    return ir.LangGraphFile(plain, tuple(sorted(code.items())), code_faults=tuple(found), auth=auth)

@@ -4,13 +4,15 @@ So no target needs a build backend or the repository, and the layer of installed
 """
 
 import contextlib
+import io
 import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from b4c.discovery.secrets import find_secrets
+from b4c.discovery.private_keys import holds_private_key
+from b4c.discovery.secrets import Secrets, file_holds_key, is_code, key_left_out
 from b4c.discovery.tree import is_ignored, unreadable, walk
 from b4c.names import SOURCE_ROOT
 
@@ -35,7 +37,7 @@ def copy_in(files: ProjectFiles, dependencies: Iterable[Local]) -> Copies:
     for each in dependencies:
         copies.origins.add(each.file)
         try:
-            found = _of_wheel(each.unpacked) if each.unpacked else _of_folder(files, each, copies.origins)
+            found = _of_wheel(files, each) if each.unpacked else _of_folder(files, each, copies.origins)
             for path, content in sorted(found.items()):
                 if copies.contents.setdefault(path, content) != content:
                     raise Unusable(f"and another local dependency both install `{path}`", "Rename one.")
@@ -48,8 +50,17 @@ def copy_in(files: ProjectFiles, dependencies: Iterable[Local]) -> Copies:
     return copies
 
 
-def _of_wheel(unpacked: dict[str, bytes]) -> dict[str, bytes]:
-    placed = {_WHEEL_CODE.sub("", path, count=1): content for path, content in unpacked.items()}
+def _of_wheel(files: ProjectFiles, wheel: Local) -> dict[str, bytes]:
+    placed = {}
+    for path, content in (wheel.unpacked or {}).items():
+        if (
+            is_code(path)
+            or path.endswith(".dist-info/METADATA")
+            or not holds_private_key(io.BytesIO(content))
+        ):
+            placed[_WHEEL_CODE.sub("", path, count=1)] = content
+        else:
+            files.diagnostics.append(key_left_out(wheel.path, f"`{path}` in this wheel"))
     return {
         path: content
         for path, content in placed.items()
@@ -72,6 +83,11 @@ def _of_folder(files: ProjectFiles, dependency: Local, origins: set[str]) -> dic
     if not sources and not dependency.needs[""]:  # with dependencies, it may be there to gather them
         hint = "Name its packages in its build backend's settings, or depend on a wheel of it."
         raise Unusable(f"has no code that b4c can find in `{dependency.path}`", hint)
+    secrets = Secrets(files.root, lambda path: file_holds_key(f"{files.root}/{path}"))
+    data = {path for installed, path in sources.items() if not is_code(installed)}
+    left_out = secrets.among(data, files.diagnostics)
+    sources = {installed: path for installed, path in sources.items() if path not in left_out}
+    origins.update(secrets.ignore_files)
     refuse_if_large(sum(os.path.getsize(f"{files.root}/{path}") for path in sources.values()))
     origins.update(sources.values())
     contents = dict(_metadata(dependency.name, document))
@@ -88,14 +104,11 @@ def _files_below(files: ProjectFiles, top: str) -> list[str]:
     """By the rules for the app's own files. A path starts with a slash, or is empty if `top` is a file."""
     above, name = os.path.split(os.path.realpath(f"{files.root}/{top}"))
     tree = walk(above, (name,))
-    secrets = find_secrets(above, tree.files, None, None, tree.diagnostics)
     files.diagnostics += (each._replace(file=top + each.file[len(name) :]) for each in tree.diagnostics)
     app = f"{os.path.realpath(files.root)}/"
     holds_the_app = app.startswith(f"{above}/{name}/")
     return [
-        path[len(name) :]
-        for path in tree.files
-        if path not in secrets and not (holds_the_app and f"{above}/{path}".startswith(app))
+        path[len(name) :] for path in tree.files if not (holds_the_app and f"{above}/{path}".startswith(app))
     ]
 
 

@@ -11,7 +11,9 @@ from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.names import LANGGRAPH_FILE, is_within, module_name
 from b4run.contract.codes import Code
+from b4run.contract.langgraph_auth import HINT, unguarded
 
+AUTH_ENTRY = "b4-auth.py"  # no module of an app can have this name
 _CODE_REFERENCE = re.compile(r"([^:]+\.py):(\w+)")
 _MODULE_REFERENCE = re.compile(r"([\w.]+):(\w+)")
 _REPLACED = {
@@ -32,6 +34,7 @@ class Settings:
     def __init__(self, app: ir.App) -> None:
         self.diagnostics: list[Diagnostic] = []
         self.files: dict[str, bytes] = {}  # the code that it names outside `src`
+        self.unproven_auth: str | None = None  # the reference to an `auth` that start-up must check
         self._app = app
         self._own: dict[str, Any] = {}
         if app.langgraph:
@@ -67,6 +70,17 @@ class Settings:
                 message = f"the `langgraph` target does not carry over `{key}`"
                 self._warn(message, _REPLACED[key], f'"{key}"')
         self.diagnostics += (fault for fault in own.code_faults if fault.file in self.files)
+        if self.has_auth:
+            self._check_auth(own.auth)
+
+    def _check_auth(self, auth: ir.AuthHandlers | None) -> None:
+        message = unguarded(auth.handlers if auth else ())
+        if message and auth and auth.is_complete:
+            hint = HINT.replace("@auth.", f"@{auth.name}.")
+            self.diagnostics.append(Diagnostic(Code.UNSUPPORTED, message, auth.file, hint, (auth.name,)))
+        elif message:
+            self.unproven_auth = str(self._own["auth"]["path"])
+            self._own["auth"]["path"] = f"./{AUTH_ENTRY}:auth"
 
     def _is_replaced(self, key: str, value: Any) -> bool:
         """Whether the app has all that the setting lists, as it does after `b4c init --from-langgraph`."""

@@ -7,9 +7,10 @@ from ..manifest import slug
 from ..render import render
 from ..requirements import GRAPH_RUNTIME, requirement_files
 from ..target import Files, Limits, Target
-from .settings import Settings
+from .settings import AUTH_ENTRY, Settings
 
 _ENTRY = "b4_graphs.py"
+_GATES = (*ir.GATES, "auth")
 
 
 def emit(app: ir.App) -> Files:
@@ -18,16 +19,23 @@ def emit(app: ir.App) -> Files:
         name = f"{slug(route)}_{route.entry.kind}"
         variables[f"{name}_{len(variables)}" if name in variables else name] = route.key
     settings = Settings(app)
-    return {
+    files: Files = {
         **settings.files,
         **shared_files(
             app._replace(features=tuple(each for each in app.features if each.name not in (*ir.GATES, "api")))
         ),
         # The platform's image copies requirements.txt alone before it installs.
         **requirement_files(app, GRAPH_RUNTIME, standalone=True),
-        _ENTRY: render("langgraph/templates/b4_graphs.py.jinja", graphs=variables.items()),
+        _ENTRY: render(
+            "langgraph/templates/b4_graphs.py.jinja",
+            graphs=variables.items(),
+            may_hide_auth=bool(app.config) and not settings.has_auth,
+        ),
         "langgraph.json": settings.merged({key: f"./{_ENTRY}:{name}" for name, key in variables.items()}),
     }
+    if settings.unproven_auth:
+        files[AUTH_ENTRY] = render("langgraph/templates/b4-auth.py.jinja", reference=settings.unproven_auth)
+    return files
 
 
 def limits(app: ir.App) -> Limits:
@@ -42,12 +50,12 @@ def limits(app: ir.App) -> Limits:
     if settings.has_api:
         del ignored["api"]
     if settings.has_auth:
-        ignored |= dict.fromkeys(ir.GATES, "The `auth` of `langgraph.json` must enforce the same rules.")
+        ignored |= dict.fromkeys(_GATES, "The `auth` of `langgraph.json` must enforce the same rules.")
     else:
         hint = (
             "LangGraph's server would not run it. Put the same rules in an `auth` of a root `langgraph.json`."
         )
-        refused |= dict.fromkeys(ir.GATES, hint)
+        refused |= dict.fromkeys(_GATES, hint)
     return Limits(refused, ignored)
 
 
