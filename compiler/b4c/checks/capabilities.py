@@ -1,5 +1,6 @@
 """Rules over what capabilities give an agent: its tool scope, and the names that are taken."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from b4c import ir
@@ -31,7 +32,7 @@ def check_capabilities(app: ir.App, layout: Layout) -> Iterator[Diagnostic]:
         yield from _check_field_names(route, features)
         if route.memory:
             file, has_resolver = route.memory.file, app.config and app.config.resolves_scope
-            for code, path, message, hint in unresolved(route.memory.scope, has_resolver):
+            for code, path, message, hint in unresolved(route.memory.scope, has_resolver, _signs_in(app)):
                 yield Diagnostic(code, message, file, hint, ("memory", *path))
         is_subagent = route.file in families.subagents
         # The names that toolsets and middleware bring are known only at start-up, which checks them.
@@ -45,6 +46,15 @@ def check_capabilities(app: ir.App, layout: Layout) -> Iterator[Diagnostic]:
         message = "`tool_output` has no effect, because the app has no workspace to save outputs in"
         hint = "Add a `workspace` folder to the app's root, or remove the option."
         yield Diagnostic(Code.NO_EFFECT, message, app.config.file, hint, ("config", "tool_output"))
+
+
+def _signs_in(app: ir.App) -> bool:
+    """Whether a run can have a principal on some target."""
+    return (
+        any(each.name == "middleware" for each in app.features)
+        or (app.config is not None and "auth" in app.config.options)
+        or (app.langgraph is not None and "auth" in json.loads(app.langgraph.json))
+    )
 
 
 def _check_scope(

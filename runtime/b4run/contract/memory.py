@@ -136,8 +136,14 @@ def unresolved(
     """The dimensions that nothing could give a value. `user` is the principal's id by default."""
     given = (*OWN_DIMENSIONS, UNKNOWN, *(["user"] if has_principals else []))
     hint = 'Add `Config(memory={"resolve_scope": ...})`, a function that returns it.'
+    hints = {"user": f"Sign callers in with `Config(auth=...)`. Or: {hint}"}
     return [
-        Problem(Code.MEMORY_CONFIG, ("scope",), f"nothing gives a value to the dimension `{name}`", hint)
+        Problem(
+            Code.MEMORY_CONFIG,
+            ("scope",),
+            f"nothing gives a value to the dimension `{name}`",
+            hints.get(str(name), hint),
+        )
         for name in scope
         if not has_resolver and name not in given
     ]

@@ -1,6 +1,6 @@
 """The rules over an agent's `tools` option."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from .capabilities import TASK, TOOLS, built_in_tools
 from .codes import Code
@@ -23,7 +23,7 @@ from .shapes import (
 )
 
 KEYS = ("allow", "deny", "approve", "constrain")
-WITH_TERMS = (
+_WITH_TERMS = (
     "terms"  # where the compiler, which keeps only names, lists the entries of `approve` that are dicts
 )
 _SOURCES = {
@@ -60,7 +60,7 @@ def _approval_faults(entry: object, path: Path) -> Iterator[Fault]:
 def _approve_faults(entries: object, path: Path) -> Iterator[Fault]:
     yield from list_of(_approval_faults)(entries, path)
     names = [_name_of(each) for each in entries] if isinstance(entries, list | tuple) else []
-    for name in with_terms({"approve": entries}):
+    for name in _with_terms({"approve": entries}):
         if names.count(name) > 1:
             yield (*path, name), f"`{name}` is in {label(path)} twice", "Keep one entry."
 
@@ -86,13 +86,18 @@ def names_under(scope: object, key: str) -> list[str | None]:
     return list(dict.fromkeys(map(_name_of, names)))
 
 
-def with_terms(scope: object) -> list[str]:
+def names_by_key(scope: object) -> dict[str, Sequence[str | None]]:
+    """All that `check_tool_scope` needs of the option, as plain names."""
+    return {**{key: names_under(scope, key) for key in KEYS}, _WITH_TERMS: _with_terms(scope)}
+
+
+def _with_terms(scope: object) -> list[str]:
     """The tools whose entry in `approve` is a dict. A predicate that allows a call does not waive those."""
     entries = scope.get("approve") if isinstance(scope, Mapping) else None
     dicts = (
         [each for each in entries if isinstance(each, Mapping)] if isinstance(entries, list | tuple) else []
     )
-    return [name for name in (*map(_name_of, dicts), *names_under(scope, WITH_TERMS)) if name]
+    return [name for name in (*map(_name_of, dicts), *names_under(scope, _WITH_TERMS)) if name]
 
 
 def _name_of(entry: object) -> str | None:
@@ -127,13 +132,13 @@ def _hint(name: str, known: Collection[str]) -> str:
 def _why_needless(name: str, scope: object, is_built_in: bool, is_subagent: bool) -> tuple[str, str] | None:
     if name in names_under(scope, "deny"):
         return f"`{name}` is denied, so nobody is ever asked to approve it", "Remove it from one of the two."
-    if name in names_under(scope, "constrain") and name not in with_terms(scope):
+    if name in names_under(scope, "constrain") and name not in _with_terms(scope):
         hint = 'Remove it from `approve`. The predicate asks a person by returning `{"approve": True}`.'
         return f"`{name}` is also in `constrain`, which wins over `approve`", hint
     if is_built_in and is_subagent and {name, None}.isdisjoint(names_under(scope, "allow")):
         message = f"a subagent is not offered `{name}`, so nobody is ever asked to approve it"
         return message, "Add it to `allow` too, or remove it."
-    if is_built_in and name in TOOLS["workspace"] and name not in with_terms(scope):
+    if is_built_in and name in TOOLS["workspace"] and name not in _with_terms(scope):
         message = f"`{name}` has permission rules of its own, so a person may be asked twice"
         return message, "Remove it from `approve`, and use `permissions` in `b4_config.py`."
     return None

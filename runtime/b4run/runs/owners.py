@@ -76,6 +76,10 @@ def user_key(id: str) -> str:
     return f"user:{id}"
 
 
+def thread_key(thread: Thread) -> str:
+    return f"thread:{thread.created_at}:{thread.thread_id}"  # a later thread can take the same id
+
+
 def owner_key(app: AppSpec, thread: Thread) -> str | None:
     """What the owner's files and grants are kept under. None in an app that has one owner."""
     if not app.has_owners:
@@ -84,7 +88,7 @@ def owner_key(app: AppSpec, thread: Thread) -> str | None:
         return user_key(thread.owner)
     if stamp := thread.metadata.get(STAMP):
         return f"stamp:{json.dumps(stamp, sort_keys=True)}"
-    return f"thread:{thread.created_at}:{thread.thread_id}"  # a later thread can take the same id
+    return thread_key(thread)
 
 
 def kept_requester(caller: Caller, context: Mapping[str, Any], whole: bool) -> dict[str, Any]:

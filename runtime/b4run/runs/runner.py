@@ -12,6 +12,7 @@ from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..graphs import Program, read_params
 from ..graphs.answers import CANCELLED
 from ..logs import log
+from ..permissions.grants import forget_owner
 from ..spec import AppSpec
 from ..stores import Store, Thread
 from ..stores.base import LOST_THREAD
@@ -21,7 +22,7 @@ from .approvals import Answers, awaits_approval, log_entry, resumption
 from .host import Host
 from .live import LiveRuns
 from .options import PLAIN, Options
-from .owners import Caller, adopted, as_requester, is_requester, kept_requester, owner_key
+from .owners import Caller, adopted, as_requester, is_requester, kept_requester, owner_key, thread_key
 from .planning import plan
 from .run import Result, Run
 from .stored_answers import StoredAnswers
@@ -171,8 +172,11 @@ class Runner(Host):
             raise refusals.busy()
         if self.background:
             await self.background.forget(now)
+        owner = owner_key(self.app, now)
+        if owner == thread_key(now):  # it was its own owner
+            await forget_owner((await self.store()).grants, owner)
         if self._services:
-            await self._services.thread_deleted(now, owner_key(self.app, now))
+            await self._services.thread_deleted(now, owner)
 
     async def drain(self, seconds: float) -> None:
         """Refuses new runs, gives the current ones this long to finish, and cancels the rest."""

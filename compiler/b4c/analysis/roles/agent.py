@@ -11,7 +11,7 @@ from b4c.diagnostics import Anchor, Diagnostic
 from b4run.contract.codes import Code
 from b4run.contract.providers import PROVIDERS, provider_named, resolve_model
 from b4run.contract.rules import check_agent
-from b4run.contract.scope import KEYS, names_under
+from b4run.contract.scope import names_by_key
 from b4run.contract.shapes import UNKNOWN
 
 from .common import Outcome
@@ -50,7 +50,9 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> O
         encodable(description) if isinstance(description, str) else "",
         provider,
         call=agent_call(evaluator, value),
-        scope=tuple((key, tuple(names)) for key in KEYS if (names := names_under(options.get("tools"), key))),
+        scope=tuple(
+            (key, tuple(names)) for key, names in names_by_key(options.get("tools")).items() if names
+        ),
         subagents=read_registrations(evaluator, value, options.get("subagents"), diagnostics),
         registers="subagents" in value.keywords and bool(options["subagents"]),
         has_middleware=bool(options.get("agent_middleware")),
