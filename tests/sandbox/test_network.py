@@ -10,6 +10,7 @@ from b4run.errors import B4Error
 from b4run.sandbox import BubblewrapSandbox, DockerSandbox, KubernetesSandbox, Preflight, SandboxPolicy
 from b4run.sandbox.policy import policy_of, preflight
 from b4run.sandbox.testing import FakeSandbox
+from tests.support.compiler import WORKFLOW, diagnose
 
 DENYLIST = {"mode": "allow", "denylist": ["192.0.2.1"]}
 ADDRESSES = {"allowlist": ["192.0.2.0/24"]}
@@ -77,3 +78,14 @@ def test_an_apps_own_provider_must_say_that_it_enforces_a_list(provider, network
 )
 def test_what_is_enforced_starts(provider, network):
     assert asyncio.run(preflight({"provider": provider, "network": network})) == ()
+
+
+@pytest.mark.parametrize(("network", "codes"), [(DENYLIST, ["B4_E1002"]), (NAMES, ["B4_E1002"]), ({}, [])])
+def test_a_list_that_the_compiler_knows_stops_the_build(make_app, network, codes):
+    config = f"""
+        from b4run import Config
+        from b4run.sandbox import BubblewrapSandbox
+        config = Config(sandbox={{"provider": BubblewrapSandbox(), "network": {network}}})
+    """
+    app = make_app({"src/app/a/index.py": WORKFLOW, "b4_config.py": config})
+    assert [code for code, _ in diagnose(app)] == codes

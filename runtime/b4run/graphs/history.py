@@ -43,7 +43,7 @@ def _has_system(value: Any) -> bool:
     match value:
         case ["system" | "developer", _]:
             return True
-        case {"lc": _, "id": [*_, "SystemMessage" | "SystemMessageChunk"]}:
+        case {"lc": _, "id": [*_, str(name)]} if name.lower().startswith(("system", "developer")):
             return True
         case dict() if "content" in value or "data" in value:
             names = (str(value.get(key)).lower() for key in ("role", "type"))

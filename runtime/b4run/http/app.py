@@ -26,7 +26,7 @@ from .own_api import OwnApi
 from .own_loop import OwnLoop
 from .responses import ERROR_HANDLERS
 from .settings import Settings
-from .sign_in import SignIn, api_key, authenticator
+from .sign_in import PROBES, SignIn, api_key, authenticator
 from .started import Started
 
 _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
@@ -133,7 +133,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     if key is not None and not authenticate:
         app.add_middleware(SignIn, key, None)
     if is_local and is_deployed:
-        app.add_middleware(LocalOnly, settings.origins)
+        app.add_middleware(LocalOnly, settings.origins, exempt=PROBES)
     app.router.redirect_slashes = False
     app.state.runner = runner
     app.state.start, app.state.stop = start, stop

@@ -16,6 +16,7 @@ from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
 from b4run.contract.providers import provider_named
 from b4run.contract.rules import check_config
+from b4run.contract.sandbox import check_built_in_lists
 from b4run.contract.shapes import UNKNOWN, Problem
 
 from .agent import provider_of_model
@@ -36,7 +37,9 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     auth = call.keywords.get("auth", UNKNOWN if call.open else None)
     if isinstance(auth, Called) and known.from_b4run(auth.function, "Jwt"):
         options["auth"] = _fold_jwt(evaluator, auth, diagnostics)
-    diagnostics += check_options(call, options, check_config, Code.CONFIG)
+    sandbox = _sandbox_class(call.keywords.get("sandbox"))
+    lists = check_built_in_lists(sandbox, options.get("sandbox"))
+    diagnostics += check_options(call, options, lambda each: check_config(each) + lists, Code.CONFIG)
     # An unknown `**spread` may hold whatever is not spelled out.
     absent = UNKNOWN if call.open else None
     env, build = options.get("env", absent), options.get("build", absent)
@@ -70,7 +73,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         # The secret is written out, so the line that a diagnostic would show may hold it.
         diagnostics = [each._replace(line=1, width=HIDDEN) for each in diagnostics]
     config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, providers, places)
-    config = config._replace(sandbox=_sandbox_class(call.keywords.get("sandbox")))
+    config = config._replace(sandbox=sandbox)
     return Outcome(_with_memory(config, options.get("memory", absent)), diagnostics)
 
 
