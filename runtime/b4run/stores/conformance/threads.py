@@ -21,7 +21,10 @@ async def check_a_record_comes_back_whole(store: Store) -> None:
         answers={"id": "once"},
         job={"run_id": "r"},
         routes=["/a#agent"],
-        interrupts=[{"interruptId": "id", "value": [1, None]}],
+        interrupts=[{"interruptId": "id", "resumeKey": "id", "value": [1, None]}],
+        owner=ODD,
+        requester={"principal": {"id": "ann"}},
+        approvals=[{"interruptId": "id", "answered_by": "mia"}],
     )
     await saved(store, thread)
     same(await store.get(ODD), thread)
