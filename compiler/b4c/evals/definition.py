@@ -5,6 +5,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from b4c.testing.principals import Who, as_principal
+
 from .results import GatePolicy
 from .scores import Scorer, check_bar
 
@@ -24,10 +26,12 @@ class Case:
     fixtures: "Fixtures" = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     middleware: Mapping[str, Any] | None = None  # the run's `ctx.middleware`
+    principal: Who = None  # who asks for the run
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str | None):
             raise TypeError(f"`name` must be text, not {type(self.name).__name__}")
+        as_principal(self.principal)  # so that a bad one is reported with its line in the dataset
         for name in ("metadata", "middleware"):
             if not isinstance(value := getattr(self, name), Mapping | None):
                 raise TypeError(f"`{name}` must be a mapping, not {type(value).__name__}")

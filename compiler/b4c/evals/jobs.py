@@ -28,7 +28,11 @@ def run_job(app: LoadedApp, file: EvalFile, job: Job) -> CaseResult:
     with models.active():
         if definition.setup:
             settle(definition.setup(app, case))
-        run = app.call(app.run(file.route, case.input, models=models, middleware=case.middleware))
+        run = app.call(
+            app.run(
+                file.route, case.input, models=models, principal=case.principal, middleware=case.middleware
+            )
+        )
         if models.misses:  # even one that the app caught: the output is then not the model's
             hint = "" if models.fixtures else f"\n`b4c eval --record` would write {job.recording.name}."
             return failed_case(definition.scorers, job.name, models.misses[0] + hint)

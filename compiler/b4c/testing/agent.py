@@ -5,9 +5,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from b4run.errors import RequestError
+
 from .app import LoadedApp
 from .models import Fixture, Fixtures, Mode, Models, as_fixtures
 from .models.misses import raise_misses
+from .principals import Who, as_principal
 from .results import RunResult
 
 Tools = Mapping[str, Callable[..., Any]]
@@ -17,11 +20,19 @@ class AgentHarness:
     """Runs share a thread, and fixtures add up, until `reset`. A path of fixtures is from the app's root."""
 
     def __init__(
-        self, app: LoadedApp, route: str, fixtures: Fixtures = None, live: bool = False, record: bool = False
+        self,
+        app: LoadedApp,
+        route: str,
+        fixtures: Fixtures = None,
+        live: bool = False,
+        record: bool = False,
+        *,
+        principal: Who = None,
     ) -> None:
         if live and record:
             raise ValueError("Give `live` or `record`, not both. Recording calls the real model too.")
         self.app, self.route = app, app.route_key(route)
+        self.principal = as_principal(principal)  # of each turn that names none
         self._mode: Mode = "record" if record else "live" if live else "replay"
         self._first_fixtures = as_fixtures(fixtures, Path(app.root))
         self.reset()
@@ -39,6 +50,7 @@ class AgentHarness:
         fixtures: Fixtures = None,
         *,
         params: Mapping[str, Any] | None = None,
+        principal: Who = None,
         middleware: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
         mock_tools: Tools | None = None,
@@ -47,19 +59,48 @@ class AgentHarness:
         __tracebackhide__ = True
         if params:
             input = {**(self.app.as_input(self.route, input) or {}), **params}
-        self._given = {"middleware": middleware, "context": context, "mock_tools": mock_tools}
-        return self._turn(input, None, fixtures)
+        who = self.principal if principal is None else principal
+        given = {"principal": who, "middleware": middleware, "context": context, "mock_tools": mock_tools}
+        result = self._turn(fixtures, input=input, **given)
+        if not isinstance(result.exception, RequestError):  # a refusal leaves a paused run as it was
+            self._given = given
+        return result
 
-    def resume(self, answer: Any, fixtures: Fixtures = None) -> RunResult:
-        """Goes on with the paused run, under its `middleware`, `context` and `mock_tools`.
+    def resume(
+        self,
+        answer: Any,
+        fixtures: Fixtures = None,
+        *,
+        principal: Who = None,
+        middleware: Mapping[str, Any] | None = None,
+    ) -> RunResult:
+        """Goes on with the paused run, under its `principal`, `middleware`, `context` and `mock_tools`.
 
         `answer` is for every pending interrupt, or else a mapping from their ids to the answers.
+        `principal` or `middleware` says who answers, if that is not the requester.
         """
         __tracebackhide__ = True
-        if not self._pending:
-            raise AssertionError(f"Nothing can be resumed: the last run of {self.route} did not pause.")
+        given = self._answerer(principal, middleware)
         by_id = isinstance(answer, Mapping) and any(id in answer for id in self._pending)
-        return self._turn(None, answer if by_id else dict.fromkeys(self._pending, answer), fixtures)
+        return self._turn(fixtures, resume=answer if by_id else dict.fromkeys(self._pending, answer), **given)
+
+    def answer(
+        self,
+        interrupt_id: str,
+        answer: Any,
+        fixtures: Fixtures = None,
+        *,
+        principal: Who = None,
+        middleware: Mapping[str, Any] | None = None,
+    ) -> RunResult:
+        """As `resume`, for one interrupt. Until the last is answered, the result lists those that wait."""
+        __tracebackhide__ = True
+        return self._turn(fixtures, answer=(interrupt_id, answer), **self._answerer(principal, middleware))
+
+    def approvals(self) -> list[Mapping[str, Any]]:
+        """Who answered the thread's prompts, what and when, oldest first."""
+        thread = self.app.call(self.app.runner.find(self.thread_id))
+        return list(thread.approvals) if thread else []
 
     def recorded_fixtures(self) -> list[Fixture]:
         """What the real model answered in every turn since the last `reset`."""
@@ -67,16 +108,23 @@ class AgentHarness:
             raise ValueError("Nothing was recorded. Make the harness with `record=True`.")
         return list(self.models.recorded)
 
-    def _turn(self, input: Any, resume: Mapping[str, Any] | None, fixtures: Fixtures) -> RunResult:
+    def _answerer(self, principal: Who, middleware: Mapping[str, Any] | None) -> dict[str, Any]:
+        __tracebackhide__ = True
+        if not self._pending:
+            raise AssertionError(f"Nothing can be resumed: the last run of {self.route} did not pause.")
+        who = as_principal(principal)
+        if middleware is None and who in (None, as_principal(self._given.get("principal"))):
+            return self._given
+        return {**self._given, "principal": who, "middleware": middleware}
+
+    def _turn(self, fixtures: Fixtures, **given: Any) -> RunResult:
         __tracebackhide__ = True
         self.models.add(as_fixtures(fixtures, Path(self.app.root)))
         earlier = len(self.models.misses)
         result = self.app.call(
-            self.app.run(
-                self.route, input, models=self.models, thread_id=self.thread_id, resume=resume, **self._given
-            )
+            self.app.run(self.route, models=self.models, thread_id=self.thread_id, **given)
         )
         thread = self.app.call(self.app.runner.find(self.thread_id))
-        self._pending = [each["interruptId"] for each in thread.interrupts] if thread else []
+        self._pending = [each["interruptId"] for each in thread.waiting] if thread else []
         raise_misses(self.models, earlier)
         return result

@@ -21,9 +21,13 @@ from b4c.errors import EnvironmentFault
 from b4c.names import WORKSPACE, module_name
 from b4run.contract.hints import suggest
 from b4run.errors import B4Error, RequestError, describe
+from b4run.graphs.prompts import as_event
 from b4run.jsonable import jsonable
 from b4run.runs import Caller
+from b4run.runs.acting import real_error, require_owner
+from b4run.runs.owners import principal_in
 from b4run.runs.run import Run
+from b4run.spec import NO_GATE
 from b4run.stores import Thread
 
 from . import loop
@@ -32,6 +36,7 @@ from .collect import collect
 from .isolation import IsolatedRunner
 from .loading import as_app_error, import_spec
 from .mocks import mocked
+from .principals import Who, as_principal
 from .results import Event, RunResult
 
 if TYPE_CHECKING:
@@ -134,33 +139,42 @@ class LoadedApp:
         models: "Models",
         thread_id: str | None = None,
         resume: Mapping[str, Any] | None = None,
+        answer: tuple[str, Any] | None = None,
+        principal: Who = None,
         middleware: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
         mock_tools: Mapping[str, Callable[..., Any]] | None = None,
     ) -> RunResult:
-        """One run, past the gates. `resume` has the answers by interrupt id. A failure is in `.error`."""
+        """One run, past the gates. A failure is in `.error`.
+
+        `resume` has all the answers by interrupt id, and `answer` is one id with its answer.
+        """
         key, thread_id = self.route_key(route), thread_id or str(uuid.uuid4())
         input, earlier = jsonable(self.as_input(key, input)), len(models.requests)
+        answers = jsonable(dict([answer]) if answer else resume)
+        named, attached, given = as_principal(principal), middleware or {}, context or {}
+        implied = principal_in(attached) if self.spec.config.auth is None else None
+        caller = Caller(named or implied, attached)
         try:
             with models.active():
                 async with mocked(self, key, mock_tools):
                     found = await self.runner.find(thread_id)
-                    thread, gated, given = (
-                        found or Thread(thread_id),
-                        Caller(middleware=middleware or {}),
-                        context or {},
-                    )
-                    if resume is None:
-                        run = await self.runner.start(thread, key, input, gated, not found, given)
+                    thread = found or Thread(thread_id)
+                    if named and self.spec.thread_access is NO_GATE:  # a policy would replace the rule
+                        require_owner(self.spec, thread, caller, answers or ())
+                    if answer:
+                        run = await self.runner.answer(thread, answer[0], answers[answer[0]], caller, given)
+                    elif answers is None:
+                        run = await self.runner.start(thread, key, input, caller, not found, given)
                     else:
-                        run = await self.runner.resume(thread, list(jsonable(resume).items()), gated, given)
-                    result = await self._watched(run)
+                        run = await self.runner.resume(thread, list(answers.items()), caller, given)
+                    result = await (self._watched(run) if run else self._still_paused(key, thread_id))
         except (RequestError, B4Error) as error:
             return RunResult(route=key, thread_id=thread_id, error=str(error), exception=error)
         requests = list(models.requests[earlier:])
         # A resumed run may begin inside a subagent, and it ends in the route's own agent.
         own = [each for each in requests if not each.is_summary]
-        prompt = own[0 if resume is None else -1].system_prompt if own else ""
+        prompt = own[0 if answers is None else -1].system_prompt if own else ""
         return dataclasses.replace(result, model_requests=requests, system_prompt=prompt or "")
 
     async def reset(self) -> None:
@@ -190,17 +204,25 @@ class LoadedApp:
         except asyncio.CancelledError:
             run.cancel()
             raise
-        values: Any = {}
-        if thread := await self.runner.find(run.thread_id):
-            with contextlib.suppress(RequestError):  # it failed before its first checkpoint
-                values = (await self.runner.state(thread)).values
-        error = None if ended.error is None else describe(ended.error)
+        exception = real_error(run, ended.error)
+        error = None if exception is None else describe(exception)
         return collect(
             events,
-            values,
+            await self._values(await self.runner.find(run.thread_id)),
             route=run.route,
             thread_id=run.thread_id,
             output=ended.output,
             error="The run was cancelled." if ended.cancelled else error,
-            exception=ended.error,
+            exception=exception,
         )
+
+    async def _still_paused(self, route: str, thread_id: str) -> RunResult:
+        thread = await self.runner.find(thread_id)
+        events = [Event("interrupt", as_event(each)) for each in (thread.waiting if thread else ())]
+        return collect(events, await self._values(thread), route=route, thread_id=thread_id)
+
+    async def _values(self, thread: Thread | None) -> Any:
+        with contextlib.suppress(RequestError):  # it failed before its first checkpoint
+            if thread:
+                return (await self.runner.state(thread)).values
+        return {}

@@ -33,7 +33,7 @@ def b4_app(request: pytest.FixtureRequest) -> "LoadedApp":
 
 @pytest.fixture
 def agent_harness(b4_app: "LoadedApp") -> "Callable[..., AgentHarness]":
-    """Makes a conversation with a route: `agent_harness("/chat", fixtures=, live=, record=)`."""
+    """Makes a conversation with a route: `agent_harness("/chat", fixtures=, live=, record=, principal=)`."""
     from .agent import AgentHarness
 
     return functools.partial(AgentHarness, b4_app)

@@ -1,6 +1,7 @@
 """`python -m b4c.testing.host BUNDLE HOME DESCRIPTOR`: the process of a `SubprocessApp`."""
 
 import atexit
+import os
 import socket
 import sys
 import threading
@@ -8,7 +9,9 @@ from pathlib import Path
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from b4c.dev.acting import ActingAs
 from b4c.dev.host import leave_with_parent
+from b4c.dev.private import SECRET_VARIABLE
 from b4run.boot import loading
 
 from .models import Models, load_fixtures, prepare
@@ -27,6 +30,7 @@ def main() -> None:
     bundle, home, listener = sys.argv[1], Path(sys.argv[2]), socket.socket(fileno=int(sys.argv[3]))
     listener.set_inheritable(False)
     threading.Thread(target=leave_with_parent, daemon=True).start()
+    secret = os.environ.pop(SECRET_VARIABLE)  # what the app starts does not inherit it
     sys.path.insert(0, bundle)
     with loading(f"{bundle}/server.py"):
         from b4run.http import create_app
@@ -39,6 +43,7 @@ def main() -> None:
         spec = import_spec()
         app = create_app(spec, runner=IsolatedRunner(spec, home))
     app.add_middleware(_Scripted, home / "fixtures.json")
+    app.add_middleware(ActingAs, secret, spec.config.auth is not None)
     serve_on(listener, app)
 
 

@@ -70,7 +70,12 @@ async def _run_here(app: LoadedApp, route: str, scenario: Scenario, folder: Path
         models = Models(as_fixtures(scenario.fixtures, folder))
         async with mocked(app, route, scenario.mock_tools) as journal:
             result = await app.run(
-                route, scenario.input, models=models, middleware=scenario.middleware, context=scenario.context
+                route,
+                scenario.input,
+                models=models,
+                principal=scenario.principal,
+                middleware=scenario.middleware,
+                context=scenario.context,
             )
     except (MockError, FixtureError) as error:
         raise ScenarioFailure(str(error)) from None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from .principals import Who, as_principal
 from .results import RunResult
 from .subset import is_subset
 
@@ -54,6 +55,7 @@ class Scenario:
     fixtures: "Fixtures" = None  # a path starts at the route's folder
     server: "str | Client | None" = None
     check: Callable[[ScenarioResult], object] | None = None
+    principal: Who = None  # who asks for the run
     middleware: Mapping[str, Any] | None = None  # what the app's middleware would have attached
     context: Mapping[str, Any] | None = None  # the run body's
     meta: Mapping[str, str] | None = None  # a subset of the result's
@@ -73,9 +75,15 @@ class Scenario:
             return "`check` must be a function of the result"
         if not isinstance(self.mock_tools, Mapping | None):
             return "`mock_tools` must be a dict of functions, by the tools' names"
+        try:
+            as_principal(self.principal)
+        except (TypeError, ValueError) as error:
+            return str(error)
         if self.server == "":
             return "`server` is empty"
-        local = [name for name in ("mock_tools", "fixtures", "middleware") if getattr(self, name)]
+        local = [
+            name for name in ("mock_tools", "fixtures", "principal", "middleware") if getattr(self, name)
+        ]
         if self.server is not None and local:
             return f"`{local[0]}` cannot reach a server, which runs in another process"
         return None

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -13,9 +14,13 @@ from typing import Self
 
 import httpx
 
+from b4c.dev.acting import acting_header
+from b4c.dev.private import SECRET_VARIABLE
+
 from .bundle import mount_app
 from .errors import AppError
 from .models import Fixture, Fixtures, as_fixtures, write_fixtures
+from .principals import Who, as_principal
 from .protocol import key_header
 
 _START_SECONDS = 120
@@ -41,6 +46,8 @@ class SubprocessApp:
         self._port = 0
         self._process: subprocess.Popen[bytes] | None = None
         self.client = httpx.Client(timeout=60, trust_env=False, headers=key_header())
+        self._clients = [self.client]
+        self._secret = secrets.token_urlsafe()
         self.add_fixtures(fixtures)
 
     def __enter__(self) -> Self:
@@ -49,7 +56,8 @@ class SubprocessApp:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        self.client.close()
+        for client in self._clients:
+            client.close()
 
     @property
     def url(self) -> str:
@@ -59,6 +67,13 @@ class SubprocessApp:
     def logs(self) -> str:
         """What all its processes have printed."""
         return (self._home / "log").read_text(encoding="utf-8", errors="replace")
+
+    def acting_as(self, principal: Who) -> httpx.Client:
+        """A client that is signed in already. The other gates still judge it."""
+        named = as_principal(principal)
+        headers = acting_header(self._secret, named) if named else key_header()
+        self._clients.append(httpx.Client(base_url=self.url, timeout=60, trust_env=False, headers=headers))
+        return self._clients[-1]
 
     def add_fixtures(self, fixtures: Fixtures) -> None:
         self._fixtures += as_fixtures(fixtures, Path(self._bundle.root))
@@ -77,14 +92,21 @@ class SubprocessApp:
             self._process = subprocess.Popen(
                 [*host, str(listener.fileno())],
                 cwd=self._bundle.root,
-                env={**os.environ, "B4_DRAIN_SECONDS": "5", **self.env, **self._isolation},
+                env={
+                    **os.environ,
+                    "B4_DRAIN_SECONDS": "5",
+                    **self.env,
+                    **self._isolation,
+                    SECRET_VARIABLE: self._secret,
+                },
                 pass_fds=[listener.fileno()],
                 stdin=subprocess.PIPE,  # it leaves when this closes, even if the tests are killed
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
-        self.client.base_url = httpx.URL(self.url)
+        for client in self._clients:
+            client.base_url = httpx.URL(self.url)
         try:  # the probe waits in the socket's queue until the server answers it or dies
             self.client.get("/healthz", timeout=_START_SECONDS).raise_for_status()
         except httpx.HTTPError:

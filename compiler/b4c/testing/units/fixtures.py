@@ -48,7 +48,8 @@ def tool_harness(
         if isinstance(tool, str):
             app = request.getfixturevalue("b4_app")
             route, spec = _find_tool(app, tool, route)
-            tool, context = spec.function, {"name": spec.name, "call": app.call, **context}
+            known = {"name": spec.name, "call": app.call, "has_auth": app.spec.config.auth is not None}
+            tool, context = spec.function, known | context
         context = {"route_id": route or "/test", **context}
         return ToolHarness(tool, workspace or workspace_harness(permissions), **context)
 

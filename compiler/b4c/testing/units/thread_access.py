@@ -14,6 +14,7 @@ from b4run.http.thread_policy import Ask, ThreadPolicy
 from b4run.stores import Thread
 from b4run.stores.base import STAMP
 
+from ..principals import Who, as_principal
 from .waiting import wait
 
 _USUAL = {  # each action's operation, method and path
@@ -40,17 +41,23 @@ class ThreadAccessHarness:
         self._policy, self._call = ThreadPolicy(policy), call
 
     def thread(
-        self, *, access: Mapping[str, Any] | None = None, metadata: Mapping[str, Any] | None = None
+        self,
+        *,
+        owner: Who = None,
+        access: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> Thread:
-        """An existing thread, with `access` as its stamp."""
+        """An existing thread, which the principal `owner` made, with `access` as its stamp."""
         stamp = {} if access is None else {STAMP: dict(access)}
-        return Thread(str(uuid.uuid4()), {**(metadata or {}), **stamp})
+        maker = as_principal(owner)
+        return Thread(str(uuid.uuid4()), {**(metadata or {}), **stamp}, owner=maker.id if maker else None)
 
     def check(
         self,
         action: Action,
         thread: Thread | None = None,
         *,
+        principal: Who = None,
         headers: Mapping[str, str] | None = None,
         operation: str | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -63,9 +70,9 @@ class ThreadAccessHarness:
         id = thread.thread_id if thread else None if action == "create" else str(uuid.uuid4())
         sent = [(name.lower().encode(), value.encode()) for name, value in (headers or {}).items()]
         request = Request({"type": "http", "method": method, "path": path.format(id), "headers": sent})
-        ask = Ask(request, operation or usual, resuming, metadata)
+        ask, who = Ask(request, operation or usual, resuming, metadata), as_principal(principal)
         try:
-            return AccessDecision(True, stamp=self._call(self._policy.require(ask, None, action, id, thread)))
+            return AccessDecision(True, stamp=self._call(self._policy.require(ask, who, action, id, thread)))
         except Answer as answer:
             return AccessDecision(False, answer.status, answer.body)
         except RequestError as error:

@@ -11,8 +11,10 @@ from langgraph.store.memory import InMemoryStore
 from b4run.context import ToolContext
 from b4run.errors import InvalidValues
 from b4run.graphs.tools import Invocation, load_tools
+from b4run.runs.owners import principal_in
 from b4run.spec import ToolSpec
 
+from ..principals import Who, as_principal
 from .waiting import wait
 from .workspace import WorkspaceHarness
 
@@ -22,7 +24,10 @@ class _Nothing(TypedDict):
 
 
 class ToolHarness:
-    """`tool` is a function or a LangChain tool. The keyword arguments become its context."""
+    """`tool` is a function or a LangChain tool. The keyword arguments become its context.
+
+    Unless the app `has_auth`, the `user` of `middleware` is the principal, as on a server.
+    """
 
     def __init__(
         self,
@@ -33,8 +38,10 @@ class ToolHarness:
         route_id: str = "/test",
         thread_id: str = "test",
         params: Mapping[str, Any] | None = None,
+        principal: Who = None,
         middleware: Mapping[str, Any] | None = None,
         state: Mapping[str, Any] | None = None,
+        has_auth: bool = False,
         call: Callable[[Coroutine[Any, Any, Any]], Any] = wait,
     ) -> None:
         self.name = str(name or getattr(tool, "name", None) or getattr(tool, "__name__", "tool"))
@@ -47,6 +54,7 @@ class ToolHarness:
             "thread_id": thread_id,
             "params": params or {},
             "middleware": middleware or {},
+            "principal": as_principal(principal) or (None if has_auth else principal_in(middleware or {})),
             "state": state or {},
             "fs": workspace.fs,
             "cancelled": workspace.ctx.cancelled,
@@ -67,7 +75,11 @@ class ToolHarness:
 
         # Inside a graph, since that is where LangGraph's injected parameters come from.
         graph = StateGraph(_Nothing).add_node("tool", node).add_edge(START, "tool").compile(store=self.store)
-        self._call(graph.ainvoke({}, {"configurable": {"thread_id": context.thread_id}}))
+        self._call(
+            graph.ainvoke(
+                {}, {"configurable": {"thread_id": context.thread_id, "principal": context.principal}}
+            )
+        )
         return results[0]
 
     def _validated(self, given: Mapping[str, Any]) -> dict[str, Any]:
