@@ -80,8 +80,12 @@ def test_a_workflow_reads_inside_and_is_denied_outside(host, tmp_path):
         host.run("/flow#workflow", {"path": str(tmp_path / "x")})
 
 
-def test_a_large_result_is_offloaded_and_read_back(host, model):
+def test_a_large_result_is_offloaded_and_read_back_by_its_thread(host, model, thread):
     model.plays(calls("big"))
-    (stub,) = results(host.run(A, user()))
-    model.plays(calls("readFile", path=re.search(r"tool-outputs/\S+", stub)[0]))
-    assert len(stub) < 500 and results(host.run(A, user())) == ["line\n" * 60_000]
+    (stub,) = results(host.run(A, user(), thread))
+    read = calls("readFile", path=re.search(r"tool-outputs/\S+", stub)[0])
+    model.plays(read)
+    assert len(stub) < 500 and results(host.run(A, user(), thread))[-1] == "line\n" * 60_000
+    model.plays(read, calls("listDir", path="tool-outputs"))
+    refused, names = results(host.run(A, user()))
+    assert "belongs to another thread" in refused and names == "[]"

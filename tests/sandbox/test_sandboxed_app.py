@@ -66,10 +66,17 @@ def test_seeding_subagents_and_offloading(make_app, model):
         assert "Be brief." in model.instructions(-1)
         task = calls("task", subagent="b", input="Go.")
         results("t", task, calls("runBash", command="touch by-child"), says("Made."))
-        assert "offloaded" in results("t", calls("runBash", command="seq 1000"))[0]
+        stub = results("t", calls("runBash", command="seq 1000"))[0]
+        read = calls("readFile", path=stub.split("saved to: ")[1].split()[0])
+        assert ["1000" in results(each, read)[0] for each in ("t", "other")] == [True, False]
+        results("t", calls("writeFile", path="AGENTS.md", content="Be bold."))
+        assert bash("t", "cat AGENTS.md; rm AGENTS.md") == "Be bold."
+        assert bash("other", "cat AGENTS.md") == "Be brief." and "bold" not in model.instructions(-1)
         assert bash("t", "ls -A") == "by-child\nin put\ntool-outputs\n"
         assert bash("other", "ls -A") == "AGENTS.md\nin put\n"
         assert not (server.data / "workspace").exists()
+        assert server.http.delete("/threads/t").is_success
+        assert bash("t", "ls -A") == "AGENTS.md\nin put\n"
 
 
 READER = 'async def workflow(state, ctx):\n    return {"text": await ctx.fs.read_file("a")}'

@@ -1,20 +1,17 @@
 import os
-import threading
 from asyncio import run
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from b4run.capabilities.workspace import WorkspaceTools
 from b4run.errors import B4Error
 from b4run.workspace import LocalFilesystem, compose, with_filesystem_logging
-from b4run.workspace.root import Workspace
 from tests.permissions.support import Person, gate, outcome
+from tests.workspace.support import caller, workspace
 
 
 def fs(person=None, backends=None, **options):
-    return Workspace(None, backends, **options).fs(gate(person), thread_id="t", cancelled=threading.Event())
+    return workspace(None, backends, **options).fs(gate(person), caller())
 
 
 def test_writing_and_reading(root):
@@ -58,25 +55,6 @@ def test_a_path_is_judged_where_it_ends_up(root, path):
     assert (person.asked[0].detail["path"], outside.read_text()) == (str(outside), "x")
 
 
-def test_the_bundle_seeds_the_workspace_once(tmp_path, monkeypatch):
-    monkeypatch.delenv("B4_WORKSPACE_DIR")
-    monkeypatch.setenv("B4_DATA_DIR", str(data := tmp_path / "data"))
-    with pytest.raises(FileNotFoundError):
-        run(fs().read_file("a"))
-    (bundled := tmp_path / "bundled").mkdir()
-    (bundled / "a").write_text("seed")
-    (bundled / "a").chmod(0o444)
-    temporary = Path(run(Workspace(str(bundled), None, ephemeral=True).root()))
-    assert (temporary / "a").read_text() == "seed" and not data.exists()
-    with ThreadPoolExecutor() as pool:
-        roots = set(pool.map(lambda _: run(Workspace(str(bundled), None).root()), range(6)))
-    assert (roots, os.listdir(data)) == ({str(data / "workspace")}, ["workspace"])
-    assert (data / "workspace/a").stat().st_mode & 0o200
-    (data / "workspace/a").unlink()
-    assert os.listdir(run(Workspace(str(bundled), None).root())) == []
-    assert os.listdir(run(Workspace(str(tmp_path / "empty"), None, ephemeral=True).root())) == []
-
-
 def test_without_a_disk():
     with pytest.raises(B4Error, match="B4_E1005"):
         run(fs(has_disk=False).list_dir())
@@ -90,7 +68,7 @@ def test_middleware_sees_resolved_paths_in_order(root):
 
 
 def test_agents_md(root, caplog):
-    notes, tools = root / "AGENTS.md", WorkspaceTools(Workspace("", None))
+    notes, tools = root / "AGENTS.md", WorkspaceTools(workspace())
     assert run(tools.prompt({}, ())) == ""
     for encoding in ("utf-8", "utf-8-sig"):
         notes.write_bytes(f"Be brief,\r\n{encoding}.\r\n".encode(encoding))

@@ -35,8 +35,11 @@ class Offload(Capability):
         if len(content) <= self._threshold or tool in self._exempt or "readFile" not in offered:
             return content
         try:
-            context = await self._workspace.context(ctx.thread_id, ctx.cancelled)
-            name = await outputs.save(self._workspace.filesystem, context, tool, content)
+            caller = self._workspace.caller()
+            context = await self._workspace.context(caller)
+            name = await outputs.save(
+                self._workspace.filesystem, context, caller.output_prefix, tool, content
+            )
         except Exception as error:  # the tool has run, and its result must not be lost
             log.warning("The result of %s could not be offloaded: %s", tool, describe(error))
             return content

@@ -1,7 +1,5 @@
 """The file and shell tools, and `AGENTS.md` in the prompt."""
 
-import asyncio
-import os
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
@@ -11,6 +9,7 @@ from ..errors import B4Error, describe
 from ..logs import log
 from ..permissions.subjects import is_within
 from ..workspace import files
+from ..workspace.overlay import Overlay
 from ..workspace.root import Workspace
 from .base import BuiltIn, CallContext, Capability
 
@@ -25,7 +24,7 @@ class WorkspaceTools(Capability):
         self._workspace = workspace
 
         async def run_bash(command: str, ctx: CallContext) -> dict[str, Any]:
-            done = await workspace.run(command, ctx.gate, thread_id=ctx.thread_id, cancelled=ctx.cancelled)
+            done = await workspace.run(command, ctx.gate, workspace.caller())
             return {"stdout": done["stdout"], "stderr": done["stderr"], "exitCode": done["exit_code"]}
 
         self.tools = (
@@ -40,8 +39,8 @@ class WorkspaceTools(Capability):
         )
 
     async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
-        folder = await self._workspace.notes_folder()
-        notes = folder and await asyncio.to_thread(_read_notes, folder)
+        overlay = await self._workspace.notes(self._workspace.caller())
+        notes = overlay and await _read_notes(overlay)
         return f"# Memory\n\n{notes}" if notes else ""
 
 
@@ -58,13 +57,13 @@ async def _write_file(path: _Path, content: str, ctx: CallContext) -> str:
     return f"wrote {written['bytes_written']} bytes to {path}"
 
 
-def _read_notes(root: str) -> str:
+async def _read_notes(overlay: Overlay) -> str:
     """An agent can write this file, so nothing about it may fail a turn."""
     try:
-        path = files.resolve(os.path.join(root, _NOTES))
-        if not is_within(path, root):
+        path = await overlay.resolve(_NOTES)
+        if not is_within(path, overlay.layout.root) or overlay.layout.is_private(path):
             raise B4Error("it is a link that leaves the workspace.")
-        text = files.as_text(_NOTES, files.read(path, _MAX_NOTES_BYTES))
+        text: str = await overlay.read(overlay.backend.read_file, path, _MAX_NOTES_BYTES)
     except FileNotFoundError:
         return ""
     except files.TooLarge:

@@ -2,16 +2,20 @@
 
 import copy
 import os
+import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
 
 from ..contract.codes import Code
-from ..errors import B4Error
+from ..errors import B4Error, describe
+from ..logs import log
 from ..permissions import Asker, Gate, Policy
 from ..spec import AppSpec, RouteSpec
 from ..stores import Thread
+from ..workspace.layout import Caller
 from ..workspace.root import Workspace
 from .family import Family
 from .scope import scope_of
@@ -31,7 +35,12 @@ class Services:
         self.family = Family(app.routes)
         self.policy = Policy(app.config.permissions)
         self.workspace = Workspace(
-            app.workspace, app.config.backends, ephemeral=host == "langgraph", has_disk=host != "edge"
+            app.workspace,
+            app.config.backends,
+            _current_caller,
+            is_shared=(app.config.workspace or {}).get("shared", False),
+            ephemeral=host == "langgraph",
+            has_disk=host != "edge",
         )
         self.sandboxes: SandboxManager | None = None
         if app.config.sandbox:
@@ -41,7 +50,7 @@ class Services:
 
             seed = app.workspace and os.path.realpath(app.workspace)
             self.sandboxes = manager.SandboxManager(app.name, app.config.sandbox, seed)
-            self.workspace = workspace.SandboxedWorkspace(self.sandboxes)
+            self.workspace = workspace.SandboxedWorkspace(self.sandboxes, _current_caller)
         settings = app.config.memory or {}
         self.has_memory = settings.get("enabled", True) and any(route.memory for route in app.routes)
         self.lifetime: Lifetime | None = None
@@ -59,6 +68,7 @@ class Services:
 
     async def close(self) -> None:
         """After the last run."""
+        await self.workspace.close()
         if self.sandboxes:
             await self.sandboxes.close()
         if self.lifetime:
@@ -68,6 +78,12 @@ class Services:
         """Removes what the thread had outside the store. `owner` is as in `Scope`."""
         if self.sandboxes:
             await self.sandboxes.thread_deleted(thread)
+            return
+        caller = Caller(thread.thread_id, threading.Event(), owner, thread.created_at)
+        try:
+            await self.workspace.forget(caller, with_files=bool(owner and owner.startswith("thread:")))
+        except Exception as error:  # the thread is gone, so its deletion cannot be asked for again
+            log.error("The files of the deleted thread %r remain: %s", thread.thread_id, describe(error))
 
     def shared(self, key: object, make: Callable[[], _Shared]) -> _Shared:
         """One value for the whole app, made when the first route needs it."""
@@ -85,13 +101,22 @@ class Services:
     ) -> dict[str, Any]:
         """What `ToolContext` and `RuntimeContext` share. The route's parameters are among `values`."""
         scope = scope_of(config)
-        thread_id = str(config.get("configurable", {}).get("thread_id", ""))
+        caller = _caller(config)
         return {
             "route_id": route.id,
-            "thread_id": thread_id,
+            "thread_id": caller.thread_id,
             "params": {name: copy.copy(values.get(name, [])) for name in route.params},
             "middleware": scope.middleware,
             "principal": scope.principal,
             "cancelled": scope.cancelled,
-            "fs": self.workspace.fs(gate, thread_id=thread_id, cancelled=scope.cancelled),
+            "fs": self.workspace.fs(gate, caller),
         }
+
+
+def _caller(config: RunnableConfig) -> Caller:
+    scope = scope_of(config)
+    return Caller(str(config.get("configurable", {}).get("thread_id", "")), scope.cancelled, scope.owner)
+
+
+def _current_caller() -> Caller:
+    return _caller(get_config())

@@ -1,35 +1,43 @@
 """The workspace of an app with a sandbox. No file operation or command of it reaches this machine."""
 
 import errno
-import threading
+from collections.abc import Callable
 from typing import Any, cast
 
 from .. import workers
 from ..config import Backends
-from ..workspace import BackendContext
+from ..workspace import BackendContext, LocalFilesystem
+from ..workspace.layout import Caller, Layout
+from ..workspace.overlay import Overlay
 from ..workspace.root import Workspace
 from .manager import SandboxManager
 from .provider import SandboxHandle
 
 
 class SandboxedWorkspace(Workspace):
-    def __init__(self, sandboxes: SandboxManager) -> None:
+    def __init__(self, sandboxes: SandboxManager, caller: Callable[[], Caller]) -> None:
         backends = {part: _Forwarder(sandboxes, part) for part in ("filesystem", "exec")}
-        super().__init__(None, cast(Backends, backends))
+        super().__init__(None, cast(Backends, backends), caller)
         self._sandboxes = sandboxes
 
     def keep_in(self, root: str) -> None:
         self._sandboxes.seed_folder = root
 
-    async def context(self, thread_id: str, cancelled: threading.Event) -> BackendContext:
+    async def context(self, caller: Caller) -> BackendContext:
         async def inside(handle: SandboxHandle) -> BackendContext:
-            return BackendContext(handle.workspace_root, thread_id, cancelled)
+            return BackendContext(handle.workspace_root, caller.thread_id, caller.cancelled)
 
-        return await self._sandboxes.use(cancelled, thread_id, inside)
+        return await self._sandboxes.use(caller.cancelled, caller.thread_id, inside)
 
-    async def notes_folder(self) -> str | None:
+    async def notes(self, caller: Caller) -> Overlay | None:
         """The app's own, so that a turn without tools starts no sandbox."""
-        return self._sandboxes.seed_folder
+        if not (folder := self._sandboxes.seed_folder):
+            return None
+        context = BackendContext(folder, caller.thread_id, caller.cancelled)
+        return Overlay(LocalFilesystem(), context, self._layout(folder, caller))
+
+    def _layout(self, root: str, caller: Caller) -> Layout:
+        return Layout(root, caller, is_sandbox=True)
 
 
 class _Forwarder:

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import errno
+import fcntl
 import os
 import secrets
 import stat
+from collections.abc import Iterator
 
 from ..errors import B4Error
 from .backends import BackendContext, FileStat
@@ -36,7 +38,7 @@ class LocalFilesystem:
         return await asyncio.to_thread(read, path, self._limit if max_bytes is None else max_bytes)
 
     async def write_file(self, path: str, content: str, ctx: BackendContext) -> None:
-        await asyncio.to_thread(_write, path, content.encode(errors="replace"))
+        await asyncio.to_thread(write, path, content.encode(errors="replace"))
 
     async def list_dir(self, path: str, ctx: BackendContext) -> list[str]:
         return sorted(await asyncio.to_thread(lambda: os.listdir(path)))
@@ -85,7 +87,7 @@ def read(path: str, limit: float) -> bytes:
     return bytes(content)
 
 
-def _write(path: str, content: bytes) -> None:
+def write(path: str, content: bytes) -> None:
     mode = None
     with contextlib.suppress(FileNotFoundError):
         mode = os.lstat(path).st_mode
@@ -107,6 +109,14 @@ def _write(path: str, content: bytes) -> None:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise
+
+
+@contextlib.contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Keeps out other threads and processes. The system releases it if this one dies."""
+    with open(path, "ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def _require_file(path: str, mode: int) -> None:

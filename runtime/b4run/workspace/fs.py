@@ -3,14 +3,16 @@
 import contextlib
 import os
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 from .. import workers
+from ..contract.codes import Code
 from ..errors import B4Error
-from ..permissions import Gate
+from ..permissions import Denied, Gate
 from ..permissions.subjects import is_within
 from . import outputs
-from .backends import BackendContext, FilesystemBackend
+from .backends import FilesystemBackend
+from .overlay import Overlay
 
 StrPath = str | os.PathLike[str]
 
@@ -19,21 +21,15 @@ class Written(TypedDict):
     bytes_written: int
 
 
-class _Target(NamedTuple):
-    path: str
-    root: str
-    ctx: BackendContext
-
-
 class WorkspaceFs:
     """A relative path starts at the workspace. One that ends up outside it needs permission."""
 
     def __init__(
-        self, backend: FilesystemBackend, gate: Gate, context: Callable[[], Awaitable[BackendContext]]
+        self, backend: FilesystemBackend, gate: Gate, overlay: Callable[[], Awaitable[Overlay]]
     ) -> None:
         self._backend = backend
         self._gate = gate
-        self._context = context
+        self._overlay = overlay
 
     async def read_file(self, path: StrPath, *, max_bytes: float | None = None) -> str:
         """UTF-8 text. A file over `max_bytes`, by default 256 KiB, is an error."""
@@ -48,31 +44,34 @@ class WorkspaceFs:
     async def write_file(self, path: StrPath, content: str) -> Written:
         """Creates the folders above it."""
         size = len(content.encode(errors="replace"))
-        target = await self._permitted("writeFile", path)
-        await workers.call(self._backend.write_file, target.path, content, target.ctx)
+        overlay, real = await self._permitted("writeFile", path)
+        await overlay.write(real, content)
         return {"bytes_written": size}
 
     async def list_dir(self, path: StrPath = ".") -> list[str]:
-        target = await self._permitted("listDir", path)
-        return list(await workers.call(self._backend.list_dir, target.path, target.ctx))
+        overlay, real = await self._permitted("listDir", path)
+        return await overlay.list_dir(real)
 
     async def _read(self, read: Callable[..., Any], path: StrPath, max_bytes: float | None) -> Any:
-        real, root, ctx = await self._permitted("readFile", path)
-        if max_bytes is None and is_within(real, os.path.join(root, outputs.FOLDER)):
+        overlay, real = await self._permitted("readFile", path)
+        is_saved = is_within(real, overlay.layout.outputs)
+        if max_bytes is None and is_saved:
             max_bytes = outputs.MAX_READ_BYTES
-        content = await workers.call(read, real, ctx, max_bytes=max_bytes)
-        if outputs.is_output(real, root) and (touch := getattr(self._backend, "touch_file", None)):
+        content = await overlay.read(read, real, max_bytes)
+        if is_saved and outputs.is_output(real) and (touch := getattr(self._backend, "touch_file", None)):
             with contextlib.suppress(OSError):
-                await workers.call(touch, real, ctx)
+                await workers.call(touch, real, overlay.ctx)
         return content
 
-    async def _permitted(self, operation: str, path: StrPath) -> _Target:
-        ctx = await self._context()
+    async def _permitted(self, operation: str, path: StrPath) -> tuple[Overlay, str]:
+        overlay = await self._overlay()
         if "\0" in os.fspath(path):
             raise B4Error("A path cannot contain a NUL character.")
-        root = await workers.call(self._backend.real_path, ctx.workspace_root, ctx)
-        # Normalised for a backend that has no links, and so returns the path as it is.
-        real = os.path.normpath(await workers.call(self._backend.real_path, os.path.join(root, path), ctx))
-        if not is_within(real, root):
+        layout, real = overlay.layout, await overlay.resolve(os.fspath(path))
+        # Before the gate, since whoever answers its prompt may be the very user to keep out.
+        if layout.is_private(real) or (operation == "writeFile" and not layout.is_listed(real)):
+            why = "belongs to another thread, another user or the server"
+            raise Denied(f"Permission denied: {os.fspath(path)} {why}.", Code.PERMISSION_DENIED)
+        if not is_within(real, layout.root):
             await self._gate.path(operation, real)
-        return _Target(real, root, ctx)
+        return overlay, real

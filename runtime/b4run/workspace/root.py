@@ -1,68 +1,122 @@
 """An app's workspace: its folder and its backends."""
 
 import asyncio
+import contextlib
+import os
+import shutil
 import threading
+import time
+from collections.abc import Callable
 
 from .. import workers
 from ..config import Backends
 from ..contract.codes import Code
+from ..data_folder import data_folder
 from ..errors import B4Error
 from ..permissions import Gate
+from . import outputs
 from .backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
+from .checkout import sweep
+from .commands import OwnerCommands
 from .files import LocalFilesystem
 from .folder import prepare
 from .fs import WorkspaceFs
+from .layout import Caller, Layout
+from .overlay import Overlay
 from .processes import LocalExec
 
 
 class Workspace:
-    """Nothing touches the disk until the first use."""
+    """Nothing touches the disk until the first use. `caller` gives the run that is calling."""
 
     def __init__(
         self,
         bundled: str | None,
         backends: Backends | None,
+        caller: Callable[[], Caller],
         *,
+        is_shared: bool = False,
         ephemeral: bool = False,
         has_disk: bool = True,
     ) -> None:
         backends = backends or {}
+        self.caller = caller
         self.filesystem: FilesystemBackend = backends.get("filesystem", LocalFilesystem())
         self._exec: ExecBackend = backends.get("exec", LocalExec())
+        self._is_local = type(self.filesystem) is LocalFilesystem
+        may_be_remote = not self._is_local and type(self._exec) is not LocalExec
+        self._commands = OwnerCommands(self._exec, self.filesystem if may_be_remote else None)
         self._bundled = bundled
+        self._is_shared = is_shared
         self._ephemeral = ephemeral
         self._has_disk = has_disk
+        self._started = time.time()
         self._root: str | None = None
+        self._data: str | None = None
         self._lock = threading.Lock()  # LangGraph's server may use several event loops
 
     def keep_in(self, root: str) -> None:
         """Use this resolved folder, whatever the environment says."""
         self._root = root
 
-    def fs(self, gate: Gate, *, thread_id: str, cancelled: threading.Event) -> WorkspaceFs:
-        return WorkspaceFs(self.filesystem, gate, lambda: self.context(thread_id, cancelled))
+    def fs(self, gate: Gate, caller: Caller) -> WorkspaceFs:
+        return WorkspaceFs(self.filesystem, gate, lambda: self._overlay(caller))
 
-    async def run(
-        self, command: str, gate: Gate, *, thread_id: str, cancelled: threading.Event
-    ) -> CommandResult:
+    async def run(self, command: str, gate: Gate, caller: Caller) -> CommandResult:
         await gate.command(command)
-        context = await self.context(thread_id, cancelled)
+        context = await self.context(caller)
+        if (layout := self._layout(context.workspace_root, caller)).key:
+            return await self._commands.run(command, context, layout)
         result: CommandResult = await workers.call(self._exec.run_command, command, context)
         return result
 
-    async def context(self, thread_id: str, cancelled: threading.Event) -> BackendContext:
-        return BackendContext(await self.root(), thread_id, cancelled)
+    async def context(self, caller: Caller) -> BackendContext:
+        return BackendContext(await self.root(), caller.thread_id, caller.cancelled)
 
-    async def notes_folder(self) -> str | None:
-        """Where `AGENTS.md` is, on this machine."""
-        return await self.root()
+    async def notes(self, caller: Caller) -> Overlay | None:
+        """The files on this machine, among which `AGENTS.md` is."""
+        context = await self.context(caller)
+        return Overlay(LocalFilesystem(), context, self._layout(context.workspace_root, caller))
+
+    async def forget(self, caller: Caller, *, with_files: bool) -> None:
+        """Deletes a thread's outputs, and with `with_files` all that its owner wrote."""
+        if not self._has_disk or (self._bundled is None and not with_files):
+            return
+        overlay = await self._overlay(caller)
+        local = self._layout(overlay.ctx.workspace_root, caller)
+        await asyncio.to_thread(_delete_local, local, with_files)
+        if with_files and not self._is_local and (folder := overlay.layout.owner_folder):
+            await overlay.erase(folder)
+        if self._bundled is not None:
+            await outputs.forget(self.filesystem, overlay.ctx)
+
+    async def close(self) -> None:
+        await self._commands.close()
 
     async def root(self) -> str:
         if not self._has_disk:
             raise B4Error("The edge target has no disk, so ctx.fs cannot be used there.", Code.UNSUPPORTED)
-        return self._root or await asyncio.to_thread(self._prepare)
+        return (self._data and self._root) or await asyncio.to_thread(self._prepare)
+
+    async def _overlay(self, caller: Caller) -> Overlay:
+        context = await self.context(caller)
+        root = await workers.call(self.filesystem.real_path, context.workspace_root, context)
+        return Overlay(self.filesystem, context, self._layout(root, caller))
+
+    def _layout(self, root: str, caller: Caller) -> Layout:
+        return Layout(root, caller, self._data, is_shared=self._is_shared)
 
     def _prepare(self) -> str:
         with self._lock:
-            self._root = self._root or prepare(self._bundled, self._ephemeral)
+            self._root = self._root or prepare(self._bundled, self._ephemeral, self._started)
+            self._data = os.path.realpath(data_folder())
             return self._root
+
+
+def _delete_local(layout: Layout, with_files: bool) -> None:
+    sweep(layout.checkouts)  # a command that a crash cut off has left links to the thread's files
+    if with_files and layout.owner_folder:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(layout.removed_file)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(layout.owner_folder)

@@ -9,6 +9,8 @@ from b4run.config import Permissions
 from b4run.permissions import Gate, Policy
 from b4run.workspace import BackendContext, FilesystemBackend, LocalFilesystem
 from b4run.workspace.fs import WorkspaceFs
+from b4run.workspace.layout import Caller, Layout
+from b4run.workspace.overlay import Overlay
 
 from .waiting import wait
 
@@ -27,10 +29,12 @@ class WorkspaceHarness:
         policy = Policy(permissions)
         # Set here, so that B4_PERMISSIONS_MODE in someone's shell cannot change what a test proves.
         policy.mode = "bypass" if permissions is None else permissions.get("mode", "interactive")
-        self.fs = WorkspaceFs(backend or LocalFilesystem(), Gate(policy, None, None), self._context)
+        self._backend = backend or LocalFilesystem()
+        self.fs = WorkspaceFs(self._backend, Gate(policy, None, None), self._overlay)
 
-    async def _context(self) -> BackendContext:
-        return self.ctx
+    async def _overlay(self) -> Overlay:
+        caller = Caller(self.ctx.thread_id, self.ctx.cancelled)
+        return Overlay(self._backend, self.ctx, Layout(self.ctx.workspace_root, caller))
 
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """The result of async code that uses `fs`."""
