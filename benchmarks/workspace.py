@@ -12,7 +12,7 @@ from pathlib import Path
 
 from b4run.permissions import Gate, Policy
 from b4run.workspace import outputs
-from b4run.workspace.layout import Caller
+from b4run.workspace.layout import CallingRun
 from b4run.workspace.root import Workspace
 
 FILE_BYTES = 10_000
@@ -20,8 +20,8 @@ OUTPUTS = 6_500  # as many of the smallest as the default limit holds
 GATE = Gate(Policy({"mode": "bypass"}), None, None)
 
 
-def caller(number: int | None) -> Caller:
-    return Caller(f"t{number}", threading.Event(), None if number is None else f"user:{number}")
+def caller(number: int | None) -> CallingRun:
+    return CallingRun(f"t{number}", threading.Event(), None if number is None else f"user:{number}")
 
 
 async def report(what: str, work: Callable[[int], Awaitable[object]], times: int = 1) -> None:

@@ -1,12 +1,12 @@
 import os
 import threading
 
-from b4run.workspace.layout import Caller
+from b4run.workspace.layout import CallingRun
 from b4run.workspace.root import Workspace
 
 
 def caller(owner=None, thread="t", created_at=""):
-    return Caller(thread, threading.Event(), owner, created_at)
+    return CallingRun(thread, threading.Event(), owner, created_at)
 
 
 def workspace(bundled="", backends=None, by=None, **options):

@@ -15,7 +15,7 @@ from ..logs import log
 from ..permissions import Asker, Gate, Policy
 from ..spec import AppSpec, RouteSpec
 from ..stores import Thread
-from ..workspace.layout import Caller
+from ..workspace.layout import CallingRun
 from ..workspace.root import Workspace
 from .family import Family
 from .scope import scope_of
@@ -79,7 +79,7 @@ class Services:
         if self.sandboxes:
             await self.sandboxes.thread_deleted(thread)
             return
-        caller = Caller(thread.thread_id, threading.Event(), owner, thread.created_at)
+        caller = CallingRun(thread.thread_id, threading.Event(), owner, thread.created_at)
         try:
             await self.workspace.forget(caller, with_files=bool(owner and owner.startswith("thread:")))
         except Exception as error:  # the thread is gone, so its deletion cannot be asked for again
@@ -113,10 +113,10 @@ class Services:
         }
 
 
-def _caller(config: RunnableConfig) -> Caller:
+def _caller(config: RunnableConfig) -> CallingRun:
     scope = scope_of(config)
-    return Caller(str(config.get("configurable", {}).get("thread_id", "")), scope.cancelled, scope.owner)
+    return CallingRun(str(config.get("configurable", {}).get("thread_id", "")), scope.cancelled, scope.owner)
 
 
-def _current_caller() -> Caller:
+def _current_caller() -> CallingRun:
     return _caller(get_config())

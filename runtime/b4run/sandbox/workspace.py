@@ -7,7 +7,7 @@ from typing import Any, cast
 from .. import workers
 from ..config import Backends
 from ..workspace import BackendContext, LocalFilesystem
-from ..workspace.layout import Caller, Layout
+from ..workspace.layout import CallingRun, Layout
 from ..workspace.overlay import Overlay
 from ..workspace.root import Workspace
 from .manager import SandboxManager
@@ -15,7 +15,7 @@ from .provider import SandboxHandle
 
 
 class SandboxedWorkspace(Workspace):
-    def __init__(self, sandboxes: SandboxManager, caller: Callable[[], Caller]) -> None:
+    def __init__(self, sandboxes: SandboxManager, caller: Callable[[], CallingRun]) -> None:
         backends = {part: _Forwarder(sandboxes, part) for part in ("filesystem", "exec")}
         super().__init__(None, cast(Backends, backends), caller)
         self._sandboxes = sandboxes
@@ -23,20 +23,20 @@ class SandboxedWorkspace(Workspace):
     def keep_in(self, root: str) -> None:
         self._sandboxes.seed_folder = root
 
-    async def context(self, caller: Caller) -> BackendContext:
+    async def context(self, caller: CallingRun) -> BackendContext:
         async def inside(handle: SandboxHandle) -> BackendContext:
             return BackendContext(handle.workspace_root, caller.thread_id, caller.cancelled)
 
         return await self._sandboxes.use(caller.cancelled, caller.thread_id, inside)
 
-    async def notes(self, caller: Caller) -> Overlay | None:
+    async def notes(self, caller: CallingRun) -> Overlay | None:
         """The app's own, so that a turn without tools starts no sandbox."""
         if not (folder := self._sandboxes.seed_folder):
             return None
         context = BackendContext(folder, caller.thread_id, caller.cancelled)
         return Overlay(LocalFilesystem(), context, self._layout(folder, caller))
 
-    def _layout(self, root: str, caller: Caller) -> Layout:
+    def _layout(self, root: str, caller: CallingRun) -> Layout:
         return Layout(root, caller, is_sandbox=True)
 
 

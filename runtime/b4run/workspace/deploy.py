@@ -9,6 +9,7 @@ import stat
 import subprocess
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import TypedDict
 
@@ -57,12 +58,15 @@ def deploy(bundled: str | None, root: str, data: str, started: float) -> None:
         if changes:  # first, or after a crash the files that did arrive would pass for an agent's
             save(known | {name: sorted({*old[name], version}) for name, version in changes.items()})
         os.makedirs(root, exist_ok=True)
+        scratch = os.path.join(root, ".b4-deploy")  # inside, since the folder may be a disk of its own
+        drafts = _stage(source, [name for name in changes if name in new], scratch)
         kept = []
         for name, version in changes.items():
-            if _update(source, root, name, version, old[name]):
+            if _update(drafts.get(name, ""), root, name, version, old[name]):
                 known[name] = [version]
             else:
                 kept.append(name)
+        shutil.rmtree(scratch, ignore_errors=True)
         save({name: versions for name, versions in known.items() if name in new})
     if kept:
         names = ", ".join(kept[:10]) + (f" and {len(kept) - 10} more" if len(kept) > 10 else "")
@@ -115,12 +119,30 @@ def _content(path: str) -> str:
         return _OTHER
 
 
-def _update(bundled: str, root: str, name: str, version: str, old: list[str]) -> bool:
+def _stage(bundled: str, names: list[str], scratch: str) -> dict[str, str]:
+    """Copies that are safely on the disk, so that a rename puts each in place whole."""
+
+    def sync(path: str) -> None:
+        with open(path, "rb") as file:
+            os.fsync(file.fileno())
+
+    shutil.rmtree(scratch, ignore_errors=True)  # of a deploy that crashed
+    drafts = {name: os.path.join(scratch, str(number)) for number, name in enumerate(names)}
+    if drafts:
+        os.mkdir(scratch)
+    for name, draft in drafts.items():
+        shutil.copy2(os.path.join(bundled, name), draft)
+        os.chmod(draft, os.stat(draft).st_mode | stat.S_IWUSR)  # a bundle is often deployed read-only
+    with ThreadPoolExecutor(32) as pool:  # the disk joins flushes that wait together
+        list(pool.map(sync, drafts.values()))
+    return drafts
+
+
+def _update(draft: str, root: str, name: str, version: str, old: list[str]) -> bool:
     """False if an agent has changed the file. Modes do not count as a change, since some disks have none."""
     path = os.path.join(root, name)
     folder = os.path.dirname(path)
-    content = _content(path)
-    if content not in {each.removesuffix(_EXECUTABLE) for each in (*old, version)}:
+    if _content(path) not in {each.removesuffix(_EXECUTABLE) for each in (*old, version)}:
         return False
     if version == _ABSENT:
         with contextlib.suppress(FileNotFoundError):
@@ -131,16 +153,6 @@ def _update(bundled: str, root: str, name: str, version: str, old: list[str]) ->
                 folder = os.path.dirname(folder)
         return True
     os.makedirs(folder, exist_ok=True)
-    draft = os.path.join(folder, ".b4-deploy.tmp")  # one name, so that the next try replaces a crash's
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(draft)
-    shutil.copy2(os.path.join(bundled, name), draft)
-    os.chmod(draft, os.stat(draft).st_mode | stat.S_IWUSR)  # a bundle is often deployed read-only
-    with open(draft, "rb") as file:
-        os.fsync(file.fileno())
-    if _content(path) != content:  # an agent of another process wrote it meanwhile
-        os.unlink(draft)
-        return False
     os.replace(draft, path)
     return True
 

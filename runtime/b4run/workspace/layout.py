@@ -12,12 +12,12 @@ from . import outputs
 PRIVATE = ".b4-private"
 # Private wherever they are: another process may have a workspace too. `langgraph dev` stores in the second.
 _PRIVATE_FOLDERS = (f"/{PRIVATE}/", "/.langgraph_api/")
-_DATA_FILES = re.compile(r"([^/]*\.sqlite[^/]*|workspace\.(json|lock|replaced)|sandboxes)/")
+_DATA_FILES = re.compile(r"([^/]*\.sqlite[^/]*|workspace\.(json|lock|replaced)|sandboxes|owners|workers)/")
 _CHECKOUT = re.compile(r"\d+/workspace(?=/|\Z)")
 _PROCESS = re.compile(r"/proc/\d+/")  # its environment has the keys that open every thread
 
 
-class Caller(NamedTuple):
+class CallingRun(NamedTuple):
     """The run that uses the workspace."""
 
     thread_id: str
@@ -43,7 +43,7 @@ class Layout:
     def __init__(
         self,
         root: str,
-        caller: Caller,
+        caller: CallingRun,
         data: str | None = None,
         *,
         is_shared: bool = False,

@@ -21,7 +21,7 @@ from .commands import OwnerCommands
 from .files import LocalFilesystem
 from .folder import prepare
 from .fs import WorkspaceFs
-from .layout import Caller, Layout
+from .layout import CallingRun, Layout
 from .overlay import Overlay
 from .processes import LocalExec
 
@@ -33,7 +33,7 @@ class Workspace:
         self,
         bundled: str | None,
         backends: Backends | None,
-        caller: Callable[[], Caller],
+        caller: Callable[[], CallingRun],
         *,
         is_shared: bool = False,
         ephemeral: bool = False,
@@ -59,10 +59,10 @@ class Workspace:
         """Use this resolved folder, whatever the environment says."""
         self._root = root
 
-    def fs(self, gate: Gate, caller: Caller) -> WorkspaceFs:
+    def fs(self, gate: Gate, caller: CallingRun) -> WorkspaceFs:
         return WorkspaceFs(self.filesystem, gate, lambda: self._overlay(caller))
 
-    async def run(self, command: str, gate: Gate, caller: Caller) -> CommandResult:
+    async def run(self, command: str, gate: Gate, caller: CallingRun) -> CommandResult:
         await gate.command(command)
         context = await self.context(caller)
         if (layout := self._layout(context.workspace_root, caller)).key:
@@ -70,15 +70,15 @@ class Workspace:
         result: CommandResult = await workers.call(self._exec.run_command, command, context)
         return result
 
-    async def context(self, caller: Caller) -> BackendContext:
+    async def context(self, caller: CallingRun) -> BackendContext:
         return BackendContext(await self.root(), caller.thread_id, caller.cancelled)
 
-    async def notes(self, caller: Caller) -> Overlay | None:
+    async def notes(self, caller: CallingRun) -> Overlay | None:
         """The files on this machine, among which `AGENTS.md` is."""
         context = await self.context(caller)
         return Overlay(LocalFilesystem(), context, self._layout(context.workspace_root, caller))
 
-    async def forget(self, caller: Caller, *, with_files: bool) -> None:
+    async def forget(self, caller: CallingRun, *, with_files: bool) -> None:
         """Deletes a thread's outputs, and with `with_files` all that its owner wrote."""
         if not self._has_disk or (self._bundled is None and not with_files):
             return
@@ -98,12 +98,12 @@ class Workspace:
             raise B4Error("The edge target has no disk, so ctx.fs cannot be used there.", Code.UNSUPPORTED)
         return (self._data and self._root) or await asyncio.to_thread(self._prepare)
 
-    async def _overlay(self, caller: Caller) -> Overlay:
+    async def _overlay(self, caller: CallingRun) -> Overlay:
         context = await self.context(caller)
         root = await workers.call(self.filesystem.real_path, context.workspace_root, context)
         return Overlay(self.filesystem, context, self._layout(root, caller))
 
-    def _layout(self, root: str, caller: Caller) -> Layout:
+    def _layout(self, root: str, caller: CallingRun) -> Layout:
         return Layout(root, caller, self._data, is_shared=self._is_shared)
 
     def _prepare(self) -> str:

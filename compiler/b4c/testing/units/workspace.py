@@ -9,7 +9,7 @@ from b4run.config import Permissions
 from b4run.permissions import Gate, Policy
 from b4run.workspace import BackendContext, FilesystemBackend, LocalFilesystem
 from b4run.workspace.fs import WorkspaceFs
-from b4run.workspace.layout import Caller, Layout
+from b4run.workspace.layout import CallingRun, Layout
 from b4run.workspace.overlay import Overlay
 
 from .waiting import wait
@@ -33,7 +33,7 @@ class WorkspaceHarness:
         self.fs = WorkspaceFs(self._backend, Gate(policy, None, None), self._overlay)
 
     async def _overlay(self) -> Overlay:
-        caller = Caller(self.ctx.thread_id, self.ctx.cancelled)
+        caller = CallingRun(self.ctx.thread_id, self.ctx.cancelled)
         return Overlay(self._backend, self.ctx, Layout(self.ctx.workspace_root, caller))
 
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
