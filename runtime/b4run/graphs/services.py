@@ -81,7 +81,7 @@ class Services:
             return
         caller = CallingRun(thread.thread_id, threading.Event(), owner, thread.created_at)
         try:
-            await self.workspace.forget(caller, with_files=bool(owner and owner.startswith("thread:")))
+            await self.workspace.forget(caller, with_files=caller.is_own_owner)
         except Exception as error:  # the thread is gone, so its deletion cannot be asked for again
             log.error("The files of the deleted thread %r remain: %s", thread.thread_id, describe(error))
 

@@ -26,6 +26,11 @@ class CallingRun(NamedTuple):
     thread_created_at: str = ""  # sets it apart from a deleted thread of the same id
 
     @property
+    def is_own_owner(self) -> bool:
+        """Whether the thread has no principal and no stamp, in an app that has owners."""
+        return (self.owner or "").startswith("thread:")
+
+    @property
     def output_prefix(self) -> str:
         return outputs.prefix(self.thread_id, self.owner, self.thread_created_at)
 

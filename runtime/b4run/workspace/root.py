@@ -48,6 +48,7 @@ class Workspace:
         self._commands = OwnerCommands(self._exec, self.filesystem if may_be_remote else None)
         self._bundled = bundled
         self._is_shared = is_shared
+        self._is_test = False
         self._ephemeral = ephemeral
         self._has_disk = has_disk
         self._started = time.time()
@@ -56,8 +57,11 @@ class Workspace:
         self._lock = threading.Lock()  # LangGraph's server may use several event loops
 
     def keep_in(self, root: str) -> None:
-        """Use this resolved folder, whatever the environment says."""
-        self._root = root
+        """For the test kit: use this resolved folder, whatever the environment says.
+
+        A test's runs pass no gate and so have no owner, and the test looks for their files in this folder.
+        """
+        self._root, self._is_test = root, True
 
     def fs(self, gate: Gate, caller: CallingRun) -> WorkspaceFs:
         return WorkspaceFs(self.filesystem, gate, lambda: self._overlay(caller))
@@ -104,7 +108,8 @@ class Workspace:
         return Overlay(self.filesystem, context, self._layout(root, caller))
 
     def _layout(self, root: str, caller: CallingRun) -> Layout:
-        return Layout(root, caller, self._data, is_shared=self._is_shared)
+        is_shared = self._is_shared or (self._is_test and caller.is_own_owner)
+        return Layout(root, caller, self._data, is_shared=is_shared)
 
     def _prepare(self) -> str:
         with self._lock:
