@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, GraphRecursionError
 from langgraph.types import Command, Interrupt
 
 from .auth import Principal
@@ -31,6 +31,7 @@ from .runs import refusals
 from .runs.owners import user_key
 from .spec import AppSpec
 from .stores.platform import PlatformGrants
+from .workspace.layout import CallingRun
 
 if TYPE_CHECKING:
     from .memory import MemoryStore
@@ -128,7 +129,7 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
             except InvalidValues as error:
                 raise ValueError(f"Invalid input: {error}") from None
             except Exception as error:
-                if scope.principal and not isinstance(error, RunError | GraphBubbleUp):
+                if scope.principal and not isinstance(error, RunError | GraphRecursionError | GraphBubbleUp):
                     log.error("Run %s of %s failed.", scope.run_id, program.route.key, exc_info=error)
                     raise RuntimeError(unexpected(scope.run_id)) from None
                 if isinstance(error, B4Error):
@@ -220,6 +221,10 @@ async def _new_input(program: Program, graph: Any, input: Any, config: RunnableC
             # Not under this run's id: LangGraph would take the run for a retry, and drop its input.
             await program.keep_finished(graph, {**ours, "metadata": {_PARAMS: stored, "run_id": ""}})
         input = await program.answer_leftovers(graph, config, input)
+    elif program.services.app.workspace is not None:
+        # The server does not say when it deletes a thread, and this one may have taken the id of such a one.
+        earlier = CallingRun(str(config["configurable"]["thread_id"]), scope_of(config).cancelled)
+        await program.services.workspace.forget(earlier, with_files=False)
     return input
 
 

@@ -12,7 +12,7 @@ from tests.compatibility.stored import FACT, ITEM, ROUTE, STORED, decide
 from tests.support.apps import App, agent
 from tests.support.model import calls, says
 from tests.support.postgres import Postgres, sql
-from tests.support.server import Server, answer, messages, user
+from tests.support.server import Server, answer, messages, until, user
 
 FORMATS = sorted(path.name for path in STORED.iterdir() if path.is_dir() and path.name != "app")
 FIRST = ["1/sqlite", "1/postgres"]
@@ -38,6 +38,12 @@ CHANGES = {
             return ToolResult("Upgraded", state={"notes": ["upgraded"]})
     ''',
 }
+SIGN_IN = """
+    from b4run import allow, reject
+
+    def middleware(req):
+        return allow({"user": req.headers["x-user"]}) if "x-user" in req.headers else reject(401)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +57,8 @@ def bundles(tmp_path_factory):
     same, changed = (App(tmp_path_factory.mktemp("app") / "root", fixture="stored/app") for _ in range(2))
     changed.write(CHANGES)
     (changed.root / "src/app/support/tools/cancel.py").unlink()
-    return {"same": same.build(), "changed": changed.build()}
+    gated = App(tmp_path_factory.mktemp("app") / "root", {"src/middleware.py": SIGN_IN}, "stored/app")
+    return {"same": same.build(), "changed": changed.build(), "gated": gated.build()}
 
 
 @pytest.fixture(scope="module")
@@ -176,6 +183,28 @@ class TestAChangedApp:
         assert result["status"] == "error"
         assert "cancel" in result["content"]
         assert (answer(output), server.status("parked-cancel")) == ("I cannot cancel it", "idle")
+
+
+@pytest.mark.parametrize("store", ["2/sqlite", "2/postgres"])
+def test_threads_and_grants_from_before_owners_stay_open_to_those_who_sign_in(serve, model, store):
+    model.plays(calls("notify", text="Hi"))
+    with serve("gated", store) as server:
+        assert server.http.get("/threads/finished/state").status_code == 401
+        for name in ("ann", "bob"):
+            server.http.headers["x-user"] = name
+            assert answer(server.state("finished")) == "All done"
+        events = decide(server, "parked-refund", "once")
+        assert [each["content"] for each in events.results] == ["Refunded B2", "Sent: Hi"]
+
+
+def test_a_prompt_from_before_the_inbox_is_answered_there(serve, model):
+    with serve("same", "2/sqlite") as server:
+        refund, cancel = server.http.get("/b4/approvals").json()["approvals"]
+        assert [each["detail"]["input"] for each in (refund, cancel)] == [{"order": "B2"}, {"order": "C3"}]
+        edit = {"payload": {"decision": "once", "input": {"order": "B9"}}}
+        assert server.http.post(f"/b4/approvals/{refund['interruptId']}", json=edit).status_code == 202
+        until(lambda: server.status("parked-refund") == "idle")
+        assert server.state("parked-refund")["orders"] == ["B1", "B9"]
 
 
 def test_a_refusal_holds_after_the_tool_has_lost_its_approval(serve, model):

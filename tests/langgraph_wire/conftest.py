@@ -39,7 +39,7 @@ FILES = {
         client_context = ["tone"]
 
         def graph(config):
-            said = "{user} {tone}".format(**config["configurable"])
+            said = "{name} {tone}".format(**config["configurable"])
             speak = lambda state: {"messages": [("ai", f"{said} {interrupt('Go?')}")]}
             return StateGraph(MessagesState).add_node("speak", speak).add_edge(START, "speak")
     """,
@@ -70,7 +70,7 @@ FILES = {
         def middleware(req):
             if req.route_id == "/staff" and "x-staff" not in req.headers:
                 return reject(403, {"message": "Staff only"})
-            return allow({"user": req.headers["x-user"]})
+            return allow({"name": req.headers["x-user"]})  # not `user`: a principal is not shown exceptions
     """,
     "src/thread_access.py": """
         from b4run import ThreadAccess, deny, permit

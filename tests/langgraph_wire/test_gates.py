@@ -5,11 +5,13 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from langgraph_sdk import get_sync_client
+from starlette.requests import Request
 
 from b4run.errors import RequestError
 from b4run.http.access import Access
 from b4run.http.langgraph.router import router
-from b4run.spec import NO_GATE
+from b4run.runs import Runner
+from b4run.spec import NO_GATE, AppSpec
 from tests.support.hosts import results
 from tests.support.model import Reply, calls, says
 from tests.support.server import user
@@ -36,12 +38,13 @@ def test_the_key_header_holds_here_alone(server):
     ("gate", "key", "is_open"), [(NO_GATE, False, True), (id, True, True), (id, False, False)]
 )
 def test_shared_data_needs_the_key_once_an_app_has_gates(gate, key, is_open):
-    access = Access(SimpleNamespace(middleware=gate, thread_access=NO_GATE), None, key)
+    access = Access(Runner(AppSpec(name="app", routes=[], middleware=gate)), key)
+    request = Request({"type": "http"})
     if is_open:
-        assert access.require_shared_data("the store") is None
+        assert access.require_shared_data(request, "the store") is None
     else:
         with pytest.raises(RequestError, match="B4_API_KEY"):
-            access.require_shared_data("the store")
+            access.require_shared_data(request, "the store")
 
 
 def test_a_thread_is_its_owners_alone(client, url, thread, request):
@@ -98,13 +101,13 @@ def test_middleware_guards_a_route_and_what_it_made(client, thread):
     assert status(client.runs.wait, thread, "staff") == status(client.runs.wait, None, "staff") == 403
     assert client.runs.wait(thread, "staff", headers={"x-staff": "1"}) == {"secret": 1}
     assert status(client.threads.get_history, thread) == status(client.threads.get_state, thread) == 403
-    assert client.threads.get(thread)["values"] is None
+    assert status(client.threads.get, thread) == status(client.threads.delete, thread) == 403
     assert "/staff#workflow" not in [each["graph_id"] for each in client.assistants.search()]
     assert client.assistants.get("/a#agent")["graph_id"] == "/a#agent"
 
 
 def test_configurable_is_context(client, thread):
-    for given in ({"user": "bob"}, {"thread_id": "other"}, {"checkpoint_ns": "x"}):
+    for given in ({"name": "bob"}, {"thread_id": "other"}, {"checkpoint_ns": "x"}):
         assert status(client.runs.wait, thread, "made", config={"configurable": given}) == 400
     client.runs.wait(thread, "made", input=user(), config={"configurable": {"tone": "warm"}})
     assert [each["value"] for each in client.threads.get_state(thread)["interrupts"]] == ["Go?"]
@@ -119,7 +122,7 @@ def test_nothing_gets_round_an_approval(client, model, thread):
     paused = client.threads.get_state(thread)["checkpoint"]
     assert status(client.runs.wait, thread, "a", command={"goto": "tools"}) == 501
     assert status(client.runs.wait, thread, "a", command={"resume": "once", "update": {"a": 1}}) == 501
-    assert status(client.runs.wait, thread, "a", command={"resume": {"decision": "once"}}) == 400
+    assert status(client.runs.wait, thread, "a", command={"resume": {"decision": "approve"}}) == 400
     assert status(client.threads.update_state, thread, user(), as_node="tools") == 501
     assert status(client.threads.update_state, thread, user()) == 409
     assert results(client.runs.wait(thread, "a", command={"resume": "once"}, checkpoint=paused)) == [

@@ -91,7 +91,8 @@ def test_a_paused_run_is_read_and_resumed(host, model, thread):
 def test_a_failed_run_is_followed_by_another(host, model, thread, route):
     model.plays(Reply(calls=[("remember", {}), ("fail", {})]), says("done"))
     body = {"route": ROUTE, "input": user()}
-    assert "it broke" in host.server.http.post(f"/threads/{thread}/runs/wait", json=body).text
+    assert host.server.http.post(f"/threads/{thread}/runs/wait", json=body).status_code == 500
+    assert "it broke" in host.server.log
     assert host.run(route, user(), thread)["messages"]
     assert SECRET.encode() not in stored(host)
 

@@ -7,7 +7,7 @@ from langgraph.store.memory import InMemoryStore
 
 from b4run.contract.rules import check_config
 from b4run.errors import B4Error
-from b4run.permissions import Denied, Policy
+from b4run.permissions import Denied, Policy, Terms
 from b4run.stores.memory import MemoryGrants
 from b4run.stores.platform import PlatformGrants
 from b4run.stores.sqlite import SqliteStore
@@ -53,7 +53,7 @@ def test_what_a_person_is_shown():
     person = Person("once")
     asyncio.run(gate(person).tool("pay", {"to": "é"}))
     asyncio.run(gate(person).path("readFile", "/srv/notes/a.md"))
-    asyncio.run(gate(person).subagent(**CHILD, reason="Costly."))
+    asyncio.run(gate(person).subagent(**CHILD, terms=Terms(reason="Costly.")))
     child = {"parentRouteId": "/a", "subagentName": "clerk", "subagentRouteId": "/a/subagents/clerk"}
     child |= {"inputPreview": "x" * 499 + "…", "reason": "Costly.", "suggestedPattern": '["/a","clerk"]'}
     assert person.asked == [
@@ -67,7 +67,7 @@ def test_with_nobody_to_ask_a_denial_says_how_to_allow():
     with pytest.raises(Denied, match=r"B4_E3001.*'/srv/' in permissions.allow.readFile"):
         asyncio.run(gate().path("readFile", "/srv/a"))
     with pytest.raises(Denied, match="B4_E3002"):
-        asyncio.run(gate().subagent(**CHILD, reason=None))
+        asyncio.run(gate().subagent(**CHILD, terms=Terms()))
 
 
 def test_path_rules_end_at_folders_and_only_deny_rules_follow_links(tmp_path):

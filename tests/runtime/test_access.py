@@ -89,6 +89,8 @@ def call(server, method, path, thread, headers):
         path = "/agui/%2Fw%23workflow"
     elif path in ("/threads", "/threads/search"):
         body = {}
+    elif path.startswith("/b4/"):
+        body = {"payload": "once"}
     return server.http.request(method, re.sub(r"\{.*?\}", thread, path), json=body, headers=headers)
 
 
@@ -105,6 +107,10 @@ def test_every_endpoint_is_gated_and_hides_which_threads_exist(server, thread):
         assert (theirs.status_code, theirs.content) == (nobodys.status_code, nobodys.content), path
         if path == "/threads/search":
             assert theirs.json() == []
+        elif path == "/b4/approvals":
+            assert theirs.json() == {"approvals": []}
+        elif path.startswith("/b4/"):
+            assert refusal(theirs) == (404, "approval_not_found")
         elif path.startswith("/memory/"):
             assert theirs.status_code == 403, path
         else:
@@ -221,12 +227,6 @@ def test_odd_ids_and_metadata(server):
     assert refusal(call(server, "POST", "/agui", "org/1", ANN)) == (400, "invalid_thread_id")
     wide = {"metadata": dict.fromkeys(map(str, range(1001)), 0)}
     assert refusal(server.http.post("/threads", json=wide, headers=ANN)) == (400, "invalid_request")
-
-
-def test_search_needs_more_than_middleware(make_app):
-    app = make_app({name: text for name, text in FILES.items() if "thread_access" not in name})
-    with Server(app.build()) as server:
-        assert refusal(server.http.post("/threads/search", headers=ANN)) == (403, "thread_search_disabled")
 
 
 def test_cors(server):

@@ -207,7 +207,7 @@ def test_a_stateless_run_parks_resumes_fails_and_is_cancelled(sdk, tmp_path):
     assert sdk.runs.join(thread, run["run_id"])["__interrupt__"][0]["value"] == "Which?"
     assert sdk.runs.get(thread, run["run_id"])["status"] == "interrupted"
     assert joined(command={"resume": "this"}) == said("ask", "this")
-    assert joined(input=said("fail")) == {"__error__": {"error": "ValueError", "message": "no"}}
+    assert joined(input=said("fail"))["__error__"]["message"].startswith("Something went wrong")
     last = sdk.runs.create(thread, "log", input=said(tmp_path / "never"))["run_id"]
     sdk.runs.cancel(thread, last, wait=True)
     assert sdk.runs.get(thread, last)["status"] == "interrupted"

@@ -112,7 +112,7 @@ def test_a_harmless_dollar_sign(server, model, command):
     assert "exitCode" in results(server.wait(A, user()))[0]
 
 
-def test_a_command_dies_with_the_server_and_its_approval_does_not(server, model, thread, tmp_path):
+def test_a_command_dies_with_the_server_and_its_approval_is_spent(server, model, thread, tmp_path):
     model.plays(
         calls("runBash", command=f"cd {tmp_path}; test -e pid || {{ sleep 600 & echo $! > pid; wait; }}")
     )
@@ -124,4 +124,5 @@ def test_a_command_dies_with_the_server_and_its_approval_does_not(server, model,
     server.kill()
     until(lambda: not is_alive(pid), 10)
     server.start()
-    assert '"exitCode": 0' in results(server.wait(A, None, thread))[0]
+    assert server.wait(A, None, thread)["__interrupt__"]
+    assert '"exitCode": 0' in server.resume(A, thread, approve(server, thread)).results[0]["content"]

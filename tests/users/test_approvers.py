@@ -31,7 +31,10 @@ FILES = {
     "src/app/lead/subagents/clerk/index.py": agent(
         'tools={"approve": [{"tool": "file", "by": ["manager"]}]}'
     ),
-    "src/app/lead/subagents/clerk/tools/file.py": "def file(pages: int) -> str:\n    return f'Filed {pages}.'\n",
+    "src/app/lead/subagents/clerk/tools/file.py": """
+        def file(pages: int) -> str:
+            return f"Filed {pages}."
+    """,
 }
 
 

@@ -23,7 +23,8 @@ FILES = {
         def middleware(req):
             if not (tenant := req.headers.get("x-tenant")):
                 return reject(401, {"error": "Sign in first."})
-            if (req.params["tenant"] if "x-strict" in req.headers else req.params.get("tenant", tenant)) != tenant:
+            named = req.params["tenant"] if "x-strict" in req.headers else req.params.get("tenant", tenant)
+            if named != tenant:
                 return reject(403)
             name, *roles = req.headers.get("x-user", "").split(",")
             seat = req.headers.get("x-seat")
@@ -33,7 +34,12 @@ FILES = {
         'tools={"approve": ["refund", {"tool": "waive", "by": ["manager"]}]}'
     ),
     "src/tools/refund.py": REFUND,
-    "src/tools/waive.py": "def waive(ctx: 'b4run.ToolContext') -> list:\n    return sorted(ctx.middleware)\nimport b4run\n",
+    "src/tools/waive.py": """
+        from b4run import ToolContext
+
+        def waive(ctx: ToolContext) -> list:
+            return sorted(ctx.middleware)
+    """,
 }
 
 

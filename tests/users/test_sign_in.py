@@ -28,9 +28,13 @@ FILES = {
         from b4run import RunError
 
         def fail(how: str) -> str:
-            raise {{"bug": RuntimeError("{SECRET}"), "meant": RunError("Sold out."), "value": ValueError("No order 7.")}}[how]
+            meant = {{"meant": RunError("Sold out."), "value": ValueError("No order 7.")}}
+            raise meant.get(how, RuntimeError("{SECRET}"))
     """,
-    "src/app/who/index.py": "def workflow(state: dict, ctx):\n    return ctx.principal and [ctx.principal.id, ctx.principal.roles]\n",
+    "src/app/who/index.py": """
+        def workflow(state: dict, ctx):
+            return ctx.principal and [ctx.principal.id, ctx.principal.roles]
+    """,
     "src/app/tick/index.py": "def workflow(state: dict, ctx):\n    return {'as': ctx.principal.id}\n",
     "src/app/tick/schedule.py": """
         from b4run import Principal, Schedule

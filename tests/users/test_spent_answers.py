@@ -27,9 +27,11 @@ FILES = {
 
         async def refund(cents: int, config: RunnableConfig, slow: bool = False) -> str:
             "Refund."
-            return await pay(cents, ToolContext(thread_id=config["configurable"]["thread_id"]), slow=slow)
+            ctx = ToolContext(thread_id=config["configurable"]["thread_id"])
+            return await pay(cents, ctx, slow=slow)
 
-        graph = create_agent(ChatOpenAI(model="gpt-5-mini"), [refund], middleware=[Review({{"refund": True}})])
+        model = ChatOpenAI(model="gpt-5-mini")
+        graph = create_agent(model, [refund], middleware=[Review({{"refund": True}})])
     """,
     "src/app/typed/index.py": """
         from langgraph.types import interrupt

@@ -35,6 +35,7 @@ class Scope:
     principal: Principal | None = None  # the requester
     # Whose the thread is, as a key for what is kept per owner. None in an app that has one owner.
     owner: str | None = None
+    thread_created_at: str = ""  # tells the thread from an earlier one that had its id
     context: Mapping[str, Any] = field(default_factory=dict)  # LangGraph's; see `run_context`
     run_id: str = ""
     reviewed: Collection[str] = ()  # the ids of calls whose review an earlier run has spent

@@ -115,7 +115,8 @@ class Services:
 
 def _caller(config: RunnableConfig) -> CallingRun:
     scope = scope_of(config)
-    return CallingRun(str(config.get("configurable", {}).get("thread_id", "")), scope.cancelled, scope.owner)
+    thread_id = str(config.get("configurable", {}).get("thread_id", ""))
+    return CallingRun(thread_id, scope.cancelled, scope.owner, scope.thread_created_at)
 
 
 def _current_caller() -> CallingRun:

@@ -127,7 +127,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     if authenticate:  # inside `Started`, since the function may use what the lifespan holds
         app.add_middleware(SignIn, key, authenticate)
     if api or runner.background or spec.lifespan is not None:
-        app.add_middleware(Started, start)
+        app.add_middleware(Started, start, hides_errors=spec.has_owners)
     if not has_disk:
         app.add_middleware(OwnLoop)
     if key is not None and not authenticate:

@@ -17,9 +17,12 @@ _NOT_READY = {"status": "not_ready", "checks": {"lifespan": {"status": "failed"}
 
 
 class Started:
-    def __init__(self, app: ASGIApp, start: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, app: ASGIApp, start: Callable[[], Awaitable[None]], hides_errors: bool = False
+    ) -> None:
         self._app = app
         self._start = start
+        self._hides_errors = hides_errors
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
@@ -34,5 +37,5 @@ class Started:
                     app = json_response(_NOT_READY, 503)
                 else:  # nor has a caller of an app with owners passed its gates yet
                     hidden = B4Error("The app failed to start. The server's log says why.", error.code)
-                    app = failure(hidden if scope["app"].state.has_owners else error)
+                    app = failure(hidden if self._hides_errors else error)
         await app(scope, receive, send)

@@ -49,6 +49,7 @@ async def plan(
         middleware=middleware,
         principal=caller.principal,
         owner=owner_key(host.app, thread),
+        thread_created_at=thread.created_at,
         run_id=run.id,
         reviewed=reviewed,
         context=run_context(program.route, run.context, params, middleware),

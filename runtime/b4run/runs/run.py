@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from langgraph.checkpoint.base.id import uuid6
+from langgraph.errors import GraphRecursionError
 
 from ..errors import B4Error, RunError, StoreError, describe, unexpected
 from ..events import EventName
@@ -182,7 +183,7 @@ class Run:
     def for_clients(self, result: Result) -> Result:
         """The result as its caller may see it. A hidden error is the `__cause__` of the one that is shown."""
         error = result.error
-        if error is None or isinstance(error, RunError) or not self._hides_errors:
+        if error is None or isinstance(error, RunError | GraphRecursionError) or not self._hides_errors:
             return result
         shown = (StoreError if isinstance(error, StoreError) else B4Error)(unexpected(self.id))
         shown.code, shown.__cause__ = error.code if isinstance(error, B4Error) else None, error

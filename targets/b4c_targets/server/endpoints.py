@@ -44,6 +44,7 @@ _RUN_FILTERS = [
 ]
 _IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": TEXT | {"maxLength": 256}}
 _MEMORIES = {"type": "array", "items": ref("Memory")}
+_APPROVALS = _json(object_of(["approvals"], approvals={"type": "array", "items": OBJECT}))
 _MEMORY_ID = {"name": "id", "in": "path", "required": True, "schema": TEXT}
 
 PATHS = {
@@ -87,6 +88,25 @@ PATHS = {
             "runAgUi", "Run a route, by its key, for an AG-UI `RunAgentInput`", _EVENTS, OBJECT
         ),
     },
+    "/b4/approvals": {
+        "get": _operation(
+            "listApprovals", "List the prompts that the caller may answer, oldest first", _APPROVALS
+        )
+        | {"parameters": [{"name": name, "in": "query", "schema": _COUNT} for name in ("limit", "offset")]}
+    },
+    "/b4/approvals/{interrupt_id}": {
+        "parameters": [{"name": "interrupt_id", "in": "path", "required": True, "schema": TEXT}],
+        "post": _operation(
+            "answerApproval",
+            "Store the answer to a prompt; its run then goes on by itself",
+            _json(object_of(["interruptId", "thread_id"], interruptId=TEXT, thread_id=TEXT)),
+            object_of(["payload"], payload={}, context=OBJECT),
+            status="202",
+        ),
+    },
+    "/threads/{thread_id}/approvals": _of_thread(
+        get=_operation("listAnswers", "List who answered the thread's prompts, what and when", _APPROVALS)
+    ),
     "/memory/candidates": {
         "get": _operation(
             "listCandidates",

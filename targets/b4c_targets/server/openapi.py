@@ -30,7 +30,7 @@ def render_openapi(app: ir.App) -> bytes:
         "x-generated": HEADER,
         "openapi": "3.1.0",
         "info": {"title": app.project.name, "version": __version__},
-        "security": [{}, {"apiKey": []}],  # needed where B4_API_KEY is set
+        "security": [{}, {"apiKey": []}],  # the API key, or a token for `auth`
         "paths": PATHS,
         "components": {
             "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer"}},
