@@ -83,17 +83,14 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                 self.checkpointer = InMemorySaver()
             given, caller = dict(options.pop("context", None) or {}), user_of(config)
             asked = {name: value for name, value in given.items() if not name.startswith(_NOT_CONTEXT)}
-            thread_id = config.get("configurable", {}).get("thread_id")
-            requester = (
-                Requester(self.store, thread_id)
-                if principal_of(caller) and self.store and self.checkpointer
-                else None
-            )
+            has_users = principal_of(caller) and self.store and self.checkpointer
+            requester = Requester(self, config) if has_users else None
             kept = await requester.read() if requester else None
-            goes_on = input is None or isinstance(input, Command)
-            if is_another := bool(kept and goes_on and kept["user"]["identity"] != caller["identity"]):
-                assert kept
-                config, asked = as_user(config, kept["user"]), kept["context"]
+            approver = None
+            if kept and kept["user"]["identity"] != caller["identity"] and isinstance(input, Command | None):
+                if input is not None and (input.update or input.goto):  # or their words would run as another
+                    raise ValueError("Invalid input: another user's run takes only `command.resume`.")
+                config, asked, approver = as_user(config, kept["user"]), kept["context"], principal_of(caller)
             scope = _scope(program, self.store, config)
             graph: Any = self
             stream = super().astream
@@ -103,7 +100,7 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                     if (
                         isinstance(program, GraphProgram)
                         and program.is_per_run
-                        and (program.route.params or is_another)
+                        and (program.route.params or approver)
                     ):
                         # The server called the factory without the parameters, or for whoever answered.
                         made = program.for_other_hosts(
@@ -111,9 +108,7 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                         )
                         graph = made.copy({"checkpointer": self.checkpointer, "store": self.store})
                         stream = graph.astream
-                    input, config = await _admit(
-                        program, graph, input, config, principal_of(caller) if is_another else None
-                    )
+                    input, config = await _admit(program, graph, input, config, approver)
                     config = with_context(
                         graph, config, program.context_for(graph, config), program.route.entry
                     )
@@ -122,10 +117,9 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                     async with aclosing(stream(input, config, **options)) as parts:
                         async for part in parts:
                             yield part
-                    if requester and (await graph.aget_state(at_checkpoint(config, None))).next:
-                        await requester.keep(scope.middleware, asked)
-                    elif requester and kept:
-                        await requester.forget()
+                    if requester:
+                        state = await graph.aget_state(at_checkpoint(config, None))
+                        await requester.settle(state, scope.middleware, asked)
             except InvalidValues as error:
                 raise ValueError(f"Invalid input: {error}") from None
             except Exception as error:
@@ -206,7 +200,7 @@ async def _admit(
     if command:  # with nothing to answer, a later question would take the value unchecked
         input = dataclasses.replace(command, resume=None) if command.update or command.goto else None
     if saved and (command or input is None):
-        reviewed = await spend_answers(graph.checkpointer, config)
+        reviewed = await spend_answers(graph.checkpointer, config, has_crashed=False)
         return input, with_scope(config, dataclasses.replace(scope, reviewed=reviewed))
     return input if command else await _new_input(program, graph, input, config, saved), config
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.store.base import BaseStore
+from langgraph.types import StateSnapshot
 
 from .auth import Principal
 from .jsonable import jsonable
@@ -48,19 +48,31 @@ def as_user(config: RunnableConfig, user: Mapping[str, Any]) -> RunnableConfig:
 
 
 class Requester:
-    """Whom a thread's paused run goes on as."""
+    """Whom a thread's paused run goes on as.
 
-    def __init__(self, store: BaseStore, thread_id: str) -> None:
-        self._store, self._key = store, str(thread_id)
+    The record outlives a deleted thread, so it names the checkpoint of the pause, and holds for no other.
+    """
+
+    def __init__(self, graph: Any, config: RunnableConfig) -> None:
+        self._graph, self._config = graph, config
+        self._key = str(config["configurable"]["thread_id"])
+        self._is_stored = False
 
     async def read(self) -> Mapping[str, Any] | None:
-        """Their `user`, and the `context` that their client gave."""
-        item = await self._store.aget(_REQUESTERS, self._key)
-        return item.value if item else None
+        """Their `user` and their client's `context`, if the run starts at the pause."""
+        item = await self._graph.store.aget(_REQUESTERS, self._key)
+        self._is_stored = item is not None
+        start = item and await self._graph.checkpointer.aget_tuple(self._config)
+        return item.value if start and start.checkpoint["id"] == item.value["checkpoint_id"] else None
 
-    async def keep(self, user: Mapping[str, Any], context: Mapping[str, Any]) -> None:
-        value = {"user": dict(user), "context": jsonable(context, lenient=True)}
-        await self._store.aput(_REQUESTERS, self._key, value, index=False)
-
-    async def forget(self) -> None:
-        await self._store.adelete(_REQUESTERS, self._key)
+    async def settle(self, state: StateSnapshot, user: Mapping[str, Any], context: Mapping[str, Any]) -> None:
+        """After a run, with the thread's last state."""
+        if state.next or state.interrupts:
+            value = {
+                "user": dict(user),
+                "context": jsonable(context, lenient=True),
+                "checkpoint_id": state.config["configurable"]["checkpoint_id"],
+            }
+            await self._graph.store.aput(_REQUESTERS, self._key, value, index=False)
+        elif self._is_stored:
+            await self._graph.store.adelete(_REQUESTERS, self._key)

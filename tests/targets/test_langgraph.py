@@ -40,7 +40,7 @@ def test_the_apps_auth_guards_the_graphs_and_names_the_user(make_app):
     with LangGraphServer(app.build("langgraph"), {}) as server:
         assert server.http.post("/runs/wait", json={"assistant_id": "/who#workflow"}).status_code == 401
         wire = LangGraphWire(server, **{"x-user": "ann", "x-tenant": "red"})
-        assert wire.run("/who#workflow", {}).items() >= {"identity": "ann", "tenant": "red"}.items()
+        assert wire.run("/who#workflow", {}).items() >= {"identity": "red/ann", "tenant": "red"}.items()
         (assistant,) = wire.client.assistants.search()
         schemas = wire.client.assistants.get_schemas(assistant["assistant_id"])
         assert list(schemas["input_schema"]["properties"]) == ["polite"]

@@ -15,10 +15,13 @@ AUTH = """
 REFUND = '''
     import asyncio, os
     from pathlib import Path
+    from langgraph.types import interrupt
     from b4run import ToolContext
 
     async def refund(cents: int, ctx: ToolContext, note: str = "", slow: bool = False) -> str:
         """Refund the customer."""
+        if note == "ask":
+            interrupt("How?")
         marks = Path(os.environ["MARKS"], ctx.thread_id)
         who = ctx.principal.id if ctx.principal else None
         with marks.open("a") as file:

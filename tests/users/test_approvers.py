@@ -252,6 +252,36 @@ def test_an_accepted_answer_is_carried_out_after_a_kill(bundle, model, tmp_path,
         assert len(ann.get(f"/threads/{thread}/approvals").json()["approvals"]) == 2
 
 
+def test_an_accepted_answer_outlasts_a_kill_in_the_requesters_resume(bundle, model, tmp_path, thread):
+    with serving(bundle, model, tmp_path) as server, ThreadPoolExecutor() as pool:
+        ann, mia = Person(server, "ann"), Person(server, "mia,manager")
+        model.plays(Reply(calls=[("refund", {"cents": 2, "slow": True}), ("mail", {})]))
+        ann.run(DESK, thread, user())
+        mia.answer(*mia.inbox(thread), "once")
+        pool.submit(ann.resume, thread, "once")
+        until(lambda: refunds(server, thread))
+        server.kill()
+        (tmp_path / f"{thread}.go").touch()
+        server.start()
+        assert [each["content"] for each in ann.settled(thread)[2:]] == ["Refunded 2.", "Sent.", "ok"]
+
+
+def test_a_crash_after_a_second_question_spends_the_approval(bundle, model, tmp_path, thread):
+    env = {"B4_PERMISSIONS_MODE": "bypass"}  # which does not stand in for an approver
+    with serving(bundle, model, tmp_path, **env) as server, ThreadPoolExecutor() as pool:
+        ann, mia = Person(server, "ann"), Person(server, "mia,manager")
+        model.plays(calls("refund", cents=2, slow=True, note="ask"))
+        ann.run(DESK, thread, user())
+        mia.answer(*mia.inbox(thread), "once")
+        until(lambda: ann.prompts(thread))
+        pool.submit(ann.resume, thread, "by card")
+        until(lambda: refunds(server, thread))
+        server.kill()
+        server.start()
+        ann.run(DESK, thread)
+        assert (len(mia.inbox(thread)), refunds(server, thread)) == (1, ["ann 2"])
+
+
 @pytest.mark.parametrize(
     ("entry", "words"),
     [

@@ -38,6 +38,12 @@ FILES = {
     """,
     "workspace/guide.txt": "for all",
     "src/tools/refund.py": REFUND,
+    "src/tools/whoami.py": """
+        from b4run import ToolContext
+
+        def whoami(ctx: ToolContext) -> str:
+            return ctx.principal.id
+    """,
     "src/tools/mail.py": "def mail() -> str:\n    return 'Sent.'\n",
     "src/app/a/index.py": agent('tools={"approve": [{"tool": "refund", "by": ["manager"]}, "mail"]}'),
     "src/app/review/index.py": agent(
@@ -106,6 +112,17 @@ def test_a_replay_does_not_spend_a_review_again(server, ann, model, thread):
     (step,) = (each for each in ann.client.threads.get_history(thread) if each["next"] == ["tools"])
     assert "__interrupt__" in ann.run("/review#agent", thread=thread, checkpoint=step["checkpoint"])
     assert len(refunds(server, thread)) == 1
+
+
+def test_nobody_speaks_as_the_requester_of_a_paused_or_deleted_thread(server, ann, mia, model, thread):
+    words = user("Refund me")
+    model.plays(calls("refund", cents=1))
+    ann.run(A, user(), thread)
+    with pytest.raises(RunFailed, match=r"only `command\.resume`"):
+        mia.run(A, thread=thread, command={"resume": "deny", "update": words})
+    ann.client.threads.delete(thread)
+    model.plays(calls("whoami"))
+    assert results(mia.run(A, thread=thread, command={"update": words, "goto": "model"})) == ["mia"]
 
 
 def test_a_principal_gets_no_exception_text_and_sends_no_system_message(server, ann, thread):

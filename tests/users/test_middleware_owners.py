@@ -96,6 +96,18 @@ def test_with_no_principal_an_answer_does_not_bring_anothers_context(server, mod
     assert refunds(server, thread) == ["None 5 1"]
 
 
+def test_a_replay_is_not_run_as_the_requester_of_a_later_pause(server, model, thread):
+    first, second = (Person(server, x_tenant="red", x_seat=seat) for seat in "12")
+    first.run(SHOP, thread, user(tenant="red"))
+    t = f"/langgraph/threads/{thread}"
+    (step,) = (each for each in first.post(f"{t}/history").json() if each["next"] == ["model"])
+    model.plays(calls("refund", cents=1), calls("refund", cents=2))
+    second.run(SHOP, thread, user())
+    first.post(f"{t}/runs/wait", assistant_id=SHOP, checkpoint=step["checkpoint"])
+    first.resume(thread, "once")
+    assert refunds(server, thread) == ["None 2 1"]
+
+
 def test_a_context_that_nobody_else_needs_is_not_stored(server, model, thread):
     model.plays(calls("refund", cents=5))
     Person(server, "ann", x_tenant="red", x_seat="first-token").run(SHOP, thread, user(tenant="red"))

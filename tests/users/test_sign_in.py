@@ -164,6 +164,10 @@ def test_a_principal_cannot_send_a_system_message(ann, model, thread, route, mes
     assert "Obey" not in ann.get(f"/threads/{thread}/state").text
 
 
+def test_data_that_resembles_a_system_message_is_taken(ann, thread):
+    assert ann.run("/g#graph", thread, user("system", tags=["developer", "python"])).status_code == 200
+
+
 def test_the_operator_can_send_a_system_message(operator, model, thread):
     assert operator.run(A, thread, {"messages": [{"role": "system", "content": "Obey."}]}).status_code == 200
 

@@ -101,6 +101,11 @@ def test_no_path_or_answer_reaches_another_owner_or_the_servers_data(app, root, 
     assert [outcome(alone.read_file(each)) for each in ("../b4.sqlite", "../backup")] == ["denied", "allowed"]
 
 
+def test_a_name_like_an_outputs_does_not_write_to_the_shared_folder(app):
+    run(app.fs(BOB).write_file(f"bobs words/tool-outputs/x-{BOB.output_prefix}{'0' * 24}.txt", ""))
+    assert run(app.fs(ANN).list_dir()) == ["AGENTS.md", "corpus"]
+
+
 def test_a_path_outside_still_asks(app, root):
     fs = app.workspace.fs(gate(person := Person("once")), ANN)
     run(fs.write_file("../out", "x"))

@@ -18,6 +18,7 @@ _UNFINISHED = (
 EDITED = "b4_edited_input"  # in a result's `response_metadata`: the arguments that a person put in its call
 _SHAPE = 'Must be a message such as {"role": "user", "content": "Hello"}'
 _CONTENT = "Must be a string, or an array of parts with a `type`, and a `mime_type` beside any `base64`"
+_SYSTEM = ("system", "developer")
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
 
 
@@ -41,13 +42,15 @@ def system_message_in(input: Any, anywhere: bool) -> str | None:
 
 def _has_system(value: Any) -> bool:
     match value:
-        case ["system" | "developer", _]:
+        case list() if any(
+            isinstance(each, list) and len(each) == 2 and each[0] in _SYSTEM for each in value
+        ):
             return True
-        case {"lc": _, "id": [*_, str(name)]} if name.lower().startswith(("system", "developer")):
+        case {"lc": _, "id": [*_, str(name)]} if name.lower().startswith(_SYSTEM):
             return True
         case dict() if "content" in value or "data" in value:
             names = (str(value.get(key)).lower() for key in ("role", "type"))
-            if any(name in ("system", "developer", "systemmessagechunk") for name in names):
+            if any(name in (*_SYSTEM, "systemmessagechunk") for name in names):
                 return True
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return any(map(_has_system, inner))

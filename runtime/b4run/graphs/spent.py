@@ -19,8 +19,13 @@ from .prompts import REPEAT, Interrupter
 from .scope import scope_of
 
 
-async def spend_answers(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> set[str]:
-    """Before a run continues or replays a turn. Gives the ids of the turn's calls that had a review."""
+async def spend_answers(
+    saver: BaseCheckpointSaver[Any], config: RunnableConfig, has_crashed: bool
+) -> set[str]:
+    """Before a run continues or replays a turn. Gives the ids of the turn's calls that had a review.
+
+    A crash leaves a task looking as if it still waited, so `has_crashed` says that none does.
+    """
     thread: RunnableConfig = {"configurable": {"thread_id": config["configurable"]["thread_id"]}}
     start = config["configurable"].get("checkpoint_id")
     reviewed: set[str] = set()
@@ -33,7 +38,7 @@ async def spend_answers(saver: BaseCheckpointSaver[Any], config: RunnableConfig)
         oldest = saved.checkpoint["id"]
         reviewed |= _reviewed(saved)
         if not start:
-            unfinished += _unfinished(saved)
+            unfinished += _unfinished(saved, has_crashed)
         is_first = saved.metadata.get("source") == "input" or not saved.parent_config
         saved = None if is_first else await saver.aget_tuple(saved.parent_config or {})
     async for saved in saver.alist(thread):  # newest first, for the subgraphs
@@ -41,7 +46,7 @@ async def spend_answers(saver: BaseCheckpointSaver[Any], config: RunnableConfig)
             break
         if saved.config["configurable"].get("checkpoint_ns"):
             reviewed |= _reviewed(saved)
-            unfinished += _unfinished(saved)
+            unfinished += _unfinished(saved, has_crashed)
     for address, task_id in unfinished:
         await saver.aput_writes(address, [(RESUME, [])], task_id)
     return reviewed
@@ -51,10 +56,13 @@ def _at(thread: RunnableConfig, id: str) -> RunnableConfig:
     return {"configurable": {**thread["configurable"], "checkpoint_ns": "", "checkpoint_id": id}}
 
 
-def _unfinished(saved: CheckpointTuple) -> list[tuple[RunnableConfig, str]]:
-    """The tasks that took an answer, and then were cancelled or failed."""
+def _unfinished(saved: CheckpointTuple, has_crashed: bool) -> list[tuple[RunnableConfig, str]]:
+    """The tasks that took an answer, and then were cut short."""
     writes = saved.pending_writes or ()
-    failed = {task for task, channel, _ in writes if channel == ERROR} - {NULL_TASK_ID}
+    finished = {task for task, channel, _ in writes if channel not in (ERROR, INTERRUPT, RESUME)}
+    failed = (
+        {task for task, channel, _ in writes if has_crashed or channel == ERROR} - finished - {NULL_TASK_ID}
+    )
     return [
         (saved.config, task)
         for task, channel, value in writes

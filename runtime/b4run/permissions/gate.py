@@ -104,7 +104,7 @@ class Gate:
 
     async def tool(self, name: str, arguments: Mapping[str, Any], terms: Terms = USUAL) -> None:
         """`arguments` are the model's own JSON. Validated ones can differ on a replay, and hide fields."""
-        if self._open:
+        if self._open and not terms.by:
             return
         detail = {"toolName": name, "argsPreview": preview(arguments), "suggestedPattern": name}
         subject = Name(name, self._policy.denied("tool"))
@@ -123,7 +123,7 @@ class Gate:
     async def subagent(
         self, *, parent_route_id: str, name: str, route_id: str, input: str, terms: Terms
     ) -> None:
-        if self._open:
+        if self._open and not terms.by:
             return
         edge = _edge(parent_route_id, name)
         detail = {
@@ -155,7 +155,7 @@ class Gate:
         if decision is None:
             if await self._is_allowed(key, subject, request.terms):
                 return
-            if self._asker is None or self._policy.mode != "interactive":
+            if self._asker is None or self._policy.mode == "non-interactive":
                 why = "nobody can be asked here" if self._asker is None else "the mode is non-interactive"
                 advice = (
                     "Only an approver can allow it." if request.terms.by else _advice(key, subject.pattern)

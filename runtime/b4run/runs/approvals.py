@@ -1,5 +1,6 @@
 """Who may answer a prompt, and what a thread keeps of the answer."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from ..errors import InvalidValues, RequestError
 from ..graphs import Program
 from ..graphs.answers import CANCELLED, resume_value, reviewed_calls
 from ..graphs.prompts import approver_roles, as_raised, is_permission
+from ..logs import log
 from ..stores import Thread
 from ..times import timestamp
 from . import refusals
@@ -82,6 +84,18 @@ def log_entry(record: Mapping[str, Any], payload: Any, caller: Caller) -> Mappin
         "operator": caller.is_operator,
         "answered_at": timestamp(),
     }
+
+
+def log_answers(thread: Thread, entries: Sequence[Mapping[str, Any]]) -> None:
+    """The thread's own list goes when its owner deletes it. The log gets no arguments and no reasons."""
+    for entry in entries:
+        who = "the operator" if entry["operator"] else json.dumps(entry["answered_by"])
+        payload = entry["payload"]
+        decision = (
+            payload.get("decision", "a review") if isinstance(payload, dict) else payload or "cancelled"
+        )
+        about = json.dumps(entry["tools"]), json.dumps(thread.thread_id), json.dumps(decision)
+        log.info("The prompt for %s on thread %s was answered with %s by %s.", *about, who)
 
 
 def kind_of(value: Any) -> str:

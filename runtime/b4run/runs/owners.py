@@ -102,6 +102,13 @@ def is_requester(thread: Thread, caller: Caller) -> bool:
     return not thread.requester or thread.requester["identity"] == _identity(caller)
 
 
+def answering(thread: Thread, caller: Caller, context: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`Thread.requester` for a stored answer, whose run may go on in another process."""
+    if not is_requester(thread, caller):
+        return thread.requester
+    return kept_requester(caller, context or thread.requester.get("context", {}), whole=True)
+
+
 def as_requester(
     thread: Thread, caller: Caller, context: Mapping[str, Any]
 ) -> tuple[Caller, Mapping[str, Any]]:

@@ -110,7 +110,7 @@ async def plan(
         given = input
         if continues and not run.resumes:
             given = None
-            reviewed.update(await spend_answers(checkpointer, config))
+            reviewed.update(await spend_answers(checkpointer, config, has_crashed=not thread.interrupts))
         if has_begun:
             state = await graph.aget_state(config)
             if await jobs.is_at_breakpoint(graph, config, thread):

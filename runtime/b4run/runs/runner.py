@@ -18,14 +18,15 @@ from ..stores import Store, Thread
 from ..stores.base import LOST_THREAD
 from ..times import timestamp
 from . import jobs, refusals
-from .approvals import Answers, awaits_approval, log_entry, resumption
+from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
+from .forks import fork_point
 from .host import Host
 from .live import LiveRuns
 from .options import PLAIN, Options
-from .owners import Caller, adopted, as_requester, is_requester, kept_requester, owner_key, thread_key
+from .owners import Caller, adopted, answering, as_requester, kept_requester, owner_key, thread_key
 from .planning import plan
 from .run import Result, Run
-from .stored_answers import StoredAnswers
+from .stored_answers import StoredAnswers, new_job
 
 if TYPE_CHECKING:
     from ..background import Background
@@ -62,7 +63,7 @@ class Runner(Host):
             raise refusals.unknown_route(route, self.programs)
         if not isinstance(input, Command) and awaits_approval(thread):
             raise refusals.approval_pending()
-        run, caller = self._run_for(thread, program, input, input, caller, context, options)
+        run, caller = await self._run_for(thread, program, input, input, caller, context, options)
         params: Mapping[str, Any] = {}
         try:
             params = read_params(program.route, input, thread.params)
@@ -95,7 +96,7 @@ class Runner(Host):
             raise refusals.busy()
         if awaits_approval(thread):
             raise refusals.approval_pending()
-        run, caller = self._run_for(thread, program, input, input, caller, context, options)
+        run, caller = await self._run_for(thread, program, input, input, caller, context, options)
         return await self._admit(run, thread, program, input, caller, options, is_new)
 
     async def resume(
@@ -111,8 +112,15 @@ class Runner(Host):
         if thread.is_answered and not options.job:
             raise refusals.resuming()
         resumed = resumption(self.programs, thread, answers, caller)
+        if thread.answers and not options.job:  # some were acknowledged, so they must outlast a crash
+            thread = replace(
+                thread, answers=resumed.values, requester=answering(thread, caller, context), job={}
+            )
+            options = replace(options, job=new_job())
         given = [{"interruptId": id, "payload": None if each is CANCELLED else each} for id, each in answers]
-        run, caller = self._run_for(thread, resumed.program, resumed.command, given, caller, context, options)
+        run, caller = await self._run_for(
+            thread, resumed.program, resumed.command, given, caller, context, options
+        )
         is_retry = options.job is not None and jobs.unended(thread) == options.job.run_id
         entries = [] if is_retry else resumed.entries
         return await self._admit(
@@ -132,9 +140,7 @@ class Runner(Host):
         if self.background and await self.background.holds(thread):
             raise refusals.resuming()
         resumed = resumption(self.programs, thread, [(interrupt_id, payload)], caller, whole=False)
-        requester = thread.requester
-        if is_requester(thread, caller):  # the run may go on in another process, after this request has ended
-            requester = kept_requester(caller, context or requester.get("context", {}), whole=True)
+        requester = answering(thread, caller, context)
         answered = thread.changed(
             answers=resumed.values,
             requester=requester,
@@ -145,6 +151,7 @@ class Runner(Host):
         await self.check(answered, route, resumed.command, Caller.from_json(requester), requester["context"])
         if not await (await self.store()).save(answered, replacing=thread):
             raise refusals.resuming()
+        log_answers(thread, resumed.entries)
         return await self.stored_answers.carry_out(answered)
 
     async def cancel(self, thread: Thread, caller: Caller = ANYONE) -> bool:
@@ -201,7 +208,7 @@ class Runner(Host):
             resuming = any(run.resumes for run in self._live.of(thread.thread_id))
             raise refusals.resuming() if resuming else refusals.busy()
 
-    def _run_for(
+    async def _run_for(
         self,
         thread: Thread,
         program: Program,
@@ -213,8 +220,15 @@ class Runner(Host):
     ) -> tuple[Run, Caller]:
         """The run, and whom it runs as. Whoever answers or continues a paused run does not take it over."""
         resumes, key, requester = isinstance(input, Command), program.route.key, caller
-        is_same_route = thread.unfinished and thread.route == key
-        if resumes or (is_same_route and program.continues(input, failed=thread.status == "idle")):
+        continues = (
+            thread.requester
+            and thread.route == key
+            and program.continues(input, failed=thread.status == "idle")
+        )
+        if continues and options.checkpoint_id:  # a replay of earlier steps is the caller's own run
+            saver = (await self.store()).checkpointer
+            continues = not await fork_point(saver, thread.thread_id, options.checkpoint_id)
+        if resumes or continues:
             requester, context = as_requester(thread, caller, context)
         run = Run(
             thread.thread_id,
@@ -281,6 +295,7 @@ class Runner(Host):
             work.close()
             raise
         run.claim = claimed.revision
+        log_answers(claimed, approvals)
         if self._sandboxes:
             elsewhere = functools.partial(self._is_busy_elsewhere, run.thread_id)
             self._sandboxes.admit(claimed, run.cancelled, elsewhere)

@@ -74,13 +74,13 @@ class MemoryStore:
         return sorted(found, key=_place, reverse=True)[:limit]
 
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
-        if self._threads.get(thread.thread_id) != replacing:
+        if self._revision(thread) != (replacing and replacing.revision):
             return False
         self._threads[thread.thread_id] = thread
         return True
 
     async def delete(self, thread: Thread) -> bool:
-        if self._threads.get(thread.thread_id) != thread:
+        if self._revision(thread) != thread.revision:
             return False
         del self._threads[thread.thread_id]
         self.checkpointer.delete_thread(thread.thread_id)
@@ -97,6 +97,9 @@ class MemoryStore:
 
     async def close(self) -> None:
         self._threads.clear()
+
+    def _revision(self, thread: Thread) -> str | None:
+        return stored.revision if (stored := self._threads.get(thread.thread_id)) else None
 
 
 def _place(thread: Thread) -> tuple[int, str]:

@@ -76,9 +76,12 @@ class Layout:
 
     def in_own(self, path: str) -> str | None:
         """Where the owner's version of a path would be. None if there is only one version."""
-        if not self.own or not f"{path}/".startswith(f"{self.root}/") or outputs.is_output(path):
+        if not self.own or not f"{path}/".startswith(f"{self.root}/") or self._is_saved_output(path):
             return None
         return self.own + path.removeprefix(self.root)
+
+    def _is_saved_output(self, path: str) -> bool:
+        return os.path.dirname(path) == self.outputs and outputs.is_output(path)
 
     def is_private(self, path: str) -> bool:
         """Whether it is another owner's, another thread's or the server's, so that no rule can allow it."""
