@@ -54,6 +54,12 @@ def test_the_real_exception_is_shown(agent_harness):
     assert "division" not in str(failed.events[-1].data)
 
 
+def test_a_principals_files_are_their_own(agent_harness, b4_app):
+    assert agent_harness("/save").run({}, principal="ann").error is None
+    assert (b4_app.workspace_of("ann") / "a.txt").read_text() == "ann"
+    assert not any((each / "a.txt").exists() for each in (b4_app.workspace, b4_app.workspace_of("bob")))
+
+
 def test_with_auth_the_middleware_names_nobody(agent_harness):
     assert agent_harness("/who").run({}, middleware={"user": "ann"}).output == {"id": None}
 

@@ -74,7 +74,7 @@ def test_the_manual_and_the_harder_cases_pass_and_leave_the_app_alone(tmp_path, 
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "15 passed" in done.stdout
+    assert "16 passed" in done.stdout
     assert len(model.requests) == 3
     assert done.stdout.count("lifespan left") == 1
     assert [path.read_text() for path in (app.root / "workspace").iterdir()] == ["first"]

@@ -19,8 +19,9 @@ def run(app, *command):
 
 def test_the_harnesses_in_an_app_with_auth(tmp_path):
     cases = Path(__file__).with_name("principal_cases.py").read_bytes()
-    app = App(tmp_path, {**DESK, "tests/test_cases.py": cases})
-    assert "8 passed" in run(app, BIN / "pytest", "-q", "--tb=short")
+    save = "async def workflow(state: dict, ctx):\n    await ctx.fs.write_file('a.txt', ctx.principal.id)\n"
+    app = App(tmp_path, {**DESK, "src/app/save/index.py": save, "tests/test_cases.py": cases})
+    assert "9 passed" in run(app, BIN / "pytest", "-q", "--tb=short")
 
 
 def test_scenarios_and_evals_in_an_app_without_auth(tmp_path):

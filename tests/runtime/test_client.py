@@ -204,3 +204,31 @@ def test_it_loads_no_framework():
     script = "import b4run.client, json, sys; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     assert not {"langgraph", "langchain_core", "starlette", "pydantic"} & set(loaded)
+
+
+def test_the_inbox_and_the_record_of_answers(url, client, model):
+    model.plays(calls("refund"), says("Not paid."))
+    thread = client.create_thread()["thread_id"]
+    client.wait(thread, DESK, user())
+    [waiting] = [each for each in client.approvals() if each["thread_id"] == thread]
+    assert (waiting["kind"], waiting["detail"]["input"]) == ("tool", {})
+    assert raised(client.answer, waiting["interruptId"], "maybe").status == 400
+    denial = {"decision": "deny", "reason": "Too late."}
+
+    async def deny():
+        async with httpx.AsyncClient(trust_env=False) as http:
+            other = AsyncClient(url, api_key="k", http=http)
+            return await other.answer(waiting["interruptId"], denial), await other.answered_approvals(thread)
+
+    receipt, [record] = asyncio.run(deny())
+    assert (receipt["thread_id"], record["payload"], record["tools"]) == (thread, denial, ["refund"])
+    assert "Too late." in json.dumps(list(client.reattach(thread)))
+    assert raised(client.answer, waiting["interruptId"], "once").reason == "approval_not_found"
+
+
+def test_none_is_an_answer(client):
+    thread = client.create_thread()["thread_id"]
+    [prompt] = client.wait(thread, ASK, {})["__interrupt__"]
+    client.answer(prompt["interruptId"], None, context={"tone": "dry"})
+    list(client.reattach(thread))
+    assert client.get_state(thread)["values"]["said"] == [None, "dry"]

@@ -114,6 +114,8 @@ FILES = {
             print(page.items[0].note)  # wrong
             print(order.total)  # wrong
             print(ctx.params["tenant"])  # wrong
+            print(ctx.principal and ctx.principal.id.upper())
+            print(ctx.principal.id)  # wrong
             print(ctx.params["path"].upper())  # wrong
 
         def names(params: "RouteParams") -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 
 import click
 
+from b4c.dev.acting import acting_header
 from b4c.dev.listener import address
 from b4c.dev.private import SECRET_VARIABLE
 from b4c.dev.sources import Sources
@@ -15,6 +16,7 @@ from b4c.dev.supervisor import Build, Supervisor
 from b4c.env_file import env_file_path
 from b4c.inspector.backend import Backend, Project, Upstream, credentials
 from b4c.inspector.serve import serve
+from b4run.auth import Principal
 
 from . import reporting
 from .compiled import Compiled
@@ -37,9 +39,12 @@ def develop(
     app_listener: socket.socket,
     inspector_listener: socket.socket,
     headers: Mapping[str, str],
+    principal: Principal | None = None,
 ) -> None:
     """Until it is told to stop. Each command has its own bundles, so that both can run at once."""
     secret = {SECRET_VARIABLE: secrets.token_urlsafe()}
+    # Headers of the person's own may sign them in, so with those and no principal the app's gates decide.
+    acting = acting_header(secret[SECRET_VARIABLE], principal) if principal or not headers else {}
 
     def build(in_use: set[str], sources: Sources) -> Build | None:
         compiled = Compiled(root, ["server"])
@@ -61,10 +66,16 @@ def develop(
         if (child := await asyncio.shield(supervisor.fresh_child())) is None:
             return None
         url = f"http://127.0.0.1:{child.port}"
-        return Upstream(url, credentials(child.environment, headers), child.environment)
+        return Upstream(url, credentials(child.environment, headers) | acting, child.environment)
 
     async def run() -> None:
-        backend = Backend(project_at(root), address(app_listener), upstream)
+        backend = Backend(
+            project_at(root),
+            address(app_listener),
+            upstream,
+            principal=principal,
+            is_operator=not (principal or headers),
+        )
         inspector = asyncio.create_task(serve(inspector_listener, backend))
         try:
             await supervisor.run(app_listener, f"inspector at {address(inspector_listener)}")

@@ -7,11 +7,20 @@ from . import options
 @options.free_port
 @click.option("--no-open", is_flag=True, help="Print the address, and open no browser.")
 @click.option("--url", metavar="SERVER", help="Attach to this server instead of running the app.")
+@options.acting_as
+@options.roles
 @options.headers
 @options.env_file
 @options.cwd
 def command(
-    port: int, no_open: bool, url: str | None, headers: dict[str, str], env_file: str | None, cwd: str
+    port: int,
+    no_open: bool,
+    url: str | None,
+    id: str | None,
+    roles: tuple[str, ...],
+    headers: dict[str, str],
+    env_file: str | None,
+    cwd: str,
 ) -> None:
     """Chat with the app, and see its routes and memory, in a browser."""
     import asyncio
@@ -24,12 +33,13 @@ def command(
     from .attaching import attach, attached_backend
     from .developing import develop
 
+    principal = options.principal(id, roles, url)
     subject = find_root(cwd) if url is None else attached_backend(url, cwd, env_file, headers)
     with listen(port) as listener:
         if not no_open:  # in a thread, since some browsers return only when they close
             threading.Thread(target=webbrowser.open, args=[address(listener)], daemon=True).start()
         if isinstance(subject, str):
             with listen(0) as app_listener:
-                develop("inspect", subject, env_file, app_listener, listener, headers)
+                develop("inspect", subject, env_file, app_listener, listener, headers, principal)
         else:
             asyncio.run(attach(listener, subject))

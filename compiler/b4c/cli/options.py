@@ -2,10 +2,14 @@
 
 import os
 import re
+from typing import TYPE_CHECKING
 
 import click
 
 from b4c.errors import EnvironmentFault
+
+if TYPE_CHECKING:
+    from b4run.auth import Principal
 
 BUILD_DIR = ".b4/build"
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+) *:(.*)", re.ASCII)
@@ -25,6 +29,26 @@ def _as_headers(_: click.Context, __: click.Parameter, lines: tuple[str, ...]) -
     return found
 
 
+def principal(id: str | None, roles: tuple[str, ...], url: str | None) -> "Principal | None":
+    """Of `--as` and `--role`."""
+    if id is None and not roles:
+        return None
+    if url:
+        raise EnvironmentFault(
+            "--as and --role cannot go with --url, since a server decides who its caller is. "
+            "Send a token with --header 'authorization: Bearer TOKEN'."
+        )
+    if id is None or not all(each.strip() for each in (id, *roles)):
+        raise EnvironmentFault("--as needs a principal's id, and each --role a role of theirs")
+    from b4run.auth import Principal
+
+    return Principal(id, roles)
+
+
+acting_as = click.option("--as", "id", metavar="ID", help="Act as this principal.")
+roles = click.option(
+    "--role", "roles", multiple=True, metavar="ROLE", help="A role of that principal; give it again for more."
+)
 cwd = click.option(
     "--cwd",
     default=".",

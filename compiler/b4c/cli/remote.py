@@ -3,19 +3,21 @@
 import json
 import ssl
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import click
 import httpx
 
 from b4c.errors import EnvironmentFault
-from b4run.asking import NOT_ASKED, ask_at_terminal
-from b4run.client import Client, ClientError
+from b4run.asking import NoAnswer, approvers, ask_at_terminal, has_terminal, how_to_answer
+from b4run.client import Client, ClientError, PendingApproval
 
 from .processes import client_environment
 from .terminal import complain, printable, say
+
+_PAGE = 1000
 
 
 @contextmanager
@@ -39,23 +41,108 @@ def fault(url: str, error: ClientError) -> EnvironmentFault:
     )
 
 
-def run_remotely(url: str, key: str, thread: str | None, env_file: str | None, input: str) -> None:
+def run_remotely(
+    url: str,
+    key: str,
+    thread: str | None,
+    env_file: str | None,
+    headers: Mapping[str, str],
+    input: str,
+    answers: Mapping[str, Any] | None,
+) -> None:
+    """With `answers`, even none, the thread's paused run goes on."""
+    thread = thread or str(uuid.uuid4())
     try:
-        with connect(url, env_file) as client:
-            output = _run(client, key, thread or str(uuid.uuid4()), json.loads(input) if input else None)
+        with connect(url, env_file, headers) as client:
+            if answers is None:
+                output = client.wait(thread, key, json.loads(input) if input else None)
+            else:
+                output = _resume(client, key, thread, answers)
+            output = _ask(client, key, thread, output)
     except ClientError as error:
         if error.kind is None:  # no b4c server said so
             raise fault(url, error) from None
         complain(printable(str(error)))
         raise click.exceptions.Exit(1) from None
+    if prompts := _prompts(output):
+        say(how_to_answer(prompts, key, thread, ["--url", url]), err=True)
     say(json.dumps(output, indent=2, ensure_ascii=False))
 
 
-def _run(client: Client, key: str, thread: str, input: Any) -> Any:
-    output = client.wait(thread, key, input)
-    while isinstance(output, dict) and (prompts := output.get("__interrupt__")):
-        if not (answers := ask_at_terminal(prompts)):
-            say(f"{NOT_ASKED} Its thread is {thread}.", err=True)
+def _prompts(output: Any) -> Sequence[Mapping[str, Any]]:
+    return output.get("__interrupt__") or () if isinstance(output, dict) else ()
+
+
+def _resume(client: Client, key: str, thread: str, answers: Mapping[str, Any]) -> Any:
+    prompts = _waiting(client, thread)
+    if not prompts or not answers.keys() <= {each["interruptId"] for each in prompts}:
+        which = "no prompt with this id" if answers else "no prompt"
+        raise ClientError(f"The thread has {which} that waits for you.", kind="request_error")
+    return _send(client, key, thread, prompts, answers)
+
+
+def _ask(client: Client, key: str, thread: str, output: Any) -> Any:
+    while has_terminal() and (prompts := _prompts(output)):
+        listed, answers = _inbox(client, thread), {}
+        with suppress(NoAnswer):
+            for each in prompts:
+                if known := listed.get(id := each["interruptId"]):
+                    answers[id] = ask_at_terminal(each["value"], known["detail"].get("input"))
+                elif not approvers(each["value"]):
+                    answers[id] = ask_at_terminal(each["value"])
+        if not answers:
             break
-        output = client.resume(thread, key, dict(answers))
+        try:
+            output = _send(client, key, thread, prompts, answers)
+        except ClientError as error:
+            if error.reason != "invalid_request":
+                raise
+            say(printable(str(error)), err=True)
+            output = {**output, "__interrupt__": _waiting(client, thread)}
+            continue
+        if len(answers) < len(prompts):
+            break
     return output
+
+
+def _send(
+    client: Client, key: str, thread: str, prompts: Sequence[Mapping[str, Any]], answers: Mapping[str, Any]
+) -> Any:
+    """The run's output, if these are all the answers and the caller may see it."""
+    left = [each for each in prompts if each["interruptId"] not in answers]
+    try:
+        if not left:
+            return client.resume(thread, key, answers)
+    except ClientError as error:  # the inbox takes an approver's answers without a right to the thread
+        if error.status not in (403, 404) or not all(approvers(each["value"]) for each in prompts):
+            raise
+    for id, payload in answers.items():
+        client.answer(id, payload)
+    return {"thread_id": thread, **({"__interrupt__": left} if left else {})}
+
+
+def _waiting(client: Client, thread: str) -> Sequence[Mapping[str, Any]]:
+    """An approver may have no right to the thread. Their prompts are then from the inbox."""
+    try:
+        return client.pending_interrupts(thread)
+    except ClientError:
+        if not (listed := _inbox(client, thread)):
+            raise
+    return [_as_prompt(each) for each in listed.values()]
+
+
+def _as_prompt(approval: PendingApproval) -> dict[str, Any]:
+    detail = {name: each for name, each in approval["detail"].items() if name != "input"}
+    value = {"type": "permission-request", "kind": approval["kind"], "detail": detail}
+    return {"interruptId": approval["interruptId"], "value": value}
+
+
+def _inbox(client: Client, thread: str) -> dict[str, PendingApproval]:
+    """The thread's prompts that the caller may answer. Empty if the server lists none for them."""
+    found: list[PendingApproval] = []
+    with suppress(ClientError):
+        while page := client.approvals(limit=_PAGE, offset=len(found)):
+            found += page
+            if len(page) < _PAGE:
+                break
+    return {each["interruptId"]: each for each in found if each["thread_id"] == thread}

@@ -12,24 +12,61 @@ if TYPE_CHECKING:
 @click.argument("route")
 @click.option("--url", help="Send the run to this server, instead of building the app.")
 @click.option("--thread", metavar="ID", help="Continue this thread, or create it.")
+@click.option("--resume", is_flag=True, help="Ask again what the thread's paused run waits for.")
+@click.option(
+    "--answer",
+    "answered",
+    nargs=2,
+    multiple=True,
+    metavar="PROMPT ANSWER",
+    help="Answer the thread's prompt of this id, with text or JSON; give it again for more.",
+)
+@options.acting_as
+@options.roles
+@options.headers
 @options.env_file
 @options.cwd
-def command(route: str, url: str | None, thread: str | None, env_file: str | None, cwd: str) -> None:
+def command(
+    route: str,
+    url: str | None,
+    thread: str | None,
+    resume: bool,
+    answered: tuple[tuple[str, str], ...],
+    id: str | None,
+    roles: tuple[str, ...],
+    headers: dict[str, str],
+    env_file: str | None,
+    cwd: str,
+) -> None:
     """Run ROUTE once: JSON on stdin, JSON on stdout.
 
     ROUTE is an id such as '/hello/[name]', a key such as '/hello/[name]#agent', or the route's file.
     """
+    import json
     import os
     import subprocess
     import sys
 
+    from b4c.errors import EnvironmentFault
+    from b4run.asking import text_or_json
+
     from .compiled import Compiled
     from .processes import load_env_file, write_run_bundle
+
+    principal = options.principal(id, roles, url)
+    answers = {prompt: text_or_json(text) for prompt, text in answered} if resume or answered else None
+    if answers is not None and not thread:
+        raise EnvironmentFault("--resume and --answer need the paused run's --thread")
+    if headers and not url:
+        raise EnvironmentFault("--header needs --url. Here no gate runs, so name the caller with --as.")
+
+    def read_input() -> str:
+        return _read_input() if answers is None else ""
 
     if url:
         from .remote import run_remotely  # httpx is slow to import
     if url and "#" in route:
-        run_remotely(url, route, thread, env_file, _read_input())
+        run_remotely(url, route, thread, env_file, headers, read_input(), answers)
         return
     compiled = Compiled(cwd, None if url else ["server"])
     compiled.report()
@@ -37,12 +74,16 @@ def command(route: str, url: str | None, thread: str | None, env_file: str | Non
         compiled.app, route, os.path.relpath(os.path.realpath(os.path.join(cwd, route)), compiled.root)
     )
     if url:
-        run_remotely(url, key, thread, env_file, _read_input())
+        run_remotely(url, key, thread, env_file, headers, read_input(), answers)
         return
     environment = load_env_file(compiled.root, compiled.app, env_file)
-    text = _read_input()
+    text = read_input()
     environment = write_run_bundle(compiled, environment)
     arguments = [sys.executable, "-P", "-m", "b4run.once", key, *([f"--thread={thread}"] if thread else [])]
+    if principal:
+        arguments += [f"--as={principal.id}", *(f"--role={role}" for role in principal.roles)]
+    if answers is not None:
+        arguments.append(f"--answers={json.dumps(answers)}")
     done = subprocess.run(arguments, input=text.encode(), cwd=compiled.root, env=environment, check=False)
     sys.exit(done.returncode if done.returncode >= 0 else 1)
 

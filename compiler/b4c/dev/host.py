@@ -10,6 +10,7 @@ import threading
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .acting import ActingAs
 from .private import SECRET_VARIABLE, PrivateApi
 
 
@@ -44,6 +45,7 @@ def main() -> None:
     from b4run.http.local_only import LocalOnly
     from b4run.http.serve import serve_on
 
+    app.add_middleware(ActingAs, secret, app.state.runner.app.config.auth is not None)
     app.add_middleware(PrivateApi, app.state.runner, secret)
     app.add_middleware(
         LocalOnly, app.state.settings.origins, "A development server is for this machine alone."

@@ -19,7 +19,7 @@ from b4c.errors import EnvironmentFault
 from .backend import Backend, Compilation, Upstream
 from .guard import Guard
 from .proxy import Proxy
-from .summary import name_of, summarize
+from .summary import caller_of, name_of, summarize
 
 _HERE = Path(__file__).parent
 _PAGES = {"/": "chat", "/routes": "routes", "/memory": "memory"}
@@ -68,7 +68,7 @@ class _Endpoints:
         backend, page = self._backend, _PAGES[request.scope["path"]]
         template = self._templates.get_template(f"{page}.html")
         values = {"name": await name_of(backend), "server": backend.server, "attached": backend.attached}
-        return HTMLResponse(template.render(page=page, **values))
+        return HTMLResponse(template.render(page=page, caller=await caller_of(backend), **values))
 
     async def app(self, request: Request) -> Response:
         return JSONResponse(await summarize(self._backend, self._proxy))

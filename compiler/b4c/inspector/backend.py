@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from b4c import ir
 from b4c.dev.sources import Sources
 from b4c.diagnostics import Diagnostic
+from b4run.auth import Principal
 
 
 class Compilation(Protocol):
@@ -52,6 +53,8 @@ class Backend(NamedTuple):
     server: str  # the address to show
     upstream: Callable[[], Awaitable[Upstream | None]]
     attached: bool = False
+    principal: Principal | None = None  # whom the pages act as
+    is_operator: bool = False  # they act as the operator, if the app has `auth`
 
 
 def credentials(environment: Mapping[str, str], headers: Mapping[str, str]) -> dict[str, str]:

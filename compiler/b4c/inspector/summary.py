@@ -51,6 +51,14 @@ async def name_of(backend: Backend) -> str:
     return (await backend.project.compiled()).app.project.name
 
 
+async def caller_of(backend: Backend) -> str | None:
+    """Whom the pages act as. None if the app's gates decide that."""
+    if principal := backend.principal:
+        return principal.id + (f" ({', '.join(principal.roles)})" if principal.roles else "")
+    config = (await backend.project.compiled()).app.config if backend.project else None
+    return "the operator" if backend.is_operator and config and "auth" in config.options else None
+
+
 def _missing_keys(app: ir.App, environment: Mapping[str, str]) -> list[dict[str, str]]:
     providers = (PROVIDERS[id] for id in app.providers)
     return [

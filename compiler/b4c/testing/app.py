@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
@@ -25,10 +26,11 @@ from b4run.graphs.prompts import as_event
 from b4run.jsonable import jsonable
 from b4run.runs import Caller
 from b4run.runs.acting import real_error, require_owner
-from b4run.runs.owners import principal_in
+from b4run.runs.owners import principal_in, user_key
 from b4run.runs.run import Run
 from b4run.spec import NO_GATE
 from b4run.stores import Thread
+from b4run.workspace.layout import CallingRun, Layout
 
 from . import loop
 from .bundle import Bundle, mount_app
@@ -83,6 +85,14 @@ class LoadedApp:
         """The same modules and lifespan, with threads, memories, grants and a workspace of its own."""
         self._siblings.append(sibling := LoadedApp(self.built, self.runner))
         return sibling
+
+    def workspace_of(self, principal: Who) -> Path:
+        """The folder that this principal's runs write to. Files that they only read are in `workspace`."""
+        who = as_principal(principal)
+        owner = user_key(who.id) if who and self.spec.has_owners else None
+        is_shared = (self.spec.config.workspace or {}).get("shared", False)
+        layout = Layout(str(self.workspace), CallingRun("", threading.Event(), owner), is_shared=is_shared)
+        return Path(layout.own or layout.root)
 
     def module(self, path: str | os.PathLike[str]) -> ModuleType:
         """The module of a file, given from the app's root, as the app itself imports it."""

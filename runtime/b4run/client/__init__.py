@@ -2,9 +2,21 @@
 
 from .clients import AsyncClient, Client
 from .errors import ClientError
-from .shapes import BackgroundRun, Event, Interrupt, MemoryRecord, Thread, ThreadState
+from .shapes import (
+    Answer,
+    AnsweredApproval,
+    BackgroundRun,
+    Event,
+    Interrupt,
+    MemoryRecord,
+    PendingApproval,
+    Thread,
+    ThreadState,
+)
 
 __all__ = [
+    "Answer",
+    "AnsweredApproval",
     "AsyncClient",
     "BackgroundRun",
     "Client",
@@ -12,6 +24,7 @@ __all__ = [
     "Event",
     "Interrupt",
     "MemoryRecord",
+    "PendingApproval",
     "Thread",
     "ThreadState",
 ]

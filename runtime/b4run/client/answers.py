@@ -42,6 +42,13 @@ def interrupts_of(response: httpx.Response) -> list[Interrupt]:
     raise error_of(response)
 
 
+def approvals_of(response: httpx.Response) -> list[Any]:
+    match json_of(response):
+        case {"approvals": list(approvals)}:
+            return approvals
+    raise error_of(response)
+
+
 def health_of(response: httpx.Response) -> Health:
     match response.status_code, body := _body(response):
         case (200, {"status": "ready"}) | (503, {"status": "not_ready"}):

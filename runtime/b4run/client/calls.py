@@ -8,15 +8,27 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from .answers import acknowledged, candidates_of, health_of, interrupts_of, json_of, nothing, output_of
+from .answers import (
+    acknowledged,
+    approvals_of,
+    candidates_of,
+    health_of,
+    interrupts_of,
+    json_of,
+    nothing,
+    output_of,
+)
 from .errors import ClientError
 from .shapes import (
+    AnsweredApproval,
+    AnswerReceipt,
     Approval,
     BackgroundRun,
     Cancellation,
     Health,
     Interrupt,
     MemoryRecord,
+    PendingApproval,
     RunReceipt,
     RunStatus,
     Status,
@@ -31,7 +43,7 @@ T = TypeVar("T")
 class Request:
     method: str
     path: str
-    body: Mapping[str, Any] | None = None  # fields that are None are left out
+    body: Mapping[str, Any] | None = None
     lasts_a_run: bool = False
     idempotency_key: str | None = None
 
@@ -44,7 +56,7 @@ class Call(Generic[T]):
 
 def create_thread(metadata: Mapping[str, Any] | None = None) -> Call[Thread]:
     """A new thread, with a UUID."""
-    return Call(Request("POST", "/threads", {"metadata": metadata}), json_of)
+    return Call(Request("POST", "/threads", _given(metadata=metadata)), json_of)
 
 
 def get_thread(thread_id: str) -> Call[Thread]:
@@ -60,7 +72,7 @@ def search_threads(
     offset: int | None = None,
 ) -> Call[list[Thread]]:
     """The threads that match every filter, newest first."""
-    body = {"metadata": metadata, "status": status, "limit": limit, "offset": offset}
+    body = _given(metadata=metadata, status=status, limit=limit, offset=offset)
     return Call(Request("POST", "/threads/search", body), json_of)
 
 
@@ -83,14 +95,14 @@ def wait(
     thread_id: str | None, route: str, input: Any = None, *, context: Mapping[str, Any] | None = None
 ) -> Call[Any]:
     """Runs a route, such as `/support#agent`, and returns its output. With no id, the thread is a new one."""
-    return Call(_run(thread_id, "wait", {"route": route, "input": input, "context": context}), json_of)
+    return Call(_run(thread_id, "wait", _given(route=route, input=input, context=context)), json_of)
 
 
 def stream(
     thread_id: str | None, route: str, input: Any = None, *, context: Mapping[str, Any] | None = None
 ) -> Request:
     """Runs a route and yields its events, up to `done`. The run starts when the iteration does."""
-    return _run(thread_id, "stream", {"route": route, "input": input, "context": context})
+    return _run(thread_id, "stream", _given(route=route, input=input, context=context))
 
 
 def resume(
@@ -116,8 +128,28 @@ def stream_resume(
     """As `resume`, but yields the events. The answers are sent when the iteration starts."""
     entries = [{"interruptId": id, "status": "resolved", "payload": each} for id, each in answers.items()]
     entries += [{"interruptId": id, "status": "cancelled"} for id in cancelled]
-    body = {"route": route, "resume": entries, "context": context}
+    body = _given(route=route, resume=entries, context=context)
     return Request("POST", f"{_thread(thread_id)}/resume", body, lasts_a_run=True)
+
+
+def approvals(*, limit: int | None = None, offset: int | None = None) -> Call[list[PendingApproval]]:
+    """The prompts that this caller may answer, on any thread, oldest first."""
+    query = urlencode(_given(limit=limit, offset=offset))
+    return Call(Request("GET", f"/b4/approvals?{query}".removesuffix("?")), approvals_of)
+
+
+def answer(
+    interrupt_id: str, payload: Any, *, context: Mapping[str, Any] | None = None
+) -> Call[AnswerReceipt]:
+    """Stores the answer to one prompt. Once each has one, the run goes on by itself."""
+    path, body = f"/b4/approvals/{_segment(interrupt_id, 'interrupt')}", _given(context=context)
+    # A function host answers only when the run has ended.
+    return Call(Request("POST", path, {"payload": payload, **body}, lasts_a_run=True), json_of)
+
+
+def answered_approvals(thread_id: str) -> Call[list[AnsweredApproval]]:
+    """Who answered the thread's prompts, what and when, oldest first."""
+    return Call(Request("GET", f"{_thread(thread_id)}/approvals"), approvals_of)
 
 
 def reattach(thread_id: str) -> Request:
@@ -126,7 +158,7 @@ def reattach(thread_id: str) -> Request:
 
 
 def cancel(thread_id: str) -> Call[Cancellation]:
-    """Stops the thread's run. The `status` is `busy` if it has not stopped yet."""
+    """Stops the thread's run, or withdraws its request to an approver. It is `busy` until it has stopped."""
     return Call(Request("POST", f"{_thread(thread_id)}/cancel"), json_of)
 
 
@@ -142,7 +174,7 @@ def submit(
     if idempotency_key is not None and thread_id is None:
         raise ValueError("an idempotency key holds within one thread, so it needs a thread id")
     thread = _thread(str(uuid.uuid4()) if thread_id is None else thread_id)
-    body = {"route": route, "input": input, "context": context}
+    body = _given(route=route, input=input, context=context)
     return Call(Request("POST", f"{thread}/runs", body, idempotency_key=idempotency_key), json_of)
 
 
@@ -155,8 +187,7 @@ def list_runs(
     thread_id: str, *, status: RunStatus | None = None, limit: int | None = None, offset: int | None = None
 ) -> Call[list[BackgroundRun]]:
     """The thread's background runs, newest first."""
-    given = {"status": status, "limit": limit, "offset": offset}
-    query = urlencode({name: value for name, value in given.items() if value is not None})
+    query = urlencode(_given(status=status, limit=limit, offset=offset))
     return Call(Request("GET", f"{_thread(thread_id)}/runs?{query}".removesuffix("?")), json_of)
 
 
@@ -193,6 +224,10 @@ def health() -> Call[Health]:
 def readiness() -> Call[Health]:
     """The `status` is `not_ready` if the server's store fails or it is draining."""
     return Call(Request("GET", "/readyz"), health_of)
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _run(thread_id: str | None, how: str, body: Mapping[str, Any]) -> Request:

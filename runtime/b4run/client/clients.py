@@ -95,8 +95,8 @@ def _async_events(
 class Client:
     """A client for the server at `url`, which may end in the prefix that the server is mounted under.
 
-    `timeout_seconds` never limits the wait for a run. `http` is for your own TLS, proxy or auth settings, and
-    is yours to close.
+    `api_key` is sent as the bearer token: the server's key, or a user's token. `timeout_seconds` never limits
+    the wait for a run. `http` is for your own TLS, proxy or auth settings, and is yours to close.
     """
 
     def __init__(
@@ -120,6 +120,9 @@ class Client:
     pending_interrupts = _call(calls.pending_interrupts)
     wait = _call(calls.wait)
     resume = _call(calls.resume)
+    approvals = _call(calls.approvals)
+    answer = _call(calls.answer)
+    answered_approvals = _call(calls.answered_approvals)
     cancel = _call(calls.cancel)
     submit = _call(calls.submit)
     get_run = _call(calls.get_run)
@@ -170,6 +173,9 @@ class AsyncClient:
     pending_interrupts = _async_call(calls.pending_interrupts)
     wait = _async_call(calls.wait)
     resume = _async_call(calls.resume)
+    approvals = _async_call(calls.approvals)
+    answer = _async_call(calls.answer)
+    answered_approvals = _async_call(calls.answered_approvals)
     cancel = _async_call(calls.cancel)
     submit = _async_call(calls.submit)
     get_run = _async_call(calls.get_run)

@@ -32,8 +32,7 @@ class Server:
         """For httpx's `request` and `stream`."""
         content = None
         if request.body is not None:
-            fields = {name: value for name, value in request.body.items() if value is not None}
-            content = json.dumps(fields, allow_nan=False, default=_plain)
+            content = json.dumps(request.body, allow_nan=False, default=_plain)
         key = request.idempotency_key
         read_seconds = None if request.lasts_a_run else self._timeout_seconds
         return {

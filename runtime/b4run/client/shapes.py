@@ -28,6 +28,46 @@ class Interrupt(TypedDict):
     value: Any
 
 
+class EditedCall(TypedDict):
+    decision: Literal["once"]
+    input: dict[str, Any]  # all of the call's arguments
+
+
+class Denial(TypedDict):
+    decision: Literal["deny"]
+    reason: NotRequired[str]  # which the model is told
+
+
+# Of a permission prompt. A graph's own interrupt takes any JSON.
+Answer = Literal["once", "always", "deny"] | EditedCall | Denial
+
+
+class PendingApproval(TypedDict):
+    interruptId: str
+    thread_id: str
+    route: str
+    owner: str | dict[str, Any] | None  # a principal's id, or a thread policy's stamp
+    created_at: str
+    kind: str
+    detail: dict[str, Any]  # with the call's whole arguments in `input`
+
+
+class AnswerReceipt(TypedDict):
+    interruptId: str
+    thread_id: str
+
+
+class AnsweredApproval(TypedDict):
+    interruptId: str
+    kind: str
+    tools: list[str]
+    status: Literal["resolved", "cancelled"]
+    payload: Any
+    answered_by: str | None  # a principal's id
+    operator: bool
+    answered_at: str
+
+
 class Cancellation(TypedDict):
     thread_id: str
     status: Status

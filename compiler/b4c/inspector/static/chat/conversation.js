@@ -2,15 +2,18 @@
 import { api, request } from "../api.js";
 import { fill, h, json, notice } from "../dom.js";
 import { keepOutput, keptOutputs } from "./outputs.js";
-import { prompts } from "./prompts.js";
+import { isForOthers, prompts } from "./prompts.js";
 import { Turn } from "./turn.js";
-import { events, messagesOf, threadPath } from "./wire.js";
+import { events, messagesOf, parseExact, threadPath } from "./wire.js";
+
+const INBOX_PAGE = 1000;
 
 export class Conversation {
   /** `idle`, `loading`, `starting`, `running`, `waiting` for answers, or `lost` until it is attached again. */
   status = "idle";
   id = null;
   route = null;
+  isForOthers = false; // it waits, and only someone else can answer
   #input = null; // of this page's last run, until an event shows that it began
   #values = null;
   #stored = null; // the thread's status on the server
@@ -86,17 +89,48 @@ export class Conversation {
     }
   }
 
-  /** Goes on with the last turn. */
+  /** Goes on with the last turn. Throws if the server refuses. */
   async #continue(path, body) {
     if (this.status === "starting") return;
+    const response = await this.#admit(() => request(threadPath(this.id) + path, { body: { route: this.route, ...body } }));
+    this.#current.feed.mark("Running");
+    this.#follow(response);
+  }
+
+  /** After a conflict the thread is shown afresh, since someone else has changed it. */
+  async #unlessOvertaken(action) {
     try {
-      const response = await this.#admit(() => request(threadPath(this.id) + path, { body: { route: this.route, ...body } }));
-      this.#current.feed.mark("Running");
-      this.#follow(response);
+      await action();
     } catch (error) {
-      if (error.status === 409) await this.attach(); // someone else has answered
-      else this.#ending.append(notice("bad", "The run cannot continue", error.message));
+      if (error.status !== 409 && error.code !== "approval_not_found") throw error;
+      await this.attach();
+      this.#ending.append(notice("warn", "The thread had changed meanwhile", error.message));
     }
+  }
+
+  /** With all the answers the run is streamed. Some of them are only stored, until the others come. */
+  async #answer(resume) {
+    if (resume.length === this.#interrupts.length) return this.#continue("/resume", { resume });
+    for (const { interruptId, payload = null } of resume) await api(`/server/b4/approvals/${encodeURIComponent(interruptId)}`, { body: { payload } });
+    await this.attach();
+  }
+
+  async #withdraw() {
+    await api(`${threadPath(this.id)}/cancel`, { method: "POST" });
+    await this.attach();
+  }
+
+  /** The thread's prompts that this caller may answer, by id, with the calls' whole arguments. */
+  async #inbox() {
+    const listed = new Map();
+    for (let offset = 0, isFull = true; isFull; offset += INBOX_PAGE) {
+      const page = request(`/server/b4/approvals?limit=${INBOX_PAGE}&offset=${offset}`, { signal: this.#closed.signal });
+      // A server of an earlier release has no inbox, and its prompts can still be answered.
+      const approvals = await page.then(async (response) => parseExact(await response.text()).approvals ?? []).catch(() => []);
+      for (const each of approvals) if (each.thread_id === this.id) listed.set(each.interruptId, each);
+      isFull = approvals.length === INBOX_PAGE;
+    }
+    return listed;
   }
 
   /** A run that failed before it began, for want of an API key say, has not stored its message. */
@@ -105,7 +139,10 @@ export class Conversation {
     const stateOf = (thread) => thread.metadata.route && api(`${threadPath(this.id)}/state`);
     const state = id && (await api(threadPath(this.id)).then(stateOf).catch(() => null));
     const isLost = id && id === this.#turn?.id && !messagesOf(state?.values).some((each) => each.id === id);
-    if (this.status === "idle") await this.#continue("/runs/stream", isLost ? { input: this.#input } : {});
+    if (this.status !== "idle") return;
+    await this.#unlessOvertaken(() => this.#continue("/runs/stream", isLost ? { input: this.#input } : {})).catch((error) =>
+      this.#ending.append(notice("bad", "The run cannot continue", error.message)),
+    );
   }
 
   get #current() {
@@ -195,7 +232,10 @@ export class Conversation {
     }
     this.#turn?.feed.mark(this.#interrupts.length ? "Waiting" : "Stopped");
     if (this.#interrupts.length) {
-      fill(this.#ending, prompts(this.#interrupts, (resume) => this.#continue("/resume", { resume })));
+      const listed = await this.#inbox();
+      const send = (resume) => this.#unlessOvertaken(() => this.#answer(resume));
+      fill(this.#ending, prompts(this.#interrupts, listed, send, () => this.#unlessOvertaken(() => this.#withdraw())));
+      this.isForOthers = this.#interrupts.every((each) => isForOthers(each, listed));
       return this.#set("waiting");
     }
     fill(this.#ending);

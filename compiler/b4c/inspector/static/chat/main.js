@@ -10,7 +10,7 @@ import { forgetTurns } from "./turn.js";
 import { messagesOf, threadPath } from "./wire.js";
 
 const inAddress = (name) => new URLSearchParams(location.search).get(name);
-const STATUS = { running: ["Running", "accent"], waiting: ["Waiting for you", "warn"], lost: ["Reconnecting", ""] };
+const STATUS = { running: ["Running", "accent"], waiting: ["Waiting for you", "warn"], pending: ["Waiting for an approver", "warn"], lost: ["Reconnecting", ""] };
 
 const composer = new Composer();
 const list = new ThreadList(byId("threads"), { open: (thread) => go({ thread }), remove });
@@ -75,8 +75,9 @@ function draw() {
   byId("stop").hidden = !running;
   byId("send").hidden = running;
   byId("send").disabled = talk.status !== "idle" || !app?.running;
-  composer.setWaiting(talk.status === "waiting");
-  fill(byId("status"), talk.status in STATUS && badge(...STATUS[talk.status]));
+  const status = talk.status === "waiting" && talk.isForOthers ? "pending" : talk.status;
+  composer.setWaiting(status === "waiting");
+  fill(byId("status"), status in STATUS && badge(...STATUS[status]));
   byId("welcome").hidden = Boolean(talk.id) || !app;
   fill(byId("welcome"), welcome(route()));
   if (app?.running) list.draw(talk.id);
@@ -169,9 +170,11 @@ async function refresh() {
   }
   if (!talk || (app.running && talk.status === "lost" && !talk.route)) open();
   if (!app.running) return;
-  const isBusy = (await list.refresh()) && list.threads.some((each) => each.thread_id === talk.id && each.status === "busy");
-  const startedElsewhere = isBusy && ["idle", "waiting"].includes(talk.status);
-  if (talk.route && (talk.status === "lost" || startedElsewhere)) talk.attach();
+  const wasWaiting = talk.status === "waiting"; // before the list is read, so that the list is not older
+  const stored = (await list.refresh()) && list.threads.find((each) => each.thread_id === talk.id)?.status;
+  const startedElsewhere = stored === "busy" && ["idle", "waiting"].includes(talk.status);
+  const answeredElsewhere = stored === "idle" && wasWaiting && talk.status === "waiting";
+  if (talk.route && (talk.status === "lost" || startedElsewhere || answeredElsewhere)) talk.attach();
 }
 
 function onKey(event) {
