@@ -1,0 +1,69 @@
+"""The model is scripted. The tools, the database, memory and approvals are the real ones."""
+
+import pytest
+from b4c.testing import script
+from b4run import Principal
+
+from lib import orders
+
+MANAGER = Principal("meg", roles=["manager"])
+
+
+def asks_for_a_refund(order_id, cents):
+    arguments = {"order_id": order_id, "cents": cents, "reason": "It came broken."}
+    return script().user("Refund").calls_tool("refund", arguments).replies("I have an answer for you.")
+
+
+def refunded(customer):
+    return {each.id: each.refunded_cents for each in orders.of_customer(customer) if each.refunded_cents}
+
+
+def test_a_customer_sees_only_their_own_orders(agent_harness):
+    model = script().user("My orders").calls_tool("list_orders", {}).replies("Here they are.")
+    listed = agent_harness("/support", principal="bob").run("My orders?", model).tool_results[0].content
+    assert "Desk lamp" in listed and "Teapot" not in listed
+
+
+@pytest.mark.parametrize(("answer", "paid_back"), [("once", {"A1": 1000}), ("deny", {})])
+def test_a_manager_decides_on_a_refund(agent_harness, answer, paid_back):
+    chat = agent_harness("/support", principal="ann")
+    assert chat.run("Refund A1", asks_for_a_refund("A1", 1000)).interrupts
+    assert refunded("ann") == {}
+
+    chat.resume(answer, principal=MANAGER)
+    assert refunded("ann") == paid_back
+
+
+@pytest.mark.parametrize(
+    ("order_id", "cents", "why"),
+    [("B1", 100, "no order B1"), ("A1", 3501, "Only 3500 cents"), ("A2", 100, "already been refunded")],
+)
+def test_an_approved_refund_must_still_be_due(agent_harness, order_id, cents, why):
+    orders.refund("ann", "A2", 400, "It came late.")
+    chat = agent_harness("/support", principal="ann")
+    chat.run("Refund it", asks_for_a_refund(order_id, cents))
+
+    (result,) = chat.resume("once", principal=MANAGER).tool_results
+    assert result.is_error and why in result.content
+    assert (refunded("ann"), refunded("bob")) == ({"A2": 400}, {})
+
+
+def test_a_preference_is_remembered_for_its_customer_alone(agent_harness):
+    note = {"data": {"topic": "delivery", "value": "back door"}, "content": "Deliver to the back door."}
+    model = script().user("Use the back door").calls_tool("remember", note).replies("Noted.")
+    agent_harness("/support", principal="ann").run("Use the back door", model)
+
+    hello = script().user("Hello").replies("Hello!")
+    assert "back door" in agent_harness("/support", principal="ann").run("Hello", hello).system_prompt
+    assert "back door" not in agent_harness("/support", principal="bob").run("Hello", hello).system_prompt
+
+
+def test_over_http_a_customer_signs_in_and_cannot_approve(protocol_client):
+    body = {"route": "/support#agent", "input": {"messages": [{"role": "user", "content": "Refund A1"}]}}
+    assert protocol_client.post("/threads/t1/runs/wait", json=body).status_code == 401
+
+    protocol_client.add_fixtures(asks_for_a_refund("A1", 1000))
+    ann, manager = protocol_client.acting_as("ann"), protocol_client.acting_as(MANAGER)
+    ann.post("/threads/t1/runs/wait", json=body).raise_for_status()
+    (waiting,) = manager.get("/b4/approvals").json()["approvals"]
+    assert ann.post(f"/b4/approvals/{waiting['interruptId']}", json={"payload": "once"}).status_code == 403
