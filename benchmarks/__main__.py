@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.apps import REPOSITORY
 
-from . import background, compiler, dev, faults, kit, load, memory
+from . import background, compiler, dev, faults, kit, load, memory, owners
 from .server import length, routes, streams, threads, turns
 from .server.comparison import Comparison, tables
 
@@ -31,6 +31,7 @@ PARTS = {
     "kit": kit.figures,
     "load": load.figures,
     "memory": memory.figures,
+    "owners": owners.figures,
 }
 
 
