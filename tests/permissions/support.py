@@ -17,7 +17,7 @@ class Person:
         return self.said
 
     def ask(self, request):
-        self.asked.append((request.kind, request.detail))
+        self.asked.append(request)
         if self.says is None:
             raise Paused
         return self.says

@@ -56,7 +56,7 @@ def test_what_a_person_is_shown():
     asyncio.run(gate(person).subagent(**CHILD, terms=Terms(reason="Costly.")))
     child = {"parentRouteId": "/a", "subagentName": "clerk", "subagentRouteId": "/a/subagents/clerk"}
     child |= {"inputPreview": "x" * 499 + "…", "reason": "Costly.", "suggestedPattern": '["/a","clerk"]'}
-    assert person.asked == [
+    assert [(each.kind, each.shown()) for each in person.asked] == [
         ("tool", {"toolName": "pay", "argsPreview": '{"to":"é"}', "suggestedPattern": "pay"}),
         ("path", {"operation": "readFile", "path": "/srv/notes/a.md", "suggestedPattern": "/srv/notes/"}),
         ("subagent", child),

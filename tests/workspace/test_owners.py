@@ -109,7 +109,7 @@ def test_a_name_like_an_outputs_does_not_write_to_the_shared_folder(app):
 def test_a_path_outside_still_asks(app, root):
     fs = app.workspace.fs(gate(person := Person("once")), ANN)
     run(fs.write_file("../out", "x"))
-    assert (person.asked[0][1]["path"], (root.parent / "out").read_text()) == (
+    assert (person.asked[0].detail["path"], (root.parent / "out").read_text()) == (
         str(root.parent / "out"),
         "x",
     )
