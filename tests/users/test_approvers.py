@@ -193,6 +193,15 @@ def test_the_requester_withdraws(server, ann, mia, model, thread, how):
     assert (ann.run(DESK, thread, user()).status_code, refunds(server, thread)) == (200, [])
 
 
+@pytest.mark.parametrize("path", ["runs/wait", "runs"])
+def test_a_langgraph_client_withdraws_by_cancelling_its_run(ann, mia, model, path):
+    model.plays(calls("refund", cents=900))
+    run = ann.post(f"/langgraph/{path}", assistant_id="desk", input=user()).headers["content-location"]
+    thread = run.split("/")[2]  # a temporary one, which is kept for the approver
+    until(lambda: mia.inbox(thread) and ann.get(f"/langgraph{run}").json().get("status") != "running")
+    assert (ann.post(f"/langgraph{run}/cancel").status_code, mia.inbox(thread)) == (204, [])
+
+
 def test_an_accepted_answer_waits_for_the_requesters_own(server, ann, mia, model, thread):
     model.plays(Reply(calls=[("refund", {"cents": 7}), ("mail", {})]))
     ann.run(DESK, thread, user())

@@ -5,6 +5,10 @@ import sys
 
 import pytest
 
+from b4run import Principal
+from b4run.runs.owners import adopted, owner_key
+from b4run.spec import AppSpec
+from b4run.stores import Thread
 from tests.support.apps import agent, clean_environment
 from tests.support.compiler import WORKFLOW
 from tests.support.model import calls
@@ -155,3 +159,10 @@ def test_a_server_with_no_gate_serves_only_its_own_machine(make_app):
         command, cwd=bundle, env=clean_environment(), capture_output=True, text=True, timeout=60
     )
     assert done.returncode == 2 and "B4_ALLOW_OPEN" in done.stderr
+
+
+def test_an_older_thread_joins_the_newer_ones_of_the_user_whom_its_stamp_names():
+    app = AppSpec(name="app", routes=[], middleware=id)
+    older = Thread("t", {"b4:access": {"owner": "ann"}}, routes=[SHOP])
+    keys = [owner_key(app, adopted(app, older, Principal(name))) for name in ("ann", "mia")]
+    assert keys == [owner_key(app, Thread("new", owner="ann")), owner_key(app, older)]

@@ -29,6 +29,8 @@ FILES = {
 
         def fail(how: str) -> str:
             meant = {{"meant": RunError("Sold out."), "value": ValueError("No order 7.")}}
+            if how == "parse":
+                int("{SECRET}")
             raise meant.get(how, RuntimeError("{SECRET}"))
     """,
     "src/app/who/index.py": """
@@ -202,8 +204,8 @@ def test_an_unexpected_exception_is_only_in_the_log(server, ann, operator, threa
 
 
 def test_a_tools_accident_reaches_neither_the_model_nor_the_caller(server, ann, model, thread):
-    model.plays(*(calls("fail", how=how) for how in ("bug", "meant", "value")))
+    model.plays(*(calls("fail", how=how) for how in ("bug", "parse", "meant", "value")))
     ann.run(A, thread, user())
-    bug, meant, value = (each["content"] for each in ann.settled(thread) if each["type"] == "tool")
+    bug, parse, meant, value = (each["content"] for each in ann.settled(thread) if each["type"] == "tool")
     assert (meant, value) == ("Error: Sold out.", "Error: ValueError: No order 7.")
-    assert bug.rpartition(" ")[2] in server.log and SECRET not in bug + str(model.requests)
+    assert bug.rpartition(" ")[2] in server.log and SECRET not in bug + parse + str(model.requests)

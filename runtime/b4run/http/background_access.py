@@ -8,7 +8,7 @@ from starlette.requests import Request
 
 from ..errors import RequestError
 from ..runs import Runner, refusals
-from ..runs.approvals import Answers
+from ..runs.approvals import Answers, awaits_approval
 from ..runs.background_run import BackgroundRun, RunStatus, Strategy
 from ..stores import Thread
 from .access import Access
@@ -127,6 +127,9 @@ class BackgroundAccess:
         background = self._background()
         if not (run := await background.get(thread, run_id)):
             return None
+        if run.status == "interrupted" and awaits_approval(thread):
+            await self._access.cancel(request, thread_id, awaits_approval)
+            return run
         if run.has_ended:
             raise RequestError(409, "no_run_in_flight", "The run has ended already.")
         return await background.cancel(thread, run_id)

@@ -37,7 +37,12 @@ class ThreadPolicy:
     def __init__(self, policy: Any) -> None:
         self.exists = policy is not NO_GATE
         self._policy = policy
-        log.info("Thread access: %s", f"the policy of {_SOURCE}" if self.exists else "no policy")
+        log.info(
+            "Thread access: %s",
+            f"the policy of {_SOURCE}"
+            if self.exists
+            else "no policy, so a thread with an owner is that owner's alone",
+        )
         if not self.exists:
             return
         if not isinstance(policy, ThreadAccess):

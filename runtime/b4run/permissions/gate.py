@@ -163,7 +163,9 @@ class Gate:
                 raise Denied(f"Permission denied: {what} needs approval, and {why}. {advice}", code)
             decision = self._asker.ask(request)
         if decision not in ("once", "always"):
-            raise refused(what, decision, code)
+            raise refused(
+                what, decision, code, "the approver, or withdrawn" if request.terms.by else "the user"
+            )
         if decision == "always" and request.terms.always and self._grants:
             await self._grants.add(key, subject)
 
@@ -182,9 +184,11 @@ def preview(arguments: Mapping[str, Any]) -> str:
     return _cut(json.dumps(dict(arguments), ensure_ascii=False, separators=(",", ":")))
 
 
-def refused(what: str, decision: object, code: Code = Code.PERMISSION_DENIED) -> Denied:
+def refused(
+    what: str, decision: object, code: Code = Code.PERMISSION_DENIED, who: str = "the user"
+) -> Denied:
     why = f" The reason given: {decision.reason}" if isinstance(decision, Refusal) else ""
-    return Denied(f"Permission denied: {what} was refused by the user.{why}", code)
+    return Denied(f"Permission denied: {what} was refused by {who}.{why}", code)
 
 
 def _code(key: str) -> Code:

@@ -59,10 +59,10 @@ def new_owner(app: AppSpec, principal: Principal | None) -> str | None:
 
 
 def adopted(app: AppSpec, thread: Thread, principal: Principal | None) -> Thread:
-    """A thread that is still empty and nobody's becomes that of whoever first runs on it."""
-    if thread.owner is not None or thread.routes or thread.metadata.get(STAMP):
-        return thread
-    return replace(thread, owner=new_owner(app, principal))
+    """A thread with no principal gets that of a run, if it is still empty or its stamp names that very one."""
+    stamp = thread.metadata.get(STAMP)
+    is_theirs = principal and stamp == {"owner": principal.id} if stamp else not thread.routes
+    return replace(thread, owner=new_owner(app, principal)) if thread.owner is None and is_theirs else thread
 
 
 def may_reach(thread: Thread, principal: Principal | None) -> bool:

@@ -69,7 +69,8 @@ def not_busy() -> RequestError:
 
 
 def wrong_interrupts() -> RequestError:
-    message = "`resume` must name every pending interrupt of the thread, each exactly once."
+    message = "`resume` must name every pending interrupt of the thread, each exactly once. "
+    message += "To answer only one, use `POST /b4/approvals/:interruptId`."
     return RequestError(409, "interrupt_set_mismatch", message)
 
 

@@ -1,6 +1,8 @@
 """One tool call of an agent, from its arguments to its stored result."""
 
+import dis
 import functools
+import sysconfig
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +11,6 @@ from langchain_core.tools import ToolException
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 from ...capabilities.base import CallContext
-from ...contract.capabilities import TOOLS
 from ...contract.hints import suggest
 from ...errors import B4Error, InvalidValues, StoreError, describe, unexpected
 from ...logs import log
@@ -65,10 +66,7 @@ class Calls:
                 describe(error),
                 exc_info=trace,
             )
-            is_meant = _is_for_the_model(error) or (
-                isinstance(error, OSError) and request.name in TOOLS["workspace"]
-            )
-            text = unexpected(scope.run_id) if scope.principal and not is_meant else describe(error)
+            text = _for_a_principal(error, scope.run_id) if scope.principal else describe(error)
             message = result_message(request, Failed(f"Error: {text}"))
             update, ends_turn = {}, False
         asker.pause_if_asked()
@@ -145,10 +143,26 @@ class Calls:
         )
 
 
-def _is_for_the_model(error: Exception) -> bool:
-    """Whether a tool raised it to say what is wrong with the call, rather than by accident."""
-    meant = (B4Error, InvalidValues, ToolException, FileNotFoundError)
-    return isinstance(error, meant) or type(error) is ValueError
+def _for_a_principal(error: Exception, run_id: str) -> str:
+    """The text of an exception that says what is wrong with the call. An accident's can hold anything."""
+    if isinstance(error, B4Error | InvalidValues | ToolException):
+        return describe(error)
+    if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError):
+        return type(error).__name__  # its text has a path on the server
+    return (
+        describe(error) if type(error) is ValueError and _is_raised_by_the_app(error) else unexpected(run_id)
+    )
+
+
+def _is_raised_by_the_app(error: Exception) -> bool:
+    """By a `raise` in the app's own code, and not by a library or a call such as `int(text)`."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] != "RAISE_VARARGS":
+        return False
+    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    return not last.tb_frame.f_code.co_filename.startswith(libraries)
 
 
 def _refused(why: str) -> Outcome:

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from ...errors import B4Error, RequestError
 from ...jsonable import loads
 from ...runs import Result, Runner, refusals
+from ...runs.approvals import awaits_approval
 from ...runs.run import run_id
 from ...stores import Thread
 from ...times import timestamp
@@ -138,7 +139,9 @@ class Joins:
     async def cancel(self, request: Request) -> Response:
         refuse_rollback(request)
         named = Record(request.path_params["run"], request.path_params["id"], "")
-        stopped = await self._access.cancel(request, named.thread_id, named.is_running_on)
+        stopped = await self._access.cancel(
+            request, named.thread_id, lambda thread: named.is_running_on(thread) or awaits_approval(thread)
+        )
         return Response(status_code=204 if stopped else 202)
 
     async def _from_afar(self, request: Request, record: Record, cancels: bool) -> AsyncIterator[bytes]:

@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from ...errors import RequestError, StoreError
 from ...runs import Result, Run, Runner, refusals
+from ...runs.approvals import awaits_approval
 from ...runs.options import Options
 from ..access import Access
 from ..bodies import metadata_of, read_object
@@ -107,7 +108,8 @@ class Runs:
             try:
                 translator.end(result)
                 with contextlib.suppress(RequestError, StoreError):  # the run's result stands
-                    if is_temporary and (thread := await self._runner.find(thread_id)):
+                    thread = await self._runner.find(thread_id) if is_temporary else None
+                    if thread and not awaits_approval(thread):  # an approver must still find it
                         await self._runner.delete(thread)
             finally:
                 record.end(result)
