@@ -8,7 +8,7 @@ from langgraph.store.memory import InMemoryStore
 
 from b4run import Config
 from b4run.data_copy.folder import copy_store
-from b4run.permissions import Gate, Policy
+from b4run.permissions import Gate, Policy, Terms
 from b4run.permissions.grants import forget_owner, split_key
 from b4run.stores.memory import MemoryGrants
 from b4run.stores.platform import PlatformGrants
@@ -42,7 +42,7 @@ def use_everything(grants, owner, says=None):
     calls = [
         *(gate.tool("pay", {}), gate.command("git status"), gate.command("rm -r a")),
         *(gate.path(operation, "/srv/a") for operation in ("readFile", "writeFile", "listDir")),
-        gate.subagent(parent_route_id="/a", name="b", route_id="/b", input="", reason=None),
+        gate.subagent(parent_route_id="/a", name="b", route_id="/b", input="", terms=Terms()),
         gate.memory("route=/a", "route=/a", {}),
     ]
     return set(map(outcome, calls))

@@ -74,7 +74,9 @@ def test_rules(command, expected):
 def test_always_grants_what_was_shown(command, pattern, still_asks):
     grants, person = MemoryGrants(), Person("always")
     assert outcome(gate(person, grants, **RULES).command(command)) == "allowed"
-    assert person.asked == [("command", {"command": command, "suggestedPattern": pattern})]
+    assert [(each.kind, each.shown()) for each in person.asked] == [
+        ("command", {"command": command, "suggestedPattern": pattern})
+    ]
     later = gate(Person(), grants, **RULES)
     assert [outcome(later.command(each)) for each in (command, still_asks)] == ["allowed", "asks"]
 

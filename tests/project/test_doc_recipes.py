@@ -62,6 +62,8 @@ def test_a_request_with_no_store_behind_it_is_told_why():
 
 def test_older_threads_get_a_stamp(make_app):
     files = example_app(REPOSITORY / "docs/access.md")
+    files["b4_config.py"] = "from b4run import Config\nconfig = Config()\n"
+    del files["src/middleware.py"]  # the older threads are from before any gate
     policy = {"src/thread_access.py": files.pop("src/thread_access.py")}
     app, admin, ann = make_app(files), {"x-user": "admin"}, {"x-user": "ann"}
     with Server(app.build()) as server:

@@ -59,7 +59,7 @@ def new_owner(app: AppSpec, principal: Principal | None) -> str | None:
 
 
 def adopted(app: AppSpec, thread: Thread, principal: Principal | None) -> Thread:
-    """A thread with no principal gets that of a run, if it is still empty or its stamp names that very one."""
+    """A thread with no principal gets a run's, if it is still empty or its stamp names that principal."""
     stamp = thread.metadata.get(STAMP)
     is_theirs = principal and stamp == {"owner": principal.id} if stamp else not thread.routes
     return replace(thread, owner=new_owner(app, principal)) if thread.owner is None and is_theirs else thread

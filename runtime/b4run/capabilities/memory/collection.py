@@ -44,7 +44,7 @@ class Collection:
             if "user" not in resolved and context.principal:
                 resolved["user"] = context.principal.id
             elif "resolve_scope" not in self.settings:
-                message = "This route keeps its memories by `user`, but the run has no principal. `b4c run` takes one with `--as`."
+                message = "This route's memories need a principal as their `user`. In `b4c run`, use `--as`."
                 raise B4Error(message, Code.MEMORY_CONFIG)
             values |= {name: _dimension(name, resolved.get(name)) for name in needed}
         return serialize_namespace({name: values[name] for name in self.declared.scope})
