@@ -68,6 +68,7 @@ class Agent:
         description: What the agent is for.
         reasoning: How hard a reasoning model thinks. Other models ignore it.
         retry: For each model call. The default is 3 attempts, starting 1 second apart.
+        fallback: Models to try in order, once the retries are spent or the provider is down.
         recursion_limit: The most steps in one run (100). A model call is one, and so is a round of tools.
         model_options: Keyword arguments for the chat model, such as `temperature` or `base_url`.
         response_format: The answer is parsed into this model, as `structured_response` in the output.
@@ -83,6 +84,7 @@ class Agent:
     description: str | None = None
     reasoning: Reasoning | None = None
     retry: Retry | None = None
+    fallback: Sequence[str | BaseChatModel] | None = None
     recursion_limit: int | None = None
     model_options: Mapping[str, Any] | None = None
     response_format: type[BaseModel] | None = None

@@ -85,3 +85,10 @@ def resolve_model(model: str, provider: str | None = None) -> tuple[Provider | N
         return prefixed, rest
     inferred = (p for p in PROVIDERS.values() if p.families and re.match(p.families, model, re.IGNORECASE))
     return next(inferred, None), model
+
+
+def fallback_provider(fallback: str, model: object, provider: str | None) -> Provider | None:
+    """A fallback's id that implies no provider goes to that of the agent's `model` and `provider`."""
+    return resolve_model(fallback)[0] or (
+        resolve_model(model, provider)[0] if isinstance(model, str) else None
+    )

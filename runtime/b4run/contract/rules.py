@@ -45,6 +45,7 @@ _AGENT = record(
     description=optional(TEXT),
     reasoning=optional(record(effort=one_of("none", "minimal", "low", "medium", "high", "xhigh"))),
     retry=optional(record(max_attempts=whole_number(1), base_delay_seconds=SECONDS)),
+    fallback=optional(list_of(MODEL)),
     # These three have rules and codes of their own.
     tools=ANYTHING,
     subagents=ANYTHING,

@@ -5,7 +5,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from ..agent import Agent
 from ..contract.providers import resolve_model
 from ..errors import B4Error
-from ..graphs.models import Model
+from ..graphs.models import Model, ask
 from ..graphs.scope import run_config
 from ..memory_settings import Distill
 from .batches import Ask
@@ -23,9 +23,9 @@ async def open_model(settings: Distill) -> Ask:
     model = Model(Agent(model=chosen, provider=provider))
     await model.prepare([])
 
-    async def ask(instructions: str, records: str) -> str:
+    async def complete(instructions: str, records: str) -> str:
         messages = [SystemMessage(instructions), HumanMessage(records)]
-        reply, _ = await model.ask(messages, run_config("distill", {}))
+        reply, _ = await ask(model, messages, run_config("distill", {}))
         return reply.text
 
-    return ask
+    return complete

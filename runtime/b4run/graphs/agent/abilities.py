@@ -18,7 +18,7 @@ from ...contract.scope import check_tool_scope, names_under
 from ...errors import B4Error
 from ...logs import log
 from ...spec import RouteSpec, ToolSpec
-from ..models import Model
+from ..models import Model, ask
 from ..scope import Scope, with_scope
 from ..services import Services
 from ..tools import Tool, load_tools
@@ -198,5 +198,7 @@ class _Unseen:
         if not self._model.ready:
             await self._model.prepare([])
         config = with_scope(get_config(), Scope(emit=lambda *event: False))
-        answer, _ = await self._model.ask(messages, {**config, "tags": [*config.get("tags", ()), "nostream"]})
+        answer, _ = await ask(
+            self._model, messages, {**config, "tags": [*config.get("tags", ()), "nostream"]}
+        )
         return str(answer.text)

@@ -5,9 +5,9 @@ Each call is its own task, so its result is saved when it finishes, whatever hap
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import END, START, StateGraph
@@ -17,35 +17,25 @@ from ...agent import Agent
 from ...capabilities.base import CallContext
 from ...capabilities.subagents import Child
 from ...context import ToolContext
-from ...errors import B4Error, InvalidValues, RunError
+from ...errors import B4Error, RunError
 from ...spec import RouteSpec, ToolSpec
 from ...workers import call
 from ..history import missing_results, paired
-from ..models import Model
-from ..models.retry import blames_request
 from ..program import Checkpointer, Graph
 from ..reply import Call, result_event
 from ..scope import scope_of
 from ..services import Services
 from .abilities import Abilities
-from .attachments import without_refused_attachments
+from .answering import Answerer
 from .calls import Calls
 from .dispatch import run_child
 from .fields import Field
 from .state import State, StateView
-from .structured import CHANNEL, Structured
+from .structured import CHANNEL
 
 MODEL, TOOL = "model", "tools"
 
 _DEFAULT_STEPS = 100
-_FORMAT_ATTEMPTS = 3
-
-
-class Answer(NamedTuple):
-    message: AIMessage
-    calls: list[Call]
-    parsed: dict[str, Any]  # the update of the structured response
-    mended: Sequence[BaseMessage] = ()  # messages that the model took only without their attachments
 
 
 class Loop:
@@ -63,7 +53,7 @@ class Loop:
         ]
         self._built_in_fields = [*fields, *([Field(CHANNEL)] if agent.response_format else [])]
         self.state = State(route, *self._built_in_fields)
-        self.model = Model(agent)
+        self.answerer = Answerer(agent)
         self._bound_tools: object = None  # a toolset that comes up late brings more
         self.max_steps = self._limit = agent.recursion_limit or _DEFAULT_STEPS
         self._calls = Calls(route, services, self._abilities, self.state)
@@ -83,11 +73,7 @@ class Loop:
 
     async def prepare(self) -> None:
         if (tools := await self._abilities.current()) is not self._bound_tools:
-            offers = [tool.offer() for tool in tools.values()]
-            if structured := self._structured:
-                await self.model.prepare([*offers, *structured.offers()], **structured.options())
-            else:
-                await self.model.prepare(offers)
+            await self.answerer.prepare([tool.offer() for tool in tools.values()], tools)
             self._bound_tools = tools
 
     def announce(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
@@ -111,13 +97,6 @@ class Loop:
             return RunError(f"The agent did not finish within its `recursion_limit` of {self._limit} steps.")
         return error
 
-    @cached_property
-    def _structured(self) -> Structured | None:
-        format = self._agent.response_format
-        return (
-            Structured(format, self._abilities.tools, native=self.model.takes_json_schema) if format else None
-        )
-
     def _add_nodes(self, builder: StateGraph[Any]) -> None:
         builder.add_node(MODEL, self._ask_model, destinations=(TOOL, END))
         builder.add_node(TOOL, self._call_tool, destinations=(MODEL, END))
@@ -127,9 +106,9 @@ class Loop:
         await self.prepare()
         shown, leftovers, update = await self._history(state)
         own = await self._own_prompt(state, config)
-        text = "\n\n".join(filter(None, (own, await self._sections(state, self._structured))))
+        text = "\n\n".join(filter(None, (own, await self._sections(state))))
         prompt = [SystemMessage(text), *shown] if text else [*shown]
-        answer = await self._answer(prompt, config, self.model, self._structured)
+        answer = await self.answerer.answer(prompt, config)
         return Command(
             update={"messages": [*answer.mended, *leftovers, answer.message], **update, **answer.parsed},
             goto=[Send(TOOL, each._asdict()) for each in answer.calls],
@@ -158,47 +137,16 @@ class Loop:
             )
         return text
 
-    async def _sections(self, state: Mapping[str, Any], structured: Structured | None) -> str:
+    async def _sections(self, state: Mapping[str, Any]) -> str:
         """What follows the agent's own system prompt."""
         sections = [
             await each.prompt(state, self._abilities.offered) for each in self._abilities.capabilities
         ]
-        return "\n\n".join(filter(None, (*sections, structured.instruction if structured else "")))
-
-    async def _answer(
-        self, prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
-    ) -> Answer:
-        try:
-            return await self._ask(prompt, config, model, structured)
-        except Exception as error:
-            mended = {each.id: each for each in without_refused_attachments(prompt)}
-            if not (mended and blames_request(error)):
-                raise
-            answer = await self._ask(
-                [mended.get(each.id, each) for each in prompt], config, model, structured
-            )
-            return answer._replace(mended=[*mended.values()])
-
-    async def _ask(
-        self, prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
-    ) -> Answer:
-        """An answer in the wrong form is corrected here, and neither it nor the correction is stored."""
-        if not structured:
-            return Answer(*await model.ask(prompt, config), {})
-        for _ in range(_FORMAT_ATTEMPTS):
-            answer, calls = await model.ask(prompt, config)
-            try:
-                return Answer(answer, calls, {CHANNEL: None if calls else structured.from_text(answer.text)})
-            except InvalidValues as error:
-                fault = str(error)
-            # Only OpenAI takes a system message in the middle of a conversation.
-            correction = SystemMessage if structured.native else HumanMessage
-            prompt = [*prompt, answer, correction(f"That is not valid: {fault}. {structured.instruction}")]
-        raise B4Error(f"The model's answer does not fit `{structured.name}`: {fault}.")
+        return "\n\n".join(filter(None, sections))
 
     async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
         """Its `state` is the one call that it was sent."""
-        update, ends_turn = await self._calls.run(Call(**state), config, self._structured)
+        update, ends_turn = await self._calls.run(Call(**state), config, self.answerer.structured)
         return Command(update=update, goto=() if ends_turn else MODEL)
 
     async def _dispatch(self, child: Child, input: str, ctx: CallContext) -> str:

@@ -38,10 +38,12 @@ class AgentProgram(Program):
         return self._loop.compile(checkpointer)
 
     def warm_up(self) -> None:
-        try:
-            self._loop.model.warm_up()
-        except (B4Error, ImportError) as error:
-            _warn_once(f"{error} Until that is fixed, runs of the agents that use it will fail.")
+        answerer = self._loop.answerer
+        for model in (answerer.model, *answerer.fallbacks):
+            try:
+                model.warm_up()
+            except (B4Error, ImportError) as error:
+                _warn_once(f"{error} Until that is fixed, runs of the agents that use it will fail.")
 
     async def prepare(self) -> None:
         await self._loop.prepare()

@@ -1,11 +1,8 @@
 """An agent's model."""
 
-import asyncio
-import contextlib
 import copy
 import dataclasses
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -13,14 +10,11 @@ from langchain_core.runnables import RunnableConfig
 
 from ...agent import Agent
 from ...contract.providers import PROVIDERS, Provider, resolve_model
-from ...errors import B4Error, describe
-from ...logs import log
+from ...errors import B4Error
 from ...workers import call
-from ..reply import Call, Reply
-from ..scope import scope_of
 from .gemini import for_gemini
 from .providers import check_key, create_model, model_class
-from .retry import delay_before_retry
+from .window import Window
 
 _TOOL_SETTINGS = ("strict", "parallel_tool_calls")
 
@@ -36,6 +30,11 @@ class Model:
             self.provider_id = self._provider.id if self._provider else ""
         else:
             self.provider_id, self.id = _identify(agent.model)
+        self.retry = agent.retry or {}
+        self.reports_endings = (
+            self._provider is not None
+        )  # a model of the app's own need not say why it stopped
+        self.window = Window(self)
 
     @property
     def takes_json_schema(self) -> bool:
@@ -62,33 +61,12 @@ class Model:
             return copy.copy(self)
         return Model(dataclasses.replace(self._agent, model=chat))
 
-    async def ask(
+    def stream(
         self, messages: Sequence[BaseMessage], config: RunnableConfig
-    ) -> tuple[AIMessage, list[Call]]:
-        policy = self._agent.retry or {}
-        emit = scope_of(config).emit
-        taken_ids = {message.id for message in messages}
-        for attempt in itertools.count(1):
-            reply = Reply(emit, taken_ids=taken_ids)
-            try:
-                async with contextlib.aclosing(self._bound.astream(messages, config)) as parts:
-                    async for part in parts:
-                        reply.add(part)
-                if self._provider and not reply.has_ended:  # as when a gateway's time runs out
-                    raise ConnectionError("the model's stream stopped before its end")
-            except Exception as error:
-                delay = delay_before_retry(error, attempt, policy.get("base_delay_seconds", 1.0))
-                if delay is None or attempt >= policy.get("max_attempts", 3) or not reply.withdraw():
-                    raise
-                log.warning(
-                    "A call to %s failed, and is tried again in %.1f s: %s", self.id, delay, describe(error)
-                )
-                await asyncio.sleep(delay)
-            else:
-                break
-        if not reply.id:
-            raise B4Error(f"The model {self.id} returned nothing.")
-        return reply.finish(self.provider_id, self.id)
+    ) -> AsyncGenerator[AIMessage, None]:
+        """One request. It yields chunks, or the whole message of a model that does not stream."""
+        parts: AsyncGenerator[AIMessage, None] = self._bound.astream(messages, config)
+        return parts
 
     def _bind(self, tools: Sequence[Any], options: dict[str, Any]) -> Any:
         if self._provider and self.chat is None:

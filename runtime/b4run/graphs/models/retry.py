@@ -40,6 +40,12 @@ def blames_request(error: BaseException) -> bool:
     return bool(statuses & {400, 413, 415, 422}) if statuses else isinstance(error, ValueError | KeyError)
 
 
+def is_outage(error: BaseException) -> bool:
+    """Whether the fault is the provider's or the account's, so that another model could take the request."""
+    statuses = {_error_status(cause) for cause in _causes(error)}
+    return _is_transient(error) or bool(statuses & {401, 402, 403, 404, 429})
+
+
 def _is_transient(error: BaseException) -> bool:
     for cause in _causes(error):
         if getattr(cause, "code", None) == "insufficient_quota":  # a 429 that waiting does not cure

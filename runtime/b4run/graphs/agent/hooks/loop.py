@@ -20,17 +20,17 @@ from ....contract.capabilities import offered_tools
 from ....errors import B4Error
 from ....spec import RouteSpec
 from ...history import missing_results, paired
-from ...models import Model
 from ...reply import Call
 from ...services import Services
 from ...tools.stand_in import offer, stand_in
+from ..answering import Answer, Offer, with_section
 from ..attachments import without_refused_attachments
 from ..calls import Calls
-from ..loop import MODEL, TOOL, Answer, Loop
-from ..structured import CHANNEL, Structured
+from ..loop import MODEL, TOOL, Loop
+from ..structured import CHANNEL
 from .calls import HookedCalls
 from .events import announce_new, for_attempt, is_hidden
-from .model_call import through, with_sections
+from .model_call import through
 from .stack import Hook, Stack
 from .state import FAULTS, GOES_ON, HookedState, copies, with_ids
 
@@ -105,7 +105,7 @@ class HookedLoop(Loop):
         return _open_calls(messages, faults) or self._round_start  # hooks may have answered them all
 
     async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
-        update, ends_turn = await self._calls.run(Call(**state), config, self._structured)
+        update, ends_turn = await self._calls.run(Call(**state), config, self.answerer.structured)
         if ends_turn:
             return Command(update=update, goto=_ROUND_END if self._hooks["after_agent"] else ())
         return Command(update={**update, GOES_ON: True}, goto=self._round_start)
@@ -161,7 +161,7 @@ class HookedLoop(Loop):
     ) -> ModelRequest[Any]:
         own, format = await self._own_prompt(state, config), self._agent.response_format
         return ModelRequest(
-            model=self.model.chat,
+            model=self.answerer.model.chat,
             messages=copies(shown),
             system_message=SystemMessage(own) if own else None,
             tools=[stand_in(tool) for tool in self._abilities.tools.values()],
@@ -175,28 +175,30 @@ class HookedLoop(Loop):
     ) -> Answer:
         if final.response_format is not first.response_format:
             raise B4Error("`wrap_model_call` cannot change `response_format`. Set it on the `Agent`.")
-        model, structured = await self._model_for(final)
-        system = with_sections(final.system_message, await self._sections(state, structured))
+        # The sections go last, so a hook that replaces the prompt leaves skills and the like working.
+        system = with_section(
+            [final.system_message] if final.system_message else [], await self._sections(state)
+        )
         history = paired(final.messages)  # trimming may have parted a call from its result
-        answer = await self._answer([*system, *history, *missing_results(history)], config, model, structured)
+        answer = await self.answerer.answer(
+            [*system, *history, *missing_results(history)], config, self._offer(final)
+        )
         if faults := {call.id: call.fault for call in answer.calls if call.fault}:
             answer.message.response_metadata[FAULTS] = faults
         return answer
 
-    async def _model_for(self, request: ModelRequest[Any]) -> tuple[Model, Structured | None]:
+    def _offer(self, request: ModelRequest[Any]) -> Offer | None:
+        """None if the hooks have left the model, its tools and its settings as they were."""
         own = [stand_in(tool) for tool in self._abilities.tools.values()]
         usual = list(map(id, request.tools)) == list(map(id, own)) and not any(each.extras for each in own)
-        if usual and request.model is self.model.chat and not (request.tool_choice or request.model_settings):
-            return self.model, self._structured
-        model, structured = self.model.variant(request.model), self._structured
-        if structured and self._agent.response_format and structured.native != model.takes_json_schema:
-            structured = Structured(self._agent.response_format, self._abilities.tools, native=False)
+        if (
+            usual
+            and request.model is self.answerer.model.chat
+            and not (request.tool_choice or request.model_settings)
+        ):
+            return None
         offers = [offer(each) for each in request.tools if isinstance(each, dict) or self._may_offer(each)]
-        options = {"tool_choice": request.tool_choice, **request.model_settings}
-        if structured:
-            offers, options = [*offers, *structured.offers()], structured.options() | options
-        await model.prepare(offers, **options)
-        return model, structured
+        return Offer(offers, {"tool_choice": request.tool_choice, **request.model_settings}, request.model)
 
     def _may_offer(self, tool: Any) -> bool:
         name = getattr(tool, "name", None) or tool.__name__

@@ -1,10 +1,10 @@
-"""`wrap_model_call`: the chain of hooks, and the system prompt that comes out of it."""
+"""`wrap_model_call`: the chain of hooks."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage
 from langgraph.types import Command
 
 from ....errors import B4Error
@@ -35,12 +35,3 @@ async def through(
             f"`{hooks[0].name}` returned a {type(result).__name__}, not a ModelResponse or an AIMessage."
         )
     return result, commands
-
-
-def with_sections(system: SystemMessage | None, sections: str) -> list[BaseMessage]:
-    """They are added last, so a hook that replaces the prompt leaves skills, plans and the like working."""
-    if not (system and sections):
-        return [system] if system else [SystemMessage(sections)] if sections else []
-    if isinstance(system.content, str):
-        return [system.model_copy(update={"content": f"{system.content}\n\n{sections}"})]
-    return [system.model_copy(update={"content": [*system.content, {"type": "text", "text": sections}]})]
