@@ -8,8 +8,7 @@ import pytest
 from langchain_openai import ChatOpenAI
 from openai.resources.chat import AsyncCompletions
 
-from b4run.contract.providers import PROVIDERS
-from b4run.graphs.models.providers import create_model
+from b4run.graphs.models.openai_stream import Completions
 
 pytestmark = pytest.mark.anyio
 
@@ -52,7 +51,9 @@ async def exchange(make, chunks, **options):
 
 
 def ours(options):
-    return create_model(PROVIDERS["openai"], "gpt-5-mini", options, None)
+    model = usual(options)
+    model.async_client = Completions(model.root_async_client)
+    return model
 
 
 def usual(options):

@@ -14,15 +14,18 @@ from ...errors import B4Error
 from ...workers import call
 from .gemini import for_gemini
 from .providers import check_key, create_model, model_class
+from .reasoning import effort_options
 from .window import Window
 
 _TOOL_SETTINGS = ("strict", "parallel_tool_calls")
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
 
 class Model:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._bound: Any = None
+        self._settings: Mapping[str, Any] = {}
         self.chat: Any = None if isinstance(agent.model, str) else agent.model  # with no tools bound
         self._provider: Provider | None = None  # None for a model that the app made itself
         if isinstance(agent.model, str):
@@ -40,6 +43,18 @@ class Model:
     def takes_json_schema(self) -> bool:
         """Whether the provider is known to take a response format and tools in one request."""
         return self._provider is not None and self._provider.id == "openai"
+
+    @property
+    def profile(self) -> Mapping[str, Any]:
+        """What LangChain knows of the model. A model that is named by a string has none until it is ready."""
+        return getattr(self.chat, "profile", None) or {}
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        """The output limit that a request asks for."""
+        limits = [self._settings.get(name) for name in _OUTPUT_LIMITS]
+        limits += [getattr(self.chat, name, None) for name in _OUTPUT_LIMITS]
+        return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
 
     def warm_up(self) -> None:
         """Imports the provider's package. Whatever is wrong is reported again by each run."""
@@ -68,11 +83,23 @@ class Model:
         parts: AsyncGenerator[AIMessage, None] = self._bound.astream(messages, config)
         return parts
 
+    def _create(self, provider: Provider) -> Any:
+        options, effort = self._agent.model_options or {}, (self._agent.reasoning or {}).get("effort")
+        chat: Any = create_model(provider, self.id, options)
+        # What a model takes is in its profile, which only an instance has.
+        if effort and (reasoning := effort_options(provider.id, self.id, chat.profile or {}, effort)):
+            chat = create_model(provider, self.id, options, reasoning)
+        if provider.id == "openai" and getattr(chat, "root_async_client", None):
+            from .openai_stream import Completions
+
+            chat.async_client = Completions(chat.root_async_client)
+        return chat
+
     def _bind(self, tools: Sequence[Any], options: dict[str, Any]) -> Any:
         if self._provider and self.chat is None:
             self.warm_up()
-            effort = (self._agent.reasoning or {}).get("effort")
-            self.chat = create_model(self._provider, self.id, self._agent.model_options or {}, effort)
+            self.chat = self._create(self._provider)
+        self._settings = options
         model, choice = self.chat, options.pop("tool_choice", None)
         # Some integrations edit them.
         offers: list[Any] = [copy.deepcopy(each) if isinstance(each, Mapping) else each for each in tools]

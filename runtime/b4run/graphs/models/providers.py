@@ -12,7 +12,6 @@ from ...contract.codes import Code
 from ...contract.installer import install_command
 from ...contract.providers import Provider
 from ...errors import B4Error, InvalidValues, keep_secret
-from .reasoning import effort_options
 
 _SILENCE_SECONDS = 300  # the longest wait for the next bytes; some models think for minutes
 
@@ -60,21 +59,14 @@ def check_key(provider: Provider, options: Mapping[str, Any]) -> None:
 
 
 def create_model(
-    provider: Provider, model_id: str, options: Mapping[str, Any], effort: str | None
+    provider: Provider, model_id: str, options: Mapping[str, Any], fitted: Mapping[str, Any] | None = None
 ) -> BaseChatModel:
+    """`fitted` holds more defaults, for this one model. The app's `options` win over them."""
     for name, value in options.items():
         if name.endswith("api_key") and isinstance(value, str | SecretStr):
             keep_secret(value if isinstance(value, str) else value.get_secret_value())
-    cls = model_class(provider)
-    defaults = _DEFAULTS[provider.id]
-    model: Any = _construct(cls, model_id, defaults, options)
-    # What a model takes is in its profile, which only an instance has.
-    if effort and (reasoning := effort_options(provider.id, model_id, model.profile or {}, effort)):
-        model = _construct(cls, model_id, {**defaults, **reasoning}, options)
-    if provider.id == "openai" and model.root_async_client:
-        from .openai_stream import Completions
-
-        model.async_client = Completions(model.root_async_client)
+    defaults = {**_DEFAULTS[provider.id], **(fitted or {})}
+    model: Any = _construct(model_class(provider), model_id, defaults, options)
     if provider.id == "openrouter" and not model.max_retries:
         model.client.sdk_configuration.retry_config = None  # left unset, the SDK retries for an hour
     return model  # type: ignore[no-any-return]
