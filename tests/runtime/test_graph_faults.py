@@ -100,7 +100,7 @@ graph = StateGraph(MessagesState).add_node("inner", inner).add_edge(START, "inne
 FILES = {"src/lib/shared.py": SHARED} | {
     f"src/app/{name}/index.py": f"from lib.shared import *\n{source}\n" for name, source in ROUTES.items()
 }
-CUT_OFF = Reply(calls=[("pay", '{"cents": 12')], finish="length")
+BROKEN = Reply(calls=[("pay", '{"cents": 12')])
 
 
 def results(output):
@@ -115,10 +115,10 @@ def fields(response):
 @pytest.mark.parametrize(
     ("route", "text"),
     [(route, '{"cents": 12') for route in ("react", "quiet", "agent", "summed")]
-    + [("react", text) for text in ("", "cents=12", '{"cents": 12}}')],
+    + [("react", text) for text in ("cents=12", '{"cents": 12}}')],
 )
 def test_a_broken_call_does_not_run_and_the_model_tries_again(server, model, route, text):
-    model.plays(Reply(calls=[("pay", text)], finish="length"), calls("pay", cents=1250))
+    model.plays(Reply(calls=[("pay", text)]), calls("pay", cents=1250))
     events = server.stream(f"/{route}#graph", user())
     assert events.named("custom") == ["paying 1250"]
     (status, error), second = results(events.output)
@@ -126,7 +126,7 @@ def test_a_broken_call_does_not_run_and_the_model_tries_again(server, model, rou
 
 
 def test_a_whole_call_beside_a_broken_one_runs(server, model):
-    model.plays(Reply(calls=[("pay", {"cents": 1}), *CUT_OFF.calls], finish="length"))
+    model.plays(Reply(calls=[("pay", {"cents": 1}), *BROKEN.calls]))
     events = server.stream("/react#graph", user())
     assert (events.named("custom"), answer(events.output)) == (["paying 1"], "ok")
 
@@ -134,7 +134,7 @@ def test_a_whole_call_beside_a_broken_one_runs(server, model):
 def test_a_broken_call_that_no_tool_node_takes_is_invalid(server, model):
     model.plays(calls("consult"), Reply(calls=[("other", '{"cents": 12')], finish="length"))
     assert results(server.wait("/react#graph", user())) == [("success", "0 valid, 1 invalid")]
-    model.plays(CUT_OFF)
+    model.plays(BROKEN)
     reply = server.wait("/assign#chain", {"topic": "bees"})["kwargs"]
     assert not reply.get("tool_calls")
     assert [each["args"] for each in reply["invalid_tool_calls"]] == ['{"cents": 12']
@@ -148,7 +148,7 @@ def test_a_call_that_a_finished_run_left_open_is_answered(server, model, thread)
 
 
 def test_an_open_call_is_answered_in_the_middle_of_any_list(server, model, thread):
-    model.plays(CUT_OFF)
+    model.plays(BROKEN)
     for _ in range(3):
         server.wait("/signed#graph", {"chat": "Hello"}, thread)
     roles = [each["role"] for each in model.requests[-1]["messages"]]
@@ -218,7 +218,7 @@ def test_on_langgraphs_own_server(make_app, model, thread):
     with LangGraphServer(make_app(files).build("langgraph"), model.env) as server:
         wire = LangGraphWire(server)
         for modes in (["custom", "messages-tuple"], ["custom", "events"]):
-            model.plays(CUT_OFF, calls("pay", cents=1250))
+            model.plays(BROKEN, calls("pay", cents=1250))
             parts = wire.client.runs.stream(None, "/narrow#graph", input={"question": "?"}, stream_mode=modes)
             assert [part.data for part in parts if part.event == "custom"] == ["paying 1250"]
         model.plays(Reply(calls=[("other", "cents=12")]))

@@ -65,6 +65,7 @@ class Code(StrEnum):
     MIDDLEWARE_LOAD = "B4_E3004", "`src/middleware.py` failed to load."
     PROVIDER_MISSING = "B4_E4001", "The package of a model provider is not installed."
     UNKNOWN_MODEL = "B4_E4002", "A model id is not one that b4c knows. It may still work."
+    INCOMPLETE_ANSWER = "B4_E4003", "A model's answer was cut off, filtered or refused, or ended abnormally."
     TOOL_SHAPE = "B4_E5002", "A tool file does not hold a function of its name that a model can call."
     SUBAGENT_UNAVAILABLE = "B4_E5003", "A subagent cannot be started."
     STORE_MISSING = "B4_E5301", "No store is configured for threads."

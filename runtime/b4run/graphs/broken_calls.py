@@ -1,9 +1,10 @@
-"""Keeps the app's own code from running a tool call whose arguments are not whole, valid JSON.
+"""Keeps the app's own code from running a tool call that is broken, or whose answer did not end normally.
 
 LangChain completes the JSON of a streamed call, so `{"cents": 12` would run as `{"cents": 12}`. The same
 guard stops a call whose review has been spent.
 """
 
+import json
 import sys
 from collections.abc import Container, Mapping
 from typing import Any
@@ -19,14 +20,17 @@ from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
 from ..jsonable import jsonable, loads
+from ..logs import log
 from ..permissions import Denied
+from .endings import Ending, IncompleteAnswer, ending_of, refusal_text
 from .prompts import Interrupter
 from .spent import confirm_repeat
 
 _FAULT = "the arguments are not a whole, valid JSON object"
 _SUFFIX = "__arguments_were_not_valid_json"
+_ENDING_SUFFIX = "__not_run_as_the_answer_was_cut_short"
 _LONGEST_NAME = 64  # that providers accept
-_OUT_OF_TOKENS = ("length", "max_tokens", "MAX_TOKENS")
+_MOST_TRIES = 2  # answers in a row whose calls are stopped for how they ended
 _CALL_BLOCKS = ("tool_call", "tool_call_chunk", "invalid_tool_call", "tool_use")
 
 
@@ -40,6 +44,22 @@ class CallGuard(BaseCallbackHandler):
         self._graph = graph
         self._chunks: dict[UUID, list[AIMessageChunk]] = {}
         self._refused: set[str | None] = set()
+        self._unfinished: AIMessage | None = None  # the last answer, if it did not end normally
+        self._tries = 0
+
+    def check_output(self, output: Any) -> None:
+        """Raises if the run would pass off an unfinished answer, or the lack of one, as its result.
+
+        Text that the app's code has read and gone on from is its own affair, as with `max_tokens=1`.
+        """
+        if (answer := self._unfinished) is None:
+            return
+        messages = output.get("messages") if isinstance(output, dict) else None
+        last = messages[-1] if isinstance(messages, list) and messages else output
+        fields = last.get("kwargs") if isinstance(last, dict) else None
+        is_result = output == answer.text or (isinstance(fields, dict) and fields.get("id") == answer.id)
+        if is_result or not answer.text:
+            raise IncompleteAnswer(ending_of(answer))
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
         message = getattr(chunk, "message", None)
@@ -54,17 +74,30 @@ class CallGuard(BaseCallbackHandler):
         for generation in (each for choices in response.generations for each in choices):
             if isinstance(message := getattr(generation, "message", None), AIMessage):
                 self._refused -= {call["id"] for call in message.tool_calls}  # some gateways repeat ids
-                _mark_invalid(message, chunks)
+                _mark_invalid(message, chunks, self._judge(message))
                 if message.invalid_tool_calls:
                     self._refused |= {call.get("id") for call in message.invalid_tool_calls} - {None}
                     _ask_again(message, _tool_node_tools(self._graph))
+
+    def _judge(self, message: AIMessage) -> Ending:
+        ending, has_calls = ending_of(message), bool(message.tool_calls or message.invalid_tool_calls)
+        if ending.kind == "refused" and not message.text:
+            message.content = refusal_text(message)
+        is_answer = ending.kind in ("normal", "paused") or (ending.kind == "refused" and bool(message.text))
+        self._unfinished = None if is_answer else message
+        self._tries = self._tries + 1 if ending.kind != "normal" and has_calls else 0
+        if ending.kind != "normal":
+            log.warning("A model's answer %s.", ending)
+        if self._tries >= _MOST_TRIES:
+            raise IncompleteAnswer(ending)
+        return ending
 
     def on_tool_start(
         self, *about: Any, tool_call_id: str | None = None, inputs: Any = None, **__: Any
     ) -> None:
         # A node that adds up the chunks of `stream` has a message of its own, which was not edited.
         if tool_call_id in self._refused:
-            raise _refusal(_FAULT)
+            raise _refusal(f"{_FAULT}, or their answer was cut short")
         if tool_call_id and "checkpoint_ns" in (config := get_config())["configurable"]:
             call = tool_call_id, about[0]["name"], jsonable(inputs or {}, lenient=True)
             try:
@@ -81,22 +114,24 @@ def _refusal(why: str) -> ValidationError:
     )
 
 
-def _mark_invalid(message: AIMessage, chunks: list[AIMessageChunk]) -> None:
-    if not chunks:
-        return
-    metadata = message.response_metadata
-    cut_off = (metadata.get("finish_reason") or metadata.get("stop_reason")) in _OUT_OF_TOKENS
-    raw = add_ai_message_chunks(*chunks).tool_call_chunks
+def _mark_invalid(message: AIMessage, chunks: list[AIMessageChunk], ending: Ending) -> None:
+    raw = add_ai_message_chunks(*chunks).tool_call_chunks if chunks else []
     broken = {
-        (each["id"], each["name"] or ""): each["args"]
+        (each["id"], each["name"] or ""): (each["args"], _FAULT)
         for each in raw
-        if not _is_whole((each["args"] or "").strip(), cut_off and each is raw[-1])
+        if not _is_whole(each["args"])
     }
+    if ending.kind != "normal":
+        for call in message.tool_calls:
+            broken.setdefault(
+                (call["id"], call["name"]), (json.dumps(call["args"], default=str), f"the answer {ending}")
+            )
     calls, message.tool_calls = message.tool_calls, []
     for call in calls:
         if (key := (call["id"], call["name"])) in broken:
+            text, why = broken[key]
             invalid = InvalidToolCall(
-                type="invalid_tool_call", id=call["id"], name=call["name"], args=broken[key], error=_FAULT
+                type="invalid_tool_call", id=call["id"], name=call["name"], args=text, error=why
             )
             message.invalid_tool_calls.append(invalid)
             _drop_block(message, call["id"])
@@ -104,9 +139,9 @@ def _mark_invalid(message: AIMessage, chunks: list[AIMessageChunk]) -> None:
             message.tool_calls.append(call)
 
 
-def _is_whole(text: str, cut_off: bool) -> bool:
+def _is_whole(text: str | None) -> bool:
     try:
-        return isinstance(loads(text), dict) if text else not cut_off
+        return isinstance(loads(text), dict) if text and text.strip() else True
     except ValueError:
         return False
 
@@ -116,7 +151,8 @@ def _ask_again(message: AIMessage, tools: Container[str]) -> None:
     calls, message.invalid_tool_calls = message.invalid_tool_calls, []
     for call in calls:
         if (id := call.get("id")) and (name := call.get("name")) and name in tools:
-            unknown = name[: _LONGEST_NAME - len(_SUFFIX)] + _SUFFIX
+            suffix = _ENDING_SUFFIX if (call.get("error") or "").startswith("the answer") else _SUFFIX
+            unknown = name[: _LONGEST_NAME - len(suffix)] + suffix
             message.tool_calls.append(ToolCall(type="tool_call", id=id, name=unknown, args={}))
             _drop_block(message, id)
         else:

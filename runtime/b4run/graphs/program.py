@@ -120,13 +120,15 @@ class Program(ABC):
             return await self._stream(
                 graph, {**config, "callbacks": [*callbacks]} if callbacks else config, input, None
             )
-        relay = Relay(scope_of(config).emit)
+        relay, guard = Relay(scope_of(config).emit), CallGuard(graph)
         outcome = None
         try:
             # The guard is first, so that the relay announces the calls as the graph gets them.
             outcome = await self._stream(
-                graph, {**config, "callbacks": [CallGuard(graph), relay, *callbacks]}, input, relay
+                graph, {**config, "callbacks": [guard, relay, *callbacks]}, input, relay
             )
+            if not outcome.paused:
+                guard.check_output(outcome.output)
             return outcome
         finally:
             relay.flush()

@@ -5,6 +5,7 @@ import re
 import uuid
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolCall
@@ -13,9 +14,7 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from ..contract.providers import LANGCHAIN_IDS
 from ..events import Emit, EventName
 from ..jsonable import jsonable, loads
-
-_OUT_OF_TOKENS = ("length", "max_tokens", "MAX_TOKENS")
-_REASONS = ("finish_reason", "stop_reason", "done_reason", "status")
+from .endings import REASON_KEYS, refusal_text
 
 
 class Call(NamedTuple):
@@ -69,24 +68,47 @@ class Reply:
 
     @property
     def has_ended(self) -> bool:
-        """Whether the provider said why it stopped, or what it used."""
-        return any(
-            part.usage_metadata or any(map(part.response_metadata.get, _REASONS))
-            for part in reversed(self._parts)
-        )
+        """Whether the provider said why it stopped, or closed with what it used.
 
-    def finish(self, provider: str | None, model: str | None) -> tuple[AIMessage, list[Call]]:
-        whole = add_ai_message_chunks(*self._parts) if len(self._parts) > 1 else self._parts[0]
-        metadata = whole.response_metadata
-        cut_off = (metadata.get("finish_reason") or metadata.get("stop_reason")) in _OUT_OF_TOKENS
-        calls = [_parsed(draft, cut_off and draft is self._drafts[-1]) for draft in self._drafts]
+        Usage beside a delta does not count, since some servers send a running total with each.
+        """
+        for part in reversed(self._parts):
+            if any(map(part.response_metadata.get, (*REASON_KEYS, "prompt_feedback"))):
+                return True
+        for part in reversed(self._parts):
+            if part.content or getattr(part, "tool_call_chunks", None):
+                return False
+            if part.usage_metadata:
+                return True
+        return False
+
+    @cached_property
+    def whole(self) -> AIMessage:
+        """Once every part has been added."""
+        return add_ai_message_chunks(*self._parts) if len(self._parts) > 1 else self._parts[0]
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._drafts)
+
+    def finish(
+        self, provider: str | None, model: str | None, fault: str | None = None
+    ) -> tuple[AIMessage, list[Call]]:
+        """With a `fault`, none of the calls may run."""
+        whole = self.whole
+        content = jsonable(whole.content, lenient=True)
+        if not self._has_text and (refusal := refusal_text(whole)):
+            content, self._has_text = refusal, True
+            self._send("chunk", refusal)
+        calls = [_parsed(draft) for draft in self._drafts]
+        calls = [call._replace(fault=fault) for call in calls] if fault else calls
         extras = {name: value for name, value in whole.additional_kwargs.items() if name != "tool_calls"}
         message = AIMessage(
-            jsonable(whole.content, lenient=True),
+            content,
             id=self.id,
             name=whole.name,
             additional_kwargs=extras,
-            response_metadata=metadata,
+            response_metadata=whole.response_metadata,
             usage_metadata=whole.usage_metadata,
             tool_calls=[ToolCall(id=call.id, name=call.name, args=call.args) for call in calls],
         )
@@ -97,16 +119,22 @@ class Reply:
         """The events that end an answer."""
         if self._has_text:
             self._send("message_end", {"messageId": self.id})
-        if message.usage_metadata:
-            provider = LANGCHAIN_IDS.get(provider or "", provider)
-            self._send(
-                "usage", {"provider": provider, "model": model, "usage_metadata": message.usage_metadata}
-            )
+        self.report_usage(message, provider, model)
         for call in message.tool_calls:
             message_id = self.id or message.id
             self._send(
                 "tool_call",
                 {"id": call["id"], "name": call["name"], "input": call["args"], "messageId": message_id},
+            )
+
+    def report_usage(self, message: AIMessage, provider: str | None, model: str | None) -> None:
+        """Also for an answer that is thrown away, which was paid for. It leaves another try open."""
+        if message.usage_metadata:
+            provider = LANGCHAIN_IDS.get(provider or "", provider)
+            self._emit(
+                "usage",
+                {"provider": provider, "model": model, "usage_metadata": message.usage_metadata},
+                self.id,
             )
 
     def withdraw(self) -> bool:
@@ -151,14 +179,14 @@ def _starts_another(draft: _Draft, index: Any, given_id: str | None, name: str |
         return False
 
 
-def _parsed(draft: _Draft, cut_off: bool) -> Call:
+def _parsed(draft: _Draft) -> Call:
     """From the raw text: LangChain's own parse completes cut-off JSON into something that would run."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", draft.name)[:64] or "unknown"  # or providers refuse the history
     if name != draft.name:
         return Call(draft.id, name, {}, f"there is no tool named {draft.name[:100]!a}")
     text = "".join(draft.parts).strip()
     try:
-        args = loads(text) if text or cut_off else {}
+        args = loads(text) if text else {}
     except ValueError as error:
         return Call(draft.id, name, {}, f"the arguments are not whole, valid JSON ({error})")
     if not isinstance(args, dict):

@@ -11,6 +11,7 @@ from ...agent import Agent
 from ...contract.providers import fallback_provider, resolve_model
 from ...errors import B4Error, InvalidValues, RunError, describe
 from ...logs import log
+from ..endings import ending_of
 from ..models import Model
 from ..models.asking import Unavailable, try_to_ask
 from ..models.retry import blames_request
@@ -128,7 +129,8 @@ async def _in_format(
     for _ in range(_FORMAT_ATTEMPTS):
         answer, calls = await try_to_ask(model, prompt, config)
         try:
-            return Answer(answer, calls, {CHANNEL: None if calls else structured.from_text(answer.text)})
+            is_final = not calls and ending_of(answer).kind != "refused"
+            return Answer(answer, calls, {CHANNEL: structured.from_text(answer.text) if is_final else None})
         except InvalidValues as error:
             fault = str(error)
         # Only OpenAI takes a system message in the middle of a conversation.

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, cast
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
@@ -19,6 +19,7 @@ from ...errors import B4Error, InvalidValues, RunError, StoreError, describe, un
 from ...events import Emit, EventName
 from ...jsonable import jsonable
 from ...logs import log
+from ..endings import ending_of
 from ..params import read_params
 from ..scope import scope_of, with_scope
 from .structured import CHANNEL
@@ -90,7 +91,9 @@ async def _answer(loop: "Loop", input: dict[str, Any], config: RunnableConfig) -
                 loop.announce(data, config)
     if values.get(CHANNEL) is not None:
         return json.dumps(jsonable(values[CHANNEL]), ensure_ascii=False)
-    return str(values["messages"][-1].text)
+    last = values["messages"][-1]
+    is_refusal = isinstance(last, AIMessage) and ending_of(last).kind == "refused"
+    return f"The subagent's model refused: {last.text}" if is_refusal else str(last.text)
 
 
 def _forwarding(emit: Emit, identity: dict[str, Any]) -> Emit:

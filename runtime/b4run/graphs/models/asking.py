@@ -4,15 +4,18 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from ...errors import B4Error, describe
 from ...logs import log
+from ..endings import Ending, IncompleteAnswer, ending_of, refusal_text
 from ..reply import Call, Reply
 from ..scope import scope_of
 from .model import Model
 from .retry import delay_before_retry, is_outage
+
+_MOST_PAUSES = 10
 
 
 class Unavailable(Exception):
@@ -33,6 +36,26 @@ async def try_to_ask(
     model: Model, messages: Sequence[BaseMessage], config: RunnableConfig
 ) -> tuple[AIMessage, list[Call]]:
     """As `ask`, but it raises `Unavailable` where another model could answer in this one's place."""
+    paused: list[AIMessage] = []
+    while True:
+        reply, ending = await _with_retries(model, [*messages, *paused], config)
+        fault = None
+        if ending.kind != "normal":
+            log.warning("The answer of %s %s.", model.id, ending)
+        if ending.kind == "cut_off" and reply.has_calls and not _was_cut_off(messages):
+            fault = f"your answer {ending}. Make fewer or shorter calls"  # the model gets one more try
+        elif not _is_usable(reply, ending) or len(paused) == _MOST_PAUSES:
+            reply.report_usage(reply.whole, model.provider_id, model.id)
+            raise IncompleteAnswer(ending)
+        message, calls = reply.finish(model.provider_id, model.id, fault)
+        if ending.kind != "paused":
+            return _joined(paused, message), calls
+        paused.append(message)  # a provider's own tool is still at work, and goes on when asked again
+
+
+async def _with_retries(
+    model: Model, messages: Sequence[BaseMessage], config: RunnableConfig
+) -> tuple[Reply, Ending]:
     policy, emit = model.retry, scope_of(config).emit
     taken_ids, failures = {message.id for message in messages}, 0
     while True:
@@ -43,6 +66,12 @@ async def try_to_ask(
                     reply.add(part)
             if model.reports_endings and not reply.has_ended:  # as when a gateway's time runs out
                 raise ConnectionError("the model's stream stopped before its end")
+            if not reply.id:
+                raise B4Error(f"The model {model.id} returned nothing.")
+            if (ending := ending_of(reply.whole)).kind == "failed":
+                reply.report_usage(reply.whole, model.provider_id, model.id)
+                raise IncompleteAnswer(ending)
+            return reply, ending
         except Exception as error:
             if not reply.withdraw():
                 raise
@@ -58,7 +87,26 @@ async def try_to_ask(
                 "A call to %s failed, and is tried again in %.1f s: %s", model.id, delay, describe(error)
             )
             await asyncio.sleep(delay)
-            continue
-        if not reply.id:
-            raise B4Error(f"The model {model.id} returned nothing.")
-        return reply.finish(model.provider_id, model.id)
+
+
+def _is_usable(reply: Reply, ending: Ending) -> bool:
+    if ending.kind == "refused":  # its words are the answer, if it has any
+        return bool(reply.whole.text or refusal_text(reply.whole)) and not reply.has_calls
+    return ending.kind == "normal" or (ending.kind == "paused" and not reply.has_calls)
+
+
+def _was_cut_off(messages: Sequence[BaseMessage]) -> bool:
+    """Whether this call is already the other try at an answer that was cut off."""
+    last = next((each for each in reversed(messages) if isinstance(each, AIMessage | ToolMessage)), None)
+    if not isinstance(last, ToolMessage):
+        return False
+    earlier = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
+    return earlier is not None and ending_of(earlier).kind == "cut_off"
+
+
+def _joined(paused: Sequence[AIMessage], last: AIMessage) -> AIMessage:
+    if not paused:
+        return last
+    contents = (each.content for each in (*paused, last) if each.content)
+    blocks = [[{"type": "text", "text": each}] if isinstance(each, str) else each for each in contents]
+    return last.model_copy(update={"content": [block for each in blocks for block in each]})
