@@ -28,6 +28,7 @@ def scripted():
 @pytest.fixture
 def model(scripted):
     scripted.plays()
+    scripted.window = None
     return scripted
 
 
