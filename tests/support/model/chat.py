@@ -7,6 +7,8 @@ from . import openai
 from .protocol import Protocol, Refused, blocks_of, parsed, require, sse, text_of
 from .replies import Reply, serial
 
+_GROQ = "/openai/v1"
+
 
 class Chat(Protocol):
     """What every service asks. Groq, xAI and OpenRouter are held to no more than this."""
@@ -48,7 +50,7 @@ class Chat(Protocol):
         if self.model.startswith("grok"):
             limit = f"This model's maximum prompt length is {window}"
             return Refused(f"{limit} but the request contains {tokens} tokens.")
-        if self.path.startswith("/openai/v1"):  # Groq
+        if self.path.startswith(_GROQ):
             message = "Please reduce the length of the messages or completion."
             return Refused(message, code="context_length_exceeded", param="messages")
         limit = f"This endpoint's maximum context length is {window} tokens."
@@ -216,12 +218,13 @@ class CompatibleChat(Chat):
 
 
 def chat(path, headers, request):
-    model = request["model"]
-    if re.match(r"gpt-\d|o\d|chatgpt", model) or "api-version=" in path:
+    """Tells the service by the model's id, or by the marks of the service's own client."""
+    model, is_azure = request["model"], "api-key" in headers or "api-version=" in path
+    if is_azure or re.match(r"gpt-\d|o\d|chatgpt", model):
         service = OpenAIChat
     elif re.match(r"(mi[sx]|magis|minis|codes|devs|pix)tral-", model):
         service = MistralChat
-    elif model.startswith("grok") or re.search("groq|openrouter", headers.get("user-agent", ""), re.I):
+    elif model.startswith("grok") or path.startswith(_GROQ) or "openrouter" in headers.get("user-agent", ""):
         service = Chat
     else:
         service = CompatibleChat
