@@ -142,6 +142,7 @@ class Entry(NamedTuple):
     registers: bool = False  # it spells out `subagents=`, which a `**spread` only might hold
     has_middleware: bool = False  # LangChain's
     has_client_context: bool = False
+    fallback_providers: tuple[str, ...] = ()  # those that can be known, in order
 
 
 class Skill(NamedTuple):

@@ -24,7 +24,7 @@ from b4c.names import CONFIG_FILE, Places, folders_above
 from b4c.project import read_project
 from b4c.project.langgraph import read_langgraph_file
 from b4run.contract.codes import Code
-from b4run.contract.providers import PROVIDERS
+from b4run.contract.providers import PROVIDERS, provider_of_class
 
 Progress = Callable[[Iterable[Report], int], Iterable[Report]]
 
@@ -78,9 +78,14 @@ class _Pipeline:
         routes = tuple(
             filter(None, (self.assembly.route(tree, each, shared, toolsets) for each in layout.routes))
         )
-        named = (*(route.entry.provider for route in routes), *(config.providers if config else ()))
+        named = [id for route in routes for id in (route.entry.provider, *route.entry.fallback_providers)]
+        named += config.providers if config else ()
         providers = set(filter(None, named))
-        providers |= {provider.id for provider in PROVIDERS.values() if provider.module in imports.outside}
+        # Two providers may share a package. Its import stands for the usual one, unless a model names either.
+        packages = set(imports.outside) - {PROVIDERS[id].module for id in providers}
+        if "langchain-aws" in self.project.declared:
+            packages.discard("langchain_aws")  # it also holds stores and retrievers, at any version
+        providers |= {provider.id for name in packages if (provider := provider_of_class([name]))}
         app = ir.App(
             project=self.project,
             routes=routes,

@@ -6,6 +6,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from google.oauth2.credentials import Credentials
 from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
@@ -22,7 +23,11 @@ from b4run.graphs.scope import run_config
 from tests.support.model import calls, says
 
 KEY = "key-given-in-code"
-PATHS = {"openai": "/v1", "mistral": "/v1", "xai": "/v1", "openrouter": "/v1"}
+PATHS = {"openai": "/v1", "mistral": "/v1", "xai": "/v1", "openrouter": "/v1", "azure_openai": "/openai"}
+CLOUDS = {
+    "bedrock": {"region_name": "eu-west-1", "aws_access_key_id": "AKIDMADEUP", "aws_secret_access_key": KEY},
+    "google_vertexai": {"project": "p", "location": "global", "credentials": Credentials(KEY)},
+}
 HELLO = script().user("hi").replies("Hello there")
 
 
@@ -33,7 +38,7 @@ class Verdict(BaseModel):
 
 
 def make(provider, url, **options):
-    key = {} if provider == "ollama" else {"api_key": KEY}
+    key = CLOUDS.get(provider, {} if provider == "ollama" else {"api_key": KEY})
     return create_model(
         PROVIDERS[provider], "m-1", {"base_url": url + PATHS.get(provider, ""), **key, **options}, None
     )

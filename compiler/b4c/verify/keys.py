@@ -6,11 +6,19 @@ from typing import Any
 
 from b4run.agent import Agent
 from b4run.contract.installer import install_command
-from b4run.contract.providers import PROVIDERS, Provider, resolve_model
+from b4run.contract.providers import (
+    PROVIDERS,
+    Provider,
+    fallback_provider,
+    provider_of_instance,
+    resolve_model,
+)
 from b4run.errors import B4Error
 
 from .results import Check, Finding, gather
 from .subject import Subject
+
+_FINDS_CREDENTIALS = ("bedrock", "google_vertexai")
 
 
 def check_keys(subject: Subject) -> Check:
@@ -22,13 +30,24 @@ def _uses(subject: Subject) -> Iterator[tuple[Provider, Mapping[str, Any]]]:
     """Only the loaded app knows a model that comes from a variable, or a key in `model_options`."""
     unseen = set(subject.providers)
     for route in subject.spec.routes if subject.spec else ():
-        if isinstance(agent := route.entry, Agent) and isinstance(agent.model, str):
-            provider, _ = resolve_model(agent.model, agent.provider)
-            if provider:
-                unseen.discard(provider.id)
-                yield provider, agent.model_options or {}
+        if isinstance(route.entry, Agent):
+            for provider, options in _models(route.entry):
+                if provider:
+                    unseen.discard(provider.id)
+                    yield provider, options
     for id in sorted(unseen):
         yield PROVIDERS[id], {}
+
+
+def _models(agent: Agent) -> Iterator[tuple[Provider | None, Mapping[str, Any]]]:
+    own = resolve_model(agent.model, agent.provider)[0] if isinstance(agent.model, str) else None
+    for index, model in enumerate((agent.model, *(agent.fallback or ()))):
+        if isinstance(model, str):
+            provider = fallback_provider(model, agent.model, agent.provider) if index else own
+            yield provider, (agent.model_options or {}) if provider is own else {}
+        else:  # an instance has read its key and address already, and holds them under its options' names
+            instance = getattr(model, "bound", model)
+            yield provider_of_instance(instance), getattr(instance, "__dict__", {})
 
 
 def _finding(provider: Provider, options: Mapping[str, Any]) -> Finding:
@@ -41,4 +60,6 @@ def _finding(provider: Provider, options: Mapping[str, Any]) -> Finding:
         check_key(provider, options)
     except B4Error as error:
         return "warning", str(error)
+    if provider.id in _FINDS_CREDENTIALS:
+        return "passed", f"{provider.id} finds its credentials at the first call. They were not tried."
     return "passed", f"{provider.id} {'has a key' if provider.key_variables else 'needs no key'}."

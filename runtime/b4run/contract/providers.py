@@ -1,10 +1,14 @@
 """The model providers, and how a model's name selects one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-_OTHER_CREDENTIALS = {"google": ("GOOGLE_GENAI_USE_VERTEXAI",), "anthropic": ("ANTHROPIC_AUTH_TOKEN",)}
+_OTHER_CREDENTIALS = {
+    "anthropic": ("ANTHROPIC_AUTH_TOKEN",),
+    "azure_openai": ("AZURE_OPENAI_AD_TOKEN", "AZURE_FEDERATED_TOKEN_FILE"),
+    "google": ("GOOGLE_GENAI_USE_VERTEXAI",),
+}
 
 
 class Provider(NamedTuple):
@@ -12,7 +16,7 @@ class Provider(NamedTuple):
     module: str
     model_class: str
     versions: str
-    key_variables: tuple[str, ...]  # any one is enough; none for a local provider
+    key_variables: tuple[str, ...]  # any one is enough; none if it is local, or its SDK finds credentials
     families: str | None = None  # matches the start of the model ids that imply this provider
 
     @property
@@ -24,9 +28,16 @@ class Provider(NamedTuple):
         return bool(variables) and not any(environment.get(name, "").strip() for name in variables)
 
 
+# Where two share a package, the later one is the usual one.
 PROVIDERS = {
     provider.id: provider
     for provider in (
+        Provider(
+            "azure_openai", "langchain_openai", "AzureChatOpenAI", ">=1.8,<2", ("AZURE_OPENAI_API_KEY",)
+        ),
+        Provider("bedrock", "langchain_aws", "ChatBedrockConverse", ">=1.10,<2", ()),
+        # `ChatVertexAI` is deprecated in favour of this class, which serves both of Google's APIs.
+        Provider("google_vertexai", "langchain_google_genai", "ChatGoogleGenerativeAI", ">=4.6,<5", ()),
         Provider(
             "openai",
             "langchain_openai",
@@ -57,17 +68,35 @@ PROVIDERS = {
         Provider("groq", "langchain_groq", "ChatGroq", ">=1.2,<2", ("GROQ_API_KEY",)),
         Provider("ollama", "langchain_ollama", "ChatOllama", ">=1.2,<2", ()),
         Provider("xai", "langchain_xai", "ChatXAI", ">=1.4,<2", ("XAI_API_KEY",), "grok-"),
-        Provider("openrouter", "langchain_openrouter", "ChatOpenRouter", ">=0.2,<1", ("OPENROUTER_API_KEY",)),
+        Provider(
+            "openrouter", "langchain_openrouter", "ChatOpenRouter", ">=0.2.9,<1", ("OPENROUTER_API_KEY",)
+        ),
     )
 }
 
-# LangChain's `init_chat_model` spells two of them differently, and people paste from its docs.
-LANGCHAIN_IDS = {"google_genai": "google", "mistralai": "mistral"}
+# LangChain's `init_chat_model` spells some of them differently, and people paste from its docs.
+LANGCHAIN_IDS = {"bedrock_converse": "bedrock", "google_genai": "google", "mistralai": "mistral"}
 
 
 def provider_named(name: str) -> Provider | None:
     name = name.lower()
     return PROVIDERS.get(LANGCHAIN_IDS.get(name, name))
+
+
+def provider_of_class(lineage: Iterable[str], uses_vertex: bool = False) -> Provider | None:
+    """From the dotted names of a chat model's class and its bases, nearest first."""
+    for name in lineage:
+        sharing = [each for each in PROVIDERS.values() if each.module == name.partition(".")[0]]
+        if sharing:
+            exact = [each for each in sharing if name.endswith(f".{each.model_class}")]
+            found = (exact or sharing)[-1]
+            return PROVIDERS["google_vertexai"] if found.id == "google" and uses_vertex else found
+    return None
+
+
+def provider_of_instance(model: object) -> Provider | None:
+    lineage = (f"{cls.__module__}.{cls.__name__}" for cls in type(model).__mro__)
+    return provider_of_class(lineage, bool(getattr(model, "_use_vertexai", False)))
 
 
 def resolve_model(model: str, provider: str | None = None) -> tuple[Provider | None, str]:

@@ -13,7 +13,7 @@ from .delegation import delegation_faults
 from .hints import closest, suggest
 from .memory import check_memory_settings
 from .model_ids import known_ids, looks_unknown
-from .providers import PROVIDERS, provider_named, resolve_model
+from .providers import PROVIDERS, fallback_provider, provider_named, resolve_model
 from .sandbox import check_sandbox
 from .scope import check_scope_shape
 from .shapes import (
@@ -35,6 +35,8 @@ from .shapes import (
     satisfying,
     whole_number,
 )
+
+_WRITE_PROVIDER = 'Write `"provider:model"`, with'
 
 _AGENT = record(
     model=MODEL,
@@ -157,6 +159,7 @@ def check_agent(options: Mapping[str, object]) -> list[Problem]:
         *problems,
         *check_scope_shape(options.get("tools")),
         *_check_model(options, Code.AGENT_OPTION, ()),
+        *_check_fallbacks(options),
     ]
 
 
@@ -172,8 +175,7 @@ def check_thread_access(options: Mapping[str, object]) -> list[Problem]:
 def check_config(options: Mapping[str, object]) -> list[Problem]:
     problems = [Problem(Code.CONFIG, *fault) for fault in _CONFIG(options, ())]
     if isinstance(summarization := options.get("summarization"), Mapping):
-        remedy = 'Write `"provider:model"`, with'
-        problems += _check_model_id(summarization, Code.CONFIG, ("summarization", "model"), remedy)
+        problems += _check_model_id(summarization, Code.CONFIG, ("summarization", "model"), _WRITE_PROVIDER)
     problems += check_auth(options.get("auth"))
     problems += check_sandbox(options.get("sandbox"), options.get("backends"))
     problems += check_memory_settings(memory := options.get("memory"))
@@ -190,6 +192,23 @@ def _check_model(options: Mapping[str, object], code: Code, at: Path) -> Iterato
         yield from _check_model_id(options, code, (*at, "model"), "Add `provider=`,")
 
 
+def _check_fallbacks(options: Mapping[str, object]) -> Iterator[Problem]:
+    model, named, fallbacks = (options.get(key) for key in ("model", "provider", "fallback"))
+    named_id = named if isinstance(named, str) else None
+    own = resolve_model(model, named_id)[0] if isinstance(model, str) else None
+    is_hidden = model is UNKNOWN or named is UNKNOWN
+    for index, fallback in enumerate(fallbacks if isinstance(fallbacks, list | tuple) else ()):
+        if not isinstance(fallback, str):
+            continue
+        provider = fallback_provider(fallback, model, named_id)
+        if is_hidden and not resolve_model(fallback)[0]:
+            continue  # it goes to the agent's provider, which start-up will know
+        # The agent's `model_options`, and so its gateway, serve the fallbacks of the same provider.
+        shared = options.get("model_options") if is_hidden or provider is own else None
+        alone = {"model": fallback, "provider": provider and provider.id, "model_options": shared}
+        yield from _check_model_id(alone, Code.AGENT_OPTION, ("fallback", index), _WRITE_PROVIDER)
+
+
 def _check_model_id(options: Mapping[str, object], code: Code, path: Path, remedy: str) -> Iterator[Problem]:
     model, named = options.get("model"), options.get("provider")
     if not (isinstance(model, str) and model.strip() and isinstance(named, str | None)):
@@ -200,7 +219,7 @@ def _check_model_id(options: Mapping[str, object], code: Code, path: Path, remed
         hint = (
             f'Did you mean `"{typo}:{model.partition(":")[2]}"`?'
             if typo
-            else f"{remedy} one of: {', '.join(PROVIDERS)}."
+            else f"{remedy} one of: {', '.join(sorted(PROVIDERS))}."
         )
         yield Problem(code, path, f"cannot tell which provider serves {model!r}", hint)
     elif not model_id.strip():

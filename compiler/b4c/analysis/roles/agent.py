@@ -1,5 +1,7 @@
 """An `agent` entry: its options, and the provider of its model."""
 
+from collections.abc import Iterator
+
 from b4c import ir
 from b4c.analysis import known
 from b4c.analysis.docstrings import encodable
@@ -9,7 +11,7 @@ from b4c.analysis.syntax import nodes
 from b4c.analysis.values import AppClass, Called, External, Member, Method, Value, described
 from b4c.diagnostics import Anchor, Diagnostic
 from b4run.contract.codes import Code
-from b4run.contract.providers import PROVIDERS, provider_named, resolve_model
+from b4run.contract.providers import provider_named, provider_of_class, resolve_model
 from b4run.contract.rules import check_agent
 from b4run.contract.scope import names_by_key
 from b4run.contract.shapes import UNKNOWN
@@ -56,8 +58,22 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> O
         subagents=read_registrations(evaluator, value, options.get("subagents"), diagnostics),
         registers="subagents" in value.keywords and bool(options["subagents"]),
         has_middleware=bool(options.get("agent_middleware")),
+        fallback_providers=tuple(filter(None, _fallback_providers(evaluator, value, provider, diagnostics))),
     )
     return Outcome(entry, diagnostics)
+
+
+def _fallback_providers(
+    evaluator: Evaluator, call: Called, own: str | None, diagnostics: list[Diagnostic]
+) -> Iterator[str | None]:
+    fallbacks = call.keywords.get("fallback")
+    file, anchor = call.place.module.file, (*call.place.anchor, "fallback")
+    if type(fallbacks) is list or type(fallbacks) is tuple:
+        for index, model in enumerate(fallbacks):
+            provider = provider_of_model(evaluator, model, file, (*anchor, index), diagnostics)
+            yield provider or (own if isinstance(model, str | Member) else None)
+    elif fallbacks is not None and not described(fallbacks):
+        diagnostics.append(_hidden(file, anchor)._replace(hint=_LIST_PACKAGE))
 
 
 def provider_of_model(
@@ -102,11 +118,16 @@ def _provider_of_instance(evaluator: Evaluator, call: Called) -> str | None:
         model = call.arguments[0] if call.arguments else call.keywords.get("model")
         named = call.keywords.get("model_provider")
         if isinstance(named, str):
-            return provider.id if (provider := provider_named(named)) else None
-        return _provider_of(model, None) if isinstance(model, str) and named is None else None
-    packages = set()
+            id = provider.id if (provider := provider_named(named)) else None
+        else:
+            id = _provider_of(model, None) if isinstance(model, str) and named is None else None
+        # For Vertex AI it imports langchain-google-vertexai, which is not the package that b4c installs.
+        return None if id == "google_vertexai" else id
+    lineage = []
     if isinstance(call.function, External):
-        packages = {call.function.package}
+        lineage = [call.function.name]
     elif isinstance(call.function, AppClass):
-        packages = {External(name).package for name in evaluator.classes.lineage(call.function).outside}
-    return next((provider.id for provider in PROVIDERS.values() if provider.module in packages), None)
+        lineage = sorted(evaluator.classes.lineage(call.function).outside)
+    uses_vertex = call.keywords.get("vertexai", bool({"project", "credentials"} & call.keywords.keys()))
+    provider = provider_of_class(lineage, uses_vertex is True)
+    return provider.id if provider else None

@@ -49,6 +49,7 @@ def _route(route: ir.Route, sources: Sources) -> Json:
         "description": entry.description,
         "source": sources.place(route.file, (entry.kind,)),
         "provider": entry.provider,
+        "fallback_providers": entry.fallback_providers,
         "params": [param.name for param in route.params],
         "skills": [skill.name for skill in route.skills],
         "schedule": schedule and {"cron": schedule.cron, "timezone": schedule.timezone},

@@ -39,11 +39,11 @@ def model_class(provider: Provider) -> type[BaseChatModel]:
 
 
 def create_model(
-    provider: Provider, model_id: str, options: Mapping[str, Any], effort: str | None
+    provider: Provider, model_id: str, options: Mapping[str, Any], fitted: Mapping[str, Any] | None = None
 ) -> BaseChatModel:
     if fault := _absence(provider):
         return AbsentModel(model=model_id, fault=fault)
-    return providers.create_model(provider, model_id, options, effort)
+    return providers.create_model(provider, model_id, options, fitted)
 
 
 def _absence(provider: Provider) -> str | None:

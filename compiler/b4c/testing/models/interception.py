@@ -15,8 +15,9 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel, BaseLLM
 
 from b4run.graphs.models import model as agent_model
+from b4run.graphs.models import providers
 
-from . import absent, current, live
+from . import absent, current, keys, live
 from .fixture import ModelMiss
 from .replay import Replay
 
@@ -45,6 +46,8 @@ def installed() -> Iterator[None]:
                 (Embeddings, "__getattribute__", _unscripted_attribute),
                 (agent_model, "model_class", absent.model_class),
                 (agent_model, "create_model", absent.create_model),
+                (providers, "check_location", keys.check_location),
+                (providers, "cloud_defaults", keys.cloud_defaults),
             ):
                 _patches.enter_context(patch.object(target, name, value))
         _users += 1

@@ -2,7 +2,9 @@
 
 import importlib
 import os
+import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -12,6 +14,7 @@ from ...contract.codes import Code
 from ...contract.installer import install_command
 from ...contract.providers import Provider
 from ...errors import B4Error, InvalidValues, keep_secret
+from .clouds import check_location, cloud_defaults, explain_failure
 
 _SILENCE_SECONDS = 300  # the longest wait for the next bytes; some models think for minutes
 
@@ -32,7 +35,15 @@ _DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "groq": {"max_retries": 0, "timeout": _SILENCE_SECONDS},
     "ollama": {},  # it has no retries, and may take long to load a model
     "openrouter": {"max_retries": 0, "timeout": _SILENCE_SECONDS * 1000},
+    "azure_openai": _OPENAI_STYLE,
+    "bedrock": {"max_retries": 0, "timeout": _SILENCE_SECONDS},
+    "google_vertexai": {"max_retries": 1, "timeout": _SILENCE_SECONDS, "vertexai": True},
 }
+_SECRET_OPTIONS = ("api_key", "ad_token", "session_token", "secret_access_key")
+_CREDENTIAL_OPTIONS = ("api_key", "credentials", "vertexai", "azure_ad_token", "token_provider")
+
+# boto3's default session is not safe in threads, and Google's class puts its key in the environment a while.
+_one_at_a_time = {"bedrock": threading.Lock(), "google_vertexai": threading.Lock()}
 
 
 def model_class(provider: Provider) -> type[BaseChatModel]:
@@ -48,9 +59,9 @@ def model_class(provider: Provider) -> type[BaseChatModel]:
 
 
 def check_key(provider: Provider, options: Mapping[str, Any]) -> None:
-    given = any(
-        value for name, value in options.items() if name.endswith(("api_key", "credentials", "vertexai"))
-    )
+    """Also the endpoint or region. Credentials that an SDK finds by itself are left to the SDK."""
+    check_location(provider.id, options)
+    given = any(value for name, value in options.items() if name.endswith(_CREDENTIAL_OPTIONS))
     if not given and provider.lacks_key(os.environ):
         names = " or ".join(provider.key_variables)
         raise B4Error(
@@ -63,10 +74,17 @@ def create_model(
 ) -> BaseChatModel:
     """`fitted` holds more defaults, for this one model. The app's `options` win over them."""
     for name, value in options.items():
-        if name.endswith("api_key") and isinstance(value, str | SecretStr):
+        if name.endswith(_SECRET_OPTIONS) and isinstance(value, str | SecretStr):
             keep_secret(value if isinstance(value, str) else value.get_secret_value())
-    defaults = {**_DEFAULTS[provider.id], **(fitted or {})}
-    model: Any = _construct(model_class(provider), model_id, defaults, options)
+    cls = model_class(provider)
+    defaults = {**_DEFAULTS[provider.id], **cloud_defaults(provider.id, options), **(fitted or {})}
+    try:
+        with _one_at_a_time.get(provider.id, nullcontext()):
+            model: Any = _construct(cls, model_id, defaults, options)
+    except Exception as error:
+        if explained := explain_failure(provider.id, error):
+            raise explained from None
+        raise
     if provider.id == "openrouter" and not model.max_retries:
         model.client.sdk_configuration.retry_config = None  # left unset, the SDK retries for an hour
     return model  # type: ignore[no-any-return]

@@ -45,6 +45,7 @@ function drawRoute(app, route) {
       Source: place(route.source),
       Key: h("code", {}, route.key),
       Provider: route.provider,
+      "Falls back on": route.fallback_providers.join(", "),
       Parameters: route.params.join(", "),
       Schedule: schedule && `${schedule.cron ?? "computed at start-up"} (${schedule.timezone ?? "zone computed at start-up"})`,
       Skills: route.skills.join(", "),
