@@ -78,8 +78,8 @@ def test_a_summary_rolls_and_the_stored_history_stays_whole(host, model, thread)
     assert "question1" in str(model.requests[0]) and "question2" not in str(model.requests[0])
     assert "tools" not in model.requests[0]
     shown = model.requests[1]["messages"]
-    assert [each["role"] for each in shown[2:]] == ["user", "assistant", "tool", "assistant", "user"]
-    assert shown[1]["content"].endswith("FIRST") and len(model.requests) == 3
+    assert [each["role"] for each in shown[1:]] == ["user", "assistant", "tool", "assistant", "user"]
+    assert shown[0]["content"].endswith("FIRST") and len(model.requests) == 3
 
     output = turn(4, says("SECOND"))
     assert "FIRST" in str(model.requests[0]) and "question1" not in str(model.requests[0])

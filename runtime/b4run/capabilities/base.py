@@ -43,9 +43,14 @@ class Capability:
 
     tools: Sequence[BuiltIn] = ()
     state: Mapping[str, Callable[[], Any]] = {}  # fields with their defaults; an update replaces the value
+    prompt_is_editable = False  # if so, the system prompt takes up an edit only at the next turn
 
     async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
         """A section of the system prompt, for each model call. `offered` names the agent's tools."""
+        return ""
+
+    async def context(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
+        """Text that changes often. It follows the conversation, so that the cached prefix stays the same."""
         return ""
 
     async def history(

@@ -58,6 +58,8 @@ class ModelRequest:
 
 
 def _role(message: "BaseMessage") -> str:
+    if "b4_context" in message.additional_kwargs:  # such as the plan, which follows the conversation
+        return "system"
     kind = str(getattr(message, "role", message.type)).removesuffix("MessageChunk").lower()
     return _ROLES.get(kind, kind)
 

@@ -6,9 +6,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from langchain_core.messages import BaseMessage
-from langgraph.config import get_config
-
 from ...agent import Agent
 from ...capabilities.base import Capability
 from ...capabilities.subagents import Child, Dispatch, Subagents
@@ -18,8 +15,6 @@ from ...contract.scope import check_tool_scope, names_under
 from ...errors import B4Error
 from ...logs import log
 from ...spec import RouteSpec, ToolSpec
-from ..models import Model, ask
-from ..scope import Scope, with_scope
 from ..services import Services
 from ..tools import Tool, load_tools
 from .dispatch import child_has_begun
@@ -84,7 +79,7 @@ class Abilities:
         assert self._toolsets
         if (added := self._toolsets.tools()) is self._added:
             return
-        tools = self._own | added
+        tools = self._own | dict(sorted(added.items()))  # a server may list them in any order
         if self._toolsets.down:
             for name in self._perhaps_meant([*tools], self._toolsets.names):
                 log.warning("%s is not offered `%s` until its `tools` can be checked.", self._route.id, name)
@@ -182,23 +177,8 @@ def _capabilities(
         yield Subagents(described, agent.delegation or {}, dispatch, child_has_begun)
     if config.summarization and config.summarization.get("enabled"):
         from ...capabilities.summarization import Summaries
+        from .summarizer import Summarizer
 
         if (model := config.summarization.get("model", agent.model)) != agent.model:
             agent = dataclasses.replace(agent, model=model, provider=None, model_options=None, reasoning=None)
-        yield Summaries(config.summarization, model, _Unseen(agent).complete)
-
-
-class _Unseen:
-    """The agent's model with no tools, and with nothing streamed to a client of any host."""
-
-    def __init__(self, agent: Agent) -> None:
-        self._model = Model(agent)
-
-    async def complete(self, messages: Sequence[BaseMessage]) -> str:
-        if not self._model.ready:
-            await self._model.prepare([])
-        config = with_scope(get_config(), Scope(emit=lambda *event: False))
-        answer, _ = await ask(
-            self._model, messages, {**config, "tags": [*config.get("tags", ()), "nostream"]}
-        )
-        return str(answer.text)
+        yield Summaries(config.summarization, model, Summarizer(agent).summarize)

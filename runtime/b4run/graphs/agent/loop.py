@@ -30,6 +30,7 @@ from .answering import Answerer
 from .calls import Calls
 from .dispatch import run_child
 from .fields import Field
+from .sections import Sections
 from .state import State, StateView
 from .structured import CHANNEL
 
@@ -46,6 +47,7 @@ class Loop:
         self._agent = agent
         self._services = services
         self._abilities = Abilities(route, agent, services, self._dispatch, more_tools)
+        self._sections = Sections(self._abilities)
         fields = [
             Field(name, default=default)
             for each in self._abilities.capabilities
@@ -106,8 +108,9 @@ class Loop:
         await self.prepare()
         shown, leftovers, update = await self._history(state)
         own = await self._own_prompt(state, config)
-        text = "\n\n".join(filter(None, (own, await self._sections(state))))
-        prompt = [SystemMessage(text), *shown] if text else [*shown]
+        sections, trailing = await self._sections.of({**state, **update}, config)
+        text = "\n\n".join(filter(None, (own, sections)))
+        prompt = [*([SystemMessage(text)] if text else []), *shown, *trailing]
         answer = await self.answerer.answer(prompt, config)
         return Command(
             update={"messages": [*answer.mended, *leftovers, answer.message], **update, **answer.parsed},
@@ -136,13 +139,6 @@ class Loop:
                 f"{self.route.source}: `system_prompt` returned a {type(text).__name__}, not a string."
             )
         return text
-
-    async def _sections(self, state: Mapping[str, Any]) -> str:
-        """What follows the agent's own system prompt."""
-        sections = [
-            await each.prompt(state, self._abilities.offered) for each in self._abilities.capabilities
-        ]
-        return "\n\n".join(filter(None, sections))
 
     async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
         """Its `state` is the one call that it was sent."""

@@ -124,7 +124,7 @@ class HookedLoop(Loop):
         async def innermost(final: ModelRequest[Any]) -> ModelResponse[Any]:
             inner = get_config()
             with for_attempt(inner) as own:
-                answers.append(answer := await self._attempt(final, request, state, own))
+                answers.append(answer := await self._attempt(final, request, {**state, **update}, own))
             if not is_hidden(inner):
                 streamed.add(answer.message.id)
             return ModelResponse([answer.message], answer.parsed.get(CHANNEL))
@@ -176,12 +176,11 @@ class HookedLoop(Loop):
         if final.response_format is not first.response_format:
             raise B4Error("`wrap_model_call` cannot change `response_format`. Set it on the `Agent`.")
         # The sections go last, so a hook that replaces the prompt leaves skills and the like working.
-        system = with_section(
-            [final.system_message] if final.system_message else [], await self._sections(state)
-        )
+        sections, trailing = await self._sections.of(state, config)
+        system = with_section([final.system_message] if final.system_message else [], sections)
         history = paired(final.messages)  # trimming may have parted a call from its result
         answer = await self.answerer.answer(
-            [*system, *history, *missing_results(history)], config, self._offer(final)
+            [*system, *history, *missing_results(history), *trailing], config, self._offer(final)
         )
         if faults := {call.id: call.fault for call in answer.calls if call.fault}:
             answer.message.response_metadata[FAULTS] = faults
