@@ -63,6 +63,7 @@ def in_thread(work, thread="t"):
 def ready(chat, tools=()):
     model = Model(Agent(model=chat))
     asyncio.run(model.prepare(tools))
+    model.window.reserve(tools)
     return model
 
 

@@ -75,7 +75,10 @@ class Loop:
 
     async def prepare(self) -> None:
         if (tools := await self._abilities.current()) is not self._bound_tools:
-            await self.answerer.prepare([tool.offer() for tool in tools.values()], tools)
+            offers = [tool.offer() for tool in tools.values()]
+            await self.answerer.prepare(offers, tools)
+            for model in (self.answerer.model, *self.answerer.fallbacks):
+                model.window.reserve(offers)
             self._bound_tools = tools
 
     def announce(self, update: Mapping[str, Any], config: RunnableConfig) -> None:

@@ -42,7 +42,11 @@ class Window:
         self._model = model
         # By thread, since what made one too large, such as dense text or images, says little about others.
         self._lessons: dict[object, _Lesson] = {}
-        self._measured: tuple[object, int] = (None, 0)
+        self._tools_size = 0
+
+    def reserve(self, tools: Sequence[object]) -> None:
+        """Sets room aside for the tools that each request offers."""
+        self._tools_size = text_size(str(tools))
 
     def room(self) -> int | None:
         """The bytes of messages that the model is known to take."""
@@ -57,7 +61,7 @@ class Window:
             return messages
         sent = trim(messages, budget)
         # Other providers get the last word, since they count exactly.
-        if limit and self._is_ollama and _total(sent) + self._tools_size() > limit * BYTES_PER_TOKEN:
+        if limit and self._is_ollama and _total(sent) + self._tools_size > limit * BYTES_PER_TOKEN:
             raise self._too_large(sent)
         return sent
 
@@ -93,7 +97,7 @@ class Window:
         # Integrations ask for the longest answer that a model can give, which may be its whole window.
         output = min(self._model.max_output_tokens or _USUAL_OUTPUT, limit // 4)
         margin = _OLLAMA_MARGIN if self._is_ollama else _MARGIN
-        return int((limit - output) * BYTES_PER_TOKEN * margin) - self._tools_size()
+        return int((limit - output) * BYTES_PER_TOKEN * margin) - self._tools_size
 
     def _stated_budget(self, overflow: Overflow, size: int) -> int | None:
         """None unless the refusal's figures explain it."""
@@ -101,23 +105,17 @@ class Window:
             return None
         budget = self._budget(overflow.limit)
         if overflow.used:
-            tools = self._tools_size()
+            tools = self._tools_size
             density = overflow.used * BYTES_PER_TOKEN / (size + tools)
             budget = int((budget + tools) / max(density, 1)) - tools
         return budget if 0 < budget < size else None
-
-    def _tools_size(self) -> int:
-        tools = getattr(self._model._bound, "kwargs", {}).get("tools")
-        if tools is not self._measured[0]:
-            self._measured = tools, text_size(str(tools or ""))
-        return self._measured[1]
 
     def _lesson(self, messages: Sequence[BaseMessage]) -> _Lesson | None:
         lesson = self._lessons.get(_thread_key(messages)) if self._lessons else None
         return lesson if lesson and lesson.expires > time.monotonic() else None
 
     def _too_large(self, sent: Sequence[BaseMessage]) -> TooLarge:
-        tokens = (_total(sent) + self._tools_size()) // BYTES_PER_TOKEN
+        tokens = (_total(sent) + self._tools_size) // BYTES_PER_TOKEN
         return TooLarge(
             f"The message does not fit the context window of {self._model.id}, even without the earlier "
             f"conversation. With the agent's instructions and tools, it is about {tokens:,} tokens. "
