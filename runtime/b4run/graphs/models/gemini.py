@@ -34,8 +34,6 @@ def _rewrite(schema: Any, definitions: Mapping[str, Any], inside: tuple[str, ...
         schema.update(kinds[0] if len(kinds) == 1 else {"anyOf": kinds})
     if "oneOf" in schema:
         schema["anyOf"] = schema.pop("oneOf")
-    if members := schema.pop("prefixItems", None):
-        schema["items"] = members[0] if all(each == members[0] for each in members) else {"anyOf": members}
     if "properties" in schema:
         schema["properties"] = {
             name: _rewrite(each, definitions, inside) for name, each in schema["properties"].items()

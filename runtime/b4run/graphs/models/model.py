@@ -9,22 +9,22 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from ...agent import Agent
-from ...contract.providers import PROVIDERS, Provider, resolve_model
-from ...errors import B4Error
+from ...contract.providers import Provider, provider_of_instance, resolve_model
 from ...workers import call
-from .gemini import for_gemini
+from .claude import output_limit
+from .fitting import Fitted
+from .openai_apis import is_compatible_server, takes_json_schema
 from .providers import check_key, create_model, model_class
 from .reasoning import effort_options
 from .window import Window
 
-_TOOL_SETTINGS = ("strict", "parallel_tool_calls")
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
 
 class Model:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self._bound: Any = None
+        self._bound: Fitted | None = None
         self._settings: Mapping[str, Any] = {}
         self.chat: Any = None if isinstance(agent.model, str) else agent.model  # with no tools bound
         self._provider: Provider | None = None  # None for a model that the app made itself
@@ -42,7 +42,18 @@ class Model:
     @property
     def takes_json_schema(self) -> bool:
         """Whether the provider is known to take a response format and tools in one request."""
-        return self._provider is not None and self._provider.id == "openai"
+        is_openai = self._provider is not None and self._provider.id in ("openai", "azure_openai")
+        return is_openai and not self._is_compatible and takes_json_schema(self.provider_id, self.id)
+
+    @property
+    def _is_compatible(self) -> bool:
+        """Whether it speaks OpenAI's API for a model that is not OpenAI's."""
+        if self.provider_id != "openai":
+            return False
+        if self._provider:
+            return is_compatible_server(self.id, self._agent.model_options or {})
+        client = getattr(getattr(self.chat, "bound", self.chat), "root_async_client", None)
+        return is_compatible_server(self.id, {"base_url": getattr(client, "base_url", None)})
 
     @property
     def profile(self) -> Mapping[str, Any]:
@@ -80,48 +91,36 @@ class Model:
         self, messages: Sequence[BaseMessage], config: RunnableConfig
     ) -> AsyncGenerator[AIMessage, None]:
         """One request. It yields chunks, or the whole message of a model that does not stream."""
-        parts: AsyncGenerator[AIMessage, None] = self._bound.astream(messages, config)
-        return parts
+        assert self._bound is not None
+        return self._bound.stream(messages, config)
 
     def _create(self, provider: Provider) -> Any:
         options, effort = self._agent.model_options or {}, (self._agent.reasoning or {}).get("effort")
         chat: Any = create_model(provider, self.id, options)
         # What a model takes is in its profile, which only an instance has.
-        if effort and (reasoning := effort_options(provider.id, self.id, chat.profile or {}, effort)):
-            chat = create_model(provider, self.id, options, reasoning)
+        profile, model_id = chat.profile or {}, getattr(chat, "base_model_id", None) or self.id
+        reasoning = effort_options(provider.id, model_id, profile, effort) if effort else {}
+        if fitted := {**output_limit(provider.id, model_id, profile), **reasoning}:
+            chat = create_model(provider, self.id, options, fitted)
         if provider.id == "openai" and getattr(chat, "root_async_client", None):
             from .openai_stream import Completions
 
             chat.async_client = Completions(chat.root_async_client)
         return chat
 
-    def _bind(self, tools: Sequence[Any], options: dict[str, Any]) -> Any:
+    def _bind(self, tools: Sequence[Any], options: dict[str, Any]) -> Fitted:
         if self._provider and self.chat is None:
             self.warm_up()
             self.chat = self._create(self._provider)
         self._settings = options
-        model, choice = self.chat, options.pop("tool_choice", None)
-        # Some integrations edit them.
-        offers: list[Any] = [copy.deepcopy(each) if isinstance(each, Mapping) else each for each in tools]
-        if self.provider_id == "google":
-            for offer in offers:
-                if isinstance(offer, dict) and "parameters" in offer.get("function", ()):
-                    offer["function"]["parameters"] = for_gemini(offer["function"]["parameters"])
-        if offers:
-            try:
-                # Some settings, such as `strict`, mean something only to `bind_tools`.
-                own = {name: options.pop(name) for name in _TOOL_SETTINGS if name in options}
-                model = model.bind_tools(offers, **own, **({} if choice is None else {"tool_choice": choice}))
-            except NotImplementedError:
-                raise B4Error(f"The model {self.id} cannot call tools: it has no `bind_tools`.") from None
-        return model.bind(**options) if options else model
+        provider = "compatible" if self._is_compatible else self.provider_id
+        return Fitted(self.chat, provider, self.id, tools, options)
 
 
 def _identify(model: object) -> tuple[str, str]:
     """The provider and id of a chat model instance, as far as they can be told."""
     model = getattr(model, "bound", model)
-    modules = [cls.__module__.partition(".")[0] for cls in type(model).__mro__]
-    known = {provider.module: provider.id for provider in PROVIDERS.values()}
-    provider = next((known[module] for module in modules if module in known), type(model).__name__)
+    known = provider_of_instance(model)
+    provider = known.id if known else type(model).__name__
     names = (getattr(model, name, None) for name in ("model_name", "model", "model_id"))
     return provider, next((name for name in names if isinstance(name, str)), type(model).__name__)

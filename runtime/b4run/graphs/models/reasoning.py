@@ -6,13 +6,18 @@ from typing import Any
 
 _SCALE = ("none", "minimal", "low", "medium", "high", "xhigh")
 _USUAL = ("low", "medium", "high")
+_SAME_MODELS = {"azure_openai": "openai", "google_vertexai": "google"}
 
 # For the models whose LangChain profile lists no levels. The first match wins.
 _FAMILIES: Mapping[str, Sequence[tuple[str, Sequence[str]]]] = {
     "openai": [
         (r"-chat|^o1-(mini|preview)", ()),
         (r"^(ft:)?(o\d|codex-)|gpt-oss", _USUAL),
-        (r"(^|[:/])gpt-([5-9]|\d\d)", _SCALE),
+        (r"(^|[:/])gpt-5-pro", ("high",)),
+        (r"(^|[:/])gpt-5(\.1)?-codex|(^|[:/])gpt-([6-9]|[1-9]\d)(?<!-35)", _USUAL),
+        (r"(^|[:/])gpt-5(?!\.)", ("minimal", *_USUAL)),
+        (r"(^|[:/])gpt-5\.1(?!\d)", ("none", *_USUAL)),
+        (r"(^|[:/])gpt-5\.", ("none", *_USUAL, "xhigh")),
     ],
     "google": [(r"gemini-([3-9]|\d\d)", _USUAL)],
     "xai": [(r"^grok-3-mini", ("low", "high"))],
@@ -22,12 +27,15 @@ _FAMILIES: Mapping[str, Sequence[tuple[str, Sequence[str]]]] = {
 }
 
 
+def effort_levels(provider: str, model_id: str, profile: Mapping[str, Any]) -> list[str]:
+    families = _FAMILIES.get(_SAME_MODELS.get(provider, provider), ())
+    known = next((levels for pattern, levels in families if re.search(pattern, model_id)), ())
+    return [level for level in _SCALE if level in (profile.get("reasoning_effort_levels") or known)]
+
+
 def effort_options(provider: str, model_id: str, profile: Mapping[str, Any], effort: str) -> dict[str, Any]:
     """The constructor's options for the model's nearest level, or none."""
-    known = next(
-        (levels for pattern, levels in _FAMILIES.get(provider, ()) if re.search(pattern, model_id)), ()
-    )
-    levels = [level for level in _SCALE if level in (profile.get("reasoning_effort_levels") or known)]
+    levels = effort_levels(provider, model_id, profile)
     if not levels:
         return {}
     wanted = _SCALE.index(effort)
