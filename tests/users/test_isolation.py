@@ -80,7 +80,7 @@ class Game:
 
     def __init__(self, server, model, gating, seed):
         self.server, self.model, self.chance = server, model, random.Random(f"{gating} {seed}")
-        self.has_policy = gating == "policy"
+        self.has_policy, self.can_search = gating == "policy", gating != "middleware"
         self.threads = {}
         self.files = {who: {} for who in USERS}
         self.notes = {}
@@ -306,6 +306,11 @@ def join(game):
 
 @move(*USERS)
 def search(game, who):
+    if not game.can_search:
+        assert {game.send(who, "POST", f"{each}/threads/search", {}).status_code for each in PREFIXES} == {
+            403
+        }
+        return
     target = game.pick()
     own = {id for id, thread in game.threads.items() if thread.owner == who}
     for prefix in PREFIXES:

@@ -83,7 +83,16 @@ def test_the_middlewares_user_owns_the_threads_that_they_make(server, model):
         bob.get(f"/threads/{thread}").status_code,
         bob.run(SHOP, thread, user(tenant="red")).status_code,
     ) == (404, 403)
-    assert (thread in ann.own_threads(), bob.own_threads()) == (True, set())
+    assert refusal(ann.post("/threads/search")) == (403, "thread_search_disabled")
+
+
+def test_behind_the_key_a_search_lists_the_users_own(bundle):
+    with Server(bundle, {"B4_API_KEY": "key"}) as server:
+        ann, bob = (
+            Person(server, name, x_tenant="red", authorization="Bearer key") for name in ("ann", "bob")
+        )
+        thread = ann.post("/threads").json()["thread_id"]
+        assert (ann.own_threads(), bob.own_threads()) == ({thread}, set())
 
 
 def test_middleware_that_needs_the_parameters_gives_a_new_thread_to_its_first_run(server, model):

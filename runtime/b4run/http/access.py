@@ -110,6 +110,10 @@ class Access:
     ) -> list[Thread]:
         ask, found = Ask(request, "thread.search"), []
         wanted = without_index(metadata) | await self.own_threads(request)
+        gates = self.gates
+        is_judged = gates.policy.exists or gates.has_api_key or gates.signed_in(request).principal
+        if gates.asks_middleware(request) and not is_judged:
+            raise _search_disabled()
         async with contextlib.aclosing(self.walk(wanted, status)) as threads:
             async for thread in threads:
                 if not (where(thread) and await self.passes(ask, "read", thread)):
@@ -131,10 +135,7 @@ class Access:
             return {OWNER: principal.id}
         if gates.has_api_key:
             return {}
-        message = (
-            "The middleware names no `user`, so nothing tells whose a thread is. See the manual's `access`."
-        )
-        raise RequestError(403, "thread_search_disabled", message)
+        raise _search_disabled()
 
     async def walk(self, metadata: Mapping[str, Any], status: Status | None) -> AsyncGenerator[Thread, None]:
         """Newest first, and not yet judged."""
@@ -288,6 +289,11 @@ class Access:
     def _require_routes(self, routes: Sequence[str]) -> None:
         if not all(key in self._runner.programs for key in routes):
             raise refusals.route_gone()
+
+
+def _search_disabled() -> RequestError:
+    message = "Middleware judges routes, and a search names none. Add `auth`, a thread policy or B4_API_KEY."
+    return RequestError(403, "thread_search_disabled", message)
 
 
 def _writable(metadata: Mapping[str, Any]) -> dict[str, Any]:
