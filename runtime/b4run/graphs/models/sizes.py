@@ -50,8 +50,8 @@ def cut_message(message: BaseMessage, size: int) -> BaseMessage:
             for name, value in message.additional_kwargs.items()
             if name not in ("tool_calls", "function_call")
         }
-        text = cut_text(message.text, share)
-        return AIMessage(text, id=message.id, tool_calls=calls, additional_kwargs=extras)
+        said = cut_text(message.text, share)
+        return AIMessage(said, id=message.id, tool_calls=calls, additional_kwargs=extras)
     if isinstance(message.content, str):
         return message.model_copy(update={"content": cut_text(message.content, room)})
     media, texts = [], []
