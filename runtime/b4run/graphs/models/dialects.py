@@ -31,6 +31,7 @@ class Dialect:
     media: frozenset[str] = _IMAGES
     links: frozenset[str] = _IMAGES  # the media that it fetches from a URL
     tool_media: frozenset[str] = frozenset()  # the media that a tool's message can hold
+    moved_media: frozenset[str] = _ALL_MEDIA  # of the others, those to send after the results
     cache_marker: str | None = None  # cache_control or cachePoint
     most_tools: int | None = None
 
@@ -76,6 +77,7 @@ _DIALECTS = {
         user_after_user=False,
         context_in_result=True,
         media=_ALL_MEDIA,
+        moved_media=_IMAGES,
     ),
     "anthropic": Dialect(
         "anthropic",

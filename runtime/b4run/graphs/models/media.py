@@ -35,7 +35,7 @@ def fit_media(
         kind = _kind(standard)
         if kind is None or (is_native and kind == "file"):
             kept.append(block)
-        elif not (_is_taken(kind, standard, dialect, profile) or (is_new and not is_result)):
+        elif not (_is_taken(kind, standard, dialect, profile, is_result) or (is_new and not is_result)):
             link = f" ({standard['url']})" if _is_link(standard) else ""
             kept.append(text_block(f"[An attachment{link} was here, which the model could not take.]"))
         else:
@@ -76,6 +76,10 @@ def _is_link(block: Mapping[str, Any]) -> bool:
     return "url" in block and not str(block["url"]).startswith("data:")
 
 
-def _is_taken(kind: str, block: Mapping[str, Any], dialect: Dialect, profile: Mapping[str, Any]) -> bool:
+def _is_taken(
+    kind: str, block: Mapping[str, Any], dialect: Dialect, profile: Mapping[str, Any], is_result: bool
+) -> bool:
+    if is_result and kind not in dialect.moved_media:
+        return False
     taken = dialect.links if _is_link(block) else dialect.media
     return kind in taken and profile.get(f"{kind}_inputs") is not False
