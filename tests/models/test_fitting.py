@@ -80,7 +80,8 @@ async def talks(scripted, clouds):
             if name in MODELS:
                 made[name] = await Talk.to(scripted, *MODELS[name])
             else:
-                options = {"base_url": clouds.url} if name == "vertex" else None
+                vertex = {"base_url": clouds.url, "project": "made-up-project", "location": "europe-west4"}
+                options = vertex if name == "vertex" else None
                 made[name] = await Talk.of(clouds, Agent(model=CLOUD_MODELS[name], model_options=options))
         return made[name]
 
@@ -147,7 +148,6 @@ async def test_any_history_is_taken(talks, name):
     for _ in range(25):
         history = [each for _ in range(dice.randint(1, 6)) for each in dice.choice(pieces)()]
         history = [START[0], *history, *dice.choice([[], [PLAN]])]
-        # A user's new image is sent even to a model that takes none.
         assert (await talk.ask(history)).text == "ok", history
 
 

@@ -143,7 +143,7 @@ def dialect_of(provider: str, model_id: str, chat: Any, *, responses: bool) -> D
             thinking="none"
             if version >= claude.BINDS_THINKING and not claude.has_binding(chat)
             else "signed",
-            later_system="before_answer" if takes_system else "never",
+            later_system="before_answer" if takes_system and provider == "anthropic" else "never",
             tool_media=dialect.media - {"video"},
             cache_marker=claude.cache_marker(provider, version, chat),
         )
