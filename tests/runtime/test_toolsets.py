@@ -149,7 +149,7 @@ def is_gone(pid):
 
 def test_every_page_is_offered_but_for_denied_tools(server, model):
     server.wait("/a#agent", user())
-    assert model.offered() == ["add", "pid", "variables", "die", "fail", "picture", "data"]
+    assert model.offered() == ["add", "data", "die", "fail", "picture", "pid", "variables"]
 
 
 def test_approval_applies_and_any_argument_name_works(server, model, thread):
