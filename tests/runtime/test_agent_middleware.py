@@ -441,7 +441,9 @@ def test_callbacks_the_store_and_content_blocks(server, model, thread, route):
     *_, fetched, seen = server.stream(route, user()).results
     assert json.loads(seen["content"]) == ["model", "keep", "model", "fetch", "model", "seen"]
     blocks = [{"type": "text", "text": thread}, {"type": "image_url", "image_url": {"url": "data:,x"}}]
-    assert fetched["content"] == model.requests[3]["messages"][-1]["content"] == blocks
+    assert fetched["content"] == blocks
+    *_, result, attached = model.requests[3]["messages"]  # OpenAI takes an image only from the user
+    assert result["content"].startswith(thread) and attached["content"][-1] == blocks[1]
 
 
 def test_middleware_that_cannot_work_is_refused_at_start_up():
