@@ -53,7 +53,7 @@ def test_the_plan_is_replaced_whole_and_lasts(host, model, thread):
     )
     assert results(host.run(A, user(), thread))[1].startswith("Error")
     assert host.run(A, user(todos=[]), thread)["todos"] == todos
-    assert "Current plan:\n- [in_progress] Reply\n\n" in model.instructions(-1)
+    assert model.instructions(-1).endswith("Current plan:\n- [in_progress] Reply")
     assert len(host.run(A, user())["todos"]) == 2
 
 

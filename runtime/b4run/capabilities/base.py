@@ -10,6 +10,11 @@ from ..context import ToolContext
 from ..events import EventName
 from ..permissions import Gate
 
+# How the message after the conversation starts. Scripted models find it by these words.
+CONTEXT_INTRODUCTION = (
+    "This is the application's current state, for your reference. The user did not write it."
+)
+
 
 class CallContext(ToolContext):
     """The context of a tool call, with what only capabilities use."""

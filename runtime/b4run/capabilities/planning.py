@@ -34,11 +34,12 @@ class Planning(Capability):
         self.state = {"todos": lambda: [{"content": content, "status": status} for content, status in seed]}
 
     async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
+        return f"# Planning\n\n{_GUIDE}" if "writeTodos" in offered else ""
+
+    async def context(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
         # One line each, so that an item cannot pass for another section of the prompt.
         items = [f"- [{todo['status']}] {' '.join(todo['content'].split())}" for todo in state["todos"]]
-        parts = [_GUIDE] if "writeTodos" in offered else []
-        parts += ["Current plan:\n" + "\n".join(items)] if items else []
-        return "\n\n".join(["# Planning", *parts]) if parts else ""
+        return "Current plan:\n" + "\n".join(items) if items else ""
 
     def events(self, update: Mapping[str, Any], call_id: str) -> Iterable[tuple[EventName, Any]]:
         if "todos" in update:

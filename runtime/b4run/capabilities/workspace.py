@@ -20,6 +20,8 @@ _Path = Annotated[str, Field(description="Relative to the workspace.")]
 
 
 class WorkspaceTools(Capability):
+    prompt_is_editable = True
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 

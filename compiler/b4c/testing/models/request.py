@@ -16,7 +16,9 @@ _ROLES = {"human": "user", "ai": "assistant", "developer": "system", "function":
 @dataclass(frozen=True)
 class ModelRequest:
     system_prompt: str
-    messages: "list[BaseMessage]"  # all that was sent, system messages included
+    messages: (
+        "list[BaseMessage]"  # all that was sent, system messages included, but for the plan and the like
+    )
     tools: list[str]  # the names of those offered
     model: str
 
@@ -24,7 +26,8 @@ class ModelRequest:
     def of(
         cls, model: object, messages: "Sequence[BaseMessage]", options: Mapping[str, Any]
     ) -> "ModelRequest":
-        system = "\n\n".join(each.text for each in messages if _role(each) == "system")
+        messages, context = _without_context(messages)
+        system = "\n\n".join([*(each.text for each in messages if _role(each) == "system"), *context])
         names = (getattr(model, name, None) for name in ("model_name", "model", "model_id"))
         name = next((each for each in names if isinstance(each, str)), type(model).__name__)
         return cls(system, list(messages), list(_tool_names(options.get("tools"))), name)
@@ -57,9 +60,23 @@ class ModelRequest:
         return max(said, default=0)
 
 
+def _without_context(messages: "Sequence[BaseMessage]") -> "tuple[Sequence[BaseMessage], list[str]]":
+    """The plan and the like come last. For some providers they are joined to the last message."""
+    from b4run.capabilities.base import CONTEXT_INTRODUCTION
+
+    if not messages or CONTEXT_INTRODUCTION not in messages[-1].text:
+        return messages, []
+    *earlier, last = messages
+    own, _, context = last.text.rpartition(CONTEXT_INTRODUCTION)
+    content = own.removesuffix("\n\n") if isinstance(last.content, str) else last.content[:-1]
+    if content or _role(last) == "tool":
+        earlier.append(last.model_copy(update={"content": content}))
+    return earlier, [context.strip()]
+
+
 def _role(message: "BaseMessage") -> str:
-    if "b4_context" in message.additional_kwargs:  # such as the plan, which follows the conversation
-        return "system"
+    if "b4_context" in message.additional_kwargs:  # added to suit a provider, and said by nobody
+        return "system" if message.text.startswith("<system>") else "filler"
     kind = str(getattr(message, "role", message.type)).removesuffix("MessageChunk").lower()
     return _ROLES.get(kind, kind)
 

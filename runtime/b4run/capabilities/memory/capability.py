@@ -65,7 +65,7 @@ class LongTermMemory(Capability):
         if collection.writes != "off":
             self.tools.append(BuiltIn("remember", description, remember))
 
-    async def prompt(self, state: Mapping[str, Any], offered: Container[str]) -> str:
+    async def context(self, state: Mapping[str, Any], offered: Container[str]) -> str:
         limit = self._collection.settings.get("index_max_entries", 20)
         if not limit or "recall" not in offered:
             return ""

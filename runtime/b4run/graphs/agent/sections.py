@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
+from ...capabilities.base import CONTEXT_INTRODUCTION
 from ..scope import scope_of
 from .abilities import Abilities
 
-_INTRODUCTION = "This is the application's current state, for your reference. The user did not write it."
 _REPLACES = "This section has changed, and replaces the one in the system prompt."
 _MAX_TURNS = 256  # forgetting one costs only a miss of the cache
 
@@ -42,7 +42,7 @@ class Sections:
             context.append(await capability.context(state, offered))
         trailing: list[BaseMessage] = []
         if any(context):
-            text = "\n\n".join(filter(None, (_INTRODUCTION, *context)))
+            text = "\n\n".join(filter(None, (CONTEXT_INTRODUCTION, *context)))
             trailing.append(HumanMessage(text, additional_kwargs={"b4_context": True}))
         return Parts("\n\n".join(filter(None, system)), trailing)
 

@@ -243,8 +243,11 @@ def _joined(first: BaseMessage, second: BaseMessage) -> BaseMessage:
 
 def _add_context(messages: list[BaseMessage], text: str, dialect: Dialect | None) -> None:
     context, last = _added(text), _kind(messages[-1]) if messages else None
-    if dialect is None:
-        messages.append(context)
+    if dialect is None:  # a model of the app's own may take the last message for the user's
+        has_system = bool(messages) and _kind(messages[0]) == "system"
+        messages[:has_system] = [_joined(messages[0], context) if has_system else SystemMessage(text)]
+    elif dialect.later_system == "anywhere":
+        messages.append(_added(text, SystemMessage))
     elif last == "tool" and (dialect.context_in_result or not dialect.user_after_tool):
         messages[-1] = _joined(messages[-1], context)
     elif not (last == "ai" and _is_unfinished(messages[-1])):
