@@ -2,6 +2,8 @@
 
 import pytest
 
+from b4run import Agent
+from b4run.graphs.agent.answering import _as_fallback
 from b4run.graphs.models.retry import delay_before_retry
 from tests.support.model import Reply, calls, fails, says
 from tests.support.server import Server, answer, messages, user
@@ -36,6 +38,9 @@ def route(model, more=""):
 
 FILES = {
     **{f"src/app/{name}/index.py": route(model) for name, model in MODELS.items()},
+    "src/app/older/index.py": route("claude-sonnet-4-5"),
+    "src/app/seeded/index.py": route("gpt-5.6-terra").replace('"api_key": "sk', '"seed": 1, "api_key": "sk'),
+    "src/app/instance/index.py": route("claude").replace('model="claude",', "model=claude,"),
     "src/app/verdict/index.py": route("gpt-5-mini", "response_format=Verdict"),
     "src/app/spare/index.py": route(
         "gpt-5-mini", 'response_format=Verdict, fallback=["gpt-4.1", "grok-4", claude]'
@@ -123,7 +128,7 @@ def test_a_parent_is_told_how_its_subagents_answer_ended(server, model):
 
 def test_a_paused_answer_is_asked_to_go_on(server, model):
     model.plays(says("Searching.", finish="pause_turn"), says("Found."))
-    (reply,) = messages(server.wait("/claude#agent", user()), "AIMessage")
+    (reply,) = messages(server.wait("/older#agent", user()), "AIMessage")
     assert [block["text"] for block in reply["content"]] == ["Searching.", "Found."]
 
 
@@ -139,9 +144,38 @@ def test_an_error_inside_a_stream_is_tried_again(server, model, name, status):
     assert "Half" not in str(server.wait(f"/{name}#agent", user())) and len(model.requests) == 2
 
 
-def test_a_running_total_of_usage_is_not_taken_for_an_ending(server, model):
-    model.plays(says("One two three", running_usage=True, ends_after=3))
+@pytest.mark.parametrize("frames", [1, 2, 4])
+def test_a_running_total_of_usage_is_not_taken_for_an_ending(server, model, frames):
+    model.plays(says("One two three", reasoning="Count.", running_usage=True, ends_after=frames))
     assert answer(server.wait("/local#agent", user())) == "ok"
+
+
+@pytest.mark.parametrize("route", ["/instance#agent", "/graph#graph"])
+@pytest.mark.parametrize("frames", [1, 2, 3])
+def test_a_stream_that_closes_early_runs_nothing_and_is_no_empty_success(server, model, route, frames):
+    model.plays(Reply(calls=[("erase", {"only": "drafts"})], ends_after=frames))
+    response = server.post_run(route, user())
+    assert "ERASED" not in response.text and (response.is_error or "ok" in str(answer(response.json())))
+
+
+def test_an_option_of_chat_completions_does_not_fail_a_call_that_needs_responses(server, model):
+    assert "ok" in str(answer(server.wait("/seeded#agent", user())))
+
+
+@pytest.mark.parametrize(
+    ("first", "fallback", "provider", "inherited"),
+    [
+        ("gpt-5-mini", "gpt-4.1", None, ["base_url"]),
+        ("gpt-5-mini", "claude-sonnet-4-6", None, []),
+        ("openai:qwen3.5-27b", "gpt-5-mini", None, []),
+        ("azure_openai:gpt-5-mini", "azure_openai:gpt-4.1", None, ["base_url"]),
+        ("llama3", "mistral-small3.2", "ollama", ["base_url"]),
+    ],
+)
+def test_a_fallback_inherits_only_the_options_of_its_own_service(first, fallback, provider, inherited):
+    options = {"base_url": "http://127.0.0.1:9/v1", "azure_deployment": "first"}
+    agent = Agent(model=first, provider=provider, model_options=options)
+    assert [*_as_fallback(agent, fallback).model_options] == inherited
 
 
 def test_geminis_retry_delay_is_read_from_the_body():

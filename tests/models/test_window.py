@@ -249,7 +249,9 @@ def test_any_history_is_trimmed_to_a_sound_request(seed):
 @pytest.mark.parametrize("profile", [{"max_input_tokens": 6000}, None], ids=["known", "unknown"])
 def test_the_summarizer_reads_in_pieces(profile):
     chat = Small(window=8000, profile=profile)
-    summaries = Summaries({"keep_recent_turns": 1}, chat, Summarizer(Agent(model=chat)).summarize)
+    summaries = Summaries(
+        {"keep_recent_turns": 1}, chat, Summarizer(Agent(model=chat)).summarize, lambda: None
+    )
     history = [HumanMessage("z" * 10**6, id="huge"), *turns(200), asks()]
     shown, update = in_thread(lambda _: summaries.history({}, history))
     assert (shown, update) == ([asks()], {FIELD: {"text": f"ok{len(chat.taken)}", "next": "now"}})

@@ -21,8 +21,14 @@ Summarize = Callable[[str | None, Sequence[str]], Awaitable[str | None]]
 
 
 class Summaries(Capability):
-    def __init__(self, settings: Summarization, model: object, ask: Summarize) -> None:
-        """`ask` has `model` carry a summary on through more lines of the conversation."""
+    def __init__(
+        self, settings: Summarization, model: object, ask: Summarize, room: Callable[[], int | None]
+    ) -> None:
+        """`ask` has `model` carry a summary on through more lines of the conversation.
+
+        `room` gives the bytes that the agent's own model takes, if that is known.
+        """
+        self._room = room
         self.state = {FIELD: lambda: None}
         self._settings, self._model, self._ask = settings, model, ask
         self._max_tokens = settings.get("max_tokens", 12_000)
@@ -32,6 +38,7 @@ class Summaries(Capability):
             return ""
         # The system prompt is never cut to fit, so a runaway summary would fail every later turn.
         most = max(self._max_tokens * _CHARACTERS_PER_TOKEN, _LEAST_SUMMARY)
+        most = min(most, room // 4) if (room := self._room()) and room > 0 else most
         return f"{_INTRODUCTION}\n\n{stored['text'][:most]}"
 
     async def history(

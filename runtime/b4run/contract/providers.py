@@ -117,7 +117,10 @@ def resolve_model(model: str, provider: str | None = None) -> tuple[Provider | N
 
 
 def fallback_provider(fallback: str, model: object, provider: str | None) -> Provider | None:
-    """A fallback's id that implies no provider goes to that of the agent's `model` and `provider`."""
-    return resolve_model(fallback)[0] or (
-        resolve_model(model, provider)[0] if isinstance(model, str) else None
-    )
+    """A fallback with no `provider:` prefix goes to the agent's `provider`, or to the one it implies.
+
+    One that implies none goes to that of the agent's `model`.
+    """
+    prefix, colon, _ = fallback.partition(":")
+    named = (colon and provider_named(prefix)) or resolve_model(fallback, provider)[0]
+    return named or (resolve_model(model, provider)[0] if isinstance(model, str) else None)

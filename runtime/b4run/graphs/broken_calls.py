@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, AIMessageChunk, InvalidToolCall, ToolCall
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, InvalidToolCall, ToolCall
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import LLMResult
 from langgraph.config import get_config
@@ -22,7 +22,7 @@ from pydantic_core import PydanticCustomError
 from ..jsonable import jsonable, loads
 from ..logs import log
 from ..permissions import Denied
-from .endings import Ending, IncompleteAnswer, ending_of, refusal_text
+from .endings import Ending, IncompleteAnswer, ending_of, has_ended, refusal_text
 from .prompts import Interrupter
 from .spent import confirm_repeat
 
@@ -30,7 +30,6 @@ _FAULT = "the arguments are not a whole, valid JSON object"
 _SUFFIX = "__arguments_were_not_valid_json"
 _ENDING_SUFFIX = "__not_run_as_the_answer_was_cut_short"
 _LONGEST_NAME = 64  # that providers accept
-_MOST_TRIES = 2  # answers in a row whose calls are stopped for how they ended
 _CALL_BLOCKS = ("tool_call", "tool_call_chunk", "invalid_tool_call", "tool_use")
 
 
@@ -44,26 +43,37 @@ class CallGuard(BaseCallbackHandler):
         self._graph = graph
         self._chunks: dict[UUID, list[AIMessageChunk]] = {}
         self._refused: set[str | None] = set()
-        self._unfinished: AIMessage | None = None  # the last answer, if it did not end normally
-        self._tries = 0
+        self._unfinished: dict[
+            str | None, tuple[str, Ending]
+        ] = {}  # each answer's text and ending, by its id
+        self._last: str | None = None  # the id of the last answer
+        self._second_tries: set[UUID] = (
+            set()
+        )  # the model calls that follow an answer whose calls were stopped
 
     def check_output(self, output: Any) -> None:
         """Raises if the run would pass off an unfinished answer, or the lack of one, as its result.
 
         Text that the app's code has read and gone on from is its own affair, as with `max_tokens=1`.
         """
-        if (answer := self._unfinished) is None:
-            return
         messages = output.get("messages") if isinstance(output, dict) else None
         last = messages[-1] if isinstance(messages, list) and messages else output
         fields = last.get("kwargs") if isinstance(last, dict) else None
-        is_result = output == answer.text or (isinstance(fields, dict) and fields.get("id") == answer.id)
-        if is_result or not answer.text:
-            raise IncompleteAnswer(ending_of(answer))
+        shown = fields.get("id") if isinstance(fields, dict) else object()
+        for id, (text, ending) in self._unfinished.items():
+            if id == shown or (id == self._last and (output == text or not text)):
+                raise IncompleteAnswer(ending)
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **__: Any
+    ) -> None:
+        if self._unfinished:
+            answers = (each for each in reversed(messages[0]) if isinstance(each, AIMessage))
+            if (earlier := next(answers, None)) and earlier.id in self._unfinished:
+                self._second_tries.add(run_id)
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
-        message = getattr(chunk, "message", None)
-        if isinstance(message, AIMessageChunk) and message.tool_call_chunks:
+        if isinstance(message := getattr(chunk, "message", None), AIMessageChunk):
             self._chunks.setdefault(run_id, []).append(message)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
@@ -74,21 +84,26 @@ class CallGuard(BaseCallbackHandler):
         for generation in (each for choices in response.generations for each in choices):
             if isinstance(message := getattr(generation, "message", None), AIMessage):
                 self._refused -= {call["id"] for call in message.tool_calls}  # some gateways repeat ids
-                _mark_invalid(message, chunks, self._judge(message))
+                _mark_invalid(message, chunks, self._judge(message, chunks, run_id in self._second_tries))
                 if message.invalid_tool_calls:
                     self._refused |= {call.get("id") for call in message.invalid_tool_calls} - {None}
                     _ask_again(message, _tool_node_tools(self._graph))
 
-    def _judge(self, message: AIMessage) -> Ending:
-        ending, has_calls = ending_of(message), bool(message.tool_calls or message.invalid_tool_calls)
+    def _judge(self, message: AIMessage, chunks: list[AIMessageChunk], is_second_try: bool) -> Ending:
+        ending, self._last = ending_of(message), message.id
+        # Only a provider's own integration names itself, and each of those says why an answer stopped.
+        is_reported = chunks and message.response_metadata.get("model_provider")
+        if is_reported and not (has_ended([message]) or has_ended(chunks)):
+            ending = Ending("failed", "the stream stopped before its end")
+        if ending.kind == "normal":
+            return ending
+        log.warning("A model's answer %s.", ending)
         if ending.kind == "refused" and not message.text:
             message.content = refusal_text(message)
-        is_answer = ending.kind in ("normal", "paused") or (ending.kind == "refused" and bool(message.text))
-        self._unfinished = None if is_answer else message
-        self._tries = self._tries + 1 if ending.kind != "normal" and has_calls else 0
-        if ending.kind != "normal":
-            log.warning("A model's answer %s.", ending)
-        if self._tries >= _MOST_TRIES:
+        has_calls = message.tool_calls or message.invalid_tool_calls
+        if has_calls or not (ending.kind == "paused" or (ending.kind == "refused" and message.text)):
+            self._unfinished[message.id] = str(message.text), ending
+        if has_calls and is_second_try:
             raise IncompleteAnswer(ending)
         return ending
 
@@ -115,7 +130,8 @@ def _refusal(why: str) -> ValidationError:
 
 
 def _mark_invalid(message: AIMessage, chunks: list[AIMessageChunk], ending: Ending) -> None:
-    raw = add_ai_message_chunks(*chunks).tool_call_chunks if chunks else []
+    pieces = [each for each in chunks if each.tool_call_chunks]
+    raw = add_ai_message_chunks(*pieces).tool_call_chunks if pieces else []
     broken = {
         (each["id"], each["name"] or ""): (each["args"], _FAULT)
         for each in raw

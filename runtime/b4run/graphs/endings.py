@@ -1,7 +1,7 @@
 """How a model's answer ended. Only an ending that is known to be normal lets its tool calls run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import AIMessage
@@ -61,6 +61,21 @@ def ending_of(message: AIMessage) -> Ending:
     return Ending(
         next((kind for kind, words in _OTHERS.items() if words.search(reason.lower())), "failed"), reason
     )
+
+
+def has_ended(parts: Sequence[AIMessage]) -> bool:
+    """Whether a stream reached its end, which a gateway can close in good order halfway.
+
+    The provider must have said why it stopped, or have closed with what it used. A running total in each
+    chunk is no such close.
+    """
+    if any(
+        any(map(part.response_metadata.get, (*REASON_KEYS, "prompt_feedback"))) for part in reversed(parts)
+    ):
+        return True
+    counted = [at for at, part in enumerate(parts) if part.usage_metadata]
+    said = [at for at, part in enumerate(parts) if part.content or getattr(part, "tool_call_chunks", None)]
+    return len(counted) == 1 and bool(said) and counted[0] > said[-1]
 
 
 def refusal_text(message: AIMessage) -> str:

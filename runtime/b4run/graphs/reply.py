@@ -14,7 +14,7 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from ..contract.providers import LANGCHAIN_IDS
 from ..events import Emit, EventName
 from ..jsonable import jsonable, loads
-from .endings import REASON_KEYS, refusal_text
+from .endings import has_ended, refusal_text
 
 
 class Call(NamedTuple):
@@ -68,19 +68,8 @@ class Reply:
 
     @property
     def has_ended(self) -> bool:
-        """Whether the provider said why it stopped, or closed with what it used.
-
-        Usage beside a delta does not count, since some servers send a running total with each.
-        """
-        for part in reversed(self._parts):
-            if any(map(part.response_metadata.get, (*REASON_KEYS, "prompt_feedback"))):
-                return True
-        for part in reversed(self._parts):
-            if part.content or getattr(part, "tool_call_chunks", None):
-                return False
-            if part.usage_metadata:
-                return True
-        return False
+        is_whole = bool(self._parts) and not isinstance(self._parts[0], AIMessageChunk)
+        return is_whole or has_ended(self._parts)
 
     @cached_property
     def whole(self) -> AIMessage:

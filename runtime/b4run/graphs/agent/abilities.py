@@ -2,7 +2,7 @@
 
 import dataclasses
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -30,11 +30,12 @@ class Abilities:
         agent: Agent,
         services: Services,
         dispatch: Dispatch,
+        room: Callable[[], int | None],
         more: Sequence[ToolSpec] = (),
     ) -> None:
-        """`more` are the tools of the agent's middleware."""
+        """`more` are the tools of the agent's middleware. `room` gives the bytes that its model takes."""
         route = dataclasses.replace(route, tools=[*route.tools, *more]) if more else route
-        self.capabilities = list(_capabilities(route, agent, services, dispatch))
+        self.capabilities = list(_capabilities(route, agent, services, dispatch, room))
         self.built_in = {tool.name: tool for each in self.capabilities for tool in each.tools}
         for tool in route.tools:
             if tool.name in self.built_in:
@@ -142,7 +143,7 @@ def memory_of(route: RouteSpec, services: Services) -> "BoundMemory | None":
 
 
 def _capabilities(
-    route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch
+    route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch, room: Callable[[], int | None]
 ) -> Iterator[Capability]:
     """In the order of the prompt's sections. Each is imported only by an app that uses it."""
     features, config = features_of(route, services), services.app.config
@@ -181,4 +182,4 @@ def _capabilities(
 
         if (model := config.summarization.get("model", agent.model)) != agent.model:
             agent = dataclasses.replace(agent, model=model, provider=None, model_options=None, reasoning=None)
-        yield Summaries(config.summarization, model, Summarizer(agent).summarize)
+        yield Summaries(config.summarization, model, Summarizer(agent).summarize, room)

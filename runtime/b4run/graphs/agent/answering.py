@@ -8,18 +8,20 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.runnables import RunnableConfig
 
 from ...agent import Agent
-from ...contract.providers import fallback_provider, resolve_model
+from ...contract.providers import PROVIDERS, fallback_provider, resolve_model
 from ...errors import B4Error, InvalidValues, RunError, describe
 from ...logs import log
 from ..endings import ending_of
 from ..models import Model
 from ..models.asking import Unavailable, try_to_ask
+from ..models.openai_apis import is_compatible_server, is_openai_model
 from ..models.retry import blames_request
 from ..reply import Call
 from .attachments import without_refused_attachments
 from .structured import CHANNEL, Structured
 
 _FORMAT_ATTEMPTS = 3
+_OF_ONE_MODEL = ("azure_deployment", "deployment_name", "base_model", "base_model_id", "profile")
 
 
 class Answer(NamedTuple):
@@ -78,6 +80,7 @@ class Answerer:
         if offer is None and model in self._prepared:
             return model, self._prepared[model]
         if offer:
+            await self._ready(model, None)  # a variant shares its client and its window
             model = model.variant(offer.chat if model is self.model else model.chat)
         structured = self._structured(native=model.takes_json_schema)
         tools, options, _ = offer or self._usual
@@ -94,15 +97,18 @@ class Answerer:
 
 
 def _as_fallback(agent: Agent, model: Any) -> Agent:
-    """`model_options` hold an address and a key, so they go to a model of the same provider, and no other."""
-    provider = fallback_provider(model, agent.model, agent.provider) if isinstance(model, str) else None
-    is_same = isinstance(agent.model, str) and provider is resolve_model(agent.model, agent.provider)[0]
-    return dataclasses.replace(
-        agent,
-        model=model,
-        provider=provider and provider.id,
-        model_options=agent.model_options if is_same else None,
+    """`model_options` hold an address and a key, so they go to a model of the same service, and no other."""
+    if not isinstance(model, str):
+        return dataclasses.replace(agent, model=model, provider=None, model_options=None)
+    provider, options = fallback_provider(model, agent.model, agent.provider), agent.model_options or {}
+    first, first_id = (
+        resolve_model(agent.model, agent.provider) if isinstance(agent.model, str) else (None, "")
     )
+    is_same = provider is first
+    if is_same and provider is PROVIDERS["openai"] and is_compatible_server(first_id, options):
+        is_same = not is_openai_model(resolve_model(model)[1])
+    inherited = {name: value for name, value in options.items() if is_same and name not in _OF_ONE_MODEL}
+    return dataclasses.replace(agent, model=model, provider=provider and provider.id, model_options=inherited)
 
 
 async def _answer(

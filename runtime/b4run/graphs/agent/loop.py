@@ -46,7 +46,9 @@ class Loop:
         self.route = route
         self._agent = agent
         self._services = services
-        self._abilities = Abilities(route, agent, services, self._dispatch, more_tools)
+        self.answerer = Answerer(agent)
+        room = self.answerer.model.window.room
+        self._abilities = Abilities(route, agent, services, self._dispatch, room, more_tools)
         self._sections = Sections(self._abilities)
         fields = [
             Field(name, default=default)
@@ -55,7 +57,6 @@ class Loop:
         ]
         self._built_in_fields = [*fields, *([Field(CHANNEL)] if agent.response_format else [])]
         self.state = State(route, *self._built_in_fields)
-        self.answerer = Answerer(agent)
         self._bound_tools: object = None  # a toolset that comes up late brings more
         self.max_steps = self._limit = agent.recursion_limit or _DEFAULT_STEPS
         self._calls = Calls(route, services, self._abilities, self.state)

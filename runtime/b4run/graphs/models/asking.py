@@ -44,7 +44,7 @@ async def try_to_ask(
             log.warning("The answer of %s %s.", model.id, ending)
         if ending.kind == "cut_off" and reply.has_calls and not _was_cut_off(messages):
             fault = f"your answer {ending}. Make fewer or shorter calls"  # the model gets one more try
-        elif not _is_usable(reply, ending) or len(paused) == _MOST_PAUSES:
+        elif not _is_usable(reply, ending) or (ending.kind == "paused" and len(paused) == _MOST_PAUSES):
             reply.report_usage(reply.whole, model.provider_id, model.id)
             raise IncompleteAnswer(ending)
         message, calls = reply.finish(model.provider_id, model.id, fault)

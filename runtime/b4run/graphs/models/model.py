@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from ...agent import Agent
-from ...contract.providers import Provider, provider_of_instance, resolve_model
+from ...contract.providers import PROVIDERS, Provider, provider_of_instance, resolve_model
 from ...workers import call
 from .claude import output_limit
 from .fitting import Fitted
@@ -34,9 +34,11 @@ class Model:
         else:
             self.provider_id, self.id = _identify(agent.model)
         self.retry = agent.retry or {}
-        self.reports_endings = (
-            self._provider is not None
-        )  # a model of the app's own need not say why it stopped
+        # A model of the app's own class need not say why it stopped.
+        maker = type(getattr(self.chat, "bound", self.chat)).__module__
+        self.reports_endings = self.provider_id in PROVIDERS and (
+            self.chat is None or maker.startswith("langchain")
+        )
         self.window = Window(self)
 
     @property

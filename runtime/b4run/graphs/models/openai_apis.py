@@ -12,6 +12,7 @@ from .reasoning import effort_levels
 _VERSION = re.compile(r"(?:^|[:/])gpt-(\d)(?:\.(\d+))?(?!\d)")
 _RESPONSES_ONLY = re.compile(r"^(o\d|gpt-[\d.]+)(-mini)?-(pro|deep-research)")
 _BEFORE_SCHEMAS = re.compile(r"gpt-(3|4(-|$))")
+_CHAT_ONLY = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "n", "stop")
 _NEEDS_STORAGE = ("store", "previous_response_id", "conversation", "background")
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _FIELD = "b4_reasoning_field"  # in `additional_kwargs`: the one that the server sent, and so reads
@@ -42,6 +43,8 @@ def choose_api(chat: Any, model_id: str, settings: Mapping[str, Any]) -> Any:
     if not (is_needed or uses_responses(chat, settings)):
         return chat
     update: dict[str, Any] = {"use_responses_api": True}
+    if is_needed:  # the app did not choose this API, so its options must not fail the call
+        update |= dict.fromkeys(name for name in _CHAT_ONLY if getattr(chat, name, None) is not None)
     if chat.store is None and not (chat.use_previous_response_id or any(map(asked.get, _NEEDS_STORAGE))):
         update["store"] = False
     profile = chat.profile or {}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from langchain_core.exceptions import ContextOverflowError
 
-from .retry import _causes, _error_status
+from .retry import causes, error_status
 
 # LangChain has a class for it, but only some integrations raise it, and only for some wordings.
 _TOO_LARGE = re.compile(
@@ -37,14 +37,14 @@ class Overflow(NamedTuple):
 
 
 def overflow_in(error: BaseException) -> Overflow | None:
-    causes = [*_causes(error)]
-    statuses = {_error_status(each) for each in causes}
-    text = " ".join(str(each)[:_READ] for each in causes)
+    chain = [*causes(error)]
+    statuses = {error_status(each) for each in chain}
+    text = " ".join(str(each)[:_READ] for each in chain)
     # Groq calls its 413 a rate limit, but no wait lets that request through, and a smaller one does pass.
     if 413 not in statuses:
         if 429 in statuses or _RATE_LIMIT.search(text):
             return None
-        if not (_TOO_LARGE.search(text) or any(isinstance(each, ContextOverflowError) for each in causes)):
+        if not (_TOO_LARGE.search(text) or any(isinstance(each, ContextOverflowError) for each in chain)):
             return None
     if not (stated := _LIMIT.search(text)):
         return Overflow(None, None)

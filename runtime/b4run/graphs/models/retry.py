@@ -45,30 +45,30 @@ def delay_before_retry(error: BaseException, failures: int, base_seconds: float)
         return None
     jitter = random.uniform(0, min(base_seconds, 1.0) / 2)
     backoff = min(base_seconds * 2.0 ** min(failures - 1, 32) + jitter, _LONGEST_BACKOFF)
-    asked = max(map(_retry_after, _causes(error)))
+    asked = max(map(_retry_after, causes(error)))
     return None if asked > _LONGEST_RETRY_AFTER else max(backoff, asked)
 
 
 def blames_request(error: BaseException) -> bool:
     """Whether the provider, or its integration, refused what was in the request."""
-    statuses = {_error_status(cause) for cause in _causes(error)} - {None}
+    statuses = {error_status(cause) for cause in causes(error)} - {None}
     return bool(statuses & {400, 413, 415, 422}) if statuses else isinstance(error, ValueError | KeyError)
 
 
 def is_outage(error: BaseException) -> bool:
     """Whether the fault is the provider's or the account's, so that another model could take the request."""
-    statuses = {_error_status(cause) for cause in _causes(error)}
+    statuses = {error_status(cause) for cause in causes(error)}
     return _is_transient(error) or bool(statuses & {401, 402, 403, 404, 429}) or _SPENT_QUOTA in str(error)
 
 
 def _is_transient(error: BaseException) -> bool:
     if isinstance(error, IncompleteAnswer):
         return error.ending.kind == "failed"
-    for cause in _causes(error):
+    for cause in causes(error):
         names = f"{getattr(cause, 'type', '')} {getattr(cause, 'code', '')} {str(cause)[:_LONGEST_TEXT]}"
         if _SPENT_QUOTA in names:
             return False
-        if status := _error_status(cause):
+        if status := error_status(cause):
             return status in (408, 424, 429) or (status >= 500 and status not in (501, 505))
         if getattr(cause, "is_retryable", False) or _TRANSIENT_NAME.search(names):
             return True
@@ -77,7 +77,7 @@ def _is_transient(error: BaseException) -> bool:
     return False
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
     """LangChain wraps an SDK's errors."""
     for _ in range(5):
         if error is None:
@@ -86,7 +86,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _error_status(error: BaseException) -> int | None:
+def error_status(error: BaseException) -> int | None:
     response = getattr(error, "response", None)
     found = (
         getattr(error, "status_code", None),
