@@ -38,6 +38,12 @@ def route(model, more=""):
 
 FILES = {
     **{f"src/app/{name}/index.py": route(model) for name, model in MODELS.items()},
+    "src/app/wordy/index.py": route("gpt-5-mini", 'system_prompt="rule " * 20_000'),
+    "src/app/hooked/index.py": route(
+        "gpt-5-mini", 'system_prompt="rule " * 20_000, agent_middleware=[Limit(run_limit=5)]'
+    ).replace(
+        "import os", "import os; from langchain.agents.middleware import ModelCallLimitMiddleware as Limit"
+    ),
     "src/app/older/index.py": route("claude-sonnet-4-5"),
     "src/app/seeded/index.py": route("gpt-5.6-terra").replace('"api_key": "sk', '"seed": 1, "api_key": "sk'),
     "src/app/instance/index.py": route("claude").replace('model="claude",', "model=claude,"),
@@ -93,6 +99,18 @@ def test_another_try_mends_a_call_that_was_cut_off(server, model, route):
     model.plays(Reply(calls=[("erase", "")], finish="length"), calls("erase", only="drafts"))
     first, second = messages(server.wait(route, user()), "ToolMessage")
     assert (first["status"], "cut" in first["content"], second["content"]) == ("error", True, "ERASED drafts")
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter"])
+def test_the_same_holds_under_openais_response_format(server, model, finish):
+    model.plays(says('{"sco', finish=finish))
+    assert finish in failure(server.post_run("/verdict#agent", user()))
+
+
+@pytest.mark.parametrize("route", ["/wordy#agent", "/hooked#agent"])
+def test_the_agents_instructions_are_never_cut_to_fit(server, model, route):
+    model.window = 10_000
+    assert "does not fit" in server.post_run(route, user()).json()["error"]["message"]
 
 
 def test_a_blocked_prompt_names_its_reason(server, model):

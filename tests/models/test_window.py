@@ -22,7 +22,7 @@ from b4run.graphs.models.overflow import overflow_in
 from b4run.graphs.models.sizes import size_of
 from b4run.graphs.models.trimming import trim
 
-SYSTEM = SystemMessage("Help.")
+SYSTEM = SystemMessage("Help.", id=None)
 IMAGE = {"type": "image", "base64": "A" * 4000, "mime_type": "image/png"}
 
 
@@ -260,3 +260,25 @@ def test_the_summarizer_reads_in_pieces(profile):
     assert chat.taken[1][-1].text.startswith("Summary so far: ok1") and len(chat.refused) <= (
         0 if profile else 4
     )
+
+
+def test_a_round_of_large_results_does_not_push_out_what_came_before():
+    history = [
+        HumanMessage("code ZEBRA", id="q"),
+        *round_of("r", *["x" * 100_000] * 8),
+        AIMessage("ok", id="a"),
+    ]
+    sent = trim([SYSTEM, *history, asks()], 320_000)
+    assert [each.id for each in sent] == [None, *(each.id for each in history), "now"]
+
+
+def test_an_image_that_is_refused_for_its_bytes_goes_before_any_text():
+    class Limited(Small):
+        def _generate(self, messages, *others, **options):
+            if len(str([each.content for each in messages])) > 400_000:
+                raise Refusal("Request too large", 413)
+            return super()._generate(messages, *others, **options)
+
+    picture = HumanMessage([{**IMAGE, "base64": "A" * 480_000}], id="picture")
+    sent = send(ready(Limited()), [*turns(6, 4000), picture, asks()])
+    assert sent[1:-2] == [*turns(6, 4000)] and "left out" in sent[-2].text

@@ -24,7 +24,7 @@ async def open_model(settings: Distill) -> Ask:
     await model.prepare([])
 
     async def complete(instructions: str, records: str) -> str:
-        messages = [SystemMessage(instructions), HumanMessage(records)]
+        messages = [SystemMessage(instructions, id=None), HumanMessage(records)]
         reply, _ = await ask(model, messages, run_config("distill", {}))
         return reply.text
 

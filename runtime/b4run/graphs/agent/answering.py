@@ -74,7 +74,9 @@ class Answerer:
                 return await _answer(prompt, config, *ready)
             except Unavailable as outage:
                 failed.append((model, outage.__cause__ or outage))
-        raise failed[-1][1]
+        if len(failed) > 1:
+            log.error("The last fallback, %s, failed too: %s", failed[-1][0].id, describe(failed[-1][1]))
+        raise failed[0][1]
 
     async def _ready(self, model: Model, offer: Offer | None) -> tuple[Model, Structured | None]:
         if offer is None and model in self._prepared:
@@ -141,7 +143,11 @@ async def _in_format(
             fault = str(error)
         # Only OpenAI takes a system message in the middle of a conversation.
         correction = SystemMessage if structured.native else HumanMessage
-        prompt = [*prompt, answer, correction(f"That is not valid: {fault}. {structured.instruction}")]
+        prompt = [
+            *prompt,
+            answer,
+            correction(f"That is not valid: {fault}. {structured.instruction}", id=None),
+        ]
     raise RunError(f"The model's answer does not fit `{structured.name}`: {fault}.")
 
 
@@ -150,7 +156,7 @@ def with_section(prompt: Sequence[BaseMessage], text: str) -> list[BaseMessage]:
     if not text:
         return [*prompt]
     if not (prompt and isinstance(system := prompt[0], SystemMessage)):
-        return [SystemMessage(text), *prompt]
+        return [SystemMessage(text, id=None), *prompt]
     content = system.content
     longer = (
         f"{content}\n\n{text}" if isinstance(content, str) else [*content, {"type": "text", "text": text}]

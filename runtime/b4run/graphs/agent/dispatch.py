@@ -93,7 +93,7 @@ async def _answer(loop: "Loop", input: dict[str, Any], config: RunnableConfig) -
         return json.dumps(jsonable(values[CHANNEL]), ensure_ascii=False)
     last = values["messages"][-1]
     is_refusal = isinstance(last, AIMessage) and ending_of(last).kind == "refused"
-    return f"The subagent's model refused: {last.text}" if is_refusal else str(last.text)
+    return f"The subagent's model refused: {last.text}" if is_refusal else str(last.text) or "(no answer)"
 
 
 def _forwarding(emit: Emit, identity: dict[str, Any]) -> Emit:

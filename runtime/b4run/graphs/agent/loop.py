@@ -114,7 +114,7 @@ class Loop:
         own = await self._own_prompt(state, config)
         sections, trailing = await self._sections.of({**state, **update}, config)
         text = "\n\n".join(filter(None, (own, sections)))
-        prompt = [*([SystemMessage(text)] if text else []), *shown, *trailing]
+        prompt = [*([SystemMessage(text, id=None)] if text else []), *shown, *trailing]
         answer = await self.answerer.answer(prompt, config)
         return Command(
             update={"messages": [*answer.mended, *leftovers, answer.message], **update, **answer.parsed},

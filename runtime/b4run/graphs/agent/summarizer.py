@@ -6,6 +6,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langgraph.config import get_config
 
 from ...agent import Agent
+from ..endings import IncompleteAnswer, ending_of
 from ..models import Model, ask
 from ..models.sizes import cut_text, text_size
 from ..models.window import TooLarge
@@ -35,11 +36,15 @@ class Summarizer:
         while done < len(lines):
             piece, end = _piece(summary, lines, done, size - len(_INSTRUCTION))
             try:
-                answer, _ = await ask(self._model, [SystemMessage(_INSTRUCTION), HumanMessage(piece)], config)
+                answer, _ = await ask(
+                    self._model, [SystemMessage(_INSTRUCTION, id=None), HumanMessage(piece)], config
+                )
             except TooLarge:
                 if (size := text_size(piece) // 2) < _LEAST_PIECE:
                     raise
                 continue
+            if (ending := ending_of(answer)).kind != "normal":  # a refusal's words are no summary
+                raise IncompleteAnswer(ending)
             if not (summary := str(answer.text)).strip():
                 break
             done = end

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from ...errors import B4Error, describe
@@ -16,6 +16,8 @@ from .model import Model
 from .retry import delay_before_retry, is_outage
 
 _MOST_PAUSES = 10
+# Under a response format, OpenAI's SDK raises these in place of the last chunk.
+_RAISED_ENDINGS = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
 
 
 class Unavailable(Exception):
@@ -61,9 +63,7 @@ async def _with_retries(
     while True:
         reply, sent = Reply(emit, taken_ids=taken_ids), model.window.fit(messages)
         try:
-            async with contextlib.aclosing(model.stream(sent, config)) as parts:
-                async for part in parts:
-                    reply.add(part)
+            await _read(model.stream(sent, config), reply)
             if model.reports_endings and not reply.has_ended:  # as when a gateway's time runs out
                 raise ConnectionError("the model's stream stopped before its end")
             if not reply.id:
@@ -87,6 +87,17 @@ async def _with_retries(
                 "A call to %s failed, and is tried again in %.1f s: %s", model.id, delay, describe(error)
             )
             await asyncio.sleep(delay)
+
+
+async def _read(stream: AsyncGenerator[AIMessage, None], reply: Reply) -> None:
+    try:
+        async with contextlib.aclosing(stream) as parts:
+            async for part in parts:
+                reply.add(part)
+    except Exception as error:
+        if not (reason := _RAISED_ENDINGS.get(type(error).__name__)):
+            raise
+        reply.add(AIMessageChunk("", response_metadata={"finish_reason": reason}))
 
 
 def _is_usable(reply: Reply, ending: Ending) -> bool:

@@ -68,6 +68,28 @@ def cut_message(message: BaseMessage, size: int) -> BaseMessage:
     return message.model_copy(update={"content": [*blocks, *media] if media else text})
 
 
+def media_sizes(message: BaseMessage) -> list[int]:
+    """The encoded bytes of each attachment, by which a limit on a request's body goes."""
+    blocks = () if isinstance(message.content, str) else message.content
+    return [_length(each) for each in blocks if isinstance(each, dict) and each.get("type") in _MEDIA]
+
+
+def without_media(message: BaseMessage, largest: int) -> BaseMessage:
+    """With a note in place of each attachment of more encoded bytes than that."""
+    if max(media_sizes(message), default=0) <= largest:
+        return message
+    note = {"type": "text", "text": _NO_MEDIA}
+    is_large = (
+        isinstance(each, dict) and each.get("type") in _MEDIA and _length(each) > largest
+        for each in message.content
+    )
+    return message.model_copy(
+        update={
+            "content": [note if drop else each for each, drop in zip(message.content, is_large, strict=True)]
+        }
+    )
+
+
 def _cut_arguments(arguments: dict[str, Any], size: int) -> dict[str, Any]:
     share = size // max(1, len(arguments))
     return {

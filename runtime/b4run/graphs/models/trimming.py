@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
@@ -10,7 +10,8 @@ from .sizes import cut_message, size_of
 
 _GAP = HumanMessage(
     "[Earlier messages are left out, to fit the context window. That may include your first steps "
-    "on the next message. Do not guess what they said.]"
+    "on the next message. Do not guess what they said.]",
+    id=None,
 )
 _LEAST = 400  # bytes; no message is cut to less
 _STEPS = 3  # the cut moves by a third of the room at a time
@@ -24,7 +25,7 @@ def trim(messages: Sequence[BaseMessage], budget: int) -> Sequence[BaseMessage]:
     sizes = [*map(size_of, messages)]
     if sum(sizes) <= budget:
         return messages
-    # What a client sent has an id. The agent's own system prompt has none.
+    # What a client sent has an id. The agent's own system prompt is given `id=None`, to tell it apart.
     start = int(messages[0].type == "system" and messages[0].id is None)
     room = budget - sum(sizes[:start]) - size_of(_GAP)
     body, sizes = messages[start:], sizes[start:]
@@ -46,7 +47,13 @@ def _newest(
     asked = [at for at, each in enumerate(messages) if each.type == "human" and not _is_context(each)]
     # A correction that the runtime adds has no id, and is not the user's request.
     request = next((at for at in reversed(asked) if messages[at].id), asked[-1] if asked else -1)
-    sizes = [size if size <= largest or at == request else largest for at, size in enumerate(whole)]
+    sizes = [size if at == request else min(size, largest) for at, size in enumerate(whole)]
+    for is_result, group in groupby(range(len(messages)), lambda at: messages[at].type == "tool"):
+        # A round's results stay or go together, so together they may take no more than one message.
+        results = [*group] if is_result else []
+        if sum(sizes[at] for at in results) > largest:
+            for at in results:
+                sizes[at] = min(sizes[at], max(largest // len(results), _LEAST))
     before = [0, *accumulate(sizes)]
     # A cut is never before a result, which would part it from its call.
     cuts = [at for at, each in enumerate(messages) if each.type in ("human", "ai") and not _is_context(each)]
@@ -74,8 +81,15 @@ def _newest(
         if cut == cuts[-1] or sum(sizes[at] for at in places) <= room:
             break
         offset = (before[cut] // step + 1) * step
-    kept = [messages[at] if sizes[at] == whole[at] else cut_message(messages[at], largest) for at in places]
+    kept = [messages[at] if sizes[at] == whole[at] else cut_message(messages[at], sizes[at]) for at in places]
     return kept, len(kept) < len(messages)
+
+
+def latest_request(messages: Sequence[BaseMessage]) -> BaseMessage | None:
+    asked = (
+        each for each in reversed(messages) if each.type == "human" and each.id and not _is_context(each)
+    )
+    return next(asked, None)
 
 
 def _is_context(message: BaseMessage) -> bool:

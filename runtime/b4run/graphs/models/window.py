@@ -10,8 +10,8 @@ from langchain_core.runnables.config import var_child_runnable_config
 from ...errors import RunError, describe
 from ...logs import log
 from .overflow import Overflow, overflow_in
-from .sizes import BYTES_PER_TOKEN, size_of, text_size
-from .trimming import trim
+from .sizes import BYTES_PER_TOKEN, media_sizes, size_of, text_size, without_media
+from .trimming import latest_request, trim
 
 if TYPE_CHECKING:
     from .model import Model
@@ -31,10 +31,11 @@ class TooLarge(RunError):
 class _Lesson(NamedTuple):
     """What a refusal showed about one thread."""
 
-    budget: int
+    budget: int | None
     expires: float
     request: str | None  # the newest message's id, which tells the tries at one answer from the next answer's
     refusals: int
+    largest_media: int | None = None  # the encoded bytes of an attachment that may still be sent
 
 
 class Window:
@@ -56,7 +57,10 @@ class Window:
         """What to send of the messages, which stay as they are."""
         budget, limit = self.room(), self._limit()
         if lesson := self._lesson(messages):
-            budget = lesson.budget if budget is None else min(budget, lesson.budget)
+            budget = min((each for each in (budget, lesson.budget) if each is not None), default=None)
+            if (largest := lesson.largest_media) is not None:
+                asked = latest_request(messages)
+                messages = [each if each is asked else without_media(each, largest) for each in messages]
         if budget is None or not messages:
             return messages
         sent = trim(messages, budget)
@@ -73,14 +77,23 @@ class Window:
         request, last = next((each.id for each in reversed(sent) if each.id), None), self._lesson(sent)
         refusals = last.refusals if last and last.request == request else 0
         self._lessons.pop(key := _thread_key(sent), None)
-        if size <= least or refusals > len(_SHARES):
+        budget, largest_media = (last.budget, last.largest_media) if last else (None, None)
+        asked = latest_request(sent)
+        media = [length for each in sent if each is not asked for length in media_sizes(each)]
+        if not overflow.limit and sum(media) > size:  # attachments are most of the request, so they go first
+            largest_media = max(media) // 2
+        elif size <= least or refusals > len(_SHARES):
             raise self._too_large(sent) from error
-        budget = least + int((size - least) * _SHARES[refusals]) if refusals < len(_SHARES) else 0
-        if not refusals and (stated := self._stated_budget(overflow, size)) is not None:
-            budget = stated
+        else:
+            budget = least + int((size - least) * _SHARES[refusals]) if refusals < len(_SHARES) else 0
+            if not refusals and (stated := self._stated_budget(overflow, size)) is not None:
+                budget = stated
+            refusals += 1
         if len(self._lessons) >= _MAX_LESSONS:
             del self._lessons[next(iter(self._lessons))]
-        self._lessons[key] = _Lesson(budget, time.monotonic() + _LESSON_SECONDS, request, refusals + 1)
+        self._lessons[key] = _Lesson(
+            budget, time.monotonic() + _LESSON_SECONDS, request, refusals, largest_media
+        )
         log.info("%s refused a request for its size, and is sent less: %s", self._model.id, describe(error))
         return True
 
@@ -118,7 +131,7 @@ class Window:
         tokens = (_total(sent) + self._tools_size) // BYTES_PER_TOKEN
         return TooLarge(
             f"The message does not fit the context window of {self._model.id}, even without the earlier "
-            f"conversation. With the agent's instructions and tools, it is about {tokens:,} tokens. "
+            f"conversation. With the agent's instructions and tools, its text is about {tokens:,} tokens. "
             "Send less text, or smaller attachments."
         )
 

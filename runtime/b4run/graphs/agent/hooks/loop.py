@@ -177,7 +177,9 @@ class HookedLoop(Loop):
             raise B4Error("`wrap_model_call` cannot change `response_format`. Set it on the `Agent`.")
         # The sections go last, so a hook that replaces the prompt leaves skills and the like working.
         sections, trailing = await self._sections.of(state, config)
-        system = with_section([final.system_message] if final.system_message else [], sections)
+        system = with_section(
+            [final.system_message.model_copy(update={"id": None})] if final.system_message else [], sections
+        )
         history = paired(final.messages)  # trimming may have parted a call from its result
         answer = await self.answerer.answer(
             [*system, *history, *missing_results(history), *trailing], config, self._offer(final)
