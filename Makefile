@@ -3,10 +3,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 COMMITTED := fixtures/apps/demo
 READY := $(VENV)/.ready
+LIVE := $(VENV)/live
 # Node is only for tests. Without it, those that need pyright are skipped.
 NODE_TOOLS := $(if $(shell command -v npm),$(VENV)/node/.ready)
 
-.PHONY: demo test lint drift generate format bench lock
+.PHONY: demo test test-floors test-live lint drift generate format bench lock
 
 demo: $(READY)  ## Build the example app, serve it, and send it a request
 	$(BIN)/b4c build --cwd fixtures/apps/demo
@@ -14,6 +15,16 @@ demo: $(READY)  ## Build the example app, serve it, and send it a request
 
 test: $(READY) $(NODE_TOOLS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The same tests of the providers, in an environment that has the oldest package that a bundle may install.
+test-floors: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/floors
+	$(BIN)/uv pip install --quiet --python $(VENV)/floors -r requirements-dev.txt --editable .
+	$(BIN)/uv pip install --quiet --python $(VENV)/floors $$($(BIN)/python -m tests.models.floors)
+	$(VENV)/floors/bin/pytest --numprocesses 2 --dist loadfile tests/models tests/runtime/test_models.py
+
+test-live: $(READY) $(LIVE)/conda/bin/llama-server $(LIVE)/tiny.gguf  ## Real models: see docs/live-models.md
+	$(BIN)/pytest -rs tests/live/real_llama_cpp.py tests/live/real_providers.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -53,3 +64,10 @@ $(READY): pyproject.toml requirements-dev.txt
 $(VENV)/node/.ready: Makefile | $(READY)
 	npm install --silent --no-save --no-package-lock --prefix $(VENV)/node pyright@1.1.414 @ag-ui/client@1.0.5 @langchain/langgraph-sdk@1.17.0 @langchain/core@1.5.1 react@19.3.1 react-test-renderer@19.3.1
 	touch $@
+
+$(LIVE)/conda/bin/llama-server:
+	micromamba create --quiet --yes --prefix "$(abspath $(LIVE))/conda" --channel conda-forge 'llama.cpp=*=cpu*'
+
+$(LIVE)/tiny.gguf: tests/live/to_gguf.py | $(READY)
+	$(BIN)/uv pip install --quiet --python $(VENV) --target $(LIVE)/packages --constraint requirements-dev.txt --group live
+	PYTHONPATH=$(LIVE)/packages $(BIN)/python $< $@

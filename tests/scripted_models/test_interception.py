@@ -20,12 +20,18 @@ from b4run.errors import B4Error
 from b4run.graphs.models import Model
 from b4run.graphs.models.providers import create_model
 from b4run.graphs.scope import run_config
+from tests.support import clouds
 from tests.support.model import calls, says
 
 KEY = "key-given-in-code"
 PATHS = {"openai": "/v1", "mistral": "/v1", "xai": "/v1", "openrouter": "/v1", "azure_openai": "/openai"}
+IDS = {"bedrock": "anthropic.claude-haiku-4-5-m-1"}  # LangChain streams only the families that it knows
 CLOUDS = {
-    "bedrock": {"region_name": "eu-west-1", "aws_access_key_id": "AKIDMADEUP", "aws_secret_access_key": KEY},
+    "bedrock": {
+        "region_name": "eu-west-1",
+        "aws_access_key_id": clouds.AWS_KEY_ID,
+        "aws_secret_access_key": KEY,
+    },
     "google_vertexai": {"project": "p", "location": "global", "credentials": Credentials(KEY)},
 }
 HELLO = script().user("hi").replies("Hello there")
@@ -40,8 +46,17 @@ class Verdict(BaseModel):
 def make(provider, url, **options):
     key = CLOUDS.get(provider, {} if provider == "ollama" else {"api_key": KEY})
     return create_model(
-        PROVIDERS[provider], "m-1", {"base_url": url + PATHS.get(provider, ""), **key, **options}, None
+        PROVIDERS[provider],
+        IDS.get(provider, "m-1"),
+        {"base_url": url + PATHS.get(provider, ""), **key, **options},
+        None,
     )
+
+
+@pytest.fixture(scope="module")
+def scripted():
+    with clouds.Clouds(checks_keys=False) as running:
+        yield running
 
 
 @pytest.fixture(scope="module", params=PROVIDERS)

@@ -9,10 +9,11 @@ import struct
 from urllib.parse import parse_qs, urlsplit
 from zlib import crc32
 
-from tests.support.model import Model, Reply, _Handler
+from tests.support.model import Model, Reply
+from tests.support.model.server import _Handler
 
 AZURE_KEY, AZURE_TOKEN = "made-up-azure-key", "made-up-entra-token"
-AWS_KEY_ID, AWS_SECRET, BEDROCK_KEY = "AKIDMADEUP", "made-up-aws-secret", "made-up-bedrock-key"
+AWS_KEY_ID, AWS_SECRET = "AKIDMADEUP", "made-up-aws-secret"
 GOOGLE_TOKEN = "made-up-google-token"
 # Keeps the SDKs from asking a cloud's metadata service for credentials, and from reading this machine's.
 NO_AMBIENT_CREDENTIALS = {
@@ -22,6 +23,7 @@ NO_AMBIENT_CREDENTIALS = {
     "CLOUDSDK_CONFIG": "/nonexistent",
     "NO_GCE_CHECK": "true",
 }
+_METADATA = {"usage": {"inputTokens": 5, "outputTokens": 3, "totalTokens": 8}, "metrics": {"latencyMs": 1}}
 _AWS_ERRORS = {
     400: "ValidationException",
     403: "AccessDeniedException",
@@ -66,9 +68,21 @@ def _converse_stream(reply):
         for piece in (text[:3], text[3:]):
             yield event("contentBlockDelta", contentBlockIndex=index, delta={"toolUse": {"input": piece}})
         yield event("contentBlockStop", contentBlockIndex=index)
-    yield event("messageStop", stopReason=reply.finish or ("tool_use" if reply.calls else "end_turn"))
-    usage = {"inputTokens": 5, "outputTokens": 3, "totalTokens": 8}
-    yield event("metadata", usage=usage, metrics={"latencyMs": 1})
+    yield event("messageStop", stopReason=_stop_reason(reply))
+    yield event("metadata", **_METADATA)
+
+
+def _converse(reply):
+    """LangChain does not stream a model that it does not know."""
+    blocks = [{"text": reply.text}] if reply.text else []
+    for id, name, text in reply.raw_calls():
+        blocks.append({"toolUse": {"toolUseId": id, "name": name, "input": json.loads(text)}})
+    message = {"role": "assistant", "content": blocks}
+    return {"output": {"message": message}, "stopReason": _stop_reason(reply), **_METADATA}
+
+
+def _stop_reason(reply):
+    return reply.finish or ("tool_use" if reply.calls else "end_turn")
 
 
 def _converse_fault(request):
@@ -90,19 +104,16 @@ def _converse_fault(request):
 class _CloudHandler(_Handler):
     def do_POST(self):
         url, signed = urlsplit(self.path), self.headers.get("authorization", "")
-        if url.path == "/token":  # where Google's SDK trades a service account's signature for a token
-            self._read()
-            return self._answer(200, json.dumps({"access_token": GOOGLE_TOKEN, "expires_in": 3600}).encode())
         self.server.seen.append((self.path, self.headers))
         if url.path.startswith("/model/"):
-            return self._bedrock(f"Credential={AWS_KEY_ID}/" in signed or signed == f"Bearer {BEDROCK_KEY}")
+            return self._bedrock(f"Credential={AWS_KEY_ID}/" in signed)
         if url.path.startswith("/openai/"):
             is_known = self.headers.get("api-key") == AZURE_KEY or signed == f"Bearer {AZURE_TOKEN}"
             is_found = "api-version" in parse_qs(url.query)
         else:
             is_known = signed == f"Bearer {GOOGLE_TOKEN}"
             is_found = re.match(r"/v1\w*/projects/[^/]+/locations/[^/]+/publishers/google/models/", url.path)
-        if is_known and is_found:
+        if (is_known and is_found) or not self.server.checks_keys:
             return super().do_POST()
         self._read()
         status = 404 if is_known else 401
@@ -116,7 +127,9 @@ class _CloudHandler(_Handler):
             reply = Reply(status=403, error="the credentials are not known")
         elif fault := _converse_fault(request):
             reply = Reply(status=400, error=fault)
-        if reply.status == 200:
+        if reply.status == 200 and self.path.endswith("/converse"):
+            self._answer(200, json.dumps(_converse(reply)).encode())
+        elif reply.status == 200:
             frames = [*_converse_stream(reply)][: reply.ends_after]
             self._answer(200, b"".join(frames), {"content-type": "application/vnd.amazon.eventstream"})
         else:
@@ -136,30 +149,20 @@ class _CloudHandler(_Handler):
 
 
 class Clouds(Model):
-    def __init__(self):
+    """Without `checks_keys` it is the usual scripted model, and speaks Bedrock's protocol too."""
+
+    def __init__(self, checks_keys=True):
         super().__init__()
+        self.checks_keys = checks_keys
         self.RequestHandlerClass = _CloudHandler
 
     def plays(self, *replies):
         super().plays(*replies)
         self.seen = []  # each request's path and headers
 
-    def environment(self, folder):
-        """Credentials for all three, as a deployment holds them. Google's file is written to `folder`."""
-        from cryptography.hazmat.primitives import serialization
-        from cryptography.hazmat.primitives.asymmetric import rsa
-
-        key = rsa.generate_private_key(65537, 2048).private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-        account = {
-            "type": "service_account",
-            "project_id": "made-up-project",
-            "client_email": "agent@example.test",
-            "private_key": key.decode(),
-            "token_uri": f"{self.url}/token",
-        }
-        (folder / "account.json").write_text(json.dumps(account))
+    @property
+    def environment(self):
+        """Google's token is not here. From a file, its SDK would sign in at Google, so tests give it in code."""
         return {
             **NO_AMBIENT_CREDENTIALS,
             "AZURE_OPENAI_ENDPOINT": self.url,
@@ -168,6 +171,5 @@ class Clouds(Model):
             "AWS_REGION": "eu-west-1",
             "AWS_ACCESS_KEY_ID": AWS_KEY_ID,
             "AWS_SECRET_ACCESS_KEY": AWS_SECRET,
-            "GOOGLE_APPLICATION_CREDENTIALS": str(folder / "account.json"),
             "GOOGLE_CLOUD_PROJECT": "made-up-project",
         }
