@@ -8,8 +8,8 @@ from tests.support.server import messages, user
 
 CHAT, FORMATTED = "/chat#agent", "/formatted#agent"
 TOOL = '''
-    def locker_code(city: str) -> str:
-        """Look up the code of our locker in a city."""
+    def locker_number(city: str) -> str:
+        """Look up the number of our locker in a city."""
         return {"paris": "4817", "oslo": "2093"}.get(city.strip().lower(), "There is no locker there.")
 '''
 _ROUTE = """{preamble}
@@ -18,7 +18,7 @@ from b4run import Agent
 
 class Locker(BaseModel):
     city: str
-    code: int
+    number: int
 
 agent = Agent(model={model!r}, system_prompt="Answer briefly.", {options})
 """
@@ -26,7 +26,7 @@ agent = Agent(model={model!r}, system_prompt="Answer briefly.", {options})
 
 def files(model, options="", preamble=""):
     return {
-        "src/tools/locker_code.py": TOOL,
+        "src/tools/locker_number.py": TOOL,
         "src/app/chat/index.py": _ROUTE.format(model=model, options=options, preamble=preamble),
         "src/app/formatted/index.py": _ROUTE.format(
             model=model, options=f"response_format=Locker, {options}", preamble=preamble
@@ -52,7 +52,7 @@ def text(server, thread):
 
 
 def tool(server, thread):
-    events = turn(server, thread, "What is the code of our locker in Paris?")
+    events = turn(server, thread, "What is the locker number in Paris?")
     assert [each["content"] for each in events.results] == ["4817"]
     assert "4817" in said(events)
 
@@ -67,9 +67,9 @@ def parallel_tools(server, thread):
 
 def structured_output(server, thread):
     """On a thread of its own, since it is another route. Its tool must not be shut out by the format."""
-    for city, code in (("Paris", 4817), ("Oslo", 2093)):
+    for city, number in (("Paris", 4817), ("Oslo", 2093)):
         events = turn(server, f"{thread}-formatted", f"Look up our locker in {city}.", FORMATTED)
-        assert events.output["structured_response"] == {"city": city, "code": code}
+        assert events.output["structured_response"] == {"city": city, "number": number}
 
 
 def image(server, thread):

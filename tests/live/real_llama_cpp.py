@@ -77,10 +77,10 @@ def test_text_and_a_second_turn(server, thread):
 
 
 def test_a_tool(server, thread):
-    events = turn(server, thread, "What is the code of our locker in Paris?")
+    events = turn(server, thread, "What is the locker number in Paris?")
     assert "4817" in [each["content"] for each in events.results]
     call = messages(events.output, "AIMessage")[0]["tool_calls"][0]
-    assert (call["name"], call["args"]) == ("locker_code", {"city": "Paris"})
+    assert (call["name"], call["args"]) == ("locker_number", {"city": "Paris"})
     assert said(events)
 
 
@@ -92,10 +92,13 @@ def test_the_servers_refusal_of_a_long_prompt(llama):
     """The wording that b4c reads the window from."""
     body = {"messages": [{"role": "user", "content": "word " * WINDOW}]}
     response = httpx.post(f"{llama}/chat/completions", json=body, trust_env=False)
-    print(response.text)
+    assert "exceeds the available context size" in response.json()["error"]["message"]
     assert (response.status_code, response.json()["error"]["type"]) == (400, "exceed_context_size_error")
 
 
 def test_a_thread_outlives_a_paste_larger_than_the_window(server, thread):
-    server.stream(CHAT, user("Here is a list. " + "apple pear " * WINDOW + "Say thanks."), thread)
-    assert said(turn(server, thread, "Say goodbye."))
+    paste = user("Here is a list. " + "apple pear " * WINDOW + "Say thanks.")
+    assert "does not fit the context window" in server.stream(CHAT, paste, thread).output["error"]
+    events = server.stream(CHAT, user("Say goodbye."), thread)
+    assert said(events)  # it may well go on about apples until it is cut off
+    assert "messages" in events.output or "cut off" in events.output["error"]

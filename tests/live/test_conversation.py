@@ -14,13 +14,13 @@ from tests.support.server import Server
 def test_the_conversation(make_app, model, thread):
     model.plays(
         says("Hello Ingrid"),
-        calls("locker_code", city="Paris"),
+        calls("locker_number", city="Paris"),
         says("It is 4817"),
-        Reply(calls=[("locker_code", {"city": "Oslo"}), ("locker_code", {"city": "Lima"})]),
+        Reply(calls=[("locker_number", {"city": "Oslo"}), ("locker_number", {"city": "Lima"})]),
         says("Oslo has 2093"),
-        calls("locker_code", city="Paris"),
-        says('{"city": "Paris", "code": 4817}'),
-        says('{"city": "Oslo", "code": 2093}'),
+        calls("locker_number", city="Paris"),
+        says('{"city": "Paris", "number": 4817}'),
+        says('{"city": "Oslo", "number": 2093}'),
         says("Red."),
         says("Ingrid"),
         says("one " * 500, pause=0.1),

@@ -18,6 +18,7 @@ from b4run import Agent
 from b4run.contract.providers import PROVIDERS
 from b4run.errors import B4Error
 from b4run.graphs.models import Model
+from b4run.graphs.models.asking import ask
 from b4run.graphs.models.providers import create_model
 from b4run.graphs.scope import run_config
 from tests.support import clouds
@@ -76,12 +77,12 @@ def replay(model, monkeypatch):
 
 
 def ask_agent(url, name="gpt-5-mini"):
-    async def ask():
+    async def answer():
         model = Model(Agent(model=name, model_options={"base_url": url}, retry={"base_delay_seconds": 0}))
         await model.prepare([])
-        return (await model.ask([HumanMessage("hi")], run_config("t", {})))[0].text
+        return (await ask(model, [HumanMessage("hi")], run_config("t", {})))[0].text
 
-    return asyncio.run(ask())
+    return asyncio.run(answer())
 
 
 def test_replay_in_every_way_of_calling(chat, replay):

@@ -33,16 +33,16 @@ PROVIDERS = {
     provider.id: provider
     for provider in (
         Provider(
-            "azure_openai", "langchain_openai", "AzureChatOpenAI", ">=1.8,<2", ("AZURE_OPENAI_API_KEY",)
+            "azure_openai", "langchain_openai", "AzureChatOpenAI", ">=1.8.2,<2", ("AZURE_OPENAI_API_KEY",)
         ),
-        Provider("bedrock", "langchain_aws", "ChatBedrockConverse", ">=1.10,<2", ()),
+        Provider("bedrock", "langchain_aws", "ChatBedrockConverse", ">=1.10.6,<2", ()),
         # `ChatVertexAI` is deprecated in favour of this class, which serves both of Google's APIs.
         Provider("google_vertexai", "langchain_google_genai", "ChatGoogleGenerativeAI", ">=4.6,<5", ()),
         Provider(
             "openai",
             "langchain_openai",
             "ChatOpenAI",
-            ">=1.8,<2",
+            ">=1.8.2,<2",
             ("OPENAI_API_KEY",),
             r"gpt-(?!oss)|chatgpt-|codex-|o\d+(-|$)|ft:(gpt-|o\d)",
         ),
@@ -65,9 +65,9 @@ PROVIDERS = {
             ("MISTRAL_API_KEY",),
             "(open-)?(mistral|mixtral|ministral|magistral|codestral|devstral|pixtral)-",
         ),
-        Provider("groq", "langchain_groq", "ChatGroq", ">=1.2,<2", ("GROQ_API_KEY",)),
+        Provider("groq", "langchain_groq", "ChatGroq", ">=1.2.1,<2", ("GROQ_API_KEY",)),
         Provider("ollama", "langchain_ollama", "ChatOllama", ">=1.2,<2", ()),
-        Provider("xai", "langchain_xai", "ChatXAI", ">=1.4,<2", ("XAI_API_KEY",), "grok-"),
+        Provider("xai", "langchain_xai", "ChatXAI", ">=1.4.1,<2", ("XAI_API_KEY",), "grok-"),
         Provider(
             "openrouter", "langchain_openrouter", "ChatOpenRouter", ">=0.2.9,<1", ("OPENROUTER_API_KEY",)
         ),
