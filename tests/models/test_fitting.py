@@ -6,6 +6,7 @@ import json
 import random
 
 import pytest
+from google.oauth2.credentials import Credentials
 from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
@@ -19,7 +20,7 @@ from b4run.graphs.models.history import fit_history
 from b4run.graphs.models.reasoning import effort_options
 from b4run.graphs.models.schemas import fit_schema
 from b4run.graphs.scope import Scope, with_scope
-from tests.support.clouds import Clouds
+from tests.support.clouds import GOOGLE_TOKEN, Clouds
 from tests.support.model import Reply, calls, says
 
 pytestmark = pytest.mark.anyio
@@ -56,9 +57,9 @@ PLAN = HumanMessage("The plan", additional_kwargs={"b4_context": True})
 
 
 @pytest.fixture(scope="module")
-def clouds(tmp_path_factory):
+def clouds():
     with Clouds() as server, pytest.MonkeyPatch.context() as patch:
-        for name, value in server.environment(tmp_path_factory.mktemp("clouds")).items():
+        for name, value in server.environment.items():
             patch.setenv(name, value)
         yield server
 
@@ -81,7 +82,7 @@ async def talks(scripted, clouds):
                 made[name] = await Talk.to(scripted, *MODELS[name])
             else:
                 vertex = {"base_url": clouds.url, "project": "made-up-project", "location": "europe-west4"}
-                options = vertex if name == "vertex" else None
+                options = {**vertex, "credentials": Credentials(GOOGLE_TOKEN)} if name == "vertex" else None
                 made[name] = await Talk.of(clouds, Agent(model=CLOUD_MODELS[name], model_options=options))
         return made[name]
 

@@ -33,7 +33,7 @@ PROVIDERS = {
     provider.id: provider
     for provider in (
         Provider(
-            "azure_openai", "langchain_openai", "AzureChatOpenAI", ">=1.8.2,<2", ("AZURE_OPENAI_API_KEY",)
+            "azure_openai", "langchain_openai", "AzureChatOpenAI", ">=1.8.8,<2", ("AZURE_OPENAI_API_KEY",)
         ),
         Provider("bedrock", "langchain_aws", "ChatBedrockConverse", ">=1.10.6,<2", ()),
         # `ChatVertexAI` is deprecated in favour of this class, which serves both of Google's APIs.
@@ -42,7 +42,7 @@ PROVIDERS = {
             "openai",
             "langchain_openai",
             "ChatOpenAI",
-            ">=1.8.2,<2",
+            ">=1.8.8,<2",
             ("OPENAI_API_KEY",),
             r"gpt-(?!oss)|chatgpt-|codex-|o\d+(-|$)|ft:(gpt-|o\d)",
         ),
