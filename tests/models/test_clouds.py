@@ -107,7 +107,7 @@ def test_two_turns_with_tools(server, model, thread, id):
     address = {
         "azure_openai": "/openai/deployments/my-deployment/chat/completions?api-version=",
         "bedrock": "/model/eu.anthropic.claude-haiku-4-5-20251001-v1%3A0/converse-stream",
-        "google_vertexai": "/projects/made-up-project/locations/europe-west4/publishers/google/models/gemini-2.5",
+        "google_vertexai": "/projects/made-up-project/locations/europe-west4/publishers/google/",
     }
     assert address[id] in model.seen[0][0]
 

@@ -1,4 +1,4 @@
-"""The providers that the compiler finds in an agent's `model` and `fallback`, and what verify says of them."""
+"""The providers that the compiler finds in `model` and `fallback`, and what verify says of them."""
 
 import json
 

@@ -162,7 +162,7 @@ class Clouds(Model):
 
     @property
     def environment(self):
-        """Google's token is not here. From a file, its SDK would sign in at Google, so tests give it in code."""
+        """Tests give Google's token in code, because with a file its SDK would sign in at Google."""
         return {
             **NO_AMBIENT_CREDENTIALS,
             "AZURE_OPENAI_ENDPOINT": self.url,

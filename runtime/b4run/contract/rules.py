@@ -206,7 +206,7 @@ def _check_fallbacks(options: Mapping[str, object]) -> Iterator[Problem]:
         # The agent's `model_options`, and so its gateway, serve the fallbacks of the same provider.
         shared = options.get("model_options") if is_hidden or provider is own else None
         alone = {"model": fallback, "provider": provider and provider.id, "model_options": shared}
-        yield from _check_model_id(alone, Code.AGENT_OPTION, ("fallback", index), _WRITE_PROVIDER)
+        yield from _check_model_id(alone, Code.AGENT_OPTION, ("fallback", str(index)), _WRITE_PROVIDER)
 
 
 def _check_model_id(options: Mapping[str, object], code: Code, path: Path, remedy: str) -> Iterator[Problem]:

@@ -70,7 +70,7 @@ def _fallback_providers(
     file, anchor = call.place.module.file, (*call.place.anchor, "fallback")
     if type(fallbacks) is list or type(fallbacks) is tuple:
         for index, model in enumerate(fallbacks):
-            provider = provider_of_model(evaluator, model, file, (*anchor, index), diagnostics)
+            provider = provider_of_model(evaluator, model, file, (*anchor, str(index)), diagnostics)
             yield provider or (own if isinstance(model, str | Member) else None)
     elif fallbacks is not None and not described(fallbacks):
         diagnostics.append(_hidden(file, anchor)._replace(hint=_LIST_PACKAGE))

@@ -69,7 +69,7 @@ def _aws_region(options: Mapping[str, Any]) -> str | None:
     given = options.get("region_name") or getattr(options.get("config"), "region_name", None)
     try:
         session = Session(profile=options.get("credentials_profile_name"))
-        return given or _variable("AWS_REGION") or session.get_config_variable("region")  # type: ignore[no-any-return]
+        return given or _variable("AWS_REGION") or session.get_config_variable("region")
     except BotoCoreError as error:  # such as a profile that is not there
         raise B4Error(f"The bedrock provider cannot read AWS's settings: {error}", Code.API_KEY) from None
 
