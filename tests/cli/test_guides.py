@@ -95,7 +95,13 @@ def test_pgvector(app, server, services):
 def test_opentelemetry(server, services):
     assert result(server, services, calls("check_stock", sku="A1")) == "3"
     spans = services.spans
-    until(lambda: {"inventory.lookup", "execute_tool check_stock", f"run {DESK}"} <= set(spans), 20)
+    until(
+        lambda: (
+            {"inventory.lookup", "execute_tool check_stock", f"invoke_agent {DESK.removesuffix('#agent')}"}
+            <= set(spans)
+        ),
+        20,
+    )
     assert spans["inventory.lookup"].trace_id == spans["execute_tool check_stock"].trace_id
 
 

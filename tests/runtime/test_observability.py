@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from tests.support.apps import agent, clean_environment
 from tests.support.dev import Dev
@@ -68,6 +69,10 @@ def delegate(server, model, thread):
     """Three model calls, each of 5 tokens in and 3 out."""
     model.plays(calls("task", subagent="clerk", input="private"), says("private"), says("private"))
     server.wait(ROUTE, user("private"), thread)
+
+
+def attributes(item):
+    return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in item.attributes}
 
 
 def stop(server):
@@ -139,7 +144,9 @@ def test_dev_traces_only_when_asked(make_app, collector, asked):
 
 
 def test_traces_and_metrics_are_flushed_at_shutdown(make_app, bundle, model, collector):
-    traced = make_app(FILES | TELEMETRY).build()
+    traced = make_app(
+        FILES | TELEMETRY | {"src/app/sum/index.py": "def workflow(state: dict): return 1"}
+    ).build()
     assert "opentelemetry-sdk" in (traced / "requirements.txt").read_text()
     assert "opentelemetry" not in (bundle / "requirements.txt").read_text()
     env = {
@@ -151,24 +158,55 @@ def test_traces_and_metrics_are_flushed_at_shutdown(make_app, bundle, model, col
         delegate(server, model, "t")
         model.plays(fails(400, error="private"))
         server.post_run(ROUTE, user())
+        server.wait("/sum#workflow", {})
         stop(server)
     bodies = {path: body for path, _, body in collector.received}
     assert all(b"help-desk" in body and b"private" not in body for body in bodies.values())
 
     spans = ExportTraceServiceRequest.FromString(bodies["/v1/traces"]).resource_spans[0].scope_spans[0].spans
     names = {span.span_id: span.name for span in spans}
-    run, chat, task = f"run {ROUTE}", "chat gpt-5-mini", "execute_tool task"
+    run, chat, task = "invoke_agent /desk", "chat gpt-5-mini", "execute_tool task"
+    clerk = "invoke_agent /desk/subagents/clerk"
     failed = 2
     assert [(span.name, names.get(span.parent_span_id), span.status.code) for span in spans] == [
-        *[(chat, run, 0), (chat, task, 0), (task, run, 0), (chat, run, 0), (run, None, 0)],
+        *[(chat, run, 0), (chat, clerk, 0), (clerk, task, 0), (task, run, 0), (chat, run, 0), (run, None, 0)],
         *[(chat, run, failed), (run, None, failed)],
+        ("invoke_workflow /sum", None, 0),
     ]
+    about = {span.name: attributes(span) for span in spans[:6]}
+    asked = {"gen_ai.provider.name": "openai", "gen_ai.request.model": "gpt-5-mini"}
+    for name, tokens in ((run, 15), (clerk, 5)):
+        wanted = {
+            **asked,
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.name": name.split()[1],
+            "gen_ai.conversation.id": "t",
+            "gen_ai.usage.input_tokens": tokens,
+        }
+        assert wanted.items() <= about[name].items()
+    assert about[task]["gen_ai.tool.type"] == "function"
+    assert [each.string_value for each in about[chat]["gen_ai.response.finish_reasons"].values] == ["stop"]
+    assert attributes(spans[-1])["gen_ai.workflow.name"] == "/sum"
+    emitted = {name for span in spans for name in attributes(span) if name.startswith("gen_ai.")}
+    assert emitted <= {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI")}
 
     sent = ExportMetricsServiceRequest.FromString(bodies["/v1/metrics"]).resource_metrics[0]
     metrics = {each.name: each for scope in sent.scope_metrics for each in scope.metrics}
-    assert sorted(point.as_int for point in metrics["b4.tokens"].sum.data_points) == [9, 15]
-    assert [point.as_int for point in metrics["b4.runs"].sum.data_points] == [1, 1]
-    assert [point.count for point in metrics["b4.run.duration"].histogram.data_points] == [1, 1]
+    assert sorted(point.as_int for point in metrics["b4.tokens"].sum.data_points) == [0, 0, 9, 15]
+    assert [point.as_int for point in metrics["b4.runs"].sum.data_points] == [1, 1, 1]
+    assert [point.count for point in metrics["b4.run.duration"].histogram.data_points] == [1, 1, 1]
+    tokens, seconds = metrics["gen_ai.client.token.usage"], metrics["gen_ai.client.operation.duration"]
+    assert (tokens.unit, seconds.unit) == ("{token}", "s")
+    used, took = tokens.histogram.data_points, seconds.histogram.data_points
+    assert {attributes(each)["gen_ai.token.type"]: (each.count, each.sum) for each in used} == {
+        "input": (3, 15),
+        "output": (3, 9),
+    }
+    assert {"error.type" in attributes(each): each.count for each in took} == {False: 3, True: 1}
+    for point in (*used, *took):
+        assert (asked | {"gen_ai.operation.name": "chat"}).items() <= attributes(point).items()
+    assert [*used[0].explicit_bounds[:3], used[0].explicit_bounds[-1]] == [1, 4, 16, 67108864]
+    assert [*took[0].explicit_bounds[:3], took[0].explicit_bounds[-1]] == [0.01, 0.02, 0.04, 81.92]
 
     wrong = clean_environment(**env, OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
     done = subprocess.run([sys.executable, "-c", "import server"], cwd=traced, env=wrong, capture_output=True)
