@@ -235,7 +235,10 @@ async def open_and_close(program):
 @pytest.mark.parametrize(
     ("toolsets", "options", "message"),
     [
-        ([[named("a.b")]], {}, "B4_E1111: t0.py: .*'a.b'"),
+        ([[named("a.b")], [named("a.b")]], {}, "t1.py: .*`a.b`, from t0.py"),
+        ([[named("a.b"), named("a_b_2e7336dc")]], {}, "t0.py: .*`a_b_2e7336dc`, from t0.py"),
+        ([[named("a.b")]], {"scope": {"approve": ["a_b"]}}, "the route has no tool 'a_b'"),
+        ([[named("a.b")]], {"scope": {"approve": ["a.b", "a_b_2e7336dc"]}}, "are the same tool"),
         ([[named("refund")]], {}, "t0.py: .*`refund`, from refund.py"),
         ([[named("x")], lambda: [named("x")]], {}, "t1.py: .*`x`, from t0.py"),
         ([[named("writeTodos")]], {}, "t0.py: `writeTodos` is the name of a built-in"),
@@ -280,6 +283,13 @@ def test_a_misspelt_guard_leaves_no_tool_open_while_a_server_is_down(tmp_path):
     program = load(down, [named("send")], scope={"approve": ["refunds"]})
     asyncio.run(open_and_close(program))
     assert list(program._loop._abilities.tools) == ["writeTodos", "send"]
+
+
+def test_a_misspelt_guard_is_compared_with_a_renamed_tools_own_name(tmp_path):
+    down = McpServer(command=str(tmp_path / "absent"))
+    program = load(down, [named("mail.send"), named("a.b")], scope={"approve": ["mail.sent"]})
+    asyncio.run(open_and_close(program))
+    assert list(program._loop._abilities.tools) == ["refund", "writeTodos", "a_b_2e7336dc"]
 
 
 class Forgetful(BaseHTTPRequestHandler):

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..contract.capabilities import TOOL_NAME
 from ..contract.codes import Code
 from ..contract.schemas import normalize
+from ..contract.tool_names import offered_name
 from ..errors import B4Error
 from ..spec import RouteSpec, ToolSpec
 from ..toolsets import RemoteTool
@@ -16,7 +16,6 @@ from .tools.injection import Filler
 from .tools.parameters import Parameters, SchemaParameters
 from .tools.tool import FunctionTool
 
-_NAME_HINT = "Use up to 64 letters, digits, `_` and `-`, and start with a letter or `_`."
 _CONTEXT = "__b4_context"  # `ctx` or `config` could be one of the server's own parameters
 
 
@@ -35,9 +34,9 @@ class RouteToolsets:
         return [f"{file} ({source.fault})" for file, source in self._sources if source.tools is None]
 
     @property
-    def names(self) -> list[str]:
-        """With the denied ones."""
-        return [tool.name for _, source in self._sources for tool in source.tools or ()]
+    def names(self) -> dict[str, str]:
+        """Each tool's own name, by the name that a model gets. With the denied ones."""
+        return {offered_name(tool.name): tool.name for _, each in self._sources for tool in each.tools or ()}
 
     async def retry(self) -> None:
         if waiting := [source.retry() for _, source in self._sources if source.tools is None]:
@@ -55,20 +54,19 @@ class RouteToolsets:
         tools: dict[str, Tool] = {}
         for file, source in self._sources:
             for each in source.tools or ():
-                if each.name in self._deny:
+                name = offered_name(each.name)
+                if each.name in self._deny or name in self._deny:
                     continue
-                self._check_name(each.name, file, owners)
-                owners[each.name] = file
+                for spelling in dict.fromkeys((each.name, name)):
+                    self._check_name(spelling, file, owners)
+                    owners[spelling] = file
                 if isinstance(each, RemoteTool):
-                    tools[each.name] = McpTool(each, has_artifacts=self._route.kind == "agent")
+                    tools[name] = McpTool(name, each, has_artifacts=self._route.kind == "agent")
                 else:
-                    tools |= load_tools([ToolSpec(each.name, each, file, {"deferred": True})])
+                    tools |= load_tools([ToolSpec(name, each, file, {"deferred": True})])
         return tools
 
     def _check_name(self, name: str, file: str, owners: Mapping[str, str]) -> None:
-        if not TOOL_NAME.fullmatch(name):
-            message = f"model providers refuse the tool name {name!r}. {_NAME_HINT}"
-            raise B4Error(f"{file}: {message} An agent can also put it in `tools.deny`.", Code.TOOL_NAME)
         if name in self._built_in:
             message = f"`{name}` is the name of a built-in tool of {self._route.id}. Rename it."
             raise B4Error(f"{file}: {message}", Code.BUILT_IN_CLASH)
@@ -80,7 +78,7 @@ class RouteToolsets:
 
 
 class McpTool(FunctionTool):
-    def __init__(self, remote: RemoteTool, *, has_artifacts: bool) -> None:
+    def __init__(self, name: str, remote: RemoteTool, *, has_artifacts: bool) -> None:
         async def invoke(**arguments: Any) -> Any:
             context = arguments.pop(_CONTEXT)
             content, artifact = await remote.call(arguments, context)
@@ -88,7 +86,8 @@ class McpTool(FunctionTool):
 
         schema = normalize({"type": "object", "properties": {}, **remote.schema})
         schema.pop("$schema", None)  # some providers refuse it
-        super().__init__(remote.name, {"description": remote.description, "parameters": schema}, invoke)
+        super().__init__(name, {"description": remote.description, "parameters": schema}, invoke)
+        self.original = remote
 
     def make_fillers(self) -> dict[str, Filler]:
         return {_CONTEXT: lambda invocation: invocation.context}

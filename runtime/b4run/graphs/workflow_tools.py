@@ -2,7 +2,9 @@
 
 import functools
 import keyword
+import re
 import uuid
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +12,7 @@ from langchain_core.runnables import RunnableConfig
 
 from ..context import ToolContext, ToolResult
 from ..contract.hints import suggest
+from ..contract.tool_names import offered_name
 from ..errors import InvalidValues
 from .tools import Invocation, Tool
 
@@ -41,7 +44,8 @@ class WorkflowTools:
         spelled = {
             name.replace("-", "_") + "_" * keyword.iskeyword(name): each for name, each in bound.items()
         }
-        self.__bound, self.__down = spelled | bound, down
+        renamed = {alias: bound[name] for alias, name in _aliases(tools).items()}
+        self.__bound, self.__down = renamed | spelled | bound, down
 
     def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
         bound: dict[str, Callable[..., Awaitable[Any]]] = vars(self).get("_WorkflowTools__bound", {})
@@ -51,3 +55,12 @@ class WorkflowTools:
                 hint = f"It may belong to a toolset that is unavailable: {', '.join(down)}."
             raise AttributeError(f"the route has no tool `{name}`. {hint}")
         return bound[name]
+
+
+def _aliases(tools: Mapping[str, Tool]) -> dict[str, str]:
+    """A renamed tool is also `math.add`, its own name, and `math_add` unless that could mean two tools."""
+    own = {name: getattr(tool.original, "name", name) for name, tool in tools.items()}
+    renamed = {each: name for name, each in own.items() if each != name and offered_name(each) == name}
+    spelled = {each: re.sub(r"\W|^(?=\d)", "_", each) for each in renamed}
+    uses = Counter(spelled.values())
+    return {alias: renamed[each] for each, alias in spelled.items() if uses[alias] == 1} | renamed

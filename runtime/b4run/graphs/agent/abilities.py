@@ -7,17 +7,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...agent import Agent
-from ...capabilities.base import Capability
+from ...capabilities.base import CallContext, Capability
 from ...capabilities.subagents import Child, Dispatch, Subagents
 from ...contract.capabilities import TASK, offered_tools
 from ...contract.codes import Code
 from ...contract.scope import check_tool_scope, names_under
 from ...errors import B4Error
 from ...logs import log
+from ...observed import around_subagent
 from ...spec import RouteSpec, ToolSpec
 from ..services import Services
 from ..tools import Tool, load_tools
 from .dispatch import child_has_begun
+from .renamed_tools import OwnNameRules, with_offered_names
 
 if TYPE_CHECKING:
     from .memory import BoundMemory
@@ -54,12 +56,14 @@ class Abilities:
         self._authored = load_tools([tool for tool in route.tools if tool.name in self.offered])
         self._route, self._scope, self._services = route, scope, services
         self._toolsets = None
+        self._own_names: dict[str, str] = {}
         self._added: dict[str, Tool] | None = None
         self._joined: dict[str, Tool] | None = None
         if route.toolsets and services.lifetime:
             from ..toolsets import RouteToolsets
 
             self._toolsets = RouteToolsets(route, services.lifetime, self.built_in, scope.get("deny", ()))
+            self.capabilities.insert(0, OwnNameRules(lambda name: self._own_names.get(name, name)))
             services.lifetime.checks.append(self._join)
         elif scope:
             self._check_scope([])
@@ -81,12 +85,14 @@ class Abilities:
         if (added := self._toolsets.tools()) is self._added:
             return
         tools = self._own | dict(sorted(added.items()))  # a server may list them in any order
+        self._own_names = self._toolsets.names
+        known = [*self._own_names, *self._own_names.values()]
         if self._toolsets.down:
-            for name in self._perhaps_meant([*tools], self._toolsets.names):
+            for name in self._perhaps_meant([*tools], known):
                 log.warning("%s is not offered `%s` until its `tools` can be checked.", self._route.id, name)
                 del tools[name]
         else:
-            self._check_scope(self._toolsets.names)
+            self._check_scope(known)
         self._added, self._joined, self.offered = added, tools, [*tools]
 
     def _perhaps_meant(self, offered: list[str], added: list[str]) -> set[str]:
@@ -94,10 +100,12 @@ class Abilities:
         keys = ("deny", "approve", "constrain")
         guarded = {name for key in keys for name in names_under(self._scope, key) if name}
         unknown = guarded - {*added, *self.built_in, *(tool.name for tool in self._route.tools)}
+        spellings = {name: (name, self._own_names.get(name, name)) for name in offered}
         return {
             name
-            for name in offered
-            if name not in guarded and difflib.get_close_matches(name, unknown, cutoff=0.8)
+            for name, both in spellings.items()
+            if guarded.isdisjoint(both)
+            and any(difflib.get_close_matches(each, unknown, cutoff=0.8) for each in both)
         }
 
     def _check_scope(self, added: list[str]) -> None:
@@ -142,6 +150,14 @@ def memory_of(route: RouteSpec, services: Services) -> "BoundMemory | None":
     return services.shared((BoundMemory, route.id), lambda: BoundMemory(route, services))
 
 
+def _observed(dispatch: Dispatch) -> Dispatch:
+    async def run(child: Child, input: str, ctx: CallContext) -> str:
+        with around_subagent.get()(child.route_id):
+            return await dispatch(child, input, ctx)
+
+    return run
+
+
 def _capabilities(
     route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch, room: Callable[[], int | None]
 ) -> Iterator[Capability]:
@@ -150,7 +166,7 @@ def _capabilities(
     if agent.tools:
         from ...capabilities.tool_scope import Guards
 
-        yield Guards(agent.tools)
+        yield Guards(with_offered_names(agent.tools, route.source))
     if "workspace" in features:
         from ...capabilities.offload import Offload
         from ...capabilities.workspace import WorkspaceTools
@@ -175,7 +191,7 @@ def _capabilities(
         described = [
             Child(name, each.id, getattr(each.entry, "description", None)) for name, each in children.items()
         ]
-        yield Subagents(described, agent.delegation or {}, dispatch, child_has_begun)
+        yield Subagents(described, agent.delegation or {}, _observed(dispatch), child_has_begun)
     if config.summarization and config.summarization.get("enabled"):
         from ...capabilities.summarization import Summaries
         from .summarizer import Summarizer
