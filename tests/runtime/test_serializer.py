@@ -1,10 +1,16 @@
+import copy
 import dataclasses
 import datetime
+import enum
 import sys
-from typing import Generic, TypeVar
+import types
+from collections import Counter, OrderedDict, defaultdict, deque
+from typing import Generic, NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Interrupt, Send
 from pydantic import (
     BaseModel,
@@ -18,6 +24,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from b4run.jsonable import jsonable
+from b4run.stores.classes import _modules_with
 from b4run.stores.serializer import Serializer
 
 T = TypeVar("T")
@@ -84,3 +92,136 @@ def test_a_class_that_has_changed_since(monkeypatch, fields, expected):
     monkeypatch.setattr(sys.modules[__name__], "Price", create_model("Price", **fields))
     loaded = Serializer().loads_typed(stored)
     assert loaded == {"cents": 200} if expected is None else loaded.model_dump() == expected
+
+
+def again(value):
+    return Serializer().loads_typed(Serializer().dumps_typed(value))
+
+
+class Pair(NamedTuple):
+    left: object
+    right: object = None
+
+
+class Box(BaseModel):
+    held: object
+
+    class Lid(enum.Enum):
+        OPEN = 1
+
+
+NEW_YORK = ZoneInfo("America/New_York")
+EXACT = [
+    datetime.datetime(2027, 11, 7, 1, 30, tzinfo=NEW_YORK, fold=1),
+    datetime.datetime(2027, 3, 14, 2, 30, tzinfo=NEW_YORK),
+    datetime.datetime(2027, 11, 7, 1, 30, 0, 5, fold=1),
+    datetime.datetime(2027, 1, 1, tzinfo=datetime.UTC),
+    datetime.datetime(2027, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=1), "CET")),
+    datetime.time(1, 30, tzinfo=NEW_YORK, fold=1),
+    OrderedDict(b=1, a=2),
+    Counter("aab"),
+    defaultdict(list, a=[1]),
+    deque([(1, 2)], maxlen=3),
+    bytearray(b"a"),
+    Box.Lid.OPEN,
+    Pair((1, 2), Price(cents=1)),
+]
+HOLDERS = [
+    lambda value: value,
+    lambda value: {"a": [(value,)]},
+    lambda value: Box(held=value),
+    Pair,
+    lambda value: deque([value]),
+    lambda value: ToolMessage("", tool_call_id="1", artifact={"a": value}),
+    lambda value: ToolMessage("", tool_call_id="1", artifact=[value, HttpUrl("https://shop.test/")]),
+    lambda value: Interrupt({"a": value}, "id"),
+    lambda value: Send("node", value),
+]
+
+
+@pytest.mark.parametrize("value", EXACT, ids=repr)
+def test_what_equality_overlooks_is_kept_at_any_depth(value):
+    for hold in HOLDERS:
+        held = hold(value)
+        assert repr(again(held)) == repr(held)
+
+
+SHOP = """
+import dataclasses, enum, typing, pydantic
+
+class Size(enum.Enum):
+    SMALL = "small"
+
+class Rank(enum.IntEnum):
+    FIRST = 1
+
+class Spot(typing.NamedTuple):
+    row: int
+
+@dataclasses.dataclass
+class Ware:
+    cents: int
+
+class Order(pydantic.BaseModel):
+    size: Size
+
+def values():
+    return [Size.SMALL, Rank.FIRST, Spot(1), Ware(250), Order(size="small")]
+"""
+UNRELATED = "import dataclasses\n@dataclasses.dataclass\nclass Ware:\n    name: str = ''\n"
+
+
+@pytest.fixture
+def deploy():
+    """Replaces the app's modules, and gives the first."""
+    with pytest.MonkeyPatch.context() as patch:
+
+        def deploy(sources):
+            patch.undo()
+            _modules_with.cache_clear()
+            for name, source in sources.items():
+                module = types.ModuleType(name)
+                module.__file__ = f"/bundle/{name}.py"
+                patch.setitem(sys.modules, name, module)
+                exec(source, vars(module))
+            return sys.modules[next(iter(sources))]
+
+        yield deploy
+
+
+# The release stored enums and named tuples, and whatever was in an interrupt, in LangGraph's own forms.
+@pytest.mark.parametrize("writer", [Serializer, JsonPlusSerializer])
+@pytest.mark.parametrize(
+    "later",
+    [
+        {"app._group_shop.cart.index": SHOP, "app.other.index": SHOP},
+        {"app.trolley.index": SHOP, "app.other.index": UNRELATED},
+        {"app.cart.wares": SHOP, "app.cart": "", "app.cart.index": "", "app.other.index": SHOP},
+        {"lib.wares": SHOP, "app.cart": "", "app.cart.index": ""},
+    ],
+    ids=["group", "rename", "beside", "library"],
+)
+def test_a_class_that_has_moved(deploy, writer, later):
+    stored = writer().dumps_typed(Interrupt(deploy({"app.cart.index": SHOP}).values(), "id"))
+    expected, loaded = deploy(later).values(), Serializer().loads_typed(stored).value
+    assert loaded == expected and [*map(type, loaded)] == [*map(type, expected)]
+
+
+@pytest.mark.parametrize("writer", [Serializer, JsonPlusSerializer])
+@pytest.mark.parametrize(
+    "later",
+    [
+        {"app.other.index": UNRELATED},
+        {"app.one.index": SHOP, "app.two.index": SHOP},
+        {"app.cart": "", "app.cart.index": "", "app.other.index": SHOP},
+    ],
+    ids=["gone", "ambiguous", "another route's"],
+)
+def test_what_cannot_be_rebuilt_is_stored_again_whole(deploy, writer, later):
+    stored = writer().dumps_typed(deploy({"app.cart.index": SHOP}).values())
+    deploy(later)
+    loaded = Serializer().loads_typed(stored)
+    assert loaded == jsonable(loaded) == ["small", 1, {"row": 1}, {"cents": 250}, {"size": "small"}]
+    stored = Serializer().dumps_typed(copy.deepcopy(loaded))
+    expected, loaded = deploy({"app.cart.index": SHOP}).values(), Serializer().loads_typed(stored)
+    assert loaded == expected and [*map(type, loaded)] == [*map(type, expected)]

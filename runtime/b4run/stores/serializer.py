@@ -1,24 +1,46 @@
 """LangGraph's serializer, with the app's own values stored so that they come back as they were.
 
 LangGraph stores a model's dump and validates it on loading. That loses aliased and excluded fields, and
-runs validators a second time. Here a model is its class and its fields. Huge integers and URLs fit too.
+runs validators a second time. Here a model is its class and its fields. Huge integers and URLs fit too,
+and a datetime keeps its zone.
 """
 
 import dataclasses
-import importlib
 import logging
-import operator
+from collections import Counter, OrderedDict, defaultdict, deque
+from contextlib import suppress
+from datetime import datetime, time, timezone
+from enum import Enum
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+import ormsgpack
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.checkpoint.serde import jsonplus
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Send
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
+
+from .classes import Unbuilt, name_of, rebuilt
 
 _TAGGED = "b4+"  # before the type of a value that has tags in it
 _TAG = "\0b4"  # a tag is `{_TAG: [kind, *parts]}`
 _PLAIN = frozenset({str, bytes, float, bool, type(None)})
+_MESSAGES = frozenset({AIMessage, HumanMessage, ToolMessage})
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_MAPPINGS: dict[str, Any] = {
+    "dict": dict,
+    "OrderedDict": OrderedDict,
+    "Counter": lambda pairs: Counter(dict(pairs)),
+}
+_FACTORIES = (list, dict, set, int, float, str)
+_EXTENSIONS = {  # the forms in which LangGraph stores an object with the name of its class
+    jsonplus.EXT_CONSTRUCTOR_SINGLE_ARG: "value",
+    jsonplus.EXT_CONSTRUCTOR_KW_ARGS: "keywords",
+    jsonplus.EXT_PYDANTIC_V1: "dump",
+    jsonplus.EXT_PYDANTIC_V2: "dump",
+}
 
 # The app's own classes come back from its own database. LangGraph's advice on that, to pass an allow
 # list to the checkpointer, is not something that an app can act on here.
@@ -28,6 +50,12 @@ logging.getLogger(JsonPlusSerializer.__module__).addFilter(
 
 
 class Serializer(JsonPlusSerializer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._standard_hook = self._unpack_ext_hook
+        if self._allowed_msgpack_modules is True:  # or else `LANGGRAPH_STRICT_MSGPACK` limits the classes
+            self._unpack_ext_hook = self._load_extension
+
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         try:
             return self._dumps(_Tagger(None), obj)
@@ -38,6 +66,15 @@ class Serializer(JsonPlusSerializer):
         kind, content = data
         value = super().loads_typed((kind.removeprefix(_TAGGED), content))
         return _untagged(value) if kind.startswith(_TAGGED) else value
+
+    def _load_extension(self, code: int, data: bytes) -> Any:
+        """LangGraph's own hook forgets the class of an object if that class has moved."""
+        if code not in _EXTENSIONS:
+            return self._standard_hook(code, data)
+        module, name, content, *_ = ormsgpack.unpackb(
+            data, ext_hook=self._load_extension, option=ormsgpack.OPT_NON_STR_KEYS
+        )
+        return rebuilt(_EXTENSIONS[code], f"{module}:{name}", content)
 
     def _dumps(self, tagger: "_Tagger", obj: Any) -> tuple[str, bytes]:
         kind, data = super().dumps_typed(tagger.tagged(obj))
@@ -58,28 +95,61 @@ class _Tagger:
             return value if -(2**63) <= value < 2**64 else self._tag("int", f"{value:x}")
         if kind is list:
             return [self.tagged(item) for item in value]
+        if kind in _MESSAGES and self._trial is None and _is_plain(vars(value)):  # the most common object
+            return value
+        if isinstance(value, Unbuilt):
+            return self._tag(value.form, value.class_name, *self.tagged([value.plain(), *value.details]))
         if isinstance(value, dict):
-            if _TAG in value or not all(type(key) is str for key in value):
-                return self._tag("dict", self.tagged([[key, item] for key, item in value.items()]))
-            return {key: self.tagged(item) for key, item in value.items()}
+            return self._mapping(value)
         if kind in _COLLECTIONS.values():
             return self._tag(kind.__name__, [self.tagged(item) for item in value])
+        if kind is deque:
+            return self._tag("deque", self.tagged([*value]), value.maxlen)
+        if kind is bytearray:
+            return self._tag("bytearray", bytes(value))
         if kind is Send:
             return Send(value.node, self.tagged(value.arg), timeout=value.timeout)
+        if isinstance(value, datetime | time):
+            return self._tag("datetime" if isinstance(value, datetime) else "time", *_clock_parts(value))
+        if isinstance(value, Enum):
+            return self._tag("enum", name_of(kind), self.tagged(value.value))
         is_ours = not kind.__module__.startswith(("langchain_core.", "langgraph."))
-        if isinstance(value, BaseModel) and (is_ours or not self._fits(value)):
-            fields = {name: item for name, item in vars(value).items() if name in kind.model_fields}
-            parts = [fields, value.model_extra, sorted(value.model_fields_set)]
-            return self._tag("model", _name(kind), *self.tagged(parts))
-        if dataclasses.is_dataclass(kind) and (is_ours or not self._fits(value)):
-            fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-            return self._tag("dataclass", _name(kind), self.tagged(fields))
+        if isinstance(value, tuple) and hasattr(kind, "_make"):
+            if not is_ours:
+                return kind._make(map(self.tagged, value))
+            return self._tag("record", name_of(kind), self.tagged(kind._asdict(value)))
+        if isinstance(value, BaseModel) or dataclasses.is_dataclass(kind):
+            if is_ours or not self._fits(value):
+                return self._object(value)
+            if not _is_plain(vars(value) if isinstance(value, BaseModel) else _fields(value)):
+                with suppress(TypeError):  # its own dump may leave out what cannot be stored
+                    return self._object(value)
         if self._fits(value):
             return value
         try:
-            return self._tag("json", _name(kind), self.tagged(to_jsonable_python(value)))
+            return self._tag("json", name_of(kind), self.tagged(to_jsonable_python(value)))
         except ValueError:
             raise TypeError(f"a value of type {kind.__name__} cannot be stored") from None
+
+    def _mapping(self, value: dict[Any, Any]) -> Any:
+        kind = type(value)
+        keeps_type = kind is OrderedDict or kind is Counter
+        factory = value.default_factory if isinstance(value, defaultdict) else None
+        has_factory = factory in _FACTORIES
+        if not (keeps_type or has_factory or _TAG in value) and all(type(key) is str for key in value):
+            return {key: self.tagged(item) for key, item in value.items()}
+        pairs = self.tagged([[key, item] for key, item in value.items()])
+        if factory and has_factory:
+            return self._tag("defaultdict", pairs, factory.__name__)
+        return self._tag(kind.__name__ if keeps_type else "dict", pairs)
+
+    def _object(self, value: Any) -> Any:
+        kind = type(value)
+        if not isinstance(value, BaseModel):
+            return self._tag("dataclass", name_of(kind), self.tagged(_fields(value)))
+        fields = {name: item for name, item in vars(value).items() if name in kind.model_fields}
+        parts = [fields, value.model_extra, sorted(value.model_fields_set)]
+        return self._tag("model", name_of(kind), *self.tagged(parts))
 
     def _fits(self, value: Any) -> bool:
         try:
@@ -92,9 +162,37 @@ class _Tagger:
         return {_TAG: parts}
 
 
-def _name(cls: type) -> str:
-    cls = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
-    return f"{cls.__module__}:{cls.__qualname__}"
+def _fields(value: Any) -> dict[str, Any]:
+    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether LangGraph's own form keeps all of it, as it does for nearly every message."""
+    items = value.values() if type(value) is dict else value
+    for item in items:
+        kind = type(item)
+        if kind is dict or kind is list:
+            if item and not _is_plain(item):
+                return False
+        elif kind not in _PLAIN and kind is not int:
+            return False
+    return True
+
+
+def _clock_parts(value: datetime | time) -> tuple[str, int, str | None, str | None]:
+    """Its text with the offset, its fold, the key of its zone, and the name of a fixed offset."""
+    zone = value.tzinfo
+    is_named = isinstance(zone, timezone) and value.tzname() != timezone(zone.utcoffset(None)).tzname(None)
+    key = zone.key if isinstance(zone, ZoneInfo) else None
+    return value.isoformat(), value.fold, key, value.tzname() if is_named else None
+
+
+def _clock(cls: Any, text: str, fold: int, key: str | None, name: str | None) -> Any:
+    value = cls.fromisoformat(text).replace(fold=fold)
+    if key:
+        with suppress(ZoneInfoNotFoundError):  # on a machine without that zone, the offset keeps the moment
+            return value.replace(tzinfo=ZoneInfo(key))
+    return value.replace(tzinfo=timezone(value.utcoffset(), name)) if name else value
 
 
 def _untagged(value: Any) -> Any:
@@ -102,6 +200,8 @@ def _untagged(value: Any) -> Any:
         return [_untagged(item) for item in value]
     if type(value) is Send:
         return Send(value.node, _untagged(value.arg), timeout=value.timeout)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(_untagged, value))
     if type(value) is not dict:
         return value
     if _TAG not in value:
@@ -109,35 +209,16 @@ def _untagged(value: Any) -> Any:
     kind, first, *rest = _untagged(value[_TAG])
     if kind == "int":
         return int(first, 16)
-    if kind == "dict" or kind in _COLLECTIONS:
-        return _COLLECTIONS.get(kind, dict)(first)
-    try:
-        module, _, qualified = first.partition(":")
-        cls = operator.attrgetter(qualified)(importlib.import_module(module))
-        if kind == "json":
-            return TypeAdapter(cls).validate_python(rest[0])
-        return _model(cls, *rest) if kind == "model" else _dataclass(cls, *rest)
-    except Exception:  # the class has moved or changed: a typed state field validates the plain data
-        return rest[0]
-
-
-def _model(cls: type[BaseModel], fields: dict[str, Any], extra: Any, were_set: list[str]) -> BaseModel:
-    kept = {name: item for name, item in fields.items() if name in cls.model_fields}
-    model = cls.model_construct(_fields_set=set(were_set), **kept)
-    vars(model).update(kept)  # it reads an alias before a name
-    if extra and model.model_extra is not None:
-        model.model_extra.update(extra)
-    if not cls.model_fields.keys() <= vars(model).keys():
-        raise ValueError("the class has a new field with no default")
-    return model
-
-
-def _dataclass(cls: Any, fields: dict[str, Any]) -> Any:
-    made = object.__new__(cls)
-    for each in dataclasses.fields(cls):
-        if each.name in fields or each.default is not dataclasses.MISSING:
-            value = fields.get(each.name, each.default)
-        else:
-            value = each.default_factory()  # type: ignore[operator]  # with none, it should raise
-        object.__setattr__(made, each.name, value)
-    return made
+    if make := _COLLECTIONS.get(kind) or _MAPPINGS.get(kind):
+        return make(first)
+    if kind == "defaultdict":
+        return defaultdict(next(each for each in _FACTORIES if each.__name__ == rest[0]), first)
+    if kind == "deque":
+        return deque(first, *rest)
+    if kind == "bytearray":
+        return bytearray(first)
+    if kind in ("datetime", "time"):
+        return _clock(datetime if kind == "datetime" else time, first, *rest)
+    if kind in ("value", "keywords"):  # never written as tags, so the strict setting would miss them
+        raise ValueError(f"`{kind}` is not a tag")
+    return rebuilt(kind, first, *rest)
