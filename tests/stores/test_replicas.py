@@ -134,7 +134,7 @@ def test_data_copy(app, bundle, url):
         return json.loads(done.stdout)["notes"]
 
     assert "no b4.sqlite" in app.b4c("data", "copy", "--to", url, status=2).stderr
-    long = "\0" + "x" * 200
+    long = "\0" + str([*range(5000)])  # large enough to be split
     run(long, "t")
     assert "1 thread" in app.b4c("data", "copy", "--to", url).stdout
     assert run("b", "t", B4_DATABASE_URL=url) == [long, "done", "b", "done"]

@@ -1,22 +1,31 @@
-"""Stores a thread's values by content, so that a growing list is stored once, not once per checkpoint.
+"""Stores a thread's values by content, so that a growing value is stored once, not once per checkpoint.
 
 A list is a chain of items, each named by a digest of itself and of all the items before it. Lists that
 start alike share those rows, whichever reducer built them. The digests are of the stored bytes, so an
 item that was changed in place is noticed.
+
+A large value, or a large item of a list, is split: its bytes are cut into chunks, under a tree of
+digests. Two versions of it share all but the chunks that differ, whatever its shape.
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from ..contract.codes import Code
 from ..errors import StoreError
+from .chunking import chunks, groups
 
 Reference = Sequence[Any]  # ("list", digest), ("item", digest), or a small value's own (type, data)
 
 _INLINE_BYTES = 96
+_WHOLE_BYTES = 2048
+_DIGEST_BYTES = 16
+_SPLIT = "split:"  # before the type of an item whose data is the digests of its parts
+_CHUNK = "chunk"
 
 
 class Item(NamedTuple):
@@ -25,11 +34,18 @@ class Item(NamedTuple):
     type: str
     data: bytes
 
+    def parts(self) -> list[bytes]:
+        joined = self.data if self.type.startswith(_SPLIT) else b""
+        return [joined[at : at + _DIGEST_BYTES] for at in range(0, len(joined), _DIGEST_BYTES)]
+
 
 class Chains(Protocol):
     """Where one thread's items are. A chain is given first item first."""
 
-    def add(self, chain: Sequence[Item]) -> None: ...
+    def has(self, digest: bytes) -> bool:
+        """If so, its parts and all the items before it are there too. When in doubt, false."""
+
+    def add(self, item: Item) -> None: ...
 
     def ending_at(self, digest: bytes) -> Sequence[Item]: ...
 
@@ -45,30 +61,69 @@ class Values:
 
     def put(self, value: Any) -> Reference:
         if type(value) is list and value:
-            return "list", self._put_chain(map(self.serde.dumps_typed, value))
+            # A message does not grow, and every turn reads it, which is quickest from one row.
+            return "list", self._put_chain(
+                (*self.serde.dumps_typed(each), not isinstance(each, BaseMessage)) for each in value
+            )
         kind, data = self.serde.dumps_typed(value)
-        return (
-            (kind, bytes(data)) if len(data) <= _INLINE_BYTES else ("item", self._put_chain([(kind, data)]))
-        )
+        if len(data) <= _INLINE_BYTES:
+            return kind, bytes(data)
+        return "item", self._put_chain([(kind, data, True)])
 
     def get(self, reference: Reference) -> Any:
         kind, data = reference
         if chain_end(reference) is None:
             return self.serde.loads_typed((kind, data))
-        chain = self._chains.ending_at(data)
-        if not chain or chain[0].previous is not None:
-            raise StoreError("the database is damaged: a part of this thread is missing.", Code.DATA_FORMAT)
-        items = [self.serde.loads_typed((item.type, item.data)) for item in chain]
+        items = [
+            self.serde.loads_typed((item.type.removeprefix(_SPLIT), b"".join(self._contents(item))))
+            for item in self._chain(data)
+        ]
         return items if kind == "list" else items[0]
 
-    def _put_chain(self, parts: Iterable[tuple[str, bytes]]) -> bytes:
+    def _chain(self, end: bytes) -> Sequence[Item]:
+        chain = self._chains.ending_at(end)
+        if not chain or chain[0].previous is not None:
+            raise StoreError("the database is damaged: a part of this thread is missing.", Code.DATA_FORMAT)
+        return chain
+
+    def _contents(self, item: Item) -> Iterator[bytes]:
+        if not item.type.startswith(_SPLIT):
+            yield item.data
+        for digest in item.parts():
+            yield from self._contents(self._chain(digest)[0])
+
+    def _put_chain(self, entries: Iterable[tuple[str, bytes, bool]]) -> bytes:
+        """Each entry is a type, its data, and whether it may be split."""
         chain = []
-        digest = b""
-        for kind, data in parts:
-            previous, digest = (
-                digest,
-                hashlib.sha256(b"%b%b\0%b" % (digest, kind.encode(), data)).digest()[:16],
-            )
-            chain.append(Item(digest, previous or None, kind, bytes(data)))
-        self._chains.add(chain)
-        return digest
+        end = None
+        for kind, data, may_split in entries:
+            item = _item(end, kind, bytes(data))
+            chain.append((item, may_split and len(data) > _WHOLE_BYTES))
+            end = item.digest
+        for item, splits in reversed(chain):
+            if self._chains.has(item.digest):
+                break
+            self._chains.add(self._split(item) if splits else item)
+        return chain[-1][0].digest
+
+    def _split(self, whole: Item) -> Item:
+        """Stores the parts. The digest stays that of the whole, so a stored item need not be cut again."""
+        level = [_item(None, _CHUNK, chunk) for chunk in chunks(whole.data)]
+        parts: dict[bytes, Item] = {}
+        while True:
+            parts.update((part.digest, part) for part in level)
+            level = [_item(None, _SPLIT + _CHUNK, run) for run in groups([part.digest for part in level])]
+            if len(level) == 1:
+                break
+        root = whole._replace(type=_SPLIT + whole.type, data=level[0].data)
+        waiting = root.parts()
+        while waiting:
+            if (part := parts.pop(waiting.pop(), None)) and not self._chains.has(part.digest):
+                self._chains.add(part)
+                waiting += part.parts()
+        return root
+
+
+def _item(previous: bytes | None, kind: str, data: bytes) -> Item:
+    digest = hashlib.sha256(b"%b%b\0%b" % (previous or b"", kind.encode(), data)).digest()
+    return Item(digest[:_DIGEST_BYTES], previous, kind, data)

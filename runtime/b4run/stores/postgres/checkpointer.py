@@ -30,8 +30,15 @@ _Result = TypeVar("_Result")
 class _Batch(dict[bytes, Item]):
     """The items that one statement brings or takes."""
 
-    def add(self, chain: Sequence[Item]) -> None:
-        self.update((item.digest, item) for item in chain)
+    def __init__(self, thread_id: str) -> None:
+        lease = lease_on(thread_id)
+        self._stored = lease.digests if lease else set()
+
+    def has(self, digest: bytes) -> bool:
+        return digest in self or digest in self._stored
+
+    def add(self, item: Item) -> None:
+        self[item.digest] = item
 
     def ending_at(self, digest: bytes) -> Sequence[Item]:
         chain = []
@@ -50,7 +57,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread_id, namespace, wanted = key = key_of(config)
-        row, writes, items = None, [], _Batch()
+        row, writes, items = None, [], _Batch(thread_id)
         rows = await self._rows(statements.LOAD_BY_ID if wanted else statements.LOAD_NEWEST, _naming(key))
         for table, name, above, kind, position, digest, previous, data in rows:
             if table == "item":
@@ -62,6 +69,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
                 row = Row(above and unescaped(above), digest, kind, data)
         if row is None:
             return None
+        is_whole = await self._load_parts(key, items)
+        if not is_whole and not await self._rows(statements.CHANNELS, _naming(key)):
+            return None  # it was deleted between the statements
         if lease := lease_on(thread_id):
             lease.digests.update(items)
             lease.channels[namespace] = key[2], row.channels
@@ -101,7 +111,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         thread_id, namespace, _ = parent = key_of(config)
         key = thread_id, namespace, checkpoint["id"]
-        items = _Batch()
+        items = _Batch(thread_id)
         inherited = await self._channels(parent)
         row = checkpoints.pack(
             Values(items, self.serde), config, checkpoint, metadata, new_versions, inherited
@@ -119,7 +129,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        items = _Batch()
+        items = _Batch(key_of(config)[0])
         packed = checkpoints.pack_writes(Values(items, self.serde), writes, task_id, task_path)
         rows = {write.position: write for write in packed}.values()  # a statement can touch a row only once
         values = {
@@ -164,6 +174,17 @@ class Checkpointer(BaseCheckpointSaver[int]):
             raise RuntimeError("With Postgres, async code must call a graph with `ainvoke` or `astream`.")
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
+    async def _load_parts(self, key: Key, items: _Batch) -> bool:
+        """Adds the parts of the split items, and says whether all were found."""
+        level = [*items.values()]
+        while wanted := {digest for item in level for digest in item.parts() if digest not in items}:
+            rows = await self._rows(statements.PARTS, {**_naming(key), "digests": [*wanted]})
+            if len(rows) < len(wanted):
+                return False
+            level = [*map(Item._make, rows)]
+            items.update((item.digest, item) for item in level)
+        return True
+
     async def _channels(self, key: Key) -> bytes | None:
         if not key[2]:
             return None
@@ -173,13 +194,12 @@ class Checkpointer(BaseCheckpointSaver[int]):
         return rows[0][0] if rows else None
 
     async def _insert(self, insert: str, key: Key, values: dict[str, Any], items: _Batch) -> None:
-        lease = lease_on(key[0])
-        known = lease.digests if lease else set()
-        new = sorted(item for item in items.values() if item.digest not in known)  # in order: no deadlock
+        new = sorted(items.values())  # in order: no deadlock
         columns = map(list, zip(*new, strict=True))
         values.update(zip(("digests", "previous", "types", "contents"), columns, strict=False))
         await self._change(statements.with_items(insert, bool(new)), key, values)
-        known.update(item.digest for item in new)
+        if lease := lease_on(key[0]):
+            lease.digests.update(items)
 
     async def _change(self, changes: str, key: Key, values: dict[str, Any]) -> None:
         lease = lease_on(key[0])

@@ -1,4 +1,7 @@
-"""The checkpointer's SQL. Reading a checkpoint is one statement, and so is each write with its fence."""
+"""The checkpointer's SQL. Reading a checkpoint is one statement, and so is each write with its fence.
+
+The parts of split items take one more for each level of their trees.
+"""
 
 from .leases import LIVE
 
@@ -28,6 +31,12 @@ _LOAD = f"""
 """
 LOAD_NEWEST = _LOAD.replace("WHICH", "true")
 LOAD_BY_ID = _LOAD.replace("WHICH", "checkpoint_id = %(id)s")
+PARTS = """
+    SELECT item.* FROM unnest(%(digests)b::bytea[]) AS wanted, LATERAL (
+        SELECT digest, previous, type, data FROM {items}
+        WHERE thread_id = %(thread)s AND digest = wanted LIMIT 1
+    ) AS item
+"""
 
 # The row lock makes a takeover wait for this write, or this write see the takeover.
 _LEASED = (

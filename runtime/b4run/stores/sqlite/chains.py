@@ -21,11 +21,12 @@ class SqliteChains:
         self._db = db
         self._thread_id = thread_id
 
-    def add(self, chain: Sequence[Item]) -> None:
-        for item in reversed(chain):
-            row = self._thread_id, *item
-            if not self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?)", row).rowcount:
-                break  # it was there, and so is all that comes before it
+    def has(self, digest: bytes) -> bool:
+        query = "SELECT 1 FROM items WHERE thread_id = ? AND digest = ?"
+        return self._db.execute(query, (self._thread_id, digest)).fetchone() is not None
+
+    def add(self, item: Item) -> None:
+        self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?)", (self._thread_id, *item))
 
     def ending_at(self, digest: bytes) -> Sequence[Item]:
         return [*map(Item._make, self._db.execute(_CHAIN, {"thread": self._thread_id, "digest": digest}))]

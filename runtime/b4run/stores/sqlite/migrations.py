@@ -93,5 +93,5 @@ MIGRATIONS: Sequence[Migration] = [
         )""",
         "CREATE INDEX store_items_in_order ON store_items (namespace, updated, digest)",
     ],
-    [],  # Records can have an owner, which an older server would not know to respect.
+    [],  # Records can have an owner, and items can be split. An older server would know neither.
 ]
