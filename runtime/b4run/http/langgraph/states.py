@@ -1,6 +1,9 @@
 """A thread's state, now and at each earlier checkpoint."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -16,11 +19,12 @@ from ...graphs.scope import at_checkpoint
 from ...runs import Runner, refusals
 from ...runs.options import Options
 from ...stores import Thread
-from ..access import Access
+from ..access import Access, same_sources
 from ..bodies import metadata_of, number, read_object
 from ..responses import failure, json_response, run_cancelled
 from ..settings import Settings
 from . import shapes
+from .arrays import array_response
 from .assistants import Assistants
 from .fields import checkpoint_of, field, only
 from .run_bodies import fork_in
@@ -45,6 +49,9 @@ class _Stored:
     async def aget_state_history(self, config: RunnableConfig, **page: Any) -> AsyncIterator[StateSnapshot]:
         for address in [each.config async for each in self._saver.alist(config, **page)]:
             yield await self.aget_state(address)
+
+
+_Source = tuple[Graph | _Stored, RunnableConfig, Any]
 
 
 class States:
@@ -84,18 +91,47 @@ class States:
         (namespace, id), before = checkpoint_of(body), _before(body)
         limit, metadata = number(body, "limit", 10), metadata_of(body)
 
-        async def look(thread: Thread) -> list[Any]:
-            if not (found := await self._graph(thread, namespace)):
-                return []
-            graph, config, shown = found
+        snapshots = self._history(request, namespace, id, before)
+
+        async def states() -> AsyncIterator[Any]:
+            left = limit
+            while left and not await request.is_disconnected() and (found := await anext(snapshots, None)):
+                snapshot, shown = found
+                if all((snapshot.metadata or {}).get(name) == value for name, value in metadata.items()):
+                    left -= 1
+                    yield shapes.plain(shapes.state(snapshot, shown))
+                await asyncio.sleep(0)
+
+        return await array_response(request, states())
+
+    async def _history(
+        self, request: Request, namespace: str, id: str | None, before: str | None
+    ) -> AsyncIterator[tuple[StateSnapshot, Any]]:
+        """Newest first. LangGraph loads a whole page at once, so each page here is one checkpoint."""
+        thread_id = request.path_params["id"]
+
+        async def next_in(source: _Source | None) -> tuple[StateSnapshot, Any] | None:
+            if not source:
+                return None
+            graph, config, shown = source
             earlier = at_checkpoint(config, before) if before else None
             if id:
                 config["configurable"]["checkpoint_id"] = id
-            snapshots = graph.aget_state_history(config, filter=metadata, before=earlier, limit=limit)
-            return [shapes.state(each, shown) async for each in snapshots]
+            page = [each async for each in graph.aget_state_history(config, before=earlier, limit=1)]
+            return (page[0], shown) if page else None
 
-        states = await self._access.view(request, "thread.history", request.path_params["id"], look)
-        return json_response(shapes.plain(states))
+        async def look(thread: Thread) -> tuple[Thread, _Source | None, tuple[StateSnapshot, Any] | None]:
+            source = await self._graph(thread, namespace)
+            return thread, source, await next_in(source)
+
+        admit = partial(self._access.view, request, "thread.history", thread_id, look)
+        thread, source, found = await admit()
+        while found:
+            yield found
+            before = found[0].config["configurable"]["checkpoint_id"]
+            found = await next_in(source)
+            if not same_sources(thread, await self._runner.find(thread_id)):  # so the gates are asked again
+                thread, source, found = await admit()
 
     async def update(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
@@ -113,20 +149,20 @@ class States:
         written = {"thread_id": id, "checkpoint_ns": "", "checkpoint_id": result.output}
         return json_response({"checkpoint": written, "configurable": written, "checkpoint_id": result.output})
 
-    async def _graph(
-        self, thread: Thread, namespace: str
-    ) -> tuple[Graph | _Stored, RunnableConfig, Any] | None:
+    async def _graph(self, thread: Thread, namespace: str) -> _Source | None:
         """The graph, its config, and what shows its values. None if there can be no state."""
         if not thread.route:
             return None
-        program, config = self._runner.programs[thread.route], run_config(thread.thread_id, thread.params)
+        program, config = self._runner.programs.get(thread.route), run_config(thread.thread_id, thread.params)
         await self._runner.open()  # a factory may use what the lifespan holds
         saver = (await self._runner.store()).checkpointer
-        try:
-            graph = await program.graph(saver, config)
-        except Exception:  # a factory can need the context that only a run has
-            return None if namespace else (_Stored(saver, thread), config, lambda values: values)
+        graph = None
+        if program:  # or else its route was removed or renamed
+            with suppress(Exception):  # a factory can need the context that only a run has
+                graph = await program.graph(saver, config)
         config["configurable"]["checkpoint_ns"] = namespace
+        if program is None or graph is None:
+            return None if namespace else (_Stored(saver, thread), config, lambda values: values)
         if not namespace:
             return graph, config, program.state_of
         # LangGraph can read only the subgraphs that are nodes, and not one that a tool calls.

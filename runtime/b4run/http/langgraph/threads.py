@@ -14,6 +14,7 @@ from ..access import Access
 from ..bodies import metadata_of, page, read_object, search_of
 from ..responses import Answer, json_response
 from ..settings import Settings
+from .arrays import array_response
 from .assistants import Assistants, assistant_id
 from .fields import choice, field, only, selected, strings
 from .states import States
@@ -72,7 +73,7 @@ class Threads:
             found = await self._matching(request, body, sys.maxsize, 0)
             found.sort(key=lambda each: (getattr(each, order), each.serial), reverse=descending)
             found = found[offset : offset + limit]
-        return json_response([await self._shown(request, each, names) for each in found])
+        return await array_response(request, (await self._shown(request, each, names) for each in found))
 
     async def count(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
