@@ -1,10 +1,12 @@
 """The database that DBOS and the record of runs share: a file of its own, or a schema in Postgres."""
 
 import asyncio
+import contextvars
 import hashlib
 import sqlite3
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -16,6 +18,7 @@ from ..errors import StoreError, describe
 from ..stores import Store
 from ..stores.choice import RUNS_FILE
 from ..stores.memory import MemoryStore
+from ..stores.sqlite.log import Eraser, log_size, truncate_log
 
 if TYPE_CHECKING:
     from ..stores.postgres import Settings
@@ -24,7 +27,9 @@ T = TypeVar("T")
 
 _POOL_SIZE = 6
 _LONGEST_NAME = 63
-_FLUSH_SECONDS = 2
+
+# Calls that wait for a busy database must not fill the loop's own pool, which tools and host look-ups need.
+_threads = ThreadPoolExecutor(4 * _POOL_SIZE, "b4-background")
 
 tables = sa.MetaData()
 
@@ -37,6 +42,9 @@ class Database:
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self.engine = _postgres(self.settings) if self.settings else _sqlite(self.folder)
         self._ours = self.engine
+        self._eraser = Eraser(self._truncate_log)
+        if not self.settings and log_size(folder / RUNS_FILE):  # it may hold what the last process deleted
+            self._eraser.erase_later()
 
     @classmethod
     def beside(cls, store: Store) -> Self:
@@ -71,20 +79,22 @@ class Database:
         return await off_loop(lambda: self.transact(work))
 
     async def flush_log(self) -> None:
-        """Deleted rows linger in SQLite's write-ahead log until this."""
-
-        def flush() -> None:
-            # Not from the pool, whose connections would wait 30 s for a reader such as a backup.
-            with closing(sqlite3.connect(self.folder / RUNS_FILE, timeout=_FLUSH_SECONDS)) as db:
-                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
+        """Erases deleted rows from SQLite's write-ahead log, as soon as that can be."""
         if not self.settings:
-            await asyncio.to_thread(flush)
+            await self._eraser.erase()
+
+    def _truncate_log(self) -> bool:
+        path = self.folder / RUNS_FILE
+        if not path.exists():
+            return True
+        # Not from the pool, whose connections would keep writers out for 30 s while they wait for a reader.
+        with closing(sqlite3.connect(path, timeout=0)) as db:
+            return truncate_log(db)
 
 
 async def off_loop(work: Callable[[], T]) -> T:
     try:
-        return await asyncio.to_thread(work)
+        return await asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, work))
     except sa.exc.SQLAlchemyError as error:
         cause = getattr(error, "orig", None) or error  # SQLAlchemy's own message quotes the values
         raise StoreError(f"The database of background runs failed: {describe(cause)}") from cause
@@ -134,5 +144,6 @@ def _sqlite(folder: Path) -> sa.Engine:
         connection.isolation_level = "IMMEDIATE"
         for pragma in ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
+        connection.execute("PRAGMA synchronous=FULL")  # a submit is on the disk before its 202
 
     return engine

@@ -108,7 +108,10 @@ class Endpoints:
             checks["store"] = {"status": "failed"}
         if self._runner.has_memory:
             try:
-                await (await self._runner.memories()).get("readyz")
+                memories = await self._runner.memories()
+                await memories.get("readyz")
+                if check_writable := getattr(memories, "check_writable", None):
+                    await check_writable()
                 checks["memory"] = {"status": "ok"}
             except Exception as error:  # an app's own store can raise anything
                 log.error("%s", describe(error))

@@ -91,6 +91,6 @@ def _has_expired(thread: Thread, cutoff: float) -> bool:
 
 
 async def _rest(began: float) -> float:
-    """As long as the work took, because SQLite's work holds up the loop. Returns the time afterwards."""
+    """As long as the work took, so that requests get their turn at the store. Returns the time afterwards."""
     await asyncio.sleep(min(time.monotonic() - began, _LONGEST_REST))
     return time.monotonic()

@@ -112,9 +112,9 @@ class SqliteMemories:
         def apply(connection: Connection) -> Pruned:
             return Pruned(_delete(connection, expired), 0 if cap is None else _delete(connection, over_cap))
 
-        pruned = await self._run(apply, write=True)
+        pruned = await self._database.run(apply, write=True, slow=True)
         if any(pruned):
-            await asyncio.to_thread(self._database.flush_log)
+            await self._database.flush_log()
         return pruned
 
     async def erase(self, namespace: str) -> int:
@@ -126,19 +126,21 @@ class SqliteMemories:
 
         return await self._delete(apply)
 
+    async def check_writable(self) -> None:
+        await self._database.check_writable()
+
     async def close(self) -> None:
-        await asyncio.to_thread(self._database.close)
+        await self._database.aclose()
 
     async def _run(self, work: Callable[[Connection], T], *, write: bool = False) -> T:
-        def run() -> T:
-            with self._database.transaction(write=write) as connection:
-                return work(connection)
-
-        return await asyncio.to_thread(run)
+        result = await self._database.run(work, write=write, slow=True)
+        if write:
+            await self._database.sync()
+        return result
 
     async def _delete(self, work: Callable[[Connection], T]) -> T:
-        if deleted := await self._run(work, write=True):
-            await asyncio.to_thread(self._database.flush_log)
+        if deleted := await self._database.run(work, write=True, slow=True):
+            await self._database.flush_log()
         return deleted
 
 

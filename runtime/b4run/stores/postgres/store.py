@@ -146,7 +146,10 @@ class PostgresStore:
         return await self._leases.to_stop()
 
     async def ping(self) -> None:
-        await self.database.rows("SELECT true FROM {threads} LIMIT 1")
+        query = "SELECT current_setting('transaction_read_only') = 'on', (SELECT true FROM {threads} LIMIT 1)"
+        [(is_read_only, _)] = await self.database.rows(query)
+        if is_read_only:  # this fails as any write does, unless a new connection finds a new primary
+            await self.database.rows("UPDATE {threads} SET revision = revision WHERE false")
 
     async def close(self) -> None:
         await self._leases.close()

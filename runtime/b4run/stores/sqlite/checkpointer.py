@@ -1,5 +1,6 @@
 """A LangGraph checkpointer on the store's database."""
 
+import functools
 import sqlite3
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
@@ -27,18 +28,25 @@ def delete_checkpoints(db: sqlite3.Connection, thread_id: str) -> None:
         db.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
 
 
+def _keys(
+    db: sqlite3.Connection, config: RunnableConfig | None, before: RunnableConfig | None
+) -> Sequence[Key]:
+    given = conditions(config, before)
+    return db.execute(
+        "SELECT thread_id, namespace, checkpoint_id FROM checkpoints"
+        f" WHERE {' AND '.join(test + ' ?' for test in given) or 1} ORDER BY checkpoint_id DESC",
+        tuple(given.values()),
+    ).fetchall()
+
+
 class Checkpointer(BaseCheckpointSaver[int]):
     def __init__(self, database: Database) -> None:
         super().__init__(serde=Serializer())
         self._database = database
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        thread_id, namespace, checkpoint_id = key_of(config)
         with self._database.transaction() as db:
-            if not checkpoint_id:
-                query = "SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = ? AND namespace = ?"
-                (checkpoint_id,) = db.execute(query, (thread_id, namespace)).fetchone()
-            return self._load(db, (thread_id, namespace, checkpoint_id)) if checkpoint_id else None
+            return self._get(db, config)
 
     def list(
         self,
@@ -48,13 +56,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        given = conditions(config, before)
         with self._database.transaction() as db:
-            keys = db.execute(
-                "SELECT thread_id, namespace, checkpoint_id FROM checkpoints"
-                f" WHERE {' AND '.join(test + ' ?' for test in given) or 1} ORDER BY checkpoint_id DESC",
-                tuple(given.values()),
-            ).fetchall()
+            keys = _keys(db, config, before)
         count = 0
         for key in keys:
             if limit is not None and count >= limit:
@@ -72,32 +75,21 @@ class Checkpointer(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        parent = thread_id, namespace, _ = key_of(config)
-        key = thread_id, namespace, checkpoint["id"]
         with self._database.transaction(write=True) as db:
-            found = db.execute(f"SELECT channels FROM checkpoints WHERE {_AT_KEY}", parent).fetchone()
-            values = self._values(db, thread_id)
-            row = pack(values, config, checkpoint, metadata, new_versions, found[0] if found else None)
-            db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, *row))
-        return config_of(key)
+            return self._put(db, config, checkpoint, metadata, new_versions)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        key = key_of(config)
         with self._database.transaction(write=True) as db:
-            for write in pack_writes(self._values(db, key[0]), writes, task_id, task_path):
-                conflict = "REPLACE" if write.position < 0 else "IGNORE"
-                db.execute(
-                    f"INSERT OR {conflict} INTO writes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, *write)
-                )
+            self._put_writes(db, config, writes, task_id, task_path)
 
     def delete_thread(self, thread_id: str) -> None:
         with self._database.transaction(write=True) as db:
             delete_checkpoints(db, str(thread_id))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self.get_tuple(config)
+        return await self._database.run(lambda db: self._get(db, config))
 
     async def alist(
         self,
@@ -107,8 +99,14 @@ class Checkpointer(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        for found in self.list(config, filter=filter, before=before, limit=limit):
-            yield found
+        count = 0
+        for key in await self._database.run(lambda db: _keys(db, config, before)):
+            if limit is not None and count >= limit:
+                return
+            found = await self._database.run(functools.partial(self._load, key=key))
+            if found and matches(found, filter):
+                count += 1
+                yield found
 
     async def aput(
         self,
@@ -117,15 +115,55 @@ class Checkpointer(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return self.put(config, checkpoint, metadata, new_versions)
+        return await self._database.run(
+            lambda db: self._put(db, config, checkpoint, metadata, new_versions), write=True
+        )
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        self.put_writes(config, writes, task_id, task_path)
+        await self._database.run(
+            lambda db: self._put_writes(db, config, writes, task_id, task_path), write=True
+        )
 
     async def adelete_thread(self, thread_id: str) -> None:
-        self.delete_thread(thread_id)
+        await self._database.run(lambda db: delete_checkpoints(db, str(thread_id)), write=True)
+
+    def _get(self, db: sqlite3.Connection, config: RunnableConfig) -> CheckpointTuple | None:
+        thread_id, namespace, checkpoint_id = key_of(config)
+        if not checkpoint_id:
+            query = "SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = ? AND namespace = ?"
+            (checkpoint_id,) = db.execute(query, (thread_id, namespace)).fetchone()
+        return self._load(db, (thread_id, namespace, checkpoint_id)) if checkpoint_id else None
+
+    def _put(
+        self,
+        db: sqlite3.Connection,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        parent = thread_id, namespace, _ = key_of(config)
+        key = thread_id, namespace, checkpoint["id"]
+        found = db.execute(f"SELECT channels FROM checkpoints WHERE {_AT_KEY}", parent).fetchone()
+        values = self._values(db, thread_id)
+        row = pack(values, config, checkpoint, metadata, new_versions, found[0] if found else None)
+        db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, *row))
+        return config_of(key)
+
+    def _put_writes(
+        self,
+        db: sqlite3.Connection,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str,
+    ) -> None:
+        key = key_of(config)
+        for write in pack_writes(self._values(db, key[0]), writes, task_id, task_path):
+            conflict = "REPLACE" if write.position < 0 else "IGNORE"
+            db.execute(f"INSERT OR {conflict} INTO writes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, *write))
 
     def _load(self, db: sqlite3.Connection, key: Key) -> CheckpointTuple | None:
         query = f"SELECT parent_id, channels, type, data FROM checkpoints WHERE {_AT_KEY}"

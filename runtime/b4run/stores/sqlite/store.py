@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Any
 
 from ...contract.codes import Code
@@ -35,15 +36,17 @@ class SqliteStore:
         except OSError as error:
             self._database.close()
             raise StoreError(f"the data folder cannot be used: {error}.", Code.DATA_FORMAT) from error
-        self._held: set[str] = set()
+        self._held: set[tuple[str, str]] = set()  # the id and revision of each thread that runs here
         self.checkpointer = Checkpointer(self._database)
         self.grants = SqliteGrants(self._database)
         self.items = SqliteItems(self._database)
 
     async def get(self, thread_id: str) -> Thread | None:
-        with self._database.transaction() as db:
+        def read(db: Connection) -> Thread | None:
             row = db.execute("SELECT record, owner FROM threads WHERE thread_id = ?", (thread_id,)).fetchone()
-        return self._read(*row) if row else None
+            return self._read(*row) if row else None
+
+        return await self._database.run(read)
 
     async def search(
         self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
@@ -62,70 +65,92 @@ class SqliteStore:
             f"SELECT record, owner FROM {source} WHERE {' AND '.join(tests) or 1}"
             " ORDER BY walked.serial DESC, walked.thread_id DESC"
         )
-        with self._database.transaction() as db, closing(db.execute(query, values)) as rows:
-            threads = (self._read(*row) for row in rows)
-            return list(islice((each for each in threads if status in (None, each.status)), limit))
+
+        def read(db: Connection) -> Sequence[Thread]:
+            with closing(db.execute(query, values)) as rows:
+                threads = (self._read(*row) for row in rows)
+                return list(islice((each for each in threads if status in (None, each.status)), limit))
+
+        return await self._database.run(read)
 
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
-        busy = thread.status == "busy"
-        if replacing and replacing.status == "busy":
-            self._held.discard(thread.thread_id)  # first, so that a failed write cannot leave it stuck
-        owner = self._owner.name if busy else None
-        values = (thread.revision, thread.to_json(), thread.status, thread.serial, owner, thread.thread_id)
-        with self._database.transaction(write=True) as db:
-            if replacing is None:
-                cursor = db.execute(
-                    "INSERT OR IGNORE INTO threads (revision, record, status, serial, owner, thread_id)"
-                    " VALUES (?, ?, ?, ?, ?, ?)",
-                    values,
-                )
-            else:
-                cursor = db.execute(
-                    "UPDATE threads SET revision = ?, record = ?, status = ?, serial = ?, owner = ?,"
-                    " cancel_requested = 0 WHERE thread_id = ? AND revision = ?",
-                    (*values, replacing.revision),
-                )
-            if not cursor.rowcount:
-                return False
-            if replacing is None or json.dumps(replacing.metadata) != json.dumps(thread.metadata):
-                db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
-                rows = [(label, thread.serial, thread.thread_id) for label in labels(thread.metadata)]
-                db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
-        if busy:
-            self._held.add(thread.thread_id)
-        return True
+        """The start of a run is not synced. Its end is, and with it all that the run wrote."""
+        busy, claim = thread.status == "busy", (thread.thread_id, thread.revision)
+        is_new_claim, saved = busy and claim not in self._held, False
+        if is_new_claim:
+            self._held.add(claim)  # first, since others may read the record before this call goes on
+        try:
+            saved = await self._database.run(lambda db: self._write(db, thread, replacing), write=True)
+        finally:
+            if is_new_claim and not saved:
+                self._held.discard(claim)
+            if (
+                replacing
+                and replacing.status == "busy"
+                and not (busy and replacing.revision == thread.revision)
+            ):
+                self._held.discard((thread.thread_id, replacing.revision))  # a failed write frees it too
+        if saved and not busy:
+            await self._database.sync()
+        return saved
 
     async def delete(self, thread: Thread) -> bool:
-        with self._database.transaction(write=True) as db:
+        def remove(db: Connection) -> bool:
             statement = "DELETE FROM threads WHERE thread_id = ? AND revision = ?"
             if not db.execute(statement, (thread.thread_id, thread.revision)).rowcount:
                 return False
             db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
             delete_checkpoints(db, thread.thread_id)
-        self._database.flush_log()
-        return True
+            return True
+
+        if deleted := await self._database.run(remove, write=True, slow=True):
+            await self._database.flush_log()
+        return deleted
 
     async def request_cancel(self, thread: Thread) -> None:
-        with self._database.transaction(write=True) as db:
-            statement = "UPDATE threads SET cancel_requested = 1 WHERE thread_id = ? AND revision = ?"
-            db.execute(statement, (thread.thread_id, thread.revision))
+        statement = "UPDATE threads SET cancel_requested = 1 WHERE thread_id = ? AND revision = ?"
+        values = thread.thread_id, thread.revision
+        await self._database.run(lambda db: db.execute(statement, values).rowcount, write=True)
 
     async def cancel_requests(self) -> Sequence[str]:
-        with self._database.transaction() as db:
-            query = "SELECT thread_id FROM threads WHERE owner = ? AND cancel_requested"
-            return [thread_id for (thread_id,) in db.execute(query, (self._owner.name,))]
+        query = "SELECT thread_id FROM threads WHERE owner = ? AND cancel_requested"
+        return await self._database.run(lambda db: [id for (id,) in db.execute(query, (self._owner.name,))])
 
     async def ping(self) -> None:
-        with self._database.transaction() as db:
-            db.execute("SELECT 1 FROM threads LIMIT 1").fetchone()
+        await self._database.run(lambda db: db.execute("SELECT 1 FROM threads LIMIT 1").fetchall())
+        await self._database.check_writable()
 
     async def close(self) -> None:
-        self._database.close()
+        await self._database.aclose()
         self._owner.close()
+
+    def _write(self, db: Connection, thread: Thread, replacing: Thread | None) -> bool:
+        owner = self._owner.name if thread.status == "busy" else None
+        values = (thread.revision, thread.to_json(), thread.status, thread.serial, owner, thread.thread_id)
+        if replacing is None:
+            cursor = db.execute(
+                "INSERT OR IGNORE INTO threads (revision, record, status, serial, owner, thread_id)"
+                " VALUES (?, ?, ?, ?, ?, ?)",
+                values,
+            )
+        else:
+            cursor = db.execute(
+                "UPDATE threads SET revision = ?, record = ?, status = ?, serial = ?, owner = ?,"
+                " cancel_requested = 0 WHERE thread_id = ? AND revision = ?",
+                (*values, replacing.revision),
+            )
+        if not cursor.rowcount:
+            return False
+        if replacing is None or json.dumps(replacing.metadata) != json.dumps(thread.metadata):
+            db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
+            rows = [(label, thread.serial, thread.thread_id) for label in labels(thread.metadata)]
+            db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
+        return True
 
     def _read(self, record: str, owner: str | None) -> Thread:
         thread = Thread.from_json(record)
         if owner is None:
             return thread
-        running = thread.thread_id in self._held if owner == self._owner.name else self._owner.is_alive(owner)
+        claim = thread.thread_id, thread.revision
+        running = claim in self._held if owner == self._owner.name else self._owner.is_alive(owner)
         return thread if running else replace(thread, status="interrupted")
