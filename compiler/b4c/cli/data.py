@@ -1,3 +1,5 @@
+import os
+
 import click
 
 from . import options
@@ -5,7 +7,26 @@ from . import options
 
 @click.group("data")
 def command() -> None:
-    """Work with an app's stored threads."""
+    """Work with an app's stored data."""
+
+
+@command.command("backup")
+@click.argument("folder")
+@options.env_file
+@options.cwd
+def backup(folder: str, env_file: str | None, cwd: str) -> None:
+    """Back up the data folder into the new FOLDER, even while a server uses it.
+
+    It reads the folder in B4_DATA_DIR, or .b4/data. To restore, stop the server and put FOLDER in its place.
+    """
+    from .compiled import Compiled
+    from .processes import become_python, load_env_file
+
+    compiled = Compiled(cwd, ["server"])
+    compiled.report()
+    environment = load_env_file(compiled.root, compiled.app, env_file)
+    target = os.path.abspath(os.path.join(cwd, folder))
+    become_python(["-P", "-m", "b4run.data_backup", target], compiled.root, environment)
 
 
 @command.command("copy")
