@@ -180,3 +180,23 @@ async def test_a_read_only_postgres_fails_the_probe_until_it_takes_writes(url):
         assert await store.save(Thread("t"), None)
     finally:
         await store.close()
+
+
+async def test_writes_share_a_sync_but_never_one_that_began_before_them(store, monkeypatch):
+    syncs, begun, finish = [], threading.Event(), threading.Event()
+
+    def slow_sync(path):
+        syncs.append(path)
+        begun.set()
+        assert finish.wait(10)
+
+    monkeypatch.setattr(database, "sync_log", slow_sync)
+    first = asyncio.create_task(store.save(Thread("first"), None))
+    await asyncio.to_thread(begun.wait)
+    rest = [asyncio.create_task(store.save(Thread(str(number)), None)) for number in range(20)]
+    await asyncio.sleep(0)
+    rest.pop().cancel()
+    assert not any(each.done() for each in (first, *rest))
+    finish.set()
+    assert all(await asyncio.gather(first, *rest))
+    assert len(syncs) == 2

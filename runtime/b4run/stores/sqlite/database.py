@@ -56,6 +56,8 @@ class Database:
             raise
         if has_old_log:  # the last process may have ended before it could erase what it had deleted
             self._eraser.erase_later()
+        else:
+            self._start_log()
 
     async def run(
         self, work: Callable[[sqlite3.Connection], T], *, write: bool = False, slow: bool = False
@@ -157,15 +159,23 @@ class Database:
             # The commits are safe by now, so a failure here is not theirs.
             with suppress(StoreError), self._using() as connection:
                 _, pages, moved = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-                if pages == moved:  # the next write restarts the log with a sync, so it is made here
-                    with connection:
-                        connection.execute("BEGIN IMMEDIATE")
-                        (version,) = connection.execute("PRAGMA user_version").fetchone()
-                        connection.execute(f"PRAGMA user_version = {version}")
+                if pages == moved:
+                    self._start_log()
 
     def _truncate_log(self) -> bool:
         with self._using() as connection:
-            return self._is_closed or truncate_log(connection)
+            if self._is_closed:
+                return True
+            if truncated := truncate_log(connection):
+                self._start_log()
+            return truncated
+
+    def _start_log(self) -> None:
+        """SQLite syncs at the first write to an empty log. This makes that write, so the loop need not."""
+        with suppress(StoreError), self._using() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            connection.execute(f"PRAGMA user_version = {version}")
 
     def _probe(self) -> None:
         """With no cache, the pages go to the log. They are rolled back, so the next write reuses the room."""
