@@ -243,7 +243,7 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> bool:
     pauses = _pauses()
     while True:
         try:
-            return connection.execute("PRAGMA journal_mode = WAL").fetchone() == ("wal",)
+            return bool(connection.execute("PRAGMA journal_mode = WAL").fetchone() == ("wal",))
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or (pause := next(pauses, None)) is None:
                 raise
