@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+import uvloop
 
 from b4run.errors import B4Error
 from b4run.sandbox import BubblewrapSandbox, SandboxPolicy
@@ -216,3 +217,16 @@ def test_a_supervised_program_ends_with_its_children(command, seconds, sent, exp
             process.stderr.readline()
             process.stdin.write(sent)
         assert (process.stdout.read(), process.stderr.read(), process.wait()) == expected
+
+
+def test_commands_that_end_before_a_busy_server_writes_their_input():
+    sandbox = acquire()
+
+    async def run_many():
+        commands = asyncio.gather(*(sandbox.exec.run_command("echo hi", CTX) for _ in range(25)))
+        for _ in range(10):
+            await asyncio.sleep(0)
+            time.sleep(0.05)
+        return await commands
+
+    assert [each["stdout"] for each in uvloop.run(run_many())] == ["hi\n"] * 25

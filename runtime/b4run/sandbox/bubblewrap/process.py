@@ -71,7 +71,8 @@ async def execute(
             *start, *argv, stdin=pipe, stdout=pipe, stderr=pipe, env={}, pass_fds=held, start_new_session=True
         )
         assert process.stdin and process.stdout and process.stderr
-        process.stdin.write(stdin)
+        if not process.stdin.is_closing():  # a quick program has ended by now, and uvloop would raise
+            process.stdin.write(stdin)
         process.stdin.close()
         capture = Capture(max_bytes)
         ended = asyncio.gather(
