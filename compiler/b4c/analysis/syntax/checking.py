@@ -17,10 +17,12 @@ from b4run.contract.codes import Code
 
 from . import nodes
 from .outline import opening_imports, without_bodies
+from .pieces import Pieces, cut
 from .survey import MAX_LINKS, ChainTooLong, Survey
 
 MAX_BYTES = 2 * 1024 * 1024
 _SMALL_FILE = 50_000
+_LARGE_FILE = 100_000  # characters; past this it is parsed in pieces
 _SHALLOW = 50
 _WIDEST_COMPILED_CALL = 5_000  # `compile` compares every keyword of a call with every other
 # CPython needs quadratic memory for a dotted name, so this one chain is caught before it parses.
@@ -34,6 +36,7 @@ class Checked(NamedTuple):
     module: nodes.Module  # with an empty scope as yet
     imports: tuple[Import, ...]
     parts: tuple[list[str], str] | None  # for libcst, as `opening_imports` gives them; None if too heavy
+    in_pieces: tuple[str, Pieces] | None = None  # as `cut` gives them
 
 
 class Refused(Exception):
@@ -44,7 +47,7 @@ class Refused(Exception):
 def check_source(root: str, file: str, newer_python: str | None) -> Checked:
     """Raises `Refused`."""
     text = _read_text(os.path.join(root, file))
-    tree, survey = _check(text, newer_python)
+    tree, survey, in_pieces = _check(text, newer_python)
     module = nodes.Module(
         file,
         nodes.Scope({}, (), False),
@@ -55,8 +58,10 @@ def check_source(root: str, file: str, newer_python: str | None) -> Checked:
         survey.dynamic,
         survey.touches.by_name,
     )
-    parts = None if survey.heavy else opening_imports(without_bodies(text, tree), tree)
-    return Checked(text, module, tuple(survey.imports), parts)
+    parts = (
+        None if survey.heavy or len(text) > _LARGE_FILE else opening_imports(without_bodies(text, tree), tree)
+    )
+    return Checked(text, module, tuple(survey.imports), parts, in_pieces)
 
 
 def check_ahead(root: str, files: Iterable[str], newer_python: str | None) -> dict[str, Checked]:
@@ -94,11 +99,14 @@ def _read_text(path: str) -> str:
         raise Refused(Code.UNREADABLE, "the file is not text in a known encoding", hint) from None
 
 
-def _check(text: str, newer_python: str | None) -> tuple[ast.Module, Survey]:
+def _check(text: str, newer_python: str | None) -> tuple[ast.Module, Survey, tuple[str, Pieces] | None]:
     too_long = f"an operator, call or attribute chain has more than {MAX_LINKS:,} links"
     if len(text) > 2 * MAX_LINKS and (found := _LONG_IMPORT.search(text)):
         raise Refused(Code.LIMIT, too_long, _SPLIT_HINT, text.count("\n", 0, found.start()) + 1)
     try:
+        if len(text) > _LARGE_FILE:
+            with suppress(SyntaxError):  # only the whole file shows whether it is one, and which comes first
+                return _check_in_pieces(text)
         tree = ast.parse(text)
         survey = Survey(tree, text)
         if survey.widest_call <= _WIDEST_COMPILED_CALL:
@@ -117,7 +125,19 @@ def _check(text: str, newer_python: str | None) -> tuple[ast.Module, Survey]:
         raise Refused(
             Code.UNREADABLE, f"the file is not Python source: {error}", "Save it as UTF-8."
         ) from None
-    return tree, survey
+    return tree, survey, None
+
+
+def _check_in_pieces(text: str) -> tuple[ast.Module, Survey, tuple[str, Pieces]]:
+    rest, pieces = cut(text)
+    tree = ast.parse(rest)
+    survey = Survey(tree, text, pieces)
+    if survey.widest_call <= _WIDEST_COMPILED_CALL:
+        compile(rest, "<app>", "exec", dont_inherit=True)
+        for piece in pieces.values():
+            if piece.headers is not None:
+                compile(piece.source, "<app>", "exec", dont_inherit=True)
+    return tree, survey, (rest, pieces)
 
 
 def _syntax_error(error: SyntaxError, newer_python: str | None) -> Refused:

@@ -3,6 +3,8 @@
 import ast
 import itertools
 
+from .pieces import Pieces, statements_at
+
 _MAX_DEPTH = 80
 _MAX_STATEMENT_DEPTH = 30
 _MAX_EXPRESSION_NODES = 20_000
@@ -42,30 +44,38 @@ def opening_imports(text: str, tree: ast.Module) -> tuple[list[str], str]:
     return imports, "\n".join(lines[end:])
 
 
-def outline(tree: ast.Module) -> str:
-    """A stand-in for source that is valid but would crash libcst, or keep it busy for many seconds.
-
-    It has an opaque expression in place of each oversized one. Making it changes `tree`.
-    """
-    tree.body = _Pruner().block(tree.body, 0)
-    return ast.unparse(ast.fix_missing_locations(tree))
-
-
 def _opaque() -> ast.expr:
     return ast.Compare(ast.Constant(0), [ast.Lt()], [ast.Constant(0)])
 
 
-class _Pruner:
-    def __init__(self) -> None:
+class Outliner:
+    """Makes a stand-in for source that is valid but would crash libcst, or keep it busy for many seconds.
+
+    It has an opaque expression in place of each oversized one. Making it changes the statements.
+    """
+
+    def __init__(self, pieces: Pieces) -> None:
+        self._pieces = pieces
+        self._depths: dict[str, int] = {}  # of the pieces that the outlines so far name
         self._kept = 0
+
+    def outline(self, statements: list[ast.stmt], depth: int = 0) -> str:
+        return ast.unparse(ast.fix_missing_locations(ast.Module(self.block(statements, depth), [])))
+
+    def outline_piece(self, name: str) -> str | None:
+        return self.outline(self._pieces[name].parse(), self._depths[name]) if name in self._depths else None
 
     def block(self, statements: list[ast.stmt], depth: int) -> list[ast.stmt]:
         if depth > _MAX_STATEMENT_DEPTH:
-            targets: list[ast.expr] = [ast.Name(name, ast.Store()) for name in _bound_names(statements)]
+            names = _bound_names(statements, self._pieces)
+            targets: list[ast.expr] = [ast.Name(name, ast.Store()) for name in names]
             return [ast.Assign(targets, _opaque()) if targets else ast.Pass()]
         return [self._statement(statement, depth) for statement in statements]
 
     def _statement(self, node: ast.stmt, depth: int) -> ast.stmt:
+        if name := statements_at(node, self._pieces):
+            self._depths[name] = depth
+            return node
         if isinstance(node, ast.For | ast.While | ast.Match):
             return ast.While(ast.Constant(0), [ast.Pass()], [])  # the survey has the names that they bind
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -99,7 +109,7 @@ class _Pruner:
         while pending:
             node, depth = pending.pop()
             count += 1
-            if depth > _MAX_DEPTH or count > allowed:
+            if depth > _MAX_DEPTH or count > allowed or (type(node) is ast.Name and node.id in self._pieces):
                 return False
             if isinstance(node, ast.Constant) and isinstance(node.value, int) and node.value >> 4_096:
                 return False  # too long to print
@@ -109,10 +119,12 @@ class _Pruner:
         return True
 
 
-def _bound_names(statements: list[ast.stmt]) -> list[str]:
-    names = set()
+def _bound_names(statements: list[ast.stmt], pieces: Pieces) -> list[str]:
+    names: set[str] = set()
     for node in ast.walk(ast.Module(statements, [])):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+        if piece := statements_at(node, pieces):
+            names.update(_bound_names(pieces[piece].parse(), pieces))
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             names.add(node.name)

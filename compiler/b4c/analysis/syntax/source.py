@@ -13,7 +13,7 @@ from b4run.contract.codes import Code
 
 from . import nodes
 from .checking import Checked, Refused, check_source
-from .outline import outline
+from .outline import Outliner
 from .statements import lower_module
 
 # With one of these, a module may have names that no statement binds.
@@ -53,8 +53,15 @@ def _lower(checked: Checked) -> nodes.Scope:
             return lower_module([*opening, *cst.parse_module(rest).body])
         except refusals:
             pass  # libcst refuses a little valid Python, such as 3,000 adjacent strings
+    text, pieces = checked.in_pieces or (checked.text, {})
+    outliner = Outliner(pieces)
+
+    def parse_piece(name: str) -> Sequence[cst.CSTNode] | None:
+        source = outliner.outline_piece(name)
+        return None if source is None else cst.parse_module(source).body
+
     try:
-        return lower_module(cst.parse_module(outline(ast.parse(checked.text))).body)
+        return lower_module(cst.parse_module(outliner.outline(ast.parse(text).body)).body, parse_piece)
     except (*refusals, ValueError):
         hint = "Simplify its most unusual or most deeply nested statement."
         raise Refused(Code.LIMIT, "the file is valid Python, but b4c cannot parse it", hint) from None

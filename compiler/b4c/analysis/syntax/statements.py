@@ -1,7 +1,7 @@
 """Lowers a module or class body to the names that it binds, and when."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import libcst as cst
 
@@ -11,13 +11,17 @@ from .expressions import OPAQUE, arguments, identifier, lower, parameters
 _OLDEST_PYTHON = (3, 11)
 _STRINGS = (cst.SimpleString, cst.ConcatenatedString)
 
+# Gives the statements that a name stands for, in a file that was cut into pieces.
+_ParsePiece = Callable[[str], Sequence[cst.CSTNode] | None]
 
-def lower_module(statements: Sequence[cst.CSTNode]) -> nodes.Scope:
-    return _Body(itertools.count(1), in_class=False).scope(statements)
+
+def lower_module(statements: Sequence[cst.CSTNode], parse_piece: _ParsePiece = lambda _: None) -> nodes.Scope:
+    return _Body(itertools.count(1), parse_piece, in_class=False).scope(statements)
 
 
 class _Body:
-    def __init__(self, counter: Iterator[int], in_class: bool) -> None:
+    def __init__(self, counter: Iterator[int], parse_piece: _ParsePiece, in_class: bool) -> None:
+        self._parse_piece = parse_piece
         self._counter = counter
         self._in_class = in_class
         self._bindings: dict[str, list[nodes.Binding]] = {}
@@ -35,12 +39,20 @@ class _Body:
 
     def _block(self, statements: Sequence[cst.CSTNode], when: nodes.When) -> None:
         declared = 0
-        for node in _flatten(statements):
+        for node in self._expand(statements):
             before = len(self._declarations)
             if declared and (text := _string_statement(node)) is not None:
                 self._declarations[-1] = self._declarations[-1]._replace(docstring=text)
             self._statement(node, when)
             declared = len(self._declarations) - before
+
+    def _expand(self, statements: Sequence[cst.CSTNode]) -> Iterator[cst.CSTNode]:
+        for node in _flatten(statements):
+            value = node.value if type(node) is cst.Expr else None
+            if type(value) is cst.Name and (piece := self._parse_piece(value.value)):
+                yield from self._expand(piece)
+            else:
+                yield node
 
     def _statement(self, node: cst.CSTNode, when: nodes.When) -> None:
         # libcst's classes are abstract base classes, so `isinstance` is several times slower.
@@ -150,7 +162,7 @@ class _Body:
             *arguments([*node.bases, *node.keywords]),
             tuple(lower(decorator.decorator) for decorator in node.decorators),
             _docstring(node.body),
-            _Body(self._counter, in_class=True).scope(node.body.body),
+            _Body(self._counter, self._parse_piece, in_class=True).scope(node.body.body),
             _type_parameters(node),
         )
 

@@ -6,11 +6,13 @@ imports, mutations and unusual ways to bind a name.
 
 import ast
 import itertools
+import re
 from typing import Any
 
 from b4c.analysis.report import Import
 
-from .touches import Touches
+from .pieces import Piece, Pieces
+from .touches import Touches, distinct
 
 MAX_LINKS = 1_000
 # libcst recurses on the C stack, and takes some 25 microseconds for a node. Past these it gets an outline.
@@ -45,7 +47,8 @@ class ChainTooLong(Exception):
 
 
 class Survey:
-    def __init__(self, tree: ast.Module, text: str) -> None:
+    def __init__(self, tree: ast.Module, text: str, pieces: Pieces | None = None) -> None:
+        self._pieces = pieces or {}
         self.imports: list[Import] = []
         self.unstable: set[str] = set()
         self.mutated: dict[str, set[str]] = {}
@@ -58,6 +61,8 @@ class Survey:
         self._lines = None if text.isascii() else text.split("\n")
         self._aliases: dict[str, list[ast.expr]] = {}
         self._functions = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
+        if pieces:
+            self._functions.update(re.findall(r"^def\s+(\w+)", text, re.MULTILINE))
         self._walk(tree)
         self.imports.sort(key=lambda found: (found.line, found.column))
         self._follow_aliases()
@@ -66,7 +71,7 @@ class Survey:
     def _walk(self, tree: ast.Module) -> None:
         # `function` names the innermost function if that stands at the top level.
         pending: list[tuple[Any, int, int, int, str]] = [(node, 0, 0, 0, "") for node in tree.body]
-        count = 0
+        count, pieces = 0, self._pieces
         while pending:
             node, depth, links, context, function = pending.pop()
             kind = type(node)
@@ -74,7 +79,9 @@ class Survey:
             if kind is ast.Constant:
                 continue
             if kind is ast.Name:
-                if context & (_UNSTABLE | _LOCAL) == _UNSTABLE and type(node.ctx) is not ast.Load:
+                if pieces and node.id in pieces:
+                    pending += [(c, depth, 0, context, function) for c in self._open(pieces[node.id], node)]
+                elif context & (_UNSTABLE | _LOCAL) == _UNSTABLE and type(node.ctx) is not ast.Load:
                     self.unstable.add(node.id)
                 continue
             if kind in _NOTABLE:
@@ -107,6 +114,17 @@ class Survey:
                     elif isinstance(child, ast.AST):
                         pending.append((child, depth, links if field in chained else 0, context, function))
         self.heavy = count > _MAX_NODES or self.depth > _MAX_DEPTH
+
+    def _open(self, piece: Piece, stand_in: ast.Name) -> list[Any]:
+        children = piece.parse()
+        if piece.headers is None:
+            # What holds these items is out of sight, so assume that it binds or changes them.
+            self.dynamic |= type(stand_in.ctx) is not ast.Load
+            for item in children:
+                if type(item) is not ast.Constant:
+                    self._mutate(item)
+                    self.touches.change(item)
+        return children
 
     def _note(self, node: Any, context: int, function: str) -> None:
         kind = type(node)
@@ -149,12 +167,12 @@ class Survey:
         for target in targets:
             self.touches.alias(target, value)
         held = value.values if isinstance(value, ast.Dict) else getattr(value, "elts", [value])
-        sources = [one for one in held if isinstance(one, ast.Name | ast.Attribute | ast.Subscript)]
+        sources = distinct(one for one in held if isinstance(one, ast.Name | ast.Attribute | ast.Subscript))
         names = [target for target in targets if isinstance(target, ast.Name)]
         for one, other in itertools.pairwise(names):
             self._aliases.setdefault(one.id, []).append(other)
             self._aliases.setdefault(other.id, []).append(one)
-        if names:
+        if names and sources:
             self._aliases.setdefault(names[0].id, []).extend(sources)
 
     def _follow_aliases(self) -> None:

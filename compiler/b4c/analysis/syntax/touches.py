@@ -1,6 +1,7 @@
 """Collects the places where a module may change an object, and follows them back through aliases."""
 
 import ast
+from collections.abc import Iterable
 
 from .nodes import Touch
 
@@ -30,7 +31,12 @@ class Touches:
     def alias(self, target: ast.expr, value: ast.expr, is_item: bool = False) -> None:
         """`target` now names `value` or, if `is_item`, something that it holds."""
         if type(target) is ast.Name:
-            self._aliases.setdefault(target.id, []).append((value, is_item))
+            # Only what can lead to a name is kept, or a file of tables would stay in memory whole.
+            if isinstance(value, _DISPLAYS):
+                if items := distinct(filter(_may_name, _leaves(value))):
+                    self._aliases.setdefault(target.id, []).append((ast.Tuple(items), is_item))
+            elif _may_name(value):
+                self._aliases.setdefault(target.id, []).append((value, is_item))
         elif isinstance(target, ast.Tuple | ast.List):
             for each in target.elts:
                 self.alias(each, value, True)
@@ -67,6 +73,25 @@ class Touches:
             else:
                 pending += ((holder, Touch((), True, touch.callee)) for holder in _holders(node))
         return added
+
+
+def distinct(expressions: Iterable[ast.expr]) -> list[ast.expr]:
+    """With each plain name once."""
+    return list({one.id if type(one) is ast.Name else one: one for one in expressions}.values())
+
+
+def _leaves(display: ast.expr) -> list[ast.expr]:
+    leaves, pending = [], [display]
+    while pending:
+        if isinstance(node := pending.pop(), _DISPLAYS):
+            pending += node.values if isinstance(node, ast.Dict) else node.elts
+        else:
+            leaves.append(node)
+    return leaves
+
+
+def _may_name(node: ast.expr) -> bool:
+    return type(node) in (ast.Name, ast.Attribute) or bool(_holders(node))
 
 
 def _holders(node: ast.expr) -> list[ast.expr]:
