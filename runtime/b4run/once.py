@@ -20,6 +20,7 @@ from .command import load_app, take_stdout
 from .contract.codes import Code
 from .errors import B4Error, RequestError, StoreError, describe
 from .logs import log
+from .shutdown import cleanup_seconds, end_tasks, finishes, start_watchdog
 from .spec import AppSpec
 from .workers import adopt_loop
 
@@ -40,7 +41,14 @@ def main() -> int:
     text = sys.stdin.buffer.read()
     with take_stdout() as stdout:
         app = load_app(parser)
-        return asyncio.run(_run(app, arguments, text, stdout))
+        return asyncio.run(_run_and_end(app, arguments, text, stdout))
+
+
+async def _run_and_end(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout: TextIO) -> int:
+    status = await _run(app, arguments, text, stdout)
+    stdout.flush()
+    await end_tasks(status)
+    return status
 
 
 async def _run(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout: TextIO) -> int:
@@ -51,7 +59,7 @@ async def _run(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout:
         from .runs.acting import reaches
         from .runs.report import run_log
 
-        runner = Runner(app)
+        runner, cleanup = Runner(app), cleanup_seconds()
     try:
         input: Any = loads(text) if text.strip() else None
     except ValueError as error:
@@ -77,7 +85,9 @@ async def _run(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout:
     except StoreError as error:
         return _fail(describe(error), 2)
     finally:
-        await runner.close()
+        if not await finishes(runner.close(), cleanup):
+            log.error("The app did not close within %g seconds (B4_CLEANUP_SECONDS).", cleanup)
+            await runner.close_stores()
     if result.cancelled:
         return _fail("The run was cancelled.", 1)
     if result.error is not None:
@@ -167,11 +177,15 @@ async def _until_done(run: "Run") -> "Result":
     from .runs.acting import real_error
 
     loop = asyncio.get_running_loop()
+
+    def stop(number: int, frame: object) -> None:
+        start_watchdog(cleanup_seconds())
+        loop.call_soon_threadsafe(run.cancel)
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, run.cancel)
+        signal.signal(number, stop)  # the loop's own handlers do not run while a tool blocks it
     result = await run.result()
     for number in (signal.SIGINT, signal.SIGTERM):  # at a question, nothing is left to save
-        loop.remove_signal_handler(number)
         signal.signal(number, signal.SIG_DFL)
     return replace(result, error=real_error(run, result.error))
 

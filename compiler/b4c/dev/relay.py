@@ -6,6 +6,8 @@ import json
 from collections.abc import Awaitable, Callable
 
 _CHUNK = 1 << 16
+_IDLE_SECONDS = 75  # as in the server, which limits the request itself
+_LINGER_SECONDS = 2
 _MESSAGE = "The app cannot be served. `b4c dev` has printed why, and tries again when you save."
 _BODY = json.dumps({"error": {"kind": "execution_error", "message": _MESSAGE}}).encode()
 _UNAVAILABLE = (
@@ -21,11 +23,13 @@ async def relay(
 ) -> None:
     with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
         # A browser connects ahead of need, so the server is chosen only when a request begins.
-        if not (start := await reader.read(_CHUNK)):
+        if not (start := await asyncio.wait_for(reader.read(_CHUNK), _IDLE_SECONDS)):
             return
         port = await server_port()
         if port is None or not await _exchange(port, start, reader, writer):
             writer.write(_UNAVAILABLE)
+        writer.write_eof()
+        async with asyncio.timeout(_LINGER_SECONDS):
             while await reader.read(_CHUNK):  # closing with a request unread would reset the connection
                 pass
 

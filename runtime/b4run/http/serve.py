@@ -8,6 +8,8 @@ import os
 import signal
 import socket
 import sys
+import time
+from types import FrameType
 
 import uvicorn
 import uvloop
@@ -17,11 +19,15 @@ from ..contract.addresses import is_loopback
 from ..errors import B4Error, StoreError, describe
 from ..logs import log, logs_json
 from ..runs import Runner
+from ..shutdown import cleanup_seconds, end_tasks, finishes, start_watchdog
 from ..workers import adopt_loop
+from .connections import LimitedConnection
 from .local_only import REMEDY
 
 _BACKLOG = 2048
-_FLUSH_SECONDS = 3  # after the drain, for the last responses to be sent
+_FLUSH_SECONDS = 5  # after the drain, for cancelled runs to stop and the last responses to be sent
+_CLOSE_SECONDS = 2
+_TICKS_PER_SECOND = 10  # uvicorn's
 _KEEP_ALIVE_SECONDS = 75  # past the usual 60 of a load balancer, which would otherwise meet closed sockets
 
 
@@ -55,11 +61,19 @@ def serve_on(listener: socket.socket, app: Starlette, announce: bool = False) ->
     # A turn makes thousands of short-lived objects. By default the collector would run every 700.
     gc.set_threshold(20_000)
     with listener:
-        try:
-            uvloop.run(_Server(app).run_on(listener, announce))
-        except B4Error as error:
-            print(describe(error), file=sys.stderr)
-            sys.exit(2 if isinstance(error, StoreError) else 1)
+        if status := uvloop.run(_run(listener, app, announce)):
+            sys.exit(status)
+
+
+async def _run(listener: socket.socket, app: Starlette, announce: bool) -> int:
+    status = 0
+    try:
+        await _Server(app).run_on(listener, announce)
+    except B4Error as error:
+        print(describe(error), file=sys.stderr)
+        status = 2 if isinstance(error, StoreError) else 1
+    await end_tasks(status)
+    return status
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -74,9 +88,10 @@ class _Server(uvicorn.Server):
         self._state = app.state
         self._runner: Runner = app.state.runner
         self._drain_seconds: float = app.state.drain_seconds
+        self._cleanup_seconds = cleanup_seconds()
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=LimitedConnection,
             ws="auto" if app.state.has_api else "none",  # the library is slow to import
             lifespan="on",
             log_config=None if logs_json() else uvicorn.config.LOGGING_CONFIG,
@@ -105,14 +120,35 @@ class _Server(uvicorn.Server):
             log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         await self.serve([listener])
 
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SECOND == 0:
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, LimitedConnection):  # and not a WebSocket
+                    connection.tick()
+        return await super().on_tick(counter)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if not self.should_exit:
+            start_watchdog(self._drain_seconds + self._cleanup_seconds)
+        super().handle_exit(sig, frame)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # uvicorn waits for open responses first, and those wait for their runs, so the drain starts now.
         drain = asyncio.create_task(self._runner.drain(self._drain_seconds))
         stop = asyncio.create_task(super().shutdown(sockets))
-        while not (stop.done() or self.force_exit):  # a second Ctrl-C forces it
+        deadline = time.monotonic() + self._drain_seconds + _FLUSH_SECONDS
+        while not (stop.done() or self.force_exit) and time.monotonic() < deadline:  # Ctrl-C again forces it
+            if drain.done() and not (self.server_state.connections or self.server_state.tasks):
+                break
             await asyncio.wait([stop], timeout=0.1)
         drain.cancel()
         await self._runner.drain(0)
+        if not await finishes(self._close_app(stop), self._cleanup_seconds):
+            log.error("The app did not close within %g seconds (B4_CLEANUP_SECONDS).", self._cleanup_seconds)
+            if not await finishes(self._runner.close(), _CLOSE_SECONDS):
+                await finishes(self._runner.close_stores(), _CLOSE_SECONDS)
+
+    async def _close_app(self, stop: asyncio.Task[None]) -> None:
         await stop
         if self.force_exit:
             await self.lifespan.shutdown()

@@ -22,6 +22,8 @@ from .report import Report
 CANCELLED_OUTPUT = {"cancelled": True}
 MAX_LATE_VIEWERS = 16
 BACKLOG_BYTES = 16 * 2**20
+_STOP_SECONDS = 3.0  # for cancelled work to stop, before it is cancelled again
+_UNWIND_SECONDS = 1.0  # after that, before the run ends without it
 _EVENT_OVERHEAD = 128  # about what Python needs to hold one, however short
 
 
@@ -110,7 +112,9 @@ class Run:
         self.claim: str | None = None  # the revision of the thread that it made busy
         self.cancelled = threading.Event()
         self.is_cut_short = False  # cancelled by a shutdown, and not by a client
+        self.abandoned = threading.Event()  # it was cancelled and has ended: what still runs may not write
         self._work: asyncio.Task[Result] | None = None
+        self._stopped = asyncio.Event()  # the work has ended, or is no longer waited for
         self._result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._viewers: list[Viewer] = []
         self._late_viewers: list[Viewer] = []
@@ -153,8 +157,16 @@ class Run:
         # A second cancellation cuts short the saving of what has finished, so it is a last resort.
         if again or not self.cancelled.is_set():
             self.cancelled.set()
-            if self._work:
-                self._work.cancel()
+            self._cancel_work(again)
+
+    def _cancel_work(self, again: bool) -> None:
+        """The app's code can swallow a cancellation, so each one has a next step."""
+        if self._work and self._work.cancel():
+            loop = self._work.get_loop()
+            if again:
+                loop.call_later(_UNWIND_SECONDS, self._stopped.set)
+            else:
+                loop.call_later(_STOP_SECONDS, self._cancel_work, True)
 
     def emit(self, name: EventName, data: Any, message_id: str | None = None) -> bool:
         if name in DELTAS:
@@ -173,12 +185,17 @@ class Run:
         """Does the work in a task of its own, which is all that `cancel` cancels."""
         self._boundary = self.boundary
         self._work = asyncio.create_task(work, context=self.report.context)
+        self._work.add_done_callback(lambda _: self._stopped.set())
         if self.cancelled.is_set():
-            self._work.cancel()
+            self._cancel_work(again=False)
         try:
-            return await self._work
+            await self._stopped.wait()
+            return self._work.result() if self._work.done() else Result(cancelled=True)
         except BaseException as error:  # the app can raise anything, and its thread must still be freed
             return Result(cancelled=True) if self.cancelled.is_set() else Result(error=error)
+        finally:
+            if self._work.cancel() or self.cancelled.is_set():
+                self.abandoned.set()
 
     def for_clients(self, result: Result) -> Result:
         """The result as its caller may see it. A hidden error is the `__cause__` of the one that is shown."""

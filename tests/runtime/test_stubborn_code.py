@@ -1,0 +1,99 @@
+"""Cancelling and stopping, when the app's code swallows its cancellation."""
+
+import signal
+
+from tests.support.apps import agent
+from tests.support.model import calls, says
+from tests.support.server import Events, Server, answer, until, user
+
+ROUTE = "/a#agent"
+FILES = {
+    "src/app/a/index.py": agent(),
+    "src/tools/poll.py": """
+        import asyncio
+        from pathlib import Path
+
+        async def poll(gate: str) -> str:
+            Path(gate + ".began").touch()
+            while not Path(gate).exists():
+                try:
+                    await asyncio.sleep(0.02)
+                except BaseException:
+                    pass
+            Path(gate + ".ended").touch()
+            return "too late"
+    """,
+    "src/tools/block.py": """
+        import time
+        from pathlib import Path
+
+        async def block(gate: str) -> str:
+            Path(gate + ".began").touch()
+            time.sleep(600)
+            return ""
+    """,
+    "src/lifespan.py": """
+        import asyncio
+        import os
+        from contextlib import asynccontextmanager
+
+        @asynccontextmanager
+        async def lifespan():
+            yield
+            while os.environ.get("STUCK"):
+                try:
+                    await asyncio.sleep(1)
+                except BaseException:
+                    pass
+    """,
+}
+QUICK = {"B4_DRAIN_SECONDS": "0", "B4_CLEANUP_SECONDS": "1"}
+
+
+def files(server):
+    return [path.name for path in server.data.rglob("*.sqlite*")]
+
+
+def test_sigterm_leaves_the_thread_to_be_continued(bundle, model, tmp_path):
+    model.plays(calls("poll", gate=str(tmp_path / "gate")), says("finished"))
+    with Server(bundle, {**model.env, "B4_DRAIN_SECONDS": "0"}) as server:
+        with server.streaming(ROUTE, user(), "t") as events:
+            until((tmp_path / "gate.began").exists)
+            server.process.send_signal(signal.SIGTERM)
+            assert Events(events).output == {"cancelled": True}
+        assert (server.process.wait(), files(server)) == (0, ["b4.sqlite"])
+        (tmp_path / "gate").touch()
+        assert answer(server.start().wait(ROUTE, None, "t")) == "finished"
+
+
+def test_a_stuck_lifespan_does_not_keep_the_stores_open(bundle, model):
+    model.plays(says("hello"))
+    with Server(bundle, {**model.env, **QUICK, "STUCK": "1"}) as server:
+        server.wait(ROUTE, user())
+        server.process.send_signal(signal.SIGTERM)
+        assert (server.process.wait(), files(server)) == (0, ["b4.sqlite"])
+        assert "B4_CLEANUP_SECONDS" in server.log
+
+
+def test_a_blocked_event_loop_is_ended_by_force(bundle, model, tmp_path):
+    model.plays(calls("block", gate=str(tmp_path / "gate")))
+    code = (
+        "import server, b4run.shutdown as s, b4run.http.serve as h\ns._SLACK_SECONDS = 0\nh.serve(server.app)"
+    )
+    with (
+        Server(bundle, {**model.env, **QUICK, "PORT": "0"}, ("-c", code)) as server,
+        server.streaming(ROUTE, user()),
+    ):
+        until((tmp_path / "gate.began").exists)
+        server.process.send_signal(signal.SIGTERM)
+        assert (server.process.wait(), "ended by force" in server.log) == (1, True)
+
+
+def test_a_cancelled_run_frees_its_thread(server, model, thread, tmp_path):
+    model.plays(calls("poll", gate=str(tmp_path / "gate")), says("next"), says("other"))
+    server.begin(ROUTE, user(), thread)
+    until((tmp_path / "gate.began").exists)
+    server.http.post(f"/threads/{thread}/cancel")
+    assert server.status(thread) == "interrupted"
+    assert answer(server.wait(ROUTE, user(), thread)) == "next"
+    (tmp_path / "gate").touch()
