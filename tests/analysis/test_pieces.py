@@ -18,6 +18,8 @@ ODD = '''
 """Doc."""
 from __future__ import annotations
 a = 1
+g = 1; h = [
+2]; i = 3; j = 4
 @first
 @second(1, 2, key=3)
 class A:
@@ -39,6 +41,8 @@ match a:
     case {1: 2, 3: 4, **rest}:
         n = 1
         o = 1
+    case [p]: pass
+    case _: pass
 try:
     import b
     import c

@@ -136,3 +136,11 @@ def test_a_failed_start_leaves_the_last_good_servers_files_alone(make_app):
         app.write(workflow(0, "raise RuntimeError"))
         (app.root / "src/app/w/data.txt").unlink()
         assert dev.wait(W) == "kept"
+
+
+def test_endless_headers_are_refused(make_app):
+    with Dev(make_app(workflow(0))) as dev:
+        dev.wait(W)
+        with socket.create_connection(("127.0.0.1", dev.http.base_url.port), timeout=30) as client:
+            client.sendall(b"GET /healthz HTTP/1.1\r\nx: " + b"a" * 2**22)
+            assert client.recv(12) == b"HTTP/1.1 431"

@@ -1,8 +1,11 @@
 """Cancelling and stopping, when the app's code swallows its cancellation."""
 
+import json
 import signal
+import subprocess
+import sys
 
-from tests.support.apps import agent
+from tests.support.apps import agent, clean_environment
 from tests.support.model import calls, says
 from tests.support.server import Events, Server, answer, until, user
 
@@ -64,6 +67,19 @@ def test_sigterm_leaves_the_thread_to_be_continued(bundle, model, tmp_path):
         assert (server.process.wait(), files(server)) == (0, ["b4.sqlite"])
         (tmp_path / "gate").touch()
         assert answer(server.start().wait(ROUTE, None, "t")) == "finished"
+
+
+def test_sigterm_ends_a_single_run(bundle, model, tmp_path):
+    model.plays(calls("poll", gate=str(tmp_path / "gate")))
+    env = clean_environment(**model.env, PYTHONPATH=str(bundle), B4_DATA_DIR=str(tmp_path / "data"))
+    command, pipe = [sys.executable, "-m", "b4run.once", ROUTE], subprocess.PIPE
+    with subprocess.Popen(command, cwd=bundle, env=env, stdin=pipe, stderr=pipe, text=True) as process:
+        with process.stdin:
+            process.stdin.write(json.dumps(user()))
+        until((tmp_path / "gate.began").exists)
+        process.terminate()
+        said = process.stderr.read()
+    assert (process.returncode, "The run was cancelled." in said, "by force" in said) == (1, True, False)
 
 
 def test_a_stuck_lifespan_does_not_keep_the_stores_open(bundle, model):

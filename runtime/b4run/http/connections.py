@@ -115,7 +115,7 @@ class LimitedConnection(HttpToolsProtocol):
             cycle.message_event.set()
         response = refusal_response(error, {"connection": "close"})
         headers = b"".join(b"%b: %b\r\n" % header for header in response.raw_headers)
-        self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[error.status], headers, response.body))
+        self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[error.status], headers, bytes(response.body)))
         # Closing with input unread would reset the connection, and the client might not see the answer.
         self.transport.write_eof()
         self.flow.resume_reading()

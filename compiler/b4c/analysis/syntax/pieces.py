@@ -28,6 +28,7 @@ _HEADERS = {
     "async def": "async def _():",
     "def": "def _():",
     "class": "class _:",
+    "match": "match _:",
     **dict.fromkeys(("async for", "for", "while"), "while _:"),
 }
 
@@ -43,7 +44,7 @@ class Piece(NamedTuple):
         return "\n" * (self.line - 1 - len(headers)) + "".join(headers) + self.text
 
     def parse(self) -> list[Any]:
-        """The statements, or the expressions."""
+        """The statements, the cases of a `match`, or the expressions."""
         body: Any = ast.parse(self.source).body
         if self.headers is None:
             display = body[0].value
@@ -51,7 +52,7 @@ class Piece(NamedTuple):
                 return [*filter(None, display.keys), *display.values]
             return list(display.elts)
         for _ in self.headers:
-            body = body[0].body
+            body = body[0].cases if isinstance(body[0], ast.Match) else body[0].body
         return list(body)
 
 
@@ -76,7 +77,7 @@ def cut(text: str) -> tuple[str, Pieces]:
 
 @dataclass(slots=True)
 class _Run:
-    """The statements of a block, or the items of a bracket."""
+    """The statements of a block or of one line, or the items of a bracket."""
 
     opener: str  # the bracket, or the block's indentation
     can_cut: bool
@@ -99,7 +100,8 @@ class _Cutter:
     def scan(self) -> None:
         blocks, brackets = [_Run("", True, ())], list[_Run]()
         line_start: int | None = 0
-        previous = ""
+        previous, before_line = "", 0
+        line: _Run | None = None
         for match in _TOKEN.finditer(self.text):
             if match.lastgroup:
                 continue
@@ -111,14 +113,21 @@ class _Cutter:
                 indent = self.text[line_start : match.start()]
                 if not self._begin_line(blocks, line_start, indent, " ".join(token.split())):
                     break
-                line_start = None
+                line_start, line, before_line = None, None, self._tokens
             self._tokens += 1
             if token in ("(", "[", "{"):
                 brackets.append(_Run(token, blocks[-1].word not in _NOT_ITEMS))
             elif brackets and token in (")", "]", "}"):
-                brackets.pop()
+                ended = brackets.pop()
+                # Many short brackets can make one statement long, as in `[...] + [...] + ...`.
+                is_long = self._tokens - before_line > 2 * _ITEM_TOKENS
+                if is_long and ended.can_cut and ended.start and self._tokens - ended.start[2] > 1:
+                    self._cut(ended, match.start())
             elif brackets:
                 self._in_bracket(brackets[-1], token, previous, match.end())
+            elif token == ";":
+                line = line or _Run(blocks[-1].opener, True, blocks[-1].headers, word=";")
+                self._boundary(line, match.end(), _STATEMENT_TOKENS)
             previous = token
         self._copy(len(self.text))
 
@@ -133,11 +142,11 @@ class _Cutter:
         block = blocks[-1]
         if indent == block.opener:
             # The first statement stays, since it may be a docstring.
-            if block.can_cut and block.word not in ("", "@") and word not in _CLAUSES:
+            if block.word not in ("", "@") and word not in _CLAUSES:
                 self._boundary(block, at, _STATEMENT_TOKENS)
         elif indent.startswith(block.opener) and indent.isspace():
             header = f"{block.opener}{_HEADERS.get(block.word, 'if _:')}\n"
-            block = _Run(indent, block.word != "match", (*(block.headers or ()), header))
+            block = _Run(indent, True, (*(block.headers or ()), header))
             blocks.append(block)
         else:
             return False
@@ -171,14 +180,19 @@ class _Cutter:
         self._copy(at)
         index, line, self._tokens = run.start
         text, name = "".join(self.kept[index:]), f"{_PREFIX}{len(self.pieces)}__"
-        if run.headers is not None:
+        newline = "\n"
+        if run.word == ";":
+            stand_in, text, newline = f"{name};", run.opener + text.lstrip(), "\\\n"
+        elif run.headers and run.headers[-1].strip() == _HEADERS["match"]:
+            stand_in = f"{run.opener}case _ if {name}: pass"
+        elif run.headers is not None:
             stand_in = run.opener + name
         elif run.is_dict:
             stand_in, text = f"{name}: 0,", f"{{{text}}}"
         else:
             stand_in, text = f"{name},", f"[{text}]"
         self.pieces[name] = Piece(text, line, run.headers)
-        self.kept[index:] = [stand_in + "\n" * (self._line - line)]
+        self.kept[index:] = [stand_in + newline * (self._line - line)]
         run.start = None
 
     def _copy(self, end: int) -> None:
