@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import closing
+from dataclasses import replace
 
 import psycopg
 import pytest
@@ -22,7 +23,7 @@ from tests.support.postgres import drop_connections, sql
 
 pytestmark = pytest.mark.anyio
 
-LAPSE = "UPDATE b4_threads SET lease_until = now()"
+REVOKE = "UPDATE b4_threads SET lease_until = NULL"
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ async def test_a_run_that_lost_its_lease_cannot_write(replica, url, taken_over):
     store = await replica()
     mine = await claim(store)
     await appending(store).ainvoke({"rows": []}, on("t"))
-    sql(url, LAPSE)
+    sql(url, REVOKE)
     lapsed = await store.get("t")
     assert (lapsed.status, await store.search({}, "interrupted", 5, None)) == ("interrupted", [lapsed])
     if taken_over:  # by the same process, which is the harder case
@@ -63,6 +64,24 @@ async def test_a_run_that_lost_its_lease_cannot_write(replica, url, taken_over):
     assert sql(url, count) == before
     assert await store.cancel_requests() == ([] if taken_over else ["t"])
     assert not await store.save(mine.changed(status="idle"), mine)
+
+
+async def test_a_lapsed_lease_is_kept_by_a_live_holder_and_taken_from_a_dead_one(replica, url):
+    one, two = await replica(lease_seconds=2), await replica(lease_seconds=2)
+    live = await claim(one, "live")
+    await two.save(dead := Thread("dead"), None)
+    sql(
+        url,
+        "UPDATE b4_threads SET status = 'busy', record = %s WHERE thread_id = 'dead'",
+        replace(dead, status="busy").to_json(),
+    )
+    sql(url, "UPDATE b4_threads SET lease_until = now() - interval '1 hour'")
+    found = await two.search({}, "interrupted", 5, None)
+    assert [(each.thread_id, each.status) for each in found] == [("dead", "interrupted")]
+    assert await two.search({}, "busy", 5, None) == [live]
+    sql(url, "UPDATE b4_threads SET lease_until = now() WHERE thread_id = 'live'")
+    assert (await two.get("live"), await one.cancel_requests()) == (live, [])
+    assert await one.save(live.changed(status="idle"), live)
 
 
 async def test_a_lease_is_renewed_and_carries_a_cancel(replica, url):

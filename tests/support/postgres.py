@@ -4,12 +4,13 @@ import getpass
 import glob
 import os
 import shutil
+import signal
 import socket
 import stat
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -104,6 +105,19 @@ class Postgres:
         finally:
             self.start()
 
+    @contextmanager
+    def paused(self):
+        """Connections stay open and get no answer, as when its machine freezes."""
+        postmaster = int(Path(self._folder.name, "data/postmaster.pid").read_text().split()[0])
+        _signal([postmaster], signal.SIGSTOP)  # first, so that it starts no more children
+        children = []
+        try:
+            children += map(int, Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split())
+            _signal(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal([*children, postmaster], signal.SIGCONT)
+
     def new_database(self):
         """Its URL."""
         name = f"test_{uuid.uuid4().hex}"
@@ -131,6 +145,12 @@ class Postgres:
     def _run(self, name, *arguments):
         command = [self._programs / name, "-D", "data", *arguments]
         subprocess.run(command, user=_USER, cwd=self._folder.name, check=True, stdout=subprocess.DEVNULL)
+
+
+def _signal(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def _listens(port):

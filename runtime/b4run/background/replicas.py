@@ -1,7 +1,9 @@
 """Which processes are alive, which DBOS does not notice, and which routes each one has. Every call blocks."""
 
+import math
 import secrets
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Collection, Set
 
 import sqlalchemy as sa
@@ -23,6 +25,7 @@ _routes = sa.Table(
     sa.Column("routes", sa.JSON, nullable=False),
 )
 _NOW = sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)  # the database's clock
+_GRACE_SECONDS = 3  # for a live replica to connect again after an outage
 
 
 class Replicas(ABC):
@@ -71,13 +74,20 @@ def replicas_of(database: Database, routes: Collection[str]) -> Replicas:
 
 
 class _Heartbeats(Replicas):
-    """On Postgres, a replica is dead after as long a silence as ends its leases on threads."""
+    """On Postgres, a replica is dead after as long a silence as ends its leases on threads.
+
+    All are silent while the database is away. So a heartbeat must stay lapsed while this replica gets
+    several of its own through.
+    """
 
     def __init__(self, database: Database, routes: Collection[str], seconds: float) -> None:
         super().__init__(database, routes)
         self.name = secrets.token_hex(8)
-        self.pause = min(seconds / 8, 2.5)
+        self.pause = min(seconds / 8, 1)
         self._seconds = seconds
+        # When its latest heartbeats arrived, on the database's clock. The zeros make a new replica wait too.
+        count = math.ceil(min(seconds, _GRACE_SECONDS) / self.pause) + 1
+        self._beats = deque([0.0] * count, maxlen=count)
 
     def beat(self) -> None:
         until = {"alive_until": _NOW + self._seconds}
@@ -85,12 +95,13 @@ class _Heartbeats(Replicas):
             insert(_replicas)
             .values(name=self.name, **until)
             .on_conflict_do_update(index_elements=["name"], set_=until)
+            .returning(_NOW)
         )
-        self._database.transact(lambda db: db.execute(statement).close())
+        self._beats.append(self._database.transact(lambda db: db.execute(statement).scalar_one()))
 
     def dead_among(self, names: Set[str]) -> Set[str]:
         def living(db: sa.Connection) -> set[str]:
-            db.execute(_replicas.delete().where(_replicas.c.alive_until < _NOW))
+            db.execute(_replicas.delete().where(_replicas.c.alive_until < self._beats[0]))
             return set(db.scalars(sa.select(_replicas.c.name)))
 
         return names - self._database.transact(living)

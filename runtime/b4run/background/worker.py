@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import contextvars
 import json
+import time
+from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,6 +22,7 @@ from .database import Database
 from .requests import Request
 
 _PAUSE_SECONDS = 0.2
+_OUTAGE_SECONDS = 300
 _NOT_NOW = ("run_in_flight", "resume_in_progress", "shutting_down")
 
 
@@ -90,7 +93,7 @@ class Worker:
             was_offered = True
             if not isinstance(result.error, StoreError):
                 ending = _ending(result)
-                is_settled = await self._database.run(
+                is_settled = await self._write_through_outage(
                     lambda db: records.settle(db, run_id, turn, row.thread_key, *ending)
                 )
             return is_settled
@@ -117,6 +120,17 @@ class Worker:
             await self._database.run(lambda db: records.publish(db, run_id, turn))
             return True
         return False
+
+    async def _write_through_outage(self, write: Callable[[sa.Connection], bool]) -> bool:
+        """A result that is not stored costs another try, in which a workflow starts from its beginning."""
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                return await self._database.run(write)
+            except StoreError:
+                if self._runner.draining or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _start(self, thread: Thread, route: str, request: Request, options: Options) -> Run:
         input, caller, context, answers = request

@@ -1,4 +1,7 @@
-"""A busy thread is leased to one run, until a time on the database's clock. A lapsed lease is never renewed.
+"""A busy thread is leased to one run, until a time on the database's clock.
+
+Nobody can renew a lease while the database is away, so one that has lapsed still holds. Whoever finds it
+gives its holder a moment to renew it, and then revokes it. A revoked lease is never renewed.
 
 The revision of the busy record names the lease. Every write of the run checks it, so no clock of a
 replica decides who may write.
@@ -6,6 +9,7 @@ replica decides who may write.
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Sequence
 from contextvars import Context, ContextVar
@@ -14,25 +18,41 @@ from typing import Any
 
 from ...errors import StoreError
 from ..base import Thread
-from .database import Database
+from .database import SLOW_SECONDS, Database
 from .text import escaped
 
-LIVE = "lease_until > clock_timestamp()"
+LIVE = "lease_until IS NOT NULL"
+LAPSED = "lease_until <= clock_timestamp()"
 EXPIRY = "clock_timestamp() + %(seconds)s * interval '1 second'"
 
 _THESE = f"thread_id = ANY(%(threads)s) AND revision = ANY(%(revisions)s) AND {LIVE}"
 # A row that someone holds locked is passed over, so that it cannot cost the other runs their leases.
 _UNLOCKED = f"SELECT thread_id FROM {{threads}} WHERE {_THESE} FOR NO KEY UPDATE SKIP LOCKED"
 _RENEW = f"UPDATE {{threads}} SET lease_until = {EXPIRY} WHERE thread_id IN ({_UNLOCKED}) RETURNING revision"
+_RELEASE = f"UPDATE {{threads}} SET lease_until = NULL WHERE thread_id IN ({_UNLOCKED})"
+# The test of the status lets these two use the index of threads that are not idle.
+_FIND_LAPSED = f"SELECT thread_id, clock_timestamp() FROM {{threads}} WHERE status <> 'idle' AND {LAPSED}"
+_REVOKE = """
+    UPDATE {threads} SET lease_until = NULL WHERE thread_id IN (
+        SELECT thread_id FROM {threads} WHERE status <> 'idle' AND lease_until <= %(found_at)s
+        FOR NO KEY UPDATE SKIP LOCKED
+    )
+"""
+_STILL_LAPSED = (
+    "SELECT true FROM {threads} WHERE thread_id = ANY(%(threads)s) AND lease_until <= %(found_at)s LIMIT 1"
+)
 _RUNNING = f"SELECT revision FROM {{threads}} WHERE {_THESE} AND NOT cancel_requested"
 _RENEWALS = 8  # in the length of a lease
+_RETRY_SECONDS = 0.25
+_GRACE_SECONDS = 3  # for a live holder to connect again after an outage
+_OUTAGE_SECONDS = 300  # how long a run waits for the database
 
 
 @dataclass(eq=False)
 class Lease:
     thread_id: str
     revision: str
-    ends: float  # monotonic, and no later than the database has it
+    ends: float  # monotonic: when the run stops waiting for a database that is away
     # No one else can change the thread meanwhile, so what was read or written need not be asked for again.
     digests: set[bytes] = field(default_factory=set)
     channels: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # a namespace's last checkpoint
@@ -49,7 +69,7 @@ def lease_on(thread_id: str) -> Lease | None:
 
 
 def lease_end() -> float:
-    """A run waits for the database for as long as its lease lasts."""
+    """Until when the current run waits for the database."""
     lease = current.get()
     return lease.ends if lease else 0
 
@@ -58,12 +78,13 @@ class Leases:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._seconds = database.settings.lease_seconds
+        self._patience = max(self._seconds, _OUTAGE_SECONDS)
         self._held: dict[str, Lease] = {}  # by revision
         self._abandoned: dict[str, Lease] = {}
         self._keeper: asyncio.Task[None] | None = None
 
     def hold(self, thread: Thread, since: float) -> None:
-        lease = self._held[thread.revision] = Lease(thread.thread_id, thread.revision, since + self._seconds)
+        lease = self._held[thread.revision] = Lease(thread.thread_id, thread.revision, since + self._patience)
         current.set(lease)
         self._keep()
 
@@ -92,13 +113,27 @@ class Leases:
         stopped = {lease.revision for lease in leases} - running
         return [lease.thread_id for lease in newest if lease.revision in stopped]
 
+    async def revoke_lapsed(self) -> None:
+        """Revokes the lapsed leases that are not renewed within a moment, and waits for that."""
+        if not (rows := await self._database.rows(_FIND_LAPSED, seconds=SLOW_SECONDS)):
+            return
+        lapsed = {"threads": [thread_id for thread_id, _ in rows], "found_at": rows[-1][1]}
+        # It counts answers and not seconds, so that another outage does not use up the holders' time.
+        for _ in range(math.ceil(min(self._seconds, _GRACE_SECONDS) / _RETRY_SECONDS)):
+            await asyncio.sleep(_RETRY_SECONDS)
+            if not await self._database.rows(_STILL_LAPSED, lapsed):
+                return
+        await self._database.rows(_REVOKE, lapsed, seconds=SLOW_SECONDS)
+
     async def close(self) -> None:
         if self._keeper:
             self._keeper.cancel()
             await asyncio.wait([self._keeper], timeout=1)
         if leases := [*self._held.values(), *self._abandoned.values()]:
+            for lease in leases:
+                lease.ends = 0
             with contextlib.suppress(StoreError):  # they lapse by themselves
-                await self._extend(leases, 0)
+                await self._database.rows(_RELEASE, _naming(leases))
 
     def _keep(self) -> None:
         if not self._keeper or self._keeper.done():
@@ -110,23 +145,23 @@ class Leases:
             await asyncio.sleep(pause)
             pause = self._seconds / _RENEWALS
             try:
-                if (leases := [*self._held.values()]) and not await self._extend(leases, self._seconds):
-                    pause = min(pause, 0.25)
+                if (leases := [*self._held.values()]) and not await self._extend(leases):
+                    pause = min(pause, _RETRY_SECONDS)
                 if leases := [*self._abandoned.values()]:
-                    await self._extend(leases, 0)
+                    await self._database.rows(_RELEASE, _naming(leases))
                     for lease in leases:
                         del self._abandoned[lease.revision]
             except StoreError:
-                pause = min(pause, 0.25)
+                pause = min(pause, _RETRY_SECONDS)
 
-    async def _extend(self, leases: Sequence[Lease], seconds: float) -> bool:
+    async def _extend(self, leases: Sequence[Lease]) -> bool:
         """Whether it reached them all."""
         since = time.monotonic()
-        rows = await self._database.rows(_RENEW, {**_naming(leases), "seconds": seconds})
+        rows = await self._database.rows(_RENEW, {**_naming(leases), "seconds": self._seconds})
         renewed = {revision for (revision,) in rows}
         for lease in leases:
             if lease.revision in renewed:
-                lease.ends = since + seconds
+                lease.ends = since + self._patience
         return len(renewed) == len(leases)
 
 

@@ -11,15 +11,15 @@ from ..base import Status, Thread
 from ..index import OWNER
 from ..labels import labels
 from .checkpointer import Checkpointer
-from .database import SLOW_SECONDS, Database, Unreachable
+from .database import QUICK_SECONDS, SLOW_SECONDS, Database, Unreachable
 from .grants import PostgresGrants
 from .items import PostgresItems
-from .leases import EXPIRY, LIVE, Leases, lease_end
+from .leases import EXPIRY, LAPSED, LIVE, Leases, lease_end
 from .pool import Connection
 from .settings import Settings
 from .text import escaped
 
-_READ = f"SELECT record, {LIVE} FROM {{threads}}"
+_READ = f"SELECT record, {LIVE}, {LAPSED} FROM {{threads}}"
 _LEASE = f"CASE WHEN %(status)s = 'busy' THEN {EXPIRY} END"
 # Both also match the new revision, which is there if an earlier attempt committed but was not answered.
 _CREATE = f"""
@@ -41,7 +41,7 @@ _HAS_STATUS = {
     None: "true",
     "idle": "status = 'idle'",
     "busy": f"status <> 'idle' AND {LIVE}",
-    "interrupted": f"status <> 'idle' AND ({LIVE}) IS NOT TRUE",
+    "interrupted": f"status <> 'idle' AND NOT {LIVE}",
 }
 
 
@@ -67,8 +67,8 @@ class PostgresStore:
 
     async def get(self, thread_id: str) -> Thread | None:
         query = f"{_READ} WHERE thread_id = %(thread)s"
-        rows = await self.database.rows(query, {"thread": escaped(thread_id)})
-        return self._read(*rows[0]) if rows else None
+        found = await self._find(query, {"thread": escaped(thread_id)}, QUICK_SECONDS)
+        return found[0] if found else None
 
     async def search(
         self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
@@ -84,7 +84,9 @@ class PostgresStore:
             tests.append("(serial, thread_id) < (%(serial)s, %(thread)s)")
             values |= {"serial": after.serial, "thread": escaped(after.thread_id)}
         query = f"{_READ} WHERE {' AND '.join(tests)} ORDER BY serial DESC, thread_id DESC LIMIT %(limit)s"
-        return [self._read(*row) for row in await self.database.rows(query, values, seconds=SLOW_SECONDS)]
+        if status == "interrupted":  # the query passes over a lease that is not yet revoked
+            await self._leases.revoke_lapsed()
+        return await self._find(query, values, SLOW_SECONDS)
 
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
         running = replacing if replacing and replacing.status == "busy" else None
@@ -156,7 +158,14 @@ class PostgresStore:
         await self.items.close()
         await self.database.close()
 
-    def _read(self, record: str, is_leased: bool | None) -> Thread:
+    async def _find(self, query: str, values: Mapping[str, Any], seconds: float) -> list[Thread]:
+        rows = await self.database.rows(query, values, seconds=seconds)
+        if any(has_lapsed for _, _, has_lapsed in rows):
+            await self._leases.revoke_lapsed()
+            rows = await self.database.rows(query, values, seconds=seconds)
+        return [self._read(record, is_leased) for record, is_leased, _ in rows]
+
+    def _read(self, record: str, is_leased: bool) -> Thread:
         thread = Thread.from_json(record)
         if thread.status == "busy" and (not is_leased or self._leases.is_abandoned(thread)):
             return replace(thread, status="interrupted")
