@@ -1,16 +1,14 @@
 """Background runs in real processes that are killed, stopped and frozen."""
 
-import re
 import signal
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import datetime
 
 import pytest
 
 from b4run.background.database import Database
-from b4run.background.records import id_from
 from b4run.background.replicas import replicas_of
 from tests.support.apps import App
 from tests.support.postgres import Postgres
@@ -49,6 +47,17 @@ FILES = {
             return {"messages": ["done"]}
 
         graph = StateGraph(State).add_sequence([mark, wait]).add_edge(START, "mark").compile()
+    """,
+    "src/app/w/index.py": """
+        import asyncio, os
+        from pathlib import Path
+
+        async def workflow(state: dict) -> str:
+            with Path(os.environ["MARKS"], "started").open("a") as file:
+                print(state["name"], file=file)
+            while not Path(os.environ["MARKS"], state["name"]).exists():
+                await asyncio.sleep(0.02)
+            return "done"
     """,
 }
 
@@ -149,6 +158,36 @@ def test_a_frozen_replica_is_replaced_behind_pgbouncer_and_finishes_nothing(bund
     assert (marks / "marks").read_text().split().count("held-frozen") == 1
 
 
+@pytest.mark.parametrize("outage", ["paused", "stopped"])
+def test_an_outage_longer_than_the_lease_repeats_nothing(bundle, tmp_path, outage):
+    def started():
+        return sorted((tmp_path / "started").read_text().split())
+
+    (tmp_path / "started").touch()
+    with Postgres() as postgres, ThreadPoolExecutor() as pool:
+        env = {"MARKS": str(tmp_path), "B4_DATABASE_URL": postgres.url}
+        with Server(bundle, env) as one, Server(bundle, env) as two:
+            runs, waits = [], []
+            for server, ends in [(one, "during"), (two, "after")]:
+                body = {"route": "/w#workflow", "input": {"name": ends}}
+                run = server.http.post(f"/threads/{ends}/runs", json=body).json()
+                runs.append(f"/threads/{ends}/runs/{run['run_id']}")
+                waits.append(pool.submit(server.wait, "/w#workflow", {"name": ends}, f"wait-{ends}"))
+            until(lambda: len(started()) == 4)
+            with getattr(postgres, outage)():
+                (tmp_path / "during").touch()
+                time.sleep(5)
+            until(lambda: one.http.get("/readyz").is_success)
+            assert refusal(one.post_run("/w#workflow", {"name": "x"}, "wait-after")) == (409, "run_in_flight")
+            time.sleep(3)  # in which a replica would take the other for dead
+            (tmp_path / "after").touch()
+            assert [join(one, run)["output"] for run in runs] + [each.result() for each in waits] == [
+                "done"
+            ] * 4
+            assert started() == ["after", "after", "during", "during"]
+            assert "taken over" not in one.log + two.log
+
+
 ADDED = {
     "src/app/added/index.py": "def workflow(state: dict) -> dict:\n    return state\n",
     "src/app/added/schedule.py": """
@@ -157,17 +196,6 @@ ADDED = {
         schedule = Schedule(cron="* * * * * *", input={})
     """,
 }
-
-
-def last_passed_tick(server):
-    """When it was due."""
-    query = (
-        "SELECT given.inputs FROM workflow_input given JOIN workflow_status USING (workflow_uuid)"
-        " WHERE queue_name = 'runs' AND name = 'b4run.tick' ORDER BY workflow_status.created_at DESC"
-    )
-    with closing(sqlite3.connect(server.data / "background.sqlite")) as db:
-        (inputs,) = db.execute(query).fetchone()
-    return datetime.fromisoformat(re.search(r'"(\d{4}-[^"]+)"', inputs)[1]).timestamp()
 
 
 def test_an_old_replica_passes_a_new_routes_work_on_while_another_has_the_route(server, marks, tmp_path):
@@ -190,14 +218,10 @@ def test_an_old_replica_passes_a_new_routes_work_on_while_another_has_the_route(
         new.kill()
         before = queued("run")
         (marks / "held-deploy").touch()
-        until(lambda: queued("run") > before + 1 and queued("tick"))
+        until(lambda: queued("run") > before + 1)
         assert [server.http.get(each).json()["status"] for each in (added, behind)] == ["pending"] * 2
         assert "skipped its tick" not in server.log
-        # Long enough for a tick that is passed on again to look as if it had been missed.
-        due = last_passed_tick(server)
-        until(lambda: time.time() > due + 4)
         new.start()
-        until(lambda: new.http.get(f"/threads/{id_from(f'/added {due}')}").is_success, 20)
         assert join(new, added)["output"] == {"after": "held-deploy"}
         assert join(new, behind)["status"] == "success"
     idle.leave()

@@ -31,7 +31,6 @@ def create(database: Database, executor: str) -> None:
             "use_listen_notify": False,  # it does not hold behind PgBouncer
             "enable_otlp": False,
             "log_level": "WARNING",
-            "scheduler_polling_interval_sec": 2,
         }
     )
 

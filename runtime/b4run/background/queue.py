@@ -1,4 +1,4 @@
-"""A DBOS queue, partitioned by thread, whose workflows hand runs and ticks to the server's loop."""
+"""A DBOS queue, partitioned by thread, whose workflows hand runs to the server's loop."""
 
 import asyncio
 import concurrent.futures
@@ -18,6 +18,7 @@ from ..logs import log
 from . import dbos_setup, records, schedules
 from .database import Database, off_loop
 from .replicas import replicas_of
+from .ticks import Ticks
 from .upkeep import keep_up
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class HandedOver(BaseException):
 
 
 class Queue:
-    """`perform` and `fire` run on the server's loop, and give False to leave the work to another process."""
+    """`perform` runs on the server's loop, and gives False to leave the work to another process."""
 
     def __init__(
         self,
@@ -41,13 +42,13 @@ class Queue:
         routes: Collection[str],
         wanted: Sequence[schedules.Entry],
         perform: Callable[[str, int], Coroutine[Any, Any, bool]],
-        fire: Callable[[schedules.Entry, datetime], Coroutine[Any, Any, bool]],
+        ticks: Ticks,
     ) -> None:
         self._database = database
         self._concurrency = concurrency
         self._wanted = wanted
         self._perform = perform
-        self._fire = fire
+        self._ticks = ticks
         self._loop = asyncio.get_running_loop()
         self._replicas = replicas_of(database, routes)
         self._client: DBOSClient | None = None
@@ -72,7 +73,7 @@ class Queue:
 
     def enqueue(self, db: sa.Connection, run_id: str, thread_key: str, position: int) -> None:
         """In the caller's transaction. The time alone could not order two runs of one millisecond."""
-        self._add(db, _RUN, run_id, thread_key, position, run_id)
+        self._add(db, run_id, thread_key, position, run_id)
 
     def wake(self) -> None:
         if self._is_ready.is_set() and not self._stopping:
@@ -111,9 +112,7 @@ class Queue:
             self._replicas.announce()
             dbos_setup.create(self._database, self._replicas.name)
             DBOS.workflow(name=_RUN, max_recovery_attempts=None)(lambda *given: self._run(*given))
-            tick = DBOS.workflow(name=_TICK, max_recovery_attempts=None)(
-                lambda when, entry: self._tick(when, entry)
-            )
+            DBOS.workflow(name=_TICK, max_recovery_attempts=None)(lambda when, entry: self._tick(when, entry))
             DBOS.launch()
             DBOS.register_queue(
                 _QUEUE,
@@ -122,7 +121,7 @@ class Queue:
                 polling_interval_sec=_POLL_SECONDS,
                 on_conflict="always_update",
             )
-            schedules.apply(self._wanted, tick)
+            schedules.apply(self._database, self._wanted)
             self._client = dbos_setup.client(self._database)
             self._database.transact(self._enqueue_copied)
         except BaseException:
@@ -133,13 +132,11 @@ class Queue:
         for row in records.take_unqueued(db):
             self.enqueue(db, row.run_id, row.thread_key, row.position)
 
-    def _add(
-        self, db: sa.Connection, workflow: str, id: str, partition: str, place: int, *given: Any
-    ) -> None:
+    def _add(self, db: sa.Connection, id: str, partition: str, place: int, *given: Any) -> None:
         assert self._client
         options: EnqueueOptions = {
             "queue_name": _QUEUE,
-            "workflow_name": workflow,
+            "workflow_name": _RUN,
             "workflow_id": id,
             "app_version": dbos_setup.VERSION,
             "queue_partition_key": partition,
@@ -147,13 +144,11 @@ class Queue:
         }
         self._client.enqueue_in_transaction(db, options, *given)
 
-    def _pass_on(self, workflow: str, partition: str, place: int, *given: Any) -> None:
+    def _pass_on(self, partition: str, place: int, *given: Any) -> None:
         """As a new workflow, since DBOS cannot give one back without forgetting its count of recoveries."""
         self._on_loop(self._is_ready.wait)
         id = records.id_from(f"after {DBOS.workflow_id}")
-        self._look_up(
-            lambda: self._database.transact(lambda db: self._add(db, workflow, id, partition, place, *given))
-        )
+        self._look_up(lambda: self._database.transact(lambda db: self._add(db, id, partition, place, *given)))
 
     def _run(self, run_id: str, route: str = "", earlier_turns: int = 0, *from_newer_code: Any) -> None:
         """Replicas of two versions share the queue, and arguments that do not fit would strand the run."""
@@ -164,7 +159,7 @@ class Queue:
             route = route or self._route_of(run_id)
             if self._look_up(lambda: self._replicas.only_others_have(route)):
                 partition, place = status.queue_partition_key or "", status.priority or 0
-                self._pass_on(_RUN, partition, place, run_id, route, turn)
+                self._pass_on(partition, place, run_id, route, turn)
                 return  # with no wake-up, or this replica would take it again at once
             self._on_loop(lambda: self._perform(run_id, turn))
         # DBOS frees the slot just after this returns, and has no hook for that.
@@ -177,20 +172,16 @@ class Queue:
         return self._look_up(lambda: self._database.transact(lambda db: records.open_route(db, run_id)))
 
     def _tick(self, when: str, entry: schedules.Entry) -> None:
-        due = datetime.fromisoformat(when)
-        self._on_loop(self._is_ready.wait)  # by then, a schedule that this deploy removes is gone
-        tick_id = DBOS.workflow_id or ""
-        status = self._look_up(lambda: DBOS.get_workflow_status(tick_id))
-        # One that was passed on has been found in time already, however long it has waited since.
-        is_missed = (
-            status and status.queue_name != _QUEUE and schedules.is_missed(entry, due, status.created_at)
-        )
-        if is_missed or not self._look_up(lambda: schedules.is_current(entry)):
-            return
-        if self._look_up(lambda: self._replicas.only_others_have(entry["route"])):
-            self._pass_on(_TICK, entry["route"], 1, when, entry)
-        else:
-            self._on_loop(lambda: self._fire(entry, due))
+        """A tick that an earlier release left in the queue."""
+        self._on_loop(self._is_ready.wait)
+        while entry in self._wanted:
+            with contextlib.suppress(HandedOver):
+                return self._on_loop(
+                    lambda: self._ticks.fire(entry, datetime.fromisoformat(when).timestamp())
+                )
+            if self._stopping:
+                raise HandedOver
+            time.sleep(1)
 
     def _look_up(self, read: Callable[[], T]) -> T:
         """Outside the workflow, where DBOS would record the answer and repeat it after a recovery."""
@@ -222,16 +213,17 @@ class Queue:
         raise HandedOver
 
     async def _keep(self) -> None:
-        upkeep: asyncio.Task[None] | None = None
+        chores: list[asyncio.Task[None]] = []
         try:
             while True:
                 with contextlib.suppress(StoreError):  # the store reports an outage
                     await (off_loop(self._replicas.beat) if self._is_ready.is_set() else self._launch())
-                    # In a task of its own, so that it never delays a heartbeat.
-                    upkeep = upkeep or asyncio.create_task(
-                        keep_up(self._replicas, self.wake, lambda: bool(self._stopping))
-                    )
+                    # In tasks of their own, so that they never delay a heartbeat.
+                    chores = chores or [
+                        asyncio.create_task(keep_up(self._replicas, self.wake, lambda: bool(self._stopping))),
+                        asyncio.create_task(self._ticks.keep_firing()),
+                    ]
                 await asyncio.sleep(self._replicas.pause)
         finally:
-            if upkeep:
-                upkeep.cancel()
+            for chore in chores:
+                chore.cancel()

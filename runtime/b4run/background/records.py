@@ -39,6 +39,13 @@ runs = sa.Table(
     sa.Column("updated_at", sa.Text, nullable=False),
     sa.UniqueConstraint("thread_key", "position"),
 )
+digests = sa.Table(  # of the requests that came with an idempotency key
+    "run_digests",
+    tables,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("thread_key", sa.Text, nullable=False, index=True),
+    sa.Column("digest", sa.Text, nullable=False),
+)
 _OPEN = sa.text("status IN ('pending', 'running')")  # as text, so that the planner matches the index
 sa.Index("runs_open", runs.c.thread_key, postgresql_where=_OPEN, sqlite_where=_OPEN)
 _SHOWN = [each for each in runs.c if each.name != "request"]
@@ -156,5 +163,6 @@ def cancel(db: sa.Connection, key: str, *tests: sa.ColumnElement[bool]) -> list[
 
 def remove(db: sa.Connection, key: str) -> bool:
     """Whether the thread had any runs."""
-    db.execute(outputs.messages.delete().where(outputs.messages.c.thread_key == key))
+    for table in (outputs.messages, digests):
+        db.execute(table.delete().where(table.c.thread_key == key))
     return bool(db.execute(runs.delete().where(runs.c.thread_key == key)).rowcount)

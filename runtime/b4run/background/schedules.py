@@ -1,17 +1,31 @@
-"""The app's schedules, as DBOS keeps them."""
+"""The app's schedules, stored with the time up to which each one's ticks have been dealt with."""
 
-from collections.abc import Callable, Sequence
+import json
+import time
+from collections.abc import Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any, NotRequired, TypedDict
-from zoneinfo import ZoneInfo
 
-from croniter import croniter
+import sqlalchemy as sa
 from dbos import DBOS
+from sqlalchemy.dialects import postgresql, sqlite
 
 from ..jsonable import jsonable
+from ..logs import log
 from ..spec import AppSpec
+from .database import Database, tables
+from .timetable import Timetable
 
-_LATE_SECONDS = 3  # about what it takes another replica to begin firing
+_MOST_LOGGED = 20
+
+_schedules = sa.Table(
+    "schedules",
+    tables,
+    sa.Column("route_id", sa.Text, primary_key=True),
+    sa.Column("entry", sa.Text, nullable=False),  # JSON
+    sa.Column("done_until", sa.Double, nullable=False),  # in seconds since the epoch
+)
 
 
 class Entry(TypedDict):
@@ -42,34 +56,54 @@ def entries(app: AppSpec) -> list[Entry]:
     return found
 
 
-def apply(wanted: Sequence[Entry], tick: Callable[..., None]) -> None:
-    """The replica that started last decides."""
-    names = {each["route_id"] for each in wanted}
-    for stored in DBOS.list_schedules():
-        if stored["schedule_name"] not in names:
-            DBOS.delete_schedule(stored["schedule_name"])
-    DBOS.apply_schedules(
-        [
-            {
-                "schedule_name": each["route_id"],
-                "workflow_fn": tick,
-                "schedule": each["cron"],
-                "cron_timezone": each["timezone"],
-                "context": each,
-            }
-            for each in wanted
-        ]
+def apply(database: Database, wanted: Sequence[Entry]) -> None:
+    """The replica that started last decides. A new or changed schedule begins now."""
+    now = time.time()
+    released = DBOS.list_schedules()  # where an earlier release kept them
+    insert = postgresql.insert if database.settings else sqlite.insert
+
+    def write(db: sa.Connection) -> list[tuple[Entry, float]]:
+        before = read(db)
+        db.execute(_schedules.delete().where(_schedules.c.route_id.not_in([e["route_id"] for e in wanted])))
+        for entry in wanted:
+            fired = next((each["last_fired_at"] for each in released if each["context"] == entry), None)
+            since = datetime.fromisoformat(fired).timestamp() if fired else now
+            values = {"entry": _text(entry), "done_until": since}
+            db.execute(
+                insert(_schedules)
+                .values(route_id=entry["route_id"], **values)
+                .on_conflict_do_update(["route_id"], set_=values, where=_schedules.c.entry != _text(entry))
+            )
+        return before
+
+    for entry, done_until in database.transact(write):
+        if entry not in wanted:
+            log_missed(entry, done_until, now, "It has changed or been removed since.")
+    for each in released:
+        DBOS.delete_schedule(each["schedule_name"])
+
+
+def read(db: sa.Connection) -> list[tuple[Entry, float]]:
+    """Each with the time up to which its ticks have been dealt with."""
+    return [(json.loads(row.entry), row.done_until) for row in db.execute(_schedules.select())]
+
+
+def advance(db: sa.Connection, entry: Entry, done_until: float, to: float) -> bool:
+    """False if another replica was first, or a deploy has changed the schedule."""
+    unchanged = _schedules.update().where(
+        _schedules.c.entry == _text(entry), _schedules.c.done_until == done_until
     )
+    return bool(db.execute(unchanged.values(done_until=to)).rowcount)
 
 
-def is_current(entry: Entry) -> bool:
-    """Not if a deploy has changed or removed the schedule."""
-    stored = DBOS.get_schedule(entry["route_id"])
-    return bool(stored and stored["context"] == entry)
+def log_missed(entry: Entry, start: float, end: float, outcome: str) -> None:
+    timetable = Timetable(entry["cron"], entry["timezone"])
+    if missed := [*islice(timetable.between(start, end), _MOST_LOGGED)]:
+        times = ", ".join(str(timetable.local(due)) for due in missed)
+        if last := timetable.latest(missed[-1], end):
+            times += f" and all up to {timetable.local(last)}"
+        log.warning("The schedule of %s missed its ticks at %s. %s", entry["route_id"], times, outcome)
 
 
-def is_missed(entry: Entry, due: datetime, fired_ms: int | None) -> bool:
-    """Whether the tick was fired late, with the next one due as well."""
-    fired = (fired_ms or 0) / 1000
-    ticks = croniter(entry["cron"], due.astimezone(ZoneInfo(entry["timezone"])), second_at_beginning=True)
-    return bool(fired - due.timestamp() >= _LATE_SECONDS and ticks.get_next(float) <= fired)
+def _text(entry: Entry) -> str:
+    return json.dumps(entry, sort_keys=True)

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
-import json
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -17,11 +15,13 @@ from ..runs.approvals import Answers, resumption
 from ..runs.background_run import Strategy
 from ..spec import AppSpec
 from ..stores import Thread
-from . import records, schedules, ticks
+from . import records, schedules
 from .database import Database
+from .idempotency import Key
 from .queue import Queue
 from .records import key_of, runs
 from .requests import Request
+from .ticks import Ticks
 from .worker import Worker
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class Background:
                     self._runner.programs.keys(),
                     self._schedules,
                     self._worker.perform,
-                    functools.partial(ticks.fire, self._runner, self.submit),
+                    Ticks(self._runner, self._database, self.submit),
                 )
                 await queue.open()
                 self._queue = queue
@@ -81,11 +81,18 @@ class Background:
         strategy: Strategy = "enqueue",
         metadata: Mapping[str, Any] | None = None,
         answers: Answers | None = None,
+        command: Any = None,
     ) -> BackgroundRun:
-        """With `answers` it is a resume. A repeated `idempotency_key` on a thread gives the first run."""
+        """With `answers` it is a resume, and `command` is how the client put them.
+
+        A request that is repeated on a thread with its `idempotency_key` gives the first run.
+        """
         if self._runner.draining:
             raise refusals.shutting_down()
-        if first := await self.submitted(thread, idempotency_key):
+        key = key_of(thread)
+        asked = (route, input) if answers is None else (None, command)
+        once = Key.of(thread, idempotency_key, *asked, context or {}) if idempotency_key else None
+        if once and (first := await self._ask(lambda db: once.first_run(db, key))):
             return first
         checked = input
         if answers is not None:
@@ -96,12 +103,11 @@ class Background:
         if is_new or strategy == "interrupt":  # a refusal must leave no thread, and cancel nothing
             await self._ask(self._check_room)
         await self._keep(thread, is_new)
-        run_id = str(uuid.uuid4()) if idempotency_key is None else _id(thread, idempotency_key)
+        run_id = once.run_id if once else str(uuid.uuid4())
         if strategy == "interrupt":
             await self._cancel(thread, runs.c.run_id != run_id)
             if thread.status == "busy" and not jobs.unended(thread):
                 await self._runner.cancel(thread)
-        key = key_of(thread)
         about = {
             "thread_id": thread.thread_id,
             "route": route,
@@ -112,8 +118,8 @@ class Background:
         def add(db: sa.Connection) -> BackgroundRun:
             assert self._queue
             position = records.last_position(db, key) + 1  # first: a run added after this takes the place
-            if position > 1 and (same := records.find(db, key, runs.c.run_id == run_id)):
-                return same[0]
+            if position > 1 and once and (same := once.first_run(db, key)):
+                return same
             if strategy == "reject" and (
                 thread.status == "busy" or records.count_open(db, runs.c.thread_key == key)
             ):
@@ -128,6 +134,8 @@ class Background:
                 run = records.add(db, run_id, key, position, about, request)
             except sa.exc.IntegrityError:
                 raise _PlaceTaken from None
+            if once:
+                once.store(db, key)
             self._queue.enqueue(db, run_id, key, position)
             return run
 
@@ -139,8 +147,12 @@ class Background:
                     self._queue.wake()
                 return run
 
-    async def submitted(self, thread: Thread, idempotency_key: str | None) -> BackgroundRun | None:
-        return None if idempotency_key is None else await self.get(thread, _id(thread, idempotency_key))
+    async def resumed(
+        self, thread: Thread, idempotency_key: str, command: Any, context: Mapping[str, Any]
+    ) -> BackgroundRun | None:
+        """The run of an earlier resume with this key."""
+        once = Key.of(thread, idempotency_key, None, command, context)
+        return await self._ask(lambda db: once.first_run(db, key_of(thread)))
 
     async def get(self, thread: Thread, run_id: str) -> BackgroundRun | None:
         if not (run_id.isascii() and run_id.isprintable()):
@@ -237,7 +249,3 @@ class Background:
 
 class _PlaceTaken(Exception):
     """Another replica added a run to the thread at the same moment."""
-
-
-def _id(thread: Thread, idempotency_key: str) -> str:
-    return records.id_from(json.dumps([key_of(thread), idempotency_key]))

@@ -12,7 +12,7 @@ from ..logs import log
 from .database import off_loop
 from .replicas import Replicas
 
-_KEPT = timedelta(hours=2)  # DBOS can offer a tick again for an hour, and its record is what refuses it
+_KEPT = timedelta(hours=2)
 _PRUNE_SECONDS = 60
 _PRUNE_BATCH = 1000
 

@@ -50,7 +50,7 @@ def _cron_faults(cron: object, path: Path) -> Iterator[Fault]:
     if len(cron) > _LONGEST_CRON:
         yield path, f"`cron` is longer than {_LONGEST_CRON:,} characters", "Use ranges and steps."
         return
-    from croniter import CroniterBadDateError, croniter  # what DBOS reads it with, in the same way
+    from croniter import CroniterBadDateError, croniter  # as the server reads it
 
     # It also takes a year as a seventh field, with which the verdict would depend on the date.
     if len(cron.split()) > 6 or not croniter.is_valid(cron, second_at_beginning=True):

@@ -67,14 +67,15 @@ class BackgroundAccess:
         self,
         request: Request,
         thread_id: str,
+        command: Any,
         answers: Callable[[Thread], Answers],
         context: Mapping[str, Any],
         metadata: Mapping[str, Any],
     ) -> BackgroundRun:
         key = _key_of(request)
         thread, caller = await self._access.to_resume(request, "run.resume", thread_id)
-        if first := await self._background().submitted(thread, key):  # its question is no longer pending
-            return first
+        if key and (first := await self._background().resumed(thread, key, command, context)):
+            return first  # its question is no longer pending
         return await self._background().submit(
             thread,
             thread.route or "",
@@ -85,6 +86,7 @@ class BackgroundAccess:
             idempotency_key=key,
             metadata=metadata,
             answers=answers(thread),
+            command=command,
         )
 
     async def get(self, request: Request, operation: str) -> BackgroundRun | None:

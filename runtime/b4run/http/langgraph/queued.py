@@ -131,7 +131,7 @@ class Queued:
         route, context, metadata = self._assistants.route_in(body), context_in(body, id), metadata_of(body)
         if command := resume_in(body):
             return await self._runs.resume(
-                request, id, lambda thread: answers_in(thread, command), context, metadata
+                request, id, command, lambda thread: answers_in(thread, command), context, metadata
             )
         return await self._runs.submit(
             request,
