@@ -1,5 +1,7 @@
 """The files of a server bundle."""
 
+import re
+
 from b4c import ir
 
 from ..bundle import shared_files
@@ -16,10 +18,14 @@ from ..target import Files, Limits, Target
 from .openapi import render_openapi
 
 _RUNTIME = GRAPH_RUNTIME | HTTP_RUNTIME | POSTGRES_RUNTIME | SERVER_RUNTIME
+_GIT_SCHEME = re.compile(rb"@\s*git\+(\w+):", re.IGNORECASE)
 
 
 def emit(app: ir.App) -> Files:
     requirements = requirement_files(app, _RUNTIME)
+    text = b"".join(each for each in requirements.values() if isinstance(each, bytes))
+    schemes = {each.lower() for each in _GIT_SCHEME.findall(text)}
+    uses_ssh = b"ssh" in schemes
     return {
         **shared_files(app),
         **requirements,
@@ -31,6 +37,8 @@ def emit(app: ir.App) -> Files:
             python=app.project.python,
             requirements=list(requirements),
             programs=[name for name in DEBIAN_EXTRAS if name in app.extras],
+            git_packages=["git", "openssh-client"] if uses_ssh else ["git"] if schemes else [],
+            uses_ssh=uses_ssh,
         ),
     }
 
