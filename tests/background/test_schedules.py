@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 
@@ -12,6 +12,7 @@ import pytest
 from b4run.background.records import id_from
 from b4run.background.timetable import Timetable
 from tests.support.apps import App
+from tests.support.postgres import Postgres, sql
 from tests.support.server import Server, until
 
 NEW_YORK = "America/New_York"
@@ -90,16 +91,20 @@ DAY = 86_400
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, request):
     """Its daily tick was due an hour before the schedule existed."""
     due = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(hours=1)
     env = {"CRON": f"{due.minute} {due.hour} * * *", "MARKS": str(tmp_path / "marks")}
-    with Server(App(tmp_path / "app", FILES).build(), env) as server:
-        server.due = due
-        yield server
+    with Postgres() if getattr(request, "param", "") == "postgres" else nullcontext() as postgres:
+        env |= {"B4_DATABASE_URL": postgres.url} if postgres else {}
+        with Server(App(tmp_path / "app", FILES).build(), env) as server:
+            server.due = due
+            yield server
 
 
 def change(server, statement, *values):
+    if url := server.env.get("B4_DATABASE_URL"):
+        return sql(f"{url}?options=-csearch_path%3Db4_dbos", statement.replace("?", "%s"), *values)
     with closing(sqlite3.connect(server.data / "background.sqlite")) as db, db:
         return db.execute(statement, values).fetchall()
 
@@ -108,6 +113,7 @@ def threads(server):
     return [each["thread_id"] for each in server.http.post("/threads/search", json={}).json()]
 
 
+@pytest.mark.parametrize("server", ["sqlite", "postgres"], indirect=True)
 def test_the_latest_missed_tick_runs_once_and_the_others_are_logged(server, tmp_path):
     with Server(server.bundle, server.env) as other:
         assert threads(server) == []

@@ -72,7 +72,9 @@ def apply(database: Database, wanted: Sequence[Entry]) -> None:
             db.execute(
                 insert(_schedules)
                 .values(route_id=entry["route_id"], **values)
-                .on_conflict_do_update(["route_id"], set_=values, where=_schedules.c.entry != _text(entry))
+                .on_conflict_do_update(
+                    index_elements=["route_id"], set_=values, where=_schedules.c.entry != _text(entry)
+                )
             )
         return before
 

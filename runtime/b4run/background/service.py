@@ -90,8 +90,8 @@ class Background:
         if self._runner.draining:
             raise refusals.shutting_down()
         key = key_of(thread)
-        asked = (route, input) if answers is None else (None, command)
-        once = Key.of(thread, idempotency_key, *asked, context or {}) if idempotency_key else None
+        named, body = (route, input) if answers is None else (None, command)
+        once = Key.of(thread, idempotency_key, named, body, context or {}) if idempotency_key else None
         if once and (first := await self._ask(lambda db: once.first_run(db, key))):
             return first
         checked = input
