@@ -8,11 +8,12 @@ const agent = new HttpAgent({ url, threadId, initialState: state });
 const ends = [];
 
 for (const [index, turn] of turns.entries()) {
+  if (turn.keep !== undefined) agent.setMessages(agent.messages.slice(0, turn.keep));
   if (turn.say) agent.addMessage({ id: `user-${index}`, role: "user", content: turn.say });
   const resume =
     turn.answer &&
     agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "resolved", payload: turn.answer }));
-  const record = ({ event }) => void ends.push(event);
+  const record = ({ event, state }) => void ends.push({ ...event, state });
   await agent.runAgent({ resume }, { onRunFinishedEvent: record, onRunErrorEvent: record });
 }
 console.log(JSON.stringify({ ends, messages: agent.messages }));

@@ -144,7 +144,7 @@ def test_a_call_with_no_activity_is_an_ordinary_call(server, model, route, call)
 def test_a_refused_delegation_is_shown_by_the_resumed_run(server, model, thread):
     model.plays(Reply(calls=[task("checked", "x")]))
     first = run(server, ROUTE, thread, state=TENANT)
-    assert first.types == ["RUN_STARTED", "RUN_FINISHED"]
+    assert first.types == ["RUN_STARTED", "STATE_SNAPSHOT", "RUN_FINISHED"]
     second = run(server, ROUTE, thread, resume=first.answers(status="resolved", payload="deny"))
     assert json.loads(second.joined("TOOL_CALL_ARGS")) == task("checked", "x")[1]
 
@@ -152,7 +152,8 @@ def test_a_refused_delegation_is_shown_by_the_resumed_run(server, model, thread)
 @pytest.mark.parametrize("frames", [2, 3])
 def test_a_failure_closes_what_was_open(server, model, frames):
     model.plays(Reply("Well", [("echo", {"text": "x"})], hang_up_after=frames, pause=0.02))
-    assert run(server, A).types[-2:] == ["TEXT_MESSAGE_END" if frames == 2 else "TOOL_CALL_END", "RUN_ERROR"]
+    closed = "TEXT_MESSAGE_END" if frames == 2 else "TOOL_CALL_END"
+    assert run(server, A).types[-3:] == [closed, "STATE_SNAPSHOT", "RUN_ERROR"]
 
 
 def test_a_disconnect_cancels_the_run(server, model, thread):
@@ -178,7 +179,7 @@ def test_state_and_content_parts_reach_the_agent(server, model, thread):
     request = body(thread, [{"type": "text", "text": "Look"}, image], state={"mood": "glad", "messages": [1]})
     for _ in range(2):
         assert read(server.http.post(path(A), json=request))[-1]["result"]["mood"] == "glad"
-    assert len(messages(server.state(thread), "HumanMessage")) == 2  # a reused id overwrites nothing
+    assert len(messages(server.state(thread), "HumanMessage")) == 1
     assert model.requests[-1]["messages"][1]["content"] == [
         {"type": "text", "text": "Look"},
         {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},

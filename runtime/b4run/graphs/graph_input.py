@@ -6,12 +6,14 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import BinaryOperatorAggregate, LastValue
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
 from langgraph.graph import StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from pydantic import BaseModel, ValidationError
+from langgraph.types import Overwrite
+from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from ..errors import InvalidValues
+from .annotations import adapter_for, split
 from .history import read_messages
 from .leftovers import last_checkpoint, merges_by_id
 from .program import Graph
@@ -20,6 +22,10 @@ from .program import Graph
 async def checked_input(graph: Graph, config: RunnableConfig, input: Any) -> Any:
     """Raises `InvalidValues`."""
     builder = getattr(graph, "builder", None)
+    whole: set[str] = set()  # the keys whose values take the place of the stored ones
+    if isinstance(input, dict):
+        whole = {name for name, value in input.items() if isinstance(value, Overwrite)}
+        input = {name: value.value if name in whole else value for name, value in input.items()}
     if not isinstance(builder, StateGraph) or "__root__" in graph.channels:
         return input
     if not isinstance(input, dict):
@@ -32,11 +38,31 @@ async def checked_input(graph: Graph, config: RunnableConfig, input: Any) -> Any
     for name in input.keys() & reducers.keys():
         if merges_by_id(graph.channels[name]):
             input[name] = await _graph_messages(graph, config, name, input[name])
-        elif reducers[name] is operator.add:
+        elif reducers[name] is operator.add and name not in whole:
             _check_addable(graph.channels[name], name, input[name])
     if isinstance(builder.input_schema, type) and issubclass(builder.input_schema, BaseModel):
-        await _check_model(builder.input_schema, graph, config, input)
+        await _check_model(builder.input_schema, graph, config, input, whole)
+    for name in whole & builder.schemas[builder.input_schema].keys() & graph.channels.keys():
+        input[name] = await _replacement(graph, config, name, input[name])
     return input
+
+
+async def _replacement(graph: Graph, config: RunnableConfig, name: str, value: Any) -> Any:
+    """The write that sets a key past its reducer. A conversation is never replaced, only added to."""
+    channel = graph.channels[name]
+    is_reduced = isinstance(channel, BinaryOperatorAggregate | DeltaChannel)
+    if merges_by_id(channel) or not (is_reduced or isinstance(channel, LastValue)):
+        return value
+    if value is not None or is_reduced:  # many a graph starts a key as None without saying so in its type
+        try:
+            value = adapter_for(split(channel.ValueType)[0]).validate_python(value, by_name=True)
+        except ValidationError as error:
+            raise InvalidValues.of(error.errors(), name) from None
+        except (NameError, PydanticUserError):  # a type that exists only for type checkers
+            pass
+    # An empty channel stores its first write as it is, even an `Overwrite`.
+    has_value = is_reduced and (channel.is_available() or name in await _stored(graph, config))
+    return Overwrite(value) if has_value or isinstance(channel, DeltaChannel) else value
 
 
 async def _graph_messages(graph: Graph, config: RunnableConfig, name: str, given: Any) -> list[BaseMessage]:
@@ -87,7 +113,7 @@ def _check_addable(channel: Any, name: str, value: Any) -> None:
 
 
 async def _check_model(
-    schema: type[BaseModel], graph: Graph, config: RunnableConfig, input: Mapping[str, Any]
+    schema: type[BaseModel], graph: Graph, config: RunnableConfig, input: Mapping[str, Any], whole: set[str]
 ) -> None:
     """LangGraph validates only after it has stored the input, and blames the first node."""
     stored = await _stored(graph, config)
@@ -97,7 +123,7 @@ async def _check_model(
     except ValidationError as error:
         # What a reducer takes need not be of the field's type.
         reduced = {name for name, channel in graph.channels.items() if not isinstance(channel, LastValue)}
-        faults = [each for each in error.errors() if each["loc"] and each["loc"][0] not in reduced]
+        faults = [each for each in error.errors() if each["loc"] and each["loc"][0] not in reduced - whole]
         if faults:
             raise InvalidValues.of(faults) from None
 

@@ -179,10 +179,13 @@ class Access:
         creates: bool = True,
     ) -> Run:
         thread, caller, is_new = await self.to_run(request, operation, thread_id, route, input, creates)
+        await self.require_no_queue(thread, is_new)
+        return await self._runner.start(thread, route, input, caller, is_new, context or {}, options)
+
+    async def require_no_queue(self, thread: Thread, is_new: bool) -> None:
         background = self._runner.background
         if background and not is_new and await background.has_pending(thread):  # runs go in order
             raise refusals.busy()
-        return await self._runner.start(thread, route, input, caller, is_new, context or {}, options)
 
     async def make_way(
         self,

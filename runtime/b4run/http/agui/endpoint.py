@@ -1,38 +1,121 @@
 """Starts or resumes a run for an AG-UI request."""
 
 import contextlib
+import functools
+from collections.abc import Mapping
 from typing import Any
 
+from ag_ui import core
 from starlette.requests import Request
 from starlette.responses import Response
 
 from ...errors import RequestError, StoreError
 from ...jsonable import jsonable
-from ...runs import Runner
-from ..access import Access
+from ...runs import Run, Runner, refusals
+from ...runs.approvals import awaits_approval
+from ...runs.options import Options
+from ...runs.run import Result
+from ...stores import Thread
+from ..access import Access, same_sources
 from ..bodies import read_object
 from ..settings import Settings
-from . import inbound
+from . import inbound, replay, stored
 from .outbound import ACTIVITY_TOOLS, Translator
-from .stream import RunStream
+from .stream import RunStream, whole_stream
+from .turns import Turn, read_turn
+
+_OPERATION = "run.agui"
+_WITH_STATE = ("agent", "graph")
 
 
 async def respond(request: Request, access: Access, runner: Runner, settings: Settings) -> Response:
     key = "/" + request.path_params["route"].removeprefix("/")  # a proxy may have merged the two slashes
     kind = key.rpartition("#")[2]
     given = inbound.read(await read_object(request, settings.max_body_bytes))
-    resumes = bool(given.resume) and key in runner.programs  # `start` refuses an unknown route
+    resumes = bool(given.resume) and key in runner.programs  # `to_run` refuses an unknown route
+    turn, run = Turn(), None
+    if resumes:
+        thread, caller = await access.to_resume(request, _OPERATION, given.thread_id)
+        answers = inbound.answers(given)
+        if not await stored.has_taken(runner, thread, answers):
+            run = await runner.resume(thread, answers, caller)
+    if run is None:
+        thread, turn, run = await _start(request, access, runner, key, given)
+
     waiting = inbound.waiting_calls(given)
     translator = Translator(given.thread_id, given.run_id, is_agent=kind == "agent", waiting=waiting)
-    if resumes:
-        run = await access.resume(request, "run.agui", given.thread_id, inbound.answers(given))
-    else:
-        input = inbound.route_input(given, takes_any_value=kind not in ("agent", "graph"))
-        run = await access.start(request, "run.agui", given.thread_id, key, input)
-    response = RunStream(run, run.watch(), translator, settings.heartbeat_seconds)
-    if resumes and kind == "agent":
+    opening = list(translator.start())
+    for name, data in replay.missed(given, turn.answer, ACTIVITY_TOOLS if kind == "agent" else ()):
+        opening += translator.translate(name, data)
+    if run is None:
+        result = Result(output=jsonable(turn.output, lenient=True))
+        return whole_stream([*opening, *translator.finish(result, _snapshot(given, turn.output or {}))])
+    state_after = functools.partial(_state_after, runner, thread, run.route, given)
+    response = RunStream(run, translator, opening, state_after, settings.heartbeat_seconds)
+    if (resumes or turn.is_retry) and kind == "agent":
         translator.paused_calls = await _activity_calls(runner, run.thread_id)
     return response
+
+
+async def _start(
+    request: Request, access: Access, runner: Runner, key: str, given: core.RunAgentInput
+) -> tuple[Thread, Turn, Run | None]:
+    """There is no run for a turn that has already ended."""
+    has_state = key.rpartition("#")[2] in _WITH_STATE
+    turn = Turn(inbound.route_input(given, takes_any_value=not has_state))
+    thread, caller, is_new = await access.to_run(request, _OPERATION, given.thread_id, key, turn.input, True)
+    await access.require_no_queue(thread, is_new)
+    if has_state:
+        if thread.status == "busy" or thread.is_answered:
+            raise refusals.busy()
+        if awaits_approval(thread):
+            raise refusals.approval_pending()
+        turn = await read_turn(runner, thread, key, given)
+    if given.resume and not turn.is_retry:
+        raise refusals.wrong_interrupts()
+    if turn.output is None:  # the run starts only if the thread is still as it was read
+        options = Options(checkpoint_id=turn.checkpoint_id)
+        return thread, turn, await runner.start(thread, key, turn.input, caller, is_new, {}, options)
+    now = await runner.find(thread.thread_id)
+    if now is None or now.revision != thread.revision:
+        raise refusals.busy()
+    return thread, turn, None
+
+
+async def _state_after(
+    runner: Runner, before: Thread, key: str, given: core.RunAgentInput, result: Result
+) -> dict[str, Any] | None:
+    if runner.programs[key].route.kind not in _WITH_STATE:
+        return None
+    if isinstance(result.output, dict) and not result.paused:
+        return _snapshot(given, result.output)
+    with contextlib.suppress(StoreError):  # the run's own outcome must still be sent
+        # The output of a run that stopped early lacks what the finished calls of its last step wrote.
+        thread = await runner.find(before.thread_id)
+        if thread and thread.created_at == before.created_at and _has_only(thread, before, key, given):
+            values = await stored.output_of(runner, thread, key, await stored.values_of(runner, thread, key))
+            if same_sources(thread, await runner.find(thread.thread_id)):
+                return _snapshot(given, values)
+    return None
+
+
+def _has_only(thread: Thread, before: Thread, key: str, given: core.RunAgentInput) -> bool:
+    """Whether no run has come since with a route or parameters that this caller was not admitted to."""
+    state, props = inbound.fields(given)
+    return {*thread.routes} <= {*before.routes, key} and all(
+        value in (before.params.get(name), {**state, **props}.get(name), [])
+        for name, value in thread.params.items()
+    )
+
+
+def _snapshot(given: core.RunAgentInput, values: Mapping[str, Any]) -> dict[str, Any] | None:
+    """It replaces the client's state, so it also has the keys that only the client knows."""
+    shown = {
+        name: jsonable(value, lenient=True)
+        for name, value in values.items()
+        if name != "messages" and not stored.is_conversation(value)
+    }
+    return inbound.fields(given)[0] | shown if shown else None
 
 
 async def _activity_calls(runner: Runner, thread_id: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from ...errors import InvalidValues, RequestError
 from ...graphs.answers import CANCELLED
+from .matching import Said
 
 
 def read(body: Mapping[str, Any]) -> core.RunAgentInput:
@@ -18,23 +19,42 @@ def read(body: Mapping[str, Any]) -> core.RunAgentInput:
         # A union reports every branch. The one that got deepest is the one that the client meant.
         shown = list(issues.items())[: InvalidValues.SHOWN * 2]
         deepest = [each for each in shown if not any(other.startswith(f"{each[0]}.") for other, _ in shown)]
-        raise _invalid(InvalidValues(deepest)) from None
+        raise invalid(InvalidValues(deepest)) from None
 
 
 def route_input(given: core.RunAgentInput, takes_any_value: bool) -> Any:
-    """None if the client gave nothing, which continues an unfinished run."""
+    """The input as far as it can be told without the thread. None if the client gave nothing."""
     if not isinstance(given.state, dict | None):
         if takes_any_value:
             return given.state
-        raise _invalid(InvalidValues([("state", "Must be an object")]))
-    props = given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
-    fields = {**(given.state or {}), **props}
-    fields.pop("messages", None)  # some clients mirror the conversation into their state
-    # The thread has the rest. The client's id is left out: a reused one would overwrite an earlier message.
-    if newest := next((each for each in reversed(given.messages) if each.role == "user"), None):
-        content = newest.content if isinstance(newest.content, str) else list(map(_block, newest.content))
-        fields["messages"] = [{"role": "user", "content": content}]
-    return fields or None
+        raise invalid(InvalidValues([("state", "Must be an object")]))
+    state, props = fields(given)
+    input = {**state, **props}
+    if sent := user_messages(given):
+        input["messages"] = [{"role": "user", "content": sent[-1].content}]
+    return input or None
+
+
+def fields(given: core.RunAgentInput) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those of `state` and of `forwardedProps`. Some clients mirror the conversation into their state."""
+    state, props = (
+        {name: value for name, value in each.items() if name != "messages"} if isinstance(each, dict) else {}
+        for each in (given.state, given.forwarded_props)
+    )
+    return state, props
+
+
+def user_messages(given: core.RunAgentInput) -> list[Said]:
+    last_answer = max((at for at, each in enumerate(given.messages) if each.role == "assistant"), default=-1)
+    return [
+        Said(
+            each.id,
+            each.content if isinstance(each.content, str) else list(map(_block, each.content)),
+            is_answered=at < last_answer,
+        )
+        for at, each in enumerate(given.messages)
+        if each.role == "user"
+    ]
 
 
 def answers(given: core.RunAgentInput) -> list[tuple[str, Any]]:
@@ -84,7 +104,7 @@ def _field(value: Any, error: Mapping[str, Any]) -> str:
     return ".".join(map(str, path))
 
 
-def _invalid(error: InvalidValues) -> RequestError:
+def invalid(error: InvalidValues) -> RequestError:
     issues = [{"field": field, "message": why[:300]} for field, why in error.issues]
     listed = "; ".join(f"`{each['field']}`: {each['message']}" for each in issues)
     return RequestError(400, "invalid_request", f"Invalid AG-UI input: {listed}", issues=issues)

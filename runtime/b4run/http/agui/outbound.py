@@ -57,13 +57,15 @@ class Translator:
         elif name.startswith("subagent."):
             yield from self._on_child(name.removeprefix("subagent."), data)
 
-    def finish(self, result: Result) -> Events:
+    def finish(self, result: Result, state: Mapping[str, Any] | None = None) -> Events:
         yield from self._release_result()
         yield from self._prose.close()
         if not result.interrupts:  # or else the resumed run shows them
             for call, parent_id in self._held.values():
                 yield from self._calls.whole(call, parent_id)
         yield from self._calls.close()
+        if state:
+            yield core.StateSnapshotEvent(snapshot=state)
         if (error := result.error) is not None:
             code = error.code.value if isinstance(error, B4Error) and error.code else None
             yield core.RunErrorEvent(message=clean_text(describe(error)), code=code)

@@ -4,15 +4,16 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from ag_ui.core import BaseEvent
 from ag_ui.encoder import EventEncoder
-from starlette.responses import StreamingResponse
+from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from ...errors import B4Error
-from ...runs import Run, Viewer
+from ...runs import Run
 from ...runs.run import Result
 from ..responses import STREAM_HEADERS
 from .outbound import Translator
@@ -20,11 +21,23 @@ from .outbound import Translator
 _ENCODER = EventEncoder()
 
 
+def whole_stream(events: Iterable[BaseEvent]) -> Response:
+    return Response(_encoded(events), headers=STREAM_HEADERS, media_type="text/event-stream")
+
+
 class RunStream(StreamingResponse):
     """An AG-UI client cannot reattach, so the run is cancelled if the response ends before it does."""
 
-    def __init__(self, run: Run, viewer: Viewer, translator: Translator, heartbeat_seconds: float) -> None:
-        self._run, self._viewer, self._translator = run, viewer, translator
+    def __init__(
+        self,
+        run: Run,
+        translator: Translator,
+        opening: Sequence[BaseEvent],
+        state_after: Callable[[Result], Awaitable[Mapping[str, Any] | None]],
+        heartbeat_seconds: float,
+    ) -> None:
+        self._run, self._viewer, self._translator = run, run.watch(), translator
+        self._opening, self._state_after = opening, state_after
         self._run_ended = False
         super().__init__(
             self._frames(heartbeat_seconds), headers=STREAM_HEADERS, media_type="text/event-stream"
@@ -48,14 +61,15 @@ class RunStream(StreamingResponse):
 
     async def _frames(self, heartbeat_seconds: float) -> AsyncIterator[bytes]:
         translator = self._translator
-        yield _encoded(translator.start())
+        yield _encoded(self._opening)
         last_write = time.monotonic()
         while (events := await self._viewer.take(heartbeat_seconds)) is not None:
             batch: list[BaseEvent] = []
             for event in events:
                 if event.name == "done":  # whose data cannot tell a failure from an output with `error` in it
                     self._run_ended = True
-                    batch += translator.finish(await self._run.result())
+                    result = await self._run.result()
+                    batch += translator.finish(result, await self._state_after(result))
                 elif event.name == "detached":
                     self._run.cancel()
                     error = B4Error("The client fell too far behind, so the run was cancelled.")

@@ -1,0 +1,104 @@
+"""Works out what a request asks of an agent or a graph: a new turn, an edit, or the same turn again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ag_ui import core
+from langgraph.types import Overwrite
+
+from ...errors import InvalidValues, RequestError
+from ...graphs.params import known_params
+from ...jsonable import jsonable
+from ...runs import Runner
+from ...stores import Thread
+from . import inbound, stored
+from .matching import Match, Said, digest, match, said
+
+
+class Turn(NamedTuple):
+    input: Any = None  # None continues an unfinished run
+    checkpoint_id: str | None = None  # for an edit
+    is_retry: bool = False
+    answer: Sequence[Any] = ()  # for a retry: the messages that its turn has produced so far
+    output: Mapping[str, Any] | None = None  # for a retry of a turn that has ended, which needs no run
+
+
+async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAgentInput) -> Turn:
+    route = runner.programs[key].route
+    values = await stored.values_of(runner, thread, key) if thread.routes else {}
+    messages, sent = stored.messages_in(values), inbound.user_messages(given)
+    _check_ids(given, messages)
+    asked = list(filter(None, map(said, messages)))
+    found = await _match(runner, thread, sent, asked)
+    state, props = inbound.fields(given)
+    fields = {**state, **props}
+    digests = {name: digest(value) for name, value in fields.items()}
+    # What the last turn's request had too. A client that missed that run's end still holds those values.
+    earlier = next((each.mark["fields"] for each in reversed(asked) if each.mark), {})
+    stale = {name for name in fields if earlier.get(name) == digests[name]}
+    params = known_params(route, fields, thread.params)
+    # The gates judged the request's route and parameters, so only work that has the same may go on.
+    is_same = thread.route == key and params == known_params(route, {}, thread.params)
+
+    if found.repeated and is_same:
+        answer, is_last = _answer_to(found.repeated, messages)
+        changes = {name for name in fields.keys() - stale if not _holds(values, name, fields[name])}
+        if not (is_last and sent[-1].is_answered and not thread.unfinished and changes - params.keys()):
+            output = await stored.output_of(runner, thread, key, values)
+            ended = None if is_last and thread.unfinished else output
+            return Turn(is_retry=True, answer=answer if "messages" in output else (), output=ended)
+
+    new, fork = list(found.new), None
+    if found.replaced:
+        if not (origin := await stored.origin_of(runner, thread, found.replaced.id)):
+            why = "The thread has no checkpoint from before the edited message. Start a new thread."
+            raise RequestError(409, "replay_refused", why)
+        new, fork = [*origin.earlier, *new], origin.checkpoint_id
+        values = await stored.values_of(runner, thread, key, fork)
+    elif thread.unfinished:
+        state = {name: value for name, value in state.items() if name not in stale or name not in values}
+    input = {
+        name: Overwrite(value)
+        for name, value in state.items()
+        if not (
+            name in route.params or _holds(values, name, value) or stored.is_conversation(values.get(name))
+        )
+    }
+    if not (new or input or props) and (is_same or not fields):
+        return Turn(None if thread.unfinished or not fields else {})
+    input |= {name: fields[name] for name in fields if name in props or name in route.params}
+    if new:
+        input["messages"] = [each.as_input(digests) for each in new]
+    return Turn(input, fork)
+
+
+async def _match(runner: Runner, thread: Thread, sent: Sequence[Said], asked: Sequence[Said]) -> Match:
+    found = match(sent, asked, thread.unfinished)
+    old = found.replaced
+    # The app may have replaced the message with one of its own, as redaction does.
+    if old and not old.mark and (origin := await stored.origin_of(runner, thread, old.id)):
+        return match(sent, [origin.message if each is old else each for each in asked], thread.unfinished)
+    return found
+
+
+def _check_ids(given: core.RunAgentInput, messages: Sequence[Any]) -> None:
+    """A reducer would let a user message overwrite any other that has its id."""
+    taken = {getattr(each, "id", None) for each in messages if not said(each)}
+    for at, each in enumerate(given.messages):
+        if each.role == "user":
+            if not each.id or each.id in taken:
+                why = "Must be an id that no other message has"
+                raise inbound.invalid(InvalidValues([(f"messages.{at}.id", why)]))
+            taken.add(each.id)
+
+
+def _holds(values: Mapping[str, Any], name: str, value: Any) -> bool:
+    return name in values and jsonable(values[name], lenient=True) == value
+
+
+def _answer_to(asked: Said, messages: Sequence[Any]) -> tuple[Sequence[Any], bool]:
+    """The messages of its turn, and whether that is the thread's last."""
+    users = [(at, user) for at, each in enumerate(messages) if (user := said(each))]
+    start = max(at for at, user in users if user.id == asked.id) + 1
+    end = next((at for at, user in users if at >= start and user.mark), None)
+    return messages[start:end], end is None
