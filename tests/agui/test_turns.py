@@ -4,13 +4,18 @@ import pytest
 
 from tests.agui.wire import body, official, path, read, run
 from tests.support.apps import App, agent
-from tests.support.model import calls, fails, says
+from tests.support.model import Reply, calls, fails, says
 from tests.support.server import Server, messages, refusal, until
 
 FILES = {
     "src/app/a/index.py": agent('tools={"approve": ["refund"]}, retry={"max_attempts": 1}'),
     "src/app/a/plan.md": "",
-    "src/app/a/state.py": "from pydantic import BaseModel\nclass State(BaseModel):\n    orders: list[str] = []\n",
+    "src/app/a/state.py": """
+        from pydantic import BaseModel
+
+        class State(BaseModel):
+            orders: list[str] = []
+    """,
     "src/app/t/[tenant]/index.py": agent('retry={"max_attempts": 1}'),
     "src/tools/pay.py": """
         from langgraph.types import Command
@@ -47,6 +52,29 @@ FILES = {
         graph.add_conditional_edges("ask", lambda state: "act" if state["messages"][-1].tool_calls else END)
         graph.add_edge("act", "ask")
     """,
+    "src/app/forget/index.py": """
+        from langchain_core.messages import AIMessage, RemoveMessage
+        from langgraph.graph import START, MessagesState, StateGraph
+
+        class State(MessagesState):
+            runs: int
+
+        def answer(state):
+            messages = [RemoveMessage("__remove_all__"), AIMessage("Summary")]
+            return {"messages": messages, "runs": state.get("runs", 0) + 1}
+
+        graph = StateGraph(State).add_node(answer).add_edge(START, "answer")
+    """,
+    "src/app/plain/index.py": """
+        import operator
+        from typing import Annotated, TypedDict
+        from langgraph.graph import START, StateGraph
+
+        class State(TypedDict):
+            messages: Annotated[list, operator.add]
+
+        graph = StateGraph(State).add_node("idle", lambda state: {}).add_edge(START, "idle")
+    """,
     "pyproject.toml": '[project]\nname = "shop"\nversion = "1"\ndependencies = ["langchain-openai"]\n',
 }
 A, G = "/a#agent", "/g#graph"
@@ -54,8 +82,13 @@ both = pytest.mark.parametrize("route", [A, G])
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, scripted):
-    with Server(App(tmp_path_factory.mktemp("app") / "root", FILES).build(), scripted.env) as running:
+def bundle(tmp_path_factory):
+    return App(tmp_path_factory.mktemp("app") / "root", FILES).build()
+
+
+@pytest.fixture(scope="module")
+def server(bundle, scripted):
+    with Server(bundle, scripted.env) as running:
         yield running
 
 
@@ -74,7 +107,7 @@ def seen(model):
 
 
 def orders(server, thread):
-    return server.state(thread)["values"]["orders"]
+    return server.state(thread)["orders"]
 
 
 @both
@@ -176,6 +209,32 @@ def test_state_replaces_and_is_validated(server, model, thread, route):
     for wrong in ("A1", [1], None):
         assert server.http.post(path(route), json=body(thread, state={"orders": wrong})).status_code == 400
     assert orders(server, thread) == ["C3"]
+    assert server.http.post(f"/langgraph/threads/{thread}/history", json={"limit": 99}).status_code == 200
+
+
+def test_a_message_that_the_app_has_removed_is_still_known(server, thread):
+    requests = ["1:a", "1:a", "1:a - 2:b", "1:a - 2:b"]
+    ends = [run(server, "/forget#graph", thread, messages=history(each))[-1] for each in requests]
+    assert [each["result"]["runs"] for each in ends] == [1, 1, 2, 2]
+
+
+def test_a_graph_that_keeps_messages_as_dicts(server, thread):
+    for each in ("1:a", "1:a", "1:a 2:b", "1:a 2:x"):
+        end = run(server, "/plain#graph", thread, messages=history(each))[-1]
+    assert [each["content"] for each in end["result"]["messages"]] == ["a", "x"]
+
+
+def test_a_retry_after_a_crash_runs_no_finished_tool(bundle, model, thread, tmp_path):
+    model.plays(calls("pay"), Reply("Slow", pause=600), says("Paid"))
+    env = {**model.env, "B4_DATA_DIR": str(tmp_path)}
+    request = body(thread, messages=history("1:a"), state={"orders": ["A1"]})
+    with Server(bundle, env) as first, first.http.stream("POST", path(A), json=request):
+        until(lambda: len(model.requests) == 2)
+        first.kill()
+    with Server(bundle, env) as second:
+        events = read(second.http.post(path(A), json=request))
+    assert (events.joined("TEXT_MESSAGE_CONTENT"), seen(model)) == ("Paid", "a")
+    assert events[-1]["result"]["orders"] == ["A1", "paid"]
 
 
 def test_a_retry_with_other_parameters_does_not_continue_the_earlier_run(server, model, thread):

@@ -63,7 +63,7 @@ def match(sent: Sequence[Said], stored: Sequence[Said], is_unfinished: bool) -> 
         if (stored[place].mark or at == len(sent) - 1) and stored[place].digest != sent[at].digest:
             return Match(sent[at:], replaced=stored[place])
     if not (shared := known[-1] if known else _by_content(sent, stored, is_unfinished)):
-        return Match([each for each in sent if not each.is_answered])
+        return Match([each for each in sent if not each.is_answered] or sent[-1:])
     at, place = shared
     if not (new := sent[at + 1 :]):
         return Match((), repeated=stored[place])

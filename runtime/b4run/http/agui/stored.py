@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import INTERRUPT, RESUME
 from langgraph.graph import START
 
@@ -51,6 +52,10 @@ def messages_in(values: Any) -> list[Any]:
     return messages if isinstance(messages, list) else []
 
 
+def users_in(values: Any) -> list[Said]:
+    return list(filter(None, map(said, messages_in(values))))
+
+
 def is_conversation(value: Any) -> bool:
     """Whether it is a list of messages, as objects or as JSON."""
     match value:
@@ -82,13 +87,25 @@ async def has_taken(runner: Runner, thread: Thread, answers: Answers) -> bool:
 
 
 async def origin_of(runner: Runner, thread: Thread, message_id: str | None) -> Origin | None:
-    saver, root, before = (await runner.store()).checkpointer, root_config(thread.thread_id), None
-    while page := [e async for e in saver.alist(root, filter={"source": "input"}, before=before, limit=1)]:
-        values, before = page[0].checkpoint["channel_values"], page[0].config
-        # An input can repeat stored messages, to put a missing result among them.
-        old = {each.id for each in map(said, messages_in(values)) if each}
-        given = [each for each in map(said, messages_in(values.get(START))) if each and each.id not in old]
+    found = await last_input(runner, thread)
+    while found:
+        config, given = found
         for at, each in enumerate(given):
             if each.id == message_id:
-                return Origin(page[0].checkpoint["id"], given[:at], each)
+                return Origin(config["configurable"]["checkpoint_id"], given[:at], each)
+        found = await last_input(runner, thread, config)
     return None
+
+
+async def last_input(
+    runner: Runner, thread: Thread, before: RunnableConfig | None = None
+) -> tuple[RunnableConfig, list[Said]] | None:
+    """Its checkpoint, and its user messages as they came in."""
+    saver, root = (await runner.store()).checkpointer, root_config(thread.thread_id)
+    page = [each async for each in saver.alist(root, filter={"source": "input"}, before=before, limit=1)]
+    if not page:
+        return None
+    values = page[0].checkpoint["channel_values"]
+    # An input can repeat stored messages, to put a missing result among them.
+    old = {each.id for each in users_in(values)}
+    return page[0].config, [each for each in users_in(values.get(START)) if each.id not in old]

@@ -28,7 +28,7 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
     values = await stored.values_of(runner, thread, key) if thread.routes else {}
     messages, sent = stored.messages_in(values), inbound.user_messages(given)
     _check_ids(given, messages)
-    asked = list(filter(None, map(said, messages)))
+    asked = await _asked(runner, thread, values)
     found = await _match(runner, thread, sent, asked)
     state, props = inbound.fields(given)
     fields = {**state, **props}
@@ -72,6 +72,16 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
     return Turn(input, fork)
 
 
+async def _asked(runner: Runner, thread: Thread, values: Any) -> list[Said]:
+    """With the last turn's messages, even if the app has since put a summary in their place."""
+    asked = stored.users_in(values)
+    if not thread.routes or any(each.mark for each in asked):
+        return asked
+    last = await stored.last_input(runner, thread)
+    gone = {each.id: each for each in last[1] if each.mark} if last and "messages" in values else {}
+    return [*(gone.pop(each.id, each) for each in asked), *gone.values()]
+
+
 async def _match(runner: Runner, thread: Thread, sent: Sequence[Said], asked: Sequence[Said]) -> Match:
     found = match(sent, asked, thread.unfinished)
     old = found.replaced
@@ -99,6 +109,6 @@ def _holds(values: Mapping[str, Any], name: str, value: Any) -> bool:
 def _answer_to(asked: Said, messages: Sequence[Any]) -> tuple[Sequence[Any], bool]:
     """The messages of its turn, and whether that is the thread's last."""
     users = [(at, user) for at, each in enumerate(messages) if (user := said(each))]
-    start = max(at for at, user in users if user.id == asked.id) + 1
+    start = max((at + 1 for at, user in users if user.id == asked.id), default=0)
     end = next((at for at, user in users if at >= start and user.mark), None)
     return messages[start:end], end is None
