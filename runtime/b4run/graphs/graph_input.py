@@ -49,7 +49,7 @@ async def checked_input(graph: Graph, config: RunnableConfig, input: Any) -> Any
 
 async def _replacement(graph: Graph, config: RunnableConfig, name: str, value: Any) -> Any:
     """The write that sets a key past its reducer. A conversation is never replaced, only added to."""
-    channel = graph.channels[name]
+    channel: Any = graph.channels[name]
     is_reduced = isinstance(channel, BinaryOperatorAggregate | DeltaChannel)
     if merges_by_id(channel) or not (is_reduced or isinstance(channel, LastValue)):
         return value

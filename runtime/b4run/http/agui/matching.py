@@ -44,6 +44,8 @@ def digest(value: Any) -> str:
 
 def said(message: Any) -> Said | None:
     """None unless it is a user's. A graph with no `add_messages` keeps messages as the dicts that came in."""
+    content: Any
+    metadata: Any
     if isinstance(message, HumanMessage):
         id, content, metadata = message.id, message.content, message.response_metadata
     elif isinstance(message, dict) and message.get("role") == "user":

@@ -34,7 +34,7 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
     fields = {**state, **props}
     digests = {name: digest(value) for name, value in fields.items()}
     # What the last turn's request had too. A client that missed that run's end still holds those values.
-    earlier = next((each.mark["fields"] for each in reversed(asked) if each.mark), {})
+    earlier: Mapping[str, str] = next((each.mark["fields"] for each in reversed(asked) if each.mark), {})
     stale = {name for name in fields if earlier.get(name) == digests[name]}
     params = known_params(route, fields, thread.params)
     # The gates judged the request's route and parameters, so only work that has the same may go on.
@@ -57,7 +57,7 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
         values = await stored.values_of(runner, thread, key, fork)
     elif thread.unfinished:
         state = {name: value for name, value in state.items() if name not in stale or name not in values}
-    input = {
+    input: dict[str, Any] = {
         name: Overwrite(value)
         for name, value in state.items()
         if not (
