@@ -11,6 +11,7 @@ import json
 import os
 import random
 import re
+import uuid
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
@@ -62,7 +63,8 @@ def run_request(wire, id, route, text=None, answer=None):
     """The path and the body of a run that takes a message, or an answer: an interrupt's id and a payload."""
     resume = answer and [{"interruptId": answer[0], "status": "resolved", "payload": answer[1]}]
     if wire == "agui":
-        given = {"resume": resume} if answer else {"messages": [{"id": "m", "role": "user", "content": text}]}
+        said = {"id": str(uuid.uuid4()), "role": "user", "content": text}
+        given = {"resume": resume} if answer else {"messages": [said]}
         body = {"threadId": id, "runId": "r", "messages": [], "tools": [], "context": [], **given}
         return f"/agui/{quote(route, safe='')}", body
     if wire == "resume":
