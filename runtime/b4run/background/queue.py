@@ -19,6 +19,7 @@ from . import dbos_setup, records, schedules
 from .database import Database, off_loop
 from .replicas import replicas_of
 from .ticks import Ticks
+from .timetable import Timetable
 from .upkeep import keep_up
 
 T = TypeVar("T")
@@ -172,13 +173,14 @@ class Queue:
         return self._look_up(lambda: self._database.transact(lambda db: records.open_route(db, run_id)))
 
     def _tick(self, when: str, entry: schedules.Entry) -> None:
-        """A tick that an earlier release left in the queue."""
+        """A tick that an earlier release left to DBOS. Like any other, it gives way to a later one."""
+        due = datetime.fromisoformat(when).timestamp()
         self._on_loop(self._is_ready.wait)
-        while entry in self._wanted:
+        while entry in self._wanted and not Timetable(entry["cron"], entry["timezone"]).latest(
+            due, time.time()
+        ):
             with contextlib.suppress(HandedOver):
-                return self._on_loop(
-                    lambda: self._ticks.fire(entry, datetime.fromisoformat(when).timestamp())
-                )
+                return self._on_loop(lambda: self._ticks.fire(entry, due))
             if self._stopping:
                 raise HandedOver
             time.sleep(1)
