@@ -2,8 +2,10 @@
 
 import json
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 from tests.support.apps import agent, clean_environment
 from tests.support.model import calls, says
@@ -105,11 +107,22 @@ def test_a_blocked_event_loop_is_ended_by_force(bundle, model, tmp_path):
         assert (server.process.wait(), "ended by force" in server.log) == (1, True)
 
 
-def test_a_cancelled_run_frees_its_thread(server, model, thread, tmp_path):
+def test_a_cancelled_run_frees_its_thread_and_writes_nothing_later(server, model, thread, tmp_path):
+    def stored():
+        with closing(sqlite3.connect(server.data / "b4.sqlite")) as db:
+            query = "SELECT * FROM {} WHERE thread_id = ?"
+            return [
+                db.execute(query.format(each), (thread,)).fetchall() for each in ("writes", "checkpoints")
+            ]
+
     model.plays(calls("poll", gate=str(tmp_path / "gate")), says("next"), says("other"))
     server.begin(ROUTE, user(), thread)
     until((tmp_path / "gate.began").exists)
     server.http.post(f"/threads/{thread}/cancel")
     assert server.status(thread) == "interrupted"
     assert answer(server.wait(ROUTE, user(), thread)) == "next"
+    before = stored()
     (tmp_path / "gate").touch()
+    until((tmp_path / "gate.ended").exists)
+    server.wait(ROUTE, user())  # by its end, a late write would have been made
+    assert stored() == before

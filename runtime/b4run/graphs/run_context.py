@@ -1,7 +1,9 @@
 """Gives a run its context in the form that LangGraph code expects, and keeps it out of checkpoints."""
 
+import asyncio
 import dataclasses
 import inspect
+import threading
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -51,9 +53,9 @@ def unstored(graph: Any, config: RunnableConfig) -> RunnableConfig:
     names = scope.context.keys() - _ADDRESS
     error = RunError(unexpected(scope.run_id)) if scope.principal else None
     saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
-    if not (names or error) or isinstance(saver, bool | None):
+    if not (names or error or scope.abandoned) or isinstance(saver, bool | None):
         return config
-    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, names, error)}
+    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, names, error, scope.abandoned)}
     return {**config, "configurable": {**config["configurable"], **withheld}}
 
 
@@ -74,9 +76,13 @@ class _Withholding:
     """Stands in for a checkpointer of any class, which never sees the names.
 
     A failed task's exception is shown with the thread's state, so `error`, if given, is stored in its place.
+    Once `abandoned` is set, another run may have the thread, so every write is refused.
     """
 
-    def __init__(self, saver: Any, names: Collection[str], error: RunError | None) -> None:
+    def __init__(
+        self, saver: Any, names: Collection[str], error: RunError | None, abandoned: threading.Event | None
+    ) -> None:
+        self._abandoned = abandoned
         self._saver = saver
         self._names = names
         self._error = error
@@ -89,21 +95,28 @@ class _Withholding:
         return self._saver.__class__
 
     def with_allowlist(self, *args: Any, **kwargs: Any) -> "_Withholding":
-        return _Withholding(self._saver.with_allowlist(*args, **kwargs), self._names, self._error)
+        return _Withholding(
+            self._saver.with_allowlist(*args, **kwargs), self._names, self._error, self._abandoned
+        )
 
     def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
-        return self._saver.put(self._without(config), *args, **kwargs)
+        return self._writable().put(self._without(config), *args, **kwargs)
 
     async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
-        return await self._saver.aput(self._without(config), *args, **kwargs)
+        return await self._writable().aput(self._without(config), *args, **kwargs)
 
     def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> Any:
-        return self._saver.put_writes(config, self._masked(writes), task_id, task_path)
+        return self._writable().put_writes(config, self._masked(writes), task_id, task_path)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = ""
     ) -> Any:
-        return await self._saver.aput_writes(config, self._masked(writes), task_id, task_path)
+        return await self._writable().aput_writes(config, self._masked(writes), task_id, task_path)
+
+    def _writable(self) -> Any:
+        if self._abandoned and self._abandoned.is_set():
+            raise asyncio.CancelledError
+        return self._saver
 
     def _masked(self, writes: Any) -> list[tuple[str, Any]]:
         def is_hidden(channel: str, value: Any) -> bool:

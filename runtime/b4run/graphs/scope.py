@@ -31,6 +31,9 @@ class Scope:
 
     emit: Emit = lambda *event: True
     cancelled: threading.Event = field(default_factory=threading.Event)
+    abandoned: threading.Event | None = (
+        None  # once set, the run has ended, and what is left of it may not write
+    )
     middleware: Mapping[str, Any] = field(default_factory=dict)
     principal: Principal | None = None  # the requester
     # Whose the thread is, as a key for what is kept per owner. None in an app that has one owner.

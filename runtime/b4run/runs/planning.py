@@ -44,6 +44,7 @@ async def plan(
         emit=options.tap.around(run.emit) if options.tap else run.emit,
         tap=options.tap,
         cancelled=run.cancelled,
+        abandoned=run.abandoned,
         grants=store.grants,
         memories=host.memories,
         middleware=middleware,
