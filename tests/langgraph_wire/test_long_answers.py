@@ -7,7 +7,10 @@ import pytest
 from starlette.requests import Request
 
 from b4run.http.langgraph.arrays import array_response
-from tests.support.server import user
+from tests.support.apps import App
+from tests.support.server import Server, user
+
+from .conftest import TALK
 
 
 @pytest.fixture
@@ -38,6 +41,19 @@ def test_a_history_breaks_off_once_its_thread_is_another_callers(client, url, th
         client.threads.create(thread_id=thread, headers=bob)
         with pytest.raises(httpx.RemoteProtocolError):
             history.read()
+
+
+def test_a_thread_whose_route_was_renamed_can_be_read(tmp_path):
+    data = {"B4_DATA_DIR": str(tmp_path / "data")}
+    with Server(App(tmp_path / "old", {"src/app/talk/index.py": TALK}).build(), data) as server:
+        server.wait("/talk#graph", user("hi"), "t")
+        before = server.http.post("/langgraph/threads/t/history", json={}).json()
+    with Server(App(tmp_path / "new", {"src/app/chat/index.py": TALK}).build(), data) as server:
+        after = server.http.post("/langgraph/threads/t/history", json={}).json()
+        assert [each["checkpoint"] for each in after] == [each["checkpoint"] for each in before]
+        state = server.http.get("/langgraph/threads/t/state").json()
+        (found,) = server.http.post("/langgraph/threads/search", json={}).json()
+        assert after[0]["values"] == state["values"] == found["values"] == before[0]["values"]
 
 
 @pytest.mark.anyio
