@@ -32,6 +32,10 @@ class RunError(B4Error):
         super().__init__(message)
 
 
+class StateMismatch(RunError):
+    """A value that a thread has stored does not fit the type that the code now gives it."""
+
+
 class RequestError(Exception):
     """A request that is refused before any work starts. `reason` is stable, for clients to match."""
 

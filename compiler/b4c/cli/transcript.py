@@ -33,7 +33,7 @@ class Transcript:
         elif inner == "tool_result":
             self._message(data["output"], who)
         elif name == "done":
-            self._done(data["output"])
+            self._done(data["output"], data.get("outcome"))
         elif inner not in _UNSHOWN:
             self._line(name, _text(data))
 
@@ -77,10 +77,12 @@ class Transcript:
         for call in fields.get("tool_calls") or ():
             self._line("call", f"{call.get('name')} {_text(call.get('args'))}")
 
-    def _done(self, output: Any) -> None:
+    def _done(self, output: Any, outcome: str | None) -> None:
         self.end_line()
+        if outcome in ("failed", "cancelled"):
+            self._line(outcome, _text(output))
         # A conversation has been shown as it went.
-        if output is not None and not (
+        elif output is not None and not (
             self._has_answer and isinstance(output, dict) and "messages" in output
         ):
             self._line("done", _text(output))

@@ -65,9 +65,9 @@ def output_of(response: httpx.Response) -> Any:
     if not reader.done:
         raise broken_stream()
     match events[-1]["data"]:
-        case {"output": {"error": str(message), **rest}} if not rest:
+        case {"outcome": "failed", "output": {"error": str(message)}}:
             raise ClientError(message, kind="execution_error", reason="execution_error")
-        case {"output": {"cancelled": True, **rest}} if not rest:
+        case {"outcome": "cancelled"}:
             raise ClientError("The run was cancelled.", kind="request_error", reason="run_cancelled")
         case {"output": output}:
             return output

@@ -182,6 +182,7 @@ class Detached(TypedDict):
 
 class Done(TypedDict):
     output: Any
+    outcome: Literal["ok", "paused", "failed", "cancelled"] | None  # None if the thread had no run to join
 
 
 Name = TypeVar("Name", bound=str)

@@ -14,12 +14,13 @@ from langgraph.pregel import Pregel
 from ..spec import RouteSpec
 from .factories import Factory, Held, compiled, is_manager
 from .graph_input import checked_input
-from .leftovers import answer_open_calls, end_round, save_results
+from .leftovers import answer_open_calls, end_round, last_checkpoint, save_results
 from .params import with_params
-from .program import Checkpointer, Graph, Outcome, Program
+from .program import Checkpointer, Graph, Outcome, Program, continues
 from .run_context import typed_context
 from .scope import Scope, scope_of
 from .services import Services
+from .tool_nodes import keeping_calls
 
 _UNCLAIMED_SECONDS = 10.0  # a run can be refused after its graph is made
 
@@ -66,16 +67,18 @@ class GraphProgram(Program):
         async with self._factory.entered(await self._factory.call(config)) as graph:
             yield graph.copy({"checkpointer": None})
 
-    async def run(self, graph: Graph, config: RunnableConfig, *args: Any, **options: Any) -> Outcome:
+    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+        saved = await last_checkpoint(graph, config) if continues(input) else None
+        config = keeping_calls(graph, config, saved)
         if not (held := self._held.pop(graph, None) or self._lasting):
-            return await super().run(graph, config, *args, **options)
+            return await super().run(graph, config, input)
         if self.is_per_run and not held.claim():
             async with self.made_for(config) as made:
                 made = made.copy({"checkpointer": graph.checkpointer, "store": made.store or graph.store})
-                return await super().run(made, config, *args, **options)
+                return await super().run(made, config, input)
         try:
             async with held.variables():
-                return await super().run(graph, config, *args, **options)
+                return await super().run(graph, config, input)
         finally:
             if self.is_per_run:
                 await held.release()

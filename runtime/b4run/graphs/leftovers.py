@@ -14,6 +14,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from .history import missing_results
 from .program import Graph
 from .run_context import unstored
+from .tool_nodes import finished_results
 
 _RESULT = "__b4_result"  # a pending write that belongs to no task and no channel, so LangGraph ignores it
 _NO_TASK = str(uuid.UUID(int=0))  # LangGraph applies this id's pending writes before any other
@@ -140,7 +141,8 @@ def _open_calls(conversations: Mapping[str, list[Any]]) -> set[str]:
 
 
 def _saved_results(saved: CheckpointTuple) -> dict[str, ToolMessage]:
-    return {value.tool_call_id: value for _, name, value in saved.pending_writes or () if name == _RESULT}
+    kept = {value.tool_call_id: value for _, name, value in saved.pending_writes or () if name == _RESULT}
+    return finished_results(saved) | kept
 
 
 async def _write(graph: Graph, saved: CheckpointTuple, task_id: str, writes: Mapping[str, Any]) -> None:

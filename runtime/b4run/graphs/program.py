@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, cast
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint
 from langgraph.errors import is_invalid_resume
 from langgraph.pregel import Pregel
-from langgraph.types import Interrupt, StateSnapshot, StreamMode
+from langgraph.types import Command, Interrupt, StateSnapshot, StreamMode
 from pydantic import ValidationError
 
 from ..errors import B4Error, InvalidValues, StoreError, describe
@@ -140,9 +140,10 @@ class Program(ABC):
         modes: list[StreamMode] = ["values", "updates", "custom"]
         if relay:
             modes.append("messages")  # which also makes `invoke` on a model stream
+        context = self.context_for(graph, config)
         stream = graph.astream(
             input,
-            with_context(graph, config, self.context_for(graph, config), self.route.entry),
+            with_context(graph, config, context, self.route.entry, continues(input)),
             stream_mode=modes,
             subgraphs=True,
             output_keys=graph.output_channels,
@@ -197,6 +198,11 @@ class Program(ABC):
             raise B4Error(f"The output of {self.route.source} cannot be sent: {error}.") from None
 
 
+def continues(input: Any) -> bool:
+    """Whether LangGraph takes this input as an order to go on from the checkpoint."""
+    return input is None or isinstance(input, Command)
+
+
 def _without_interrupts(values: Any, earlier: Any) -> Any:
     if not (isinstance(values, dict) and _INTERRUPT in values):
         return values
@@ -223,8 +229,17 @@ async def read_state(
     values = {
         name: value for name, value in stored.items() if not name.startswith(("__", "branch:", "join:"))
     }
-    edges = [name.removeprefix("branch:to:") for name in stored if name.startswith("branch:to:")]
-    waiting = tuple(dict.fromkeys([*edges, *(send.node for send in stored.get("__pregel_tasks", ()))]))
+    waiting = waiting_nodes(saved.checkpoint)
     return StateSnapshot(
         values, waiting, saved.config, saved.metadata, saved.checkpoint["ts"], saved.parent_config, (), ()
     )
+
+
+def waiting_nodes(checkpoint: Checkpoint) -> tuple[str, ...]:
+    """The nodes that the step before it led to, read without the graph."""
+    stored, updated = checkpoint["channel_values"], checkpoint.get("updated_channels")
+    # The edge to a node that is gone is never cleared, so one from an earlier step does not count.
+    edges = [name for name in stored if updated is None or name in updated]
+    nodes = [name.removeprefix("branch:to:") for name in edges if name.startswith("branch:to:")]
+    nodes += [name.rpartition(":")[2] for name in edges if name.startswith("join:") and stored[name]]
+    return tuple(dict.fromkeys([*nodes, *(send.node for send in stored.get("__pregel_tasks", ()))]))

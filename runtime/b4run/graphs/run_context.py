@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME, ERROR
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME, ERROR, INTERRUPT
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
@@ -37,9 +38,11 @@ def typed_context(graph: Any, config: RunnableConfig, entry: object = None) -> A
         raise InvalidValues.of(error.errors(), "context") from None
 
 
-def with_context(graph: Any, config: RunnableConfig, context: Any, entry: object = None) -> RunnableConfig:
+def with_context(
+    graph: Any, config: RunnableConfig, context: Any, entry: object = None, continues: bool = False
+) -> RunnableConfig:
     """The config to run the graph with. As an argument, an empty context would reach the nodes as None."""
-    config = unstored(graph, config)
+    config = unstored(graph, config, continues)
     store = (entry.store if isinstance(entry, Pregel) else None) or graph.store
     hosts = config["configurable"].get(CONFIG_KEY_RUNTIME)
     runtime = hosts if isinstance(hosts, Runtime) else Runtime()
@@ -47,7 +50,7 @@ def with_context(graph: Any, config: RunnableConfig, context: Any, entry: object
     return {**config, "configurable": {**config["configurable"], CONFIG_KEY_RUNTIME: runtime}}
 
 
-def unstored(graph: Any, config: RunnableConfig) -> RunnableConfig:
+def unstored(graph: Any, config: RunnableConfig, continues: bool = False) -> RunnableConfig:
     """Checkpointers copy `configurable` into each checkpoint's metadata. Subgraphs inherit this one."""
     scope = scope_of(config)
     names = scope.context.keys() - _ADDRESS
@@ -55,7 +58,7 @@ def unstored(graph: Any, config: RunnableConfig) -> RunnableConfig:
     saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
     if not (names or error or scope.abandoned) or isinstance(saver, bool | None):
         return config
-    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, names, error, scope.abandoned)}
+    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, names, error, scope.abandoned, continues)}
     return {**config, "configurable": {**config["configurable"], **withheld}}
 
 
@@ -80,8 +83,14 @@ class _Withholding:
     """
 
     def __init__(
-        self, saver: Any, names: Collection[str], error: RunError | None, abandoned: threading.Event | None
+        self,
+        saver: Any,
+        names: Collection[str],
+        error: RunError | None,
+        abandoned: threading.Event | None,
+        continues: bool,
     ) -> None:
+        self._continues = continues
         self._abandoned = abandoned
         self._saver = saver
         self._names = names
@@ -96,8 +105,28 @@ class _Withholding:
 
     def with_allowlist(self, *args: Any, **kwargs: Any) -> "_Withholding":
         return _Withholding(
-            self._saver.with_allowlist(*args, **kwargs), self._names, self._error, self._abandoned
+            self._saver.with_allowlist(*args, **kwargs),
+            self._names,
+            self._error,
+            self._abandoned,
+            self._continues,
         )
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._past_breakpoint(self._saver.get_tuple(config))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._past_breakpoint(await self._saver.aget_tuple(config))
+
+    def _past_breakpoint(self, saved: CheckpointTuple | None) -> CheckpointTuple | None:
+        """LangGraph passes one once every stored channel is marked as seen, but marks only the graph's own.
+
+        So a state key or a node that a deploy has removed would hold the run at its breakpoint for ever.
+        """
+        if not (saved and self._continues):
+            return saved
+        seen = {**saved.checkpoint["versions_seen"], INTERRUPT: dict(saved.checkpoint["channel_versions"])}
+        return saved._replace(checkpoint={**saved.checkpoint, "versions_seen": seen})
 
     def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
         return self._writable().put(self._without(config), *args, **kwargs)

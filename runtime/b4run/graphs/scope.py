@@ -31,9 +31,8 @@ class Scope:
 
     emit: Emit = lambda *event: True
     cancelled: threading.Event = field(default_factory=threading.Event)
-    abandoned: threading.Event | None = (
-        None  # once set, the run has ended, and what is left of it may not write
-    )
+    # Once it is set, the run has ended, and what is left of the run may not write.
+    abandoned: threading.Event | None = None
     middleware: Mapping[str, Any] = field(default_factory=dict)
     principal: Principal | None = None  # the requester
     # Whose the thread is, as a key for what is kept per owner. None in an app that has one owner.
@@ -42,6 +41,8 @@ class Scope:
     context: Mapping[str, Any] = field(default_factory=dict)  # LangGraph's; see `run_context`
     run_id: str = ""
     reviewed: Collection[str] = ()  # the ids of calls whose review an earlier run has spent
+    # The state updates of an agent's parallel calls: by the round's checkpoint id, then by call id.
+    updates: dict[str, dict[str, Mapping[str, Any]]] = field(default_factory=dict)
     grants: Grants | None = None
     memories: Callable[[], Awaitable["MemoryStore"]] | None = None
     is_hosted: bool = False  # by LangGraph's server

@@ -76,7 +76,6 @@ class Access:
         """What `look` finds, once the caller has been admitted to every route that it can have come from."""
         while True:
             thread = await self.read(request, operation, thread_id)
-            self._require_routes(thread.routes)
             found = await look(thread)
             if same_sources(thread, await self._runner.find(thread_id)):
                 return found
@@ -96,7 +95,6 @@ class Access:
         thread = await self.read(request, operation, thread_id)
         if not thread.routes:
             raise refusals.never_run()
-        self._require_routes(thread.routes)
         return thread
 
     async def search(

@@ -11,7 +11,9 @@ from .responses import event_stream
 from .settings import Settings
 
 # An `EventSource` reconnects whenever a stream ends. `retry` is how many milliseconds it waits first.
-_WITHOUT_A_RUN = b'event: state\ndata: %b\n\nretry: 2000\n\nevent: done\ndata: {"output":null}\n\n'
+_WITHOUT_A_RUN = (
+    b'event: state\ndata: %b\n\nretry: 2000\n\nevent: done\ndata: {"output":null,"outcome":null}\n\n'
+)
 
 
 def routes(access: Access, runner: Runner, settings: Settings) -> list[Route]:

@@ -3,7 +3,7 @@
 from collections.abc import Coroutine, Mapping
 from typing import Any, NamedTuple
 
-from ..errors import describe
+from ..errors import StateMismatch, describe
 from ..graphs import Program, Scope, run_config, run_context
 from ..graphs.program import Graph
 from ..graphs.scope import at_checkpoint
@@ -16,6 +16,7 @@ from .forks import check_replay, fork_point
 from .host import Host
 from .options import Options, limited
 from .owners import Caller, owner_key
+from .redeploys import require_nodes
 from .run import Result, Run
 
 
@@ -98,11 +99,18 @@ async def plan(
             and await checkpointer.aget_tuple(config) is not None
         )
     )
-    if not continues:
-        input = await program.accept(graph, config, input, params)
-    else:
-        program.context_for(graph, config)  # bad context is refused while the pause still stands
-        run.earlier_values = program.state_of((await graph.aget_state(config)).values)
+    try:
+        if continues:
+            program.context_for(graph, config)  # bad context is refused while the pause still stands
+            state = await graph.aget_state(config, subgraphs=True)
+            await require_nodes(graph, checkpointer, state)
+            run.earlier_values = program.state_of(state.values)
+        else:
+            if previous is program and program.route.state:  # before the claim drops its prompts
+                await graph.aget_state(config)
+            input = await program.accept(graph, config, input, params)
+    except StateMismatch as error:
+        raise refusals.incompatible(str(error)) from None
     await program.prepare()
     if options.job and not is_retry:
         note = await jobs.first_note(checkpointer, thread, options.job.run_id, continues)

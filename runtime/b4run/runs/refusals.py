@@ -56,6 +56,10 @@ def route_gone() -> RequestError:
     return RequestError(409, "thread_route_unknown", message)
 
 
+def incompatible(why: str) -> RequestError:
+    return RequestError(409, "thread_incompatible", why)
+
+
 def busy() -> RequestError:
     return RequestError(409, "run_in_flight", "The thread has a run in flight. Wait for it, or cancel it.")
 

@@ -235,4 +235,4 @@ def _done(result: Result) -> Event:
         output = CANCELLED_OUTPUT
     elif result.error is not None:
         output = jsonable({"error": describe(result.error)})
-    return Event("done", dumps({"output": output}))
+    return Event("done", dumps({"output": output, "outcome": _outcome(result)}))

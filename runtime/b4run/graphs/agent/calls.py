@@ -6,8 +6,10 @@ import sysconfig
 from collections.abc import Mapping
 from typing import Any
 
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import ToolException
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 from ...capabilities.base import CallContext
@@ -50,6 +52,8 @@ class Calls:
             confirm_repeat(config, asker, request.id, request.name, request.args)
             result, update, ends_turn = await self._perform(request, state, context, config, structured)
             message = result_message(request, result)
+            if not update.keys().isdisjoint(self._state.fields):
+                await self._join_round(request.id, update, state, config)
         except (GraphBubbleUp, StoreError):  # a pause, or a fault that is not the tool's
             raise
         except Exception as error:
@@ -121,6 +125,26 @@ class Calls:
         except InvalidValues as error:
             raise B4Error(f"the tool ran, but its state update is invalid: {error}") from error
 
+    async def _join_round(
+        self, call_id: str, update: Mapping[str, Any], state: Mapping[str, Any], config: RunnableConfig
+    ) -> None:
+        """Parallel calls all see the state before their round, so their updates are checked together too."""
+        asked = next((each for each in reversed(state["messages"]) if isinstance(each, AIMessage)), None)
+        if asked is None or len(asked.tool_calls) < 2:
+            return
+        configurable, rounds = config["configurable"], scope_of(config).updates
+        namespace = configurable["checkpoint_ns"].rpartition("|")[0]
+        if (id := configurable["checkpoint_map"][namespace]) not in rounds:
+            rounds.setdefault(id, await _saved_updates(config, namespace, id))
+        joined = {**rounds[id], call_id: update}
+        try:
+            in_order = (joined[each["id"]] for each in asked.tool_calls if each["id"] in joined)
+            self._state.check_together(in_order, state)
+        except InvalidValues as error:
+            why = f"its state update is invalid together with those of the parallel calls: {error}"
+            raise B4Error(f"the tool ran, but {why}") from error
+        rounds[id] = joined
+
     def _peers(self) -> list[Any]:
         """For `ToolRuntime.tools`."""
         from ..tools.stand_in import stand_in
@@ -141,6 +165,19 @@ class Calls:
             state=StateView(state, self._state.uncopied),
             **self._services.context_fields(self._route, config, state, gate),
         )
+
+
+async def _saved_updates(config: RunnableConfig, namespace: str, id: str) -> dict[str, Mapping[str, Any]]:
+    """By call id, those of the calls that finished before a pause or a crash."""
+    configurable = config["configurable"]
+    address = {"thread_id": configurable.get("thread_id"), "checkpoint_ns": namespace, "checkpoint_id": id}
+    saver = configurable.get(CONFIG_KEY_CHECKPOINTER)
+    saved = await saver.aget_tuple({"configurable": address}) if saver else None
+    tasks: dict[str, dict[str, Any]] = {}
+    for task, channel, value in (saved and saved.pending_writes) or ():
+        tasks.setdefault(task, {})[channel] = value
+    results = ((each["messages"][0], each) for each in tasks.values() if each.get("messages"))
+    return {result.tool_call_id: each for result, each in results if isinstance(result, ToolMessage)}
 
 
 def _for_a_principal(error: Exception, run_id: str) -> str:

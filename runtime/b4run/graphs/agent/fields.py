@@ -9,8 +9,10 @@ from typing import Any, Final, Self, get_origin
 
 from langgraph.channels import BaseChannel
 from langgraph.errors import EmptyChannelError
+from langgraph.types import Overwrite
 from pydantic import TypeAdapter, ValidationError
 
+from ...errors import InvalidValues, StateMismatch
 from ...logs import log
 from ..annotations import adapter_for, alternatives, parameter_type, split
 
@@ -48,6 +50,8 @@ class Field:
 
     def read_update(self, incoming: Any) -> Any:
         """The update as the type that the reducer takes. Raises `ValidationError`."""
+        if isinstance(incoming, Overwrite):
+            return Overwrite(self.adapter.validate_python(incoming.value, by_name=True))
         if self._reducer_adapter:
             return self._reducer_adapter.validate_python(incoming)
         try:
@@ -57,7 +61,16 @@ class Field:
                 raise
             return incoming  # the reducer may take another type, so its result is what counts
 
+    def fits(self, value: Any) -> bool:
+        try:
+            self.adapter.validate_python(value, by_name=True)
+        except ValidationError:
+            return False
+        return True
+
     def merge(self, current: Any, incoming: Any) -> Any:
+        if isinstance(incoming, Overwrite):
+            return incoming.value
         if self.reducer in (replace, append):
             return self.reducer(None if current is UNSET else current, incoming)
         if current is UNSET:
@@ -105,11 +118,18 @@ class FieldChannel(BaseChannel[Any, Any, Any]):
             return type(self)(self._field, self._field.default(), unsaved=True)
         try:
             return type(self)(self._field, self._field.adapter.validate_python(checkpoint, by_name=True))
-        except ValidationError:
+        except ValidationError as error:
+            default = self._field.default()
             if checkpoint is None:  # the default of many a field whose type does not say so
-                return type(self)(self._field, self._field.default())
-            log.warning("The stored `%s` no longer fits its type, so its default is used.", self._field.name)
-            return type(self)(self._field, self._field.default())
+                return type(self)(self._field, default)
+            if type(checkpoint) is type(default) and not self._field.fits(default):  # pydantic allows that
+                return type(self)(self._field, checkpoint)
+            # Going on would store another value over it, and the old code could not get it back.
+            raise StateMismatch(
+                f"The thread's stored `{self._field.name}` does not fit the route's `State` "
+                f"({InvalidValues.of(error.errors(), self._field.name)}). It is kept as it is, and the "
+                "thread runs again once the type accepts it."
+            ) from None
 
     def is_available(self) -> bool:
         return self._value is not UNSET

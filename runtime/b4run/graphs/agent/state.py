@@ -3,10 +3,11 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypedDict, get_origin
 
 import typing_extensions
+from langgraph.types import Overwrite
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
@@ -79,9 +80,7 @@ class State:
         if unknown := [name for name in update if name not in self.fields]:
             raise InvalidValues((str(name), "The state has no such field") for name in unknown)
         typed = dict(update)
-        after = {
-            name: current[name] if name in current else each.default() for name, each in self.fields.items()
-        }
+        after = self._with_defaults(current)
         for name, value in update.items():
             field = self.fields[name]
             if field.reducer is not replace:
@@ -93,11 +92,26 @@ class State:
                 typed[name] = (
                     whole[name] if name in whole else _attempt(name, self.fields[name].read_update, value)
                 )
-            try:
-                jsonable(typed[name])  # or the output of this run, and of every later one, would fail
+            try:  # or the output of this run, and of every later one, would fail
+                jsonable(typed[name].value if isinstance(typed[name], Overwrite) else typed[name])
             except NotJson as error:
                 raise InvalidValues([(name, str(error))]) from None
         return typed
+
+    def check_together(self, updates: Iterable[Mapping[str, Any]], current: Mapping[str, Any]) -> None:
+        """For updates that each passed `checked`, in the order of applying. Raises `InvalidValues`."""
+        after, updated = self._with_defaults(current), {}
+        for update in updates:
+            for name in update.keys() & self.fields.keys():
+                updated[name] = after[name] = _attempt(
+                    name, self.fields[name].merge, after[name], update[name]
+                )
+        self._validated({name: value for name, value in after.items() if value is not UNSET}, updated)
+
+    def _with_defaults(self, current: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: current[name] if name in current else each.default() for name, each in self.fields.items()
+        }
 
     @functools.cached_property
     def _adapter(self) -> TypeAdapter[Any]:

@@ -97,7 +97,7 @@ async def _read(stream: AsyncGenerator[AIMessage, None], reply: Reply) -> None:
     except Exception as error:
         if not (reason := _RAISED_ENDINGS.get(type(error).__name__)):
             raise
-        reply.add(AIMessageChunk("", response_metadata={"finish_reason": reason}))
+        reply.add(AIMessageChunk(content="", response_metadata={"finish_reason": reason}))
 
 
 def _is_usable(reply: Reply, ending: Ending) -> bool:

@@ -22,7 +22,7 @@ def cloud_defaults(provider_id: str, options: Mapping[str, Any]) -> dict[str, An
             **({"azure_endpoint": None} if _has_base_url(options) else {}),
         }
     if provider_id == "bedrock":
-        from botocore.config import Config
+        from botocore.config import Config  # type: ignore[import-untyped]
 
         pool = {"config": Config(max_pool_connections=_BEDROCK_CONNECTIONS)}
         # LangChain lays `timeout` over `config`, where the app may have set its own.
@@ -63,8 +63,8 @@ def explain_failure(provider_id: str, error: Exception) -> B4Error | None:
 
 
 def _aws_region(options: Mapping[str, Any]) -> str | None:
-    from botocore.exceptions import BotoCoreError
-    from botocore.session import Session
+    from botocore.exceptions import BotoCoreError  # type: ignore[import-untyped]
+    from botocore.session import Session  # type: ignore[import-untyped]
 
     given = options.get("region_name") or getattr(options.get("config"), "region_name", None)
     try:

@@ -36,6 +36,7 @@ _TRANSIENT_NAME = re.compile(
     r"|(throttling|serviceUnavailable|internalServer|modelStreamError|modelNotReady|modelTimeout)Exception)\b",
     re.IGNORECASE,
 )
+_CREDENTIAL_ERRORS = ("NoCredentialsError", "DefaultCredentialsError", "RefreshError")  # AWS's and Google's
 _SPENT_QUOTA = "insufficient_quota"  # a 429 that waiting does not cure
 
 
@@ -58,6 +59,8 @@ def blames_request(error: BaseException) -> bool:
 def is_outage(error: BaseException) -> bool:
     """Whether the fault is the provider's or the account's, so that another model could take the request."""
     statuses = {error_status(cause) for cause in causes(error)}
+    if any(type(cause).__name__ in _CREDENTIAL_ERRORS for cause in causes(error)):
+        return True
     return _is_transient(error) or bool(statuses & {401, 402, 403, 404, 429}) or _SPENT_QUOTA in str(error)
 
 

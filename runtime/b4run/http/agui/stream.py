@@ -66,7 +66,7 @@ class RunStream(StreamingResponse):
         while (events := await self._viewer.take(heartbeat_seconds)) is not None:
             batch: list[BaseEvent] = []
             for event in events:
-                if event.name == "done":  # whose data cannot tell a failure from an output with `error` in it
+                if event.name == "done":
                     self._run_ended = True
                     result = await self._run.result()
                     batch += translator.finish(result, await self._state_after(result))

@@ -173,7 +173,7 @@ export class Conversation {
     if (this.status === "starting") this.#run();
     try {
       for await (const [name, data] of events(response.body, this.#closed.signal)) {
-        if (name === "done") return await this.#end(data.output);
+        if (name === "done") return await this.#end(data);
         if (name === "state") this.#restore(data);
         else this.#event(name, data);
       }
@@ -221,7 +221,7 @@ export class Conversation {
     this.#run();
   }
 
-  async #end(output) {
+  async #end({ output, outcome }) {
     const ran = this.status === "running";
     if (ran) this.#current.spent(Date.now() - this.#began);
     const again = (label) =>
@@ -239,10 +239,10 @@ export class Conversation {
       return this.#set("waiting");
     }
     fill(this.#ending);
-    if (ran) this.#stored = await this.#statusAfter(output);
+    if (ran) this.#stored = outcome === "paused" || outcome === "cancelled" ? "interrupted" : "idle";
     if (this.#stored === "interrupted") {
       fill(this.#ending, notice("", "Stopped", "The run did not reach its end.", again("Continue")));
-    } else if (typeof output?.error === "string" && Object.keys(output).every((name) => name === "error" || name === "code")) {
+    } else if (outcome === "failed") {
       fill(this.#ending, notice("bad", "The run failed", h("div", { class: "plain" }, output.error), again("Try again")));
     } else if (ran || this.#keepsState) {
       this.#output(ran ? output : this.#values);
@@ -253,13 +253,6 @@ export class Conversation {
       fill(this.#ending, notice("", "Nothing is stored", "A workflow or chain keeps no output in its thread. Run it again to see one."));
     }
     this.#set("idle");
-  }
-
-  async #statusAfter(output) {
-    if (output?.cancelled === true && Object.keys(output).length === 1) return "interrupted";
-    if (!this.route.endsWith("#graph")) return "idle";
-    // Only the thread's status tells a graph's breakpoint from its end.
-    return (await api(threadPath(this.id), { signal: this.#closed.signal })).status;
   }
 
   /** An agent's output is its transcript, unless it has a structured answer. */
