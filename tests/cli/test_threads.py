@@ -66,7 +66,7 @@ def test_json_is_one_event_to_a_line(server, model, thread):
     with tail(server, thread, "--json", "--cwd", server.bundle) as process:
         state, done = map(json.loads, process.stdout)
     assert (process.returncode, state["event"], state["data"]["values"]) == (0, "state", server.state(thread))
-    assert done == {"event": "done", "data": {"output": None}}
+    assert done == {"event": "done", "data": {"output": None, "outcome": None}}
 
 
 @pytest.mark.parametrize(

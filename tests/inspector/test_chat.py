@@ -134,7 +134,7 @@ def test_a_run_is_stopped_continued_tried_again_and_deleted(page, model, monkeyp
 
 def test_trying_again_sends_a_message_that_was_never_stored(page, model):
     """This is how the server answers while the API key is missing."""
-    failure = 'event: done\ndata: {"output": {"error": "OPENAI_API_KEY is not set"}}\n\n'
+    failure = 'event: done\ndata: {"output": {"error": "OPENAI_API_KEY is not set"}, "outcome": "failed"}\n\n'
     page.route("**/runs/stream", lambda route: route.fulfill(body=failure), times=1)
     model.plays(says("Heard"))
     page.goto("/")

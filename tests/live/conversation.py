@@ -86,7 +86,7 @@ def cancel(server, thread):
     with server.streaming(CHAT, user("Count from 1 to 500 in words, and leave none out."), thread) as events:
         assert "chunk" in (name for name, _ in events)
         assert server.http.post(f"/threads/{thread}/cancel").json()["status"] == "interrupted"
-        assert [*events][-1] == ("done", {"output": {"cancelled": True}})
+        assert [*events][-1] == ("done", {"output": {"cancelled": True}, "outcome": "cancelled"})
     assert said(turn(server, thread, "Never mind. Say goodbye."))
 
 

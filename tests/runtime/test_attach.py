@@ -108,7 +108,11 @@ def test_a_parked_thread_shows_its_prompt_and_a_resumed_one_its_anchor(server, m
     server.wait(ROUTE, user("pay"), thread)
     response = server.http.get(f"/threads/{thread}/runs/stream")
     (_, state), done = read_events(response.iter_lines())
-    assert (state["status"], state["live"], done) == ("interrupted", False, ("done", {"output": None}))
+    assert (state["status"], state["live"], done) == (
+        "interrupted",
+        False,
+        ("done", {"output": None, "outcome": None}),
+    )
     assert (state["interrupts"], state["values"]) == (server.pending(thread), server.state(thread))
     assert "\n\nretry: 2000\n\nevent: done" in response.text
     entry = {"interruptId": state["interrupts"][0]["interruptId"], "status": "resolved", "payload": "once"}

@@ -78,7 +78,10 @@ def test_a_threads_life(client, model):
     thread = client.create_thread({"owner": "life"})["thread_id"]
     events = list(client.stream(thread, DESK, {"messages": [HumanMessage("Hi")]}))
     assert "".join(each["data"] for each in events if each["event"] == "chunk") == "one\u2028two three"
-    assert events[-1] == {"event": "done", "data": {"output": client.get_state(thread)["values"]}}
+    assert events[-1] == {
+        "event": "done",
+        "data": {"output": client.get_state(thread)["values"], "outcome": "ok"},
+    }
     assert client.search_threads({"owner": "life"}, status="idle") == [client.get_thread(thread)]
     client.delete_thread(thread)
     assert raised(client.get_thread, thread).reason == "thread_not_found"
@@ -113,7 +116,7 @@ def test_a_run_outlives_its_stream_and_is_reattached(client, thread, tmp_path):
     again = client.reattach(thread)
     assert next(again)["data"]["turn"] == [{"type": "custom", "data": "waiting"}]
     (tmp_path / "go").touch()
-    assert list(again) == [{"event": "done", "data": {"output": "released"}}]
+    assert list(again) == [{"event": "done", "data": {"output": "released", "outcome": "ok"}}]
 
 
 def test_the_async_client(url, model, thread, tmp_path):
@@ -127,7 +130,9 @@ def test_the_async_client(url, model, thread, tmp_path):
             assert (await anext(viewer))["data"]["live"]
             assert (await client.cancel(thread))["status"] == "interrupted"
             for each in (events, viewer):
-                assert [event["data"] async for event in each] == [{"output": {"cancelled": True}}]
+                assert [event["data"] async for event in each] == [
+                    {"output": {"cancelled": True}, "outcome": "cancelled"}
+                ]
             with pytest.raises(ClientError, match="nope") as caught:
                 await anext(client.stream(None, "/nope#agent"))
             assert caught.value.reason == "route_not_found"

@@ -23,7 +23,7 @@ FREE = [
     "files.read",
 ]
 GUARDED = ["ask.own", "ask.offered", "ask.manager", "limit.own", "hide.own", "hide.offered"]
-RULED = ["rule.own", "rule.offered"]
+RULED = ["pass.own", "rule.own", "rule.offered"]
 MCP = f"""
 import anyio
 from mcp import types
@@ -46,11 +46,12 @@ async def main():
 anyio.run(main)
 """
 SCOPE = f"""tools={{
-    "approve": ["ask.own", {offered_name("ask.offered")!r}, {{"tool": "ask.manager", "always": False}}],
+    "approve": ["pass.own", "ask.own", {offered_name("ask.offered")!r},
+        {{"tool": "ask.manager", "always": False}}],
     "deny": ["hide.own", {offered_name("hide.offered")!r}],
     "constrain": {{"limit.own": lambda args, ctx: "too much"}},
 }}"""
-PERMISSIONS = {"deny": {"tool": ["rule.own", offered_name("rule.offered")]}}
+PERMISSIONS = {"deny": {"tool": ["rule.own", offered_name("rule.offered")]}, "allow": {"tool": ["pass.own"]}}
 FILES = {
     "b4_config.py": f"from b4run import Config\n\nconfig = Config(permissions={PERMISSIONS!r})\n",
     "src/toolsets/odd.py": (
@@ -91,7 +92,7 @@ def test_names_stay_the_same_because_threads_and_grants_store_them():
     assert [*map(offered_name, names)] == ["a_b_2e7336dc", "a_b", "get-it"]
 
 
-@pytest.mark.parametrize("name", [*FREE, "kit.greet"])
+@pytest.mark.parametrize("name", [*FREE, "kit.greet", "pass.own"])
 def test_the_model_gets_a_legal_name_and_the_server_its_own(server, model, name):
     assert use(server, model, name) == f"ran {name}"
     assert offered_name(name) in model.offered() and all(map(TOOL_NAME.fullmatch, model.offered()))

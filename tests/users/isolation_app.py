@@ -2,6 +2,7 @@
 
 import json
 
+from b4run.capabilities.base import CONTEXT_INTRODUCTION
 from tests.support.apps import agent
 from tests.support.model import Model, calls, says
 
@@ -124,7 +125,10 @@ class Puppet(Model):
     """Makes the call that a `message` asks for, and otherwise repeats the last thing that it was told."""
 
     def next_reply(self, request):
-        last = request["messages"][-1]
+        said = (
+            each for each in request["messages"] if not str(each["content"]).startswith(CONTEXT_INTRODUCTION)
+        )
+        *_, last = said
         if last["role"] == "user" and (asked := json.loads(last["content"]))["tool"]:
             return calls(asked["tool"], **asked["arguments"])
         return says(f"Heard:{last['content'][:200].replace(' ', '_')}")  # one word, so no chunk cuts a marker

@@ -19,7 +19,7 @@ from .timetable import Timetable
 
 _MOST_LOGGED = 20
 
-_schedules = sa.Table(
+schedules = sa.Table(
     "schedules",
     tables,
     sa.Column("route_id", sa.Text, primary_key=True),
@@ -64,16 +64,16 @@ def apply(database: Database, wanted: Sequence[Entry]) -> None:
 
     def write(db: sa.Connection) -> list[tuple[Entry, float]]:
         before = read(db)
-        db.execute(_schedules.delete().where(_schedules.c.route_id.not_in([e["route_id"] for e in wanted])))
+        db.execute(schedules.delete().where(schedules.c.route_id.not_in([e["route_id"] for e in wanted])))
         for entry in wanted:
             fired = next((each["last_fired_at"] for each in released if each["context"] == entry), None)
             since = datetime.fromisoformat(fired).timestamp() if fired else now
             values = {"entry": _text(entry), "done_until": since}
             db.execute(
-                insert(_schedules)
+                insert(schedules)
                 .values(route_id=entry["route_id"], **values)
                 .on_conflict_do_update(
-                    index_elements=["route_id"], set_=values, where=_schedules.c.entry != _text(entry)
+                    index_elements=["route_id"], set_=values, where=schedules.c.entry != _text(entry)
                 )
             )
         return before
@@ -87,13 +87,13 @@ def apply(database: Database, wanted: Sequence[Entry]) -> None:
 
 def read(db: sa.Connection) -> list[tuple[Entry, float]]:
     """Each with the time up to which its ticks have been dealt with."""
-    return [(json.loads(row.entry), row.done_until) for row in db.execute(_schedules.select())]
+    return [(json.loads(row.entry), row.done_until) for row in db.execute(schedules.select())]
 
 
 def advance(db: sa.Connection, entry: Entry, done_until: float, to: float) -> bool:
     """False if another replica was first, or a deploy has changed the schedule."""
-    unchanged = _schedules.update().where(
-        _schedules.c.entry == _text(entry), _schedules.c.done_until == done_until
+    unchanged = schedules.update().where(
+        schedules.c.entry == _text(entry), schedules.c.done_until == done_until
     )
     return bool(db.execute(unchanged.values(done_until=to)).rowcount)
 

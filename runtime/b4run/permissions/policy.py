@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ..config import Permissions
 from ..contract.codes import Code
+from ..contract.tool_names import offered_name
 from ..errors import B4Error
 
 _MODES = ("interactive", "non-interactive", "bypass")
@@ -23,7 +24,9 @@ class Policy:
         self._deny = settings.get("deny") or {}
 
     def allowed(self, key: str) -> Sequence[str]:
-        return self._allow.get(key, ())
+        rules = self._allow.get(key, ())
+        # A model calls a toolset's `math.add` by another name, and a rule may have either.
+        return [*rules, *map(offered_name, rules)] if key == "tool" else rules
 
     def denied(self, key: str) -> Sequence[str]:
         return self._deny.get(key, ())

@@ -14,7 +14,7 @@
 {{- fail "The autoscaler measures against resources.requests.cpu, which is not set." }}
 {{- end }}
 {{- end }}
-{{- range $name, $instead := dict "B4_DATABASE_URL" "postgres.secretName" "B4_DRAIN_SECONDS" "drainSeconds" "B4_DATA_DIR" "persistence" "PORT" "service.port" "HOST" "ingress.host" }}
+{{- range $name, $instead := dict "B4_DATABASE_URL" "postgres.secretName" "B4_DRAIN_SECONDS" "drainSeconds" "B4_CLEANUP_SECONDS" "cleanupSeconds" "B4_DATA_DIR" "persistence" "PORT" "service.port" "HOST" "ingress.host" }}
 {{- if hasKey $variables $name }}
 {{- fail (printf "The chart sets %s. Use %s." $name $instead) }}
 {{- end }}

@@ -61,6 +61,7 @@ spec:
             - {name: PORT, value: "8000"}
             - {name: B4_DATA_DIR, value: /data}
             - {name: B4_DRAIN_SECONDS, value: {{ int .Values.drainSeconds | quote }}}
+            - {name: B4_CLEANUP_SECONDS, value: {{ int .Values.cleanupSeconds | quote }}}
             {{- if $postgres }}
             - {{ include "b4.database" .Values.postgres }}
             {{- end }}

@@ -29,13 +29,13 @@ def delete_checkpoints(db: sqlite3.Connection, thread_id: str) -> None:
 
 
 def _keys(
-    db: sqlite3.Connection, config: RunnableConfig | None, before: RunnableConfig | None
+    db: sqlite3.Connection, config: RunnableConfig | None, before: RunnableConfig | None, limit: int | None
 ) -> Sequence[Key]:
     given = conditions(config, before)
     return db.execute(
         "SELECT thread_id, namespace, checkpoint_id FROM checkpoints"
-        f" WHERE {' AND '.join(test + ' ?' for test in given) or 1} ORDER BY checkpoint_id DESC",
-        tuple(given.values()),
+        f" WHERE {' AND '.join(test + ' ?' for test in given) or 1} ORDER BY checkpoint_id DESC LIMIT ?",
+        (*given.values(), -1 if limit is None else limit),
     ).fetchall()
 
 
@@ -57,7 +57,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         with self._database.transaction() as db:
-            keys = _keys(db, config, before)
+            keys = _keys(db, config, before, None if filter else limit)
         count = 0
         for key in keys:
             if limit is not None and count >= limit:
@@ -100,7 +100,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         count = 0
-        for key in await self._database.run(lambda db: _keys(db, config, before)):
+        for key in await self._database.run(lambda db: _keys(db, config, before, None if filter else limit)):
             if limit is not None and count >= limit:
                 return
             found = await self._database.run(functools.partial(self._load, key=key))
