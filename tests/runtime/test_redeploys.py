@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.apps import agent
+from tests.support.apps import App, agent
 from tests.support.server import Server, refusal, user
 
 BUILD = """
@@ -131,3 +131,37 @@ def test_a_value_that_no_longer_fits_refuses_the_run_and_is_kept(deploy, old, ne
     with deploy(files) as server:
         after = server.wait("/a#agent", user(), "t")
     assert {**after, "messages": after["messages"][:2]} == before
+
+
+def test_middleware_cannot_open_a_renamed_routes_thread_to_anyone_but_its_owner(tmp_path):
+    def guarding(name):
+        gate = f"""
+            from b4run import allow, reject
+
+            def middleware(request):
+                if request.route_id == "/{name}" and "x-staff" not in request.headers:
+                    return reject(403, "Staff only.")
+                return allow({{"user": request.headers.get("x-user")}})
+        """
+        app = App(tmp_path / name, {"src/middleware.py": gate, **graphs({name: STOPS, "open": STOPS})})
+        return Server(app.build(), {"B4_DATA_DIR": str(tmp_path / "data")})
+
+    ann = {"x-staff": "1", "x-user": "ann"}
+    with guarding("admin") as server:
+        body = {"route": "/admin#graph", "input": {"answer": "secret"}}
+        for thread, headers in {"t": {"x-staff": "1"}, "anns": ann}.items():
+            assert (
+                "secret" in server.http.post(f"/threads/{thread}/runs/wait", json=body, headers=headers).text
+            )
+        assert server.http.get("/threads/t/state").status_code == 403
+    with guarding("staff") as server:
+        responses = [
+            server.http.get("/threads/t/state"),
+            server.http.get("/threads/t/pending_interrupts"),
+            server.http.get("/langgraph/threads/t"),
+            server.http.get("/langgraph/threads/t/state"),
+            server.http.post("/langgraph/threads/t/history", json={}),
+            server.post_run("/open#graph", {"note": ""}, "t"),
+        ]
+        assert [each.status_code for each in responses] == [409] * 6
+        assert "secret" in server.http.get("/langgraph/threads/anns/state", headers=ann).text

@@ -113,7 +113,15 @@ class Gates:
             raise (miss or refusals.unknown_thread()) if action == "read" else denied()
         if refusal and thread and (thread.routes or not self.policy.exists):
             raise refusal
+        if thread and action != "delete" and self.asks_middleware(ask.request):
+            self._require_known_routes(thread, caller)
         return self.on(thread, caller)
+
+    def _require_known_routes(self, thread: Thread, caller: Caller) -> None:
+        """A rule in the middleware follows its route to a new name, and leaves the old name unguarded."""
+        is_own = caller.principal is not None and caller.principal.id == thread.owner
+        if not is_own and not all(key in self._programs for key in thread.routes):
+            raise refusals.route_gone()
 
     def on(self, thread: Thread | None, caller: Caller) -> Caller:
         """The caller, marked if nobody else can answer the thread's prompts."""
