@@ -50,21 +50,27 @@ def flaky(path: str) -> str:
 
 node = ToolNode([pay, ask, hold, flaky])
 
+async def twice(state):
+    try:
+        return await node.ainvoke(state)
+    except ConnectionError:
+        state["messages"][-1].tool_calls[0].update(name="ask", args={"path": "unused", "name": "help"})
+        return await node.ainvoke(state)
+
 def around(action, **options):
     return StateGraph(MessagesState).add_node("tools", action, **options).add_edge(START, "tools")
 '''
+IMPORTS = "from lib.shop import RetryPolicy, around, node, twice"
 GRAPHS = {
     "plain": "around(node)",
     "nested": "around(around(node).compile())",
     "sync": "around(lambda state: node.invoke(state))",
+    "twice": "around(twice)",
     "retrying": "around(node, retry_policy=RetryPolicy(initial_interval=0.01, jitter=False))",
 }
 FILES = {
     "src/lib/shop.py": TOOLS,
-    **{
-        f"src/app/{name}/index.py": f"from lib.shop import RetryPolicy, around, node\n\ngraph = {source}\n"
-        for name, source in GRAPHS.items()
-    },
+    **{f"src/app/{name}/index.py": f"{IMPORTS}\n\ngraph = {source}\n" for name, source in GRAPHS.items()},
     "src/app/echo/index.py": "def workflow(state: dict) -> dict:\n    return state.get('x') or 1 / 0\n",
     "src/app/a/index.py": agent('tools={"approve": ["credit"]}'),
     "src/app/a/state.py": """
@@ -206,3 +212,19 @@ def test_parallel_updates_are_checked_together(server, model, thread, second, am
 def test_done_tells_an_output_from_a_failure(server, output):
     assert server.stream("/echo#workflow", {"x": output})[-1] == ("done", {"output": output, "outcome": "ok"})
     assert server.stream("/echo#workflow", {})[-1][1]["outcome"] == "failed"
+
+
+def test_an_error_that_a_node_has_caught_does_not_hide_a_later_prompt(bundle, marks):
+    with Server(bundle) as server:
+        server.wait("/twice#graph", asking(marks, ("flaky", {})), "t")
+        assert [each["value"] for each in server.pending("t")] == ["help"]
+
+
+def test_a_replay_runs_every_call_of_a_tool_node_again(bundle, marks):
+    with Server(bundle) as server:
+        server.wait("/plain#graph", asking(marks, ("pay", {}), ("pay", {"seconds": 0.1})), "t")
+        history = server.http.post("/langgraph/threads/t/history", json={}).json()
+        before = next(each for each in history if each["next"] == ["tools"])
+        body = {"assistant_id": "/plain#graph", "checkpoint_id": before["checkpoint"]["checkpoint_id"]}
+        assert server.http.post("/langgraph/threads/t/runs/wait", json=body).is_success
+    assert marks.read_text().split() == ["paid"] * 4

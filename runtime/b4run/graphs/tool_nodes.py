@@ -56,7 +56,7 @@ class _Journal:
         self.saver, self.thread_id = saver, thread_id
         self.records: dict[str, dict[str, _Record]] = defaultdict(dict)  # by task, then by key
         self.running: dict[str, set[asyncio.Future[None]]] = defaultdict(set)  # by task
-        self.errors: dict[tuple[str, int], Exception] = {}  # the first of each task's attempt
+        self.errors: dict[tuple[str, int], Exception] = {}  # the first of each task's attempt, until raised
         # A record that has given up its answers replaces the one that had them.
         for record in sorted(_records(saved), key=lambda each: not each[_ANSWERS]):
             self.records[record["task"]][record["key"]] = {**record, "attempt": 0}
@@ -149,7 +149,7 @@ def _hook(tool_node: Any) -> None:
                 await journal.saver.aput_writes(*call.finish(output))
             return output
         except Exception as error:
-            journal.errors.setdefault(attempt, error)
+            first = journal.errors.setdefault(attempt, error)
         finally:
             running.discard(ended)
             ended.set_result(None)
@@ -157,6 +157,7 @@ def _hook(tool_node: Any) -> None:
         await asyncio.sleep(0)
         while running:
             await asyncio.wait(running)
-        raise journal.errors[attempt]  # the first, as the next answer goes to the first `interrupt()`
+        journal.errors.pop(attempt, None)  # the node may catch it, and call a ToolNode again
+        raise first  # the first, as the next answer goes to the first `interrupt()`
 
     tool_node._run_one, tool_node._arun_one = _run_one, _arun_one
