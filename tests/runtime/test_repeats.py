@@ -48,7 +48,12 @@ def flaky(path: str) -> str:
         raise ConnectionError
     return "mended"
 
-node = ToolNode([pay, ask, hold, flaky])
+async def relay(path: str) -> str:
+    """Use a ToolNode from within a call."""
+    call = {"type": "tool_call", "id": "inner", "name": "ask", "args": {"path": path, "name": "a"}}
+    return (await node.ainvoke([call]))["messages"][0].content
+
+node = ToolNode([pay, ask, hold, flaky, relay])
 
 async def twice(state):
     try:
@@ -228,3 +233,8 @@ def test_a_replay_runs_every_call_of_a_tool_node_again(bundle, marks):
         body = {"assistant_id": "/plain#graph", "checkpoint_id": before["checkpoint"]["checkpoint_id"]}
         assert server.http.post("/langgraph/threads/t/runs/wait", json=body).is_success
     assert marks.read_text().split() == ["paid"] * 4
+
+
+def test_a_tool_node_within_a_call_does_not_wait_for_that_call(server, thread, marks):
+    server.wait("/plain#graph", asking(marks, ("relay", {})), thread)
+    assert results(answer(server, "/plain#graph", thread, str.upper)) == ["a=A"]

@@ -23,12 +23,14 @@ from .run_context import unstored
 
 _CHANNEL = "__b4_finished_call"  # no graph has it, so LangGraph ignores the write
 _KEY = "__b4_finished_calls"  # in `configurable`
+_OUTER = "__b4_outer_call"  # likewise: the key of the call that the code runs in
 # The calls of a node share these counters, by which LangGraph finds the answer to an `interrupt()`, a
 # subgraph's checkpoints and a task's result. A call that is skipped must keep the numbers that it drew.
 _ANSWERS = "interrupt_counter"
 _COUNTERS = (_ANSWERS, "subgraph_counter", "call_counter")
 
 _Record = dict[str, Any]  # a call's `key`, `task` and `output`, and the numbers that it drew
+_Group = tuple[str, int, str | None]  # calls that run side by side: their task, attempt and outer call
 
 
 def keeping_calls(graph: Any, config: RunnableConfig, saved: CheckpointTuple | None) -> RunnableConfig:
@@ -55,8 +57,8 @@ class _Journal:
     def __init__(self, saver: Any, thread_id: str, saved: CheckpointTuple | None) -> None:
         self.saver, self.thread_id = saver, thread_id
         self.records: dict[str, dict[str, _Record]] = defaultdict(dict)  # by task, then by key
-        self.running: dict[str, set[asyncio.Future[None]]] = defaultdict(set)  # by task
-        self.errors: dict[tuple[str, int], Exception] = {}  # the first of each task's attempt, until raised
+        self.running: dict[_Group, set[asyncio.Future[None]]] = defaultdict(set)
+        self.errors: dict[_Group, Exception] = {}  # the first, until it is raised
         # A record that has given up its answers replaces the one that had them.
         for record in sorted(_records(saved), key=lambda each: not each[_ANSWERS]):
             self.records[record["task"]][record["key"]] = {**record, "attempt": 0}
@@ -66,6 +68,7 @@ class _Call:
     def __init__(self, journal: _Journal, call: dict[str, Any], runtime: Any) -> None:
         configurable = runtime.config["configurable"]
         self.task, self.attempt = configurable["checkpoint_ns"], runtime.execution_info.node_attempt
+        self.group: _Group = self.task, self.attempt, configurable.get(_OUTER)
         self._records = journal.records[self.task]
         # With the arguments, since some gateways repeat ids.
         self._key = json.dumps([call["id"], call["name"], call["args"]], sort_keys=True, default=repr)
@@ -77,6 +80,7 @@ class _Call:
         self._shared = configurable[CONFIG_KEY_SCRATCHPAD]
         counters = {name: functools.partial(self._draw, name) for name in _COUNTERS}
         own = {**configurable, CONFIG_KEY_SCRATCHPAD: dataclasses.replace(self._shared, **counters)}
+        own[_OUTER] = self._key
         self.runtime = dataclasses.replace(runtime, config={**runtime.config, "configurable": own})
         var_child_runnable_config.set(self.runtime.config)  # for `wrap_tool_call`, in this call's context
 
@@ -137,7 +141,7 @@ def _hook(tool_node: Any) -> None:
         if not (journal := _journal_of(runtime)):
             return await arun_one(node, request, input_type, runtime)
         call, ended = _Call(journal, request, runtime), asyncio.get_running_loop().create_future()
-        running, attempt = journal.running[call.task], (call.task, call.attempt)
+        running = journal.running[call.group]
         running.add(ended)
         try:
             for write in call.release_spent_answers():
@@ -145,11 +149,11 @@ def _hook(tool_node: Any) -> None:
             if record := call.earlier():
                 return record["output"]
             output = await arun_one(node, request, input_type, call.runtime)
-            if len(running) > 1 or attempt in journal.errors:  # else the node is about to return it
+            if len(running) > 1 or call.group in journal.errors:  # else the node is about to return it
                 await journal.saver.aput_writes(*call.finish(output))
             return output
         except Exception as error:
-            first = journal.errors.setdefault(attempt, error)
+            first = journal.errors.setdefault(call.group, error)
         finally:
             running.discard(ended)
             ended.set_result(None)
@@ -157,7 +161,7 @@ def _hook(tool_node: Any) -> None:
         await asyncio.sleep(0)
         while running:
             await asyncio.wait(running)
-        journal.errors.pop(attempt, None)  # the node may catch it, and call a ToolNode again
+        journal.errors.pop(call.group, None)  # the node may catch it, and call a ToolNode again
         raise first  # the first, as the next answer goes to the first `interrupt()`
 
     tool_node._run_one, tool_node._arun_one = _run_one, _arun_one
