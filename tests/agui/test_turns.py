@@ -65,6 +65,27 @@ FILES = {
 
         graph = StateGraph(State).add_node(answer).add_edge(START, "answer")
     """,
+    "src/app/node/index.py": """
+        from langchain_core.messages import AIMessage
+        from langgraph.graph import START, MessagesState, StateGraph
+        from langgraph.prebuilt import ToolNode
+        from langgraph.types import interrupt
+
+        def quick() -> str:
+            "Ends at once."
+            return "done"
+
+        def careful() -> str:
+            "Asks first."
+            return interrupt("Sure?")
+
+        def ask(state):
+            calls = [{"id": name, "name": name, "args": {}} for name in ("quick", "careful")]
+            return {"messages": [AIMessage("", tool_calls=calls)]}
+
+        graph = StateGraph(MessagesState).add_sequence([ask, ToolNode([quick, careful])])
+        graph.add_edge(START, "ask")
+    """,
     "src/app/plain/index.py": """
         import operator
         from typing import Annotated, TypedDict
@@ -264,3 +285,27 @@ def test_the_official_client_retries_edits_and_keeps_the_state(server, model, th
     assert (seen(model), shown[-1]["content"]) == ("a c", "Bye")
     assert ends[-1]["state"]["orders"] == orders(server, thread) == ["A1", "paid"]
     assert ends[-1]["state"]["tab"] == 2
+
+
+@both
+@pytest.mark.parametrize(("keep", "left"), [(0, ["A1", "paid"]), (4, ["A1", "paid", "paid"])])
+def test_going_back_drops_what_the_clients_snapshot_has_from_the_dropped_turns(
+    server, model, thread, route, keep, left
+):
+    model.plays(*[calls("pay"), says("Paid")] * 4)
+    for id, text in [("1", "a"), ("2", "b"), *[("2" if keep else "1", each) for each in "cd"]]:
+        state = {"orders": orders(server, thread) if text != "a" else ["A1"]}
+        sent = history(f"{id}:{text}" if id == "1" else f"1:a - 2:{text}")
+        run(server, route, thread, messages=sent, state=state)
+    assert orders(server, thread) == left
+
+
+def test_an_edit_keeps_a_field_that_came_with_the_edited_message(server, thread):
+    for text, runs in [("a", 7), ("b", 8), ("c", 8)]:
+        events = run(server, "/forget#graph", thread, messages=history(f"1:{text}"), state={"runs": runs})
+        assert events.of("STATE_SNAPSHOT")[0]["snapshot"] == {"runs": 8}
+
+
+def test_a_resumed_tool_node_shows_each_result_once(server, thread):
+    _, shown = official(server, "/node#graph", thread, {"say": "a"}, {"answer": "yes"})
+    assert sorted(each["toolCallId"] for each in shown if each["role"] == "tool") == ["careful", "quick"]

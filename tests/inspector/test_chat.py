@@ -132,6 +132,17 @@ def test_a_run_is_stopped_continued_tried_again_and_deleted(page, model, monkeyp
     assert "thread=" not in page.url
 
 
+def test_a_failed_turn_can_be_tried_again_after_a_reload(page, model):
+    model.plays(fails(400), says("Heard"))
+    page.goto("/")
+    ask(page, "First words")
+    expect(page.get_by_role("alert")).to_contain_text("The run failed")
+    page.reload()
+    expect(page.locator("#transcript")).to_contain_text("The last turn has no answer")
+    button(page, "Try again").click()
+    expect(page.locator(".prose")).to_have_text("Heard")
+
+
 def test_trying_again_sends_a_message_that_was_never_stored(page, model):
     """This is how the server answers while the API key is missing."""
     failure = 'event: done\ndata: {"output": {"error": "OPENAI_API_KEY is not set"}, "outcome": "failed"}\n\n'

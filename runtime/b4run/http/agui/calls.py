@@ -12,8 +12,9 @@ Data = Mapping[str, Any]
 
 
 class Calls:
-    def __init__(self, waiting: Iterable[str]) -> None:
+    def __init__(self, waiting: Iterable[str], answered: Iterable[str]) -> None:
         self._waiting = set(waiting)  # the client has the whole call, and no result
+        self._answered = set(answered)  # it has the result too, which a continued `ToolNode` gives again
         self._open: dict[str, Data] = {}  # each one's first delta
         self._unstreamed: set[str] = set()  # their arguments began before their names, so they go whole
         self._streamed_as: dict[str, str] = {}
@@ -47,6 +48,8 @@ class Calls:
 
     def result(self, data: Data) -> Events:
         id = self._streamed_as.pop(data["id"], data["id"])
+        if id in self._answered and not self.has(id):
+            return
         if self._open.pop(id, None):
             yield core.ToolCallEndEvent(tool_call_id=id)
         self._waiting.discard(id)  # some gateways use the id again

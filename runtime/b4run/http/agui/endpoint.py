@@ -42,8 +42,10 @@ async def respond(request: Request, access: Access, runner: Runner, settings: Se
     if run is None:
         thread, turn, run = await _start(request, access, runner, key, given)
 
-    waiting = inbound.waiting_calls(given)
-    translator = Translator(given.thread_id, given.run_id, is_agent=kind == "agent", waiting=waiting)
+    waiting, answered = inbound.waiting_calls(given), inbound.answered_calls(given)
+    translator = Translator(
+        given.thread_id, given.run_id, is_agent=kind == "agent", waiting=waiting, answered=answered
+    )
     opening = list(translator.start())
     for name, data in replay.missed(given, turn.answer, ACTIVITY_TOOLS if kind == "agent" else ()):
         opening += translator.translate(name, data)

@@ -1,5 +1,6 @@
 """Reads a `RunAgentInput`: a route's input, or the answers to its interrupts."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -75,6 +76,12 @@ def waiting_calls(given: core.RunAgentInput) -> set[str]:
         elif message.role == "user" and not given.resume:  # a new turn gives up on the earlier calls
             waiting.clear()
     return waiting
+
+
+def answered_calls(given: core.RunAgentInput) -> set[str]:
+    """The calls of its last turn whose results the client already shows."""
+    turn = itertools.takewhile(lambda each: each.role != "user", reversed(given.messages))
+    return {each.tool_call_id for each in turn if each.role == "tool"} - waiting_calls(given)
 
 
 def _block(part: core.ContentPart) -> dict[str, Any]:

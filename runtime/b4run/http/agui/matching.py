@@ -9,7 +9,8 @@ from langchain_core.messages import HumanMessage
 
 from ...jsonable import jsonable
 
-# In the `response_metadata` of a message from this wire: digests of its content and of its request's fields.
+# In the `response_metadata` of a message from this wire: digests of its content and of its request's fields,
+# and the names of those that replaced a stored value.
 _MARK = "b4_agui"
 
 
@@ -26,8 +27,8 @@ class Said(NamedTuple):
         """Of the content as it was sent, which the app may have rewritten since."""
         return str(self.mark.get("content")) if self.mark else digest(self.content)
 
-    def as_input(self, fields: Mapping[str, str]) -> dict[str, Any]:
-        mark = {"content": self.digest, "fields": fields}
+    def as_input(self, fields: Mapping[str, str], replaced: Sequence[str]) -> dict[str, Any]:
+        mark = {"content": self.digest, "fields": fields, "replaced": replaced}
         return {"role": "user", "content": self.content, "id": self.id, "response_metadata": {_MARK: mark}}
 
 

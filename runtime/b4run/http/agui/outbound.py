@@ -23,11 +23,19 @@ ACTIVITY_TOOLS = (_PLAN_TOOL, "task")
 
 
 class Translator:
-    def __init__(self, thread_id: str, run_id: str, *, is_agent: bool, waiting: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        thread_id: str,
+        run_id: str,
+        *,
+        is_agent: bool,
+        waiting: Iterable[str] = (),
+        answered: Iterable[str] = (),
+    ) -> None:
         self.paused_calls: Mapping[str, Data] = {}  # held when the run paused, so the client never got them
         self._thread_id, self._run_id, self._is_agent = thread_id, run_id, is_agent
         self._prose = Prose()
-        self._calls = Calls(waiting)
+        self._calls = Calls(waiting, answered)
         self._subagents = activities.Subagents()
         self._held: dict[str, tuple[Data, str]] = {}  # by call id, with the id of its message
         self._held_result: Data | None = None  # a plan's update comes just after its call's result

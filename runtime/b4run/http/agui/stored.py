@@ -7,12 +7,14 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import INTERRUPT, RESUME
 from langgraph.graph import START
+from langgraph.types import Overwrite
 
 from ...errors import StoreError, describe
 from ...graphs import read_state, run_config
 from ...graphs.answers import CANCELLED
 from ...graphs.prompts import pending
 from ...graphs.scope import at_checkpoint, root_config
+from ...jsonable import jsonable
 from ...logs import log
 from ...runs import Runner
 from ...runs.approvals import Answers
@@ -26,6 +28,17 @@ class Origin(NamedTuple):
     checkpoint_id: str  # which has the state from just before it
     earlier: list[Said]  # in the same input
     message: Said
+    input: Mapping[str, Any]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The fields that its request's `state` replaced."""
+        names = (self.message.mark or {}).get("replaced", ())
+        return {
+            name: jsonable(each.value if isinstance(each, Overwrite) else each, lenient=True)
+            for name, each in self.input.items()
+            if name in names
+        }
 
 
 async def values_of(runner: Runner, thread: Thread, key: str, checkpoint_id: str | None = None) -> Any:
@@ -89,18 +102,18 @@ async def has_taken(runner: Runner, thread: Thread, answers: Answers) -> bool:
 async def origin_of(runner: Runner, thread: Thread, message_id: str | None) -> Origin | None:
     found = await last_input(runner, thread)
     while found:
-        config, given = found
+        config, given, input = found
         for at, each in enumerate(given):
             if each.id == message_id:
-                return Origin(config["configurable"]["checkpoint_id"], given[:at], each)
+                return Origin(config["configurable"]["checkpoint_id"], given[:at], each, input)
         found = await last_input(runner, thread, config)
     return None
 
 
 async def last_input(
     runner: Runner, thread: Thread, before: RunnableConfig | None = None
-) -> tuple[RunnableConfig, list[Said]] | None:
-    """Its checkpoint, and its user messages as they came in."""
+) -> tuple[RunnableConfig, list[Said], dict[str, Any]] | None:
+    """Its checkpoint, its user messages as they came in, and the whole input."""
     saver, root = (await runner.store()).checkpointer, root_config(thread.thread_id)
     page = [each async for each in saver.alist(root, filter={"source": "input"}, before=before, limit=1)]
     if not page:
@@ -108,4 +121,5 @@ async def last_input(
     values = page[0].checkpoint["channel_values"]
     # An input can repeat stored messages, to put a missing result among them.
     old = {each.id for each in users_in(values)}
-    return page[0].config, [each for each in users_in(values.get(START)) if each.id not in old]
+    input = values[START] if isinstance(values.get(START), dict) else {}
+    return page[0].config, [each for each in users_in(input) if each.id not in old], input

@@ -54,6 +54,11 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
             why = "The thread has no checkpoint from before the edited message. Start a new thread."
             raise RequestError(409, "replay_refused", why)
         new, fork = [*origin.earlier, *new], origin.checkpoint_id
+        # A client sends its last snapshot back, which has what the dropped turns wrote.
+        echoed = {name for name in state if _holds(values, name, state[name])}
+        echoed |= stale & state.keys() & values.keys() if thread.unfinished else set()
+        state = {name: value for name, value in state.items() if name not in echoed}
+        state |= {name: value for name, value in origin.state.items() if name in echoed}
         values = await stored.values_of(runner, thread, key, fork)
     elif thread.unfinished:
         state = {name: value for name, value in state.items() if name not in stale or name not in values}
@@ -66,9 +71,10 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
     }
     if not (new or input or props) and (is_same or not fields):
         return Turn(None if thread.unfinished or not fields else {})
+    replaced = sorted(input.keys() - props.keys())
     input |= {name: fields[name] for name in fields if name in props or name in route.params}
     if new:
-        input["messages"] = [each.as_input(digests) for each in new]
+        input["messages"] = [each.as_input(digests, replaced) for each in new]
     return Turn(input, fork)
 
 

@@ -244,6 +244,8 @@ export class Conversation {
       fill(this.#ending, notice("", "Stopped", "The run did not reach its end.", again("Continue")));
     } else if (outcome === "failed") {
       fill(this.#ending, notice("bad", "The run failed", h("div", { class: "plain" }, output.error), again("Try again")));
+    } else if (!ran && this.route.endsWith("#agent") && this.#lacksAnswer) {
+      fill(this.#ending, notice("warn", "The last turn has no answer", "If its run failed, the server's log says why.", again("Try again")));
     } else if (ran || this.#keepsState) {
       this.#output(ran ? output : this.#values);
       if (!this.#keepsState) keepOutput(this.id, this.#current.input, output);
@@ -253,6 +255,12 @@ export class Conversation {
       fill(this.#ending, notice("", "Nothing is stored", "A workflow or chain keeps no output in its thread. Run it again to see one."));
     }
     this.#set("idle");
+  }
+
+  /** A thread keeps no error, so this is all that shows of a failed run. A tool's result can be a turn's proper end. */
+  get #lacksAnswer() {
+    const last = messagesOf(this.#values).at(-1);
+    return last?.role === "human" || Boolean(last?.tool_calls?.length);
   }
 
   /** An agent's output is its transcript, unless it has a structured answer. */
