@@ -85,7 +85,7 @@ def test_a_run_streams_and_survives_a_reload(page, model, monkeypatch):
             expect(page.locator(".subagent .call")).to_contain_text("corpus/retries.md")
             expect(page.locator(".subagent .prose")).to_have_text("It spreads retries.")
             expect(button(page, "Stop")).to_be_visible()
-    assert model.requests[0]["messages"][-1]["content"] == "Why\njitter?"
+    assert model.requests[0]["messages"][1]["content"] == "Why\njitter?"
     for reloaded in (False, True):
         if reloaded:
             page.reload()
@@ -152,7 +152,8 @@ def test_trying_again_sends_a_message_that_was_never_stored(page, model):
     ask(page, "First words")
     button(page, "Try again").click()
     expect(page.locator(".prose")).to_have_text("Heard")
-    assert [each["content"] for each in model.requests[0]["messages"][1:]] == ["First words"]
+    asked = [each["content"] for each in model.requests[0]["messages"][1:]]
+    assert asked[:-1] == ["First words"]  # the last one has the plan
 
 
 def test_a_workflow_gets_a_form_and_its_outputs_outlive_a_reload(page):
