@@ -1,14 +1,14 @@
 """What app authors import. Everything else in this package is for generated code, and may change."""
 
-from .agent import Agent
-from .auth import AuthRequest, Jwt, Principal
-from .config import Config
-from .context import RuntimeContext, ToolContext, ToolResult
+from .api.agent import Agent
+from .api.auth import AuthRequest, Jwt, Principal
+from .api.config import Config
+from .api.context import RuntimeContext, ToolContext, ToolResult
+from .api.gates import MiddlewareRequest, ThreadAccess, ThreadAccessRequest, allow, deny, permit, reject
+from .api.mcp_server import McpServer
+from .api.memory import Memory, ScopeContext
+from .api.schedule import Schedule
 from .errors import RunError
-from .gates import MiddlewareRequest, ThreadAccess, ThreadAccessRequest, allow, deny, permit, reject
-from .mcp_server import McpServer
-from .memory_settings import Memory, ScopeContext
-from .schedule import Schedule
 
 __all__ = [
     "Agent",

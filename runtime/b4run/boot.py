@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from .contract.codes import Code
 from .errors import B4Error, describe
-from .logs import format_traceback, log_to_stderr, name_sources
+from .support.logs import format_traceback, log_to_stderr, name_sources
 
 
 @contextmanager

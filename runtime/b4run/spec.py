@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Final, Literal
 
-from .config import Config
+from .api.config import Config
 from .contract.codes import Code
 from .contract.exports import check_client_context
 from .errors import B4Error, describe
-from .logs import format_traceback
+from .support.logs import format_traceback
 
 Kind = Literal["agent", "workflow", "graph", "chain"]
 ParamKind = Literal["one", "rest", "optional_rest"]  # [name], [...name], [[...name]]

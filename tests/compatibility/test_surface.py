@@ -11,7 +11,7 @@ from b4c.cli import main
 from b4c.testing import plugin
 from b4run import Config
 from b4run.contract.codes import Code
-from b4run.http.access import Access
+from b4run.http.access.threads import Access
 from b4run.http.app import create_app
 from b4run.http.langgraph.router import router
 from b4run.spec import AppSpec

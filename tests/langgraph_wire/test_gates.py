@@ -8,7 +8,7 @@ from langgraph_sdk import get_sync_client
 from starlette.requests import Request
 
 from b4run.errors import RequestError
-from b4run.http.access import Access
+from b4run.http.access.threads import Access
 from b4run.http.langgraph.router import router
 from b4run.runs import Runner
 from b4run.spec import NO_GATE, AppSpec

@@ -11,8 +11,8 @@ from b4c.testing.models import Models, prepare, script
 from b4run import Agent
 from b4run.contract.providers import PROVIDERS, provider_of_instance
 from b4run.errors import B4Error
-from b4run.graphs.models import Model
-from b4run.graphs.models.providers import check_key, create_model
+from b4run.models import Model
+from b4run.models.providers import check_key, create_model
 from tests.support import clouds as made_up
 from tests.support.clouds import NO_AMBIENT_CREDENTIALS, Clouds, breaks_off
 from tests.support.model import Reply, calls, fails, says

@@ -3,8 +3,8 @@
 import pytest
 
 from b4run import Agent
-from b4run.graphs.agent.answering import _as_fallback
-from b4run.graphs.models.retry import delay_before_retry
+from b4run.models.retry import delay_before_retry
+from b4run.routes.agent.answering import _as_fallback
 from tests.support.model import Reply, calls, fails, says
 from tests.support.server import Server, answer, messages, user
 

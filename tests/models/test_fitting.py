@@ -14,12 +14,12 @@ from langchain_openai import ChatOpenAI
 
 from b4run import Agent
 from b4run.errors import B4Error
-from b4run.graphs.models import Model, ask
-from b4run.graphs.models.dialects import dialect_of
-from b4run.graphs.models.history import fit_history
-from b4run.graphs.models.reasoning import effort_options
-from b4run.graphs.models.schemas import fit_schema
-from b4run.graphs.scope import Scope, with_scope
+from b4run.models import Model, ask
+from b4run.models.dialects import dialect_of
+from b4run.models.history import fit_history
+from b4run.models.reasoning import effort_options
+from b4run.models.schemas import fit_schema
+from b4run.routes.scope import Scope, with_scope
 from tests.support.clouds import GOOGLE_TOKEN, Clouds
 from tests.support.model import Reply, calls, says
 

@@ -15,12 +15,12 @@ from pydantic import Field
 
 from b4run import Agent, RunError
 from b4run.capabilities.summarization import FIELD, Summaries
-from b4run.graphs.agent.summarizer import Summarizer
-from b4run.graphs.history import missing_results, paired
-from b4run.graphs.models import Model, ask
-from b4run.graphs.models.overflow import overflow_in
-from b4run.graphs.models.sizes import size_of
-from b4run.graphs.models.trimming import trim
+from b4run.models import Model, ask
+from b4run.models.conversation import missing_results, paired
+from b4run.models.overflow import overflow_in
+from b4run.models.sizes import size_of
+from b4run.models.trimming import trim
+from b4run.routes.agent.summarizer import Summarizer
 
 SYSTEM = SystemMessage("Help.", id=None)
 IMAGE = {"type": "image", "base64": "A" * 4000, "mime_type": "image/png"}

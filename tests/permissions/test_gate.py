@@ -8,7 +8,7 @@ from langgraph.store.memory import InMemoryStore
 from b4run.contract.rules import check_config
 from b4run.errors import B4Error
 from b4run.permissions import Denied, Policy, Terms
-from b4run.stores.memory import MemoryGrants
+from b4run.stores.in_memory import MemoryGrants
 from b4run.stores.platform import PlatformGrants
 from b4run.stores.sqlite import SqliteStore
 from b4run.stores.sqlite.database import Database

@@ -7,10 +7,10 @@ import pytest
 from langgraph.store.memory import InMemoryStore
 
 from b4run import Config
-from b4run.data_copy.folder import copy_store
+from b4run.commands.data_copy.folder import copy_store
 from b4run.permissions import Gate, Policy, Terms
 from b4run.permissions.grants import forget_owner, split_key
-from b4run.stores.memory import MemoryGrants
+from b4run.stores.in_memory import MemoryGrants
 from b4run.stores.platform import PlatformGrants
 from b4run.stores.postgres import Settings
 from b4run.stores.sqlite import SqliteStore
@@ -104,7 +104,7 @@ def test_list_and_revoke(make_app, environment):
 def test_a_store_that_cannot_list_its_grants_says_so(make_app):
     config = """
         from b4run import Config
-        from b4run.stores.memory import MemoryStore
+        from b4run.stores.in_memory import MemoryStore
 
         class Own(MemoryStore):
             def __init__(self):

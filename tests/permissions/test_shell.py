@@ -1,6 +1,6 @@
 import pytest
 
-from b4run.stores.memory import MemoryGrants
+from b4run.stores.in_memory import MemoryGrants
 from tests.permissions.support import Person, gate, outcome
 
 RULES = {

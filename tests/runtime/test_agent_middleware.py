@@ -451,7 +451,7 @@ def test_middleware_that_cannot_work_is_refused_at_start_up():
 
     from langchain.agents.middleware import TodoListMiddleware
 
-    from b4run.graphs.agent.hooks.stack import Stack
+    from b4run.routes.agent.hooks.stack import Stack
 
     route = SimpleNamespace(source="index.py", tools=[SimpleNamespace(name="write_todos")])
     with pytest.raises(B4Error, match="second tool named `write_todos`"):
@@ -464,5 +464,5 @@ def test_middleware_that_cannot_work_is_refused_at_start_up():
 
 
 def test_an_agent_without_middleware_does_not_load_langchain():
-    script = "import sys, b4run.graphs.load; sys.exit('langchain' in sys.modules)"
+    script = "import sys, b4run.routes.load; sys.exit('langchain' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

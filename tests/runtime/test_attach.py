@@ -8,7 +8,7 @@ import httpx
 import pytest
 from langchain_core.messages import AIMessageChunk
 
-from b4run.graphs.reply import Reply as Answer
+from b4run.models.reply import Reply as Answer
 from b4run.runs import Result, Run
 from b4run.runs.digest import DIGEST_BYTES
 from b4run.runs.run import BACKLOG_BYTES

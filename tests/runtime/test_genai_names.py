@@ -6,8 +6,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from opentelemetry.semconv._incubating.attributes.gen_ai_attributes import GenAiProviderNameValues as Names
 
 from b4run.contract.providers import PROVIDERS
-from b4run.genai import request_attributes
-from b4run.graphs.models.providers import create_model
+from b4run.models.providers import create_model
+from b4run.telemetry.genai import request_attributes
 from tests.support.clouds import NO_AMBIENT_CREDENTIALS
 
 NAMES = {

@@ -8,7 +8,7 @@ import pytest
 from langchain_openai import ChatOpenAI
 from openai.resources.chat import AsyncCompletions
 
-from b4run.graphs.models.openai_stream import Completions
+from b4run.models.openai_stream import Completions
 
 pytestmark = pytest.mark.anyio
 

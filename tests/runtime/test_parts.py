@@ -15,7 +15,7 @@ from langgraph.graph import START, StateGraph
 
 from b4run import Agent, ToolContext
 from b4run.errors import StoreError
-from b4run.graphs import load_programs
+from b4run.routes import load_programs
 from b4run.runs import Event, Viewer
 from b4run.runs.run import BACKLOG_BYTES
 from b4run.spec import AppSpec, RouteSpec, ToolSpec

@@ -24,9 +24,9 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from b4run.jsonable import jsonable
 from b4run.stores.classes import _modules_with
 from b4run.stores.serializer import Serializer
+from b4run.support.jsonable import jsonable
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""What goes wrong before the first request, and `python -m b4run.once`."""
+"""What goes wrong before the first request, and `python -m b4run.commands.run_once`."""
 
 import json
 import socket
@@ -37,7 +37,7 @@ FILES = {
 HIDE_PROVIDER = """
 import runpy, sys
 sys.modules["langchain_openai"] = None
-runpy.run_module("b4run.once", run_name="__main__")
+runpy.run_module("b4run.commands.run_once", run_name="__main__")
 """
 
 
@@ -90,7 +90,7 @@ def test_a_server_that_cannot_start_says_why(python, bundle, tmp_path):
 
 
 def test_once_prints_only_the_output(python):
-    done = python("-m", "b4run.once", "/talk#workflow")
+    done = python("-m", "b4run.commands.run_once", "/talk#workflow")
     assert (done.returncode, json.loads(done.stdout)) == (0, {"share": 6})
     assert done.stderr.split() == ["importing", "talking", "child"]
 
@@ -99,13 +99,13 @@ def test_once_prints_only_the_output(python):
     ("people", "words"), [(0, 'File "src/app/talk/index.py"'), ("x", "Invalid input: people")]
 )
 def test_once_reports_a_failure(python, people, words):
-    done = python("-m", "b4run.once", "/talk#workflow", input=json.dumps({"people": people}))
+    done = python("-m", "b4run.commands.run_once", "/talk#workflow", input=json.dumps({"people": people}))
     assert (done.returncode, done.stdout, words in done.stderr) == (1, "", True)
 
 
 @pytest.mark.parametrize(
     ("start", "words"),
-    [(("-m", "b4run.once"), "B4_E1116: OPENAI_API_KEY"), (("-c", HIDE_PROVIDER), "B4_E4001: ")],
+    [(("-m", "b4run.commands.run_once"), "B4_E1116: OPENAI_API_KEY"), (("-c", HIDE_PROVIDER), "B4_E4001: ")],
 )
 def test_once_names_what_the_environment_lacks(python, start, words):
     done = python(*start, "/a#agent", input=json.dumps(user()))
@@ -115,6 +115,14 @@ def test_once_names_what_the_environment_lacks(python, start, words):
 
 def test_once_continues_a_thread(python, model):
     for count in (2, 4):
-        done = python("-m", "b4run.once", "/a#agent", "--thread", "t", input=json.dumps(user()), **model.env)
+        done = python(
+            "-m",
+            "b4run.commands.run_once",
+            "/a#agent",
+            "--thread",
+            "t",
+            input=json.dumps(user()),
+            **model.env,
+        )
         output = json.loads(done.stdout)
         assert (len(output["messages"]), answer(output)) == (count, "ok")

@@ -74,7 +74,7 @@ def test_sigterm_leaves_the_thread_to_be_continued(bundle, model, tmp_path):
 def test_sigterm_ends_a_single_run(bundle, model, tmp_path):
     model.plays(calls("poll", gate=str(tmp_path / "gate")))
     env = clean_environment(**model.env, PYTHONPATH=str(bundle), B4_DATA_DIR=str(tmp_path / "data"))
-    command, pipe = [sys.executable, "-m", "b4run.once", ROUTE], subprocess.PIPE
+    command, pipe = [sys.executable, "-m", "b4run.commands.run_once", ROUTE], subprocess.PIPE
     with subprocess.Popen(command, cwd=bundle, env=env, stdin=pipe, stderr=pipe, text=True) as process:
         with process.stdin:
             process.stdin.write(json.dumps(user()))
@@ -95,9 +95,7 @@ def test_a_stuck_lifespan_does_not_keep_the_stores_open(bundle, model):
 
 def test_a_blocked_event_loop_is_ended_by_force(bundle, model, tmp_path):
     model.plays(calls("block", gate=str(tmp_path / "gate")))
-    code = (
-        "import server, b4run.shutdown as s, b4run.http.serve as h\ns._SLACK_SECONDS = 0\nh.serve(server.app)"
-    )
+    code = "import server, b4run.support.shutdown as s, b4run.http.hosting.serve as h\ns._SLACK_SECONDS = 0\nh.serve(server.app)"
     with (
         Server(bundle, {**model.env, **QUICK, "PORT": "0"}, ("-c", code)) as server,
         server.streaming(ROUTE, user()),

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from b4run import AuthRequest, Jwt
 from b4run.errors import RequestError
-from b4run.http import jwks
-from b4run.http.tokens import TokenVerifier
+from b4run.http.access import jwks
+from b4run.http.access.tokens import TokenVerifier
 
 SECRET, ISSUER = "a-made-up-secret-" * 4, "https://id.test"
 OLD, NEW = (rsa.generate_private_key(65537, 2048) for _ in range(2))

@@ -17,7 +17,7 @@ from langchain_core.tools import StructuredTool
 
 from b4run import Agent, McpServer
 from b4run.errors import B4Error
-from b4run.graphs.load import load_programs
+from b4run.routes.load import load_programs
 from b4run.spec import AppSpec, RouteSpec, ToolsetSpec, ToolSpec
 from b4run.toolsets import source_for
 from tests.support.apps import agent

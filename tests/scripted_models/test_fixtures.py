@@ -15,7 +15,7 @@ from b4c.testing.models import (
     script,
     write_fixtures,
 )
-from b4run.graphs.agent.summarizer import _INSTRUCTION
+from b4run.routes.agent.summarizer import _INSTRUCTION
 
 TOOL_ROUND = [AIMessage(""), ToolMessage("found", tool_call_id="1")]
 FIRST_TURN = [HumanMessage("hi"), AIMessage("hello")]

@@ -17,10 +17,10 @@ from b4c.testing.models.session import _prepared
 from b4run import Agent
 from b4run.contract.providers import PROVIDERS
 from b4run.errors import B4Error
-from b4run.graphs.models import Model
-from b4run.graphs.models.asking import ask
-from b4run.graphs.models.providers import create_model
-from b4run.graphs.scope import run_config
+from b4run.models import Model
+from b4run.models.asking import ask
+from b4run.models.providers import create_model
+from b4run.routes.scope import run_config
 from tests.support import clouds
 from tests.support.model import calls, says
 

@@ -7,7 +7,7 @@ import pytest
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 
 from b4run.stores.conformance import CHECKS, REPLICA_CHECKS
-from b4run.stores.memory import MemoryStore
+from b4run.stores.in_memory import MemoryStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.sqlite import SqliteStore
 

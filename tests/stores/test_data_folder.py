@@ -13,7 +13,7 @@ from contextlib import closing
 
 import pytest
 
-from b4run import data_backup
+from b4run.commands import backup as data_backup
 from b4run.errors import StoreError
 from tests.support.apps import App, agent
 from tests.support.server import Server, until, user
@@ -135,7 +135,7 @@ def test_a_backup_of_a_busy_server_restores(app, bundle, model, tmp_path):
         busy = [pool.submit(keep_busy, f"busy{number}") for number in range(3)]
         try:
             until(lambda: server.http.get("/threads/busy0").json().get("status") == "idle")
-            command = [sys.executable, "-m", "b4run.data_backup", backup]
+            command = [sys.executable, "-m", "b4run.commands.backup", backup]
             subprocess.run(command, cwd=bundle, env=server.env, check=True, timeout=60)
         finally:
             stop.set()

@@ -18,11 +18,11 @@ from langgraph.store.base import (
 from langgraph.store.memory import InMemoryStore
 
 from b4run import Config
-from b4run.data_copy.folder import copy_store
+from b4run.commands.data_copy.folder import copy_store
 from b4run.errors import B4Error, StoreError
 from b4run.stores import Thread, open_store
 from b4run.stores.conformance.samples import ODD
-from b4run.stores.memory import MemoryStore
+from b4run.stores.in_memory import MemoryStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.postgres import migrations as postgres_migrations
 from b4run.stores.postgres.database import Database as PostgresDatabase

@@ -12,7 +12,7 @@ from b4run import Config
 from b4run.errors import StoreError
 from b4run.stores import Thread, open_store
 from b4run.stores.conformance.samples import appending, on
-from b4run.stores.memory import MemoryStore
+from b4run.stores.in_memory import MemoryStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.postgres import database as databases
 from b4run.stores.postgres.migrations import MIGRATIONS

@@ -13,7 +13,7 @@ from b4run.runs.retention import Retention
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
 from b4run.stores.conformance.samples import appending, on
-from b4run.stores.memory import MemoryStore
+from b4run.stores.in_memory import MemoryStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.sqlite import SqliteStore
 from tests.support.compiler import WORKFLOW

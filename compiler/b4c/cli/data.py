@@ -26,7 +26,7 @@ def backup(folder: str, env_file: str | None, cwd: str) -> None:
     compiled.report()
     environment = load_env_file(compiled.root, compiled.app, env_file)
     target = os.path.abspath(os.path.join(cwd, folder))
-    become_python(["-P", "-m", "b4run.data_backup", target], compiled.root, environment)
+    become_python(["-P", "-m", "b4run.commands.backup", target], compiled.root, environment)
 
 
 @command.command("copy")
@@ -52,4 +52,4 @@ def copy(url: str | None, env_file: str | None, cwd: str) -> None:
         raise EnvironmentFault("there is no database to copy to. Give --to, or set B4_DATABASE_URL.")
     # Only the app's own code knows its schema and prefix for certain.
     environment = write_run_bundle(compiled, environment)
-    become_python(["-P", "-m", "b4run.data_copy"], compiled.root, environment)
+    become_python(["-P", "-m", "b4run.commands.data_copy"], compiled.root, environment)

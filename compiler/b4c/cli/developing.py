@@ -16,7 +16,7 @@ from b4c.dev.supervisor import Build, Supervisor
 from b4c.env_file import env_file_path
 from b4c.inspector.backend import Backend, Project, Upstream, credentials
 from b4c.inspector.serve import serve
-from b4run.auth import Principal
+from b4run.api.auth import Principal
 
 from . import reporting
 from .compiled import Compiled

@@ -76,7 +76,7 @@ def command(
     from b4c.evals.session import Session
     from b4c.testing.errors import AppError
     from b4c.testing.models import Mode
-    from b4run.logs import log
+    from b4run.support.logs import log
 
     from .eval_table import show
 

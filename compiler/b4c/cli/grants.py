@@ -61,4 +61,4 @@ def _in_bundle(
     compiled = Compiled(cwd, ["server"])
     compiled.report(as_json)
     environment = write_run_bundle(compiled, load_env_file(compiled.root, compiled.app, env_file))
-    become_python(["-P", "-m", "b4run.grants_admin", *arguments], compiled.root, environment)
+    become_python(["-P", "-m", "b4run.commands.grants", *arguments], compiled.root, environment)

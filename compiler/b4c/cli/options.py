@@ -9,7 +9,7 @@ import click
 from b4c.errors import EnvironmentFault
 
 if TYPE_CHECKING:
-    from b4run.auth import Principal
+    from b4run.api.auth import Principal
 
 BUILD_DIR = ".b4/build"
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+) *:(.*)", re.ASCII)
@@ -40,7 +40,7 @@ def principal(id: str | None, roles: tuple[str, ...], url: str | None) -> "Princ
         )
     if id is None or not all(each.strip() for each in (id, *roles)):
         raise EnvironmentFault("--as needs a principal's id, and each --role a role of theirs")
-    from b4run.auth import Principal
+    from b4run.api.auth import Principal
 
     return Principal(id, roles)
 

@@ -11,8 +11,8 @@ import click
 import httpx
 
 from b4c.errors import EnvironmentFault
-from b4run.asking import NoAnswer, approvers, ask_at_terminal, has_terminal, how_to_answer
 from b4run.client import Client, ClientError, PendingApproval
+from b4run.commands.asking import NoAnswer, approvers, ask_at_terminal, has_terminal, how_to_answer
 
 from .processes import client_environment
 from .terminal import complain, printable, say

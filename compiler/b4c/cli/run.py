@@ -48,7 +48,7 @@ def command(
     import sys
 
     from b4c.errors import EnvironmentFault
-    from b4run.asking import text_or_json
+    from b4run.commands.asking import text_or_json
 
     from .compiled import Compiled
     from .processes import load_env_file, write_run_bundle
@@ -79,7 +79,14 @@ def command(
     environment = load_env_file(compiled.root, compiled.app, env_file)
     text = read_input()
     environment = write_run_bundle(compiled, environment)
-    arguments = [sys.executable, "-P", "-m", "b4run.once", key, *([f"--thread={thread}"] if thread else [])]
+    arguments = [
+        sys.executable,
+        "-P",
+        "-m",
+        "b4run.commands.run_once",
+        key,
+        *([f"--thread={thread}"] if thread else []),
+    ]
     if principal:
         arguments += [f"--as={principal.id}", *(f"--role={role}" for role in principal.roles)]
     if answers is not None:

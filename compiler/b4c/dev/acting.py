@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # the supervisor imports this module, and starts sooner without them
     from starlette.types import ASGIApp, Receive, Scope, Send
 
-    from b4run.auth import Principal
+    from b4run.api.auth import Principal
 
 _HEADER = "x-b4c-acting-as"
 
@@ -23,8 +23,8 @@ class ActingAs:
         self._app, self._secret, self._has_auth = app, secret.encode(), has_auth
 
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
-        from b4run.auth import Principal
-        from b4run.http.sign_in import CALLER
+        from b4run.api.auth import Principal
+        from b4run.http.access.sign_in import CALLER
         from b4run.runs import Caller
 
         headers = scope.get("headers", ())

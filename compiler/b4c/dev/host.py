@@ -42,8 +42,8 @@ def main() -> None:
     sys.path.insert(0, bundle)  # before any import of b4run, so that it is the bundle's copy
     app = importlib.import_module("server").app
 
-    from b4run.http.local_only import LocalOnly
-    from b4run.http.serve import serve_on
+    from b4run.http.access.local_only import LocalOnly
+    from b4run.http.hosting.serve import serve_on
 
     app.add_middleware(ActingAs, secret, app.state.runner.app.config.auth is not None)
     app.add_middleware(PrivateApi, app.state.runner, secret)

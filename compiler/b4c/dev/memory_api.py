@@ -21,7 +21,7 @@ from b4run.memory import (
 from b4run.memory.embedding import Embedder
 from b4run.memory.records import now
 from b4run.runs import Runner
-from b4run.times import instant
+from b4run.support.times import instant
 
 from .memory_search import Searcher
 from .refusals import refusal

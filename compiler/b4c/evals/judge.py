@@ -48,7 +48,7 @@ def llm_judge(
 
     def judge() -> "BaseChatModel":
         from b4c.testing.models.absent import create_model
-        from b4run.graphs.models.providers import check_key
+        from b4run.models.providers import check_key
 
         if not isinstance(model, str):
             return model

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from b4run.jsonable import jsonable
+from b4run.support.jsonable import jsonable
 
 from .results import CaseResult, EvalReport
 

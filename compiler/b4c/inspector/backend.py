@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from b4c import ir
 from b4c.dev.sources import Sources
 from b4c.diagnostics import Diagnostic
-from b4run.auth import Principal
+from b4run.api.auth import Principal
 
 
 class Compilation(Protocol):

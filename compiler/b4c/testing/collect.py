@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from b4run.jsonable import jsonable
+from b4run.support.jsonable import jsonable
 
 from .results import Event, Interrupt, Message, RunResult, SubagentRun, Todo, ToolCall, ToolCallResult, Usage
 

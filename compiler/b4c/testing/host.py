@@ -34,7 +34,7 @@ def main() -> None:
     sys.path.insert(0, bundle)
     with loading(f"{bundle}/server.py"):
         from b4run.http import create_app
-        from b4run.http.serve import serve_on
+        from b4run.http.hosting.serve import serve_on
 
         from .isolation import IsolatedRunner
         from .loading import import_spec

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from b4run.workers import adopt_loop
+from b4run.support.workers import adopt_loop
 
 _T = TypeVar("_T")
 _starting = threading.Lock()

@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 from unittest.mock import NonCallableMock
 
-from b4run.context import ToolContext
+from b4run.api.context import ToolContext
 from b4run.contract.capabilities import TASK, TOOLS, built_in_tools
 from b4run.contract.hints import suggest
-from b4run.graphs.annotations import parameter_type
-from b4run.graphs.scope import scope_of
-from b4run.graphs.tools import Invocation, Tool
-from b4run.graphs.tools.injection import filler_for
-from b4run.graphs.tools.tool import substitute
-from b4run.workers import call
+from b4run.routes.scope import scope_of
+from b4run.support.workers import call
+from b4run.tools import Invocation, Tool
+from b4run.tools.annotations import parameter_type
+from b4run.tools.injection import filler_for
+from b4run.tools.tool import substitute
 
 if TYPE_CHECKING:
     from .app import LoadedApp
@@ -85,7 +85,7 @@ async def _check(app: "LoadedApp", key: str, mocks: MockTools) -> None:
         raise MockError(f"mock_tools: b4c does not call the tools of a {route.kind}, such as {route.id}.")
     names = [tool.name for tool in route.tools]
     if route.toolsets and services.lifetime and mocks.keys() - {*names}:
-        from b4run.graphs.toolsets import RouteToolsets
+        from b4run.routes.toolsets import RouteToolsets
 
         await services.open()
         names += RouteToolsets(route, services.lifetime).names

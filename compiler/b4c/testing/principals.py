@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from b4run.auth import Principal
+from b4run.api.auth import Principal
 
 Who = Principal | str | Mapping[str, Any] | None  # a string is an id, and a mapping has the fields
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import httpx
 from starlette.types import Receive, Scope, Send
 
-from b4run.http.sign_in import CALLER
+from b4run.http.access.sign_in import CALLER
 from b4run.runs import Caller
 
 from .models import Fixtures, Models, as_fixtures

@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.messages import convert_to_messages
 
 from b4run.client import Client, ClientError
-from b4run.jsonable import jsonable
+from b4run.support.jsonable import jsonable
 
 from .collect import collect, listed
 from .results import Event

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from b4c import ir
-from b4run.jsonable import NotJson, jsonable
+from b4run.support.jsonable import NotJson, jsonable
 
 from .app import LoadedApp
 from .mocks import MockError, forget_calls, mocked

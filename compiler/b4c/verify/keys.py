@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from typing import Any
 
-from b4run.agent import Agent
+from b4run.api.agent import Agent
 from b4run.contract.installer import install_command
 from b4run.contract.providers import (
     PROVIDERS,
@@ -51,7 +51,7 @@ def _models(agent: Agent) -> Iterator[tuple[Provider | None, Mapping[str, Any]]]
 
 
 def _finding(provider: Provider, options: Mapping[str, Any]) -> Finding:
-    from b4run.graphs.models.providers import check_key
+    from b4run.models.providers import check_key
 
     if not find_spec(provider.module):
         command = install_command(provider.package + provider.versions)

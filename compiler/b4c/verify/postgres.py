@@ -5,7 +5,7 @@ from typing import Any
 
 import psycopg
 
-from b4run.config import Config
+from b4run.api.config import Config
 from b4run.errors import StoreError
 from b4run.stores.memories.postgres_tables import MIGRATIONS as MEMORY_MIGRATIONS
 from b4run.stores.postgres.migrations import MIGRATIONS

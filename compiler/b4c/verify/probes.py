@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from b4run.errors import describe, redact
-from b4run.logs import format_traceback, name_sources
+from b4run.support.logs import format_traceback, name_sources
 
 from .keys import check_keys
 from .results import Check

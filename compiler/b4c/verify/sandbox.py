@@ -2,9 +2,9 @@
 
 import asyncio
 
+from b4run.api.sandbox import SandboxSettings
 from b4run.errors import B4Error
 from b4run.sandbox.policy import preflight
-from b4run.sandbox_settings import SandboxSettings
 
 from .results import Check, gather
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import sqlalchemy as sa
 
-from ..data_folder import data_folder
 from ..errors import StoreError, describe
 from ..stores import Store
 from ..stores.choice import RUNS_FILE
-from ..stores.memory import MemoryStore
+from ..stores.in_memory import MemoryStore
 from ..stores.sqlite.log import Eraser, log_size, truncate_log
+from ..support.data_folder import data_folder
 
 if TYPE_CHECKING:
     from ..stores.postgres import Settings

@@ -8,7 +8,7 @@ from typing import Any
 from dbos import DBOS, DBOSClient, Serializer
 
 from ..errors import describe, redact
-from ..logs import log
+from ..support.logs import log
 from .database import Database
 
 VERSION = "1"  # pinned, so that new code takes over the runs of old code

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, EnqueueOptions
 
 from ..errors import StoreError, describe
-from ..logs import log
+from ..support.logs import log
 from . import dbos_setup, records, schedules
 from .database import Database, off_loop
 from .replicas import replicas_of

@@ -12,7 +12,7 @@ from ..runs import BackgroundRun
 from ..runs.background_run import RunStatus
 from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
-from ..times import timestamp
+from ..support.times import timestamp
 from . import outputs
 from .database import tables
 

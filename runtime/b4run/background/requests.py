@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from ..errors import RequestError
-from ..graphs.answers import CANCELLED
-from ..jsonable import survives_json
+from ..routes.answers import CANCELLED
 from ..runs import Caller
 from ..runs.approvals import Answers
+from ..support.jsonable import survives_json
 
 
 class Request(NamedTuple):

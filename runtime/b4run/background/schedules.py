@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from dbos import DBOS
 from sqlalchemy.dialects import postgresql, sqlite
 
-from ..jsonable import jsonable
-from ..logs import log
 from ..spec import AppSpec
+from ..support.jsonable import jsonable
+from ..support.logs import log
 from .database import Database, tables
 from .timetable import Timetable
 

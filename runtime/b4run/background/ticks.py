@@ -7,12 +7,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from ..auth import Principal
+from ..api.auth import Principal
 from ..errors import RequestError, StoreError, describe
-from ..logs import log
 from ..runs import Caller, Runner
 from ..runs.owners import new_owner
 from ..stores import Thread
+from ..support.logs import log
 from . import schedules
 from .database import Database
 from .records import id_from

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from dbos import DBOS
 
 from ..errors import StoreError, describe
-from ..logs import log
+from ..support.logs import log
 from .database import off_loop
 from .replicas import Replicas
 

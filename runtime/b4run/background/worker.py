@@ -11,12 +11,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..errors import RequestError, StoreError, describe, unexpected
-from ..logs import log
 from ..runs import Result, Run, Runner, jobs, refusals
 from ..runs.background_run import RunStatus
 from ..runs.options import Options
 from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
+from ..support.logs import log
 from . import records
 from .database import Database
 from .requests import Request

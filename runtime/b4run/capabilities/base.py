@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from ..context import ToolContext
+from ..api.context import ToolContext
 from ..events import EventName
 from ..permissions import Gate
 

@@ -7,9 +7,9 @@ import math
 import time
 from collections.abc import Collection
 
-from ..config import ToolOutput
+from ..api.config import ToolOutput
 from ..errors import describe
-from ..logs import log
+from ..support.logs import log
 from ..workspace import BackendContext, outputs
 from ..workspace.root import Workspace
 from .base import CallContext, Capability

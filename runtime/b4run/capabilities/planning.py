@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
-from ..context import ToolResult
+from ..api.context import ToolResult
 from ..events import EventName
 from .base import BuiltIn, Capability
 

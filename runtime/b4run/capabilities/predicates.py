@@ -3,13 +3,13 @@
 import os
 from typing import Any, Literal, NamedTuple
 
-from ..agent import Predicate
+from ..api.agent import Predicate
 from ..contract.scope import terms_faults
 from ..contract.shapes import TEXT
 from ..errors import describe
-from ..logs import log
 from ..permissions.gate import USUAL, Terms
-from ..workers import call
+from ..support.logs import log
+from ..support.workers import call
 
 
 class Ruling(NamedTuple):

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ..errors import B4Error
 from ..spec import SkillSpec
-from ..workers import call
+from ..support.workers import call
 from .base import BuiltIn, Capability
 
 _FILE_LIMIT = 256 * 1024

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from ..agent import Delegation, DelegationRule
+from ..api.agent import Delegation, DelegationRule
 from ..contract.capabilities import TASK
 from ..contract.codes import Code
 from ..errors import B4Error

@@ -6,10 +6,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from ..config import Summarization
+from ..api.config import Summarization
 from ..errors import B4Error, describe
-from ..logs import log
-from ..workers import call
+from ..support.logs import log
+from ..support.workers import call
 from .base import Capability
 
 FIELD = "b4_summary"  # {"text", "next": the id of the first message that it does not cover}

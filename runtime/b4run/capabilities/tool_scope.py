@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from ..agent import ToolScope
+from ..api.agent import ToolScope
 from ..contract.codes import Code
 from ..errors import B4Error
 from ..permissions import Terms

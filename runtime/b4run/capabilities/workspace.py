@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ..errors import B4Error, describe
-from ..logs import log
 from ..permissions.subjects import is_within
+from ..support.logs import log
 from ..workspace import files
 from ..workspace.overlay import Overlay
 from ..workspace.root import Workspace

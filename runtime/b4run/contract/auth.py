@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from ..auth import Jwt
+from ..api.auth import Jwt
 from .codes import Code
 from .shapes import UNKNOWN, Fault, Problem
 

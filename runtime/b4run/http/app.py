@@ -13,21 +13,22 @@ from ..boot import starting
 from ..errors import B4Error
 from ..runs import Runner
 from ..spec import AppSpec
-from ..workers import adopt_loop
-from . import agui, attach, langgraph
-from .access import Access
-from .background import BackgroundEndpoints
-from .candidates import Candidates
-from .endpoints import Endpoints
-from .inbox import Inbox
-from .lifespans import Lifespan
-from .local_only import LocalOnly, allows_open
-from .own_api import OwnApi
-from .own_loop import OwnLoop
+from ..support.workers import adopt_loop
+from . import agui, langgraph
+from .access.local_only import LocalOnly, allows_open
+from .access.sign_in import PROBES, SignIn, api_key, authenticator
+from .access.threads import Access
+from .hosting.lifespans import Lifespan
+from .hosting.own_api import OwnApi
+from .hosting.own_loop import OwnLoop
+from .hosting.started import Started
+from .native import attach
+from .native.background import BackgroundEndpoints
+from .native.candidates import Candidates
+from .native.endpoints import Endpoints
+from .native.inbox import Inbox
 from .responses import ERROR_HANDLERS
 from .settings import Settings
-from .sign_in import PROBES, SignIn, api_key, authenticator
-from .started import Started
 
 _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
 

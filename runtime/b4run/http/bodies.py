@@ -6,9 +6,9 @@ from typing import Any, get_args
 from starlette.requests import ClientDisconnect, Request
 
 from ..errors import RequestError
-from ..graphs.answers import CANCELLED
-from ..jsonable import loads
+from ..routes.answers import CANCELLED
 from ..stores.base import Status
+from ..support.jsonable import loads
 
 _MOST_FOUND = 1000
 _MOST_FILTERS = 50

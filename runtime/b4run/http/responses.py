@@ -8,9 +8,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from ..errors import B4Error, RequestError, StoreError, describe
-from ..jsonable import dumps, jsonable
-from ..logs import log
 from ..runs import Viewer
+from ..support.jsonable import dumps, jsonable
+from ..support.logs import log
 
 # Both ask proxies to pass each frame on at once.
 STREAM_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}

@@ -4,9 +4,9 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Sequence
 
+from ..api.memory import MemorySettings, Vector
 from ..errors import describe
-from ..logs import log
-from ..memory_settings import MemorySettings, Vector
+from ..support.logs import log
 from .records import Embedding
 
 TIMEOUT_SECONDS = 10.0

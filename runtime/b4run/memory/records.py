@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from ..times import instant
+from ..support.times import instant
 
 Kind = Literal["semantic", "episodic", "procedural", "reflection"]
 Status = Literal["candidate", "active", "superseded"]

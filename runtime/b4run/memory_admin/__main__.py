@@ -5,12 +5,12 @@ import asyncio
 import os
 import sys
 
-from ..command import load_app, take_stdout
-from ..config import Config
+from ..api.config import Config
+from ..commands import load_app, take_stdout
 from ..contract.codes import Code
 from ..errors import B4Error, StoreError, describe
 from ..stores.memories import close_memories, open_memories
-from ..workers import adopt_loop
+from ..support.workers import adopt_loop
 from .arguments import make_parser
 from .output import Output, Refused, complain
 from .passes import distill

@@ -4,13 +4,13 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from ..distill import Batch, plan_consolidation, plan_reflection
-from ..distill.batches import Ask
+from ..api.memory import Distill, MemorySettings
 from ..errors import B4Error, StoreError, describe
 from ..memory import Embedding, MemoryRecord, MemoryStore
+from ..memory.distill import Batch, plan_consolidation, plan_reflection
+from ..memory.distill.batches import Ask
 from ..memory.embedding import Embedder
 from ..memory.records import now
-from ..memory_settings import Distill, MemorySettings
 from .output import Output, Refused, complain, count
 
 
@@ -49,7 +49,7 @@ async def distill(store: MemoryStore, settings: MemorySettings, given: Namespace
 
 
 async def _model(settings: Distill, given: Namespace) -> Ask:
-    from ..distill.model import open_model
+    from ..memory.distill.model import open_model
 
     chosen = settings.copy()
     if given.model:

@@ -4,13 +4,13 @@ import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Mapping
 
+from ..api.memory import MemorySettings
 from ..contract.memory import DEFAULT_EPISODE_CAP
 from ..memory import BrowseQuery, MemoryStore, writes
 from ..memory.records import now
 from ..memory.store import walk
 from ..memory.words import folded
-from ..memory_settings import MemorySettings
-from ..workers import call
+from ..support.workers import call
 from .output import Output, Refused, count, printable, safe_json
 
 Command = Callable[[MemoryStore, MemorySettings, Namespace, Output], Awaitable[None]]

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
-from .. import workers
 from ..contract.codes import Code
 from ..errors import B4Error
+from ..support import workers
 from .grants import OwnerGrants
 from .policy import Policy
 from .subjects import Name, Namespace, ResolvedPath, Subject

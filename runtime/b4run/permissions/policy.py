@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from ..config import Permissions
+from ..api.config import Permissions
 from ..contract.codes import Code
 from ..contract.tool_names import offered_name
 from ..errors import B4Error

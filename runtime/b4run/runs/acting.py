@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ..errors import RequestError, unexpected
-from ..graphs.prompts import approver_roles
+from ..routes.interrupts import approver_roles
 from ..spec import AppSpec
 from ..stores import Thread
 from .owners import Caller, may_reach

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from langgraph.types import Command
 
 from ..errors import InvalidValues, RequestError
-from ..graphs import Program
-from ..graphs.answers import CANCELLED, resume_value, reviewed_calls
-from ..graphs.prompts import approver_roles, as_raised, is_permission
-from ..logs import log
+from ..routes import Program
+from ..routes.answers import CANCELLED, resume_value, reviewed_calls
+from ..routes.interrupts import approver_roles, as_raised, is_permission
 from ..stores import Thread
-from ..times import timestamp
+from ..support.logs import log
+from ..support.times import timestamp
 from . import refusals
 from .owners import Caller, is_requester
 

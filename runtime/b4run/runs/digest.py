@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..jsonable import dumps, jsonable
+from ..support.jsonable import dumps, jsonable
 
 DIGEST_BYTES = 2 * 2**20
 _ENTRY_OVERHEAD = 40  # about what wraps an event's data

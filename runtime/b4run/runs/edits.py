@@ -16,9 +16,9 @@ from langgraph.errors import InvalidUpdateError
 from langgraph.graph import END, START, StateGraph
 
 from ..errors import InvalidValues, RequestError, describe
-from ..graphs.program import Graph, Program
-from ..graphs.run_context import unstored
-from ..graphs.scope import at_checkpoint
+from ..routes.program import Graph, Program
+from ..routes.run_context import unstored
+from ..routes.scope import at_checkpoint
 from ..stores import Thread
 from . import refusals
 

@@ -7,7 +7,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph import START
 
 from ..errors import RequestError
-from ..graphs.scope import at_checkpoint, root_config
+from ..routes.scope import at_checkpoint, root_config
 from ..stores import Thread
 from . import refusals
 

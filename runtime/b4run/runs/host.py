@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from langgraph.types import StateSnapshot
 
-from ..graphs import load_programs, read_state, run_config
+from ..routes import load_programs, read_state, run_config
 from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
 from . import refusals

@@ -14,9 +14,9 @@ from langgraph.constants import START
 from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
-from ..graphs.program import Graph
-from ..graphs.prompts import pending
-from ..graphs.scope import root_config
+from ..routes.interrupts import pending
+from ..routes.program import Graph
+from ..routes.scope import root_config
 from ..stores import Thread
 from .run import Result
 

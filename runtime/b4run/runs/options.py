@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 
-from ..graphs.program import Graph, Program
-from ..graphs.scope import Tap
+from ..routes.program import Graph, Program
+from ..routes.scope import Tap
 from . import refusals
 from .jobs import Job
 

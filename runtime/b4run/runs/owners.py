@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..auth import Principal
-from ..jsonable import jsonable, survives_json
+from ..api.auth import Principal
 from ..spec import AppSpec
 from ..stores import Thread
 from ..stores.base import NOBODY, STAMP
+from ..support.jsonable import jsonable, survives_json
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Coroutine, Mapping
 from typing import Any, NamedTuple
 
 from ..errors import StateMismatch, describe
-from ..graphs import Program, Scope, run_config, run_context
-from ..graphs.program import Graph
-from ..graphs.scope import at_checkpoint
-from ..graphs.spent import spend_answers
-from ..logs import log
+from ..routes import Program, Scope, run_config, run_context
+from ..routes.program import Graph
+from ..routes.scope import at_checkpoint
+from ..routes.spent_answers import spend_answers
 from ..stores import Store, Thread
+from ..support.logs import log
 from . import jobs, refusals
 from .edits import check_write, is_editable, plan_edit, save_edit, write_state
 from .forks import check_replay, fork_point

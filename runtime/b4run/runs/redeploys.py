@@ -6,7 +6,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from ..graphs.program import Graph, waiting_nodes
+from ..routes.program import Graph, waiting_nodes
 from . import refusals
 
 

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 
 from ..errors import RequestError, StoreError, describe
-from ..logs import log
 from ..stores import Thread
-from ..times import instant
+from ..support.logs import log
+from ..support.times import instant
 from .runner import Runner
 
 _PAGE = 200

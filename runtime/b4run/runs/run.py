@@ -13,9 +13,9 @@ from langgraph.errors import GraphRecursionError
 
 from ..errors import B4Error, RunError, StoreError, describe, unexpected
 from ..events import EventName
-from ..graphs.prompts import as_event
-from ..jsonable import dumps, jsonable
+from ..routes.interrupts import as_event
 from ..stores.base import new_revision
+from ..support.jsonable import dumps, jsonable
 from .digest import DELTAS, Digest
 from .report import Report
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from langgraph.types import Command
 
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
-from ..graphs import Program, read_params
-from ..graphs.answers import CANCELLED
-from ..logs import log
 from ..permissions.grants import forget_owner
+from ..routes import Program, read_params
+from ..routes.answers import CANCELLED
 from ..spec import AppSpec
 from ..stores import Store, Thread
 from ..stores.base import LOST_THREAD
-from ..times import timestamp
+from ..support.logs import log
+from ..support.times import timestamp
 from . import jobs, refusals
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
 from .forks import fork_point

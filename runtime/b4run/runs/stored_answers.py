@@ -12,9 +12,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import RequestError, StoreError, describe
-from ..logs import log
 from ..stores import Thread
 from ..stores.index import ANSWERED
+from ..support.logs import log
 from . import jobs
 from .options import Options
 from .owners import Caller

@@ -11,8 +11,8 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-from ..assertions import refused, same
 from ..errors import B4Error
+from ..support.assertions import refused, same
 from ..workspace.backends import BackendContext, CommandResult
 from .provider import SandboxHandle, SandboxPolicy, SandboxProvider
 

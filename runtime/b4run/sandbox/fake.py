@@ -7,8 +7,8 @@ import posixpath
 import tarfile
 from collections.abc import Callable, Mapping
 
-from .. import workers
 from ..contract.sandbox import opens_address
+from ..support import workers
 from ..workspace import BackendContext, CommandResult
 from ..workspace.files import as_text, too_large
 from .files import MAX_FILE_BYTES

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from .. import workers
+from ..api.sandbox import SandboxSettings
 from ..contract.codes import Code
 from ..errors import B4Error, describe
-from ..logs import log
-from ..sandbox_settings import SandboxSettings
 from ..stores import Thread
+from ..support import workers
+from ..support.logs import log
 from ..workspace import BackendContext
 from .policy import policy_of, preflight
 from .provider import SandboxHandle

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 
-from .. import workers
+from ..api.sandbox import SandboxSettings
 from ..contract.codes import Code
 from ..contract.sandbox import LIST_OF_MODE, refusal
 from ..errors import B4Error, describe
-from ..sandbox_settings import SandboxSettings
+from ..support import workers
 from .provider import Preflight, SandboxPolicy
 
 _PREFLIGHT_SECONDS = 60

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
-from ..sandbox_settings import User
+from ..api.sandbox import User
 from ..workspace.backends import ExecBackend, FilesystemBackend
 
 WORKSPACE = "/workspace"

@@ -6,8 +6,8 @@ import io
 import os
 import tarfile
 
-from .. import workers
 from ..errors import B4Error
+from ..support import workers
 from ..workspace import BackendContext
 from .provider import SandboxHandle
 

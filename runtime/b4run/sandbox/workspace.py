@@ -4,8 +4,8 @@ import errno
 from collections.abc import Callable
 from typing import Any, cast
 
-from .. import workers
-from ..config import Backends
+from ..api.config import Backends
+from ..support import workers
 from ..workspace import BackendContext, LocalFilesystem
 from ..workspace.layout import CallingRun, Layout
 from ..workspace.overlay import Overlay

@@ -1,6 +1,6 @@
 """Where threads and their checkpoints are kept."""
 
-from ..config import Config
+from ..api.config import Config
 from ..contract.codes import Code
 from ..errors import StoreError
 from .base import Grants, Status, Store, Thread
@@ -18,7 +18,7 @@ async def open_store(config: Config, has_disk: bool = True) -> Store:
         return with_items(await own_store(config.store, "`Config(store=...)`", Store, optional="items"))
     match kind:
         case "memory":
-            from .memory import MemoryStore
+            from .in_memory import MemoryStore
 
             return MemoryStore()
         case "postgres" if not url:

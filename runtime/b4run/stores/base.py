@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol, Self
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
-from ..times import timestamp
+from ..support.times import timestamp
 from . import index
 
 Status = Literal["idle", "busy", "interrupted"]

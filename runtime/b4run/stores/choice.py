@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ..data_folder import data_folder
+from ..support.data_folder import data_folder
 
 RUNS_FILE = "background.sqlite"  # named here, so that looking for it does not import DBOS
 

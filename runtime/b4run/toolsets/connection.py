@@ -6,12 +6,12 @@ from typing import Any
 
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from ..context import ToolContext
+from ..api.context import ToolContext
+from ..api.mcp_server import McpServer
 from ..contract.codes import Code
 from ..errors import B4Error, keep_secret
-from ..logs import log
-from ..mcp_server import McpServer
 from ..spec import ToolsetSpec
+from ..support.logs import log
 from .results import read_result
 from .session import Session, explain
 from .sources import RemoteTool, Source

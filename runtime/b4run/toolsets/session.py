@@ -11,8 +11,8 @@ from contextlib import contextmanager
 import anyio
 from mcp import Client, types
 
+from ..api.mcp_server import McpServer
 from ..errors import B4Error, describe
-from ..mcp_server import McpServer
 from .transports import CALL_SECONDS, CONNECT_SECONDS, Exchange, exchange, over_http, over_stdio
 
 _MOST_PAGES = 1000

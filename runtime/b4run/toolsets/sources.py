@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 from langchain_core.tools import BaseTool
 
-from ..context import ToolContext
+from ..api.context import ToolContext
+from ..api.mcp_server import McpServer
 from ..contract.codes import Code
 from ..contract.exports import check_mcp_server
 from ..errors import B4Error, describe
-from ..logs import log
-from ..mcp_server import McpServer
 from ..spec import ToolsetSpec
-from ..workers import call
+from ..support.logs import log
+from ..support.workers import call
 
 _SHAPES = "It must be a list of LangChain tools, an async function that returns one, or an `McpServer`."
 

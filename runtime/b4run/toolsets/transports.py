@@ -14,10 +14,10 @@ import httpx2
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
-from ..context import ToolContext
+from ..api.context import ToolContext
+from ..api.mcp_server import McpServer
 from ..errors import B4Error
-from ..mcp_server import McpServer
-from ..workers import call
+from ..support.workers import call
 
 CONNECT_SECONDS = 30
 CALL_SECONDS = 600

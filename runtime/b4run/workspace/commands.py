@@ -5,8 +5,8 @@ import os
 import shlex
 import threading
 
-from .. import workers
 from ..errors import B4Error
+from ..support import workers
 from . import checkout, outputs
 from .backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
 from .checkout import Checkout

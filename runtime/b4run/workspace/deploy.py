@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import TypedDict
 
-from ..logs import log
+from ..support.logs import log
 from . import files
 
 _ABSENT = ""

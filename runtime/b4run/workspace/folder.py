@@ -5,8 +5,8 @@ import os
 import shutil
 import tempfile
 
-from ..data_folder import data_folder
 from ..errors import B4Error
+from ..support.data_folder import data_folder
 from .deploy import deploy
 
 

@@ -5,11 +5,11 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import Any, TypedDict
 
-from .. import workers
 from ..contract.codes import Code
 from ..errors import B4Error
 from ..permissions import Denied, Gate
 from ..permissions.subjects import is_within
+from ..support import workers
 from . import outputs
 from .backends import FilesystemBackend
 from .overlay import Overlay

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
-from .. import workers
 from ..errors import redact
+from ..support import workers
 from .backends import BackendContext, ExecBackend, FilesystemBackend
 
 Backend = TypeVar("Backend")

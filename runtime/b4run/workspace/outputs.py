@@ -9,8 +9,8 @@ import re
 import secrets
 import time
 
-from .. import workers
 from ..errors import B4Error
+from ..support import workers
 from .backends import BackendContext, FileStat, FilesystemBackend
 from .files import LocalFilesystem
 

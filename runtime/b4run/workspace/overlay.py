@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
-from .. import workers
+from ..support import workers
 from . import outputs
 from .backends import BackendContext, FilesystemBackend
 from .layout import Layout

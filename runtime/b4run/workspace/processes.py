@@ -10,8 +10,8 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 
-from .. import workers
 from ..errors import B4Error
+from ..support import workers
 from .backends import BackendContext, CommandResult
 
 _TIMED_OUT = 124  # as `timeout` reports it

@@ -8,12 +8,12 @@ import threading
 import time
 from collections.abc import Callable
 
-from .. import workers
-from ..config import Backends
+from ..api.config import Backends
 from ..contract.codes import Code
-from ..data_folder import data_folder
 from ..errors import B4Error
 from ..permissions import Gate
+from ..support import workers
+from ..support.data_folder import data_folder
 from . import outputs
 from .backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
 from .checkout import sweep

@@ -11,7 +11,7 @@ from b4c.analysis.options import check_options, fold_options, is_computed
 from b4c.analysis.syntax import nodes
 from b4c.analysis.values import Called, External, Missing, Value, described
 from b4c.diagnostics import HIDDEN, Diagnostic
-from b4run.auth import Jwt
+from b4run.api.auth import Jwt
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
 from b4run.contract.providers import provider_named

@@ -10,8 +10,8 @@ from b4run.capabilities.planning import Planning
 from b4run.capabilities.skills import Skills
 from b4run.capabilities.subagents import Child, Subagents
 from b4run.capabilities.workspace import WorkspaceTools
-from b4run.graphs.tools import load_tools
 from b4run.spec import ToolSpec
+from b4run.tools import load_tools
 
 from .places import Json
 

@@ -9,7 +9,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from b4run.contract.codes import Code
 from b4run.contract.providers import Provider
 from b4run.errors import B4Error
-from b4run.graphs.models import providers
+from b4run.models import providers
 
 from . import current
 

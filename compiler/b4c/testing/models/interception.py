@@ -14,8 +14,8 @@ from unittest.mock import patch
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel, BaseLLM
 
-from b4run.graphs.models import model as agent_model
-from b4run.graphs.models import providers
+from b4run.models import model as agent_model
+from b4run.models import providers
 
 from . import absent, current, keys, live
 from .fixture import ModelMiss

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from b4run.contract.codes import Code
 from b4run.contract.providers import PROVIDERS, provider_of_instance
 from b4run.errors import B4Error, keep_secret
-from b4run.graphs.models import clouds
+from b4run.models import clouds
 
 from . import current
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from b4run.config import Permissions
-    from b4run.gates import ThreadAccess
+    from b4run.api.config import Permissions
+    from b4run.api.gates import ThreadAccess
     from b4run.spec import ToolSpec
 
     from ..app import LoadedApp

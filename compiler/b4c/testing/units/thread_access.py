@@ -7,10 +7,10 @@ from typing import Any, get_args
 
 from starlette.requests import Request
 
+from b4run.api.gates import Action, ThreadAccess
 from b4run.errors import RequestError
-from b4run.gates import Action, ThreadAccess
+from b4run.http.access.thread_policy import Ask, ThreadPolicy
 from b4run.http.responses import Answer
-from b4run.http.thread_policy import Ask, ThreadPolicy
 from b4run.stores import Thread
 from b4run.stores.base import STAMP
 

@@ -8,11 +8,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
 
-from b4run.context import ToolContext
+from b4run.api.context import ToolContext
 from b4run.errors import InvalidValues
-from b4run.graphs.tools import Invocation, load_tools
 from b4run.runs.owners import principal_in
 from b4run.spec import ToolSpec
+from b4run.tools import Invocation, load_tools
 
 from ..principals import Who, as_principal
 from .waiting import wait

@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
-from b4run.config import Permissions
+from b4run.api.config import Permissions
 from b4run.permissions import Gate, Policy
 from b4run.workspace import BackendContext, FilesystemBackend, LocalFilesystem
 from b4run.workspace.fs import WorkspaceFs

@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from ...api.memory import Memory, MemorySettings, ScopeContext
 from ...contract.codes import Code
 from ...contract.memory import OWN_DIMENSIONS
 from ...errors import B4Error, describe
-from ...logs import log
 from ...memory import serialize_namespace
 from ...memory.embedding import Embedder
-from ...memory_settings import Memory, MemorySettings, ScopeContext
-from ...workers import call
+from ...support.logs import log
+from ...support.workers import call
 
 _MAX_VALUE_CHARS = 256
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ...jsonable import jsonable
+from ...support.jsonable import jsonable
 
 
 def as_data(adapter: TypeAdapter[Any], value: Any) -> Any:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from ...memory.records import MemoryRecord
-from ...times import instant
+from ...support.times import instant
 
 _INDEX_CHARS = 200
 _INDEX_GUIDE = (

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ...runs import Runner
-from ..access import Access
+from ..access.threads import Access
 from ..settings import Settings
 
 

@@ -10,13 +10,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...errors import RequestError, StoreError
-from ...jsonable import jsonable
 from ...runs import Run, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.options import Options
 from ...runs.run import Result
 from ...stores import Thread
-from ..access import Access, same_sources
+from ...support.jsonable import jsonable
+from ..access.threads import Access, same_sources
 from ..bodies import read_object
 from ..settings import Settings
 from . import inbound, replay, stored

@@ -8,7 +8,7 @@ from ag_ui import core
 from pydantic import ValidationError
 
 from ...errors import InvalidValues, RequestError
-from ...graphs.answers import CANCELLED
+from ...routes.answers import CANCELLED
 from .matching import Said
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import HumanMessage
 
-from ...jsonable import jsonable
+from ...support.jsonable import jsonable
 
 # In the `response_metadata` of a message from this wire: digests of its content and of its request's fields,
 # and the names of those that replaced a stored value.

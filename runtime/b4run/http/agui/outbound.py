@@ -10,10 +10,10 @@ from typing import Any, get_args
 from ag_ui import core
 
 from ...errors import B4Error, describe
-from ...graphs.prompts import EDITABLE, as_event, is_permission
-from ...jsonable import clean_text
 from ...permissions import Decision
+from ...routes.interrupts import EDITABLE, as_event, is_permission
 from ...runs.run import Result
+from ...support.jsonable import clean_text
 from . import activities
 from .calls import Calls, Data
 from .prose import Events, Prose

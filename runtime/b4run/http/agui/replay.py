@@ -7,8 +7,8 @@ from typing import Any
 from ag_ui import core
 from langchain_core.messages import AIMessage, ToolMessage
 
-from ...graphs.reply import result_event
-from ...jsonable import jsonable
+from ...models.reply import result_event
+from ...support.jsonable import jsonable
 
 
 def missed(

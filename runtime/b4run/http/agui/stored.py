@@ -10,15 +10,15 @@ from langgraph.graph import START
 from langgraph.types import Overwrite
 
 from ...errors import StoreError, describe
-from ...graphs import read_state, run_config
-from ...graphs.answers import CANCELLED
-from ...graphs.prompts import pending
-from ...graphs.scope import at_checkpoint, root_config
-from ...jsonable import jsonable
-from ...logs import log
+from ...routes import read_state, run_config
+from ...routes.answers import CANCELLED
+from ...routes.interrupts import pending
+from ...routes.scope import at_checkpoint, root_config
 from ...runs import Runner
 from ...runs.approvals import Answers
 from ...stores import Thread
+from ...support.jsonable import jsonable
+from ...support.logs import log
 from .matching import Said, said
 
 

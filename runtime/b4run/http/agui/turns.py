@@ -7,10 +7,10 @@ from ag_ui import core
 from langgraph.types import Overwrite
 
 from ...errors import InvalidValues, RequestError
-from ...graphs.params import known_params
-from ...jsonable import jsonable
+from ...routes.params import known_params
 from ...runs import Runner
 from ...stores import Thread
+from ...support.jsonable import jsonable
 from . import inbound, stored
 from .matching import Match, Said, digest, match, said
 

@@ -6,7 +6,7 @@ from starlette.routing import BaseRoute, Mount
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...runs import Runner
-from ..access import Access
+from ..access.threads import Access
 from ..settings import Settings
 
 

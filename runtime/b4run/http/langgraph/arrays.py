@@ -7,7 +7,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from ...jsonable import dumps
+from ...support.jsonable import dumps
 
 _BATCH_BYTES = 2**20
 _HEADERS = {"cache-control": "no-store"}

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...runs import Runner, refusals
-from ..access import Access
+from ..access.threads import Access
 from ..bodies import metadata_of, page, read_object
 from ..responses import json_response
 from ..settings import Settings

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ...graphs import run_config
-from ...graphs.annotations import adapter_for
+from ...routes import run_config
 from ...runs import Runner, refusals
+from ...tools.annotations import adapter_for
 from ..bodies import number
 from .shapes import plain
 

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any
 
 from ...errors import RequestError
-from ...jsonable import dumps
 from ...runs import Event, Viewer
 from ...runs.digest import DIGEST_BYTES
 from ...runs.run import MAX_LATE_VIEWERS
+from ...support.jsonable import dumps
 
 _END = Event("done", b"")
 _BEHIND = {"error": "StreamOverflow", "message": "The client fell too far behind. The run goes on."}

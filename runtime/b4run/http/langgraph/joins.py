@@ -10,13 +10,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...errors import B4Error, RequestError
-from ...jsonable import loads
 from ...runs import Result, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.run import run_id
 from ...stores import Thread
-from ...times import timestamp
-from ..access import Access
+from ...support.jsonable import loads
+from ...support.times import timestamp
+from ..access.threads import Access
 from ..bodies import invalid, page
 from ..responses import Answer, json_response, stream_response
 from ..settings import Settings

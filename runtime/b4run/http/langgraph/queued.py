@@ -13,7 +13,7 @@ from ...errors import B4Error, RequestError
 from ...runs import refusals
 from ...runs.background_run import BackgroundRun, Strategy
 from ...runs.run import CANCELLED_OUTPUT
-from ..background_access import STATUSES, BackgroundAccess
+from ..access.background import STATUSES, BackgroundAccess
 from ..bodies import invalid, metadata_of, page, read_object
 from ..responses import Answer, json_response, run_cancelled, stream_response
 from ..settings import Settings

@@ -7,8 +7,8 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 
 from ...runs import Runner, refusals
-from ..access import Access
-from ..background_access import BackgroundAccess
+from ..access.background import BackgroundAccess
+from ..access.threads import Access
 from ..responses import json_response
 from ..settings import Settings
 from .assistants import Assistants

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...errors import InvalidValues, RequestError
-from ...graphs.answers import payloads_by_key
+from ...routes.answers import payloads_by_key
 from ...runs import refusals
 from ...runs.approvals import Answers
 from ...stores import Thread

@@ -15,7 +15,7 @@ from ...errors import RequestError, StoreError
 from ...runs import Result, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.options import Options
-from ..access import Access
+from ..access.threads import Access
 from ..bodies import metadata_of, read_object
 from ..responses import json_response, run_cancelled, stream_response
 from ..settings import Settings

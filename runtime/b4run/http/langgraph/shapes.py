@@ -8,8 +8,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt, PregelTask, StateSnapshot
 
 from ...errors import describe, redact
-from ...graphs.prompts import as_raised
-from ...jsonable import jsonable
+from ...routes.interrupts import as_raised
+from ...support.jsonable import jsonable
 
 # The fields that the main wire leaves out of a message when they are null.
 _NULLS = {

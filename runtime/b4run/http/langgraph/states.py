@@ -12,14 +12,14 @@ from langgraph.types import Interrupt, PregelTask, StateSnapshot
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...graphs import read_state, run_config
-from ...graphs.program import Graph
-from ...graphs.prompts import as_raised
-from ...graphs.scope import at_checkpoint
+from ...routes import read_state, run_config
+from ...routes.interrupts import as_raised
+from ...routes.program import Graph
+from ...routes.scope import at_checkpoint
 from ...runs import Runner, refusals
 from ...runs.options import Options
 from ...stores import Thread
-from ..access import Access, same_sources
+from ..access.threads import Access, same_sources
 from ..bodies import metadata_of, number, read_object
 from ..responses import failure, json_response, run_cancelled
 from ..settings import Settings

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...runs import Runner
-from ..access import Access
+from ..access.threads import Access
 from ..bodies import invalid, number, page, read_object
 from ..responses import json_response
 from ..settings import Settings

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from ...errors import RequestError
 from ...stores import Thread
 from ...stores.index import without_index
-from ..access import Access
+from ..access.threads import Access
 from ..bodies import metadata_of, page, read_object, search_of
 from ..responses import Answer, json_response
 from ..settings import Settings

@@ -7,9 +7,9 @@ from langchain_core.messages import AIMessageChunk, BaseMessage, BaseMessageChun
 from langgraph.config import get_config
 
 from ...events import Emit, EventName
-from ...graphs import Program
-from ...jsonable import dumps
+from ...routes import Program
 from ...runs import Result
+from ...support.jsonable import dumps
 from .shapes import error_of, interrupts_of, plain
 
 MODES = ("values", "updates", "messages", "messages-tuple", "custom", "tools")

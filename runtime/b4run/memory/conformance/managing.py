@@ -4,7 +4,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from ...assertions import refused, same
+from ...support.assertions import refused, same
 from ..browse import BrowseQuery
 from ..browse_rules import SORT_FIELDS, BrowseQueryError
 from ..records import Source

@@ -1,6 +1,6 @@
 """Checks of `search`, with the default ranking."""
 
-from ...assertions import same
+from ...support.assertions import same
 from ..records import Embedding
 from ..store import MemoryStore
 from .samples import ELSEWHERE, NOW, ago, fill, found, record

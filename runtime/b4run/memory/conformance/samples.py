@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from ...assertions import same
+from ...support.assertions import same
 from ..records import MemoryRecord
 from ..store import Change, MemoryQuery, MemoryStore
 

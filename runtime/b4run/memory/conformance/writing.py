@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from ...assertions import refused, same
+from ...support.assertions import refused, same
 from ..records import Source
 from ..store import Change, Match, MemoryStore
 from .samples import ELSEWHERE, HERE, NOW, ago, fill, found, ids, record

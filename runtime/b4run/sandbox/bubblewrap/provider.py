@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...contract.codes import Code
-from ...data_folder import data_folder
 from ...errors import B4Error
+from ...support.data_folder import data_folder
 from ..policy import unenforced_list
 from ..provider import Preflight, SandboxHandle, SandboxPolicy
 from ..shell import handle_for

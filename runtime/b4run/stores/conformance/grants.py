@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from ...assertions import same
+from ...support.assertions import same
 from ..base import Store
 from .samples import ODD
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from ...assertions import same
+from ...support.assertions import same
 from ..base import Store, Thread
 from .samples import ODD, appending, on, saved
 from .threads import race

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...assertions import same
+from ...support.assertions import same
 from ..base import Status, Store, Thread
 from .samples import ODD, saved
 

@@ -3,7 +3,7 @@
 import inspect
 from typing import cast
 
-from ...config import Config
+from ...api.config import Config
 from ...contract.codes import Code
 from ...errors import StoreError
 from ...memory import MemoryStore

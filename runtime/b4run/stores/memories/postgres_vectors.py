@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from psycopg import Error, OperationalError, sql
 
-from ...logs import log
 from ...memory.checking import as_column, unit_vector
 from ...memory.records import Embedding
 from ...memory.sql import Where
+from ...support.logs import log
 from ..postgres.database import SLOW_SECONDS, Database
 from ..postgres.migrations import altering
 from ..postgres.pool import Connection

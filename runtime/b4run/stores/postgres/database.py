@@ -9,7 +9,7 @@ import psycopg
 
 from ...contract.codes import Code
 from ...errors import StoreError
-from ...logs import log
+from ...support.logs import log
 from .migrations import MIGRATIONS, Migration, migrate, table_names
 from .pool import Connection, Pool
 from .settings import Settings

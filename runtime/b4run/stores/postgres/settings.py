@@ -9,7 +9,7 @@ from typing import Any, Self
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 
-from ...config import Config
+from ...api.config import Config
 from ...contract.codes import Code
 from ...errors import StoreError
 

@@ -1,0 +1,131 @@
+"""`Config`: the app's settings."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Required, TypedDict
+
+from .auth import Authenticate, Jwt
+from .memory import MemorySettings
+from .sandbox import SandboxSettings
+
+if TYPE_CHECKING:
+    from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.language_models import BaseChatModel
+
+    from ..stores import Store
+    from ..workspace import ExecBackend, FilesystemBackend
+
+
+class Background(TypedDict, total=False):
+    concurrency: int
+    max_pending: int
+    max_attempts: int
+
+
+class Build(TypedDict, total=False):
+    targets: Sequence[str]
+
+
+class Cors(TypedDict, total=False):
+    origins: Required[Sequence[str] | Literal["*"]]
+    credentials: bool
+    methods: Sequence[str]
+    headers: Sequence[str]
+    expose_headers: Sequence[str]
+    max_age_seconds: float
+
+
+class Database(TypedDict, total=False):
+    schema: str
+    table_prefix: str
+    pool_size: int
+    lease_seconds: float
+
+
+class Server(TypedDict, total=False):
+    max_body_bytes: int
+    heartbeat_seconds: float
+    cors: Cors
+    thread_ttl_seconds: float | None
+
+
+class Permissions(TypedDict, total=False):
+    mode: Literal["interactive", "non-interactive", "bypass"]
+    allow: Mapping[str, Sequence[str]]
+    deny: Mapping[str, Sequence[str]]
+
+
+class Backends(TypedDict, total=False):
+    filesystem: "FilesystemBackend"
+    exec: "ExecBackend"
+
+
+class WorkspaceSettings(TypedDict, total=False):
+    shared: bool
+
+
+class ToolOutput(TypedDict, total=False):
+    offload_threshold_chars: int
+    preview_lines: int
+    max_bytes: int
+    ttl_seconds: float
+    gc_throttle_seconds: float
+    no_offload_tools: Sequence[str]
+
+
+class Summarization(TypedDict, total=False):
+    enabled: bool
+    max_tokens: int
+    keep_recent_turns: int
+    model: "str | BaseChatModel"
+    token_counter: Callable[[str], int | Awaitable[int]]
+    summarize: Callable[..., str | Awaitable[str]]  # of `messages`, `model` and `previous_summary`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """Export one as `config` from `b4_config.py`.
+
+    Attributes:
+        env: The file of variables that `b4c run` loads, from the app's root. The default is `.env`.
+        build: The targets that `b4c build` emits when the command names none.
+        auth: Signs callers in: a `Jwt`, or a function of the request that returns a `Principal` or None.
+        server: The largest request body, the time between a quiet stream's pings, CORS, and how long an
+            idle thread is kept.
+        background: Turns background runs on, even when empty: how many run at once in a process, how
+            many may wait, and how often one is tried.
+        permissions: The rules for commands, paths outside the workspace, approvals and subagents.
+        workspace: With `shared`, every owner writes to the one folder that all of them read.
+        backends: What the workspace's files and commands go through, instead of this machine.
+        sandbox: A provider that gives each thread its own files and processes, and their limits.
+        tool_output: When a large result is saved in the workspace, and how long it is kept.
+        summarization: Whether, and when, a long conversation's older turns are summarised for the model.
+        memory: How long-term memories are written, scoped, ranked, stored and distilled.
+        database: Where in Postgres the tables go, and how the pool and the leases behave.
+        store: Makes a store of your own for threads, checkpoints and grants.
+        telemetry: Send OpenTelemetry traces and metrics, as the `OTEL_*` variables say.
+        callbacks: LangChain callback handlers, for every run.
+        app_dir: The folder of the routes, from the app's root. The default is `src/app`.
+        tools_dir: The folder of the tools that every route has. The default is `src/tools`.
+        include: Packages and modules outside `src`, each bundled under its own name.
+    """
+
+    env: str | None = None
+    build: Build | None = None
+    auth: Jwt | Authenticate | None = None
+    server: Server | None = None
+    background: Background | None = None
+    permissions: Permissions | None = None
+    workspace: WorkspaceSettings | None = None
+    backends: Backends | None = None
+    sandbox: SandboxSettings | None = None
+    tool_output: ToolOutput | None = None
+    summarization: Summarization | None = None
+    memory: MemorySettings | None = None
+    database: Database | None = None
+    store: "Callable[[], Store | Awaitable[Store]] | None" = None
+    telemetry: bool | None = None
+    callbacks: "Sequence[BaseCallbackHandler] | None" = None
+    app_dir: str | None = None
+    tools_dir: str | None = None
+    include: Sequence[str] | None = None

@@ -1,0 +1,118 @@
+"""What a tool or a workflow is told about its run, and how a tool updates state."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from .auth import Principal
+
+if TYPE_CHECKING:
+    from ..workspace.fs import WorkspaceFs
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+class _Context:
+    # Not a dataclass: stubs narrow these properties, and pydantic must not take a context apart.
+    def __init__(
+        self,
+        *,
+        route_id: str = "",
+        thread_id: str = "",
+        params: Mapping[str, Any] = _NOTHING,
+        middleware: Mapping[str, Any] = _NOTHING,
+        principal: Principal | None = None,
+        cancelled: threading.Event | None = None,
+        fs: "WorkspaceFs | None" = None,
+    ) -> None:
+        self._route_id = route_id
+        self._thread_id = thread_id
+        self._params = MappingProxyType(params)
+        self._middleware = MappingProxyType(middleware)
+        self._principal = principal
+        self._cancelled = cancelled or threading.Event()
+        self._fs = fs
+
+    @property
+    def route_id(self) -> str:
+        """Such as `/support/[tenant]`."""
+        return self._route_id
+
+    @property
+    def thread_id(self) -> str:
+        return self._thread_id
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """The route's parameters: a string for `[name]`, a list of strings for `[...name]`."""
+        return self._params
+
+    @property
+    def middleware(self) -> Mapping[str, Any]:
+        """What the server's host attached to this request."""
+        return self._middleware
+
+    @property
+    def principal(self) -> Principal | None:
+        """Who asked for the run, also after someone else has approved a call. None if nobody signed in."""
+        return self._principal
+
+    @property
+    def cancelled(self) -> threading.Event:
+        """Set when the run is cancelled. Sync code should check it; async code is also cancelled."""
+        return self._cancelled
+
+    @property
+    def fs(self) -> "WorkspaceFs":
+        """The workspace's files. A path outside it needs permission."""
+        if self._fs is None:
+            raise RuntimeError("this context was made by hand, with no `fs`")
+        return self._fs
+
+
+class ToolContext(_Context):
+    """A tool receives this in any parameter that is annotated with it. The model never sees that one."""
+
+    def __init__(
+        self, *, tool_name: str = "", tool_call_id: str = "", state: Mapping[str, Any] = _NOTHING, **run: Any
+    ) -> None:
+        super().__init__(**run)
+        self._tool_name = tool_name
+        self._tool_call_id = tool_call_id
+        self._state = MappingProxyType(state)
+
+    @property
+    def tool_name(self) -> str:
+        return self._tool_name
+
+    @property
+    def tool_call_id(self) -> str:
+        return self._tool_call_id
+
+    @property
+    def state(self) -> Mapping[str, Any]:
+        """The state before this round of calls. To change it, return a `ToolResult`."""
+        return self._state
+
+
+class RuntimeContext(_Context):
+    """A workflow's second parameter."""
+
+    def __init__(self, *, tools: Any = None, **run: Any) -> None:
+        super().__init__(**run)
+        self._tools = tools
+
+    @property
+    def tools(self) -> Any:
+        """`await ctx.tools.<name>(**arguments)` validates the arguments and calls the tool."""
+        return self._tools
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """A tool's result, with an update to the agent's state that goes through each field's reducer."""
+
+    result: Any
+    state: Mapping[str, Any] = field(default_factory=dict)

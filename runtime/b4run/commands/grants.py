@@ -1,0 +1,117 @@
+"""`python -m b4run.commands.grants`, which is what `b4c grants` runs.
+
+Exit status: 0 fine, 1 no grant to revoke, 2 the command line or the store.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import sys
+from typing import Any, NamedTuple
+
+from ..api.config import Config
+from ..errors import StoreError, describe
+from ..permissions.grants import EXACT, split_key
+from ..stores import open_store
+from ..stores.in_memory import MemoryStore
+from ..support.workers import adopt_loop
+from . import load_app, take_stdout
+
+
+class Grant(NamedTuple):
+    owner: str | None
+    key: str
+    pattern: str
+
+
+def main() -> int:
+    parser = _make_parser()
+    arguments = parser.parse_args()
+    is_revoking = arguments.command == "revoke"
+    if is_revoking and not (arguments.all or arguments.app_wide or arguments.owner or arguments.key):
+        parser.error("say which grants to revoke: give KEY, --owner, --app-wide or --all")
+    stdout = take_stdout()
+    config = load_app(parser).config
+    try:
+        grants = asyncio.run(_run(config, arguments))
+    except Exception as error:  # the store may be the app's own code
+        print(f"error: {describe(error)}", file=sys.stderr)
+        return 2
+    if is_revoking and not grants:
+        print("error: no grant matches. `b4c grants list` shows them.", file=sys.stderr)
+        return 1
+    if arguments.json:
+        lines = [json.dumps({"grants": [grant._asdict() for grant in grants]}, indent=2)]
+    else:
+        lines = [("Revoked  " if is_revoking else "") + _line(grant) for grant in grants] or ["No grants."]
+    try:
+        print(*lines, sep="\n", file=stdout, flush=True)
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
+    return 0
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="b4c grants")
+    commands = parser.add_subparsers(dest="command", required=True)
+    listing, revoking = commands.add_parser("list"), commands.add_parser("revoke")
+    for command in (listing, revoking):
+        command.add_argument("--json", action="store_true")
+        whose = command.add_mutually_exclusive_group()
+        whose.add_argument("--owner", type=_owner)
+        whose.add_argument("--app-wide", action="store_true")
+    listing.set_defaults(key=None, pattern=None)
+    revoking.add_argument("key", nargs="?")
+    revoking.add_argument("pattern", nargs="?")
+    revoking.add_argument("--all", action="store_true")
+    return parser
+
+
+def _owner(text: str) -> str:
+    """A principal's id is short for `user:<id>`."""
+    return text if text.startswith(("user:", "stamp:", "thread:")) else f"user:{text}"
+
+
+async def _run(config: Config, arguments: argparse.Namespace) -> list[Grant]:
+    """The grants that were listed or revoked."""
+    adopt_loop()
+    store = await open_store(config)
+    try:
+        if type(store) is MemoryStore:
+            raise StoreError("this store is in the server's memory, so its grants end when the server does.")
+        stored: Any = store.grants
+        needed = ("list_grants", "revoke_grants") if arguments.command == "revoke" else ("list_grants",)
+        if missing := [f"`{name}`" for name in needed if not hasattr(stored, name)]:
+            raise StoreError(
+                f"the `grants` of `Config(store=...)` lack {' and '.join(missing)}, which this command "
+                "needs. See `b4c docs permissions`, or use the store's own tools."
+            )
+        chosen = []
+        for stored_key, pattern in sorted(await stored.list_grants()):
+            if _matches(grant := Grant(*split_key(stored_key), pattern), arguments):
+                chosen.append(grant)
+                if arguments.command == "revoke":
+                    await stored.revoke_grants([stored_key], pattern)
+        return chosen
+    finally:
+        await store.close()
+
+
+def _matches(grant: Grant, arguments: argparse.Namespace) -> bool:
+    return (
+        arguments.owner in (None, grant.owner)
+        and (grant.owner is None or not arguments.app_wide)
+        and arguments.key in (None, grant.key, grant.key.removesuffix(EXACT))
+        and arguments.pattern in (None, grant.pattern)
+    )
+
+
+def _line(grant: Grant) -> str:
+    """A model wrote the pattern, so what a terminal would act on is spelled out."""
+    fields = ("app-wide" if grant.owner is None else grant.owner, grant.key, grant.pattern)
+    return "  ".join(text if text.isprintable() else repr(text) for text in fields)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,1 +1,0 @@
-"""`python -m b4run.data_copy`, which is what `b4c data copy` runs: from SQLite into Postgres, row for row."""

@@ -1,0 +1,1 @@
+"""What runs inside LangGraph's own server, which brings the threads, the store and the sign-in."""

@@ -1,0 +1,1 @@
+"""Who a request is from, and what they may reach. Every wire goes through here."""

@@ -1,0 +1,307 @@
+"""Every wire reaches threads and runs through here, and acts on the record that the gates judged."""
+
+import contextlib
+import uuid
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from starlette.requests import Request
+
+from ...api.gates import Action
+from ...errors import InvalidValues, RequestError
+from ...models.conversation import system_message_in
+from ...runs import Caller, Run, Runner, refusals
+from ...runs.approvals import Answers
+from ...runs.options import PLAIN, Options
+from ...runs.owners import adopted, new_owner
+from ...stores import Thread
+from ...stores.base import STAMP, Status
+from ...stores.index import OWNER, without_index
+from ..bodies import metadata_of
+from ..responses import Answer
+from .gates import REFUSALS, Gates
+from .thread_policy import Ask
+
+_SEARCH_PAGE = 200
+_T = TypeVar("_T")
+
+
+class Access:
+    def __init__(self, runner: Runner, has_api_key: bool) -> None:
+        self._runner = runner
+        self.gates = Gates(runner, has_api_key)
+
+    def require_shared_data(self, request: Request, what: str) -> None:
+        """The rule for data that belongs to no thread, and so is every user's at once."""
+        app = self._runner.app
+        has_key = self.gates.has_api_key and app.config.auth is None  # without `auth`, all callers have it
+        if app.has_owners and not (has_key or self.gates.signed_in(request).is_operator):
+            message = f"Only a caller with B4_API_KEY reaches {what}, since no gate can tell whose it is."
+            raise RequestError(403, "api_key_required", message)
+
+    async def admits(self, request: Request, route: str) -> bool:
+        """Whether the caller may learn of the route."""
+        try:
+            await self.gates.admit_to_route(request, route, None, {})
+        except REFUSALS:
+            return False
+        return True
+
+    async def create(
+        self, request: Request, metadata: Mapping[str, Any], thread_id: str | None = None
+    ) -> Thread:
+        if thread_id is not None:
+            refusals.check_thread_id(thread_id)
+        caller = self.gates.signed_in(request)
+        with contextlib.suppress(*(REFUSALS if self.gates.policy.exists else ())):  # which then decides alone
+            caller = await self.gates.identify(request)
+        thread = await self._new_thread(Ask(request, "thread.create"), caller, thread_id, metadata)
+        if not await (await self._runner.store()).save(thread, replacing=None):
+            raise RequestError(409, "thread_exists", "There is already a thread with this id.")
+        return thread
+
+    async def relabel(self, request: Request, thread_id: str, metadata: Mapping[str, Any]) -> Thread:
+        """Merges metadata. Not during a run, whose claim on the thread is the record as it stands."""
+        given = _writable(metadata)
+        thread = await self.changeable(Ask(request, "thread.update", metadata=given), thread_id)
+        changed = thread.changed(metadata=metadata_of({"metadata": without_index(thread.metadata) | given}))
+        if thread.status == "busy" or not await (await self._runner.store()).save(changed, replacing=thread):
+            raise refusals.busy()
+        return changed
+
+    async def view(
+        self, request: Request, operation: str, thread_id: str, look: Callable[[Thread], Awaitable[_T]]
+    ) -> _T:
+        """What `look` finds, once the caller has been admitted to every route that it can have come from."""
+        while True:
+            thread = await self.read(request, operation, thread_id)
+            found = await look(thread)
+            if same_sources(thread, await self._runner.find(thread_id)):
+                return found
+
+    async def read(
+        self, request: Request, operation: str, thread_id: str, miss: RequestError | None = None
+    ) -> Thread:
+        """A denial answers just as a thread that does not exist: with `miss`."""
+        thread = await self._find(thread_id)
+        await self.gates.authorize(Ask(request, operation), "read", thread_id, thread, miss)
+        if thread is None:
+            raise miss or refusals.unknown_thread()
+        return thread
+
+    async def read_after_a_run(self, request: Request, operation: str, thread_id: str) -> Thread:
+        """For what only a thread that has run can have."""
+        thread = await self.read(request, operation, thread_id)
+        if not thread.routes:
+            raise refusals.never_run()
+        return thread
+
+    async def search(
+        self,
+        request: Request,
+        metadata: Mapping[str, Any],
+        status: Status | None,
+        limit: int,
+        offset: int,
+        where: Callable[[Thread], bool] = lambda thread: True,
+    ) -> list[Thread]:
+        ask, found = Ask(request, "thread.search"), []
+        wanted = without_index(metadata) | await self.own_threads(request)
+        gates = self.gates
+        is_judged = gates.policy.exists or gates.has_api_key or gates.signed_in(request).principal
+        if gates.asks_middleware(request) and not is_judged:
+            raise _search_disabled()
+        async with contextlib.aclosing(self.walk(wanted, status)) as threads:
+            async for thread in threads:
+                if not (where(thread) and await self.passes(ask, "read", thread)):
+                    continue
+                if offset:
+                    offset -= 1
+                    continue
+                found.append(thread)
+                if len(found) == limit:
+                    break
+        return found
+
+    async def own_threads(self, request: Request) -> dict[str, str]:
+        """The metadata that narrows a search to the caller's threads. Empty if each must be judged."""
+        gates = self.gates
+        if not self._runner.app.has_owners or gates.policy.exists or gates.signed_in(request).is_operator:
+            return {}
+        if principal := (await gates.identify(request)).principal:
+            return {OWNER: principal.id}
+        if gates.has_api_key:
+            return {}
+        raise _search_disabled()
+
+    async def walk(self, metadata: Mapping[str, Any], status: Status | None) -> AsyncGenerator[Thread, None]:
+        """Newest first, and not yet judged."""
+        store = await self._runner.store()
+        page: Sequence[Thread] = []
+        while page := await store.search(metadata, status, _SEARCH_PAGE, page[-1] if page else None):
+            for thread in page:
+                yield thread
+
+    async def passes(self, ask: Ask, action: Action, thread: Thread) -> bool:
+        try:
+            await self.gates.authorize(ask, action, thread.thread_id, thread)
+        except (Answer, RequestError):
+            return False
+        return True
+
+    async def cancel(
+        self, request: Request, thread_id: str, only: Callable[[Thread], bool] | None = None
+    ) -> bool:
+        """`only` tells whether the run in flight is the one that is meant."""
+        thread, caller = await self._authorized(Ask(request, "thread.cancel"), thread_id)
+        if only and not only(thread):
+            raise refusals.not_busy()
+        return await self._runner.cancel(thread, caller)
+
+    async def delete(self, request: Request, thread_id: str) -> None:
+        thread = await self._runner.find(thread_id)
+        await self.gates.authorize(Ask(request, "thread.delete"), "delete", thread_id, thread)
+        if thread:
+            await self._runner.delete(thread)
+
+    async def start(
+        self,
+        request: Request,
+        operation: str,
+        thread_id: str,
+        route: str,
+        input: Any,
+        context: Mapping[str, Any] | None = None,
+        options: Options = PLAIN,
+        creates: bool = True,
+    ) -> Run:
+        thread, caller, is_new = await self.to_run(request, operation, thread_id, route, input, creates)
+        await self.require_no_queue(thread, is_new)
+        return await self._runner.start(thread, route, input, caller, is_new, context or {}, options)
+
+    async def require_no_queue(self, thread: Thread, is_new: bool) -> None:
+        background = self._runner.background
+        if background and not is_new and await background.has_pending(thread):  # runs go in order
+            raise refusals.busy()
+
+    async def make_way(
+        self,
+        request: Request,
+        operation: str,
+        thread_id: str,
+        route: str,
+        input: Any,
+        context: Mapping[str, Any],
+        options: Options,
+    ) -> None:
+        """Cancels the thread's runs for a new one, once that one is known to be allowed and valid."""
+        thread, caller, _ = await self.to_run(request, operation, thread_id, route, input, creates=False)
+        await self.require_cancel(request, thread)
+        await self._runner.check(thread, route, input, caller, context, options)
+        if background := self._runner.background:
+            await background.halt(thread)
+        with contextlib.suppress(RequestError):  # it has ended by now, or the new run will be refused
+            await self.cancel(request, thread_id, lambda now: now.status == "busy")
+
+    async def to_run(
+        self, request: Request, operation: str, thread_id: str, route: str, input: Any, creates: bool
+    ) -> tuple[Thread, Caller, bool]:
+        """The thread, the caller, and whether the thread is new and so not yet saved."""
+        app = self._runner.app
+        if (program := self._runner.programs.get(route)) is None:
+            # Nobody has been admitted yet, so a guarded app suggests no names.
+            raise refusals.unknown_route(route, () if app.has_owners else self._runner.programs)
+        ask, thread = Ask(request, operation), await self._find(thread_id)
+        caller = await self.gates.admit_to_route(request, route, input, thread.params if thread else {})
+        is_new = thread is None
+        if is_new and creates:
+            thread = await self._new_thread(ask, caller, thread_id, {})
+        else:
+            caller = await self.gates.authorize(ask, "update", thread_id, thread, known=caller)
+        if thread is None:
+            raise refusals.unknown_thread()
+        is_customer = app.config.auth is not None and caller.principal is not None
+        if is_customer and (field := system_message_in(input, program.route.kind in ("graph", "chain"))):
+            why = "A signed-in caller cannot send a system message"
+            raise refusals.invalid_input(InvalidValues([(field, why)]))
+        return thread, self.gates.on(adopted(app, thread, caller.principal), caller), is_new
+
+    async def resume(
+        self,
+        request: Request,
+        operation: str,
+        thread_id: str,
+        answers: Answers | Callable[[Thread], Answers],
+        context: Mapping[str, Any] | None = None,
+        options: Options = PLAIN,
+    ) -> Run:
+        thread, caller = await self.to_resume(request, operation, thread_id)
+        given = answers(thread) if callable(answers) else answers
+        return await self._runner.resume(thread, given, caller, context or {}, options)
+
+    async def to_resume(self, request: Request, operation: str, thread_id: str) -> tuple[Thread, Caller]:
+        thread, caller = await self._authorized(Ask(request, operation, resuming=True), thread_id)
+        if thread.route is None:
+            raise refusals.wrong_interrupts()
+        self._require_routes([thread.route])
+        return thread, caller
+
+    async def require_cancel(self, request: Request, thread: Thread) -> None:
+        await self.gates.authorize(Ask(request, "thread.cancel"), "update", thread.thread_id, thread)
+
+    async def require_route(self, request: Request, route: str, params: Mapping[str, Any]) -> None:
+        if self.gates.asks_middleware(request):
+            self._require_routes([route])
+            await self.gates.admit_to_route(request, route, None, params)
+
+    async def changeable(self, ask: Ask, thread_id: str) -> Thread:
+        return (await self._authorized(ask, thread_id))[0]
+
+    async def _authorized(self, ask: Ask, thread_id: str) -> tuple[Thread, Caller]:
+        thread = await self._runner.find(thread_id)
+        caller = await self.gates.authorize(ask, "update", thread_id, thread)
+        if thread is None:
+            raise refusals.unknown_thread()
+        return thread, caller
+
+    async def _find(self, thread_id: str) -> Thread | None:
+        thread = await self._runner.find(thread_id)
+        if thread and thread.status != "busy" and thread.is_answered:
+            self._runner.stored_answers.watch()  # a host that sends no lifespan events has not begun to
+        return thread
+
+    async def _new_thread(
+        self, ask: Ask, caller: Caller, thread_id: str | None, requested: Mapping[str, Any]
+    ) -> Thread:
+        """Not yet saved. Saving it fails if another caller has taken the id meanwhile."""
+        metadata, policy, principal = _writable(requested), self.gates.policy, caller.principal
+        thread = Thread(
+            thread_id or str(uuid.uuid4()), metadata, owner=new_owner(self._runner.app, principal)
+        )
+        if policy.exists and not caller.is_operator:
+            stamp = await policy.require(
+                ask._replace(metadata=metadata), principal, "create", thread_id, None
+            )
+            thread = thread if stamp is None else replace(thread, metadata=metadata | {STAMP: stamp})
+            await policy.require(ask, principal, "update", thread.thread_id, thread)
+        return thread.indexed()
+
+    def _require_routes(self, routes: Sequence[str]) -> None:
+        if not all(key in self._runner.programs for key in routes):
+            raise refusals.route_gone()
+
+
+def _search_disabled() -> RequestError:
+    message = "Middleware judges routes, and a search names none. Add `auth`, a thread policy or B4_API_KEY."
+    return RequestError(403, "thread_search_disabled", message)
+
+
+def _writable(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in without_index(metadata).items() if name != STAMP}
+
+
+def same_sources(admitted: Thread, now: Thread | None) -> bool:
+    """Whether the thread still has the routes and parameters by which the caller was admitted."""
+    names = ("created_at", "routes", "params")
+    return now is not None and all(getattr(now, name) == getattr(admitted, name) for name in names)

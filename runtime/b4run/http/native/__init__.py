@@ -1,0 +1,1 @@
+"""b4c's own wire, the Agent Protocol."""

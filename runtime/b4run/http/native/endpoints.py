@@ -1,0 +1,133 @@
+"""The endpoints. Each only translates between HTTP and the gates."""
+
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ...errors import StoreError, describe
+from ...routes.interrupts import as_listed
+from ...runs import Run, Runner, refusals
+from ...stores import Thread
+from ...stores.index import without_index
+from ...support.jsonable import jsonable
+from ...support.logs import log
+from ..access.threads import Access, same_sources
+from ..bodies import answers_of, context_of, metadata_of, read_object, route_of, search_of
+from ..responses import event_stream, failure, json_response, run_cancelled
+from ..settings import Settings
+
+
+class Endpoints:
+    def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
+        self._access = access
+        self._runner = runner
+        self._max_body_bytes = settings.max_body_bytes
+        self._heartbeat_seconds = settings.heartbeat_seconds
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/threads/{id}/runs/stream", self.stream, methods=["POST"]),
+            Route("/threads/{id}/runs/wait", self.wait, methods=["POST"]),
+            Route("/threads/{id}/resume", self.resume, methods=["POST"]),
+            Route("/threads/{id}/cancel", self.cancel, methods=["POST"]),
+            Route("/threads/{id}/state", self.state),
+            Route("/threads/{id}/pending_interrupts", self.pending_interrupts),
+            Route("/threads/search", self.search, methods=["POST"]),
+            Route("/threads/{id}", self.thread, methods=["GET", "DELETE"]),
+            Route("/threads", self.create_thread, methods=["POST"]),
+            Route("/healthz", self.healthz),
+            Route("/readyz", self.readyz),
+        ]
+
+    async def stream(self, request: Request) -> Response:
+        return event_stream((await self._start(request, "run.stream")).watch(), self._heartbeat_seconds)
+
+    async def wait(self, request: Request) -> Response:
+        result = await (await self._start(request, "run.wait")).result()
+        if result.cancelled:
+            raise run_cancelled()
+        return failure(result.error) if result.error is not None else json_response(result.output)
+
+    async def resume(self, request: Request) -> Response:
+        body = await read_object(request, self._max_body_bytes)
+        run = await self._access.resume(
+            request, "run.resume", request.path_params["id"], answers_of(body), context_of(body)
+        )
+        return event_stream(run.watch(), self._heartbeat_seconds)
+
+    async def cancel(self, request: Request) -> Response:
+        status = "interrupted" if await self._access.cancel(request, request.path_params["id"]) else "busy"
+        return json_response({"thread_id": request.path_params["id"], "status": status})
+
+    async def state(self, request: Request) -> Response:
+        while True:  # until the caller has been admitted to all that the state holds
+            thread = await self._access.read(
+                request, "thread.state", request.path_params["id"], refusals.no_checkpoint()
+            )
+            snapshot = await self._runner.state(thread)
+            if same_sources(thread, await self._runner.find(thread.thread_id)):
+                break
+        names = ("config", "created_at", "metadata", "next", "parent_config", "values")
+        return json_response({name: jsonable(getattr(snapshot, name), lenient=True) for name in names})
+
+    async def pending_interrupts(self, request: Request) -> Response:
+        thread = await self._access.read_after_a_run(
+            request, "thread.pending_interrupts", request.path_params["id"]
+        )
+        return json_response({"interrupts": [as_listed(each) for each in thread.waiting]})
+
+    async def thread(self, request: Request) -> Response:
+        if request.method == "DELETE":
+            await self._access.delete(request, request.path_params["id"])
+            return Response(status_code=204)
+        return json_response(
+            _public(await self._access.read(request, "thread.get", request.path_params["id"]))
+        )
+
+    async def create_thread(self, request: Request) -> Response:
+        metadata = metadata_of(await read_object(request, self._max_body_bytes))
+        return json_response(_public(await self._access.create(request, metadata)))
+
+    async def search(self, request: Request) -> Response:
+        found = await self._access.search(
+            request, *search_of(await read_object(request, self._max_body_bytes))
+        )
+        return json_response([_public(thread) for thread in found])
+
+    async def healthz(self, request: Request) -> Response:
+        return json_response({"status": "ready"})
+
+    async def readyz(self, request: Request) -> Response:
+        checks = {"store": {"status": "ok"}}
+        try:
+            await (await self._runner.store()).ping()
+        except StoreError as error:
+            log.error("%s", describe(error))  # anyone may call a probe, so the reason is only logged
+            checks["store"] = {"status": "failed"}
+        if self._runner.has_memory:
+            try:
+                memories = await self._runner.memories()
+                await memories.get("readyz")
+                if check_writable := getattr(memories, "check_writable", None):
+                    await check_writable()
+                checks["memory"] = {"status": "ok"}
+            except Exception as error:  # an app's own store can raise anything
+                log.error("%s", describe(error))
+                checks["memory"] = {"status": "failed"}
+        ready = all(each["status"] == "ok" for each in checks.values()) and not self._runner.draining
+        return json_response(
+            {"status": "ready" if ready else "not_ready", "checks": checks}, 200 if ready else 503
+        )
+
+    async def _start(self, request: Request, operation: str) -> Run:
+        body = await read_object(request, self._max_body_bytes)
+        return await self._access.start(
+            request, operation, request.path_params["id"], route_of(body), body.get("input"), context_of(body)
+        )
+
+
+def _public(thread: Thread) -> dict[str, Any]:
+    names = ("thread_id", "created_at", "updated_at", "metadata", "status")
+    return {name: getattr(thread, name) for name in names} | {"metadata": without_index(thread.metadata)}

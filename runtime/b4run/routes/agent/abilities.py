@@ -1,0 +1,201 @@
+"""Which capabilities a route has, and the tools that its model is offered."""
+
+import dataclasses
+import difflib
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ...api.agent import Agent
+from ...capabilities.base import CallContext, Capability
+from ...capabilities.subagents import Child, Dispatch, Subagents
+from ...contract.capabilities import TASK, offered_tools
+from ...contract.codes import Code
+from ...contract.scope import check_tool_scope, names_under
+from ...errors import B4Error
+from ...spec import RouteSpec, ToolSpec
+from ...support.logs import log
+from ...support.observed import around_subagent
+from ...tools import Tool, load_tools
+from ..services import Services
+from .dispatch import child_has_begun
+from .renamed_tools import OwnNameRules, with_offered_names
+
+if TYPE_CHECKING:
+    from .memory import BoundMemory
+
+
+class Abilities:
+    def __init__(
+        self,
+        route: RouteSpec,
+        agent: Agent,
+        services: Services,
+        dispatch: Dispatch,
+        room: Callable[[], int | None],
+        more: Sequence[ToolSpec] = (),
+    ) -> None:
+        """`more` are the tools of the agent's middleware. `room` gives the bytes that its model takes."""
+        route = dataclasses.replace(route, tools=[*route.tools, *more]) if more else route
+        self.capabilities = list(_capabilities(route, agent, services, dispatch, room))
+        self.built_in = {tool.name: tool for each in self.capabilities for tool in each.tools}
+        for tool in route.tools:
+            if tool.name in self.built_in:
+                message = (
+                    f"{tool.source}: `{tool.name}` is the name of a built-in tool of {route.id}. Rename it."
+                )
+                raise B4Error(message, Code.BUILT_IN_CLASH)
+        scope = agent.tools or {}
+        self.offered = offered_tools(
+            (tool.name for tool in route.tools),
+            self.built_in,
+            [TASK, *scope.get("allow", ())],
+            scope.get("deny", ()),
+            services.family.is_subagent(route),
+        )
+        self._authored = load_tools([tool for tool in route.tools if tool.name in self.offered])
+        self._route, self._scope, self._services = route, scope, services
+        self._toolsets = None
+        self._own_names: dict[str, str] = {}
+        self._added: dict[str, Tool] | None = None
+        self._joined: dict[str, Tool] | None = None
+        if route.toolsets and services.lifetime:
+            from ..toolsets import RouteToolsets
+
+            self._toolsets = RouteToolsets(route, services.lifetime, self.built_in, scope.get("deny", ()))
+            self.capabilities.insert(0, OwnNameRules(lambda name: self._own_names.get(name, name)))
+            services.lifetime.checks.append(self._join)
+        elif scope:
+            self._check_scope([])
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """A new dict whenever a toolset brings more."""
+        return self._own if self._joined is None else self._joined
+
+    async def current(self) -> dict[str, Tool]:
+        """`tools`, after another try at each toolset that has been down from the start. Raises `B4Error`."""
+        if self._toolsets:
+            await self._toolsets.retry()
+            self._join()
+        return self.tools
+
+    def _join(self) -> None:
+        assert self._toolsets
+        if (added := self._toolsets.tools()) is self._added:
+            return
+        tools = self._own | dict(sorted(added.items()))  # a server may list them in any order
+        self._own_names = self._toolsets.names
+        known = [*self._own_names, *self._own_names.values()]
+        if self._toolsets.down:
+            for name in self._perhaps_meant([*tools], known):
+                log.warning("%s is not offered `%s` until its `tools` can be checked.", self._route.id, name)
+                del tools[name]
+        else:
+            self._check_scope(known)
+        self._added, self._joined, self.offered = added, tools, [*tools]
+
+    def _perhaps_meant(self, offered: list[str], added: list[str]) -> set[str]:
+        """An unknown name in a guard may be of a toolset that is down, or a slip that leaves a tool open."""
+        keys = ("deny", "approve", "constrain")
+        guarded = {name for key in keys for name in names_under(self._scope, key) if name}
+        unknown = guarded - {*added, *self.built_in, *(tool.name for tool in self._route.tools)}
+        spellings = {name: (name, self._own_names.get(name, name)) for name in offered}
+        return {
+            name
+            for name, both in spellings.items()
+            if guarded.isdisjoint(both)
+            and any(difflib.get_close_matches(each, unknown, cutoff=0.8) for each in both)
+        }
+
+    def _check_scope(self, added: list[str]) -> None:
+        route, services, faults = self._route, self._services, []
+        names = [*(tool.name for tool in route.tools), *added]
+        features, is_subagent = features_of(route, services), services.family.is_subagent(route)
+        for problem in check_tool_scope(self._scope, names, features, is_subagent):
+            line = f"{problem.code}: {route.source}: {problem.message}. {problem.hint}"
+            if problem.code.severity == "error":
+                faults.append(line)
+            else:
+                log.warning("%s", line)
+        if faults:
+            raise B4Error("\n".join(faults))
+
+    @cached_property
+    def _own(self) -> dict[str, Tool]:
+        """At the first run, because pydantic has to derive the built-in ones' schemas."""
+        specs = [
+            ToolSpec(name, tool.function, "b4run", {"description": tool.description, "deferred": True})
+            for name, tool in self.built_in.items()
+            if name in self.offered
+        ]
+        return self._authored | load_tools(specs)
+
+
+def features_of(route: RouteSpec, services: Services) -> list[str]:
+    present = {
+        "workspace": services.app.workspace is not None or services.sandboxes is not None,
+        "planning": route.plan is not None,
+        "skills": bool(route.skills),
+        "memory": route.memory is not None,
+    }
+    return [name for name, has in present.items() if has]
+
+
+def memory_of(route: RouteSpec, services: Services) -> "BoundMemory | None":
+    if not (route.memory and services.has_memory):
+        return None
+    from .memory import BoundMemory
+
+    return services.shared((BoundMemory, route.id), lambda: BoundMemory(route, services))
+
+
+def _observed(dispatch: Dispatch) -> Dispatch:
+    async def run(child: Child, input: str, ctx: CallContext) -> str:
+        with around_subagent.get()(child.route_id):
+            return await dispatch(child, input, ctx)
+
+    return run
+
+
+def _capabilities(
+    route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch, room: Callable[[], int | None]
+) -> Iterator[Capability]:
+    """In the order of the prompt's sections. Each is imported only by an app that uses it."""
+    features, config = features_of(route, services), services.app.config
+    if agent.tools:
+        from ...capabilities.tool_scope import Guards
+
+        yield Guards(with_offered_names(agent.tools, route.source))
+    if "workspace" in features:
+        from ...capabilities.offload import Offload
+        from ...capabilities.workspace import WorkspaceTools
+
+        yield WorkspaceTools(services.workspace)
+        yield services.shared(Offload, lambda: Offload(services.workspace, config.tool_output))
+    if route.route_memory:
+        from ...capabilities.route_memory import RouteMemory
+
+        yield RouteMemory(route.route_memory)
+    if memory := memory_of(route, services):
+        yield memory.capability()
+    if "planning" in features:
+        from ...capabilities.planning import Planning
+
+        yield Planning(route.plan or ())
+    if "skills" in features:
+        from ...capabilities.skills import Skills
+
+        yield Skills(route.skills)
+    if children := services.family.children(route):
+        described = [
+            Child(name, each.id, getattr(each.entry, "description", None)) for name, each in children.items()
+        ]
+        yield Subagents(described, agent.delegation or {}, _observed(dispatch), child_has_begun)
+    if config.summarization and config.summarization.get("enabled"):
+        from ...capabilities.summarization import Summaries
+        from .summarizer import Summarizer
+
+        if (model := config.summarization.get("model", agent.model)) != agent.model:
+            agent = dataclasses.replace(agent, model=model, provider=None, model_options=None, reasoning=None)
+        yield Summaries(config.summarization, model, Summarizer(agent).summarize, room)

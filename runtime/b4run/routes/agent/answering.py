@@ -1,0 +1,164 @@
+"""Gets an agent's next answer: from its model or else a fallback, and in the form that it asks for."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
+
+from ...api.agent import Agent
+from ...contract.providers import PROVIDERS, fallback_provider, resolve_model
+from ...errors import B4Error, InvalidValues, RunError, describe
+from ...models import Model
+from ...models.asking import Unavailable, try_to_ask
+from ...models.endings import ending_of
+from ...models.openai_apis import is_compatible_server, is_openai_model
+from ...models.reply import Call
+from ...models.retry import blames_request
+from ...support.logs import log
+from .attachments import without_refused_attachments
+from .structured import CHANNEL, Structured
+
+_FORMAT_ATTEMPTS = 3
+_OF_ONE_MODEL = ("azure_deployment", "deployment_name", "base_model", "base_model_id", "profile")
+
+
+class Answer(NamedTuple):
+    message: AIMessage
+    calls: list[Call]
+    parsed: dict[str, Any]  # the update of the structured response
+    mended: Sequence[BaseMessage] = ()  # messages that the model took only without their attachments
+
+
+class Offer(NamedTuple):
+    """What a call gives the model beside the messages."""
+
+    tools: Sequence[Any]
+    options: Mapping[str, Any] = {}
+    chat: Any = None  # a model that middleware put in the agent's place
+
+
+class Answerer:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self.model = Model(agent)
+        self.fallbacks = [Model(_as_fallback(agent, each)) for each in agent.fallback or ()]
+        self.structured: Structured | None = None  # for the name and the parsing, which all models share
+        self._names: Collection[str] = ()
+        self._usual = Offer(())
+        self._prepared: dict[Model, Structured | None] = {}
+
+    async def prepare(self, tools: Sequence[Any], names: Collection[str]) -> None:
+        """Sets the agent's own tools. A fallback is made ready only when it is needed."""
+        self._usual, self._names, self._prepared = Offer(tools), names, {}
+        self.structured = self._structured(native=False)
+        await self._ready(self.model, None)
+
+    async def answer(
+        self, prompt: list[BaseMessage], config: RunnableConfig, offer: Offer | None = None
+    ) -> Answer:
+        """`offer` is for a call whose model, tools or settings middleware has changed."""
+        failed: list[tuple[Model, BaseException]] = []
+        for model in (self.model, *self.fallbacks):
+            try:
+                ready = await self._ready(model, offer)
+            except B4Error as error:  # such as a missing key, which must not hide why it was needed
+                if not failed:
+                    raise
+                log.error("The fallback %s cannot be used: %s", model.id, describe(error))
+                continue
+            if failed:
+                log.warning("%s stands in for %s: %s", model.id, failed[-1][0].id, describe(failed[-1][1]))
+            try:
+                return await _answer(prompt, config, *ready)
+            except Unavailable as outage:
+                failed.append((model, outage.__cause__ or outage))
+        if len(failed) > 1:
+            log.error("The last fallback, %s, failed too: %s", failed[-1][0].id, describe(failed[-1][1]))
+        raise failed[0][1]
+
+    async def _ready(self, model: Model, offer: Offer | None) -> tuple[Model, Structured | None]:
+        if offer is None and model in self._prepared:
+            return model, self._prepared[model]
+        if offer:
+            await self._ready(model, None)  # a variant shares its client and its window
+            model = model.variant(offer.chat if model is self.model else model.chat)
+        structured = self._structured(native=model.takes_json_schema)
+        tools, options, _ = offer or self._usual
+        if structured:
+            tools, options = [*tools, *structured.offers()], {**structured.options(), **options}
+        await model.prepare(tools, **options)
+        if offer is None:
+            self._prepared[model] = structured
+        return model, structured
+
+    def _structured(self, native: bool) -> Structured | None:
+        format = self._agent.response_format
+        return Structured(format, self._names, native=native) if format else None
+
+
+def _as_fallback(agent: Agent, model: Any) -> Agent:
+    """`model_options` hold an address and a key, so they go to a model of the same service, and no other."""
+    if not isinstance(model, str):
+        return dataclasses.replace(agent, model=model, provider=None, model_options=None)
+    provider, options = fallback_provider(model, agent.model, agent.provider), agent.model_options or {}
+    first, first_id = (
+        resolve_model(agent.model, agent.provider) if isinstance(agent.model, str) else (None, "")
+    )
+    is_same = provider is first
+    if is_same and provider is PROVIDERS["openai"] and is_compatible_server(first_id, options):
+        is_same = not is_openai_model(resolve_model(model)[1])
+    inherited = {name: value for name, value in options.items() if is_same and name not in _OF_ONE_MODEL}
+    return dataclasses.replace(agent, model=model, provider=provider and provider.id, model_options=inherited)
+
+
+async def _answer(
+    prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
+) -> Answer:
+    if structured:
+        prompt = with_section(prompt, structured.instruction)
+    try:
+        return await _in_format(prompt, config, model, structured)
+    except Exception as error:
+        mended = {each.id: each for each in without_refused_attachments(prompt)}
+        if isinstance(error, Unavailable) or not (mended and blames_request(error)):
+            raise
+        answer = await _in_format([mended.get(each.id, each) for each in prompt], config, model, structured)
+        return answer._replace(mended=[*mended.values()])
+
+
+async def _in_format(
+    prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
+) -> Answer:
+    """An answer in the wrong form is corrected here, and neither it nor the correction is stored."""
+    if not structured:
+        return Answer(*await try_to_ask(model, prompt, config), {})
+    for _ in range(_FORMAT_ATTEMPTS):
+        answer, calls = await try_to_ask(model, prompt, config)
+        try:
+            is_final = not calls and ending_of(answer).kind != "refused"
+            return Answer(answer, calls, {CHANNEL: structured.from_text(answer.text) if is_final else None})
+        except InvalidValues as error:
+            fault = str(error)
+        # Only OpenAI takes a system message in the middle of a conversation.
+        correction = SystemMessage if structured.native else HumanMessage
+        prompt = [
+            *prompt,
+            answer,
+            correction(f"That is not valid: {fault}. {structured.instruction}", id=None),
+        ]
+    raise RunError(f"The model's answer does not fit `{structured.name}`: {fault}.")
+
+
+def with_section(prompt: Sequence[BaseMessage], text: str) -> list[BaseMessage]:
+    """The prompt with more text at the end of its system message."""
+    if not text:
+        return [*prompt]
+    if not (prompt and isinstance(system := prompt[0], SystemMessage)):
+        return [SystemMessage(text, id=None), *prompt]
+    content = system.content
+    longer = (
+        f"{content}\n\n{text}" if isinstance(content, str) else [*content, {"type": "text", "text": text}]
+    )
+    return [system.model_copy(update={"content": longer}), *prompt[1:]]

@@ -1,0 +1,94 @@
+"""One episodic record for each run that settles."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+
+from ...capabilities.memory.wording import one_line
+from ...contract.memory import DEFAULT_EPISODE_CAP
+from ...errors import describe
+from ...memory import MemoryRecord, Source
+from ...memory.embedding import TIMEOUT_SECONDS
+from ...memory.records import now
+from ...memory.writes import memory_id
+from ...support.logs import log
+from ..program import Graph
+from ..scope import at_checkpoint, scope_of
+from .memory import BoundMemory
+
+_INPUT_CHARS, _SUMMARY_CHARS = 500, 200
+_PATIENCE_SECONDS = TIMEOUT_SECONDS + 5  # so that an episode outlasts an embedder that hangs
+
+
+class Recorder:
+    def __init__(self, memory: BoundMemory) -> None:
+        self._memory = memory
+        self._settings = memory.collection.settings.get("episodes", {})
+
+    @asynccontextmanager
+    async def around(self, graph: Graph, config: RunnableConfig) -> AsyncIterator[None]:
+        """A run that pauses or is cancelled has not settled."""
+        started = now()
+        try:
+            yield
+        except Exception:
+            if self._settings.get("include_failed_runs", True) and not scope_of(config).cancelled.is_set():
+                await self._try_to_record(graph, config, started, "error")
+            raise
+        await self._try_to_record(graph, config, started, "ok")
+
+    async def _try_to_record(
+        self, graph: Graph, config: RunnableConfig, started: datetime, outcome: str
+    ) -> None:
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await self._record(graph, config, started, outcome)
+        except Exception as error:
+            log.warning("The episode of a run could not be recorded: %s", describe(error))
+
+    async def _record(self, graph: Graph, config: RunnableConfig, started: datetime, outcome: str) -> None:
+        ended, state = now(), await graph.aget_state(at_checkpoint(config, None))
+        if outcome == "ok" and (state.next or state.interrupts):
+            return
+        store, namespace, _ = await self._memory.place(config, state.values)
+        input, tools = _last_turn(state.values.get("messages", ()))
+        run_id = str(config["configurable"].get("run_id") or uuid.uuid4())
+        seconds = (ended - started).total_seconds()
+        count = f"{len(tools)} tool{'' if len(tools) == 1 else 's'}"
+        record = MemoryRecord(
+            id=memory_id(namespace, run_id),
+            namespace=namespace,
+            kind="episodic",
+            content=f"run {outcome}: {one_line(input, _SUMMARY_CHARS)} ({count}, {seconds:.1f}s)",
+            data={
+                "input": input[:_INPUT_CHARS],
+                "outcome": outcome,
+                "toolsUsed": tools,
+                "durationMs": round(seconds * 1000),
+                "threadId": str(config["configurable"]["thread_id"]),
+                "runId": run_id,
+            },
+            source=Source("run", run_id),
+            created_at=ended,
+            updated_at=ended,
+            effective_at=started,
+            expires_at=started + timedelta(seconds=self._settings.get("ttl_seconds", 30 * 86400)),
+        )
+        embedder = self._memory.collection.embedder
+        await store.put(
+            record, await embedder.document(record.content) if self._settings.get("embed") else None
+        )
+        await store.prune(ended, namespace, self._settings.get("cap", DEFAULT_EPISODE_CAP))
+
+
+def _last_turn(messages: Sequence[BaseMessage]) -> tuple[str, list[str]]:
+    """What the person last said, and the tools that were called since."""
+    start = max((at for at, each in enumerate(messages) if isinstance(each, HumanMessage)), default=-1)
+    answers = (each for each in messages[start + 1 :] if isinstance(each, AIMessage))
+    tools = dict.fromkeys(call["name"] for each in answers for call in each.tool_calls)
+    return str(messages[start].text) if start >= 0 else "", [*tools]

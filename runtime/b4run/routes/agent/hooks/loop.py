@@ -1,0 +1,229 @@
+"""The agent loop with middleware. Each hook that is not a wrapper is a node, so it can pause the run."""
+
+import functools
+import math
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain.agents.middleware.types import ModelRequest, ModelResponse
+from langchain.agents.structured_output import AutoStrategy
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
+from langgraph.graph import END, START, StateGraph
+from langgraph.runtime import get_runtime
+from langgraph.types import Command, Send
+
+from ....api.agent import Agent
+from ....contract.capabilities import offered_tools
+from ....errors import B4Error
+from ....models.conversation import missing_results, paired
+from ....models.reply import Call
+from ....spec import RouteSpec
+from ....tools.stand_in import offer, stand_in
+from ...services import Services
+from ..answering import Answer, Offer, with_section
+from ..attachments import without_refused_attachments
+from ..calls import Calls
+from ..loop import MODEL, TOOL, Loop
+from ..structured import CHANNEL
+from .calls import HookedCalls
+from .events import announce_new, for_attempt, is_hidden
+from .model_call import through
+from .stack import Hook, Stack
+from .state import FAULTS, GOES_ON, HookedState, copies, with_ids
+
+_ROUND_END = "round_end"
+_KINDS = ("before_agent", "before_model", "after_model", "after_agent")
+
+
+class HookedLoop(Loop):
+    state: HookedState
+
+    def __init__(self, route: RouteSpec, agent: Agent, services: Services) -> None:
+        stack = Stack(route, agent.agent_middleware or ())
+        super().__init__(route, agent, services, stack.tools)
+        self.state = HookedState(route, self._built_in_fields, stack.middleware)
+        parts = (route, services, self._abilities, self.state)
+        around_tools = stack.hooks("wrap_tool_call")
+        self._calls = HookedCalls(*parts, around_tools, self._in_scope) if around_tools else Calls(*parts)
+        self._around_model = stack.hooks("wrap_model_call")
+        self._hooks = {kind: stack.hooks(kind) for kind in _KINDS}
+        names = {kind: [hook.name for hook in hooks] for kind, hooks in self._hooks.items()}
+        self._way_in = [*names["before_agent"], *names["before_model"], MODEL]
+        self._round_start = [*names["before_model"], MODEL][0]
+        self._after_model = names["after_model"]
+        self._way_out = [*names["after_agent"], END]
+        # Hooks do not count toward `recursion_limit`, of which a round takes two steps.
+        each_round = len(names["before_model"]) + len(self._after_model)
+        once = len(names["before_agent"]) + len(names["after_agent"])
+        self.max_steps += each_round * math.ceil(self.max_steps / 2) + once + bool(names["after_agent"])
+
+    def _add_nodes(self, builder: StateGraph[Any]) -> None:
+        builder.add_node(MODEL, self._ask_model)
+        builder.add_node(TOOL, self._call_tool)
+        builder.add_node(_ROUND_END, self._end_round)
+        for kind, hooks in self._hooks.items():
+            for hook in hooks:
+                builder.add_node(hook.name, functools.partial(self._run_hook, kind, hook))
+        builder.add_edge(START, self._way_in[0])
+
+    async def _run_hook(self, kind: str, hook: Hook, state: Any, config: RunnableConfig) -> Command[Any]:
+        shown = self.state.for_hook(state)
+        lent = list(zip(shown["messages"], state["messages"], strict=True))
+        given = _update_of(hook.name, await hook.run(shown, config))
+        # As in `create_agent`, a guardrail may edit a message in place and return nothing.
+        edited = [copy for copy, saved in lent if copy != saved]
+        jump = given.pop("jump_to", None)
+        update, messages = self.state.from_hook(hook.name, given, state, edited)
+        goto: Any
+        if jump == "end":
+            goto = END if kind == "after_agent" else self._way_out[0]
+            if self._agent.response_format and kind.startswith("before"):
+                update.setdefault(CHANNEL, None)  # or an earlier turn's would pass for this one's
+        elif jump == "model" and hook.name != self._round_start:
+            goto = self._round_start
+        elif jump in (None, "model", "tools"):
+            faults = state.get(FAULTS) or {}
+            goto = (jump == "tools" and _open_calls(messages, faults)) or self._next(
+                hook.name, messages, faults
+            )
+        else:
+            raise B4Error(f'`{hook.name}` gave {jump!r} as `jump_to`. It must be "model", "tools" or "end".')
+        if "messages" in update:
+            announce_new(messages, state["messages"], config)
+        return Command(update=update, goto=goto)
+
+    def _next(self, node: str, messages: Sequence[BaseMessage], faults: Mapping[str, str]) -> Any:
+        for way in (self._way_in, [MODEL, *self._after_model], self._way_out):
+            if node in way[:-1]:
+                return way[way.index(node) + 1]
+        last = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
+        if not (last and last.tool_calls):
+            return self._way_out[0]
+        return _open_calls(messages, faults) or self._round_start  # hooks may have answered them all
+
+    async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
+        update, ends_turn = await self._calls.run(Call(**state), config, self.answerer.structured)
+        if ends_turn:
+            return Command(update=update, goto=_ROUND_END if self._hooks["after_agent"] else ())
+        return Command(update={**update, GOES_ON: True}, goto=self._round_start)
+
+    async def _end_round(self, state: Any) -> Command[Any]:
+        """The turn is over only if every call of the round says so."""
+        return Command(goto=() if state.get(GOES_ON) else self._way_out[0])
+
+    async def _ask_model(self, state: Any, config: RunnableConfig) -> Any:
+        await self.prepare()
+        shown, leftovers, update = await self._history(state)
+        request = await self._request(state, shown, config)
+        answers: list[Answer] = []
+        streamed: set[str | None] = set()
+
+        async def innermost(final: ModelRequest[Any]) -> ModelResponse[Any]:
+            inner = get_config()
+            with for_attempt(inner) as own:
+                answers.append(answer := await self._attempt(final, request, {**state, **update}, own))
+            if not is_hidden(inner):
+                streamed.add(answer.message.id)
+            return ModelResponse([answer.message], answer.parsed.get(CHANNEL))
+
+        response, commands = await through(self._around_model, innermost, request)
+        result, taken = with_ids(list(response.result)), {each.id for each in state["messages"]}
+        for message in result:
+            if message.id in taken:  # as from a cache; it would replace the earlier one
+                message.id = str(uuid.uuid4())
+        # A hook may have built a new message around a broken call, or kept an old answer.
+        latest = {call.id: call.fault for each in answers for call in each.calls}
+        faults = {id: fault for id, fault in latest.items() if fault}
+        for message in result:
+            faults |= message.response_metadata.get(FAULTS, {})
+        mended = without_refused_attachments(shown) if answers and answers[-1].mended else []
+        given = {"messages": [*mended, *leftovers, *result]}
+        parsed = {CHANNEL: response.structured_response} if self._agent.response_format else {}
+        first, messages = self.state.from_hook("wrap_model_call", given | parsed, state)
+        more: list[Command[Any]] = []
+        for command in commands:
+            who = "wrap_model_call"
+            later, messages = self.state.from_hook(
+                who, _update_of(who, command), {**state, "messages": messages}
+            )
+            more.append(Command(update=later))
+        announce_new(messages, [*state["messages"], *leftovers], config, streamed)
+        if faults or state.get(FAULTS):
+            update[FAULTS] = faults
+        main: Command[Any] = Command(update=first | update, goto=self._next(MODEL, messages, faults))
+        return [main, *more] if more else main
+
+    async def _request(
+        self, state: Any, shown: Sequence[BaseMessage], config: RunnableConfig
+    ) -> ModelRequest[Any]:
+        own, format = await self._own_prompt(state, config), self._agent.response_format
+        return ModelRequest(
+            model=self.answerer.model.chat,
+            messages=copies(shown),
+            system_message=SystemMessage(own) if own else None,
+            tools=[stand_in(tool) for tool in self._abilities.tools.values()],
+            response_format=AutoStrategy(format) if format else None,
+            state=self.state.for_hook(state),
+            runtime=get_runtime(),
+        )
+
+    async def _attempt(
+        self, final: ModelRequest[Any], first: ModelRequest[Any], state: Any, config: RunnableConfig
+    ) -> Answer:
+        if final.response_format is not first.response_format:
+            raise B4Error("`wrap_model_call` cannot change `response_format`. Set it on the `Agent`.")
+        # The sections go last, so a hook that replaces the prompt leaves skills and the like working.
+        sections, trailing = await self._sections.of(state, config)
+        system = with_section(
+            [final.system_message.model_copy(update={"id": None})] if final.system_message else [], sections
+        )
+        history = paired(final.messages)  # trimming may have parted a call from its result
+        answer = await self.answerer.answer(
+            [*system, *history, *missing_results(history), *trailing], config, self._offer(final)
+        )
+        if faults := {call.id: call.fault for call in answer.calls if call.fault}:
+            answer.message.response_metadata[FAULTS] = faults
+        return answer
+
+    def _offer(self, request: ModelRequest[Any]) -> Offer | None:
+        """None if the hooks have left the model, its tools and its settings as they were."""
+        own = [stand_in(tool) for tool in self._abilities.tools.values()]
+        usual = list(map(id, request.tools)) == list(map(id, own)) and not any(each.extras for each in own)
+        if (
+            usual
+            and request.model is self.answerer.model.chat
+            and not (request.tool_choice or request.model_settings)
+        ):
+            return None
+        offers = [offer(each) for each in request.tools if isinstance(each, dict) or self._may_offer(each)]
+        return Offer(offers, {"tool_choice": request.tool_choice, **request.model_settings}, request.model)
+
+    def _may_offer(self, tool: Any) -> bool:
+        name = getattr(tool, "name", None) or tool.__name__
+        return name in self._abilities.tools or self._in_scope(name)
+
+    def _in_scope(self, name: str) -> bool:
+        """For a tool that a hook brings along during a run."""
+        scope, is_subagent = self._agent.tools or {}, self._services.family.is_subagent(self.route)
+        return name in offered_tools([name], (), scope.get("allow", ()), scope.get("deny", ()), is_subagent)
+
+
+def _update_of(who: str, returned: Any) -> dict[str, Any]:
+    if isinstance(returned, Command) and not (returned.goto or returned.graph or returned.resume):
+        returned = returned.update
+    if not isinstance(returned, Mapping | None):
+        raise B4Error(f"`{who}` must give a dict of state updates or None. To steer, use `jump_to`.")
+    return dict(returned or {})
+
+
+def _open_calls(messages: Sequence[BaseMessage], faults: Mapping[str, str]) -> list[Send]:
+    last = next((each for each in reversed(messages) if not isinstance(each, ToolMessage)), None)
+    unanswered = {each.tool_call_id for each in missing_results(messages)}
+    return [
+        Send(TOOL, Call(id, call["name"], call["args"], faults.get(id))._asdict())
+        for call in (last.tool_calls if isinstance(last, AIMessage) else ())
+        if (id := call["id"] or "") in unanswered
+    ]

@@ -1,0 +1,153 @@
+"""The agent loop: the model, then one task for each tool call that it made, then the model again.
+
+Each call is its own task, so its result is saved when it finishes, whatever happens to the others.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import Command, Send
+
+from ...api.agent import Agent
+from ...api.context import ToolContext
+from ...capabilities.base import CallContext
+from ...capabilities.subagents import Child
+from ...errors import B4Error, RunError
+from ...models.conversation import missing_results, paired
+from ...models.reply import Call, result_event
+from ...spec import RouteSpec, ToolSpec
+from ...support.workers import call
+from ..program import Checkpointer, Graph
+from ..scope import scope_of
+from ..services import Services
+from .abilities import Abilities
+from .answering import Answerer
+from .calls import Calls
+from .dispatch import run_child
+from .fields import Field
+from .sections import Sections
+from .state import State, StateView
+from .structured import CHANNEL
+
+MODEL, TOOL = "model", "tools"
+
+_DEFAULT_STEPS = 100
+
+
+class Loop:
+    def __init__(
+        self, route: RouteSpec, agent: Agent, services: Services, more_tools: Sequence[ToolSpec] = ()
+    ) -> None:
+        self.route = route
+        self._agent = agent
+        self._services = services
+        self.answerer = Answerer(agent)
+        room = self.answerer.model.window.room
+        self._abilities = Abilities(route, agent, services, self._dispatch, room, more_tools)
+        self._sections = Sections(self._abilities)
+        fields = [
+            Field(name, default=default)
+            for each in self._abilities.capabilities
+            for name, default in each.state.items()
+        ]
+        self._built_in_fields = [*fields, *([Field(CHANNEL)] if agent.response_format else [])]
+        self.state = State(route, *self._built_in_fields)
+        self._bound_tools: object = None  # a toolset that comes up late brings more
+        self.max_steps = self._limit = agent.recursion_limit or _DEFAULT_STEPS
+        self._calls = Calls(route, services, self._abilities, self.state)
+        self._loops: dict[str, Loop] = services.shared(Loop, dict)
+        self._loops[route.id] = self
+
+    def compile(self, checkpointer: Checkpointer) -> Graph:
+        builder = StateGraph(self.state.schema())
+        self._add_nodes(builder)
+        graph = builder.compile(checkpointer, name=self.route.key)
+        graph.output_channels = graph.stream_channels = self.state.channels
+        return graph.with_config(recursion_limit=self.max_steps)
+
+    @cached_property
+    def as_subgraph(self) -> Graph:
+        return self.compile(None)
+
+    async def prepare(self) -> None:
+        if (tools := await self._abilities.current()) is not self._bound_tools:
+            offers = [tool.offer() for tool in tools.values()]
+            await self.answerer.prepare(offers, tools)
+            for model in (self.answerer.model, *self.answerer.fallbacks):
+                model.window.reserve(offers)
+            self._bound_tools = tools
+
+    def announce(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
+        """Called from the graph's stream and not by the task, so a result that a client has seen is saved."""
+        if TOOL in update and not update.get("__metadata__", {}).get("cached"):
+            emit, message = scope_of(config).emit, update[TOOL]["messages"][0]
+            emit("tool_result", result_event(message))
+            for capability in self._abilities.capabilities:
+                for name, data in capability.events(update[TOOL], message.tool_call_id):
+                    emit(name, data)
+
+    def check_edit(self, route_id: str | None, tool: str, arguments: Mapping[str, Any]) -> None:
+        """A tool that is not known yet, such as a toolset's, has its arguments checked when it runs."""
+        if (loop := self._loops.get(route_id or self.route.id)) and (
+            found := loop._abilities.tools.get(tool)
+        ):
+            found.parameters.from_model(arguments)
+
+    def explained(self, error: Exception) -> Exception:
+        if isinstance(error, GraphRecursionError):
+            return RunError(f"The agent did not finish within its `recursion_limit` of {self._limit} steps.")
+        return error
+
+    def _add_nodes(self, builder: StateGraph[Any]) -> None:
+        builder.add_node(MODEL, self._ask_model, destinations=(TOOL, END))
+        builder.add_node(TOOL, self._call_tool, destinations=(MODEL, END))
+        builder.add_edge(START, MODEL)
+
+    async def _ask_model(self, state: Any, config: RunnableConfig) -> Command[Any]:
+        await self.prepare()
+        shown, leftovers, update = await self._history(state)
+        own = await self._own_prompt(state, config)
+        sections, trailing = await self._sections.of({**state, **update}, config)
+        text = "\n\n".join(filter(None, (own, sections)))
+        prompt = [*([SystemMessage(text, id=None)] if text else []), *shown, *trailing]
+        answer = await self.answerer.answer(prompt, config)
+        return Command(
+            update={"messages": [*answer.mended, *leftovers, answer.message], **update, **answer.parsed},
+            goto=[Send(TOOL, each._asdict()) for each in answer.calls],
+        )
+
+    async def _history(
+        self, state: Mapping[str, Any]
+    ) -> tuple[Sequence[BaseMessage], Sequence[BaseMessage], dict[str, Any]]:
+        """What the model is shown, the results that open calls get, and the capabilities' update."""
+        history = paired(state["messages"])  # another route may have written it
+        leftovers = missing_results(history)
+        shown: Sequence[BaseMessage] = [*history, *leftovers]
+        update: dict[str, Any] = {}
+        for capability in self._abilities.capabilities:
+            shown, changes = await capability.history(state, shown)
+            update |= changes
+        return shown, leftovers, update
+
+    async def _own_prompt(self, state: Mapping[str, Any], config: RunnableConfig) -> str | None:
+        if not callable(prompt := self._agent.system_prompt):
+            return prompt
+        fields = self._services.context_fields(self.route, config, state, self._services.gate(config))
+        if not isinstance(text := await call(prompt, ToolContext(state=StateView(state), **fields)), str):
+            raise B4Error(
+                f"{self.route.source}: `system_prompt` returned a {type(text).__name__}, not a string."
+            )
+        return text
+
+    async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
+        """Its `state` is the one call that it was sent."""
+        update, ends_turn = await self._calls.run(Call(**state), config, self.answerer.structured)
+        return Command(update=update, goto=() if ends_turn else MODEL)
+
+    async def _dispatch(self, child: Child, input: str, ctx: CallContext) -> str:
+        return await run_child(self._loops[child.route_id], child, input, ctx)

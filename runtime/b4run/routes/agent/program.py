@@ -1,0 +1,103 @@
+"""Connects the agent loop to the run lifecycle."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import END
+
+from ...api.agent import Agent
+from ...contract.codes import Code
+from ...errors import B4Error, InvalidValues
+from ...models.conversation import read_messages
+from ...spec import RouteSpec
+from ...support.logs import log
+from ..program import Checkpointer, Graph, Outcome, Program
+from ..services import Services
+from .abilities import memory_of
+from .loop import Loop
+
+
+class AgentProgram(Program):
+    def __init__(self, route: RouteSpec, services: Services) -> None:
+        super().__init__(route, services)
+        if not isinstance(route.entry, Agent):
+            message = f"`agent` must be a `b4run.Agent`, not a {type(route.entry).__name__}."
+            hint = "Export a graph, such as one from `create_agent`, as `graph`."
+            raise B4Error(f"{route.source}: {message} {hint}", Code.ENTRY_SHAPE)
+        self._loop = _loop_class(route, route.entry)(route, route.entry, services)
+        memory = memory_of(route, services)
+        if memory and memory.collection.records_episodes:
+            from .episodes import Recorder
+
+            self.recorder = Recorder(memory).around
+
+    async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
+        return self._loop.compile(checkpointer)
+
+    def warm_up(self) -> None:
+        answerer = self._loop.answerer
+        for model in (answerer.model, *answerer.fallbacks):
+            try:
+                model.warm_up()
+            except (B4Error, ImportError) as error:
+                _warn_once(f"{error} Until that is fixed, runs of the agents that use it will fail.")
+
+    async def prepare(self) -> None:
+        await self._loop.prepare()
+
+    async def accept(
+        self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
+    ) -> Any:
+        input = {} if input is None else input
+        if not isinstance(input, dict):
+            raise InvalidValues([("input", "Must be an object with `messages`")])
+        messages = read_messages(input.get("messages", []))
+        update = self._loop.state.from_input({**input, **params})
+        if update or not messages:
+            current = (await graph.aget_state(config)).values
+            if not (messages or current.get("messages")):
+                raise InvalidValues([("messages", "A thread's first run needs at least one message")])
+            update = self._loop.state.checked(update, current) if update else {}
+        return {**params, **update, "messages": messages}
+
+    def continues(self, input: Any, *, failed: bool) -> bool:
+        return input is None or input == {}
+
+    async def keep_finished(self, graph: Graph, config: RunnableConfig) -> None:
+        # This applies the finished tasks' results and drops the others. The reducer then answers those.
+        if (await graph.aget_state(config)).tasks:
+            await graph.aupdate_state(config, None, as_node=END)
+
+    def check_edit(self, route_id: str | None, tool: str, arguments: Mapping[str, Any]) -> None:
+        self._loop.check_edit(route_id, tool, arguments)
+
+    def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
+        self._loop.announce(update, config)
+
+    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+        try:
+            if self.recorder:
+                async with self.recorder(graph, config):
+                    return await super().run(graph, config, input)
+            return await super().run(graph, config, input)
+        except GraphRecursionError as error:
+            raise self._loop.explained(error) from None
+
+
+def _loop_class(route: RouteSpec, agent: Agent) -> type[Loop]:
+    if not agent.agent_middleware:
+        return Loop
+    try:
+        from .hooks import HookedLoop
+    except ModuleNotFoundError as error:
+        message = f"`agent_middleware` needs the `langchain` package: {error}."
+        raise B4Error(f"{route.source}: {message}", Code.AGENT_OPTION) from error
+    return HookedLoop
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)

@@ -1,0 +1,1 @@
+"""A `graph` route: the app's own LangGraph graph."""

@@ -1,0 +1,167 @@
+"""Keeps the result of each call that a `ToolNode` finishes, so that running the node again skips that call.
+
+LangGraph saves a node's work only when the node returns. A cancel, a crash, an exception or an `interrupt()`
+in one call would otherwise repeat all the others.
+"""
+
+import asyncio
+import dataclasses
+import functools
+import json
+import sys
+import uuid
+from collections import defaultdict
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_SCRATCHPAD, NS_SEP
+from langgraph.checkpoint.base import CheckpointTuple
+
+from ..run_context import unstored
+
+_CHANNEL = "__b4_finished_call"  # no graph has it, so LangGraph ignores the write
+_KEY = "__b4_finished_calls"  # in `configurable`
+_OUTER = "__b4_outer_call"  # likewise: the key of the call that the code runs in
+# The calls of a node share these counters, by which LangGraph finds the answer to an `interrupt()`, a
+# subgraph's checkpoints and a task's result. A call that is skipped must keep the numbers that it drew.
+_ANSWERS = "interrupt_counter"
+_COUNTERS = (_ANSWERS, "subgraph_counter", "call_counter")
+
+_Record = dict[str, Any]  # a call's `key`, `task` and `output`, and the numbers that it drew
+_Group = tuple[str, int, str | None]  # calls that run side by side: their task, attempt and outer call
+
+
+def keeping_calls(graph: Any, config: RunnableConfig, saved: CheckpointTuple | None) -> RunnableConfig:
+    """The config for a run. `saved` is the checkpoint that it continues from, if it does."""
+    if not (module := sys.modules.get("langgraph.prebuilt.tool_node")):  # then the app has no ToolNode
+        return config
+    _hook(module.ToolNode)
+    saver = unstored(graph, config)["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
+    journal = _Journal(saver, config["configurable"]["thread_id"], saved)
+    return {**config, "configurable": {**config["configurable"], _KEY: journal}}
+
+
+def finished_results(saved: CheckpointTuple) -> dict[str, ToolMessage]:
+    """By call id, those of the route's own graph. A subgraph has a conversation of its own."""
+    outputs = (each["output"] for each in _records(saved) if NS_SEP not in each["task"])
+    return {each.tool_call_id: each for each in outputs if isinstance(each, ToolMessage)}
+
+
+def _records(saved: CheckpointTuple | None) -> list[_Record]:
+    return [value for _, channel, value in (saved and saved.pending_writes) or () if channel == _CHANNEL]
+
+
+class _Journal:
+    def __init__(self, saver: Any, thread_id: str, saved: CheckpointTuple | None) -> None:
+        self.saver, self.thread_id = saver, thread_id
+        self.records: dict[str, dict[str, _Record]] = defaultdict(dict)  # by task, then by key
+        self.running: dict[_Group, set[asyncio.Future[None]]] = defaultdict(set)
+        self.errors: dict[_Group, Exception] = {}  # the first, until it is raised
+        # A record that has given up its answers replaces the one that had them.
+        for record in sorted(_records(saved), key=lambda each: not each[_ANSWERS]):
+            self.records[record["task"]][record["key"]] = {**record, "attempt": 0}
+
+
+class _Call:
+    def __init__(self, journal: _Journal, call: dict[str, Any], runtime: Any) -> None:
+        configurable = runtime.config["configurable"]
+        self.task, self.attempt = configurable["checkpoint_ns"], runtime.execution_info.node_attempt
+        self.group: _Group = self.task, self.attempt, configurable.get(_OUTER)
+        self._records = journal.records[self.task]
+        # With the arguments, since some gateways repeat ids.
+        self._key = json.dumps([call["id"], call["name"], call["args"]], sort_keys=True, default=repr)
+        self._key = str(uuid.uuid5(uuid.NAMESPACE_OID, self.task + self._key))
+        # On the thread's own checkpoint, also from a subgraph, so that one read finds every record.
+        root = {"thread_id": journal.thread_id, "checkpoint_id": configurable["checkpoint_map"][""]}
+        self._address = {"configurable": {**root, "checkpoint_ns": ""}}
+        self._drawn: dict[str, list[int]] = {name: [] for name in _COUNTERS}
+        self._shared = configurable[CONFIG_KEY_SCRATCHPAD]
+        counters = {name: functools.partial(self._draw, name) for name in _COUNTERS}
+        own = {**configurable, CONFIG_KEY_SCRATCHPAD: dataclasses.replace(self._shared, **counters)}
+        own[_OUTER] = self._key
+        self.runtime = dataclasses.replace(runtime, config={**runtime.config, "configurable": own})
+        var_child_runnable_config.set(self.runtime.config)  # for `wrap_tool_call`, in this call's context
+
+    def earlier(self) -> _Record | None:
+        """From an earlier run, or from an earlier attempt of a node that has a retry policy."""
+        record = self._records.get(self._key)
+        return record if record and record["attempt"] < self.attempt else None
+
+    def release_spent_answers(self) -> list[tuple[Any, ...]]:
+        """After `spend_answers`, the node's answers are numbered afresh. Gives the writes that say so."""
+        left = len(self._shared.resume)
+        spent = [each for each in self._records.values() if any(at >= left for at in each[_ANSWERS])]
+        for record in spent:
+            record[_ANSWERS] = []
+        return [self._write(each, str(uuid.uuid5(uuid.UUID(each["key"]), "spent"))) for each in spent]
+
+    def finish(self, output: Any) -> tuple[Any, ...]:
+        """Gives the arguments of `put_writes`."""
+        about = {"key": self._key, "task": self.task, "attempt": self.attempt}
+        self._records[self._key] = {**about, "output": output, **self._drawn}
+        return self._write(self._records[self._key], self._key)
+
+    def _write(self, record: _Record, id: str) -> tuple[Any, ...]:
+        return self._address, [(_CHANNEL, record)], id
+
+    def _draw(self, counter: str) -> int:
+        taken = {number for record in list(self._records.values()) for number in record[counter]}
+        while (number := int(getattr(self._shared, counter)())) in taken:
+            pass
+        self._drawn[counter].append(number)
+        return number
+
+
+def _journal_of(runtime: Any) -> _Journal | None:
+    configurable = runtime.config.get("configurable", {})
+    is_in_a_node = runtime.execution_info and "" in configurable.get("checkpoint_map", ())
+    return configurable.get(_KEY) if is_in_a_node else None
+
+
+@functools.cache
+def _hook(tool_node: Any) -> None:
+    """On the class, since an app can make a ToolNode anywhere, even inside a node."""
+    run_one, arun_one = tool_node._run_one, tool_node._arun_one
+
+    def _run_one(node: Any, request: dict[str, Any], input_type: str, runtime: Any) -> Any:
+        if not (journal := _journal_of(runtime)):
+            return run_one(node, request, input_type, runtime)
+        call = _Call(journal, request, runtime)
+        for write in call.release_spent_answers():
+            journal.saver.put_writes(*write)
+        if record := call.earlier():
+            return record["output"]
+        output = run_one(node, request, input_type, call.runtime)
+        journal.saver.put_writes(*call.finish(output))
+        return output
+
+    async def _arun_one(node: Any, request: dict[str, Any], input_type: str, runtime: Any) -> Any:
+        if not (journal := _journal_of(runtime)):
+            return await arun_one(node, request, input_type, runtime)
+        call, ended = _Call(journal, request, runtime), asyncio.get_running_loop().create_future()
+        running = journal.running[call.group]
+        running.add(ended)
+        try:
+            for write in call.release_spent_answers():
+                await journal.saver.aput_writes(*write)
+            if record := call.earlier():
+                return record["output"]
+            output = await arun_one(node, request, input_type, call.runtime)
+            if len(running) > 1 or call.group in journal.errors:  # else the node is about to return it
+                await journal.saver.aput_writes(*call.finish(output))
+            return output
+        except Exception as error:
+            first = journal.errors.setdefault(call.group, error)
+        finally:
+            running.discard(ended)
+            ended.set_result(None)
+        # ToolNode would leave the other calls running, with nobody to keep their results.
+        await asyncio.sleep(0)
+        while running:
+            await asyncio.wait(running)
+        journal.errors.pop(call.group, None)  # the node may catch it, and call a ToolNode again
+        raise first  # the first, as the next answer goes to the first `interrupt()`
+
+    tool_node._run_one, tool_node._arun_one = _run_one, _arun_one

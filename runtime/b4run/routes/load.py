@@ -1,0 +1,76 @@
+"""Start-up: checks the app's real values, which the compiler could know only in part."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from ..api.agent import Agent
+from ..api.config import Config
+from ..api.schedule import Schedule
+from ..contract.codes import Code
+from ..contract.rules import check_agent, check_config
+from ..contract.shapes import Problem
+from ..errors import B4Error
+from ..spec import AppSpec, Kind, RouteSpec
+from ..support.logs import log
+from .agent import AgentProgram
+from .graph.program import GraphProgram
+from .program import Program
+from .services import Host, Services
+from .workflow import ChainProgram, WorkflowProgram
+
+_PROGRAMS: dict[Kind, Callable[[RouteSpec, Services], Program]] = {
+    "agent": AgentProgram,
+    "workflow": WorkflowProgram,
+    "graph": GraphProgram,
+    "chain": ChainProgram,
+}
+
+
+def load_programs(app: AppSpec, host: Host) -> dict[str, Program]:
+    """By route key. They share one `Services`. Raises one `B4Error` that lists every fault."""
+    if faults := list(_config_faults(app.config)):
+        raise B4Error("\n".join(faults))
+    services = Services(app, host)
+    programs = {}
+    for route in app.routes:
+        if found := list(_errors(route.source, _agent_problems(route))):
+            faults += found
+            continue
+        if route.schedule:
+            faults += _errors(route.schedule[1], _schedule_problems(route.schedule[0], route.params))
+        try:
+            programs[route.key] = _PROGRAMS[route.kind](route, services)
+        except B4Error as error:
+            faults.append(str(error))
+    if faults:
+        raise B4Error("\n".join(dict.fromkeys(faults)))  # a shared tool's fault is found once for each route
+    return programs
+
+
+def _agent_problems(route: RouteSpec) -> Iterator[Problem]:
+    if isinstance(route.entry, Agent):
+        yield from check_agent(vars(route.entry))
+
+
+def _schedule_problems(schedule: object, params: Mapping[str, str]) -> Iterable[Problem]:
+    from ..contract.schedules import EXAMPLE, check_params, check_schedule
+
+    if not isinstance(schedule, Schedule):
+        message = f"`schedule` is a {type(schedule).__name__}, not a `b4run.Schedule`"
+        return [Problem(Code.SCHEDULE, (), message, f"Write `{EXAMPLE}`.")]
+    return check_schedule(vars(schedule)) or check_params(schedule.input, params)
+
+
+def _config_faults(config: object) -> Iterator[str]:
+    if isinstance(config, Config):
+        yield from _errors("b4_config.py", check_config(vars(config)))
+    else:
+        yield f"{Code.CONFIG}: b4_config.py: `config` is a {type(config).__name__}, not a `b4run.Config`."
+
+
+def _errors(source: str, problems: Iterable[Problem]) -> Iterator[str]:
+    for problem in problems:
+        line = f"{problem.code}: {source}: {problem.message}. {problem.hint}"
+        if problem.code.severity == "error":
+            yield line
+        else:
+            log.warning("%s", line)

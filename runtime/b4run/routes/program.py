@@ -1,0 +1,245 @@
+"""What the run lifecycle needs from a route, whatever its kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing
+from typing import Any, NamedTuple, cast
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint
+from langgraph.errors import is_invalid_resume
+from langgraph.pregel import Pregel
+from langgraph.types import Command, Interrupt, StateSnapshot, StreamMode
+from pydantic import ValidationError
+
+from ..errors import B4Error, InvalidValues, StoreError, describe
+from ..spec import RouteSpec
+from ..support.jsonable import NotJson, jsonable
+from ..support.logs import log
+from .call_guard import CallGuard
+from .interrupts import as_event, pending
+from .relay import Relay
+from .run_context import typed_context, with_context
+from .scope import at_checkpoint, scope_of
+from .services import Services
+
+Graph = Pregel[Any, Any, Any, Any]
+Checkpointer = BaseCheckpointSaver[Any] | None
+
+_INTERRUPT = "__interrupt__"
+
+
+class Outcome(NamedTuple):
+    output: Any  # plain JSON data
+    interrupts: Sequence[Mapping[str, Any]]
+    paused: bool  # also at a static breakpoint, which has no interrupt to answer
+
+
+class Program(ABC):
+    """A route, ready to run. The constructor only checks it: whatever is costly waits for the first run."""
+
+    relays_models = False  # whether events come from watching the models that the app's own code calls
+    # Wraps each run, on any host. It reads the run's checkpoints afterwards.
+    recorder: Callable[[Graph, RunnableConfig], AbstractAsyncContextManager[None]] | None = None
+
+    def __init__(self, route: RouteSpec, services: Services) -> None:
+        self.route = route
+        self.services = services
+        self._built: tuple[Checkpointer, Graph] | None = None
+
+    @abstractmethod
+    async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph: ...
+
+    @abstractmethod
+    async def accept(
+        self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
+    ) -> Any:
+        """The graph's input for a client's. Raises `InvalidValues`."""
+
+    async def graph(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
+        if self._built is None or self._built[0] is not checkpointer:
+            self._built = checkpointer, await self.build(checkpointer, config)
+        return self._built[1]
+
+    def warm_up(self) -> None:
+        """Slow work that a server should do before it listens."""
+        return
+
+    async def prepare(self) -> None:
+        """Raises `B4Error` if the environment lacks something that a run needs."""
+        return
+
+    def continues(self, input: Any, *, failed: bool) -> bool:
+        """Whether this input asks to go on with the thread's unfinished run."""
+        return input is None
+
+    async def keep_results(
+        self, graph: Graph, config: RunnableConfig, results: Mapping[str, ToolMessage]
+    ) -> None:
+        """When a run stops early, gets the results of the tools that the app's own code called."""
+        return
+
+    async def keep_finished(self, graph: Graph, config: RunnableConfig) -> None:
+        """Before new input replaces this route's unfinished run, saves the work that did finish."""
+        return
+
+    async def answer_leftovers(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
+        """The input, with whatever it takes to follow the thread's earlier runs."""
+        return input
+
+    def context_for(self, graph: Graph, config: RunnableConfig) -> Any:
+        """The run's context, as the graph takes it."""
+        return typed_context(graph, config, self.route.entry)
+
+    def check_edit(self, route_id: str | None, tool: str, arguments: Mapping[str, Any]) -> None:
+        """Raises `InvalidValues` if a person's arguments do not fit the tool. `route_id` is a subagent's."""
+        return
+
+    def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
+        """Called with a node's update, once it is on its way to the store."""
+        return
+
+    def for_other_hosts(self, graph: Graph) -> Graph:
+        """A copy whose own state and output are what `state_of` and `output_of` give."""
+        return graph.with_config(callbacks=[CallGuard(graph)]) if self.relays_models else graph.copy()
+
+    def input_schema(self) -> dict[str, Any] | None:
+        """None if it is the graph's own."""
+        return None
+
+    def output_of(self, values: Any) -> Any:
+        return values
+
+    def state_of(self, values: Any) -> Any:
+        return values
+
+    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+        callbacks = self.services.app.config.callbacks or ()
+        if not self.relays_models:
+            return await self._stream(
+                graph, {**config, "callbacks": [*callbacks]} if callbacks else config, input, None
+            )
+        relay, guard = Relay(scope_of(config).emit), CallGuard(graph)
+        outcome = None
+        try:
+            # The guard is first, so that the relay announces the calls as the graph gets them.
+            outcome = await self._stream(
+                graph, {**config, "callbacks": [guard, relay, *callbacks]}, input, relay
+            )
+            if not outcome.paused:
+                guard.check_output(outcome.output)
+            return outcome
+        finally:
+            relay.flush()
+            if outcome is None or outcome.paused:
+                await self.keep_results(graph, at_checkpoint(config, None), relay.results)
+
+    async def _stream(self, graph: Graph, config: RunnableConfig, input: Any, relay: Relay | None) -> Outcome:
+        emit, tap = scope_of(config).emit, scope_of(config).tap
+        modes: list[StreamMode] = ["values", "updates", "custom"]
+        if relay:
+            modes.append("messages")  # which also makes `invoke` on a model stream
+        context = self.context_for(graph, config)
+        stream = graph.astream(
+            input,
+            with_context(graph, config, context, self.route.entry, continues(input)),
+            stream_mode=modes,
+            subgraphs=True,
+            output_keys=graph.output_channels,
+            durability="sync",
+        )
+        values, paused = None, False
+        interrupts: dict[str, Interrupt] = {}
+        try:
+            async with aclosing(cast(AsyncGenerator[Any, None], stream)) as parts:
+                async for namespace, mode, data in parts:
+                    if tap:
+                        tap.on_part(namespace, mode, data)
+                    if mode == "custom" and relay:
+                        relay.on_custom(data)
+                    elif mode == "custom":
+                        emit("custom", data)
+                    elif mode == "messages" and relay:
+                        relay.on_node_message(data[0])
+                    elif namespace:
+                        continue
+                    elif mode == "values":
+                        values = _without_interrupts(data, values)
+                    elif _INTERRUPT in data:
+                        paused = True
+                        interrupts.update((each.id, each) for each in data[_INTERRUPT])
+                    else:
+                        self.on_update(data, config)
+        except ValidationError as error:
+            if not is_invalid_resume(error):
+                raise
+            # Only the task knows the type that its `interrupt()` asks for, so the question is put again.
+            log.warning("%s asks again: %s", self.route.key, InvalidValues.of(error.errors(), "payload"))
+            waiting = (await graph.aget_state(at_checkpoint(config, None))).interrupts
+            paused, interrupts = True, {each.id: each for each in waiting}
+        if values is None and not isinstance(graph.output_channels, str):  # the run changed none of them
+            stored = (await graph.aget_state(at_checkpoint(config, None))).values
+            values = {name: stored[name] for name in graph.output_channels if name in stored}
+        if len(interrupts) > 1:  # in the order of the state's tasks, since some clients answer by position
+            waiting = (await graph.aget_state(at_checkpoint(config, None))).interrupts
+            interrupts = {each.id: each for each in waiting if each.id in interrupts} | interrupts
+        prompts = [pending(each) for each in interrupts.values()]
+        output = self.as_json(self.output_of(values))
+        if prompts:
+            listed = [{**as_event(each), "value": each["value"]} for each in prompts]
+            output = {**(output if isinstance(output, dict) else {}), _INTERRUPT: listed}
+        return Outcome(output, prompts, paused)
+
+    def as_json(self, output: Any) -> Any:
+        try:
+            return jsonable(output)
+        except NotJson as error:
+            raise B4Error(f"The output of {self.route.source} cannot be sent: {error}.") from None
+
+
+def continues(input: Any) -> bool:
+    """Whether LangGraph takes this input as an order to go on from the checkpoint."""
+    return input is None or isinstance(input, Command)
+
+
+def _without_interrupts(values: Any, earlier: Any) -> Any:
+    if not (isinstance(values, dict) and _INTERRUPT in values):
+        return values
+    return {name: value for name, value in values.items() if name != _INTERRUPT} or earlier
+
+
+async def read_state(
+    program: Program | None, checkpointer: BaseCheckpointSaver[Any], config: RunnableConfig
+) -> StateSnapshot | None:
+    """A thread's state as its route sees it, or as it is stored if the route is gone or cannot read it."""
+    if program:
+        try:
+            snapshot = await (await program.graph(checkpointer, config)).aget_state(config)
+            return (
+                snapshot._replace(values=program.state_of(snapshot.values)) if snapshot.created_at else None
+            )
+        except StoreError:
+            raise
+        except Exception as error:
+            log.warning("%s cannot read a thread's state: %s", program.route.key, describe(error))
+    if (saved := await checkpointer.aget_tuple(config)) is None:
+        return None
+    stored = saved.checkpoint["channel_values"]
+    values = {
+        name: value for name, value in stored.items() if not name.startswith(("__", "branch:", "join:"))
+    }
+    waiting = waiting_nodes(saved.checkpoint)
+    return StateSnapshot(
+        values, waiting, saved.config, saved.metadata, saved.checkpoint["ts"], saved.parent_config, (), ()
+    )
+
+
+def waiting_nodes(checkpoint: Checkpoint) -> tuple[str, ...]:
+    """The nodes that the step before it led to, read without the graph."""
+    stored, updated = checkpoint["channel_values"], checkpoint.get("updated_channels")
+    # The edge to a node that is gone is never cleared, so one from an earlier step does not count.
+    edges = [name for name in stored if updated is None or name in updated]
+    nodes = [name.removeprefix("branch:to:") for name in edges if name.startswith("branch:to:")]
+    nodes += [name.rpartition(":")[2] for name in edges if name.startswith("join:") and stored[name]]
+    return tuple(dict.fromkeys([*nodes, *(send.node for send in stored.get("__pregel_tasks", ()))]))
