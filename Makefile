@@ -39,7 +39,7 @@ drift: $(READY)  ## Check the generated files that are committed
 generate: $(READY)  ## Write them again
 	$(BIN)/b4c typegen --cwd $(COMMITTED)
 	$(BIN)/b4c build --cwd $(COMMITTED) --out deploy
-	$(BIN)/python -m b4c.error_page > docs/errors.md
+	$(BIN)/python -m b4c.cli.error_page > docs/errors.md
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .

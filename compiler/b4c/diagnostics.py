@@ -9,7 +9,7 @@ Anchor = tuple[str, ...]
 
 The first item is a top-level name. Each further one steps inside: to a function's parameter, a class's
 member, a call's keyword, a dict's key or a string in a list. `("agent", "retry", "max_attempts")` and
-`("Filter", "column")` are anchors. `b4c.locate` follows one as far as it can.
+`("Filter", "column")` are anchors. `b4c.pipeline.locate` follows one as far as it can.
 """
 
 HIDDEN = -1  # as a width: the line holds a secret, so it is not shown

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from b4c.pages import guides, manual
+from b4c.cli.pages import guides, manual
 from tests.support import forks
 from tests.support.apps import App, agent, clean_environment
 from tests.support.model import Model, Reply, calls, says

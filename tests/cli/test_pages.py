@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from b4c.cli import main
-from b4c.pages import ALIASES, guides, manual
+from b4c.cli.pages import ALIASES, guides, manual
 from tests.support.apps import REPOSITORY
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from b4c import ir
 from b4c.cli.run import _read_input
-from b4c.env_file import read_env_file
 from b4c.errors import EnvironmentFault
+from b4c.project.env_file import read_env_file
 
 
 def read(folder, content=None):

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from b4c import cache
-from b4c.cache import Cache
-from b4c.pipeline import compile_app
+from b4c.pipeline import cache
+from b4c.pipeline.cache import Cache
+from b4c.pipeline.stages import compile_app
 from tests.support.apps import BIN, agent
 from tests.support.compiler import contents, diagnose, tool
 
@@ -94,7 +94,7 @@ def test_a_cache_cannot_run_code(make_app, tmp_path):
 def test_workers_give_what_one_process_gives(make_app, monkeypatch):
     app = make_app({**FILES, **{f"src/tools/t{n}.py": tool(f"t{n}", f"x: int = {n}") for n in range(100)}})
     in_parallel = app.routes()["/a#agent"]["tools"]
-    monkeypatch.setattr("b4c.workers._MOST_WORKERS", 1)
+    monkeypatch.setattr("b4c.pipeline.workers._MOST_WORKERS", 1)
     alone = compile_and_save(app)[0].app.routes[0].tools
     assert [each.name for each in alone] == [each["name"] for each in in_parallel]
     assert app.routes()["/a#agent"]["tools"] == in_parallel

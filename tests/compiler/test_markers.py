@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from b4c.front_matter import Malformed, parse_front_matter
-from b4c.plans import parse_plan
+from b4c.markers.front_matter import Malformed, parse_front_matter
+from b4c.markers.plans import parse_plan
 from tests.support.apps import agent
 from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted, ir_of
 

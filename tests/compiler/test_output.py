@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from b4c.cache import Cache
 from b4c.errors import EnvironmentFault
 from b4c.output.bundle import LEDGER, BundleOutput
+from b4c.pipeline.cache import Cache
 from tests.support.compiler import WORKFLOW, contents
 
 FIRST = {"a.py": b"1", "old/b.txt": b"2", "same.txt": b"3"}

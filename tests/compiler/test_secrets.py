@@ -15,10 +15,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
 from jwt.algorithms import ECAlgorithm
 
-from b4c.cache import Cache
 from b4c.discovery.gitignore import GitIgnore
 from b4c.discovery.private_keys import holds_private_key
-from b4c.pipeline import compile_app
+from b4c.pipeline.cache import Cache
+from b4c.pipeline.stages import compile_app
 from tests.support.apps import agent, clean_environment
 from tests.support.compiler import WORKFLOW, contents, diagnose, diagnostics, emitted, ir_of
 from tests.support.dev import Dev

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from b4c.cache import Cache
 from b4c.inspector.routes_page import describe
-from b4c.locate import locate_all
-from b4c.pipeline import compile_app
+from b4c.pipeline.cache import Cache
+from b4c.pipeline.locate import locate_all
+from b4c.pipeline.stages import compile_app
 from tests.support.apps import App, agent
 from tests.support.compiler import WORKFLOW, tool
 

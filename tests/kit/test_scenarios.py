@@ -241,7 +241,7 @@ def test_the_plugin_is_inert_outside_an_app(tmp_path):
     (tmp_path / "src/app/run_test.py").write_text(
         "import sys\ndef test():\n"
         "    assert 'b4c.testing.plugin' in sys.modules\n"
-        "    assert not {'b4run', 'b4c.pipeline', 'b4c.testing.fixtures'} & sys.modules.keys()\n"
+        "    assert not {'b4run', 'b4c.pipeline.stages', 'b4c.testing.fixtures'} & sys.modules.keys()\n"
     )
     command = [sys.executable, "-m", "pytest", "-p", "b4c"]
     environment = clean_environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")

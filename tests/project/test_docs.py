@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from b4c.error_page import page
+from b4c.cli.error_page import page
 from tests.support import forks
 from tests.support.apps import REPOSITORY, agent, clean_environment
 from tests.support.programs import program

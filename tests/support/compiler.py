@@ -1,9 +1,9 @@
 """The compiler called in-process, which is quicker than the command."""
 
-from b4c.cache import Cache
 from b4c.checks.targets import check_targets
-from b4c.locate import locate_all
-from b4c.pipeline import compile_app
+from b4c.pipeline.cache import Cache
+from b4c.pipeline.locate import locate_all
+from b4c.pipeline.stages import compile_app
 from b4c_targets.target import load_target
 
 WORKFLOW = "def workflow(state: dict) -> dict:\n    return state\n"

@@ -5,7 +5,7 @@ import os
 import shutil
 from contextlib import contextmanager
 
-from b4c.cache import CACHE_DIR
+from b4c.pipeline.cache import CACHE_DIR
 from tests.support.apps import REPOSITORY
 
 

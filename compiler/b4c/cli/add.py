@@ -10,7 +10,7 @@ def command(name: str | None, cwd: str) -> None:
     """Print a guide to adding an integration, or list the guides. It changes no file."""
     from itertools import groupby
 
-    from b4c.pages import find, guides
+    from b4c.cli.pages import find, guides
 
     from .terminal import say
 

@@ -8,10 +8,10 @@ import httpx
 
 from b4c.dev.listener import address, stop_signal
 from b4c.discovery.tree import find_root
-from b4c.env_file import read_env_file
 from b4c.errors import EnvironmentFault
 from b4c.inspector.backend import Backend, Upstream, credentials
 from b4c.inspector.serve import serve
+from b4c.project.env_file import read_env_file
 
 from .compiled import Compiled
 from .developing import project_at, teller

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import click
 
-from b4c.cache import Cache
 from b4c.checks.targets import check_targets, chosen_targets
 from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
-from b4c.locate import locate_all
 from b4c.output.bundle import BundleOutput
 from b4c.output.folder import Output
-from b4c.pipeline import compile_app
+from b4c.pipeline.cache import Cache
+from b4c.pipeline.locate import locate_all
+from b4c.pipeline.stages import compile_app
 from b4c_targets.target import load_target, target_names
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
@@ -43,7 +43,7 @@ class Compiled:
         return any(each.is_error for each in self.diagnostics)
 
     def add_type_errors(self) -> None:
-        from b4c.typecheck import check_types
+        from b4c.pipeline.typecheck import check_types
 
         if not self.has_errors:
             self.diagnostics = locate_all(

@@ -13,9 +13,9 @@ from b4c.dev.listener import address
 from b4c.dev.private import SECRET_VARIABLE
 from b4c.dev.sources import Sources
 from b4c.dev.supervisor import Build, Supervisor
-from b4c.env_file import env_file_path
 from b4c.inspector.backend import Backend, Project, Upstream, credentials
 from b4c.inspector.serve import serve
+from b4c.project.env_file import env_file_path
 from b4run.api.auth import Principal
 
 from . import reporting

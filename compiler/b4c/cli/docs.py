@@ -8,7 +8,7 @@ from . import options
 @options.cwd
 def command(topic: str | None, cwd: str) -> None:
     """Print a page of this version's manual, or list the topics."""
-    from b4c.pages import ALIASES, find, manual
+    from b4c.cli.pages import ALIASES, find, manual
 
     from .terminal import say
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NoReturn
 
 from b4c import ir
-from b4c.env_file import read_env_file, read_variables
 from b4c.names import WORKSPACE
+from b4c.project.env_file import read_env_file, read_variables
 
 if TYPE_CHECKING:  # `b4c start` compiles nothing
     from .compiled import Compiled

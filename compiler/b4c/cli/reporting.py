@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from b4c.diagnostics import HIDDEN, Diagnostic
-from b4c.locate import Source
+from b4c.pipeline.locate import Source
 
 from . import github
 from .terminal import columns, count, printable, say

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from b4c.texts import JSON_HINT
+from b4c.discovery.texts import JSON_HINT
 from b4run.contract.hints import suggest
 
 from .definition import Case, Dataset

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from b4c import ir
-from b4c.cache import Cache, digest
 from b4c.errors import EnvironmentFault
 from b4c.names import folders_above, parent, stem
+from b4c.pipeline.cache import Cache, digest
 
 Content = bytes | ir.SourceFile
 

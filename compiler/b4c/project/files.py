@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from b4c.diagnostics import Diagnostic
-from b4c.texts import PROJECT_FILE_LIMIT, read_text
+from b4c.discovery.texts import PROJECT_FILE_LIMIT, read_text
 from b4run.contract.codes import Code
 
 PYPROJECT, LOCK, CONSTRAINTS = "pyproject.toml", "uv.lock", "constraints.txt"

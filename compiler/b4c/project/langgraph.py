@@ -9,9 +9,9 @@ from typing import Any
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
+from b4c.discovery.texts import JSON_HINT, read_text
 from b4c.discovery.tree import is_ignored
 from b4c.names import LANGGRAPH_FILE, Places
-from b4c.texts import JSON_HINT, read_text
 from b4run.contract.codes import Code
 
 from . import miscased

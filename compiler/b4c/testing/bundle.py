@@ -7,15 +7,15 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from b4c.cache import Cache
 from b4c.checks.targets import check_targets
 from b4c.discovery.tree import find_root
-from b4c.env_file import TRACING, read_env_file
 from b4c.errors import EnvironmentFault
-from b4c.locate import locate_all
 from b4c.names import WORKSPACE
 from b4c.output.bundle import BundleOutput
-from b4c.pipeline import compile_app
+from b4c.pipeline.cache import Cache
+from b4c.pipeline.locate import locate_all
+from b4c.pipeline.stages import compile_app
+from b4c.project.env_file import TRACING, read_env_file
 from b4c_targets.target import load_target
 
 from .errors import AppError

@@ -5,7 +5,7 @@ import json
 from b4c import ir
 from b4c.checks.subagents import Families
 from b4c.checks.targets import check_targets, chosen_targets
-from b4c.locate import locate_all
+from b4c.pipeline.locate import locate_all
 from b4c_targets.target import target_names
 
 from ..backend import Compilation

@@ -5,7 +5,7 @@ from typing import Any
 
 from b4c import ir
 from b4c.diagnostics import HIDDEN, Anchor, Diagnostic
-from b4c.locate import Source
+from b4c.pipeline.locate import Source
 
 Json = dict[str, Any]
 

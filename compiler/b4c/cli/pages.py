@@ -7,7 +7,7 @@ from typing import NamedTuple
 from b4c.errors import EnvironmentFault
 from b4run.contract.hints import closest
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 
 # Words that people try, for topics that have another name.
 ALIASES = {

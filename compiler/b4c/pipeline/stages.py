@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from b4c import ir
 from b4c.analysis.report import Report, Role, Unit
-from b4c.assembly import Assembly, extras
-from b4c.cache import Cache
 from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
 from b4c.checks.gates import check_misplaced_gates
@@ -21,6 +19,8 @@ from b4c.discovery.mirror import Mirror, plan_mirror
 from b4c.discovery.secrets import Secrets, named_env_files
 from b4c.discovery.tree import Tree, unreadable, walk, without
 from b4c.names import CONFIG_FILE, Places, folders_above
+from b4c.pipeline.assembly import Assembly, extras
+from b4c.pipeline.cache import Cache
 from b4c.project import read_project
 from b4c.project.langgraph import read_langgraph_file
 from b4run.contract.codes import Code
@@ -170,7 +170,7 @@ class _Pipeline:
 
     def _analyze(self, units: Sequence[Unit], modules: frozenset[str]) -> None:
         if units:
-            from b4c.workers import analyze_all  # a fully cached build never loads libcst
+            from b4c.pipeline.workers import analyze_all  # a fully cached build never loads libcst
 
             reports = self.progress(
                 analyze_all(self.root, modules, self.newer_python, self.places, units), len(units)

@@ -5,14 +5,14 @@ from typing import TypeVar
 
 from b4c import ir
 from b4c.analysis.report import Role, Unit
-from b4c.cache import Cache
 from b4c.checks.imports import ImportGraph
 from b4c.checks.routes import check_route
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import RouteFolder
+from b4c.discovery.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, read_text
 from b4c.discovery.tree import Tree
-from b4c.plans import parse_plan
-from b4c.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, read_text
+from b4c.markers.plans import parse_plan
+from b4c.pipeline.cache import Cache
 from b4run.contract.codes import Code
 
 _Value = TypeVar("_Value")
@@ -35,7 +35,7 @@ class Assembly:
     def _skills(self, tree: Tree, files: Sequence[str]) -> tuple[ir.Skill, ...]:
         if not files:
             return ()
-        from b4c.skills import read_skills  # only an app with skills loads PyYAML
+        from b4c.markers.skills import read_skills  # only an app with skills loads PyYAML
 
         return read_skills(self.root, tree, files, self.diagnostics)
 

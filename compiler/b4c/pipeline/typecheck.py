@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from b4c import ir
-from b4c.cache import CACHE_DIR, Cache
 from b4c.diagnostics import Diagnostic
 from b4c.errors import EnvironmentFault
 from b4c.names import SOURCE_ROOT, WORKSPACE, parent
 from b4c.output.bundle import BundleOutput
+from b4c.pipeline.cache import CACHE_DIR, Cache
 from b4c_targets.bundle import mirror_files
 from b4c_targets.stubs import emit_stubs
 from b4run.contract.codes import Code

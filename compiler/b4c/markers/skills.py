@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
+from b4c.discovery.texts import SKILL_LIMIT, read_text
 from b4c.discovery.tree import Tree
-from b4c.front_matter import Field, Malformed, parse_front_matter
+from b4c.markers.front_matter import Field, Malformed, parse_front_matter
 from b4c.names import parent
-from b4c.texts import SKILL_LIMIT, read_text
 from b4run.contract.codes import Code
 from b4run.contract.hints import closest
 
