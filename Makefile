@@ -21,7 +21,7 @@ test-floors: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/floors
 	$(BIN)/uv pip install --quiet --python $(VENV)/floors -r requirements-dev.txt --editable .
 	$(BIN)/uv pip install --quiet --python $(VENV)/floors $$($(BIN)/python -m tests.models.floors)
-	$(VENV)/floors/bin/pytest --numprocesses 2 --dist loadfile tests/models tests/runtime/test_models.py tests/runtime/test_openai_stream.py
+	$(VENV)/floors/bin/pytest --numprocesses 2 --dist loadfile tests/models
 
 test-live: $(READY) $(LIVE)/conda/bin/llama-server $(LIVE)/tiny.gguf  ## Real models: see docs/live-models.md
 	$(BIN)/pytest -rs tests/live/real_llama_cpp.py tests/live/real_providers.py

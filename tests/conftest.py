@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.apps import App
 from tests.support.model import Model
+from tests.support.server import Server
 
 # Workers take files in order. Were one of these last, the other workers would stand idle until it ends.
 SLOW = ("tests/cluster/", "tests/cli/test_dev.py", "tests/parity/", "tests/targets/", "tests/project/")
@@ -35,3 +36,15 @@ def model(scripted):
 @pytest.fixture
 def thread():
     return str(uuid.uuid4())
+
+
+@pytest.fixture(scope="module")
+def bundle(request, tmp_path_factory):
+    """Built from the test module's `FILES`."""
+    return App(tmp_path_factory.mktemp("app") / "root", request.module.FILES).build()
+
+
+@pytest.fixture(scope="module")
+def server(bundle, scripted):
+    with Server(bundle, scripted.env) as running:
+        yield running

@@ -5,11 +5,11 @@ import shlex
 
 import pytest
 
-from tests.kit.desk import DESK
 from tests.support.apps import App
 from tests.support.model import Reply, calls, says
 from tests.support.server import Server, messages, user
 from tests.support.terminal import in_terminal
+from tests.testing.desk import DESK
 
 HELLO = json.dumps(user())
 MIA = ("--as", "mia", "--role", "manager")

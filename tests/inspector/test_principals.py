@@ -3,10 +3,10 @@
 import httpx
 import pytest
 
-from tests.kit.desk import DESK
 from tests.support.apps import App
 from tests.support.dev import Inspector
 from tests.support.model import Reply, calls, says
+from tests.testing.desk import DESK
 
 expect = pytest.importorskip("playwright.sync_api").expect
 WHO = {"route": "/who#workflow", "input": {}}

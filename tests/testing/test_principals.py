@@ -7,8 +7,8 @@ import pytest
 
 from b4c.evals import Case
 from b4c.testing import Scenario
-from tests.kit.desk import DESK
 from tests.support.apps import BIN, App, clean_environment
+from tests.testing.desk import DESK
 
 
 def run(app, *command):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.agui.wire import body, official, path, read, run
+from tests.http.agui.wire import body, official, path, read, run
 from tests.support import family
 from tests.support.apps import App, agent
 from tests.support.family import ROUTE, task

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.langgraph_wire.test_gates import status
+from tests.http.langgraph.test_gates import status
 from tests.support.server import user
 
 

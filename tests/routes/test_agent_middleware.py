@@ -9,7 +9,7 @@ import pytest
 from langgraph_sdk import get_sync_client
 
 from b4run.errors import B4Error
-from tests.agui import wire
+from tests.http.agui import wire
 from tests.support.apps import agent
 from tests.support.model import Reply, calls, fails, says
 from tests.support.server import answer, messages, refusal, until, user

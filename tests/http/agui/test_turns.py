@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agui.wire import body, official, path, read, run
+from tests.http.agui.wire import body, official, path, read, run
 from tests.support.apps import App, agent
 from tests.support.model import Reply, calls, fails, says
 from tests.support.server import Server, messages, refusal, until

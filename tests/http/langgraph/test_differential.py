@@ -3,7 +3,7 @@
 import json
 import textwrap
 
-from tests.langgraph_wire.conftest import TALK
+from tests.http.langgraph.conftest import TALK
 from tests.support.hosts import LangGraphServer
 from tests.support.server import user
 
