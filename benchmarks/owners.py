@@ -14,7 +14,7 @@ import psycopg
 
 from b4run.stores import Thread
 from b4run.stores.base import next_serial
-from b4run.stores.labels import labels
+from b4run.stores.index import labels
 from b4run.stores.sqlite.store import FILE_NAME
 from tests.support.apps import App, agent
 from tests.support.model import Model, calls

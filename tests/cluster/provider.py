@@ -11,7 +11,7 @@ import pytest
 
 from b4run.sandbox import KubernetesSandbox, SandboxPolicy
 from b4run.sandbox.conformance import CHECKS
-from b4run.sandbox.kubernetes.access import OPERATIONS
+from b4run.sandbox.kubernetes import OPERATIONS
 from b4run.sandbox.kubernetes.api import ClusterError
 from b4run.sandbox.kubernetes.manifests import REAPER_MARK
 from b4run.workspace.backends import BackendContext

@@ -76,7 +76,7 @@ def endpoints():
     app = create_app(
         AppSpec(name="x", routes=[RouteSpec(id="/", kind="agent", entry=Agent(model="ollama:x"), source="")])
     )
-    routes = [route for route in app.routes if route.path != "/langgraph"]  # see tests/langgraph_wire
+    routes = [route for route in app.routes if route.path != "/langgraph"]  # see tests/http/langgraph
     return {(method, route.path) for route in routes for method in route.methods - {"HEAD"}}
 
 

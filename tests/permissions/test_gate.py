@@ -8,7 +8,7 @@ from langgraph.store.memory import InMemoryStore
 from b4run.contract.rules import check_config
 from b4run.errors import B4Error
 from b4run.permissions import Denied, Policy, Terms
-from b4run.stores.in_memory import MemoryGrants
+from b4run.stores.in_memory import EphemeralGrants
 from b4run.stores.platform import PlatformGrants
 from b4run.stores.sqlite import SqliteStore
 from b4run.stores.sqlite.database import Database
@@ -36,14 +36,14 @@ def test_the_order_of_decisions(settings, said, expected):
 
 
 def test_only_always_is_remembered_and_it_does_not_undo_a_deny():
-    grants = MemoryGrants()
+    grants = EphemeralGrants()
     answers = ["once", None, "deny", None, "always", None, "deny"]
     outcomes = [outcome(gate(Person(said=said), grants).tool("pay", {})) for said in answers]
     assert outcomes == ["allowed", "asks", "denied", "asks", "allowed", "allowed", "denied"]
 
 
 def test_a_grant_holds_only_in_the_interactive_mode():
-    grants = MemoryGrants()
+    grants = EphemeralGrants()
     assert outcome(gate(Person(said="always"), grants).tool("pay", {})) == "allowed"
     assert outcome(gate(Person(), grants, mode="non-interactive").tool("pay", {})) == "denied"
     assert outcome(gate(None, grants).tool("pay", {})) == "allowed"  # as in a workflow
@@ -95,9 +95,11 @@ def test_the_environment_sets_the_mode_and_bad_settings_are_refused(monkeypatch)
 def test_grants(kind, tmp_path):
     Database(tmp_path / "b4.sqlite", MIGRATIONS[:1]).close()  # from before grants
     store = SqliteStore(tmp_path)
-    grants = {"memory": MemoryGrants(), "sqlite": store.grants, "platform": PlatformGrants(InMemoryStore())}[
-        kind
-    ]
+    grants = {
+        "memory": EphemeralGrants(),
+        "sqlite": store.grants,
+        "platform": PlatformGrants(InMemoryStore()),
+    }[kind]
     patterns = [f"run ./{number:03}" for number in range(250)]
 
     async def use():

@@ -7,10 +7,10 @@ import pytest
 from langgraph.store.memory import InMemoryStore
 
 from b4run import Config
-from b4run.commands.data_copy.folder import copy_store
+from b4run.commands.data_copy.__main__ import copy_store
 from b4run.permissions import Gate, Policy, Terms
 from b4run.permissions.grants import forget_owner, split_key
-from b4run.stores.in_memory import MemoryGrants
+from b4run.stores.in_memory import EphemeralGrants
 from b4run.stores.platform import PlatformGrants
 from b4run.stores.postgres import Settings
 from b4run.stores.sqlite import SqliteStore
@@ -33,7 +33,7 @@ class OwnGrants:
     """Only what the protocol requires."""
 
     def __init__(self):
-        inner = MemoryGrants()
+        inner = EphemeralGrants()
         self.patterns, self.add = inner.patterns, inner.add
 
 
@@ -51,7 +51,7 @@ def use_everything(grants, owner, says=None):
 @pytest.mark.parametrize("kind", ["own", "memory", "sqlite", "platform"])
 def test_always_holds_for_its_owner_until_the_owner_is_forgotten(kind, tmp_path):
     store = SqliteStore(tmp_path)
-    kinds = {"own": OwnGrants(), "memory": MemoryGrants(), "platform": PlatformGrants(InMemoryStore())}
+    kinds = {"own": OwnGrants(), "memory": EphemeralGrants(), "platform": PlatformGrants(InMemoryStore())}
     grants = kinds.get(kind, store.grants)
     for owner in OWNERS:
         seen = [use_everything(grants, owner, says) for says in (None, "always", None)]
@@ -66,7 +66,7 @@ def test_always_holds_for_its_owner_until_the_owner_is_forgotten(kind, tmp_path)
 
 
 def test_a_grant_with_no_owner_holds_for_all_and_stays_a_prefix():
-    grants = MemoryGrants()
+    grants = EphemeralGrants()
     asyncio.run(grants.add("bash", "python3 -c"))
     assert outcome(Gate(Policy(None), grants, Person(), "user:ann").command("python3 -c 1")) == "allowed"
 
@@ -104,9 +104,9 @@ def test_list_and_revoke(make_app, environment):
 def test_a_store_that_cannot_list_its_grants_says_so(make_app):
     config = """
         from b4run import Config
-        from b4run.stores.in_memory import MemoryStore
+        from b4run.stores.in_memory import EphemeralStore
 
-        class Own(MemoryStore):
+        class Own(EphemeralStore):
             def __init__(self):
                 super().__init__()
                 self.grants = object()

@@ -1,6 +1,6 @@
 import pytest
 
-from b4run.stores.in_memory import MemoryGrants
+from b4run.stores.in_memory import EphemeralGrants
 from tests.permissions.support import Person, gate, outcome
 
 RULES = {
@@ -72,7 +72,7 @@ def test_rules(command, expected):
     ],
 )
 def test_always_grants_what_was_shown(command, pattern, still_asks):
-    grants, person = MemoryGrants(), Person("always")
+    grants, person = EphemeralGrants(), Person("always")
     assert outcome(gate(person, grants, **RULES).command(command)) == "allowed"
     assert [(each.kind, each.shown()) for each in person.asked] == [
         ("command", {"command": command, "suggestedPattern": pattern})
@@ -110,7 +110,7 @@ def test_always_grants_what_was_shown(command, pattern, still_asks):
     ],
 )
 def test_always_for_an_option_or_an_interpreter_is_exact(command):
-    grants, person, rules = MemoryGrants(), Person("always"), {"bash": ["ls", "env"]}
+    grants, person, rules = EphemeralGrants(), Person("always"), {"bash": ["ls", "env"]}
     assert outcome(gate(person, grants, allow=rules).command(command)) == "allowed"
     assert person.asked[0].detail["suggestedPattern"] == command
     later = gate(Person(), grants, allow=rules)
@@ -119,13 +119,13 @@ def test_always_for_an_option_or_an_interpreter_is_exact(command):
 
 @pytest.mark.parametrize("command", ["git status", "cat a.py", "env make all", "shellcheck a", "make"])
 def test_always_for_another_command_is_a_prefix(command):
-    grants = MemoryGrants()
+    grants = EphemeralGrants()
     assert outcome(gate(Person("always"), grants).command(command)) == "allowed"
     assert outcome(gate(Person(), grants).command(f"{command} -x more")) == "allowed"
 
 
 def test_always_grants_nothing_for_a_command_that_cannot_be_proven():
-    grants = MemoryGrants()
+    grants = EphemeralGrants()
     assert outcome(gate(Person("always"), grants).command("cat $(ls)")) == "allowed"
     assert [outcome(gate(Person(), grants).command(each)) for each in ("cat $(ls)", "cat x")] == ["asks"] * 2
 

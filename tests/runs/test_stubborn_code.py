@@ -95,7 +95,8 @@ def test_a_stuck_lifespan_does_not_keep_the_stores_open(bundle, model):
 
 def test_a_blocked_event_loop_is_ended_by_force(bundle, model, tmp_path):
     model.plays(calls("block", gate=str(tmp_path / "gate")))
-    code = "import server, b4run.support.shutdown as s, b4run.http.hosting.serve as h\ns._SLACK_SECONDS = 0\nh.serve(server.app)"
+    code = "import server, b4run.support.shutdown as s, b4run.http.hosting.serve as h\n"
+    code += "s._SLACK_SECONDS = 0\nh.serve(server.app)"
     with (
         Server(bundle, {**model.env, **QUICK, "PORT": "0"}, ("-c", code)) as server,
         server.streaming(ROUTE, user()),

@@ -7,7 +7,7 @@ import pytest
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 
 from b4run.stores.conformance import CHECKS, REPLICA_CHECKS
-from b4run.stores.in_memory import MemoryStore
+from b4run.stores.in_memory import EphemeralStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.sqlite import SqliteStore
 
@@ -29,7 +29,7 @@ async def connect(request, tmp_path):
 
     async def opened():
         if kind in ("memory", "sqlite"):
-            store = MemoryStore() if kind == "memory" else SqliteStore(tmp_path)
+            store = EphemeralStore() if kind == "memory" else SqliteStore(tmp_path)
         else:
             store = await PostgresStore.open(Settings(url, schema=schema))
         stack.push_async_callback(store.close)
@@ -68,18 +68,18 @@ async def test_the_checkpointer_passes_langgraphs_suite(store):
     assert report.passed_all_base(), report.to_dict()
 
 
-class LastWriterWins(MemoryStore):
+class LastWriterWins(EphemeralStore):
     async def save(self, thread, replacing):
         return await super().save(thread, await self.get(thread.thread_id))
 
 
-class LeavesCheckpoints(MemoryStore):
+class LeavesCheckpoints(EphemeralStore):
     def __init__(self):
         super().__init__()
         self.checkpointer.delete_thread = lambda thread_id: None
 
 
-class IgnoresMetadata(MemoryStore):
+class IgnoresMetadata(EphemeralStore):
     async def search(self, metadata, status, limit, after):
         return await super().search({}, status, limit, after)
 
@@ -100,4 +100,4 @@ async def test_a_broken_store_fails(broken, cause):
 
 async def test_stores_that_share_nothing_are_no_replicas():
     with pytest.raises(AssertionError, match="another process runs"):
-        await REPLICA_CHECKS[0](MemoryStore(), MemoryStore())
+        await REPLICA_CHECKS[0](EphemeralStore(), EphemeralStore())

@@ -18,11 +18,11 @@ from langgraph.store.base import (
 from langgraph.store.memory import InMemoryStore
 
 from b4run import Config
-from b4run.commands.data_copy.folder import copy_store
+from b4run.commands.data_copy.__main__ import copy_store
 from b4run.errors import B4Error, StoreError
 from b4run.stores import Thread, open_store
 from b4run.stores.conformance.samples import ODD
-from b4run.stores.in_memory import MemoryStore
+from b4run.stores.in_memory import EphemeralStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.postgres import migrations as postgres_migrations
 from b4run.stores.postgres.database import Database as PostgresDatabase
@@ -195,7 +195,7 @@ async def test_older_databases_gain_the_table_and_the_copy_carries_its_items(tmp
 
 async def test_an_apps_store_needs_items_only_to_use_them(monkeypatch):
     monkeypatch.delenv("B4_STORE", raising=False)
-    own = MemoryStore()
+    own = EphemeralStore()
     assert await open_store(Config(store=lambda: own)) is own
     del own.items
     opened = await open_store(Config(store=lambda: own))

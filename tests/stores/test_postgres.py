@@ -12,7 +12,7 @@ from b4run import Config
 from b4run.errors import StoreError
 from b4run.stores import Thread, open_store
 from b4run.stores.conformance.samples import appending, on
-from b4run.stores.in_memory import MemoryStore
+from b4run.stores.in_memory import EphemeralStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.postgres import database as databases
 from b4run.stores.postgres.migrations import MIGRATIONS
@@ -193,10 +193,10 @@ def test_a_bad_url_is_not_quoted(password):
 
 async def test_an_app_can_bring_its_own_store():
     async def later():
-        return MemoryStore()
+        return EphemeralStore()
 
-    for make in (MemoryStore, later):
-        assert isinstance(await open_store(Config(store=make)), MemoryStore)
+    for make in (EphemeralStore, later):
+        assert isinstance(await open_store(Config(store=make)), EphemeralStore)
     with pytest.raises(StoreError, match=r"lacks .*search"):
         await open_store(Config(store=object))
 

@@ -13,7 +13,7 @@ from b4run.runs.retention import Retention
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
 from b4run.stores.conformance.samples import appending, on
-from b4run.stores.in_memory import MemoryStore
+from b4run.stores.in_memory import EphemeralStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.sqlite import SqliteStore
 from tests.support.compiler import WORKFLOW
@@ -31,7 +31,7 @@ async def store(request, tmp_path, monkeypatch):
         url = request.getfixturevalue("postgres").url
         store = await PostgresStore.open(Settings(url, schema=f"s{Thread('').revision}"))
     else:
-        store = MemoryStore() if request.param == "memory" else SqliteStore(tmp_path)
+        store = EphemeralStore() if request.param == "memory" else SqliteStore(tmp_path)
     yield store
     await store.close()
 
@@ -130,7 +130,7 @@ async def test_young_threads_are_not_read(store, monkeypatch):
 
 
 async def test_sweeping_goes_on_after_an_outage(monkeypatch):
-    class Flaky(MemoryStore):
+    class Flaky(EphemeralStore):
         is_down = True
 
         async def search(self, *arguments):

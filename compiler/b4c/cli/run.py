@@ -79,14 +79,8 @@ def command(
     environment = load_env_file(compiled.root, compiled.app, env_file)
     text = read_input()
     environment = write_run_bundle(compiled, environment)
-    arguments = [
-        sys.executable,
-        "-P",
-        "-m",
-        "b4run.commands.run_once",
-        key,
-        *([f"--thread={thread}"] if thread else []),
-    ]
+    arguments = [sys.executable, "-P", "-m", "b4run.commands.run_once", key]
+    arguments += [f"--thread={thread}"] if thread else []
     if principal:
         arguments += [f"--as={principal.id}", *(f"--role={role}" for role in principal.roles)]
     if answers is not None:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any, cast
 
 from b4run.memory import BrowseQuery, BrowseQueryError, Embedding, MemoryQuery, MemoryRecord, MemoryStore
-from b4run.memory.browse_rules import MAX_TEXT
+from b4run.memory.browse import MAX_TEXT
 from b4run.memory.embedding import Embedder
 from b4run.memory.records import Kind, Status
-from b4run.memory.words import query_words, words
+from b4run.memory.terms import query_words, words
 
 MAX_NAMESPACES = 20
 _WORDS = 4

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from ..errors import StoreError, describe
 from ..stores import Store
 from ..stores.choice import RUNS_FILE
-from ..stores.in_memory import MemoryStore
+from ..stores.in_memory import EphemeralStore
 from ..stores.sqlite.log import Eraser, log_size, truncate_log
 from ..support.data_folder import data_folder
 
@@ -48,7 +48,7 @@ class Database:
 
     @classmethod
     def beside(cls, store: Store) -> Self:
-        if isinstance(store, MemoryStore):  # runs last no longer than their threads
+        if isinstance(store, EphemeralStore):  # runs last no longer than their threads
             scratch = tempfile.TemporaryDirectory(prefix="b4run-")
             database = cls(None, Path(scratch.name))
             database._scratch = scratch

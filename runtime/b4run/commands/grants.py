@@ -14,7 +14,7 @@ from ..api.config import Config
 from ..errors import StoreError, describe
 from ..permissions.grants import EXACT, split_key
 from ..stores import open_store
-from ..stores.in_memory import MemoryStore
+from ..stores.in_memory import EphemeralStore
 from ..support.workers import adopt_loop
 from . import load_app, take_stdout
 
@@ -78,7 +78,7 @@ async def _run(config: Config, arguments: argparse.Namespace) -> list[Grant]:
     adopt_loop()
     store = await open_store(config)
     try:
-        if type(store) is MemoryStore:
+        if type(store) is EphemeralStore:
             raise StoreError("this store is in the server's memory, so its grants end when the server does.")
         stored: Any = store.grants
         needed = ("list_grants", "revoke_grants") if arguments.command == "revoke" else ("list_grants",)

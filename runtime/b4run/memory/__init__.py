@@ -1,7 +1,6 @@
 """Long-term memory: records, namespaces, and the stores that keep them."""
 
-from .browse import BrowsePage, BrowseQuery
-from .browse_rules import BROWSE_MAX_LIMIT, BrowseQueryError, validate_browse_query
+from .browse import BROWSE_MAX_LIMIT, BrowsePage, BrowseQuery, BrowseQueryError, validate_browse_query
 from .namespaces import parse_namespace, serialize_namespace
 from .records import Embedding, MemoryRecord, Source
 from .requests import store_of

@@ -1,11 +1,28 @@
-"""Listing records across namespaces, for people rather than for a model."""
+"""Listing records across namespaces, for people rather than for a model.
 
+A query may come from a request, so every part of it is validated.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, NamedTuple
+from datetime import date, datetime
+from typing import Any, NamedTuple, get_args
 
 from .records import Kind, MemoryRecord, SourceType, Status
+
+BROWSE_MAX_LIMIT = 1000
+MAX_TEXT = 4096
+SORT_FIELDS = ("updated_at", "created_at", "confidence", "namespace", "kind", "status")
+OPERATORS = {
+    "status": ("in", "not_in"),
+    "kind": ("in", "not_in"),
+    "content": ("contains", "not_contains", "equals", "not_equals", "starts_with", "ends_with"),
+    "namespace": ("equals", "starts_with"),
+    "confidence": ("eq", "neq", "gt", "gte", "lt", "lte", "between"),
+    "updated_at": ("on_day", "before_day", "after_day", "between_days"),
+}
+_CHOICES = {"status": get_args(Status), "kind": get_args(Kind), "source_type": get_args(SourceType)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,3 +46,86 @@ class BrowsePage(NamedTuple):
     records: Sequence[MemoryRecord]
     total: int
     continuation: str | None
+
+
+class BrowseQueryError(ValueError):
+    """The caller's mistake, not the store's: answer it with a 400."""
+
+
+def validate_browse_query(query: BrowseQuery, max_limit: int = BROWSE_MAX_LIMIT) -> None:
+    for name, least, most in (("limit", 1, max_limit), ("offset", 0, 2**53)):
+        value = getattr(query, name)
+        _need(type(value) is int and least <= value <= most, name, f"a whole number from {least} to {most}")
+    _text("namespace_prefix", query.namespace_prefix)
+    if query.namespace is not None:
+        _text("namespace", query.namespace)
+    if query.cursor is not None:
+        _need(isinstance(query.cursor, str), "cursor", "the `continuation` of a page")
+        _need(query.offset == 0, "offset", "0 when there is a cursor")
+    for name, allowed in _CHOICES.items():
+        if (given := getattr(query, name)) is not None:
+            for value in members(given):
+                _one_of(name, value, allowed)
+    for name in ("since", "until", "now"):
+        _need(isinstance(getattr(query, name), datetime | None), name, "a datetime")
+    for entry in _entries("order_by", query.order_by, SORT_FIELDS, {"field", "dir"}):
+        _one_of("order_by.dir", entry["dir"], ("asc", "desc"))
+    for entry in _entries("filters", query.filters, tuple(OPERATORS), {"field", "op", "value"}):
+        _one_of(f"filters.{entry['field']}.op", entry["op"], OPERATORS[entry["field"]])
+        _operand(entry["field"], entry["op"], entry["value"])
+
+
+def members(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
+
+
+def _entries(name: str, entries: Any, fields: tuple[str, ...], keys: set[str]) -> list[Mapping[str, Any]]:
+    _need(
+        isinstance(entries, list | tuple) and len(entries) <= len(fields), name, "a list, one entry a field"
+    )
+    for entry in entries:
+        shaped = isinstance(entry, Mapping) and set(entry) == keys
+        _need(shaped, name, f"a list of objects with just the keys {', '.join(sorted(keys))}")
+        _one_of(f"{name}.field", entry["field"], fields)
+    _need(len({entry["field"] for entry in entries}) == len(entries), name, "a list, one entry a field")
+    return list(entries)
+
+
+def _operand(field: str, op: str, value: Any) -> None:
+    name = f"filters.{field}.value"
+    if field in _CHOICES:
+        _need(isinstance(value, list | tuple) and len(value) > 0, name, "a list that is not empty")
+        for each in value:
+            _one_of(name, each, _CHOICES[field])
+    elif field in ("content", "namespace"):
+        _text(name, value)
+    else:
+        ranged = op.startswith("between")
+        _need(not ranged or (isinstance(value, list | tuple) and len(value) == 2), name, "a pair")
+        bounds = value if ranged else [value]
+        for bound in bounds:
+            if field == "confidence":
+                _need(type(bound) in (int, float) and abs(bound) < math.ldexp(1, 53), name, "a number")
+            else:
+                _need(_is_day(bound), name, "a day such as 2026-01-31")
+        _need(bounds[0] <= bounds[-1], name, "a pair with the lower bound first")
+
+
+def _is_day(value: Any) -> bool:
+    try:
+        return bool(date.fromisoformat(value).isoformat() == value)
+    except (TypeError, ValueError):
+        return False
+
+
+def _text(name: str, value: Any) -> None:
+    _need(isinstance(value, str) and len(value) <= MAX_TEXT, name, f"text of at most {MAX_TEXT} characters")
+
+
+def _one_of(name: str, value: Any, allowed: tuple[str, ...]) -> None:
+    _need(value in allowed, name, f"one of {', '.join(allowed)}")
+
+
+def _need(holds: bool, name: str, what: str) -> None:
+    if not holds:
+        raise BrowseQueryError(f"`{name}` must be {what}")

@@ -6,13 +6,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..contract.memory import RECONCILED_KINDS
-from .browse import BrowseQuery
-from .browse_rules import members
+from .browse import BrowseQuery, members
 from .checking import as_column, milliseconds
 from .rows import Row
 from .store import MemoryQuery
-from .terms import term
-from .words import folded
+from .terms import folded, term
 
 Order = Sequence[tuple[str, str]]  # columns and directions
 

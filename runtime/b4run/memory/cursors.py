@@ -7,8 +7,7 @@ from datetime import datetime
 from hashlib import blake2b
 from typing import Any
 
-from .browse import BrowseQuery
-from .browse_rules import BrowseQueryError, members
+from .browse import BrowseQuery, BrowseQueryError, members
 from .checking import is_key, milliseconds
 from .records import MemoryRecord
 

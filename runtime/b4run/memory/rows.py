@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from .checking import as_column, as_stored, check_record, from_milliseconds, milliseconds
 from .records import MemoryRecord, Source
-from .terms import record_terms, term
-from .words import folded
+from .terms import folded, record_terms, term
 
 _TIMES = ("created_at", "updated_at", "effective_at", "expires_at")
 _LISTS = ("tags", "supersedes", "identity")

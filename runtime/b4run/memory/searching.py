@@ -10,8 +10,7 @@ from collections.abc import Iterable, Sequence
 from .checking import milliseconds
 from .ranking import Candidate, Ranking, idf, keeping
 from .store import MemoryQuery
-from .terms import term, whole_term
-from .words import query_words
+from .terms import query_words, term, whole_term
 
 MAX_WORDS = 128
 _MAX_PAIRED = 6

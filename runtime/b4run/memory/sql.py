@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
-from .browse import BrowseQuery
-from .browse_rules import validate_browse_query
+from .browse import BrowseQuery, validate_browse_query
 from .checking import is_key
 from .conditions import Condition, Order, browsed
 from .cursors import last_key, sort_order

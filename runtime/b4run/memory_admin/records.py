@@ -9,7 +9,7 @@ from ..contract.memory import DEFAULT_EPISODE_CAP
 from ..memory import BrowseQuery, MemoryStore, writes
 from ..memory.records import now
 from ..memory.store import walk
-from ..memory.words import folded
+from ..memory.terms import folded
 from ..support.workers import call
 from .output import Output, Refused, count, printable, safe_json
 

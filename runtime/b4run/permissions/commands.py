@@ -1,16 +1,57 @@
 """Matches shell rules against a command."""
 
 import functools
+import re
 import shlex
 from collections.abc import Sequence
 
-from .interpreters import needs_exact_grant
 from .shell import Command, plain_commands, visible_commands
 from .words import Word
-from .wrappers import is_opaque, possible_commands, program, reads_commands_from_input, wrapped
+from .wrappers import (
+    SHELLS,
+    is_opaque,
+    possible_commands,
+    program,
+    reads_commands_from_input,
+    unwrapped,
+    wrapped,
+)
 
 _ANY_WORDS = Word("", literal=False)
 _DEEPEST = 8  # wrappers around one command
+_INTERPRETERS = SHELLS | {
+    *("csh", "mksh", "nu", "powershell", "pwsh", "rbash", "tcsh", "xonsh"),
+    *("ipython", "jython", "micropython", "py", "pypy", "python", "pythonw"),
+    *("bun", "deno", "node", "nodejs", "qjs", "ts-node", "tsx", "zx"),
+    *("irb", "jruby", "lua", "luajit", "perl", "php", "raku", "ruby", "tclsh", "expect", "wish"),
+    *("clojure", "dotnet", "elixir", "erl", "escript", "groovy", "java", "jshell", "kotlin", "scala"),
+    *("ghci", "guile", "julia", "ocaml", "octave", "osascript", "r", "racket", "rscript", "runghc", "swift"),
+    *("awk", "gawk", "mawk", "nawk", "ed", "ex", "gsed", "sed"),
+    *("duckdb", "mongosh", "mysql", "psql", "sqlite"),
+    *("bunx", "npx", "pipx", "pnpx", "ssh", "uvx"),
+}
+_RUNNING = {"dlx", "eval", "exec", "run", "run-script", "runner", "shell", "tool"}  # as in `uv run`
+_VERSION = re.compile(r"-?\d[\d.]*[a-z]?(?:\.exe)?$|\.exe$")  # as in `python3.13t`
+
+
+def _needs_exact_grant(command: Command) -> bool:
+    """Whether its first two words say too little about what it does to be granted as a prefix.
+
+    Also behind wrappers. The second word counts as a program too, for the likes of `yarn node`.
+    """
+    for each in unwrapped(command):
+        if _is_interpreter(each) or (program(each) == "npm" and each[1:2] == (Word("x"),)):
+            return True
+        if (rest := each[1:]) and (
+            rest[0].text.startswith(("-", "+")) or rest[0].text in _RUNNING or _is_interpreter(rest)
+        ):
+            return True
+    return False
+
+
+def _is_interpreter(command: Command) -> bool:
+    name = program(command)[:64]  # no interpreter's is longer, and the search is quadratic
+    return _VERSION.sub("", name) in _INTERPRETERS
 
 
 class ShellCommand:
@@ -73,7 +114,7 @@ class ShellCommand:
         prefixes = _prefixes(allow)
         missing = next((each for each in self._plain if not self._covered(each, prefixes)), self._plain[0])
         short = shlex.join(word.text for word in missing[:2])
-        return short if not needs_exact_grant(missing) and self.is_allowed([*allow, short]) else None
+        return short if not _needs_exact_grant(missing) and self.is_allowed([*allow, short]) else None
 
 
 def _prefixes(rules: Sequence[str]) -> list[Command]:

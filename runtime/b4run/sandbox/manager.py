@@ -1,9 +1,13 @@
 """One sandbox for each thread: started at first use, released when idle, destroyed with the thread."""
 
 import asyncio
+import base64
 import contextvars
 import hashlib
+import io
 import json
+import os
+import tarfile
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
@@ -19,10 +23,47 @@ from ..support.logs import log
 from ..workspace import BackendContext
 from .policy import policy_of, preflight
 from .provider import SandboxHandle
-from .seed import seed
 
 _T = TypeVar("_T")
 _WAIT_SECONDS = 15  # for a provider to clean up, before a deletion answers or the server exits
+# Backends write only text, and one archive is one round trip. It stays until the copy is whole.
+_ARCHIVE = ".b4-seed"
+_UNPACK = f"set -o pipefail; base64 -d < {_ARCHIVE} | tar -xzf - && rm {_ARCHIVE}"
+_OF_A_NEW_VOLUME = {"lost+found"}
+
+
+async def _seed(handle: SandboxHandle, folder: str, ctx: BackendContext) -> None:
+    """Gives an empty sandbox a copy of the app's `workspace/`."""
+    if not await asyncio.to_thread(lambda: os.path.isdir(folder) and os.listdir(folder)):
+        return
+    files, root = handle.filesystem, handle.workspace_root
+    present = set(await workers.call(files.list_dir, root, ctx)) - _OF_A_NEW_VOLUME
+    if present and _ARCHIVE not in present:
+        return
+    archive = await asyncio.to_thread(_pack, folder)
+    if unpack := getattr(files, "unpack_archive", None):  # of a sandbox that runs no programs
+        await workers.call(unpack, archive, ctx)
+        return
+    await workers.call(files.write_file, f"{root}/{_ARCHIVE}", base64.b64encode(archive).decode(), ctx)
+    done = await workers.call(handle.exec.run_command, _UNPACK, ctx)
+    if done["exit_code"]:
+        raise B4Error(f"workspace/ could not be copied in with base64 and tar: {done['stderr'].strip()}")
+
+
+def _pack(folder: str) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        for name in sorted(os.listdir(folder)):
+            archive.add(os.path.join(folder, name), name, filter=_for_any_user)
+    return packed.getvalue()
+
+
+def _for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """A bundle is often deployed read-only, and its owner means nothing in a sandbox."""
+    member.mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
 
 
 def sandbox_name(app: str, thread: Thread) -> str:
@@ -133,7 +174,7 @@ class SandboxManager:
         try:
             handle: SandboxHandle = await workers.call(self._provider.acquire, slot.name, self._policy)
             if self.seed_folder and not slot.is_seeded:
-                await seed(handle, self.seed_folder, BackendContext(handle.workspace_root, thread_id, run))
+                await _seed(handle, self.seed_folder, BackendContext(handle.workspace_root, thread_id, run))
                 slot.is_seeded = True
         except Exception as error:
             why = describe(error).removeprefix(f"{Code.SANDBOX_UNAVAILABLE}: ")

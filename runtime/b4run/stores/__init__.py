@@ -18,9 +18,9 @@ async def open_store(config: Config, has_disk: bool = True) -> Store:
         return with_items(await own_store(config.store, "`Config(store=...)`", Store, optional="items"))
     match kind:
         case "memory":
-            from .in_memory import MemoryStore
+            from .in_memory import EphemeralStore
 
-            return MemoryStore()
+            return EphemeralStore()
         case "postgres" if not url:
             raise StoreError("B4_STORE is `postgres`, but B4_DATABASE_URL is not set.", Code.STORE_MISSING)
         case "postgres" if url:

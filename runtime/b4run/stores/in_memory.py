@@ -9,11 +9,11 @@ from langgraph.store.base import Op, Result
 from langgraph.store.memory import InMemoryStore
 
 from .base import Status, Thread
-from .labels import labels
+from .index import labels
 from .serializer import Serializer
 
 
-class MemoryGrants:
+class EphemeralGrants:
     def __init__(self) -> None:
         self._patterns: dict[str, set[str]] = {}
 
@@ -50,10 +50,10 @@ class MemoryItems(InMemoryStore):
         return self.batch(ops)
 
 
-class MemoryStore:
+class EphemeralStore:
     def __init__(self) -> None:
         self.checkpointer = InMemorySaver(serde=Serializer())
-        self.grants = MemoryGrants()
+        self.grants = EphemeralGrants()
         self.items = MemoryItems()
         self._threads: dict[str, Thread] = {}
 

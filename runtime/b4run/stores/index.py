@@ -1,8 +1,10 @@
-"""Entries that b4c adds to a thread's metadata, so that any store can find threads by them.
+"""Lets any store find threads by their metadata, and by entries that b4c adds to it.
 
-They only narrow a search. What a caller may see is decided by the record's own fields.
+Those entries only narrow a search. What a caller may see is decided by the record's own fields.
 """
 
+import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,25 @@ if TYPE_CHECKING:
 _PREFIX = "b4:index:"
 OWNER = f"{_PREFIX}owner"
 ANSWERED = f"{_PREFIX}answered"
+
+
+def labels(metadata: Mapping[str, Any]) -> set[str]:
+    """A digest of each top-level key with its value, so no key is read as a path and no NUL is stored.
+
+    The owner's sorts first. It is the one that narrows a search most, so the stores start from it.
+    """
+    return {"!" * (entry[0] == OWNER) + _digest(entry) for entry in metadata.items()}
+
+
+def _digest(entry: tuple[str, Any]) -> str:
+    plain = json.loads(json.dumps(entry), parse_float=_number)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _number(text: str) -> float:
+    """In JSON, 1.0 is 1. Neither is `true`."""
+    value = float(text)
+    return int(value) if value.is_integer() else value
 
 
 def prompt_key(interrupt_id: str) -> str:

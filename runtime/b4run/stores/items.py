@@ -5,8 +5,9 @@ the index, and no character in a label has any meaning.
 """
 
 import hashlib
+import operator
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -27,7 +28,6 @@ from langgraph.store.base import (
 )
 
 from .base import next_serial
-from .filters import has_fields
 from .serializer import Serializer
 
 Namespace = tuple[str, ...]
@@ -56,6 +56,53 @@ _NAMESPACES = f"""
 ON_CONFLICT = """
     ON CONFLICT (digest) DO UPDATE SET updated = excluded.updated, type = excluded.type, data = excluded.data
 """
+_Test = Callable[[Any], bool]
+
+_EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+def _has_fields(wanted: Mapping[str, Any]) -> _Test:
+    """A missing field counts as None. Raises `ValueError` for an unknown operator."""
+    tests = {name: _test(each) for name, each in wanted.items()}
+    return lambda value: (
+        isinstance(value, dict) and all(test(value.get(name)) for name, test in tests.items())
+    )
+
+
+def _test(wanted: Any) -> _Test:
+    if isinstance(wanted, dict):
+        if not any(str(name).startswith("$") for name in wanted):
+            return _has_fields(wanted)
+        bounds = [_comparison(name, operand) for name, operand in wanted.items()]
+        return lambda value: all(test(value) for test in bounds)
+    if isinstance(wanted, list | tuple):
+        tests = [_test(each) for each in wanted]
+        return lambda value: (
+            isinstance(value, list | tuple)
+            and len(value) == len(tests)
+            and all(map(operator.call, tests, value))
+        )
+    return _comparison("$eq", wanted)
+
+
+def _comparison(name: str, operand: Any) -> _Test:
+    if name in _EQUALITIES:
+        return lambda value: bool(_EQUALITIES[name](value, operand))
+    if name not in _ORDERINGS:
+        raise ValueError(f"Unsupported operator: {name}. Use one of {', '.join(_EQUALITIES | _ORDERINGS)}.")
+
+    def ordered(value: Any) -> bool:
+        try:
+            pair = float(value), float(operand)
+        except (TypeError, ValueError, OverflowError):  # dates, for example
+            pair = value, operand
+        try:
+            return bool(_ORDERINGS[name](*pair))
+        except TypeError:
+            return False
+
+    return ordered
 
 
 class Row(NamedTuple):
@@ -132,7 +179,7 @@ class TableItems(BaseStore):
         if not op.filter:
             page = {"limit": min(op.limit, _MOST), "offset": min(op.offset, _MOST)}
             return [SearchItem(**self._fields(Row(*row))) for row in await self._rows(_SEARCH, start | page)]
-        matches = has_fields(op.filter)
+        matches = _has_fields(op.filter)
         found: list[SearchItem] = []
         while len(found) < op.offset + op.limit:
             rows = [Row(*row) for row in await self._rows(_SEARCH, {**start, "limit": _PAGE, "offset": 0})]

@@ -9,6 +9,7 @@ digests. Two versions of it share all but the chunks that differ, whatever its s
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -17,7 +18,6 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from ..contract.codes import Code
 from ..errors import StoreError
-from .chunking import chunks, groups
 
 Reference = Sequence[Any]  # ("list", digest), ("item", digest), or a small value's own (type, data)
 
@@ -26,6 +26,34 @@ _WHOLE_BYTES = 2048
 _DIGEST_BYTES = 16
 _SPLIT = "split:"  # before the type of an item whose data is the digests of its parts
 _CHUNK = "chunk"
+_SMALLEST, _LARGEST = 256, 4096
+_WIDEST = 64
+_MULTIPLIER = int.from_bytes(hashlib.sha256(b"chunks").digest(), "little") | 1
+_CUT = re.compile(rb"\x00[\x00-\x7f]")  # one place in 512
+
+
+def chunks(data: bytes) -> Iterator[bytes]:
+    """Content-defined chunking: a cut depends on the bytes near it, so a change moves only nearby cuts."""
+    # Each byte of this product depends on the 32 before it. That is a rolling hash, at the speed of C.
+    hashes = (int.from_bytes(data, "little") * _MULTIPLIER).to_bytes(len(data) + 32, "little")
+    start = 0
+    while start < len(data):
+        cut = _CUT.search(hashes, start + _SMALLEST, start + _LARGEST)
+        end = cut.end() if cut else start + _LARGEST
+        yield data[start:end]
+        start = end
+
+
+def _groups(digests: Sequence[bytes]) -> Iterator[bytes]:
+    """Joins digests in runs of about ten. Each run but the last has at least two."""
+    run: list[bytes] = []
+    for digest in digests:
+        run.append(digest)
+        if len(run) == _WIDEST or (len(run) > 1 and digest[0] < 32):
+            yield b"".join(run)
+            run = []
+    if run:
+        yield b"".join(run)
 
 
 class Item(NamedTuple):
@@ -112,7 +140,7 @@ class Values:
         parts: dict[bytes, Item] = {}
         while True:
             parts.update((part.digest, part) for part in level)
-            level = [_item(None, _SPLIT + _CHUNK, run) for run in groups([part.digest for part in level])]
+            level = [_item(None, _SPLIT + _CHUNK, run) for run in _groups([part.digest for part in level])]
             if len(level) == 1:
                 break
         root = whole._replace(type=_SPLIT + whole.type, data=level[0].data)

@@ -1,9 +1,11 @@
 """An app's workspace: its folder and its backends."""
 
 import asyncio
+import atexit
 import contextlib
 import os
 import shutil
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -18,12 +20,32 @@ from . import outputs
 from .backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
 from .checkout import sweep
 from .commands import OwnerCommands
+from .deploy import deploy
 from .files import LocalFilesystem
-from .folder import prepare
 from .fs import WorkspaceFs
 from .layout import CallingRun, Layout
 from .overlay import Overlay
 from .processes import LocalExec
+
+
+def _prepare_folder(bundled: str | None, ephemeral: bool, started: float) -> str:
+    """The workspace's resolved path. For an app without one, the first write creates the folder."""
+    try:
+        if chosen := os.environ.get("B4_WORKSPACE_DIR"):
+            if bundled is not None:
+                os.makedirs(chosen, exist_ok=True)
+            return os.path.realpath(chosen)
+        if ephemeral:
+            data = tempfile.mkdtemp(prefix="b4-")
+            atexit.register(shutil.rmtree, data, ignore_errors=True)
+        else:
+            data = str(data_folder())
+        root = os.path.realpath(os.path.join(data, "workspace"))
+        deploy(bundled, root, data, started)
+        return root
+    except OSError as error:
+        advice = "Set B4_WORKSPACE_DIR to a folder that can be written."
+        raise B4Error(f"The workspace cannot be set up: {error}. {advice}") from error
 
 
 class Workspace:
@@ -111,9 +133,9 @@ class Workspace:
         is_shared = self._is_shared or (self._is_test and caller.is_own_owner)
         return Layout(root, caller, self._data, is_shared=is_shared)
 
-    def _prepare(self) -> str:
+    def _prepare_folder(self) -> str:
         with self._lock:
-            self._root = self._root or prepare(self._bundled, self._ephemeral, self._started)
+            self._root = self._root or _prepare_folder(self._bundled, self._ephemeral, self._started)
             self._data = os.path.realpath(data_folder())
             return self._root
 

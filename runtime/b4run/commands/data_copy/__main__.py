@@ -1,16 +1,43 @@
-"""It needs a bundle on the import path. Exit status 2: nothing was copied."""
+"""Copies every database in one transaction. It needs a bundle on the import path.
+
+Exit status 2: nothing was copied.
+"""
 
 import asyncio
+import functools
 import importlib
 import importlib.util
 import os
+import sqlite3
+import struct
 import sys
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from ...boot import loading
 from ...errors import StoreError, describe
+from ...memory import Embedding
+from ...memory.rows import Row
+from ...stores import Thread
+from ...stores.checkpoints import end_in_write, ends_in_channels
+from ...stores.choice import RUNS_FILE
+from ...stores.index import labels
+from ...stores.memories import sqlite_schema
+from ...stores.memories.postgres_tables import COLUMNS, fitted, memory_database
+from ...stores.memories.postgres_vectors import Stored, Vectors, stored
 from ...stores.postgres import Settings
+from ...stores.postgres.database import Database
+from ...stores.postgres.grants import ADD, grant_values
+from ...stores.postgres.pool import Connection
+from ...stores.postgres.text import escaped, unescaped
+from ...stores.sqlite import database as sqlite
+from ...stores.sqlite.migrations import MIGRATIONS, Migration
+from ...stores.sqlite.store import FILE_NAME, SqliteStore
 from ...support.data_folder import data_folder
-from .folder import copy_store
+from . import fill
 
 _NOUNS = {
     "threads": ("thread", "threads"),
@@ -21,6 +48,137 @@ _NOUNS = {
     "runs": ("background run", "background runs"),
 }
 _ALWAYS_NAMED = ("threads", "checkpoints", "grants")
+_ROWS = (
+    f"SELECT {', '.join(f'memories.{name}' for name in Row._fields)}, model, vector"
+    " FROM memories LEFT JOIN embeddings ON id = memory_id"
+)
+_NAMED = 5  # threads in a message
+_THREAD_COLUMNS = "thread_id", "revision", "record", "status", "serial", "labels"
+
+
+async def _copy_threads(
+    source: sqlite3.Connection, db: Connection, tables: Mapping[str, str]
+) -> dict[str, int]:
+    """Copies `b4.sqlite`: threads with their checkpoints, grants and store items."""
+    await _refuse_taken(source, db, tables)
+    counts = {"threads": await fill(db, tables["threads"], _threads(source), "threads", _THREAD_COLUMNS)}
+    for table in ("checkpoints", "writes", "items"):
+        counts[table] = await fill(db, tables[table], _rows(source, table), "threads")
+    grants = [grant_values(*row) for row in source.execute("SELECT key, pattern FROM grants")]
+    for grant in grants:
+        await db.execute(ADD.format_map(tables), grant)
+    items = await fill(db, tables["store_items"], source.execute("SELECT * FROM store_items"), "store items")
+    return {**counts, "grants": len(grants), "store_items": items}
+
+
+async def _refuse_taken(source: sqlite3.Connection, db: Connection, tables: Mapping[str, str]) -> None:
+    """A thread that is created after this check fails the copy on the primary key."""
+    query = "SELECT thread_id FROM threads UNION SELECT thread_id FROM checkpoints"
+    ids = [escaped(thread_id) for (thread_id,) in source.execute(query)]
+    taken = " UNION ".join(
+        f"SELECT thread_id FROM {tables[table]} WHERE thread_id = ANY(%(ids)s)"
+        for table in ("threads", "checkpoints")
+    )
+    if both := await (await db.execute(f"{taken} ORDER BY 1", {"ids": ids})).fetchall():
+        names = ", ".join(repr(unescaped(thread_id)) for (thread_id,) in both[:_NAMED])
+        raise StoreError(f"Postgres already has {len(both)} of these threads ({names}). Nothing was copied.")
+
+
+def _threads(source: sqlite3.Connection) -> Iterator[list[Any]]:
+    for (record,) in source.execute("SELECT record FROM threads"):
+        thread = Thread.from_json(record)
+        if thread.status == "busy":  # its process died
+            thread = replace(thread, status="interrupted")
+        name, marks = escaped(thread.thread_id), sorted(labels(thread.metadata))
+        yield [name, thread.revision, thread.to_json(), thread.status, thread.serial, marks]
+
+
+def _rows(source: sqlite3.Connection, table: str) -> Iterator[list[Any]]:
+    for values in source.execute(f"SELECT * FROM {table}"):
+        row: list[Any] = [escaped(value) if isinstance(value, str) else value for value in values]
+        if table == "checkpoints":
+            row.append(ends_in_channels(row[4]))
+        elif table == "writes":
+            row.append(end_in_write(row[7]))
+        yield row
+
+
+async def _prepare_memories(source: sqlite3.Connection, threads: Database) -> str:
+    """Makes the table and its indexes, and gives its name."""
+    target = memory_database(threads)
+    await target.rows("SELECT true")
+    vectors = Vectors(target)
+    for sample in source.execute("SELECT model, vector FROM embeddings GROUP BY model").fetchall():
+        if vector := _vector(*sample):
+            await vectors.prepare(vector.space)
+    return target.tables["memories"]
+
+
+async def _copy_memories(source: sqlite3.Connection, table: str, db: Connection) -> int:
+    rows = (
+        (*fitted(Row(*row)), *(_vector(model, vector) or (None, None)))
+        for *row, model, vector in source.execute(_ROWS)
+    )
+    return await fill(db, table, rows, "memories", COLUMNS)
+
+
+def _vector(key: str | None, packed: bytes) -> Stored | None:
+    if key is None:
+        return None
+    dimensions, _, model = key.partition(" ")
+    return stored(Embedding(model, struct.unpack(f"<{dimensions}f", packed)))
+
+
+async def copy_store(folder: Path, settings: Settings) -> Mapping[str, int]:
+    """The number of rows of each table. Raises `StoreError`, having copied nothing."""
+    if not (folder / FILE_NAME).is_file():
+        raise StoreError(f"there is no {FILE_NAME} in {folder}. Set B4_DATA_DIR to the folder that has it.")
+    target = Database(settings)
+    try:
+        await _refuse_running(folder)
+        with ExitStack() as stack:
+            threads = _reading(stack, folder / FILE_NAME, MIGRATIONS)
+            others: dict[str, Callable[[Connection], Awaitable[int]]] = {}
+            if (path := folder / sqlite_schema.FILE_NAME).is_file():
+                source = _reading(stack, path, sqlite_schema.MIGRATIONS)
+                others["memories"] = functools.partial(
+                    _copy_memories, source, await _prepare_memories(source, target)
+                )
+            if (path := folder / RUNS_FILE).is_file():
+                try:
+                    from .runs import copy_runs, prepare_runs
+                except ImportError as error:
+                    why = f"copying {RUNS_FILE} needs the package `dbos` ({describe(error)})"
+                    raise StoreError(
+                        f"{why}. Install it, or move that file away. Nothing was copied."
+                    ) from None
+                source = stack.enter_context(closing(sqlite3.connect(path)))
+                source.execute("BEGIN")
+                others["runs"] = functools.partial(copy_runs, source, await prepare_runs(folder, settings))
+
+            async def copy(db: Connection) -> dict[str, int]:
+                async with db.transaction():
+                    counts = await _copy_threads(threads, db, target.tables)
+                    return counts | {name: await each(db) for name, each in others.items()}
+
+            return await target.once(copy, seconds=None)
+    finally:
+        await target.close()
+
+
+def _reading(stack: ExitStack, path: Path, migrations: Sequence[Migration]) -> sqlite3.Connection:
+    file = stack.enter_context(closing(sqlite.Database(path, migrations)))
+    return stack.enter_context(file.transaction())
+
+
+async def _refuse_running(folder: Path) -> None:
+    store = SqliteStore(folder)
+    try:
+        if busy := await store.search({}, "busy", _NAMED, None):
+            names = ", ".join(repr(thread.thread_id) for thread in busy)
+            raise StoreError(f"runs are in progress on {names}. Stop the server first. Nothing was copied.")
+    finally:
+        await store.close()
 
 
 def main() -> int:

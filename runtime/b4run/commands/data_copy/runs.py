@@ -8,7 +8,7 @@ from ...background.database import Database, off_loop
 from ...background.schedules import schedules
 from ...stores.postgres import Settings
 from ...stores.postgres.pool import Connection
-from .tables import fill
+from . import fill
 
 
 async def prepare_runs(folder: Path, settings: Settings) -> str:

@@ -5,8 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from ...support.assertions import refused, same
-from ..browse import BrowseQuery
-from ..browse_rules import SORT_FIELDS, BrowseQueryError
+from ..browse import SORT_FIELDS, BrowseQuery, BrowseQueryError
 from ..records import Source
 from ..store import MemoryStore
 from .samples import ELSEWHERE, HERE, NOW, ago, fill, found, ids, record

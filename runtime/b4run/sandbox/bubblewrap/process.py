@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import fcntl
 import os
+import re
 import signal
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from ...errors import B4Error
 from ...workspace.processes import Output
 from ..provider import Execution, SandboxPolicy
 from ..shell import TIMED_OUT, Capture
-from . import usage, walls
+from . import walls
 
 LEASE = "lease"  # each running call holds a shared lock on this file, and ends when it is deleted
 _POLL_SECONDS = 0.1
@@ -24,6 +26,22 @@ _ADVICE = (
     "It needs bubblewrap 0.8 or later, and a kernel that lets an ordinary user make user namespaces. "
     "Most containers forbid that."
 )
+_HELD = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", re.MULTILINE)  # a shared page counts once
+
+
+def _memory_bytes(leader: int) -> int:
+    """How much memory a process and its descendants hold, from Linux's /proc."""
+    children = defaultdict(list)
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError):  # it has ended
+            parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]
+            children[int(parent)].append(int(pid))
+    total, family = 0, [leader]
+    for member in family:
+        family += children.pop(member, [])
+        with contextlib.suppress(OSError):
+            total += sum(map(int, _HELD.findall(Path(f"/proc/{member}/smaps_rollup").read_bytes())))
+    return total * 1024
 
 
 def unavailable(cause: object) -> B4Error:
@@ -109,7 +127,7 @@ async def _watch(
             return TIMED_OUT, ""
         if os.fstat(lease).st_nlink == 0:
             return _KILLED, "\n[The sandbox was stopped.]"
-        if memory_mb and await asyncio.to_thread(usage.memory_bytes, pid) > memory_mb << 20:
+        if memory_mb and await asyncio.to_thread(_memory_bytes, pid) > memory_mb << 20:
             return _KILLED, f"\n[The command used more than {memory_mb} MB of memory, and was killed.]"
     return None
 

@@ -1,5 +1,7 @@
 """The blocking calls to a Docker engine. Its unique names are the only lock between processes."""
 
+import hashlib
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +11,80 @@ from docker import APIClient
 from docker.errors import APIError, NotFound
 from docker.utils import kwargs_from_env
 
-from ..provider import SandboxPolicy
-from . import containers
+from ..provider import WORKSPACE, SandboxPolicy
 
 _CONFLICT, _MISSING = 409, 404
 _RACE_SECONDS = 30
+_NAME_LABEL = "b4.sandbox"
+_SETTINGS_LABEL = "b4.settings"
+
+# chown changes a folder after its contents, so one that was interrupted is done again.
+_TAKE_OVER = '[ "$(stat -c %u:%g "$2")" = "$1" ] || chown -hR "$1" "$2"'
+
+
+def _sandbox_body(
+    name: str, image_id: str, policy: SandboxPolicy, *, network: str, runtime: str | None
+) -> dict[str, Any]:
+    body = _common(name, image_id, runtime)
+    body |= {
+        "Entrypoint": ["/bin/sleep"],
+        "Cmd": ["infinity"],
+        "User": _user(policy),
+        "WorkingDir": WORKSPACE,
+        "Env": [f"{key}={value}" for key, value in sorted({"HOME": WORKSPACE, **policy.env}.items())],
+    }
+    memory = (policy.memory_mb or 0) * 2**20
+    body["HostConfig"] |= {
+        "Init": True,  # or orphans would use up the limit on processes
+        "NetworkMode": network if policy.network == "allow" else "none",
+        "CapDrop": ["ALL"] if policy.drop_all_capabilities else [],
+        "SecurityOpt": ["no-new-privileges"] if policy.no_new_privileges else [],
+        "ReadonlyRootfs": policy.read_only_root_filesystem,
+        "Tmpfs": {"/tmp": "exec,mode=1777", "/run": "mode=1777"},
+        "PidsLimit": policy.pids_limit,
+        "Memory": memory,
+        "MemorySwap": memory,  # memory and swap together, so no swap
+        "NanoCpus": round((policy.cpus or 0) * 1e9),
+    }
+    body["Labels"][_SETTINGS_LABEL] = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+    return body
+
+
+def _volume_owner_body(
+    name: str, image_id: str, policy: SandboxPolicy, *, runtime: str | None
+) -> dict[str, Any]:
+    """Gives the volume, which starts as root's, to the sandbox's user. It has none of the policy's `env`."""
+    body = _common(name, image_id, runtime)
+    body |= {
+        "Entrypoint": ["/bin/sh"],
+        "Cmd": ["-c", _TAKE_OVER, "b4", _user(policy), WORKSPACE],
+        "User": "0:0",
+        "WorkingDir": "/",
+        "Env": ["PATH=/usr/bin:/bin"],  # an image's own may name a folder of the workspace
+    }
+    body["HostConfig"] |= {
+        "NetworkMode": "none",
+        "CapDrop": ["ALL"],
+        "CapAdd": ["CHOWN", "DAC_OVERRIDE"],
+        "SecurityOpt": ["no-new-privileges"],
+        "ReadonlyRootfs": True,
+    }
+    return body
+
+
+def _user(policy: SandboxPolicy) -> str:
+    return ":".join(map(str, policy.user))
+
+
+def _common(name: str, image_id: str, runtime: str | None) -> dict[str, Any]:
+    # Without NoCopy, the engine gives an empty volume back to the owner of the image's folder.
+    volume = {"Type": "volume", "Source": name, "Target": WORKSPACE, "VolumeOptions": {"NoCopy": True}}
+    return {
+        "Image": image_id,
+        "Labels": {_NAME_LABEL: name},
+        "Healthcheck": {"Test": ["NONE"]},
+        "HostConfig": {"Mounts": [volume], "Runtime": runtime or ""},
+    }
 
 
 @contextmanager
@@ -55,7 +126,7 @@ class Engine:
 
     def start(self, name: str, image_id: str, policy: SandboxPolicy) -> str:
         """The id of a running container with exactly these settings."""
-        body = containers.sandbox(name, image_id, policy, network=self._network, runtime=self._runtime)
+        body = _sandbox_body(name, image_id, policy, network=self._network, runtime=self._runtime)
         attempts = _attempts(f"start {name}")
         while True:
             next(attempts)
@@ -100,7 +171,7 @@ class Engine:
 
     def release(self, name: str) -> None:
         """By label, to include a container that a crash left while it prepared the volume."""
-        for found in self.api.containers(all=True, filters={"label": f"{containers.NAME_LABEL}={name}"}):
+        for found in self.api.containers(all=True, filters={"label": f"{_NAME_LABEL}={name}"}):
             self._remove(found["Id"])
 
     def destroy(self, name: str) -> None:
@@ -114,7 +185,7 @@ class Engine:
     def _find(self, name: str) -> Any:
         with _ignoring(_MISSING):
             found = self.api.inspect_container(name)
-            if (found["Config"]["Labels"] or {}).get(containers.NAME_LABEL) != name:
+            if (found["Config"]["Labels"] or {}).get(_NAME_LABEL) != name:
                 raise RuntimeError(f"the container {name} exists and is not a sandbox")
             return found
         return None
@@ -127,8 +198,8 @@ class Engine:
                 return
 
     def _prepare_volume(self, name: str, image_id: str, policy: SandboxPolicy) -> None:
-        self.api.create_volume(name, labels={containers.NAME_LABEL: name})
-        body = containers.volume_owner(name, image_id, policy, runtime=self._runtime)
+        self.api.create_volume(name, labels={_NAME_LABEL: name})
+        body = _volume_owner_body(name, image_id, policy, runtime=self._runtime)
         container = self.api.create_container_from_config(body)["Id"]
         try:
             self.api.start(container)
@@ -142,7 +213,7 @@ class Engine:
 
 
 def _matches(found: Any, body: dict[str, Any]) -> bool:
-    label = containers.SETTINGS_LABEL
+    label = _SETTINGS_LABEL
     usable = found["State"]["Status"] in ("created", "running", "exited")
     return bool(usable and found["Config"]["Labels"].get(label) == body["Labels"][label])
 

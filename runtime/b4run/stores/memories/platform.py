@@ -8,13 +8,15 @@ import asyncio
 import operator
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
-from typing import Any
+from hashlib import sha256
+from typing import Any, NamedTuple
 
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, PutOp
 
+from ...errors import StoreError, describe
 from ...memory import (
     BrowsePage,
     BrowseQuery,
@@ -45,20 +47,93 @@ from ...memory.ranking import Candidate, Ranking
 from ...memory.rows import Row, from_body, to_body, to_row
 from ...memory.searching import Search, is_ranked
 from ...memory.terms import has_values
-from .platform_entries import Entries, Entry, removing, storing
+from ..platform import every_item
 
 _TURN = threading.Lock()  # the server may give each run an event loop of its own
+_RECORDS = ("b4", "memories")  # and then a digest, since a label cannot hold every character
+_PLACES = ("b4", "memory_places")  # the namespace of each id
+
+
+class _Entry(NamedTuple):
+    row: Row
+    model: str | None
+    vector: Sequence[float] | None
+
+
+class _Entries:
+    def __init__(self, store: BaseStore) -> None:
+        self._store = store
+
+    async def get(self, id: str) -> _Entry | None:
+        with _faults():
+            place = await self._store.aget(_PLACES, _digest(id))
+            item = place and await self._store.aget(_folder(place.value["namespace"]), _digest(id))
+            return _read(item.value) if item else None
+
+    async def within(self, namespace: str | None = None) -> list[_Entry]:
+        folder = _RECORDS if namespace is None else _folder(namespace)
+        with _faults():
+            # By key, since a write between two pages can show an item twice.
+            return list(
+                {item.key: _read(item.value) for item in await every_item(self._store, folder)}.values()
+            )
+
+    async def remove(self, entries: Sequence[_Entry]) -> int:
+        await self.apply([op for entry in entries for op in _removing(entry)])
+        return len(entries)
+
+    async def apply(self, writes: Iterable[PutOp]) -> None:
+        if last := {(op.namespace, op.key): op for op in writes}:
+            with _faults():
+                await self._store.abatch(list(last.values()))
+
+
+def _storing(row: Row, embedding: Embedding | None, old: _Entry | None) -> list[PutOp]:
+    value: dict[str, Any] = {**row._asdict(), "model": None, "vector": None}
+    if embedding and (unit := unit_vector(embedding)):
+        value |= {"model": as_column(embedding.model), "vector": list(unit)}
+    elif old and old.row.content_digest == row.content_digest:
+        value |= {"model": old.model, "vector": old.vector}
+    return [
+        *(_removing(old) if old else ()),  # it may have been in another namespace
+        PutOp(_PLACES, _digest(row.id), {"namespace": row.namespace}, index=False),
+        PutOp(_folder(row.namespace), _digest(row.id), value, index=False),
+    ]
+
+
+def _removing(entry: _Entry) -> list[PutOp]:
+    return [PutOp(folder, _digest(entry.row.id), None) for folder in (_folder(entry.row.namespace), _PLACES)]
+
+
+def _read(value: Mapping[str, Any]) -> _Entry:
+    return _Entry(Row(*(value[name] for name in Row._fields)), value["model"], value["vector"])
+
+
+def _folder(namespace: str) -> tuple[str, ...]:
+    return (*_RECORDS, _digest(namespace))
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+@contextmanager
+def _faults() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise StoreError(f"LangGraph's store failed: {describe(error)}") from error
 
 
 class PlatformMemories:
     def __init__(self, store: BaseStore, settings: Mapping[str, Any] | None = None) -> None:
-        self._entries = Entries(store)
+        self._entries = _Entries(store)
         self._ranking = Ranking.of(settings)
 
     async def put(self, record: MemoryRecord, embedding: Embedding | None = None) -> None:
         row = to_row(record)
         async with _turn():
-            await self._entries.apply(storing(row, embedding, await self._entries.get(row.id)))
+            await self._entries.apply(_storing(row, embedding, await self._entries.get(row.id)))
 
     async def get(self, id: str) -> MemoryRecord | None:
         entry = await self._entries.get(id)
@@ -101,9 +176,9 @@ class PlatformMemories:
                 matches = await self.matching(change.namespace, change.match.values)
                 if {record.id for record in matches} != set(change.match.ids):
                     return False
-            writes = [op for id in change.delete if id in own for op in removing(own[id])]
+            writes = [op for id in change.delete if id in own for op in _removing(own[id])]
             for row in rows:
-                writes += storing(row, change.embeddings.get(row.id), own.get(row.id))
+                writes += _storing(row, change.embeddings.get(row.id), own.get(row.id))
             await self._entries.apply(writes)
         return True
 
@@ -139,13 +214,13 @@ class PlatformMemories:
         async with _turn():
             return await self._entries.remove(await self._entries.within(namespace))
 
-    async def _under(self, prefix: str) -> list[Entry]:
+    async def _under(self, prefix: str) -> list[_Entry]:
         return await self._meeting(None, [Condition("namespace", "starts_with", prefix)])
 
-    async def _meeting(self, namespace: str | None, conditions: Sequence[Condition]) -> list[Entry]:
+    async def _meeting(self, namespace: str | None, conditions: Sequence[Condition]) -> list[_Entry]:
         return [entry for entry in await self._entries.within(namespace) if meets(entry.row, conditions)]
 
-    def _ranked(self, query: MemoryQuery, newest_first: Sequence[Entry]) -> list[MemoryRecord]:
+    def _ranked(self, query: MemoryQuery, newest_first: Sequence[_Entry]) -> list[MemoryRecord]:
         rows = {entry.row.id: entry.row for entry in newest_first}
         candidates = [Candidate(id, row.updated_at, row.confidence, row.terms) for id, row in rows.items()]
         search = Search(query, self._ranking)
@@ -175,7 +250,7 @@ async def _turn() -> AsyncIterator[None]:
         _TURN.release()
 
 
-def _ordered(entries: Iterable[Entry], order: Order = NEWEST) -> list[Entry]:
+def _ordered(entries: Iterable[_Entry], order: Order = NEWEST) -> list[_Entry]:
     result = list(entries)
     for column, direction in reversed(order):
         result.sort(key=operator.attrgetter(f"row.{column}"), reverse=direction == "desc")

@@ -21,12 +21,12 @@ from ...memory.conditions import listing_order, reconciled, searched
 from ...memory.cursors import continuation
 from ...memory.ranking import Candidate, Ranking
 from ...memory.rows import Row, from_body, to_body, to_row
-from ...memory.searching import Search, is_ranked
+from ...memory.searching import Probe, Search, is_ranked
+from ...memory.sql import Where
 from ...memory.terms import has_values, term, value_terms
 from ..postgres import PostgresStore
 from ..postgres.database import SLOW_SECONDS
 from ..postgres.pool import Connection
-from .postgres_keywords import CANDIDATE, look_up
 from .postgres_tables import COLUMNS, fetch, fitted, memory_database
 from .postgres_vectors import Vectors, stored
 
@@ -41,6 +41,53 @@ _UPSERT = f"VALUES ({', '.join('?' * len(COLUMNS))}) ON CONFLICT (id) DO UPDATE 
     else f"{name} = CASE WHEN {_KEEPS_VECTOR} THEN old.{name} ELSE excluded.{name} END"
     for name in COLUMNS[1:]
 )
+_CANDIDATE = "id, updated_at, confidence, terms::text"
+
+_FILTERED = "id, updated_at, confidence, terms, namespace, status, kind, tags, event_at, expires_at"
+_NEWEST = "ORDER BY updated_at DESC, id"
+_WINDOW = 8  # pools
+
+
+async def _look_up_terms(
+    db: Connection, table: str, probes: Sequence[Probe], where: Where, pool: int
+) -> dict[Probe, list[Candidate]]:
+    """The newest records that have given terms.
+
+    The planner cannot tell a rare term from a common one, and a wrong guess reads a whole namespace. So it
+    gets no choice: a common term is found among the newest records, and any other through the index, which
+    `OFFSET 0` fences.
+    """
+    recent = (
+        f"WITH recent AS MATERIALIZED (SELECT id, updated_at, confidence, terms FROM {table} "
+        f"WHERE {where.text} {_NEWEST} LIMIT {_WINDOW * pool}) "
+        + _for_each("recent WHERE terms @@ probe", pool)
+    )
+    async with db.transaction():
+        await db.execute("SET LOCAL enable_sort = off")  # even before the table has statistics
+        found = _by_probe(probes, await fetch(db, recent, *where.values, _queries(probes)))
+    if rarer := [probe for probe in probes if len(found[probe]) < pool]:
+        hits = f"(SELECT {_FILTERED} FROM {table} WHERE terms @@ probe OFFSET 0) AS hits"
+        indexed = _for_each(f"{hits} WHERE {where.text} {_NEWEST}", pool)
+        found |= _by_probe(rarer, await fetch(db, indexed, _queries(rarer), *where.values))
+    return found
+
+
+def _for_each(source: str, pool: int) -> str:
+    return (
+        f"SELECT place, {_CANDIDATE} FROM unnest(?::tsquery[]) WITH ORDINALITY AS probes (probe, place), "
+        f"LATERAL (SELECT * FROM {source} LIMIT {pool}) AS found"
+    )
+
+
+def _queries(probes: Sequence[Probe]) -> list[str]:
+    return [" & ".join(probe) for probe in probes]
+
+
+def _by_probe(probes: Sequence[Probe], rows: Sequence[Any]) -> dict[Probe, list[Candidate]]:
+    found: dict[Probe, list[Candidate]] = {probe: [] for probe in probes}
+    for place, *candidate in rows:
+        found[probes[place - 1]].append(Candidate(*candidate))
+    return found
 
 
 class _Stale(Exception):
@@ -81,14 +128,16 @@ class PostgresMemories:
 
         async def find(db: Connection) -> None:
             while probes := search.probes():
-                for probe, found in (await look_up(db, self._table, probes, where, search.pool)).items():
+                for probe, found in (
+                    await _look_up_terms(db, self._table, probes, where, search.pool)
+                ).items():
                     search.add(probe, found)
 
         await self._database.run(find, seconds=SLOW_SECONDS)
         near = []
         if vector := stored(query.embedding):
             count = max(self._ranking.vector_k, query.limit)
-            near = await self._vectors.nearest(vector, CANDIDATE, where, count)
+            near = await self._vectors.nearest(vector, _CANDIDATE, where, count)
         ids = search.best((Candidate(*row[:-1]), 1 - row[-1]) for row in near)
         # Filtered again, since a record may have changed meanwhile. The fence keeps it on the primary key.
         chosen = f"(SELECT * FROM {self._table} WHERE id = ANY(?) OFFSET 0) AS chosen WHERE {where.text}"

@@ -1,4 +1,8 @@
-"""A LangGraph checkpointer on Postgres. Only the run that holds a thread's lease can write to it."""
+"""A LangGraph checkpointer on Postgres. Only the run that holds a thread's lease can write to it.
+
+Reading a checkpoint is one statement, and so is each write with its fence. The parts of split items take one
+more for each level of their trees.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
@@ -19,12 +23,88 @@ from ..base import LOST_THREAD
 from ..checkpoints import Key, Row, Write, config_of, key_of
 from ..serializer import Serializer
 from ..values import Item, Values
-from . import statements
 from .database import SLOW_SECONDS, Database
-from .leases import lease_end, lease_on
+from .leases import LIVE, lease_end, lease_on
 from .text import escaped, unescaped
 
 _Result = TypeVar("_Result")
+_IN_NAMESPACE = "thread_id = %(thread)s AND namespace = %(namespace)s"
+
+_CHANNELS = f"SELECT channels FROM {{checkpoints}} WHERE {_IN_NAMESPACE} AND checkpoint_id = %(id)s"
+
+# `LIMIT 1` keeps each step of the walk on the index, whatever the table's statistics say.
+_LOAD = f"""
+    WITH RECURSIVE found AS (
+        SELECT * FROM {{checkpoints}} WHERE {_IN_NAMESPACE} AND WHICH ORDER BY checkpoint_id DESC LIMIT 1
+    ), pending AS (
+        SELECT * FROM {{writes}} WHERE {_IN_NAMESPACE} AND checkpoint_id = (SELECT checkpoint_id FROM found)
+    ), reached (digest) AS (
+        (SELECT unnest(chain_ends) FROM found UNION SELECT chain_end FROM pending)
+        UNION
+        SELECT (SELECT previous FROM {{items}} WHERE thread_id = %(thread)s AND digest = reached.digest)
+        FROM reached
+    )
+    SELECT 'checkpoint', checkpoint_id, parent_id, type, 0, channels, NULL::bytea, data FROM found
+    UNION ALL
+    SELECT 'write', task_id, task_path, channel, position, NULL, NULL, value FROM pending
+    UNION ALL
+    SELECT 'item', NULL, NULL, type, 0, item.digest, previous, data FROM reached, LATERAL (
+        SELECT * FROM {{items}} WHERE thread_id = %(thread)s AND digest = reached.digest LIMIT 1
+    ) AS item
+"""
+_LOAD_NEWEST = _LOAD.replace("WHICH", "true")
+_LOAD_BY_ID = _LOAD.replace("WHICH", "checkpoint_id = %(id)s")
+_PARTS = """
+    SELECT item.* FROM unnest(%(digests)b::bytea[]) AS wanted, LATERAL (
+        SELECT digest, previous, type, data FROM {items}
+        WHERE thread_id = %(thread)s AND digest = wanted LIMIT 1
+    ) AS item
+"""
+
+# The row lock makes a takeover wait for this write, or this write see the takeover.
+_LEASED = (
+    f"SELECT FROM {{threads}} WHERE thread_id = %(thread)s AND revision = %(revision)s AND {LIVE} FOR SHARE"
+)
+_NOT_BUSY = f"SELECT WHERE NOT EXISTS (SELECT FROM {{threads}} WHERE thread_id = %(thread)s AND {LIVE})"
+
+_ITEMS = """
+    INSERT INTO {items} SELECT %(thread)s, new.* FROM fence, unnest(
+        %(digests)b::bytea[], %(previous)b::bytea[], %(types)s::text[], %(contents)b::bytea[]
+    ) AS new ON CONFLICT DO NOTHING
+"""
+_PUT = """
+    INSERT INTO {checkpoints}
+    SELECT %(thread)s, %(namespace)s, %(id)s, %(parent)s, %(channels)s, %(type)s, %(data)s, %(ends)b::bytea[]
+    FROM fence
+    ON CONFLICT (thread_id, namespace, checkpoint_id) DO UPDATE SET
+        parent_id = excluded.parent_id, channels = excluded.channels, type = excluded.type,
+        data = excluded.data, chain_ends = excluded.chain_ends
+"""
+_PUT_WRITES = """
+    INSERT INTO {writes}
+    SELECT %(thread)s, %(namespace)s, %(id)s, %(task)s, place, %(path)s, channel, value, chain_end
+    FROM fence, unnest(
+        %(positions)s::integer[], %(channels)s::text[], %(values)b::bytea[], %(ends)b::bytea[]
+    ) AS new (place, channel, value, chain_end)
+    ON CONFLICT (thread_id, namespace, checkpoint_id, task_id, position) DO UPDATE SET
+        task_path = excluded.task_path, channel = excluded.channel, value = excluded.value,
+        chain_end = excluded.chain_end
+    WHERE excluded.position < 0
+"""
+_DELETE = """
+    checkpoints AS (DELETE FROM {checkpoints} USING fence WHERE thread_id = %(thread)s),
+    writes AS (DELETE FROM {writes} USING fence WHERE thread_id = %(thread)s),
+    items AS (DELETE FROM {items} USING fence WHERE thread_id = %(thread)s)
+"""
+
+
+def _with_items(insert: str, has_items: bool) -> str:
+    return f"written AS ({insert})" + (f", added AS ({_ITEMS})" if has_items else "")
+
+
+def _fenced(changes: str, has_lease: bool) -> str:
+    """The statement returns a row if the changes were allowed."""
+    return f"WITH fence AS ({_LEASED if has_lease else _NOT_BUSY}), {changes} SELECT true FROM fence"
 
 
 class _Batch(dict[bytes, Item]):
@@ -58,7 +138,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread_id, namespace, wanted = key = key_of(config)
         row, writes, items = None, [], _Batch(thread_id)
-        rows = await self._rows(statements.LOAD_BY_ID if wanted else statements.LOAD_NEWEST, _naming(key))
+        rows = await self._rows(_LOAD_BY_ID if wanted else _LOAD_NEWEST, _naming(key))
         for table, name, above, kind, position, digest, previous, data in rows:
             if table == "item":
                 items[digest] = Item(digest, previous, kind, data)
@@ -70,7 +150,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         if row is None:
             return None
         is_whole = await self._load_parts(key, items)
-        if not is_whole and not await self._rows(statements.CHANNELS, _naming(key)):
+        if not is_whole and not await self._rows(_CHANNELS, _naming(key)):
             return None  # it was deleted between the statements
         if lease := lease_on(thread_id):
             lease.digests.update(items)
@@ -121,7 +201,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             "parent": row.parent_id and escaped(row.parent_id),
             "ends": checkpoints.ends_in_channels(row.channels),
         }
-        await self._insert(statements.PUT, key, values, items)
+        await self._insert(_PUT, key, values, items)
         if lease := lease_on(thread_id):
             lease.channels[namespace] = key[2], row.channels
         return config_of(key)
@@ -140,13 +220,13 @@ class Checkpointer(BaseCheckpointSaver[int]):
             "values": [write.value for write in rows],
             "ends": [checkpoints.end_in_write(write.value) for write in rows],
         }
-        await self._insert(statements.PUT_WRITES, key_of(config), values, items)
+        await self._insert(_PUT_WRITES, key_of(config), values, items)
 
     async def adelete_thread(self, thread_id: str) -> None:
         if lease := lease_on(str(thread_id)):
             lease.digests.clear()
             lease.channels.clear()
-        await self._change(statements.DELETE, (str(thread_id), "", ""), {})
+        await self._change(_DELETE, (str(thread_id), "", ""), {})
 
     # A sync node that calls a subgraph comes through these, on a worker thread.
 
@@ -178,7 +258,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         """Adds the parts of the split items, and says whether all were found."""
         level = [*items.values()]
         while wanted := {digest for item in level for digest in item.parts() if digest not in items}:
-            rows = await self._rows(statements.PARTS, {**_naming(key), "digests": [*wanted]})
+            rows = await self._rows(_PARTS, {**_naming(key), "digests": [*wanted]})
             if len(rows) < len(wanted):
                 return False
             level = [*map(Item._make, rows)]
@@ -190,21 +270,21 @@ class Checkpointer(BaseCheckpointSaver[int]):
             return None
         if (lease := lease_on(key[0])) and (last := lease.channels.get(key[1])) and last[0] == key[2]:
             return last[1]
-        rows = await self._rows(statements.CHANNELS, _naming(key))
+        rows = await self._rows(_CHANNELS, _naming(key))
         return rows[0][0] if rows else None
 
     async def _insert(self, insert: str, key: Key, values: dict[str, Any], items: _Batch) -> None:
         new = sorted(items.values())  # in order: no deadlock
         columns = map(list, zip(*new, strict=True))
         values.update(zip(("digests", "previous", "types", "contents"), columns, strict=False))
-        await self._change(statements.with_items(insert, bool(new)), key, values)
+        await self._change(_with_items(insert, bool(new)), key, values)
         if lease := lease_on(key[0]):
             lease.digests.update(items)
 
     async def _change(self, changes: str, key: Key, values: dict[str, Any]) -> None:
         lease = lease_on(key[0])
         values = {**values, **_naming(key), "revision": lease and lease.revision}
-        if not await self._rows(statements.fenced(changes, lease is not None), values):
+        if not await self._rows(_fenced(changes, lease is not None), values):
             raise StoreError(LOST_THREAD if lease else "The thread cannot be written while a run has it.")
 
     async def _rows(self, statement: str, values: dict[str, Any]) -> Sequence[Any]:

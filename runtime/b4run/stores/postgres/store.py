@@ -1,19 +1,22 @@
-"""Thread records in Postgres."""
+"""Thread records and the LangGraph store in Postgres. Nothing is cached, so replicas see writes at once."""
 
 import asyncio
 import contextlib
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, Self
 
+from langgraph.store.base import Op, Result
+
 from ..base import Status, Thread
-from ..index import OWNER
-from ..labels import labels
+from ..index import OWNER, labels
+from ..items import ON_CONFLICT, Row, TableItems
 from .checkpointer import Checkpointer
 from .database import QUICK_SECONDS, SLOW_SECONDS, Database, Unreachable
 from .grants import PostgresGrants
-from .items import PostgresItems
 from .leases import EXPIRY, LAPSED, LIVE, Leases, lease_end
 from .pool import Connection
 from .settings import Settings
@@ -43,6 +46,59 @@ _HAS_STATUS = {
     "busy": f"status <> 'idle' AND {LIVE}",
     "interrupted": f"status <> 'idle' AND NOT {LIVE}",
 }
+_WRITE = f"""
+    WITH deleted AS (DELETE FROM {{store_items}} WHERE digest = ANY(%(deleted)b::bytea[]))
+    INSERT INTO {{store_items}} SELECT * FROM unnest(
+        %(digest)b::bytea[], %(namespace)b::bytea[], %(key)b::bytea[], %(created)s::bigint[],
+        %(updated)s::bigint[], %(type)s::text[], %(data)b::bytea[]
+    ) ORDER BY 1 {ON_CONFLICT}
+"""
+
+
+class _PostgresItems(TableItems):
+    """Its connections belong to one event loop, which does the work for callers on any other thread."""
+
+    def __init__(self, database: Database, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__()
+        self._database = database
+        self._loop = loop
+        self._spare: _PostgresItems | None = None
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        if asyncio.get_running_loop() is self._loop:
+            return await self._batch(ops)
+        return await asyncio.wrap_future(self._submit(ops))
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        if asyncio._get_running_loop() is not self._loop:
+            return self._submit(ops).result()
+        # Async code called a sync method. Its loop cannot work while it waits, so another one must.
+        if self._spare is None:
+            loop = asyncio.new_event_loop()
+            threading.Thread(target=_serve, args=(loop,), name="b4run-items", daemon=True).start()
+            self._spare = _PostgresItems(Database(replace(self._database.settings, pool_size=1)), loop)
+        return self._spare.batch(ops)
+
+    async def close(self) -> None:
+        spare, self._spare = self._spare, None
+        if spare:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(spare._database.close(), spare._loop))
+            spare._loop.call_soon_threadsafe(spare._loop.stop)
+
+    def _submit(self, ops: Iterable[Op]) -> Future[list[Result]]:
+        return asyncio.run_coroutine_threadsafe(self._batch(list(ops)), self._loop)
+
+    async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
+        return await self._database.rows(query, values, until=lease_end, seconds=SLOW_SECONDS)
+
+    async def _write(self, rows: Sequence[Row], deleted: Sequence[bytes]) -> None:
+        columns = {name: [getattr(row, name) for row in rows] for name in Row._fields}
+        await self._rows(_WRITE, {**columns, "deleted": deleted})
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    loop.run_forever()
+    loop.close()
 
 
 class PostgresStore:
@@ -51,7 +107,7 @@ class PostgresStore:
         self._leases = Leases(self.database)
         self.checkpointer = Checkpointer(self.database)
         self.grants = PostgresGrants(self.database)
-        self.items = PostgresItems(self.database, asyncio.get_running_loop())
+        self.items = _PostgresItems(self.database, asyncio.get_running_loop())
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from ..labels import labels
+from ..index import labels
 
 Migration = Sequence[str | Callable[[sqlite3.Connection], None]]
 

@@ -1,22 +1,26 @@
-"""Thread records in SQLite."""
+"""Thread records, permission grants and the LangGraph store in SQLite."""
 
+import asyncio
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
+
+from langgraph.config import get_config
+from langgraph.store.base import Op, PutOp, Result
 
 from ...contract.codes import Code
 from ...errors import StoreError
 from ..base import Status, Thread
-from ..labels import labels
+from ..index import labels
+from ..items import ON_CONFLICT, Row, TableItems
 from .checkpointer import Checkpointer, delete_checkpoints
 from .database import Database
-from .grants import SqliteGrants
-from .items import SqliteItems
 from .owners import Owner
 
 FILE_NAME = "b4.sqlite"
@@ -26,6 +30,86 @@ _HAS_LABELS = """NOT EXISTS (
         SELECT 1 FROM labels WHERE label = value AND serial = walked.serial AND thread_id = walked.thread_id
     )
 )"""
+T = TypeVar("T")
+
+
+class _SqliteItems(TableItems):
+    """The LangGraph store in SQLite."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__()
+        self._database = database
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        ops = list(ops)
+        results = await self._batch(ops)
+        if any(isinstance(op, PutOp) for op in ops) and not _is_in_run():  # a run syncs once, at its end
+            await self._database.sync()
+        return results
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        steps = _BlockingItems(self._database)._batch(ops)
+        try:
+            while True:
+                steps.send(None)
+        except StopIteration as end:
+            results: list[Result] = end.value
+            return results
+
+    async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
+        await asyncio.sleep(0)  # other runs go on between the pages of a long search
+        query = re.sub(r"%\((\w+)\)s", r":\1", query.format(store_items="store_items"))
+        return await self._run(lambda db: db.execute(query, values).fetchall())
+
+    async def _write(self, rows: Sequence[Row], deleted: Sequence[bytes]) -> None:
+        def write(db: Connection) -> None:
+            db.executemany(f"INSERT INTO store_items VALUES (?, ?, ?, ?, ?, ?, ?) {ON_CONFLICT}", rows)
+            db.executemany("DELETE FROM store_items WHERE digest = ?", zip(deleted))
+
+        await self._run(write, write=True)
+
+    async def _run(self, work: Callable[[Connection], T], *, write: bool = False) -> T:
+        return await self._database.run(work, write=write)
+
+
+class _BlockingItems(_SqliteItems):
+    """For sync callers. Its coroutines block where the others would await, so they need no event loop."""
+
+    async def _run(self, work: Callable[[Connection], T], *, write: bool = False) -> T:
+        with self._database.transaction(write=write) as db:
+            return work(db)
+
+
+def _is_in_run() -> bool:
+    try:
+        return bool(get_config())
+    except RuntimeError:
+        return False
+
+
+class _SqliteGrants:
+    """Permission grants in SQLite."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def patterns(self, key: str) -> Sequence[str]:
+        query = "SELECT pattern FROM grants WHERE key = ?"
+        return await self._database.run(lambda db: [pattern for (pattern,) in db.execute(query, (key,))])
+
+    async def add(self, key: str, pattern: str) -> None:
+        await self._change("INSERT OR IGNORE INTO grants (key, pattern) VALUES (?, ?)", [(key, pattern)])
+
+    async def list_grants(self) -> Sequence[tuple[str, str]]:
+        return await self._database.run(lambda db: db.execute("SELECT key, pattern FROM grants").fetchall())
+
+    async def revoke_grants(self, keys: Sequence[str], pattern: str | None) -> None:
+        statement = "DELETE FROM grants WHERE key = ? AND pattern = coalesce(?, pattern)"
+        await self._change(statement, [(key, pattern) for key in keys])
+
+    async def _change(self, statement: str, rows: Sequence[tuple[str, str | None]]) -> None:
+        if await self._database.run(lambda db: db.executemany(statement, rows).rowcount, write=True):
+            await self._database.sync()
 
 
 class SqliteStore:
@@ -38,8 +122,8 @@ class SqliteStore:
             raise StoreError(f"the data folder cannot be used: {error}.", Code.DATA_FORMAT) from error
         self._held: set[tuple[str, str]] = set()  # the id and revision of each thread that runs here
         self.checkpointer = Checkpointer(self._database)
-        self.grants = SqliteGrants(self._database)
-        self.items = SqliteItems(self._database)
+        self.grants = _SqliteGrants(self._database)
+        self.items = _SqliteItems(self._database)
 
     async def get(self, thread_id: str) -> Thread | None:
         def read(db: Connection) -> Thread | None:
