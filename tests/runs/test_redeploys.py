@@ -115,6 +115,8 @@ def test_a_breakpoint_is_passed_after_a_state_key_and_an_earlier_node_are_remove
     ("old", "new", "field"),
     [
         ("id: str", "id: str\n    cents: int", "orders.0"),
+        ("id: str", "id: int", "orders.0.id"),
+        ("id: str", "id: str = Field(min_length=3)", "orders.0.id"),
         ('colour: str = "red"', "colour: int = 0", "colour"),
     ],
 )
@@ -125,7 +127,10 @@ def test_a_value_that_no_longer_fits_refuses_the_run_and_is_kept(deploy, old, ne
     with deploy({"src/app/a/state.py": ORDERS.replace(old, new, 1)}) as server:
         for input in (user(), user(orders=[])):
             response = server.post_run("/a#agent", input, "t")
-            assert response.is_error and field in response.json()["error"]["message"]
+            assert refusal(response) == (409, "thread_incompatible") and field in response.text
+        assert server.status("t") == "idle"
+        assert server.http.post("/langgraph/threads/search", json={}).json()[0]["values"]["colour"] == "red"
+        assert server.http.post("/langgraph/threads/t/history", json={}).status_code == 200
         assert server.state("t")["orders"] == [{"id": "A1"}]
         assert server.wait("/a#agent", user())["orders"] == []
     with deploy(files) as server:

@@ -70,6 +70,14 @@ class Program(ABC):
         """Raises `B4Error` if the environment lacks something that a run needs."""
         return
 
+    def check_stored(self, config: RunnableConfig, values: Any) -> None:
+        """Raises `StateMismatch` if a deploy has changed a type, and the thread's value does not fit it."""
+        return
+
+    def may_hold(self, name: str, value: Any) -> bool:
+        """Whether this route can have stored the value under that name."""
+        return self.route.kind == "graph"
+
     def continues(self, input: Any, *, failed: bool) -> bool:
         """Whether this input asks to go on with the thread's unfinished run."""
         return input is None

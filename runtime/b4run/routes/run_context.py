@@ -3,8 +3,7 @@
 import asyncio
 import dataclasses
 import inspect
-import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -15,7 +14,7 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
 
 from ..errors import InvalidValues, RunError, unexpected
-from .scope import scope_of
+from .scope import Scope, scope_of
 
 _ADDRESS = frozenset({"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map", "run_id"})
 
@@ -53,12 +52,12 @@ def with_context(
 def unstored(graph: Any, config: RunnableConfig, continues: bool = False) -> RunnableConfig:
     """Checkpointers copy `configurable` into each checkpoint's metadata. Subgraphs inherit this one."""
     scope = scope_of(config)
-    names = scope.context.keys() - _ADDRESS
-    error = RunError(unexpected(scope.run_id)) if scope.principal else None
     saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
-    if not (names or error or scope.abandoned) or isinstance(saver, bool | None):
+    if not (scope.context.keys() - _ADDRESS or scope.principal or scope.abandoned) or isinstance(
+        saver, bool | None
+    ):
         return config
-    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, names, error, scope.abandoned, continues)}
+    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, scope, continues)}
     return {**config, "configurable": {**config["configurable"], **withheld}}
 
 
@@ -76,25 +75,16 @@ def _dataclass(schema: type, values: Mapping[str, Any]) -> Any:
 
 
 class _Withholding:
-    """Stands in for a checkpointer of any class, which never sees the names.
+    """Stands in for a checkpointer of any class during one run, and keeps the run's context from it.
 
-    A failed task's exception is shown with the thread's state, so `error`, if given, is stored in its place.
-    Once `abandoned` is set, another run may have the thread, so every write is refused.
+    A failed task's exception is shown with the thread's state, so for a principal a fixed error is stored in
+    its place. Once the run is abandoned, another run may have the thread, so every write is refused.
     """
 
-    def __init__(
-        self,
-        saver: Any,
-        names: Collection[str],
-        error: RunError | None,
-        abandoned: threading.Event | None,
-        continues: bool,
-    ) -> None:
-        self._continues = continues
-        self._abandoned = abandoned
-        self._saver = saver
-        self._names = names
-        self._error = error
+    def __init__(self, saver: Any, scope: Scope, continues: bool) -> None:
+        self._saver, self._scope, self._continues = saver, scope, continues
+        self._names = scope.context.keys() - _ADDRESS
+        self._error = RunError(unexpected(scope.run_id)) if scope.principal else None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_saver"), name)
@@ -104,19 +94,18 @@ class _Withholding:
         return self._saver.__class__
 
     def with_allowlist(self, *args: Any, **kwargs: Any) -> "_Withholding":
-        return _Withholding(
-            self._saver.with_allowlist(*args, **kwargs),
-            self._names,
-            self._error,
-            self._abandoned,
-            self._continues,
-        )
+        return _Withholding(self._saver.with_allowlist(*args, **kwargs), self._scope, self._continues)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._past_breakpoint(self._saver.get_tuple(config))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._past_breakpoint(await self._saver.aget_tuple(config))
+        saved = self._past_breakpoint(await self._saver.aget_tuple(config))
+        if saved and self._scope.foreign and not saved.config["configurable"].get("checkpoint_ns"):
+            # A field reads None as its default. Its version stays, so the store keeps the value.
+            values = {**saved.checkpoint["channel_values"], **dict.fromkeys(self._scope.foreign)}
+            return saved._replace(checkpoint={**saved.checkpoint, "channel_values": values})
+        return saved
 
     def _past_breakpoint(self, saved: CheckpointTuple | None) -> CheckpointTuple | None:
         """LangGraph passes one once every stored channel is marked as seen, but marks only the graph's own.
@@ -143,7 +132,7 @@ class _Withholding:
         return await self._writable().aput_writes(config, self._masked(writes), task_id, task_path)
 
     def _writable(self) -> Any:
-        if self._abandoned and self._abandoned.is_set():
+        if self._scope.abandoned and self._scope.abandoned.is_set():
             raise asyncio.CancelledError
         return self._saver
 

@@ -1,7 +1,7 @@
 """What the host of a run gives the graph's nodes, through LangGraph's config."""
 
 import threading
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -25,6 +25,10 @@ class Tap(Protocol):
     def around(self, emit: Emit) -> Emit: ...
 
 
+class StateHolder(Protocol):
+    def may_hold(self, name: str, value: Any) -> bool: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scope:
     """The defaults suit a host such as LangGraph's server, which streams tokens by its own means."""
@@ -43,6 +47,9 @@ class Scope:
     reviewed: Collection[str] = ()  # the ids of calls whose review an earlier run has spent
     # The state updates of an agent's parallel calls: by the round's checkpoint id, then by call id.
     updates: dict[str, dict[str, Mapping[str, Any]]] = field(default_factory=dict)
+    other_routes: Sequence[StateHolder] = ()  # that have run on the thread
+    # Fields that hold another route's value, of another type. This route sees its own default there.
+    foreign: set[str] = field(default_factory=set)
     grants: Grants | None = None
     memories: Callable[[], Awaitable["MemoryStore"]] | None = None
     is_hosted: bool = False  # by LangGraph's server

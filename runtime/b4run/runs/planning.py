@@ -54,6 +54,9 @@ async def plan(
         thread_created_at=thread.created_at,
         run_id=run.id,
         reviewed=reviewed,
+        other_routes=[
+            each for key in thread.routes if (each := host.programs.get(key)) and each is not program
+        ],
         context=run_context(program.route, run.context, params, middleware),
     )
     await host.open()
@@ -104,10 +107,9 @@ async def plan(
             program.context_for(graph, config)  # bad context is refused while the pause still stands
             state = await graph.aget_state(config, subgraphs=True)
             await require_nodes(graph, checkpointer, state)
+            program.check_stored(config, state.values)
             run.earlier_values = program.state_of(state.values)
         else:
-            if previous is program and program.route.state:  # before the claim drops its prompts
-                await graph.aget_state(config)
             input = await program.accept(graph, config, input, params)
     except StateMismatch as error:
         raise refusals.incompatible(str(error)) from None

@@ -52,7 +52,7 @@ def never_run() -> RequestError:
 
 
 def route_gone() -> RequestError:
-    message = "The thread or its run uses a route that this app no longer has, so access cannot be judged."
+    message = "The thread or its run uses a route that this app no longer has. Deploy code that has it."
     return RequestError(409, "thread_route_unknown", message)
 
 

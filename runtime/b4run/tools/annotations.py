@@ -11,6 +11,7 @@ from typing import Annotated, Any, NotRequired, Required, Union, get_args, get_o
 
 import typing_extensions
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
+from pydantic.fields import FieldInfo
 
 
 def parameter_type(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
@@ -55,6 +56,23 @@ def alternatives(annotation: Any) -> Iterator[Any]:
         yield from alternatives(bare.__value__)
     elif bare is not type(None):
         yield annotation
+
+
+def declared_fields(cls: Any) -> Iterator[tuple[str, FieldInfo]]:
+    if is_class(cls, BaseModel):
+        cls.model_rebuild()
+        yield from cls.model_fields.items()
+    elif dataclasses.is_dataclass(cls):
+        hints = typing_extensions.get_type_hints(cls, include_extras=True)
+        for each in dataclasses.fields(cls):
+            yield each.name, FieldInfo.from_annotated_attribute(hints[each.name], each)
+    elif typing_extensions.is_typeddict(cls):
+        for name, hint in typing_extensions.get_type_hints(cls, include_extras=True).items():
+            bare, metadata = split(hint)
+            annotation: Any = Annotated[(bare, *metadata)] if metadata else bare
+            yield name, FieldInfo.from_annotation(annotation)
+    else:
+        raise TypeError("it must be a pydantic model, a dataclass or a TypedDict")
 
 
 def is_class(annotation: Any, base: type | tuple[type, ...]) -> bool:

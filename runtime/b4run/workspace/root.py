@@ -133,7 +133,7 @@ class Workspace:
         is_shared = self._is_shared or (self._is_test and caller.is_own_owner)
         return Layout(root, caller, self._data, is_shared=is_shared)
 
-    def _prepare_folder(self) -> str:
+    def _prepare(self) -> str:
         with self._lock:
             self._root = self._root or _prepare_folder(self._bundled, self._ephemeral, self._started)
             self._data = os.path.realpath(data_folder())

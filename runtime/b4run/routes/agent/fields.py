@@ -1,20 +1,25 @@
 """One field of an agent's state, and the LangGraph channel that holds it."""
 
+import contextlib
 import copy
+import dataclasses
+import functools
 import inspect
-from collections.abc import Callable, MutableSequence, Sequence
+import itertools
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Final, Self, get_origin
+from typing import Annotated, Any, Final, Self, get_origin
 
+from annotated_types import BaseMetadata
 from langgraph.channels import BaseChannel
 from langgraph.errors import EmptyChannelError
 from langgraph.types import Overwrite
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from ...errors import InvalidValues, StateMismatch
 from ...support.logs import log
-from ...tools.annotations import adapter_for, alternatives, parameter_type, split
+from ...tools.annotations import adapter_for, alternatives, declared_fields, parameter_type, split
 
 UNSET: Final[Any] = object()
 
@@ -61,12 +66,21 @@ class Field:
                 raise
             return incoming  # the reducer may take another type, so its result is what counts
 
-    def fits(self, value: Any) -> bool:
+    def check_stored(self, value: Any) -> None:
+        """Raises `StateMismatch` if the value was stored by code whose type for it was looser."""
         try:
             self.adapter.validate_python(value, by_name=True)
-        except ValidationError:
-            return False
-        return True
+        except ValidationError as error:
+            default = self.default()  # pydantic validates no default, so one of another type can be stored
+            is_default = type(value) is type(default) and any(_faults(self.adapter, default, ()))
+            faults = [] if is_default else InvalidValues.of(error.errors(), self.name).issues
+        else:
+            faults = list(itertools.islice(_faults_of_objects(value, (self.name,)), InvalidValues.SHOWN))
+        if faults:
+            raise StateMismatch(
+                f"The thread's stored `{self.name}` does not fit the route's `State`: "
+                f"{InvalidValues(faults)}. It is kept, and the thread runs again once the type accepts it."
+            )
 
     def merge(self, current: Any, incoming: Any) -> Any:
         if isinstance(incoming, Overwrite):
@@ -86,6 +100,38 @@ class Field:
             return None if annotation is Any else adapter_for(annotation)
         except Exception:  # a built-in, or a type that exists only for type checkers
             return None
+
+
+def _faults(adapter: TypeAdapter[Any], value: Any, path: tuple[str, ...]) -> list[tuple[str, str]]:
+    try:
+        adapter.validate_python(value, by_name=True)
+    except ValidationError as error:
+        return InvalidValues.of(error.errors(), *path).issues
+    return []
+
+
+def _faults_of_objects(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Pydantic takes an instance of the right class on trust, but a stored one was rebuilt unchecked."""
+    if isinstance(value, dict | list | tuple | set):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _faults_of_objects(each, (*path, str(key)))
+    elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        cls: Any = type(value)
+        for name, (adapter, default) in _attributes(cls).items():
+            if (each := getattr(value, name, None)) is not None and each != default:
+                yield from _faults(adapter, each, (*path, name)) or _faults_of_objects(each, (*path, name))
+
+
+@functools.cache
+def _attributes(cls: Any) -> dict[str, tuple[TypeAdapter[Any], Any]]:
+    """Each one's type and default. Without validators, which may not take their own result."""
+    found = {}
+    with contextlib.suppress(NameError, PydanticUserError):  # a type that exists only for type checkers
+        for name, info in declared_fields(cls):
+            limits = [each for each in info.metadata if isinstance(each, BaseMetadata)]
+            annotation: Any = Annotated[(info.annotation, *limits)] if limits else info.annotation
+            found[name] = adapter_for(annotation), info.default
+    return found
 
 
 class FieldChannel(BaseChannel[Any, Any, Any]):
@@ -118,18 +164,10 @@ class FieldChannel(BaseChannel[Any, Any, Any]):
             return type(self)(self._field, self._field.default(), unsaved=True)
         try:
             return type(self)(self._field, self._field.adapter.validate_python(checkpoint, by_name=True))
-        except ValidationError as error:
-            default = self._field.default()
-            if checkpoint is None:  # the default of many a field whose type does not say so
-                return type(self)(self._field, default)
-            if type(checkpoint) is type(default) and not self._field.fits(default):  # pydantic allows that
-                return type(self)(self._field, checkpoint)
-            # Going on would store another value over it, and the old code could not get it back.
-            raise StateMismatch(
-                f"The thread's stored `{self._field.name}` does not fit the route's `State` "
-                f"({InvalidValues.of(error.errors(), self._field.name)}). It is kept as it is, and the "
-                "thread runs again once the type accepts it."
-            ) from None
+        except ValidationError:
+            # None is the default of many a field whose type does not say so. Any other value stays as it is
+            # stored, so that the old code can get it back, and `Field.check_stored` refuses the run.
+            return type(self)(self._field, self._field.default() if checkpoint is None else checkpoint)
 
     def is_available(self) -> bool:
         return self._value is not UNSET

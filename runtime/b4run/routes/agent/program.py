@@ -10,14 +10,17 @@ from langgraph.graph import END
 
 from ...api.agent import Agent
 from ...contract.codes import Code
-from ...errors import B4Error, InvalidValues
+from ...errors import B4Error, InvalidValues, StateMismatch
 from ...models.conversation import read_messages
 from ...spec import RouteSpec
 from ...support.logs import log
 from ..program import Checkpointer, Graph, Outcome, Program
+from ..scope import scope_of
 from ..services import Services
 from .abilities import memory_of
 from .loop import Loop
+
+_MAX_FITTING = 10_000  # forgetting one costs only another read of its state
 
 
 class AgentProgram(Program):
@@ -28,6 +31,7 @@ class AgentProgram(Program):
             hint = "Export a graph, such as one from `create_agent`, as `graph`."
             raise B4Error(f"{route.source}: {message} {hint}", Code.ENTRY_SHAPE)
         self._loop = _loop_class(route, route.entry)(route, route.entry, services)
+        self._fitting: dict[str, None] = {}  # threads whose stored state this code has accepted
         memory = memory_of(route, services)
         if memory and memory.collection.records_episodes:
             from .episodes import Recorder
@@ -56,12 +60,40 @@ class AgentProgram(Program):
             raise InvalidValues([("input", "Must be an object with `messages`")])
         messages = read_messages(input.get("messages", []))
         update = self._loop.state.from_input({**input, **params})
-        if update or not messages:
+        if update or not messages or not self._is_checked(config):
             current = (await graph.aget_state(config)).values
+            self.check_stored(config, current)
+            own = {name: each for name, each in current.items() if name not in scope_of(config).foreign}
             if not (messages or current.get("messages")):
                 raise InvalidValues([("messages", "A thread's first run needs at least one message")])
-            update = self._loop.state.checked(update, current) if update else {}
+            update = self._loop.state.checked(update, own) if update else {}
         return {**params, **update, "messages": messages}
+
+    def check_stored(self, config: RunnableConfig, values: Any) -> None:
+        if self._is_checked(config):
+            return
+        scope = scope_of(config)
+        for name in self._loop.state.fields.keys() & values.keys():
+            try:
+                self._loop.state.fields[name].check_stored(values[name])
+            except StateMismatch:
+                if not any(other.may_hold(name, values[name]) for other in scope.other_routes):
+                    raise
+                scope.foreign.add(name)
+        self._fitting[config["configurable"]["thread_id"]] = None
+        if len(self._fitting) > _MAX_FITTING:
+            del self._fitting[next(iter(self._fitting))]
+
+    def _is_checked(self, config: RunnableConfig) -> bool:
+        is_known = config["configurable"]["thread_id"] in self._fitting and not scope_of(config).other_routes
+        return is_known or not self._loop.state.fields
+
+    def may_hold(self, name: str, value: Any) -> bool:
+        try:
+            self._loop.state.fields[name].check_stored(value)
+        except (KeyError, StateMismatch):
+            return False
+        return True
 
     def continues(self, input: Any, *, failed: bool) -> bool:
         return input is None or input == {}

@@ -1,14 +1,12 @@
 """An agent's state: `messages`, the route's parameters, and the fields of its `State` class."""
 
 import copy
-import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypedDict, get_origin
 
-import typing_extensions
 from langgraph.types import Overwrite
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from ...contract.codes import Code
@@ -17,7 +15,7 @@ from ...errors import B4Error, InvalidValues, describe
 from ...models.conversation import merge_messages
 from ...spec import RouteSpec
 from ...support.jsonable import NotJson, jsonable
-from ...tools.annotations import adapter_for, is_class, split
+from ...tools.annotations import adapter_for, declared_fields
 from .fields import UNSET, Field, FieldChannel, append, is_list, replace
 
 _HAVE_EMPTY_VALUES = (list, dict, set, str, int, float, bool)
@@ -30,7 +28,7 @@ class State:
         """Clients and tools cannot write the `built_in` fields."""
         self._route = route
         try:
-            declared = dict(_declared(route.state)) if route.state else {}
+            declared = dict(declared_fields(route.state)) if route.state else {}
         except Exception as error:
             message = f"the route's `State` cannot be read: {describe(error)}"
             raise B4Error(f"{route.source}: {message}", Code.STATE) from error
@@ -153,23 +151,6 @@ def _attempt(name: str, function: Callable[..., Any], *args: Any) -> Any:
         raise InvalidValues.of(error.errors(), name) from None
     except Exception as error:
         raise InvalidValues([(name, f"The field's reducer refused it ({describe(error)})")]) from error
-
-
-def _declared(cls: Any) -> Iterator[tuple[str, FieldInfo]]:
-    if is_class(cls, BaseModel):
-        cls.model_rebuild()
-        yield from cls.model_fields.items()
-    elif dataclasses.is_dataclass(cls):
-        hints = typing_extensions.get_type_hints(cls, include_extras=True)
-        for each in dataclasses.fields(cls):
-            yield each.name, FieldInfo.from_annotated_attribute(hints[each.name], each)
-    elif typing_extensions.is_typeddict(cls):
-        for name, hint in typing_extensions.get_type_hints(cls, include_extras=True).items():
-            bare, metadata = split(hint)
-            annotation: Any = Annotated[(bare, *metadata)] if metadata else bare
-            yield name, FieldInfo.from_annotation(annotation)
-    else:
-        raise TypeError("it must be a pydantic model, a dataclass or a TypedDict")
 
 
 def _field(route: RouteSpec, name: str, info: FieldInfo) -> Field:
