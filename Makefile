@@ -14,7 +14,8 @@ demo: $(READY)  ## Build the example app, serve it, and send it a request
 	$(BIN)/python fixtures/apps/demo/ask.py
 
 test: $(READY) $(NODE_TOOLS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(if $(COVERAGE),--cov --cov-report=)
+	$(if $(COVERAGE),@echo "Line coverage: $$($(BIN)/coverage report --format=total)%")
 
 # The same tests of the providers, in an environment that has the oldest package that a bundle may install.
 test-floors: $(READY)

@@ -1,6 +1,6 @@
 """Imports libraries once, then forks a process for each request. `forks.py` starts it and is its client.
 
-Usage: python -P fork_server.py SOCKET_FD RUNTIME_FOLDER MODULE...
+Usage: python -P fork_server.py SOCKET_FD RUNTIME_FOLDER COVERAGE_FILE MODULE...
 """
 
 import atexit
@@ -10,12 +10,15 @@ import importlib
 import json
 import os
 import runpy
+import signal
 import socket
 import sys
 import threading
 import types
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+
+import coverage
 
 
 def precompile(folder):
@@ -80,7 +83,22 @@ def run(arguments, cwd, env):
         runpy.run_path(script, run_name="__main__")
 
 
-def main(descriptor, runtime, *modules):
+def measure(data_file):
+    """pytest-cov adds up the files that begin with this name. A test kills a server with SIGUSR2."""
+    packages = ["*/b4c/*", "*/b4c_targets/*", "*/b4run/*"]
+    measured = coverage.Coverage(data_file, data_suffix=True, config_file=False, include=packages)
+    measured.set_option("run:disable_warnings", ["no-data-collected"])
+
+    def save_and_die(*_):
+        measured.save()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    signal.signal(signal.SIGUSR2, save_and_die)
+    atexit.register(measured.save)
+    measured.start()
+
+
+def main(descriptor, runtime, coverage_file, *modules):
     gc.disable()
     for name in modules:
         importlib.import_module(name)
@@ -89,6 +107,8 @@ def main(descriptor, runtime, *modules):
     gc.freeze()
     gc.enable()
     request = serve(socket.socket(fileno=int(descriptor)))
+    if coverage_file:
+        measure(coverage_file)
     status = 0
     try:
         run(**request)

@@ -17,6 +17,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import coverage
+
 COMPILER = ("libcst", "libcst.metadata", "jinja2")
 RUNTIME = (
     *COMPILER,
@@ -96,7 +98,15 @@ class Fork:
         self.send_signal(signal.SIGTERM)
 
     def kill(self):
+        if _is_measured():  # it saves its coverage, and then kills itself
+            self.send_signal(signal.SIGUSR2)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.wait(2)
         self.send_signal(signal.SIGKILL)
+
+
+def _is_measured():
+    return coverage.Coverage.current() is not None
 
 
 @functools.cache
@@ -104,10 +114,11 @@ def _fork_server(libraries):
     """The socket for its requests. It ends when that closes."""
     here = Path(__file__).parent
     runtime = here.parents[1] / "runtime/b4run" if libraries == RUNTIME else ""
+    data = Path.cwd() / ".coverage" if _is_measured() else ""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         server = subprocess.Popen(
-            [sys.executable, "-P", here / "fork_server.py", str(theirs.fileno()), runtime, *libraries],
+            [sys.executable, "-P", here / "fork_server.py", str(theirs.fileno()), runtime, data, *libraries],
             env=_ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
