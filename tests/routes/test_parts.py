@@ -15,7 +15,7 @@ from langgraph.graph import START, StateGraph
 
 from b4run import Agent, ToolContext
 from b4run.errors import StoreError
-from b4run.routes import load_programs
+from b4run.routes import load_programs, load_services
 from b4run.runs import Event, Viewer
 from b4run.runs.run import BACKLOG_BYTES
 from b4run.spec import AppSpec, RouteSpec, ToolSpec
@@ -104,7 +104,7 @@ def test_an_agents_graph_runs_under_another_host_and_reports_to_its_callbacks():
         return ctx.params["tenant"]
 
     async def run():
-        programs = load_programs(AppSpec(name="app", routes=[route]), "langgraph")
+        programs = load_programs(load_services(AppSpec(name="app", routes=[route]), "langgraph"))
         graph = await programs[route.key].graph(None, {})
         return await graph.ainvoke({"messages": [("user", "Hi")], "tenant": "acme"}, {"callbacks": [Trace()]})
 

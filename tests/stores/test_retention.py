@@ -96,8 +96,8 @@ async def test_a_thread_with_a_pending_run_stays(tmp_path, monkeypatch):
 
     route = RouteSpec(id="/w", kind="workflow", entry=workflow, source="index.py")
     config = Config(store=lambda: store, background={"concurrency": 1}, server={"thread_ttl_seconds": TTL})
-    runner = Runner(spec := AppSpec(name="app", routes=[route], config=config))
-    runner.background = background = Background(runner, spec)
+    runner = Runner(AppSpec(name="app", routes=[route], config=config), make_queue=Background)
+    background = runner.background
     try:
         other = await background.submit(first := Thread("first"), route.key, {}, Caller(), True)
         run = await background.submit(thread := await old(store, "waits"), route.key, {}, Caller())

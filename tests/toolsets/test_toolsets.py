@@ -17,7 +17,7 @@ from langchain_core.tools import StructuredTool
 
 from b4run import Agent, McpServer
 from b4run.errors import B4Error
-from b4run.routes.load import load_programs
+from b4run.routes.load import load_programs, load_services
 from b4run.spec import AppSpec, RouteSpec, ToolsetSpec, ToolSpec
 from b4run.toolsets import source_for
 from tests.support.apps import agent
@@ -224,7 +224,9 @@ def load(*toolsets, scope=None, lifespan=None, host="server"):
         toolsets=[ToolsetSpec(f"t{at}", each, f"t{at}.py") for at, each in enumerate(toolsets)],
         plan=(),
     )
-    return load_programs(AppSpec(name="app", routes=[route], lifespan=lifespan), host)["/a#agent"]
+    return load_programs(load_services(AppSpec(name="app", routes=[route], lifespan=lifespan), host))[
+        "/a#agent"
+    ]
 
 
 async def open_and_close(program):

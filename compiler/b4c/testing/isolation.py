@@ -16,8 +16,8 @@ class IsolatedRunner(Runner):
         """The app's lifespan is entered once in a process: by `within`, if there is one."""
         super().__init__(dataclasses.replace(app, lifespan=None) if within else app)
         self._data, self._within = home / "data", within
-        if self._services:
-            self._services.workspace.keep_in(str(home / WORKSPACE))
+        self.services.workspace.keep_in(str(home / WORKSPACE))
+        self._sandboxes = self.services.sandboxes
         self._sandbox_names: set[str] = set()
         if self._sandboxes:
             self._sandboxes.on_acquire = self._sandbox_names.add

@@ -13,7 +13,6 @@ from ..errors import RequestError
 from ..runs import BackgroundRun, Caller, Runner, jobs, refusals
 from ..runs.approvals import Answers, resumption
 from ..runs.background_run import Strategy
-from ..spec import AppSpec
 from ..stores import Thread
 from . import records, schedules
 from .database import Database
@@ -32,8 +31,8 @@ _LONGEST_PAUSE = 0.5
 
 
 class Background:
-    def __init__(self, runner: Runner, app: AppSpec) -> None:
-        self._runner = runner
+    def __init__(self, runner: Runner) -> None:
+        self._runner, app = runner, runner.app
         self._settings: Mapping[str, Any] = {**_DEFAULTS, **(app.config.background or {})}
         self._has_retention = bool((app.config.server or {}).get("thread_ttl_seconds"))
         self._schedules = schedules.entries(app)
@@ -192,12 +191,10 @@ class Background:
         return bool(await self._ask(lambda db: records.count_open(db, runs.c.thread_key == key_of(thread))))
 
     async def holds(self, thread: Thread) -> bool:
-        """Whether a run has begun on the thread and waits for its next try."""
         run_id = jobs.unended(thread)
         return run_id is not None and bool(await self._ask(lambda db: records.open_among(db, [run_id])))
 
     async def halt(self, thread: Thread) -> bool:
-        """Cancels all of the thread's runs. False if it had none to cancel."""
         return await self._cancel(thread)
 
     async def forget(self, thread: Thread) -> None:

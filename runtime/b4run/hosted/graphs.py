@@ -17,7 +17,7 @@ from ..api.auth import Principal
 from ..boot import starting
 from ..errors import B4Error, InvalidValues, RunError, describe, unexpected
 from ..models.conversation import system_message_in
-from ..routes import Program, Scope, load_programs, read_params, run_config, run_context
+from ..routes import Program, Scope, load_programs, load_services, read_params, run_config, run_context
 from ..routes.answers import payloads_by_key, resume_value
 from ..routes.graph.program import GraphProgram
 from ..routes.interrupts import approver_roles, pending
@@ -46,7 +46,7 @@ def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Abstract
     """The server calls it for each run, and gives the graph its checkpointer."""
     if not _programs:  # the server runs the entry module again for every graph
         with starting():
-            _programs.update(load_programs(app, "langgraph"))
+            _programs.update(load_programs(load_services(app, "langgraph")))
             for each in _programs.values():
                 each.warm_up()
     program = _programs[key]

@@ -54,7 +54,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     """Exits with a message if the app cannot be served. It needs no lifespan events, and can be mounted."""
     with starting():
         is_deployed = runner is None  # a test kit brings its own runner
-        runner = runner or Runner(spec, has_disk)
+        runner = runner or _runner(spec, has_disk)
         key = api_key()
         access = Access(runner, has_api_key=key is not None)
         authenticate = None if spec.config.auth is None else authenticator(spec.config.auth)
@@ -66,10 +66,6 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
             from .. import telemetry
 
             telemetry.start()
-        if has_disk and spec.has_background and is_deployed:
-            from ..background import Background
-
-            runner.background = Background(runner, spec)
         for program in runner.programs.values():
             program.warm_up()
 
@@ -144,6 +140,14 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     app.state.has_owners = spec.has_owners
     app.state.is_local = is_local
     return app
+
+
+def _runner(spec: AppSpec, has_disk: bool) -> Runner:
+    if not (has_disk and spec.has_background):
+        return Runner(spec, has_disk)
+    from ..background import Background
+
+    return Runner(spec, make_queue=Background)
 
 
 def _drain_seconds() -> float:

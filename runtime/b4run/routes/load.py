@@ -14,7 +14,7 @@ from ..support.logs import log
 from .agent import AgentProgram
 from .graph.program import GraphProgram
 from .program import Program
-from .services import Host, Services
+from .services import Services, TargetName
 from .workflow import ChainProgram, WorkflowProgram
 
 _PROGRAMS: dict[Kind, Callable[[RouteSpec, Services], Program]] = {
@@ -25,13 +25,18 @@ _PROGRAMS: dict[Kind, Callable[[RouteSpec, Services], Program]] = {
 }
 
 
-def load_programs(app: AppSpec, host: Host) -> dict[str, Program]:
-    """By route key. They share one `Services`. Raises one `B4Error` that lists every fault."""
+def load_services(app: AppSpec, target: TargetName) -> Services:
+    """Raises one `B4Error` that lists every fault in the app's config."""
     if faults := list(_config_faults(app.config)):
         raise B4Error("\n".join(faults))
-    services = Services(app, host)
+    return Services(app, target)
+
+
+def load_programs(services: Services) -> dict[str, Program]:
+    """By route key. Raises one `B4Error` that lists every fault in the routes."""
     programs = {}
-    for route in app.routes:
+    faults: list[str] = []
+    for route in services.app.routes:
         if found := list(_errors(route.source, _agent_problems(route))):
             faults += found
             continue

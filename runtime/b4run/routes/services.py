@@ -24,12 +24,12 @@ if TYPE_CHECKING:
     from ..sandbox.manager import SandboxManager
     from .lifetime import Lifetime
 
-Host = Literal["server", "edge", "langgraph"]
+TargetName = Literal["server", "edge", "langgraph"]
 _Shared = TypeVar("_Shared")
 
 
 class Services:
-    def __init__(self, app: AppSpec, host: Host) -> None:
+    def __init__(self, app: AppSpec, target: TargetName) -> None:
         self.app = app
         self._shared: dict[object, Any] = {}
         self.family = Family(app.routes)
@@ -39,13 +39,15 @@ class Services:
             app.config.backends,
             _current_caller,
             is_shared=(app.config.workspace or {}).get("shared", False),
-            ephemeral=host == "langgraph",
-            has_disk=host != "edge",
+            ephemeral=target == "langgraph",
+            has_disk=target != "edge",
         )
         self.sandboxes: SandboxManager | None = None
         if app.config.sandbox:
-            if host != "server":
-                raise B4Error(f"b4_config.py: the `{host}` target cannot serve `sandbox`.", Code.UNSUPPORTED)
+            if target != "server":
+                raise B4Error(
+                    f"b4_config.py: the `{target}` target cannot serve `sandbox`.", Code.UNSUPPORTED
+                )
             from ..sandbox import manager, workspace
 
             seed = app.workspace and os.path.realpath(app.workspace)
@@ -57,7 +59,7 @@ class Services:
         if app.lifespan is not None or any(route.toolsets for route in app.routes):
             from . import lifetime
 
-            self.lifetime = lifetime.Lifetime(app, starts_processes=host != "edge")
+            self.lifetime = lifetime.Lifetime(app, starts_processes=target != "edge")
 
     async def open(self) -> None:
         """Starts what the app holds while it runs. Every run calls it, and only the first waits."""

@@ -1,8 +1,10 @@
-"""A background run, as clients see it."""
+"""A background run as clients see it, and what the runner needs from the queue of such runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
+
+from ..stores import Thread
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
 Strategy = Literal["enqueue", "reject", "interrupt"]
@@ -24,3 +26,21 @@ class BackgroundRun:
     @property
     def has_ended(self) -> bool:
         return self.status not in ("pending", "running")
+
+
+class RunQueue(Protocol):
+    async def open(self) -> None: ...
+
+    def stop_taking(self, seconds: float) -> None: ...
+
+    async def close(self) -> None: ...
+
+    async def has_pending(self, thread: Thread) -> bool: ...
+
+    async def holds(self, thread: Thread) -> bool:
+        """Whether a run has begun on the thread and waits for its next try."""
+
+    async def halt(self, thread: Thread) -> bool:
+        """Cancels all of the thread's runs. False if it had none to cancel."""
+
+    async def forget(self, thread: Thread) -> None: ...

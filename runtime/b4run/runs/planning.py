@@ -13,10 +13,10 @@ from ..support.logs import log
 from . import jobs, refusals
 from .edits import check_write, is_editable, plan_edit, save_edit, write_state
 from .forks import check_replay, fork_point
-from .host import Host
 from .options import Options, limited
 from .owners import Caller, owner_key
 from .redeploys import require_nodes
+from .resources import AppResources
 from .run import Result, Run
 
 
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
 
 
 async def plan(
-    host: Host,
+    resources: AppResources,
     run: Run,
     thread: Thread,
     program: Program,
@@ -37,7 +37,7 @@ async def plan(
     options: Options,
 ) -> Plan:
     """Stores nothing. Raises `InvalidValues` or `RequestError` for a run that must be refused."""
-    store = await host.store()
+    store = await resources.store()
     checkpointer = store.checkpointer
     middleware = caller.middleware
     reviewed: set[str] = set()  # filled in once the thread is held
@@ -47,24 +47,24 @@ async def plan(
         cancelled=run.cancelled,
         abandoned=run.abandoned,
         grants=store.grants,
-        memories=host.memories,
+        memories=resources.memories,
         middleware=middleware,
         principal=caller.principal,
-        owner=owner_key(host.app, thread),
+        owner=owner_key(resources.app, thread),
         thread_created_at=thread.created_at,
         run_id=run.id,
         reviewed=reviewed,
         other_routes=[
-            each for key in thread.routes if (each := host.programs.get(key)) and each is not program
+            each for key in thread.routes if (each := resources.programs.get(key)) and each is not program
         ],
         context=run_context(program.route, run.context, params, middleware),
     )
-    await host.open()
+    await resources.open()
     config = run_config(run.thread_id, params, scope)
     graph = await program.graph(checkpointer, config)
     if graph.store is None:
         graph.store = store.items
-    previous = host.programs.get(thread.route or "") if thread.unfinished else None
+    previous = resources.programs.get(thread.route or "") if thread.unfinished else None
     is_retry = options.job is not None and jobs.unended(thread) == options.job.run_id
     has_begun = is_retry and await jobs.has_begun(checkpointer, thread)
     note = thread.job if is_retry or not jobs.unended(thread) else {}

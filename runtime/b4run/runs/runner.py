@@ -1,10 +1,10 @@
 """Admits runs, one per thread, and sees each to its end."""
 
 import functools
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Final
 
 from langgraph.types import Command
 
@@ -19,31 +19,30 @@ from ..support.logs import log
 from ..support.times import timestamp
 from . import jobs, refusals
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
+from .background_run import RunQueue
 from .forks import fork_point
-from .host import Host
 from .live import LiveRuns
 from .options import PLAIN, Options
 from .owners import Caller, adopted, answering, as_requester, kept_requester, owner_key, thread_key
 from .planning import plan
+from .resources import AppResources
 from .run import Result, Run
 from .stored_answers import StoredAnswers, new_job
-
-if TYPE_CHECKING:
-    from ..background import Background
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 ANYONE = Caller()
 
 
-class Runner(Host):
-    def __init__(self, app: AppSpec, has_disk: bool = True) -> None:
-        """Raises `B4Error` if the app's real values break a rule."""
+class Runner(AppResources):
+    def __init__(
+        self, app: AppSpec, has_disk: bool = True, make_queue: Callable[["Runner"], RunQueue] | None = None
+    ) -> None:
+        """Raises `B4Error` if the app's real values break a rule. The queue calls back into its runner."""
         super().__init__(app, has_disk)
-        self._sandboxes = self._services.sandboxes if self._services else None
         self.draining = False
-        self.background: Background | None = None  # set by the server, if the app has it
         self.stored_answers = StoredAnswers(self)
         self._live = LiveRuns()
+        self.background: Final = make_queue(self) if make_queue else None
 
     def live_run(self, thread_id: str) -> Run | None:
         """The thread's run, if it is in this process."""
@@ -182,8 +181,7 @@ class Runner(Host):
         owner = owner_key(self.app, now)
         if owner == thread_key(now):  # it was its own owner
             await forget_owner((await self.store()).grants, owner)
-        if self._services:
-            await self._services.thread_deleted(now, owner)
+        await self.services.thread_deleted(now, owner)
 
     async def drain(self, seconds: float) -> None:
         """Refuses new runs, gives the current ones this long to finish, and cancels the rest."""
@@ -199,8 +197,7 @@ class Runner(Host):
         self.stored_answers.close()
         self._live.close()
         await self._close_memories()  # the app's own store may need what its lifespan holds
-        if self._services:
-            await self._services.close()
+        await self.services.close()
         await self.close_stores()
 
     def _require_free(self, thread: Thread) -> None:
@@ -296,9 +293,9 @@ class Runner(Host):
             raise
         run.claim = claimed.revision
         log_answers(claimed, approvals)
-        if self._sandboxes:
+        if sandboxes := self.services.sandboxes:
             elsewhere = functools.partial(self._is_busy_elsewhere, run.thread_id)
-            self._sandboxes.admit(claimed, run.cancelled, elsewhere)
+            sandboxes.admit(claimed, run.cancelled, elsewhere)
         # A change of state leaves the run paused, and still its requester's.
         requester = None if options.writes_only else caller
         self._live.add(

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 from starlette.requests import Request
 
@@ -149,7 +149,7 @@ class BackgroundAccess:
         if self._runner.background is None:
             hint = "Set `Config(background={})` in b4_config.py, and build for the `server` target."
             raise RequestError(409, "background_disabled", f"Background runs are off. {hint}", hint=hint)
-        return self._runner.background
+        return cast("Background", self._runner.background)  # the queue that `create_app` gave it
 
 
 def _key_of(request: Request) -> str | None:

@@ -1,11 +1,11 @@
-"""What every run of an app shares: its routes, its stores and its lifespan."""
+"""What every run of an app shares: its services, its routes and its stores."""
 
 import asyncio
 from typing import TYPE_CHECKING
 
 from langgraph.types import StateSnapshot
 
-from ..routes import load_programs, read_state, run_config
+from ..routes import load_programs, load_services, read_state, run_config
 from ..spec import AppSpec
 from ..stores import Store, Thread, open_store
 from . import refusals
@@ -14,15 +14,15 @@ if TYPE_CHECKING:
     from ..memory import MemoryStore
 
 
-class Host:
+class AppResources:
     def __init__(self, app: AppSpec, has_disk: bool) -> None:
-        self.programs = load_programs(app, "server" if has_disk else "edge")
-        self._services = next((each.services for each in self.programs.values()), None)
+        self.services = load_services(app, "server" if has_disk else "edge")
+        self.programs = load_programs(self.services)
         self.app = app
         self._config = app.config
         self._has_disk = has_disk
         self._store: Store | None = None
-        self.has_memory = bool(self._services and self._services.has_memory)
+        self.has_memory = bool(self.services.has_memory)
         self.memory_settings = app.config.memory
         self._memories: MemoryStore | None = None
         self._opening = asyncio.Lock()
@@ -47,8 +47,7 @@ class Host:
 
     async def open(self) -> None:
         """Enters the app's lifespan and opens its toolsets, if that has not happened yet."""
-        if self._services:
-            await self._services.open()
+        await self.services.open()
 
     async def find(self, thread_id: str) -> Thread | None:
         refusals.check_thread_id(thread_id)
