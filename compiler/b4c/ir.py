@@ -290,6 +290,13 @@ class App(NamedTuple):
     def places(self) -> Places:
         return self.config.places if self.config else Places()
 
+    def features_of(self, route: Route) -> dict[str, str]:
+        """The route's features and the app's, each with a file that asks for it."""
+        features = {each.name: each.file for each in (*self.features, *route.features)}
+        if self.config and self.has_workspace:
+            features.setdefault("workspace", self.config.file)
+        return features
+
     @property
     def has_background(self) -> bool:
         is_asked_for = self.config is not None and "background" in self.config.options

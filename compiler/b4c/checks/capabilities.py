@@ -7,7 +7,7 @@ from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import Layout
 from b4c.names import stem
-from b4run.contract.capabilities import STATE_FIELDS, TASK, TOOLS
+from b4run.contract.capabilities import STATE_FIELDS, TASK, TOOLS, built_in_tools
 from b4run.contract.codes import Code
 from b4run.contract.memory import unresolved
 from b4run.contract.scope import check_tool_scope
@@ -25,9 +25,7 @@ def check_capabilities(app: ir.App, layout: Layout) -> Iterator[Diagnostic]:
     for route in app.routes:
         if route.entry.kind != "agent":
             continue
-        features = {each.name: each.file for each in (*app.features, *route.features)}
-        if app.config and app.has_workspace:
-            features.setdefault("workspace", app.config.file)
+        features = app.features_of(route)
         yield from _check_tool_names(route, features)
         yield from _check_field_names(route, features)
         if route.memory:
@@ -62,7 +60,7 @@ def _check_scope(
 ) -> Iterator[Diagnostic]:
     if call := route.entry.call:
         for code, path, message, hint in check_tool_scope(
-            dict(route.entry.scope), authored, features, is_subagent
+            dict(route.entry.scope), authored, built_in_tools(features), is_subagent
         ):
             where = "" if call.file == route.file else f" (in `{route.id}`)"
             yield Diagnostic(code, message + where, call.file, hint, (*call.anchor, *path))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from .capabilities import TASK, TOOLS, built_in_tools
+from .capabilities import TASK, TOOLS
 from .codes import Code
 from .hints import suggest
 from .shapes import (
@@ -106,10 +106,10 @@ def _name_of(entry: object) -> str | None:
 
 
 def check_tool_scope(
-    scope: object, authored: Collection[str], features: Collection[str], is_subagent: bool
+    scope: object, authored: Collection[str], built_in: Collection[str], is_subagent: bool
 ) -> list[Problem]:
     """The names in `scope`, against the tools that the route has. Some of the problems are warnings."""
-    known = {*authored, *built_in_tools(features)}
+    known = {*authored, *(name for name in built_in if name != TASK)}
     problems = [
         Problem(Code.TOOL_SCOPE, ("tools", key, name), f"the route has no tool {name!r}", _hint(name, known))
         for key in KEYS

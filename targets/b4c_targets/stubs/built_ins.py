@@ -55,8 +55,7 @@ _SIGNATURES = {
 def built_ins(route: ir.Route, app: ir.App) -> list[ir.Tool]:
     if route.entry.kind != "agent":
         return []
-    features = {feature.name for feature in (*app.features, *route.features)}
-    features |= {"workspace"} if app.has_workspace else set()
+    features = app.features_of(route)
     names = [*built_in_tools(features), *([TASK] if "subagents" in features else [])]
     if app.config and app.config.memory_tools is not None:
         names = [name for name in names if name in app.config.memory_tools or name not in TOOLS["memory"]]

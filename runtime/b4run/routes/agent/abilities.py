@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ...api.agent import Agent
 from ...capabilities.base import CallContext, Capability
 from ...capabilities.subagents import Child, Dispatch, Subagents
-from ...contract.capabilities import TASK, offered_tools
+from ...contract.capabilities import TASK, TOOLS, offered_tools
 from ...contract.codes import Code
 from ...contract.scope import check_tool_scope, names_under
 from ...errors import B4Error
@@ -111,8 +111,10 @@ class Abilities:
     def _check_scope(self, added: list[str]) -> None:
         route, services, faults = self._route, self._services, []
         names = [*(tool.name for tool in route.tools), *added]
-        features, is_subagent = features_of(route, services), services.family.is_subagent(route)
-        for problem in check_tool_scope(self._scope, names, features, is_subagent):
+        # A setting that turns memory's tools off does not make a rule about them a mistake.
+        built_in = [*self.built_in, *(TOOLS["memory"] if route.memory else ())]
+        is_subagent = services.family.is_subagent(route)
+        for problem in check_tool_scope(self._scope, names, built_in, is_subagent):
             line = f"{problem.code}: {route.source}: {problem.message}. {problem.hint}"
             if problem.code.severity == "error":
                 faults.append(line)
@@ -130,16 +132,6 @@ class Abilities:
             if name in self.offered
         ]
         return self._authored | load_tools(specs)
-
-
-def features_of(route: RouteSpec, services: Services) -> list[str]:
-    present = {
-        "workspace": services.app.workspace is not None or services.sandboxes is not None,
-        "planning": route.plan is not None,
-        "skills": bool(route.skills),
-        "memory": route.memory is not None,
-    }
-    return [name for name, has in present.items() if has]
 
 
 def memory_of(route: RouteSpec, services: Services) -> "BoundMemory | None":
@@ -162,12 +154,12 @@ def _capabilities(
     route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch, room: Callable[[], int | None]
 ) -> Iterator[Capability]:
     """In the order of the prompt's sections. Each is imported only by an app that uses it."""
-    features, config = features_of(route, services), services.app.config
+    config = services.app.config
     if agent.tools:
         from ...capabilities.tool_scope import Guards
 
         yield Guards(with_offered_names(agent.tools, route.source))
-    if "workspace" in features:
+    if services.app.workspace is not None or services.sandboxes:
         from ...capabilities.offload import Offload
         from ...capabilities.workspace import WorkspaceTools
 
@@ -179,11 +171,11 @@ def _capabilities(
         yield RouteMemory(route.route_memory)
     if memory := memory_of(route, services):
         yield memory.capability()
-    if "planning" in features:
+    if route.plan is not None:
         from ...capabilities.planning import Planning
 
-        yield Planning(route.plan or ())
-    if "skills" in features:
+        yield Planning(route.plan)
+    if route.skills:
         from ...capabilities.skills import Skills
 
         yield Skills(route.skills)
