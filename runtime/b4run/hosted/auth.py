@@ -10,6 +10,7 @@ from typing import Any
 from ..contract.codes import Code
 from ..contract.langgraph_auth import HINT, unguarded
 from ..errors import B4Error
+from ..langgraph_internals import auth_handlers
 from ..spec import AppSpec
 
 
@@ -19,11 +20,7 @@ def checked_auth(entry: str, reference: str) -> Any:
     is_file = place.endswith(".py")
     module = _run(os.path.join(os.path.dirname(entry), place)) if is_file else importlib.import_module(place)
     auth = getattr(module, name)
-    # `Auth` has no public list of its handlers. If these names change, nothing counts as guarded.
-    handlers = {*getattr(auth, "_handlers", ())}
-    if getattr(auth, "_global_handlers", None):
-        handlers.add(("*", "*"))
-    if message := unguarded(handlers):
+    if message := unguarded(auth_handlers(auth)):
         raise B4Error(f"{Code.UNSUPPORTED}: {reference}: {message}. {HINT}")
     return auth
 

@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import var_child_runnable_config
 
 from ..errors import RunError, describe
+from ..langgraph_internals import parent_namespace
 from ..support.logs import log
 from .overflow import Overflow, overflow_in
 from .sizes import BYTES_PER_TOKEN, media_sizes, size_of, text_size, without_media
@@ -144,5 +145,5 @@ def _thread_key(messages: Sequence[BaseMessage]) -> object:
     config = (var_child_runnable_config.get() or {}).get("configurable", {})
     if not config.get("thread_id"):  # as in distillation, where each request stands alone
         return hash(messages[-1].text[:100] if messages else "")
-    # Each call of a subagent is a conversation of its own. The namespace's last part names only the step.
-    return str(config["thread_id"]), config.get("checkpoint_ns", "").rpartition("|")[0]
+    # Each call of a subagent is a conversation of its own.
+    return str(config["thread_id"]), parent_namespace(config.get("checkpoint_ns", ""))

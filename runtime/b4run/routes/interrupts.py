@@ -14,6 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Interrupt, interrupt
 
+from ..langgraph_internals import given_answers
 from ..permissions import Decision, Refusal, Request
 from ..support.jsonable import jsonable
 from .scope import scope_of
@@ -23,7 +24,6 @@ EDITABLE = ("tool", "command", "subagent")  # the kinds of prompt that are about
 REPEAT = "repeat"  # the kind of prompt for a reviewed call that is about to run again
 _TYPE = "permission-request"
 _REVIEW = ("action_requests", "review_configs", "routeId")  # not in the event of b4c's own wire
-_SCRATCHPAD = "__pregel_scratchpad"  # LangGraph has no public way to see a task's answers without taking one
 
 
 class Interrupter:
@@ -38,8 +38,7 @@ class Interrupter:
         route_id: str = "",
     ) -> None:
         self._config, self._call_id, self._tool, self._route_id = config, call_id, tool, route_id
-        given = getattr(config["configurable"].get(_SCRATCHPAD), "resume", ())
-        self._given = [each for each in given if isinstance(each, dict) and ANSWER in each]
+        self._given = [each for each in given_answers(config) if isinstance(each, dict) and ANSWER in each]
         edits = [at for at, each in enumerate(self._given) if each.get("tool") == tool and "input" in each]
         self._edit = edits[-1] if edits else -1
         self.is_edited = bool(edits)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, cast
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import is_invalid_resume
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt, StateSnapshot, StreamMode
 from pydantic import ValidationError
 
 from ..errors import B4Error, InvalidValues, StoreError, describe
+from ..langgraph_internals import INTERRUPT, state_values, waiting_nodes
 from ..spec import RouteSpec
 from ..support.jsonable import NotJson, jsonable
 from ..support.logs import log
@@ -26,8 +27,6 @@ from .services import Services
 
 Graph = Pregel[Any, Any, Any, Any]
 Checkpointer = BaseCheckpointSaver[Any] | None
-
-_INTERRUPT = "__interrupt__"
 
 
 class Outcome(NamedTuple):
@@ -174,9 +173,9 @@ class Program(ABC):
                         continue
                     elif mode == "values":
                         values = _without_interrupts(data, values)
-                    elif _INTERRUPT in data:
+                    elif INTERRUPT in data:
                         paused = True
-                        interrupts.update((each.id, each) for each in data[_INTERRUPT])
+                        interrupts.update((each.id, each) for each in data[INTERRUPT])
                     else:
                         self.on_update(data, config)
         except ValidationError as error:
@@ -196,7 +195,7 @@ class Program(ABC):
         output = self.as_json(self.output_of(values))
         if prompts:
             listed = [{**as_event(each), "value": each["value"]} for each in prompts]
-            output = {**(output if isinstance(output, dict) else {}), _INTERRUPT: listed}
+            output = {**(output if isinstance(output, dict) else {}), INTERRUPT: listed}
         return Outcome(output, prompts, paused)
 
     def as_json(self, output: Any) -> Any:
@@ -212,9 +211,9 @@ def continues(input: Any) -> bool:
 
 
 def _without_interrupts(values: Any, earlier: Any) -> Any:
-    if not (isinstance(values, dict) and _INTERRUPT in values):
+    if not (isinstance(values, dict) and INTERRUPT in values):
         return values
-    return {name: value for name, value in values.items() if name != _INTERRUPT} or earlier
+    return {name: value for name, value in values.items() if name != INTERRUPT} or earlier
 
 
 async def read_state(
@@ -233,21 +232,7 @@ async def read_state(
             log.warning("%s cannot read a thread's state: %s", program.route.key, describe(error))
     if (saved := await checkpointer.aget_tuple(config)) is None:
         return None
-    stored = saved.checkpoint["channel_values"]
-    values = {
-        name: value for name, value in stored.items() if not name.startswith(("__", "branch:", "join:"))
-    }
-    waiting = waiting_nodes(saved.checkpoint)
+    values, waiting = state_values(saved.checkpoint), waiting_nodes(saved.checkpoint)
     return StateSnapshot(
         values, waiting, saved.config, saved.metadata, saved.checkpoint["ts"], saved.parent_config, (), ()
     )
-
-
-def waiting_nodes(checkpoint: Checkpoint) -> tuple[str, ...]:
-    """The nodes that the step before it led to, read without the graph."""
-    stored, updated = checkpoint["channel_values"], checkpoint.get("updated_channels")
-    # The edge to a node that is gone is never cleared, so one from an earlier step does not count.
-    edges = [name for name in stored if updated is None or name in updated]
-    nodes = [name.removeprefix("branch:to:") for name in edges if name.startswith("branch:to:")]
-    nodes += [name.rpartition(":")[2] for name in edges if name.startswith("join:") and stored[name]]
-    return tuple(dict.fromkeys([*nodes, *(send.node for send in stored.get("__pregel_tasks", ()))]))

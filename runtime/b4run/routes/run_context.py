@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME, ERROR, INTERRUPT
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
 
 from ..errors import InvalidValues, RunError, unexpected
+from ..langgraph_internals import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME, ERROR, INTERRUPT
 from .scope import Scope, scope_of
 
 _ADDRESS = frozenset({"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map", "run_id"})

@@ -9,9 +9,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import ERROR, INTERRUPT, NULL_TASK_ID, RESUME
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
+from ..langgraph_internals import ERROR, INTERRUPT, NULL_TASK_ID, RESUME
 from ..permissions import Refusal, Request, Terms
 from ..permissions.gate import preview, refused
 from .answers import reviewed_calls

@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import NULL_TASK_ID
-from langgraph._internal._typing import MISSING
 from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver
 from langgraph.errors import InvalidUpdateError
 from langgraph.graph import END, START, StateGraph
 
 from ..errors import InvalidValues, RequestError, describe
+from ..langgraph_internals import MISSING, NULL_TASK_ID
 from ..routes.program import Graph, Program
 from ..routes.run_context import unstored
 from ..routes.scope import at_checkpoint

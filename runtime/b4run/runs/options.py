@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 
+from ..langgraph_internals import DEFAULT_RECURSION_LIMIT
 from ..routes.program import Graph, Program
 from ..routes.scope import Tap
 from . import refusals

@@ -6,7 +6,8 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from ..routes.program import Graph, waiting_nodes
+from ..langgraph_internals import waiting_nodes
+from ..routes.program import Graph
 from . import refusals
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import INTERRUPT, RESUME
 from langgraph.graph import START
 from langgraph.types import Overwrite
 
 from ...errors import StoreError, describe
+from ...langgraph_internals import INTERRUPT, RESUME
 from ...routes import read_state, run_config
 from ...routes.answers import CANCELLED
 from ...routes.interrupts import pending

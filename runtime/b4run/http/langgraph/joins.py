@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...errors import B4Error, RequestError
+from ...langgraph_internals import INTERRUPT
 from ...runs import Result, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.run import run_id
@@ -25,7 +26,6 @@ from .feed import Feed, frame, frames_of
 from .fields import choice, selected
 from .shapes import error_of
 from .states import States
-from .translator import INTERRUPT
 
 _REMEMBERED = 1000  # runs
 _REPLAY_SECONDS = 120  # after a run's end

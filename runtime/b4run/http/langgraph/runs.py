@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...errors import RequestError, StoreError
+from ...langgraph_internals import INTERRUPT
 from ...runs import Result, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.options import Options
@@ -37,7 +38,7 @@ from .run_bodies import (
     unserved_when_busy,
 )
 from .shapes import interrupts_of, location, plain
-from .translator import INTERRUPT, Translator
+from .translator import Translator
 
 _POLL_SECONDS = 0.25
 

@@ -12,6 +12,7 @@ from langgraph.types import Interrupt, PregelTask, StateSnapshot
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ...langgraph_internals import NS_END, NS_SEP
 from ...routes import read_state, run_config
 from ...routes.interrupts import as_raised
 from ...routes.program import Graph
@@ -166,7 +167,7 @@ class States:
         if not namespace:
             return graph, config, program.state_of
         # LangGraph can read only the subgraphs that are nodes, and not one that a tool calls.
-        path = "|".join(part.partition(":")[0] for part in namespace.split("|"))
+        path = NS_SEP.join(part.partition(NS_END)[0] for part in namespace.split(NS_SEP))
         if not any(graph.get_subgraphs(namespace=path, recurse=True)):
             return None
         return graph, config, lambda values: values

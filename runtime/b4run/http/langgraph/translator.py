@@ -7,13 +7,13 @@ from langchain_core.messages import AIMessageChunk, BaseMessage, BaseMessageChun
 from langgraph.config import get_config
 
 from ...events import Emit, EventName
+from ...langgraph_internals import INTERRUPT, UPDATE_METADATA, is_cached
 from ...routes import Program
 from ...runs import Result
 from ...support.jsonable import dumps
 from .shapes import error_of, interrupts_of, plain
 
 MODES = ("values", "updates", "messages", "messages-tuple", "custom", "tools")
-INTERRUPT = "__interrupt__"
 
 Namespace = tuple[str, ...]
 
@@ -48,9 +48,8 @@ class Translator:
                 self._values = data = self.program.state_of(data)
             self._publish("values", "values", namespace, data)
         elif mode == "updates":
-            update = {node: each for node, each in data.items() if node != "__metadata__"}
-            is_cached = data.get("__metadata__", {}).get("cached")
-            if self._wants_messages and not (self.program.relays_models or is_cached):
+            update = {node: each for node, each in data.items() if node != UPDATE_METADATA}
+            if self._wants_messages and not (self.program.relays_models or is_cached(data)):
                 self._returned(namespace, update)
             if not namespace:
                 update = {node: self.program.state_of(each) for node, each in update.items()}

@@ -9,12 +9,12 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import ToolException
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 from ...capabilities.base import CallContext
 from ...contract.hints import suggest
 from ...errors import B4Error, InvalidValues, StoreError, describe, unexpected
+from ...langgraph_internals import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_READ, parent_namespace
 from ...models.conversation import EDITED
 from ...models.reply import Call
 from ...spec import RouteSpec
@@ -29,10 +29,6 @@ from .results import result_message, unpack
 from .state import State, StateView
 from .structured import CHANNEL, Structured
 
-# How a task that was sent one call reads the state, as in LangGraph's own ToolNode. Sending the state
-# along with each call would store the whole conversation again for each.
-_READ_STATE = "__pregel_read"
-
 Outcome = tuple[Any, Mapping[str, Any], bool]  # the result, the state update, and whether the turn ends
 
 
@@ -44,7 +40,7 @@ class Calls:
         self, request: Call, config: RunnableConfig, structured: Structured | None
     ) -> tuple[dict[str, Any], bool]:
         """The update, and whether the turn ends. Whatever goes wrong becomes an error result."""
-        state = config["configurable"][_READ_STATE](self._state.readable)
+        state = config["configurable"][CONFIG_KEY_READ](self._state.readable)
         asker = Interrupter(config, request.id, request.name, request.args, self._route.id)
         request = request._replace(args=asker.arguments)
         context = self._context(request, state, config, asker)
@@ -133,7 +129,7 @@ class Calls:
         if asked is None or len(asked.tool_calls) < 2:
             return
         configurable, rounds = config["configurable"], scope_of(config).updates
-        namespace = configurable["checkpoint_ns"].rpartition("|")[0]
+        namespace = parent_namespace(configurable["checkpoint_ns"])
         if (id := configurable["checkpoint_map"][namespace]) not in rounds:
             rounds.setdefault(id, await _saved_updates(config, namespace, id))
         joined = {**rounds[id], call_id: update}

@@ -18,6 +18,7 @@ from ...api.context import ToolContext
 from ...capabilities.base import CallContext
 from ...capabilities.subagents import Child
 from ...errors import B4Error, RunError
+from ...langgraph_internals import is_cached
 from ...models.conversation import missing_results, paired
 from ...models.reply import Call, result_event
 from ...spec import RouteSpec, ToolSpec
@@ -84,7 +85,7 @@ class Loop:
 
     def announce(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         """Called from the graph's stream and not by the task, so a result that a client has seen is saved."""
-        if TOOL in update and not update.get("__metadata__", {}).get("cached"):
+        if TOOL in update and not is_cached(update):
             emit, message = scope_of(config).emit, update[TOOL]["messages"][0]
             emit("tool_result", result_event(message))
             for capability in self._abilities.capabilities:

@@ -13,6 +13,7 @@ from langgraph.types import Overwrite
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from ...errors import InvalidValues
+from ...langgraph_internals import ROOT_CHANNEL
 from ...models.conversation import read_messages
 from ...tools.annotations import adapter_for, split
 from ..program import Graph
@@ -26,7 +27,7 @@ async def checked_input(graph: Graph, config: RunnableConfig, input: Any) -> Any
     if isinstance(input, dict):
         whole = {name for name, value in input.items() if isinstance(value, Overwrite)}
         input = {name: value.value if name in whole else value for name, value in input.items()}
-    if not isinstance(builder, StateGraph) or "__root__" in graph.channels:
+    if not isinstance(builder, StateGraph) or ROOT_CHANNEL in graph.channels:
         return input
     if not isinstance(input, dict):
         raise InvalidValues([("input", "Must be an object")])

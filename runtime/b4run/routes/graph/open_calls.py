@@ -11,6 +11,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
+from ...langgraph_internals import ROOT_CHANNEL
 from ...models.conversation import missing_results
 from ..program import Graph
 from ..run_context import unstored
@@ -125,7 +126,7 @@ async def _conversations(graph: Graph, saved: CheckpointTuple) -> dict[str, list
     values = saved.checkpoint["channel_values"]
     if any(isinstance(each, DeltaChannel) for each in graph.channels.values()):  # only the graph reads those
         state = (await graph.aget_state(saved.config)).values
-        values = state if isinstance(state, dict) else {"__root__": state}
+        values = state if isinstance(state, dict) else {ROOT_CHANNEL: state}
     return {
         name: value
         for name, value in values.items()

@@ -8,7 +8,6 @@ import asyncio
 import dataclasses
 import functools
 import json
-import sys
 import uuid
 from collections import defaultdict
 from typing import Any
@@ -16,18 +15,22 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_SCRATCHPAD, NS_SEP
 from langgraph.checkpoint.base import CheckpointTuple
 
+from ...langgraph_internals import (
+    CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_SCRATCHPAD,
+    INTERRUPT_COUNTER,
+    NS_SEP,
+    SCRATCHPAD_COUNTERS,
+    loaded_tool_node,
+    wrap_tool_calls,
+)
 from ..run_context import unstored
 
 _CHANNEL = "__b4_finished_call"  # no graph has it, so LangGraph ignores the write
 _KEY = "__b4_finished_calls"  # in `configurable`
 _OUTER = "__b4_outer_call"  # likewise: the key of the call that the code runs in
-# The calls of a node share these counters, by which LangGraph finds the answer to an `interrupt()`, a
-# subgraph's checkpoints and a task's result. A call that is skipped must keep the numbers that it drew.
-_ANSWERS = "interrupt_counter"
-_COUNTERS = (_ANSWERS, "subgraph_counter", "call_counter")
 
 _Record = dict[str, Any]  # a call's `key`, `task` and `output`, and the numbers that it drew
 _Group = tuple[str, int, str | None]  # calls that run side by side: their task, attempt and outer call
@@ -35,9 +38,9 @@ _Group = tuple[str, int, str | None]  # calls that run side by side: their task,
 
 def keeping_calls(graph: Any, config: RunnableConfig, saved: CheckpointTuple | None) -> RunnableConfig:
     """The config for a run. `saved` is the checkpoint that it continues from, if it does."""
-    if not (module := sys.modules.get("langgraph.prebuilt.tool_node")):  # then the app has no ToolNode
+    if not (tool_node := loaded_tool_node()):
         return config
-    _hook(module.ToolNode)
+    _hook(tool_node)
     saver = unstored(graph, config)["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
     journal = _Journal(saver, config["configurable"]["thread_id"], saved)
     return {**config, "configurable": {**config["configurable"], _KEY: journal}}
@@ -60,11 +63,11 @@ class _Journal:
         self.running: dict[_Group, set[asyncio.Future[None]]] = defaultdict(set)
         self.errors: dict[_Group, Exception] = {}  # the first, until it is raised
         # A record that has given up its answers replaces the one that had them.
-        for record in sorted(_records(saved), key=lambda each: not each[_ANSWERS]):
+        for record in sorted(_records(saved), key=lambda each: not each[INTERRUPT_COUNTER]):
             self.records[record["task"]][record["key"]] = {**record, "attempt": 0}
 
 
-class _Call:
+class _JournaledCall:
     def __init__(self, journal: _Journal, call: dict[str, Any], runtime: Any) -> None:
         configurable = runtime.config["configurable"]
         self.task, self.attempt = configurable["checkpoint_ns"], runtime.execution_info.node_attempt
@@ -76,9 +79,9 @@ class _Call:
         # On the thread's own checkpoint, also from a subgraph, so that one read finds every record.
         root = {"thread_id": journal.thread_id, "checkpoint_id": configurable["checkpoint_map"][""]}
         self._address = {"configurable": {**root, "checkpoint_ns": ""}}
-        self._drawn: dict[str, list[int]] = {name: [] for name in _COUNTERS}
+        self._drawn: dict[str, list[int]] = {name: [] for name in SCRATCHPAD_COUNTERS}
         self._shared = configurable[CONFIG_KEY_SCRATCHPAD]
-        counters = {name: functools.partial(self._draw, name) for name in _COUNTERS}
+        counters = {name: functools.partial(self._draw, name) for name in SCRATCHPAD_COUNTERS}
         own = {**configurable, CONFIG_KEY_SCRATCHPAD: dataclasses.replace(self._shared, **counters)}
         own[_OUTER] = self._key
         self.runtime = dataclasses.replace(runtime, config={**runtime.config, "configurable": own})
@@ -92,9 +95,9 @@ class _Call:
     def release_spent_answers(self) -> list[tuple[Any, ...]]:
         """After `spend_answers`, the node's answers are numbered afresh. Gives the writes that say so."""
         left = len(self._shared.resume)
-        spent = [each for each in self._records.values() if any(at >= left for at in each[_ANSWERS])]
+        spent = [each for each in self._records.values() if any(at >= left for at in each[INTERRUPT_COUNTER])]
         for record in spent:
-            record[_ANSWERS] = []
+            record[INTERRUPT_COUNTER] = []
         return [self._write(each, str(uuid.uuid5(uuid.UUID(each["key"]), "spent"))) for each in spent]
 
     def finish(self, output: Any) -> tuple[Any, ...]:
@@ -122,13 +125,14 @@ def _journal_of(runtime: Any) -> _Journal | None:
 
 @functools.cache
 def _hook(tool_node: Any) -> None:
-    """On the class, since an app can make a ToolNode anywhere, even inside a node."""
-    run_one, arun_one = tool_node._run_one, tool_node._arun_one
+    wrap_tool_calls(tool_node, _journaled, _async_journaled)
 
-    def _run_one(node: Any, request: dict[str, Any], input_type: str, runtime: Any) -> Any:
+
+def _journaled(run_one: Any) -> Any:
+    def run(node: Any, request: dict[str, Any], input_type: str, runtime: Any) -> Any:
         if not (journal := _journal_of(runtime)):
             return run_one(node, request, input_type, runtime)
-        call = _Call(journal, request, runtime)
+        call = _JournaledCall(journal, request, runtime)
         for write in call.release_spent_answers():
             journal.saver.put_writes(*write)
         if record := call.earlier():
@@ -137,10 +141,14 @@ def _hook(tool_node: Any) -> None:
         journal.saver.put_writes(*call.finish(output))
         return output
 
-    async def _arun_one(node: Any, request: dict[str, Any], input_type: str, runtime: Any) -> Any:
+    return run
+
+
+def _async_journaled(arun_one: Any) -> Any:
+    async def run(node: Any, request: dict[str, Any], input_type: str, runtime: Any) -> Any:
         if not (journal := _journal_of(runtime)):
             return await arun_one(node, request, input_type, runtime)
-        call, ended = _Call(journal, request, runtime), asyncio.get_running_loop().create_future()
+        call, ended = _JournaledCall(journal, request, runtime), asyncio.get_running_loop().create_future()
         running = journal.running[call.group]
         running.add(ended)
         try:
@@ -164,4 +172,4 @@ def _hook(tool_node: Any) -> None:
         journal.errors.pop(call.group, None)  # the node may catch it, and call a ToolNode again
         raise first  # the first, as the next answer goes to the first `interrupt()`
 
-    tool_node._run_one, tool_node._arun_one = _run_one, _arun_one
+    return run

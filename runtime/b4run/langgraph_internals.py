@@ -1,0 +1,96 @@
+"""Every private name of LangGraph that b4c relies on, and why. Check them when LangGraph is upgraded."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal import _config, _constants, _typing
+from langgraph.checkpoint.base import Checkpoint
+
+# Keys of `configurable`.
+# To put a wrapper around the checkpointer for one run, which subgraphs then inherit.
+CONFIG_KEY_CHECKPOINTER = _constants.CONFIG_KEY_CHECKPOINTER
+# To give nodes an empty context, which as an argument of `astream` would reach them as None.
+CONFIG_KEY_RUNTIME = _constants.CONFIG_KEY_RUNTIME
+# To see a task's answers without taking one, and to number each call of a ToolNode apart.
+CONFIG_KEY_SCRATCHPAD = _constants.CONFIG_KEY_SCRATCHPAD
+# For a task that was sent one tool call to read the state, as LangGraph's own ToolNode does. Sending the
+# state along with each call would store the whole conversation again for each.
+CONFIG_KEY_READ = _constants.CONFIG_KEY_READ
+
+# The scratchpad's counters, by which LangGraph finds the answer to an `interrupt()`, a subgraph's
+# checkpoints and a task's result. A tool call that is skipped must keep the numbers that it drew.
+INTERRUPT_COUNTER = "interrupt_counter"
+SCRATCHPAD_COUNTERS = (INTERRUPT_COUNTER, "subgraph_counter", "call_counter")
+
+# The channels of a checkpoint's pending writes, which alone tell what a task asked, got and raised.
+# `INTERRUPT` is also the key of the interrupts in a graph's stream and output.
+INTERRUPT, RESUME, ERROR = _constants.INTERRUPT, _constants.RESUME, _constants.ERROR
+# The task of the writes of `Command(update=...)`. An edit of a paused run's state is saved likewise.
+NULL_TASK_ID = _constants.NULL_TASK_ID
+# What `from_checkpoint` takes for a channel with no value, to try an edit on a copy of the channel.
+MISSING = _typing.MISSING
+# The one channel of a graph whose state is not a mapping, such as a bare list of messages.
+ROOT_CHANNEL = "__root__"
+# To tell from a `checkpoint_ns` which subgraph a task runs in: it is `node:task|node:task`.
+NS_SEP, NS_END = _constants.NS_SEP, _constants.NS_END
+# A client may lower the limit of a graph that sets none, so it is compared with this.
+DEFAULT_RECURSION_LIMIT = _config.DEFAULT_RECURSION_LIMIT
+# Beside the nodes' names in a streamed update.
+UPDATE_METADATA = "__metadata__"
+
+
+def is_cached(update: Mapping[str, Any]) -> bool:
+    """Whether a streamed update repeats saved work, which clients have been told of already."""
+    return bool(update.get(UPDATE_METADATA, {}).get("cached"))
+
+
+def parent_namespace(checkpoint_ns: str) -> str:
+    """The namespace of the graph that a task runs in. The last part of a task's names only its step."""
+    return checkpoint_ns.rpartition(NS_SEP)[0]
+
+
+def given_answers(config: RunnableConfig) -> Any:
+    """The answers to the current task's interrupts. The public `interrupt()` would take one."""
+    return getattr(config["configurable"].get(CONFIG_KEY_SCRATCHPAD), "resume", ())
+
+
+def state_values(checkpoint: Checkpoint) -> dict[str, Any]:
+    """The state without LangGraph's own channels, for a thread whose graph is gone."""
+    stored = checkpoint["channel_values"]
+    return {name: value for name, value in stored.items() if not name.startswith(("__", "branch:", "join:"))}
+
+
+def waiting_nodes(checkpoint: Checkpoint) -> tuple[str, ...]:
+    """The nodes that run next, by the names of the edges' channels. A graph lists only nodes that it has."""
+    stored, updated = checkpoint["channel_values"], checkpoint.get("updated_channels")
+    # The edge to a node that is gone is never cleared, so one from an earlier step does not count.
+    edges = [name for name in stored if updated is None or name in updated]
+    nodes = [name.removeprefix("branch:to:") for name in edges if name.startswith("branch:to:")]
+    nodes += [name.rpartition(":")[2] for name in edges if name.startswith("join:") and stored[name]]
+    return tuple(dict.fromkeys([*nodes, *(send.node for send in stored.get(_constants.TASKS, ()))]))
+
+
+def loaded_tool_node() -> Any:
+    """The class `ToolNode`, or None if the app has not imported it."""
+    return getattr(sys.modules.get("langgraph.prebuilt.tool_node"), "ToolNode", None)
+
+
+def wrap_tool_calls(tool_node: Any, wrap: Callable[[Any], Any], awrap: Callable[[Any], Any]) -> None:
+    """Decorates the class's methods that run one call, `(node, call, input_type, runtime)`.
+
+    The public `wrap_tool_call` is set on each instance, and an app can make one anywhere, even in a node.
+    """
+    tool_node._run_one, tool_node._arun_one = wrap(tool_node._run_one), awrap(tool_node._arun_one)
+
+
+def auth_handlers(auth: Any) -> set[tuple[str, str]]:
+    """The resources and actions that an `Auth` guards, of which it has no public list.
+
+    If these names change, nothing counts as guarded.
+    """
+    handlers = {*getattr(auth, "_handlers", ())}
+    if getattr(auth, "_global_handlers", None):
+        handlers.add(("*", "*"))
+    return handlers
