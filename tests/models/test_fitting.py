@@ -19,7 +19,6 @@ from b4run.models.dialects import dialect_of
 from b4run.models.history import fit_history
 from b4run.models.reasoning import effort_options
 from b4run.models.schemas import fit_schema
-from b4run.routes.scope import Scope, with_scope
 from tests.support.clouds import GOOGLE_TOKEN, Clouds
 from tests.support.model import Reply, calls, says
 
@@ -106,8 +105,9 @@ class Talk:
     async def ask(self, messages, reply=None):
         self.server.plays(reply or says("ok"))
         self.events, before = [], copy.deepcopy(messages)
-        scope = Scope(emit=lambda name, data, *_: bool(self.events.append((name, data))))
-        answer, _ = await ask(self.model, messages, with_scope({}, scope))
+        answer, _ = await ask(
+            self.model, messages, {}, lambda name, data, *_: bool(self.events.append((name, data)))
+        )
         assert messages == before
         [self.sent] = self.server.requests
         self.text = json.dumps(self.sent)

@@ -68,7 +68,7 @@ def ready(chat, tools=()):
 
 
 def send(model, messages, thread="t"):
-    in_thread(lambda config: ask(model, [SYSTEM, *messages], config), thread)
+    in_thread(lambda config: ask(model, [SYSTEM, *messages], config, lambda *event: True), thread)
     return model.chat.taken[-1]
 
 
@@ -99,7 +99,7 @@ def test_a_thousand_turns_fit_and_mostly_keep_their_prefix(profile):
     async def talk(config):
         for n in range(1000):
             history.append(HumanMessage(f"question {n} " + "x" * 900, id=f"q{n}"))
-            history.append((await ask(model, [SYSTEM, *history], config))[0])
+            history.append((await ask(model, [SYSTEM, *history], config, lambda *event: True))[0])
 
     in_thread(talk)
     taken = model.chat.taken

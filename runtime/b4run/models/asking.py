@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from langchain_core.runnables import RunnableConfig
 
 from ..errors import B4Error, describe
-from ..routes.scope import scope_of
+from ..events import Emit
 from ..support.logs import log
 from .endings import Ending, IncompleteAnswer, ending_of, refusal_text
 from .model import Model
@@ -25,22 +25,22 @@ class Unavailable(Exception):
 
 
 async def ask(
-    model: Model, messages: Sequence[BaseMessage], config: RunnableConfig
+    model: Model, messages: Sequence[BaseMessage], config: RunnableConfig, emit: Emit
 ) -> tuple[AIMessage, list[Call]]:
     try:
-        return await try_to_ask(model, messages, config)
+        return await try_to_ask(model, messages, config, emit)
     except Unavailable as outage:
         error = outage.__cause__ or outage
     raise error
 
 
 async def try_to_ask(
-    model: Model, messages: Sequence[BaseMessage], config: RunnableConfig
+    model: Model, messages: Sequence[BaseMessage], config: RunnableConfig, emit: Emit
 ) -> tuple[AIMessage, list[Call]]:
     """As `ask`, but it raises `Unavailable` where another model could answer in this one's place."""
     paused: list[AIMessage] = []
     while True:
-        reply, ending = await _with_retries(model, [*messages, *paused], config)
+        reply, ending = await _with_retries(model, [*messages, *paused], config, emit)
         fault = None
         if ending.kind != "normal":
             log.warning("The answer of %s %s.", model.id, ending)
@@ -56,9 +56,9 @@ async def try_to_ask(
 
 
 async def _with_retries(
-    model: Model, messages: Sequence[BaseMessage], config: RunnableConfig
+    model: Model, messages: Sequence[BaseMessage], config: RunnableConfig, emit: Emit
 ) -> tuple[Reply, Ending]:
-    policy, emit = model.retry, scope_of(config).emit
+    policy = model.retry
     taken_ids, failures = {message.id for message in messages}, 0
     while True:
         reply, sent = Reply(emit, taken_ids=taken_ids), model.window.fit(messages)

@@ -80,7 +80,7 @@ def ask_agent(url, name="gpt-5-mini"):
     async def answer():
         model = Model(Agent(model=name, model_options={"base_url": url}, retry={"base_delay_seconds": 0}))
         await model.prepare([])
-        return (await ask(model, [HumanMessage("hi")], run_config("t", {})))[0].text
+        return (await ask(model, [HumanMessage("hi")], run_config("t", {}), lambda *event: True))[0].text
 
     return asyncio.run(answer())
 

@@ -7,7 +7,6 @@ from ...api.memory import Distill
 from ...contract.providers import resolve_model
 from ...errors import B4Error
 from ...models import Model, ask
-from ...routes.scope import run_config
 from .batches import Ask
 
 
@@ -25,7 +24,7 @@ async def open_model(settings: Distill) -> Ask:
 
     async def complete(instructions: str, records: str) -> str:
         messages = [SystemMessage(instructions, id=None), HumanMessage(records)]
-        reply, _ = await ask(model, messages, run_config("distill", {}))
+        reply, _ = await ask(model, messages, {"configurable": {"thread_id": "distill"}}, lambda *event: True)
         return reply.text
 
     return complete

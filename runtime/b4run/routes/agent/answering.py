@@ -17,6 +17,7 @@ from ...models.openai_apis import is_compatible_server, is_openai_model
 from ...models.reply import Call
 from ...models.retry import blames_request
 from ...support.logs import log
+from ..scope import scope_of
 from .attachments import without_refused_attachments
 from .structured import CHANNEL, Structured
 
@@ -132,10 +133,11 @@ async def _in_format(
     prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
 ) -> Answer:
     """An answer in the wrong form is corrected here, and neither it nor the correction is stored."""
+    emit = scope_of(config).emit
     if not structured:
-        return Answer(*await try_to_ask(model, prompt, config), {})
+        return Answer(*await try_to_ask(model, prompt, config, emit), {})
     for _ in range(_FORMAT_ATTEMPTS):
-        answer, calls = await try_to_ask(model, prompt, config)
+        answer, calls = await try_to_ask(model, prompt, config, emit)
         try:
             is_final = not calls and ending_of(answer).kind != "refused"
             return Answer(answer, calls, {CHANNEL: structured.from_text(answer.text) if is_final else None})

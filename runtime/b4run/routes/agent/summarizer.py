@@ -10,7 +10,6 @@ from ...models import Model, ask
 from ...models.endings import IncompleteAnswer, ending_of
 from ...models.sizes import cut_text, text_size
 from ...models.window import TooLarge
-from ..scope import Scope, with_scope
 
 _INSTRUCTION = (
     "Summarise this conversation for the assistant that will continue it. Keep the goals, decisions, facts, "
@@ -30,14 +29,17 @@ class Summarizer:
         """Carries `summary` on through the lines. It is blank if any of the model's answers was."""
         if not self._model.ready:
             await self._model.prepare([])
-        config = with_scope(get_config(), Scope(emit=lambda *event: False))
+        config = get_config().copy()
         config["tags"] = [*config.get("tags", ()), "nostream"]
         size, done = max(self._model.window.room() or _USUAL_PIECE, _LEAST_PIECE), 0
         while done < len(lines):
             piece, end = _piece(summary, lines, done, size - len(_INSTRUCTION))
             try:
                 answer, _ = await ask(
-                    self._model, [SystemMessage(_INSTRUCTION, id=None), HumanMessage(piece)], config
+                    self._model,
+                    [SystemMessage(_INSTRUCTION, id=None), HumanMessage(piece)],
+                    config,
+                    lambda *event: False,
                 )
             except TooLarge:
                 if (size := text_size(piece) // 2) < _LEAST_PIECE:
