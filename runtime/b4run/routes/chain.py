@@ -1,25 +1,49 @@
-"""Checks a chain's input against the prompt templates that get it as the client sent it."""
+"""A `chain` route: a LangChain Runnable, whose input is checked against its prompt templates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
 from langchain_core.prompts import BasePromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import (
+    Runnable,
     RunnableAssign,
     RunnableBinding,
+    RunnableConfig,
     RunnableParallel,
     RunnableSequence,
 )
 from langchain_core.runnables.retry import RunnableRetry
 
-from ..errors import InvalidValues
+from ..contract.codes import Code
+from ..errors import B4Error, InvalidValues
+from ..spec import RouteSpec
+from ..support.workers import call
+from .params import with_params
+from .program import Graph
+from .services import Services
+from .workflow import FunctionProgram
 
 
-def check_chain_input(chain: Any, input: Any) -> None:
-    """Raises `InvalidValues`."""
-    if issues := dict(_issues(chain, input, frozenset())):
-        raise InvalidValues(issues.items())
+class ChainProgram(FunctionProgram):
+    relays_models = True
+
+    def __init__(self, route: RouteSpec, services: Services) -> None:
+        super().__init__(route, services)
+        if not isinstance(route.entry, Runnable):
+            message = f"`chain` must be a LangChain Runnable, not a {type(route.entry).__name__}."
+            raise B4Error(f"{route.source}: {message}", Code.ENTRY_SHAPE)
+        self._chain = route.entry
+
+    async def accept(
+        self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
+    ) -> Any:
+        if issues := dict(_issues(self._chain, with_params(input, params), frozenset())):
+            raise InvalidValues(issues.items())
+        return await super().accept(graph, config, input, params)
+
+    async def invoke(self, input: Any, params: Mapping[str, Any], config: RunnableConfig) -> Any:
+        return await call(self._chain.ainvoke, input, config)
 
 
 def _issues(step: Any, input: Any, assigned: frozenset[str]) -> Iterator[tuple[str, str]]:

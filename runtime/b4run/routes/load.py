@@ -12,10 +12,11 @@ from ..errors import B4Error
 from ..spec import AppSpec, Kind, RouteSpec
 from ..support.logs import log
 from .agent import AgentProgram
+from .chain import ChainProgram
 from .graph.program import GraphProgram
 from .program import Program
 from .services import Services, TargetName
-from .workflow import ChainProgram, WorkflowProgram
+from .workflow import WorkflowProgram
 
 _PROGRAMS: dict[Kind, Callable[[RouteSpec, Services], Program]] = {
     "agent": AgentProgram,

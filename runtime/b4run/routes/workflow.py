@@ -1,4 +1,4 @@
-"""`workflow` and `chain` routes: one call, as the one node of a graph, so they share the lifecycle."""
+"""A `workflow` route: a function of the app, which gets its tools as `ctx.tools`."""
 
 import functools
 import inspect
@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,7 +18,6 @@ from ..spec import RouteSpec
 from ..support.workers import call
 from ..tools import load_tools
 from ..tools.annotations import adapter_for, parameter_type
-from .chain import check_chain_input
 from .params import with_params
 from .program import Checkpointer, Graph, Program
 from .services import Services
@@ -33,7 +32,9 @@ class _Channels(TypedDict, total=False):
     b4_output: Any
 
 
-class _FunctionProgram(Program):
+class FunctionProgram(Program):
+    """Makes one call the only node of a graph, so that it has the lifecycle of every other route."""
+
     @abstractmethod
     async def invoke(self, input: Any, params: Mapping[str, Any], config: RunnableConfig) -> Any: ...
 
@@ -69,27 +70,7 @@ class _FunctionProgram(Program):
         return output if isinstance(output, dict) else {} if output is None else {"output": output}
 
 
-class ChainProgram(_FunctionProgram):
-    relays_models = True
-
-    def __init__(self, route: RouteSpec, services: Services) -> None:
-        super().__init__(route, services)
-        if not isinstance(route.entry, Runnable):
-            message = f"`chain` must be a LangChain Runnable, not a {type(route.entry).__name__}."
-            raise B4Error(f"{route.source}: {message}", Code.ENTRY_SHAPE)
-        self._chain = route.entry
-
-    async def accept(
-        self, graph: Graph, config: RunnableConfig, input: Any, params: Mapping[str, Any]
-    ) -> Any:
-        check_chain_input(self._chain, with_params(input, params))
-        return await super().accept(graph, config, input, params)
-
-    async def invoke(self, input: Any, params: Mapping[str, Any], config: RunnableConfig) -> Any:
-        return await call(self._chain.ainvoke, input, config)
-
-
-class WorkflowProgram(_FunctionProgram):
+class WorkflowProgram(FunctionProgram):
     def __init__(self, route: RouteSpec, services: Services) -> None:
         super().__init__(route, services)
         self._function: Any = route.entry
