@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from b4c.inspector.routes_page.built_ins import offer
 from b4c_targets.stubs import emit_stubs
+from b4run.contract.capabilities import BUILT_IN_TOOLS
 from tests.support.apps import agent
 from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted, ir_of, tool
 from tests.support.mypy_cache import shared_mypy_cache
@@ -168,3 +170,10 @@ def test_the_capable_app_is_clean_and_well_typed(tmp_path_factory, make_app):
     app = make_app(fixture="apps/capable")
     with shared_mypy_cache(app, tmp_path_factory):
         assert json.loads(app.b4c("check", "--types", "--json").stdout)["diagnostics"] == []
+
+
+@pytest.mark.parametrize("name", BUILT_IN_TOOLS)
+def test_a_built_in_takes_the_parameters_that_the_table_lists(name):
+    listed, schema = BUILT_IN_TOOLS[name], offer(name, ())["parameters"]
+    assert set(schema["properties"]) == {*listed.required, *listed.optional}
+    assert schema.get("required", []) == [*listed.required]

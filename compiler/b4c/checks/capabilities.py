@@ -7,14 +7,13 @@ from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import Layout
 from b4c.names import stem
-from b4run.contract.capabilities import STATE_FIELDS, TASK, TOOLS, built_in_tools
+from b4run.contract.capabilities import STATE_FIELDS, built_in_tools
 from b4run.contract.codes import Code
 from b4run.contract.memory import unresolved
 from b4run.contract.scope import check_tool_scope
 
 from .subagents import Families
 
-_TOOLS = {**TOOLS, "subagents": (TASK,)}
 _OWN_PREFIX = "b4_"
 
 
@@ -70,7 +69,7 @@ def _check_withheld(route: ir.Route, features: dict[str, str]) -> Iterator[Diagn
     scope = dict(route.entry.scope)
     named = {*scope.get("allow", ()), *scope.get("deny", ())}
     for feature in ("planning", "skills", "memory"):
-        tool = TOOLS[feature][0]
+        tool = built_in_tools([feature])[0]
         if feature in features and named.isdisjoint((tool, None)):
             message = f"`{route.id}` is a subagent, so it is not offered `{tool}`, which this file needs"
             hint = f'Pass `tools={{"allow": ["{tool}"]}}` to its `Agent`.'
@@ -78,7 +77,7 @@ def _check_withheld(route: ir.Route, features: dict[str, str]) -> Iterator[Diagn
 
 
 def _check_tool_names(route: ir.Route, features: dict[str, str]) -> Iterator[Diagnostic]:
-    taken = {name: file for feature, file in features.items() for name in _TOOLS.get(feature, ())}
+    taken = {name: file for feature, file in features.items() for name in built_in_tools([feature])}
     for tool in route.tools if taken else ():
         if tool.name in taken:
             message = f"`{tool.name}` is also a built-in tool, which comes with `{taken[tool.name]}`"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import NonCallableMock
 
 from b4run.api.context import ToolContext
-from b4run.contract.capabilities import TASK, TOOLS, built_in_tools
+from b4run.contract.capabilities import BUILT_IN_TOOLS
 from b4run.contract.hints import suggest
 from b4run.routes.scope import scope_of
 from b4run.support.workers import call
@@ -91,7 +91,7 @@ async def _check(app: "LoadedApp", key: str, mocks: MockTools) -> None:
         names += RouteToolsets(route, services.lifetime).names
     for name, function in mocks.items():
         if name not in names:
-            if name in (TASK, *built_in_tools(TOOLS)):
+            if name in BUILT_IN_TOOLS:
                 raise MockError(f"mock_tools: `{name}` is a built-in tool, which cannot be mocked.")
             hint = suggest(name, names) if names else "It has no tools."
             raise MockError(f"mock_tools: {route.id} has no tool `{name}`. {hint}")

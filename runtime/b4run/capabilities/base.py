@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage
 
 from ..api.context import ToolContext
+from ..contract.capabilities import BUILT_IN_TOOLS
 from ..events import EventName
 from ..permissions import Gate
 
@@ -39,8 +40,12 @@ class BuiltIn(NamedTuple):
     """A tool. As with an authored one, its annotations validate its arguments and give its schema."""
 
     name: str
-    description: str
     function: Callable[..., Awaitable[Any]]
+    note: str = ""  # what this route adds to the description
+
+    @property
+    def description(self) -> str:
+        return f"{BUILT_IN_TOOLS[self.name].description} {self.note}".rstrip()
 
 
 class Capability:

@@ -28,7 +28,7 @@ async def _write_todos(todos: list[Todo]) -> ToolResult:
 
 
 class Planning(Capability):
-    tools = (BuiltIn("writeTodos", "Replace the plan with this list.", _write_todos),)
+    tools = (BuiltIn("writeTodos", _write_todos),)
 
     def __init__(self, seed: Sequence[tuple[str, str]]) -> None:
         self.state = {"todos": lambda: [{"content": content, "status": status} for content, status in seed]}

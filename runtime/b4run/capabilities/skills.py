@@ -20,8 +20,7 @@ _FILES_LISTED = 50
 class Skills(Capability):
     def __init__(self, skills: Sequence[SkillSpec]) -> None:
         self._skills = {skill.name: skill for skill in sorted(skills, key=lambda skill: skill.name)}
-        description = "Read a skill's instructions, or one of the files that they mention."
-        self.tools = (BuiltIn("readSkill", description, self._read),)
+        self.tools = (BuiltIn("readSkill", self._read),)
 
     async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
         if "readSkill" not in offered:

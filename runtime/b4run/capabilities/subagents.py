@@ -59,9 +59,7 @@ class Subagents(Capability):
         ) -> str:
             return await self._dispatch(await self._permitted(subagent, input, ctx), input, ctx)
 
-        self.tools = (
-            (BuiltIn(TASK, "Give a task to a subagent, and wait for its answer.", task),) if names else ()
-        )
+        self.tools = (BuiltIn(TASK, task),) if names else ()
 
     async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
         described = (

@@ -30,14 +30,10 @@ class WorkspaceTools(Capability):
             return {"stdout": done["stdout"], "stderr": done["stderr"], "exitCode": done["exit_code"]}
 
         self.tools = (
-            BuiltIn("listDir", "List the names in a folder of the workspace.", _list_dir),
-            BuiltIn("readFile", "Read a UTF-8 text file from the workspace.", _read_file),
-            BuiltIn("writeFile", "Create or replace a text file, and any folders above it.", _write_file),
-            BuiltIn(
-                "runBash",
-                "Run a bash command in the workspace. It gets no input, and background jobs end with it.",
-                run_bash,
-            ),
+            BuiltIn("listDir", _list_dir),
+            BuiltIn("readFile", _read_file),
+            BuiltIn("writeFile", _write_file),
+            BuiltIn("runBash", run_bash),
         )
 
     async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:

@@ -1,16 +1,88 @@
-"""The names that capabilities bring to an agent, and which of its tools the model is offered."""
+"""The built-in tools, the names that capabilities take, and which tools a model is offered."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+
+class BuiltInTool(NamedTuple):
+    """Types are source text, for the stubs. The capability's function takes the same parameters."""
+
+    feature: str  # what gives a route the tool
+    description: str  # for the model
+    docstring: str  # for the stubs
+    required: Mapping[str, str] = {}
+    optional: Mapping[str, str] = {}
+    result: str = "str"
+
 
 TASK = "task"
-TOOLS: Mapping[str, tuple[str, ...]] = {
-    "workspace": ("listDir", "readFile", "writeFile", "runBash"),
-    "planning": ("writeTodos",),
-    "skills": ("readSkill",),
-    "memory": ("recall", "remember"),
+"""Delegation governs this tool, so no tool scope can name it."""
+
+MEMORY_DATA = "<data>"  # stands for the type that the route's `Memory` declares
+
+BUILT_IN_TOOLS: Mapping[str, BuiltInTool] = {
+    "listDir": BuiltInTool(
+        "workspace",
+        "List the names in a folder of the workspace.",
+        "List a folder of the workspace.",
+        optional={"path": "str"},
+        result="list[str]",
+    ),
+    "readFile": BuiltInTool(
+        "workspace",
+        "Read a UTF-8 text file from the workspace.",
+        "Read a text file of the workspace.",
+        required={"path": "str"},
+    ),
+    "writeFile": BuiltInTool(
+        "workspace",
+        "Create or replace a text file, and any folders above it.",
+        "Write a text file in the workspace.",
+        required={"path": "str", "content": "str"},
+    ),
+    "runBash": BuiltInTool(
+        "workspace",
+        "Run a bash command in the workspace. It gets no input, and background jobs end with it.",
+        "Run a shell command in the workspace.",
+        required={"command": "str"},
+        result="CommandResult",
+    ),
+    "writeTodos": BuiltInTool(
+        "planning",
+        "Replace the plan with this list.",
+        "Replace the whole plan.",
+        required={"todos": "list[Todo]"},
+        result="dict[str, list[Todo]]",
+    ),
+    "readSkill": BuiltInTool(
+        "skills",
+        "Read a skill's instructions, or one of the files that they mention.",
+        "Read a skill's instructions, or another file of its folder.",
+        required={"name": "str"},
+        optional={"path": "str | None"},
+    ),
+    "recall": BuiltInTool(
+        "memory",
+        "Search long-term memory.",
+        "Search long-term memory.",
+        optional=dict.fromkeys(("query", "kind", "since", "until"), "str | None")
+        | {"tags": "list[str] | None", "limit": "int"},
+    ),
+    "remember": BuiltInTool(
+        "memory",
+        "Store a record in long-term memory, for later conversations.",
+        "Store a record in long-term memory.",
+        required={"data": MEMORY_DATA, "content": "str"},
+        optional={"tags": "list[str] | None", "confidence": "float"},
+    ),
+    TASK: BuiltInTool(
+        "subagents",
+        "Give a task to a subagent, and wait for its answer.",
+        "Hand a task to a subagent, and get its answer.",
+        required={"subagent": "str", "input": "str"},
+    ),
 }
-"""By feature. `task` is apart: delegation governs it, and no tool scope can name it."""
 
 STATE_FIELDS: Mapping[str, tuple[str, ...]] = {"planning": ("todos",)}
 
@@ -23,7 +95,7 @@ NAME_HINT = "Use letters, digits, `_` and `-`, and start with a letter or a digi
 
 
 def built_in_tools(features: Collection[str]) -> list[str]:
-    return [name for feature, names in TOOLS.items() if feature in features for name in names]
+    return [name for name, tool in BUILT_IN_TOOLS.items() if tool.feature in features]
 
 
 def offered_tools(
@@ -33,6 +105,6 @@ def offered_tools(
     deny: Collection[str],
     is_subagent: bool,
 ) -> list[str]:
-    """`allow` only grants a subagent the built-in tools that it would not have. `deny` wins."""
-    granted = (name for name in built_in if not is_subagent or name in allow)
+    """A subagent gets `task`, and only those other built-in tools that `allow` names. `deny` wins."""
+    granted = (name for name in built_in if not is_subagent or name in allow or name == TASK)
     return [name for name in (*authored, *granted) if name not in deny]

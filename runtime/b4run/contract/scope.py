@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from .capabilities import TASK, TOOLS
+from .capabilities import BUILT_IN_TOOLS, TASK, built_in_tools
 from .codes import Code
 from .hints import suggest
 from .shapes import (
@@ -123,9 +123,8 @@ def check_tool_scope(
 
 
 def _hint(name: str, known: Collection[str]) -> str:
-    for feature, tools in TOOLS.items():
-        if name in tools:
-            return f"That built-in tool comes with {_SOURCES[feature]}. Add one, or remove the name."
+    if tool := BUILT_IN_TOOLS.get(name):
+        return f"That built-in tool comes with {_SOURCES[tool.feature]}. Add one, or remove the name."
     return suggest(name, known, None if known else "Remove the name, or add the tool's file to `tools/`.")
 
 
@@ -138,7 +137,7 @@ def _why_needless(name: str, scope: object, is_built_in: bool, is_subagent: bool
     if is_built_in and is_subagent and {name, None}.isdisjoint(names_under(scope, "allow")):
         message = f"a subagent is not offered `{name}`, so nobody is ever asked to approve it"
         return message, "Add it to `allow` too, or remove it."
-    if is_built_in and name in TOOLS["workspace"] and name not in _with_terms(scope):
+    if is_built_in and name in built_in_tools(["workspace"]) and name not in _with_terms(scope):
         message = f"`{name}` has permission rules of its own, so a person may be asked twice"
         return message, "Remove it from `approve`, and use `permissions` in `b4_config.py`."
     return None

@@ -1,14 +1,10 @@
 """The signatures of the tools that capabilities give an agent."""
 
-from b4c import ir
-from b4run.contract.capabilities import TASK, TOOLS, built_in_tools
+import re
+from functools import lru_cache
 
-_STR = ir.TypeName("builtins", "str")
-_LIST = ir.TypeName("builtins", "list")
-_DICT = ir.TypeName("builtins", "dict")
-_TEXT: ir.Annotation = (_STR,)
-_TODOS: ir.Annotation = (_LIST, "[Todo]")
-_TAGS = ir.Argument("tags", (_LIST, "[", _STR, "] | None"), False)
+from b4c import ir
+from b4run.contract.capabilities import BUILT_IN_TOOLS, MEMORY_DATA, built_in_tools
 
 TYPES = {
     "runBash": ("CommandResult", [("stdout", "str"), ("stderr", "str"), ("exitCode", "int")]),
@@ -20,50 +16,27 @@ TYPES = {
 """The typed dict that a tool's signature needs the stub to define."""
 
 
-def _signature(docstring: str, result: ir.Annotation, *arguments: str | ir.Argument) -> ir.Signature:
-    listed = (ir.Argument(each, _TEXT, True) if isinstance(each, str) else each for each in arguments)
-    return ir.Signature(tuple(listed), None, result, docstring)
-
-
-_SIGNATURES = {
-    "listDir": _signature(
-        "List a folder of the workspace.", (_LIST, "[", _STR, "]"), ir.Argument("path", _TEXT, False)
-    ),
-    "readFile": _signature("Read a text file of the workspace.", _TEXT, "path"),
-    "writeFile": _signature("Write a text file in the workspace.", _TEXT, "path", "content"),
-    "runBash": _signature("Run a shell command in the workspace.", ("CommandResult",), "command"),
-    "writeTodos": _signature(
-        "Replace the whole plan.", (_DICT, "[", _STR, ", ", *_TODOS, "]"), ir.Argument("todos", _TODOS, True)
-    ),
-    "readSkill": _signature(
-        "Read a skill's instructions, or another file of its folder.",
-        _TEXT,
-        "name",
-        ir.Argument("path", (_STR, " | None"), False),
-    ),
-    "recall": _signature(
-        "Search long-term memory.",
-        _TEXT,
-        *(ir.Argument(name, (_STR, " | None"), False) for name in ("query", "kind", "since", "until")),
-        _TAGS,
-        ir.Argument("limit", (ir.TypeName("builtins", "int"),), False),
-    ),
-    TASK: _signature("Hand a task to a subagent, and get its answer.", _TEXT, "subagent", "input"),
-}
-
-
 def built_ins(route: ir.Route, app: ir.App) -> list[ir.Tool]:
     if route.entry.kind != "agent":
         return []
-    features = app.features_of(route)
-    names = [*built_in_tools(features), *([TASK] if "subagents" in features else [])]
-    if app.config and app.config.memory_tools is not None:
-        names = [name for name in names if name in app.config.memory_tools or name not in TOOLS["memory"]]
-    signatures = _SIGNATURES | {"remember": _remember(route.memory.data if route.memory else ir.ANY)}
-    return [ir.Tool(name, "", name, "", ir.Schema("{}"), signatures[name]) for name in names]
+    names = built_in_tools(app.features_of(route))
+    if app.config and (kept := app.config.memory_tools) is not None:
+        names = [name for name in names if name in kept or BUILT_IN_TOOLS[name].feature != "memory"]
+    data = route.memory.data if route.memory else ir.ANY
+    return [ir.Tool(name, "", name, "", ir.Schema("{}"), _signature(name, data)) for name in names]
 
 
-def _remember(data: ir.Annotation) -> ir.Signature:
-    confidence = ir.Argument("confidence", (ir.TypeName("builtins", "float"),), False)
-    arguments = ir.Argument("data", data, True), "content", _TAGS, confidence
-    return _signature("Store a record in long-term memory.", _TEXT, *arguments)
+@lru_cache(maxsize=256)
+def _signature(name: str, data: ir.Annotation) -> ir.Signature:
+    tool = BUILT_IN_TOOLS[name]
+    arguments = tuple(
+        ir.Argument(parameter, data if text == MEMORY_DATA else _annotation(text), parameter in tool.required)
+        for parameter, text in {**tool.required, **tool.optional}.items()
+    )
+    return ir.Signature(arguments, None, _annotation(tool.result), tool.docstring)
+
+
+def _annotation(text: str) -> ir.Annotation:
+    """The lower-case names are Python's own types, which a tool of the same name would hide in a stub."""
+    pieces = re.split(r"\b([a-z]+)\b", text)
+    return tuple(ir.TypeName("builtins", each) if at % 2 else each for at, each in enumerate(pieces) if each)

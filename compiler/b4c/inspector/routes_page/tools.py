@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c_targets.stubs.built_ins import built_ins
-from b4run.contract.capabilities import TASK, TOOLS, offered_tools
+from b4run.contract.capabilities import BUILT_IN_TOOLS, TASK, offered_tools
 from b4run.contract.codes import Code
 
 from .places import Json, Sources
-
-_FEATURES = {name: feature for feature, names in TOOLS.items() for name in names} | {TASK: "subagents"}
 
 
 class Tools:
@@ -25,7 +23,7 @@ class Tools:
         names = [tool.name for tool in built_ins(route, self._app) if tool.name not in authored]
         built_in = {name: self._built_in(name, route, subagents) for name in names}
         scope = {key: [name for name in named if name] for key, named in route.entry.scope}
-        allow, deny = [TASK, *scope.get("allow", ())], scope.get("deny", ())
+        allow, deny = scope.get("allow", ()), scope.get("deny", ())
         offered = offered_tools(authored, built_in, allow, deny, is_subagent)
         computed = {key for key, named in route.entry.scope if None in named}
 
@@ -76,7 +74,7 @@ class Tools:
     def _built_in(self, name: str, route: ir.Route, subagents: Sequence[str]) -> str:
         from .built_ins import offer  # loads the runtime, which an app without these tools is spared
 
-        feature = _FEATURES[name]
+        feature = BUILT_IN_TOOLS[name].feature
         file = next((each.file for each in route.features if each.name == feature), None)
         id = f"{route.key} {name}" if file else name
         tool = offer(name, tuple(subagents) if name == TASK else ())

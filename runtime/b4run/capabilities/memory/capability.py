@@ -58,12 +58,12 @@ class LongTermMemory(Capability):
             return await self._remember(data, content, tags or (), confidence, ctx)
 
         remember.__annotations__["data"] = collection.declared.schema
-        description = "Store a record in long-term memory, for later conversations."
+        note = ""
         if collection.declared.kind in RECONCILED_KINDS:
-            description += f" It replaces a record with the same {' and '.join(collection.identity)}."
-        self.tools = [BuiltIn("recall", "Search long-term memory.", self._recall)]
+            note = f"It replaces a record with the same {' and '.join(collection.identity)}."
+        self.tools = [BuiltIn("recall", self._recall)]
         if collection.writes != "off":
-            self.tools.append(BuiltIn("remember", description, remember))
+            self.tools.append(BuiltIn("remember", remember, note))
 
     async def context(self, state: Mapping[str, Any], offered: Container[str]) -> str:
         limit = self._collection.settings.get("index_max_entries", 20)

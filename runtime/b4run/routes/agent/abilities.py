@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ...api.agent import Agent
 from ...capabilities.base import CallContext, Capability
 from ...capabilities.subagents import Child, Dispatch, Subagents
-from ...contract.capabilities import TASK, TOOLS, offered_tools
+from ...contract.capabilities import built_in_tools, offered_tools
 from ...contract.codes import Code
 from ...contract.scope import check_tool_scope, names_under
 from ...errors import B4Error
@@ -49,7 +49,7 @@ class Abilities:
         self.offered = offered_tools(
             (tool.name for tool in route.tools),
             self.built_in,
-            [TASK, *scope.get("allow", ())],
+            scope.get("allow", ()),
             scope.get("deny", ()),
             services.family.is_subagent(route),
         )
@@ -112,7 +112,7 @@ class Abilities:
         route, services, faults = self._route, self._services, []
         names = [*(tool.name for tool in route.tools), *added]
         # A setting that turns memory's tools off does not make a rule about them a mistake.
-        built_in = [*self.built_in, *(TOOLS["memory"] if route.memory else ())]
+        built_in = [*self.built_in, *(built_in_tools(["memory"]) if route.memory else ())]
         is_subagent = services.family.is_subagent(route)
         for problem in check_tool_scope(self._scope, names, built_in, is_subagent):
             line = f"{problem.code}: {route.source}: {problem.message}. {problem.hint}"
