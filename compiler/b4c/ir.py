@@ -143,6 +143,7 @@ class Entry(NamedTuple):
     has_middleware: bool = False  # LangChain's
     has_client_context: bool = False
     fallback_providers: tuple[str, ...] = ()  # those that can be known, in order
+    is_open: bool = False  # an agent whose options are not all in sight, as with a `**spread`
 
 
 class Skill(NamedTuple):
@@ -208,6 +209,7 @@ class Config(NamedTuple):
     resolves_scope: bool = False  # it has, or may have, `memory.resolve_scope`
     memory_tools: tuple[str, ...] | None = None  # when the settings are known to take some away
     sandbox: str | None = None  # the class of its provider, if that is b4run's and in plain sight
+    is_open: bool = False  # a `**spread` may set more options
 
 
 class Need(NamedTuple):
@@ -285,6 +287,7 @@ class App(NamedTuple):
     providers: tuple[str, ...] = ()  # of the agents, and those whose packages the code imports
     extras: tuple[Extra, ...] = ()  # the other optional packages that it needs
     ignore_files: tuple[str, ...] = ()  # where a `.gitignore` decides, or would decide, what `files` holds
+    runtime_imports: tuple[str, ...] | None = ()  # dotted names within `b4run`; None stands for all of it
 
     @property
     def places(self) -> Places:

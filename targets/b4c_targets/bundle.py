@@ -1,15 +1,14 @@
 """What every bundle holds: the mirror of the app, the runtime, the manifest and its data."""
 
 import json
-import os
-from collections.abc import Iterator
+from collections.abc import Collection
 
-import b4run.contract
 from b4c import ir
 from b4c.names import parent
 
 from .manifest import render_manifest
 from .render import HEADER, render
+from .runtime import runtime_files
 from .target import Files
 
 # Without one, any installed package of the same name would win over the app's.
@@ -22,13 +21,14 @@ def mirror_files(app: ir.App) -> Files:
     return files
 
 
-def shared_files(app: ir.App) -> Files:
+def shared_files(app: ir.App, features: Collection[str]) -> Files:
+    """`features` are those of the runtime that the target itself uses."""
     files = mirror_files(app)
     bundled = {file.path: file.bundled for file in app.files}
     route_module = render("templates/_route.py.jinja")
     files.update((f"{parent(bundled[route.file])}/_route.py", route_module) for route in app.routes)
     files.update(app.project.copied)
-    files.update(_runtime())
+    files.update(runtime_files(app, features))
     files["b4_manifest.py"] = render_manifest(app, bundled)
     files["b4_schemas.json"] = _schemas(app)
     sources = ((path, source) for source, path in bundled.items() if path.endswith(".py"))
@@ -54,12 +54,3 @@ def _schemas(app: ir.App) -> bytes:
         for file, tool in sorted(tools.items())
     )
     return ir.json_object(entries).encode() + b"\n"
-
-
-def _runtime() -> Iterator[tuple[str, bytes]]:
-    package = os.path.dirname(os.path.dirname(b4run.contract.__file__))
-    for folder, _, names in os.walk(package):
-        for name in names:
-            if name.endswith((".py", ".typed")):
-                with open(f"{folder}/{name}", "rb") as file:
-                    yield f"b4run{folder[len(package) :]}/{name}", file.read()

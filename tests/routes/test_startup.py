@@ -11,6 +11,7 @@ from tests.support.apps import agent, clean_environment
 from tests.support.server import answer, user
 
 FILES = {
+    "src/lib/commands.py": "import b4run.commands.run_once",  # or a build leaves it out
     "src/app/(main)/a/index.py": agent(
         'retry={"max_attempts": int(os.environ.get("ATTEMPTS", 1))}',
         'import os\nif "BREAK" in os.environ:\n    raise KeyError("broken")',

@@ -13,6 +13,7 @@ from tests.support.server import Events, Server, answer, until, user
 
 ROUTE = "/a#agent"
 FILES = {
+    "src/lib/commands.py": "import b4run.commands.run_once",  # or a build leaves it out
     "src/app/a/index.py": agent(),
     "src/tools/poll.py": """
         import asyncio

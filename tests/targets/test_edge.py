@@ -18,6 +18,12 @@ def test_with_no_store_requests_say_so(make_app, env):
         assert "FORBIDDEN" not in server.log
 
 
+def test_files_are_refused(make_app):
+    app = make_app({"src/app/a/index.py": "async def workflow(state, ctx):\n    await ctx.fs.list_dir()\n"})
+    with EdgeServer(app.build("edge"), {"B4_STORE": "memory"}) as server:
+        assert "B4_E1005" in server.post_run("/a#workflow", {}).text
+
+
 def test_a_traceback_from_the_zip_names_the_authors_file(make_app):
     with EdgeServer(make_app(FAILING).build("edge"), {"B4_STORE": "memory"}) as server:
         assert server.post_run("/[id]#workflow", {"id": "1"}).status_code == 500

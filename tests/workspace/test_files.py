@@ -55,11 +55,6 @@ def test_a_path_is_judged_where_it_ends_up(root, path):
     assert (person.asked[0].detail["path"], outside.read_text()) == (str(outside), "x")
 
 
-def test_without_a_disk():
-    with pytest.raises(B4Error, match="B4_E1005"):
-        run(fs(has_disk=False).list_dir())
-
-
 def test_middleware_sees_resolved_paths_in_order(root):
     seen = []
     layers = [with_filesystem_logging(lambda entry, n=n: seen.append((n, entry))) for n in (1, 2)]

@@ -89,7 +89,14 @@ def _analyze(unit: Unit, modules: Modules) -> Report:
         return Report(None, (source.error,) if source.error else (), (), (unit.file,))
     value, found = _ROLES[unit.role](Evaluator(modules), source.module)
     diagnostics = tuple(map(_printable, found))
-    return Report(value, diagnostics, source.imports, tuple(sorted(modules.reads)), source.names)
+    return Report(
+        value,
+        diagnostics,
+        source.imports,
+        tuple(sorted(modules.reads)),
+        source.names,
+        source.imports_dynamically,
+    )
 
 
 def _printable(diagnostic: Diagnostic) -> Diagnostic:

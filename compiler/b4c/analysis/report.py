@@ -51,3 +51,4 @@ class Report(NamedTuple):
     reads: tuple[str, ...]
     # What can be imported from the file, or None if that is open. One string is quick to cache.
     names: str | None = None
+    imports_dynamically: bool = False

@@ -39,6 +39,10 @@ class ImportGraph:
         for each in report.imports:
             self._target(file, each)
 
+    @property
+    def reports(self) -> Iterable[Report]:
+        return self._reports.values()
+
     def mentions(self, name: str) -> bool:
         """Whether any file imports this name from `b4run`."""
         every = (each for report in self._reports.values() for each in report.imports)

@@ -57,7 +57,7 @@ def develop(
         compiled.stubs().write()
         folders = (f"{root}/{LOCAL_BUNDLES}/{command}-{number}" for number in itertools.count(1))
         folder = next(each for each in folders if each not in in_use)
-        compiled.bundle("server", folder).write()
+        compiled.local_bundle(folder).write()
         compiled.cache.save()
         return Build(folder, environment)
 

@@ -36,7 +36,7 @@ def client_environment(env_file: str | None) -> dict[str, str]:
 
 def write_bundle(compiled: "Compiled", environment: Mapping[str, str], folder: str) -> dict[str, str]:
     """Gives the environment in which `python -P -m` finds the bundle's modules, and not the app's root."""
-    compiled.bundle("server", folder).write()
+    compiled.local_bundle(folder).write()
     path = os.pathsep.join(filter(None, (folder, environment.get("PYTHONPATH"))))
     return {**environment, "PYTHONPATH": path}
 

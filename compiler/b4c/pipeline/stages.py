@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from b4c import ir
 from b4c.analysis.report import Report, Role, Unit
+from b4c.analysis.runtime_imports import runtime_imports
 from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
 from b4c.checks.gates import check_misplaced_gates
@@ -97,6 +98,9 @@ class _Pipeline:
             providers=tuple(sorted(providers)),
             extras=tuple(extras(routes, imports, config)),
             ignore_files=tuple(sorted(self.secrets.ignore_files)),
+            runtime_imports=runtime_imports(
+                imports.reports, (*self.project.copied, *(langgraph.code if langgraph else ()))
+            ),
         )
         self.diagnostics += (*imports.diagnostics(app.extras), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)

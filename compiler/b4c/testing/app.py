@@ -23,9 +23,10 @@ from b4c.names import WORKSPACE, module_name
 from b4run.contract.hints import suggest
 from b4run.errors import B4Error, RequestError, describe
 from b4run.routes.interrupts import as_event
+from b4run.routes.scope import user_key
 from b4run.runs import Caller
 from b4run.runs.acting import real_error, require_owner
-from b4run.runs.owners import principal_in, user_key
+from b4run.runs.owners import principal_in
 from b4run.runs.run import Run
 from b4run.spec import NO_GATE
 from b4run.stores import Thread

@@ -20,13 +20,11 @@ from ..models.conversation import system_message_in
 from ..routes import Program, Scope, load_programs, load_services, read_params, run_config, run_context
 from ..routes.answers import payloads_by_key, resume_value
 from ..routes.graph.program import GraphProgram
-from ..routes.interrupts import approver_roles, pending
+from ..routes.interrupts import approver_roles, not_an_approver, pending
 from ..routes.program import Graph
 from ..routes.run_context import with_context
-from ..routes.scope import at_checkpoint, scope_of, with_scope
+from ..routes.scope import at_checkpoint, scope_of, user_key, with_scope
 from ..routes.spent_answers import spend_answers
-from ..runs import refusals
-from ..runs.owners import user_key
 from ..spec import AppSpec
 from ..stores.platform import PlatformGrants
 from ..support.logs import log
@@ -245,5 +243,5 @@ def _bound_answers(
             and values[key]["decision"] != "deny"
             and set(roles).isdisjoint(approver.roles if approver else ())
         ):
-            raise RunError(str(refusals.not_an_approver(roles)))
+            raise RunError(str(not_an_approver(roles)))
     return values

@@ -7,13 +7,14 @@ its own, and an answer carries it.
 import contextlib
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Interrupt, interrupt
 
+from ..errors import RequestError
 from ..langgraph_internals import given_answers
 from ..permissions import Decision, Refusal, Request
 from ..support.jsonable import jsonable
@@ -156,3 +157,10 @@ def as_event(record: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def as_listed(record: Mapping[str, Any]) -> dict[str, Any]:
     return {name: record[name] for name in ("interruptId", "resumeKey", "value")}
+
+
+def not_an_approver(roles: Collection[str]) -> RequestError:
+    message = (
+        f"Only someone other than the requester, with one of these roles, may answer: {', '.join(roles)}."
+    )
+    return RequestError(403, "approver_required", message)

@@ -12,18 +12,8 @@ from ..errors import B4Error
 from ..spec import AppSpec, Kind, RouteSpec
 from ..support.logs import log
 from .agent import AgentProgram
-from .chain import ChainProgram
-from .graph.program import GraphProgram
 from .program import Program
 from .services import Services, TargetName
-from .workflow import WorkflowProgram
-
-_PROGRAMS: dict[Kind, Callable[[RouteSpec, Services], Program]] = {
-    "agent": AgentProgram,
-    "workflow": WorkflowProgram,
-    "graph": GraphProgram,
-    "chain": ChainProgram,
-}
 
 
 def load_services(app: AppSpec, target: TargetName) -> Services:
@@ -44,12 +34,29 @@ def load_programs(services: Services) -> dict[str, Program]:
         if route.schedule:
             faults += _errors(route.schedule[1], _schedule_problems(route.schedule[0], route.params))
         try:
-            programs[route.key] = _PROGRAMS[route.kind](route, services)
+            programs[route.key] = _program_class(route.kind)(route, services)
         except B4Error as error:
             faults.append(str(error))
     if faults:
         raise B4Error("\n".join(dict.fromkeys(faults)))  # a shared tool's fault is found once for each route
     return programs
+
+
+def _program_class(kind: Kind) -> Callable[[RouteSpec, Services], Program]:
+    """A bundle has only the kinds that its app has."""
+    if kind == "agent":
+        return AgentProgram
+    if kind == "graph":
+        from .graph.program import GraphProgram
+
+        return GraphProgram
+    if kind == "chain":
+        from .chain import ChainProgram
+
+        return ChainProgram
+    from .workflow import WorkflowProgram
+
+    return WorkflowProgram
 
 
 def _agent_problems(route: RouteSpec) -> Iterator[Problem]:

@@ -86,3 +86,8 @@ def at_checkpoint(config: RunnableConfig, id: str | None) -> RunnableConfig:
 
 def with_scope(config: RunnableConfig, scope: Scope) -> RunnableConfig:
     return {**config, "configurable": {**config.get("configurable", {}), _KEY: scope}}
+
+
+def user_key(id: str) -> str:
+    """The `Scope.owner` of a signed-in user's runs."""
+    return f"user:{id}"

@@ -4,7 +4,7 @@ import copy
 import os
 import threading
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
@@ -15,13 +15,13 @@ from ..permissions import Asker, Gate, Policy
 from ..spec import AppSpec, RouteSpec
 from ..stores import Thread
 from ..support.logs import log
-from ..workspace.layout import CallingRun
-from ..workspace.root import Workspace
 from .family import Family
 from .scope import scope_of
 
 if TYPE_CHECKING:
     from ..sandbox.manager import SandboxManager
+    from ..workspace.layout import CallingRun
+    from ..workspace.root import Workspace
     from .lifetime import Lifetime
 
 TargetName = Literal["server", "edge", "langgraph"]
@@ -34,14 +34,7 @@ class Services:
         self._shared: dict[object, Any] = {}
         self.family = Family(app.routes)
         self.policy = Policy(app.config.permissions)
-        self.workspace = Workspace(
-            app.workspace,
-            app.config.backends,
-            _current_caller,
-            is_shared=(app.config.workspace or {}).get("shared", False),
-            ephemeral=target == "langgraph",
-            has_disk=target != "edge",
-        )
+        self._workspace = None if target == "edge" else _local_workspace(app, target)
         self.sandboxes: SandboxManager | None = None
         if app.config.sandbox:
             if target != "server":
@@ -52,7 +45,7 @@ class Services:
 
             seed = app.workspace and os.path.realpath(app.workspace)
             self.sandboxes = manager.SandboxManager(app.name, app.config.sandbox, seed)
-            self.workspace = workspace.SandboxedWorkspace(self.sandboxes, _current_caller)
+            self._workspace = workspace.SandboxedWorkspace(self.sandboxes, _current_caller)
         settings = app.config.memory or {}
         self.has_memory = settings.get("enabled", True) and any(route.memory for route in app.routes)
         self.lifetime: Lifetime | None = None
@@ -60,6 +53,10 @@ class Services:
             from . import lifetime
 
             self.lifetime = lifetime.Lifetime(app, starts_processes=target != "edge")
+
+    @property
+    def workspace(self) -> "Workspace":
+        return self._workspace or _refuse_files()
 
     async def open(self) -> None:
         """Starts what the app holds while it runs. Every run calls it, and only the first waits."""
@@ -70,7 +67,8 @@ class Services:
 
     async def close(self) -> None:
         """After the last run."""
-        await self.workspace.close()
+        if self._workspace:
+            await self._workspace.close()
         if self.sandboxes:
             await self.sandboxes.close()
         if self.lifetime:
@@ -81,6 +79,10 @@ class Services:
         if self.sandboxes:
             await self.sandboxes.thread_deleted(thread)
             return
+        if not self._workspace:
+            return
+        from ..workspace.layout import CallingRun
+
         caller = CallingRun(thread.thread_id, threading.Event(), owner, thread.created_at)
         try:
             await self.workspace.forget(caller, with_files=caller.is_own_owner)
@@ -103,23 +105,52 @@ class Services:
     ) -> dict[str, Any]:
         """What `ToolContext` and `RuntimeContext` share. The route's parameters are among `values`."""
         scope = scope_of(config)
-        caller = _caller(config)
         return {
             "route_id": route.id,
-            "thread_id": caller.thread_id,
+            "thread_id": _thread_id(config),
             "params": {name: copy.copy(values.get(name, [])) for name in route.params},
             "middleware": scope.middleware,
             "principal": scope.principal,
             "cancelled": scope.cancelled,
-            "fs": self.workspace.fs(gate, caller),
+            "fs": self._workspace.fs(gate, _caller(config)) if self._workspace else _NoFiles(),
         }
 
 
-def _caller(config: RunnableConfig) -> CallingRun:
+class _NoFiles:
+    """`ctx.fs` on the edge, whose bundle has no `workspace` package."""
+
+    async def _refuse(self, *args: object, **options: object) -> NoReturn:
+        _refuse_files()
+
+    read_file = read_binary_file = write_file = list_dir = _refuse
+
+
+def _refuse_files() -> NoReturn:
+    raise B4Error("The edge target has no disk, so ctx.fs cannot be used there.", Code.UNSUPPORTED)
+
+
+def _local_workspace(app: AppSpec, target: TargetName) -> "Workspace":
+    from ..workspace.root import Workspace
+
+    return Workspace(
+        app.workspace,
+        app.config.backends,
+        _current_caller,
+        is_shared=(app.config.workspace or {}).get("shared", False),
+        ephemeral=target == "langgraph",
+    )
+
+
+def _thread_id(config: RunnableConfig) -> str:
+    return str(config.get("configurable", {}).get("thread_id", ""))
+
+
+def _caller(config: RunnableConfig) -> "CallingRun":
+    from ..workspace.layout import CallingRun
+
     scope = scope_of(config)
-    thread_id = str(config.get("configurable", {}).get("thread_id", ""))
-    return CallingRun(thread_id, scope.cancelled, scope.owner, scope.thread_created_at)
+    return CallingRun(_thread_id(config), scope.cancelled, scope.owner, scope.thread_created_at)
 
 
-def _current_caller() -> CallingRun:
+def _current_caller() -> "CallingRun":
     return _caller(get_config())

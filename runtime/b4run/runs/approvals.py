@@ -9,7 +9,7 @@ from langgraph.types import Command
 from ..errors import InvalidValues, RequestError
 from ..routes import Program
 from ..routes.answers import CANCELLED, resume_value, reviewed_calls
-from ..routes.interrupts import approver_roles, as_raised, is_permission
+from ..routes.interrupts import approver_roles, as_raised, is_permission, not_an_approver
 from ..stores import Thread
 from ..support.logs import log
 from ..support.times import timestamp
@@ -57,7 +57,7 @@ def resumption(
         roles = approver_roles(waiting[id]["value"])
         # Whoever reaches the thread may withdraw a request, since that runs nothing.
         if roles and payload is not CANCELLED and not may_approve(thread, roles, caller):
-            raise refusals.not_an_approver(roles)
+            raise not_an_approver(roles)
     try:
         values = {
             waiting[id]["resumeKey"]: resume_value(waiting[id], payload, program.check_edit)

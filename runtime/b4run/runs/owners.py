@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..api.auth import Principal
+from ..routes.scope import user_key
 from ..spec import AppSpec
 from ..stores import Thread
 from ..stores.base import NOBODY, STAMP
@@ -70,10 +71,6 @@ def may_reach(thread: Thread, principal: Principal | None) -> bool:
     if thread.owner is None:
         return not thread.metadata.get(STAMP)
     return principal is not None and principal.id == thread.owner
-
-
-def user_key(id: str) -> str:
-    return f"user:{id}"
 
 
 def thread_key(thread: Thread) -> str:

@@ -78,13 +78,6 @@ def wrong_interrupts() -> RequestError:
     return RequestError(409, "interrupt_set_mismatch", message)
 
 
-def not_an_approver(roles: Collection[str]) -> RequestError:
-    message = (
-        f"Only someone other than the requester, with one of these roles, may answer: {', '.join(roles)}."
-    )
-    return RequestError(403, "approver_required", message)
-
-
 def approval_pending() -> RequestError:
     message = "The thread waits for an approval. Wait for the answer, or cancel the thread's run."
     return RequestError(409, "approval_pending", message)

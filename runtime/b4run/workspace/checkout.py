@@ -84,21 +84,6 @@ def make_private_folder(layout: Layout) -> None:
         files.write(ignore, b"*\n")
 
 
-def sweep(checkouts: str) -> None:
-    """Deletes those that a process left when it died."""
-    if not os.path.isdir(checkouts):
-        return
-    with files.locked(f"{checkouts}.lock"):
-        for name in os.listdir(checkouts):
-            # A live one is locked, or has just been renamed.
-            with (
-                contextlib.suppress(BlockingIOError, FileNotFoundError, NotADirectoryError),
-                open(f"{checkouts}/{name}/lock", "ab") as lock,
-            ):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _remove(f"{checkouts}/{name}")
-
-
 class Checkout:
     """It serves one command at a time: `fill`, the command, then `finish`. Both block."""
 
@@ -161,11 +146,11 @@ class Checkout:
         with self._turn, self._held:
             self._is_discarded = True
             if self._folder:
-                _remove(self._folder)
+                files.remove_tree(self._folder)
 
     def _create(self, layout: Layout) -> None:
         make_private_folder(layout)
-        sweep(layout.checkouts)
+        files.sweep_checkouts(layout.checkouts)
         with files.locked(f"{layout.checkouts}.lock"):
             self._folder = f"{layout.checkouts}/idle-{secrets.token_hex(8)}"
             os.makedirs(self.tree)
@@ -186,7 +171,7 @@ class Checkout:
                 os.rename(f"{old}/{name}", path := f"{self.tree}/{name}")
                 self._placed[name] = placed._replace(stamp=_stamp(os.lstat(path), True))
         for name in {*os.listdir(self._folder)} - {"workspace", "lock"}:
-            _remove(f"{self._folder}/{name}")
+            files.remove_tree(f"{self._folder}/{name}")
 
     def _scan(self) -> dict[str, os.stat_result]:
         if os.path.islink(self.tree):
@@ -225,7 +210,7 @@ class Checkout:
             if is_good(name):
                 kept[name] = self._placed[name]
             else:
-                _remove(f"{self.tree}/{name}")
+                files.remove_tree(f"{self.tree}/{name}")
         self._placed = kept
 
     def _store(self, layout: Layout, plan: Plan, found: Mapping[str, os.stat_result]) -> None:
@@ -238,7 +223,7 @@ class Checkout:
         ]
         replaced = {name for name in gone if name in found}
         for name in replaced:
-            _remove(f"{own}/{name}")
+            files.remove_tree(f"{own}/{name}")
         for name, status in found.items():
             if self._is_unchanged(name, status) or not _is_ordinary(layout, name):
                 continue
@@ -329,15 +314,3 @@ def _scan(top: str, is_wanted: Callable[[str], bool], is_scratch: bool = False) 
                 if stat.S_ISDIR(status.st_mode):
                     pending.append(f"{name}/")
     return found
-
-
-def _remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        if not stat.S_ISDIR(os.lstat(path).st_mode):
-            os.unlink(path)
-            return
-        try:
-            shutil.rmtree(path)
-        except PermissionError:
-            _scan(path, lambda name: True, is_scratch=True)
-            shutil.rmtree(path)

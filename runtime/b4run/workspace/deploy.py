@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import TypedDict
 
+from ..support.data_folder import THREADS_FILE
 from ..support.logs import log
 from . import files
 
@@ -202,9 +203,7 @@ def _first_thread(data: str) -> float:
     """When the oldest thread in the data folder's own store was made."""
     import sqlite3
 
-    from ..stores.sqlite.store import FILE_NAME
-
-    if not os.path.exists(path := os.path.join(data, FILE_NAME)):
+    if not os.path.exists(path := os.path.join(data, THREADS_FILE)):
         return time.time()
     try:
         with contextlib.closing(sqlite3.connect(path)) as db:

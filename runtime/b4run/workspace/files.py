@@ -6,6 +6,7 @@ import errno
 import fcntl
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator
 
@@ -124,3 +125,33 @@ def _require_file(path: str, mode: int) -> None:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     if not stat.S_ISREG(mode):
         raise B4Error(f"{path} is not a regular file.")
+
+
+def remove_tree(path: str) -> None:
+    """No link is followed, and a folder that a command has locked is opened again."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        if not stat.S_ISDIR(os.lstat(path).st_mode):
+            os.unlink(path)
+            return
+        try:
+            shutil.rmtree(path)
+        except PermissionError:
+            os.chmod(path, stat.S_IRWXU)
+            for name in os.listdir(path):
+                remove_tree(f"{path}/{name}")
+            os.rmdir(path)
+
+
+def sweep_checkouts(checkouts: str) -> None:
+    """Deletes the checkouts that a process left when it died."""
+    if not os.path.isdir(checkouts):
+        return
+    with locked(f"{checkouts}.lock"):
+        for name in os.listdir(checkouts):
+            # A live one is locked, or has just been renamed.
+            with (
+                contextlib.suppress(BlockingIOError, FileNotFoundError, NotADirectoryError),
+                open(f"{checkouts}/{name}/lock", "ab") as lock,
+            ):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                remove_tree(f"{checkouts}/{name}")

@@ -9,23 +9,23 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ..api.config import Backends
-from ..contract.codes import Code
 from ..errors import B4Error
 from ..permissions import Gate
 from ..support import workers
 from ..support.data_folder import data_folder
 from . import outputs
 from .backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
-from .checkout import sweep
-from .commands import OwnerCommands
 from .deploy import deploy
-from .files import LocalFilesystem
+from .files import LocalFilesystem, sweep_checkouts
 from .fs import WorkspaceFs
 from .layout import CallingRun, Layout
 from .overlay import Overlay
-from .processes import LocalExec
+
+if TYPE_CHECKING:
+    from .commands import OwnerCommands
 
 
 def _prepare_folder(bundled: str | None, ephemeral: bool, started: float) -> str:
@@ -59,20 +59,17 @@ class Workspace:
         *,
         is_shared: bool = False,
         ephemeral: bool = False,
-        has_disk: bool = True,
     ) -> None:
         backends = backends or {}
         self.caller = caller
         self.filesystem: FilesystemBackend = backends.get("filesystem", LocalFilesystem())
-        self._exec: ExecBackend = backends.get("exec", LocalExec())
+        self._exec = backends.get("exec")
         self._is_local = type(self.filesystem) is LocalFilesystem
-        may_be_remote = not self._is_local and type(self._exec) is not LocalExec
-        self._commands = OwnerCommands(self._exec, self.filesystem if may_be_remote else None)
+        self._commands: OwnerCommands | None = None
         self._bundled = bundled
         self._is_shared = is_shared
         self._is_test = False
         self._ephemeral = ephemeral
-        self._has_disk = has_disk
         self._started = time.time()
         self._root: str | None = None
         self._data: str | None = None
@@ -91,9 +88,10 @@ class Workspace:
     async def run(self, command: str, gate: Gate, caller: CallingRun) -> CommandResult:
         await gate.command(command)
         context = await self.context(caller)
+        backend, commands = self._executors()
         if (layout := self._layout(context.workspace_root, caller)).key:
-            return await self._commands.run(command, context, layout)
-        result: CommandResult = await workers.call(self._exec.run_command, command, context)
+            return await commands.run(command, context, layout)
+        result: CommandResult = await workers.call(backend.run_command, command, context)
         return result
 
     async def context(self, caller: CallingRun) -> BackendContext:
@@ -106,7 +104,7 @@ class Workspace:
 
     async def forget(self, caller: CallingRun, *, with_files: bool) -> None:
         """Deletes a thread's outputs, and with `with_files` all that its owner wrote."""
-        if not self._has_disk or (self._bundled is None and not with_files):
+        if self._bundled is None and not with_files:
             return
         overlay = await self._overlay(caller)
         local = self._layout(overlay.ctx.workspace_root, caller)
@@ -117,12 +115,24 @@ class Workspace:
             await outputs.forget(self.filesystem, overlay.ctx)
 
     async def close(self) -> None:
-        await self._commands.close()
+        if self._commands:
+            await self._commands.close()
 
     async def root(self) -> str:
-        if not self._has_disk:
-            raise B4Error("The edge target has no disk, so ctx.fs cannot be used there.", Code.UNSUPPORTED)
         return (self._data and self._root) or await asyncio.to_thread(self._prepare)
+
+    def _executors(self) -> "tuple[ExecBackend, OwnerCommands]":
+        """Made for the first command, since an app that can run none does not bundle them."""
+        from .commands import OwnerCommands
+        from .processes import LocalExec
+
+        with self._lock:
+            if self._exec is None:
+                self._exec = LocalExec()
+            if self._commands is None:
+                may_be_remote = not self._is_local and type(self._exec) is not LocalExec
+                self._commands = OwnerCommands(self._exec, self.filesystem if may_be_remote else None)
+            return self._exec, self._commands
 
     async def _overlay(self, caller: CallingRun) -> Overlay:
         context = await self.context(caller)
@@ -141,7 +151,7 @@ class Workspace:
 
 
 def _delete_local(layout: Layout, with_files: bool) -> None:
-    sweep(layout.checkouts)  # a command that a crash cut off has left links to the thread's files
+    sweep_checkouts(layout.checkouts)  # a command that a crash cut off has left links to the thread's files
     if with_files and layout.owner_folder:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(layout.removed_file)

@@ -26,7 +26,7 @@ _LIMITS = Limits(
 
 def emit(app: ir.App) -> Files:
     return {
-        **shared_files(app),
+        **shared_files(app, ["http"]),
         **requirement_files(app, _RUNTIME),
         "asgi.py": render("edge/templates/asgi.py.jinja"),
     }

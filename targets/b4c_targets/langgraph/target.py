@@ -22,7 +22,10 @@ def emit(app: ir.App) -> Files:
     files: Files = {
         **settings.files,
         **shared_files(
-            app._replace(features=tuple(each for each in app.features if each.name not in (*ir.GATES, "api")))
+            app._replace(
+                features=tuple(each for each in app.features if each.name not in (*ir.GATES, "api"))
+            ),
+            ["hosted"],
         ),
         # The platform's image copies requirements.txt alone before it installs.
         **requirement_files(app, GRAPH_RUNTIME, standalone=True),

@@ -27,7 +27,7 @@ def emit(app: ir.App) -> Files:
     schemes = {each.lower() for each in _GIT_SCHEME.findall(text)}
     uses_ssh = b"ssh" in schemes
     return {
-        **shared_files(app),
+        **shared_files(app, ["server"]),
         **requirements,
         "server.py": render("server/templates/server.py.jinja"),
         "openapi.json": render_openapi(app),

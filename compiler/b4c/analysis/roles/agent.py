@@ -26,7 +26,7 @@ _LIST_PACKAGE = (
 
 def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> Outcome:
     if not (isinstance(value, Called) and is_agent(value)):
-        return Outcome(ir.Entry("agent"), [_hidden(module.file, ("agent",))])
+        return Outcome(ir.Entry("agent", is_open=True), [_hidden(module.file, ("agent",))])
     options = fold_options(value, evaluator.budget)
     if value.open:
         options = dict.fromkeys(("model", "provider", "tools", "subagents"), UNKNOWN) | options
@@ -59,6 +59,7 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> O
         registers="subagents" in value.keywords and bool(options["subagents"]),
         has_middleware=bool(options.get("agent_middleware")),
         fallback_providers=tuple(filter(None, _fallback_providers(evaluator, value, provider, diagnostics))),
+        is_open=value.open,
     )
     return Outcome(entry, diagnostics)
 

@@ -73,7 +73,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         # The secret is written out, so the line that a diagnostic would show may hold it.
         diagnostics = [each._replace(line=1, width=HIDDEN) for each in diagnostics]
     config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, providers, places)
-    config = config._replace(sandbox=sandbox)
+    config = config._replace(sandbox=sandbox, is_open=call.open)
     return Outcome(_with_memory(config, options.get("memory", absent)), diagnostics)
 
 

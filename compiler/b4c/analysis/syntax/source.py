@@ -8,6 +8,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from b4c.analysis.report import Import
+from b4c.analysis.runtime_imports import imports_dynamically
 from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 
@@ -26,6 +27,7 @@ class Source(NamedTuple):
     error: Diagnostic | None = None
     size: int = 0
     names: str | None = None  # as in a `Report`
+    imports_dynamically: bool = False
 
 
 def read_source(root: str, file: str, newer_python: str | None, checked: Checked | None = None) -> Source:
@@ -34,7 +36,8 @@ def read_source(root: str, file: str, newer_python: str | None, checked: Checked
         module = checked.module._replace(scope=_lower(checked))
     except Refused as refusal:
         return Source(None, error=refusal.diagnostic._replace(file=file))
-    return Source(module, checked.imports, size=len(checked.text), names=_names(module, checked.text))
+    text = checked.text
+    return Source(module, checked.imports, None, len(text), _names(module, text), imports_dynamically(text))
 
 
 def _names(module: nodes.Module, text: str) -> str | None:

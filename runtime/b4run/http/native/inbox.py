@@ -9,8 +9,8 @@ from starlette.routing import Route
 
 from ...errors import RequestError
 from ...routes.answers import reviewed_calls
-from ...routes.interrupts import approver_roles, as_raised, is_permission
-from ...runs import Caller, Runner, refusals
+from ...routes.interrupts import approver_roles, as_raised, is_permission, not_an_approver
+from ...runs import Caller, Runner
 from ...runs.approvals import kind_of, may_approve
 from ...stores import Thread
 from ...stores.base import STAMP
@@ -113,7 +113,7 @@ class Inbox:
         # An approver needs no right to the thread, but the middleware still keeps them to their own tenant.
         caller = await self._gates.admit_to_routes(request, thread)
         if not may_approve(thread, roles, caller):
-            raise refusals.not_an_approver(roles)
+            raise not_an_approver(roles)
         return caller
 
 

@@ -16,6 +16,7 @@ from langgraph.store.base import Op, PutOp, Result
 
 from ...contract.codes import Code
 from ...errors import StoreError
+from ...support.data_folder import THREADS_FILE
 from ..base import Status, Thread
 from ..index import labels
 from ..items import ON_CONFLICT, Row, TableItems
@@ -23,7 +24,7 @@ from .checkpointer import Checkpointer, delete_checkpoints
 from .database import Database
 from .owners import Owner
 
-FILE_NAME = "b4.sqlite"
+FILE_NAME = THREADS_FILE
 
 _HAS_LABELS = """NOT EXISTS (
     SELECT 1 FROM json_each(?) WHERE NOT EXISTS (

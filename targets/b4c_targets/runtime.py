@@ -1,0 +1,148 @@
+"""Which files of `b4run` a bundle carries: the core, and those of the features that it may use."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import b4run.contract
+from b4c import ir
+
+
+class Part(NamedTuple):
+    modules: str  # modules and packages of `b4run`, separated by spaces
+    needs: str = ""  # the features whose modules these import
+    export: str = ""  # a name that another module imports from here on first use
+
+
+# A module that no feature lists is in every bundle. One that several list needs them all.
+FEATURES = {
+    # These come with a target.
+    "http": Part(
+        "http runs stores.postgres stores.in_memory stores.items stores.checkpoints stores.serializer "
+        "stores.memories.postgres stores.memories.postgres_tables stores.memories.postgres_vectors"
+    ),
+    "server": Part(
+        "commands memory_admin http.hosting.serve http.hosting.connections runs.retention support.shutdown "
+        "stores.sqlite stores.memories.sqlite stores.memories.sqlite_rows stores.memories.sqlite_schema",
+        "http disk",
+        "stores.open_store",
+    ),
+    "hosted": Part("hosted contract.langgraph_auth", "graph disk"),
+    "disk": Part("workspace"),
+    # These come with what the app declares.
+    "graph": Part("routes.graph"),
+    "workflow": Part("routes.workflow routes.workflow_tools routes.chain"),
+    "agent_middleware": Part("routes.agent.hooks"),
+    "planning": Part("capabilities.planning"),
+    "skills": Part("capabilities.skills"),
+    "summarization": Part("capabilities.summarization routes.agent.summarizer"),
+    "memory": Part(
+        "memory memory_admin stores.memories capabilities.memory routes.agent.memory routes.agent.episodes "
+        "hosted.memories"
+    ),
+    "distill": Part("memory.distill memory_admin", "memory"),
+    "lifespan": Part("toolsets routes.toolsets routes.lifetime"),
+    "workspace": Part(
+        "capabilities.workspace capabilities.offload workspace.checkout workspace.commands "
+        "workspace.processes permissions.commands permissions.shell permissions.words permissions.wrappers",
+        "disk",
+        "workspace.LocalExec",
+    ),
+    "sandbox": Part("sandbox", "workspace"),
+    "bubblewrap": Part("sandbox.bubblewrap", "sandbox", "sandbox.BubblewrapSandbox"),
+    "docker": Part("sandbox.docker", "sandbox", "sandbox.DockerSandbox"),
+    "kubernetes": Part("sandbox.kubernetes", "sandbox", "sandbox.KubernetesSandbox"),
+    "background": Part("background contract.schedules", "server"),
+    "jwt": Part("http.access.tokens http.access.jwks"),
+    "telemetry": Part("telemetry", "http"),
+    # These come only with an import.
+    "client": Part("client"),
+    "fake_sandbox": Part("sandbox.testing", "sandbox"),
+    "conformance": Part(
+        "memory.conformance sandbox.conformance stores.conformance support.assertions", "http"
+    ),
+    "data_copy": Part("commands.data_copy", "server memory background"),
+    "run_once": Part("commands.run_once commands.asking", "server"),
+}
+_SANDBOXES = ("bubblewrap", "docker", "kubernetes")
+
+
+def runtime_files(app: ir.App, of_target: Collection[str]) -> Iterator[tuple[str, bytes]]:
+    features = features_of(app, of_target)
+    package = os.path.dirname(os.path.dirname(b4run.contract.__file__))
+    for folder, _, names in os.walk(package):
+        for name in names:
+            path = f"{folder}/{name}"[len(package) + 1 :]
+            module = path.removesuffix(".py").replace("/", ".")
+            if name.endswith((".py", ".typed")) and features.issuperset(features_listing(module)):
+                with open(f"{folder}/{name}", "rb") as file:
+                    yield f"b4run/{path}", file.read()
+
+
+def features_of(app: ir.App, of_target: Collection[str]) -> set[str]:
+    if app.runtime_imports is None:
+        return set(FEATURES)
+    certain = with_needs([*of_target, *_imported(app.runtime_imports)])
+    return with_needs([*certain, *_declared(app, certain)])
+
+
+def with_needs(features: Iterable[str]) -> set[str]:
+    found = set(features)
+    while more := {need for name in found for need in FEATURES[name].needs.split()} - found:
+        found |= more
+    return found
+
+
+def features_listing(name: str) -> Iterator[str]:
+    """The features that list this dotted name within `b4run`, or a package above it."""
+    while name:
+        yield from _features_by_module().get(name, ())
+        name = name.rpartition(".")[0]
+
+
+@cache
+def _features_by_module() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for feature, part in FEATURES.items():
+        for module in part.modules.split():
+            found.setdefault(module, []).append(feature)
+    return found
+
+
+def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
+    """What the app may use, less what a target without the `certain` features refuses or ignores."""
+
+    def may_set(option: str) -> bool:
+        return app.config is not None and (option in app.config.options or app.config.is_open)
+
+    routes, is_server, has_http = app.routes, "server" in certain, "http" in certain
+    kinds = {route.entry.kind for route in routes}
+    has_memory = any(route.memory for route in routes) or may_set("memory")
+    has_sandbox = is_server and may_set("sandbox")
+    used = {
+        "graph": "graph" in kinds,
+        "workflow": "workflow" in kinds or "chain" in kinds,
+        "agent_middleware": any(route.entry.has_middleware or route.entry.is_open for route in routes),
+        "planning": any(route.plan is not None for route in routes),
+        "skills": any(route.skills for route in routes),
+        "summarization": may_set("summarization"),
+        "memory": has_memory,
+        "distill": is_server and has_memory,  # for `python -m b4run.memory_admin`
+        "lifespan": any(route.toolsets for route in routes) or "lifespan" in dict(app.features),
+        "workspace": "disk" in certain and (app.has_workspace_folder or may_set("backends")),
+        "sandbox": has_sandbox,
+        "background": is_server and (app.has_background or may_set("background")),
+        "jwt": has_http and may_set("auth.jwt"),
+        "telemetry": has_http and may_set("telemetry"),
+    }
+    yield from (name for name, is_used in used.items() if is_used)
+    if has_sandbox and app.config and not app.config.sandbox:  # an installed package may make the provider
+        yield from _SANDBOXES
+
+
+def _imported(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        yield from features_listing(name)
+        # After `import b4run.sandbox`, any of its lazy exports may be read.
+        yield from (each for each, part in FEATURES.items() if f"{part.export}.".startswith(f"{name}."))
