@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from b4run.commands.data_copy.__main__ import copy_store
+from b4run.commands.data_copy import copy_store
 from b4run.stores.postgres import Settings
 from tests.compatibility.stored import FACT, ITEM, ROUTE, STORED, decide
 from tests.support.apps import App, agent

@@ -17,8 +17,8 @@ from websockets.sync.client import connect
 from b4run.client import Client
 from b4run.errors import B4Error
 from b4run.http.access.local_only import LocalOnly
+from b4run.http.hosting.lifespans import Started
 from b4run.http.hosting.own_api import OwnApi
-from b4run.http.hosting.started import Started
 from tests.support.apps import REPOSITORY, clean_environment
 from tests.support.hosts import EdgeServer
 from tests.support.server import Server, refusal, until

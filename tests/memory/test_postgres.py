@@ -10,7 +10,7 @@ import psycopg
 import pytest
 from langgraph.store.memory import InMemoryStore
 
-from b4run.commands.data_copy.__main__ import copy_store
+from b4run.commands.data_copy import copy_store
 from b4run.errors import StoreError
 from b4run.memory import BrowseQuery, Change, Embedding, Match, MemoryQuery, MemoryRecord
 from b4run.memory.conformance import CHECKS

@@ -7,7 +7,7 @@ import pytest
 from langgraph.store.memory import InMemoryStore
 
 from b4run import Config
-from b4run.commands.data_copy.__main__ import copy_store
+from b4run.commands.data_copy import copy_store
 from b4run.permissions import Gate, Policy, Terms
 from b4run.permissions.grants import forget_owner, split_key
 from b4run.stores.in_memory import EphemeralGrants

@@ -18,7 +18,7 @@ from langgraph.store.base import (
 from langgraph.store.memory import InMemoryStore
 
 from b4run import Config
-from b4run.commands.data_copy.__main__ import copy_store
+from b4run.commands.data_copy import copy_store
 from b4run.errors import B4Error, StoreError
 from b4run.stores import Thread, open_store
 from b4run.stores.conformance.samples import ODD

@@ -4,29 +4,36 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import json
+import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, EnqueueOptions
+from dbos import DBOS, DBOSClient, EnqueueOptions, Serializer
 
-from ..errors import StoreError, describe
+from ..errors import StoreError, describe, redact
 from ..support.logs import log
-from . import dbos_setup, records, schedules
+from . import records, schedules
 from .database import Database, off_loop
-from .replicas import replicas_of
+from .replicas import Replicas, replicas_of
 from .ticks import Ticks
 from .timetable import Timetable
-from .upkeep import keep_up
 
 T = TypeVar("T")
 
 _QUEUE = "runs"
 _RUN, _TICK = "b4run.run", "b4run.tick"
 _POLL_SECONDS = 0.25  # for runs that another replica accepted
+_VERSION = "1"  # pinned, so that new code takes over the runs of old code
+_APP = "b4run"
+_logger = logging.getLogger("dbos")
+_KEPT = timedelta(hours=2)
+_PRUNE_SECONDS = 60
+_PRUNE_BATCH = 1000
 
 
 class HandedOver(BaseException):
@@ -82,9 +89,9 @@ class Queue:
 
     def stop_taking(self, seconds: float) -> None:
         if self._is_ready.is_set() and not self._stopping:
-            dbos_setup.silence()
+            _logger.setLevel(logging.CRITICAL)  # DBOS reports each workflow that is handed over as an error
             patience = math.ceil(seconds) + 10 if self._tasks else 0
-            self._stopping = asyncio.create_task(asyncio.to_thread(dbos_setup.destroy, patience))
+            self._stopping = asyncio.create_task(asyncio.to_thread(_destroy_dbos, patience))
 
     async def close(self) -> None:
         """What this process has not finished is then free for another to recover."""
@@ -111,7 +118,7 @@ class Queue:
             self._database.set_up()
             self._replicas.beat()
             self._replicas.announce()
-            dbos_setup.create(self._database, self._replicas.name)
+            _create_dbos(self._database, self._replicas.name)
             DBOS.workflow(name=_RUN, max_recovery_attempts=None)(lambda *given: self._run(*given))
             DBOS.workflow(name=_TICK, max_recovery_attempts=None)(lambda when, entry: self._tick(when, entry))
             DBOS.launch()
@@ -123,10 +130,15 @@ class Queue:
                 on_conflict="always_update",
             )
             schedules.apply(self._database, self._wanted)
-            self._client = dbos_setup.client(self._database)
+            self._client = DBOSClient(
+                system_database_engine=self._database.engine,
+                dbos_system_schema=self._database.schema,
+                serializer=_Json(),
+                application_name=_APP,
+            )
             self._database.transact(self._enqueue_copied)
         except BaseException:
-            dbos_setup.destroy(0)
+            _destroy_dbos(0)
             raise
 
     def _enqueue_copied(self, db: sa.Connection) -> None:
@@ -139,7 +151,7 @@ class Queue:
             "queue_name": _QUEUE,
             "workflow_name": _RUN,
             "workflow_id": id,
-            "app_version": dbos_setup.VERSION,
+            "app_version": _VERSION,
             "queue_partition_key": partition,
             "priority": place,
         }
@@ -222,10 +234,87 @@ class Queue:
                     await (off_loop(self._replicas.beat) if self._is_ready.is_set() else self._launch())
                     # In tasks of their own, so that they never delay a heartbeat.
                     chores = chores or [
-                        asyncio.create_task(keep_up(self._replicas, self.wake, lambda: bool(self._stopping))),
+                        asyncio.create_task(self._recover_and_prune()),
                         asyncio.create_task(self._ticks.keep_firing()),
                     ]
                 await asyncio.sleep(self._replicas.pause)
         finally:
             for chore in chores:
                 chore.cancel()
+
+    async def _recover_and_prune(self) -> None:
+        """Every replica recovers the workflows of dead ones, and deletes DBOS's old records."""
+        next_prune = time.monotonic() + _PRUNE_SECONDS
+        while not self._stopping:
+            try:
+                if recovered := await off_loop(lambda: _recover(self._replicas)):
+                    log.info("Background runs taken over from a process that stopped: %d", recovered)
+                    self.wake()
+                if time.monotonic() > next_prune and await off_loop(_prune) < _PRUNE_BATCH:
+                    await off_loop(self._replicas.announce)  # another may have taken this one for dead
+                    next_prune = time.monotonic() + _PRUNE_SECONDS
+            except Exception as error:
+                if not (self._stopping or isinstance(error, StoreError)):
+                    log.warning("Cannot look for abandoned background runs: %s", describe(error))
+            await asyncio.sleep(self._replicas.pause)
+
+
+def _recover(replicas: Replicas) -> int:
+    taken = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
+    dead = replicas.dead_among({each.executor_id for each in taken if each.executor_id} - {replicas.name})
+    return len(DBOS.recover_workflows(sorted(dead))) if dead else 0
+
+
+def _prune() -> int:
+    before = (datetime.now(UTC) - _KEPT).isoformat()
+    old = DBOS.list_workflows(
+        completed_before=before, limit=_PRUNE_BATCH, load_input=False, load_output=False
+    )
+    if old:
+        DBOS.delete_workflows([each.workflow_id for each in old])
+    return len(old)
+
+
+def _create_dbos(database: Database, executor: str) -> None:
+    """Makes the process's one instance, not yet launched."""
+    _logger.handlers = _logger.handlers or [_ToOurLog()]
+    _logger.propagate = False
+    DBOS(
+        config={
+            "name": _APP,
+            "application_version": _VERSION,
+            "executor_id": executor,
+            "system_database_engine": database.engine,
+            "dbos_system_schema": database.schema,
+            "serializer": _Json(),
+            "use_listen_notify": False,  # it does not hold behind PgBouncer
+            "enable_otlp": False,
+            "log_level": "WARNING",
+        }
+    )
+
+
+def _destroy_dbos(patience: int) -> None:
+    DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=patience)
+
+
+class _Json(Serializer):
+    """In place of pickle."""
+
+    def serialize(self, data: Any) -> str:
+        return json.dumps(
+            data, default=lambda each: each.isoformat() if isinstance(each, datetime) else describe(each)
+        )
+
+    def deserialize(self, serialized_data: str) -> Any:
+        return json.loads(serialized_data)
+
+    def name(self) -> str:
+        return "b4run_json"
+
+
+class _ToOurLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        cause = f" {describe(getattr(error, 'orig', None) or error)}" if error else ""
+        log.log(record.levelno, "DBOS: %s%s", redact(record.getMessage()), cause)

@@ -16,10 +16,9 @@ from ..runs.background_run import Strategy
 from ..stores import Thread
 from . import records, schedules
 from .database import Database
-from .idempotency import Key
 from .queue import Queue
 from .records import key_of, runs
-from .requests import Request
+from .requests import Key, Request
 from .ticks import Ticks
 from .worker import Worker
 

@@ -1,7 +1,7 @@
 """Typed clients for a b4c server. They need httpx, and load no LangGraph."""
 
+from .answers import ClientError
 from .clients import AsyncClient, Client
-from .errors import ClientError
 from .shapes import (
     Answer,
     AnsweredApproval,

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from .answers import (
+    ClientError,
     acknowledged,
     approvals_of,
     candidates_of,
@@ -18,7 +19,6 @@ from .answers import (
     nothing,
     output_of,
 )
-from .errors import ClientError
 from .shapes import (
     AnsweredApproval,
     AnswerReceipt,

@@ -9,9 +9,8 @@ from typing import Any
 
 import httpx
 
-from .answers import broken_stream
+from .answers import ClientError, broken_stream
 from .calls import Request
-from .errors import ClientError
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")

@@ -18,10 +18,9 @@ from . import agui, langgraph
 from .access.local_only import LocalOnly, allows_open
 from .access.sign_in import PROBES, SignIn, api_key, authenticator
 from .access.threads import Access
-from .hosting.lifespans import Lifespan
+from .hosting.lifespans import Lifespan, Started
 from .hosting.own_api import OwnApi
 from .hosting.own_loop import OwnLoop
-from .hosting.started import Started
 from .native import attach
 from .native.background import BackgroundEndpoints
 from .native.candidates import Candidates

@@ -19,10 +19,10 @@ from ...support.jsonable import jsonable
 from ..access.threads import Access, same_sources
 from ..bodies import read_object
 from ..settings import Settings
-from . import inbound, replay, stored
+from . import inbound, stored
 from .outbound import ACTIVITY_TOOLS, Translator
 from .stream import RunStream, whole_stream
-from .turns import Turn, read_turn
+from .turns import Turn, missed_events, read_turn
 
 _OPERATION = "run.agui"
 _WITH_STATE = ("agent", "graph")
@@ -47,7 +47,7 @@ async def respond(request: Request, access: Access, runner: Runner, settings: Se
         given.thread_id, given.run_id, is_agent=kind == "agent", waiting=waiting, answered=answered
     )
     opening = list(translator.start())
-    for name, data in replay.missed(given, turn.answer, ACTIVITY_TOOLS if kind == "agent" else ()):
+    for name, data in missed_events(given, turn.answer, ACTIVITY_TOOLS if kind == "agent" else ()):
         opening += translator.translate(name, data)
     if run is None:
         result = Result(output=jsonable(turn.output, lenient=True))

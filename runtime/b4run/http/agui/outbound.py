@@ -15,8 +15,7 @@ from ...routes.interrupts import EDITABLE, as_event, is_permission
 from ...runs.run import Result
 from ...support.jsonable import clean_text
 from . import activities
-from .calls import Calls, Data
-from .prose import Events, Prose
+from .framing import Calls, Data, Events, Prose
 
 _PLAN_TOOL = "writeTodos"
 ACTIVITY_TOOLS = (_PLAN_TOOL, "task")

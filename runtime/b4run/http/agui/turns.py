@@ -1,12 +1,15 @@
 """Works out what a request asks of an agent or a graph: a new turn, an edit, or the same turn again."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ag_ui import core
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.types import Overwrite
 
 from ...errors import InvalidValues, RequestError
+from ...models.reply import result_event
 from ...routes.params import known_params
 from ...runs import Runner
 from ...stores import Thread
@@ -118,3 +121,25 @@ def _answer_to(asked: Said, messages: Sequence[Any]) -> tuple[Sequence[Any], boo
     start = max((at + 1 for at, user in users if user.id == asked.id), default=0)
     end = next((at for at, user in users if at >= start and user.mark), None)
     return messages[start:end], end is None
+
+
+def missed_events(
+    given: core.RunAgentInput, answer: Sequence[Any], hidden_tools: Collection[str]
+) -> Iterator[tuple[str, Any]]:
+    """For a retry: the stored part of the turn as a run's events, without those that the client has."""
+    has = list(itertools.takewhile(lambda each: each.role != "user", reversed(given.messages)))
+    texts = {each.content for each in has if each.role == "assistant"}
+    skipped = {each.tool_call_id for each in has if each.role == "tool"}
+    for message in answer:
+        if isinstance(message, AIMessage):
+            if (text := str(message.text)) and text not in texts:
+                yield "chunk", text
+                yield "message_end", None
+            for call in message.tool_calls:
+                if call["name"] in hidden_tools:
+                    skipped.add(call["id"] or "")
+                elif call["id"] not in skipped:
+                    input = jsonable(call["args"], lenient=True)
+                    yield "tool_call", {"id": call["id"], "name": call["name"], "input": input}
+        elif isinstance(message, ToolMessage) and message.tool_call_id not in skipped:
+            yield "tool_result", jsonable(result_event(message), lenient=True)

@@ -1,16 +1,21 @@
-"""Plays the server's part of ASGI's lifespan protocol, for an app that no server will start."""
+"""Starts and stops an ASGI app where no server sends it lifespan events."""
 
 import asyncio
 import contextlib
 import contextvars
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from starlette.types import ASGIApp, Message
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
-from ...errors import B4Error
+from ...errors import B4Error, describe
 from ...support.logs import log
+from ..access.sign_in import own_path
+from ..responses import failure, json_response
 
 _RAISE_SECONDS = 1
+_NOT_READY = {"status": "not_ready", "checks": {"lifespan": {"status": "failed"}}}
 
 
 class _NotLifespan(Exception):
@@ -18,7 +23,7 @@ class _NotLifespan(Exception):
 
 
 class Lifespan:
-    """One start and one stop. Both happen in one task, which anyio's task groups insist on."""
+    """Plays the server's part of the protocol. Start and stop share one task, as anyio's task groups need."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.state: dict[str, Any] = {}
@@ -73,3 +78,33 @@ class Lifespan:
             self._error = RuntimeError(f"the lifespan raised {error!r}")
         finally:
             self._answers.put_nowait({"type": "ended"})
+
+
+class Started:
+    """Starts the app before its first request, for hosts that send no lifespan events.
+
+    A run would open it anyway, but the gates and `api.py` come earlier, and may need what a lifespan sets up.
+    """
+
+    def __init__(
+        self, app: ASGIApp, start: Callable[[], Awaitable[None]], hides_errors: bool = False
+    ) -> None:
+        self._app = app
+        self._start = start
+        self._hides_errors = hides_errors
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] != "lifespan" and (path := own_path(scope)) != "/healthz":
+            try:
+                await self._start()
+            except B4Error as error:
+                log.error("%s", describe(error))
+                if scope["type"] == "websocket":
+                    app = WebSocketClose()
+                elif path == "/readyz":  # anyone may call a probe, so there the reason is only logged
+                    app = json_response(_NOT_READY, 503)
+                else:  # nor has a caller of an app with owners passed its gates yet
+                    hidden = B4Error("The app failed to start. The server's log says why.", error.code)
+                    app = failure(hidden if self._hides_errors else error)
+        await app(scope, receive, send)

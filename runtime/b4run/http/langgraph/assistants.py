@@ -2,22 +2,26 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import TypeAdapter
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ...routes import run_config
 from ...runs import Runner, refusals
+from ...tools.annotations import adapter_for
 from ..access.threads import Access
-from ..bodies import metadata_of, page, read_object
+from ..bodies import metadata_of, number, page, read_object
 from ..responses import json_response
 from ..settings import Settings
-from .drawings import PARTS, part_of
 from .fields import choice, field, only, selected, strings
+from .shapes import plain
 
 _METADATA = {"created_by": "system"}
+_PARTS = ("graph", "schemas")
 
 
 def assistant_id(key: str) -> str:
@@ -49,8 +53,8 @@ class Assistants:
         if (key := self.key_of(name)) and await self._access.admits(request, key):
             return json_response(self._shown(key))
         owner, _, part = name.rpartition("/")
-        if part in PARTS and (key := self.key_of(owner)) and await self._access.admits(request, key):
-            return json_response(await part_of(self._runner, key, part, request.query_params))
+        if part in _PARTS and (key := self.key_of(owner)) and await self._access.admits(request, key):
+            return json_response(await _graph_or_schemas(self._runner, key, part, request.query_params))
         if "subgraphs" in name.split("/")[1:]:
             raise refusals.not_served("an assistant's `subgraphs`")
         raise refusals.unknown_route(name, ())
@@ -96,3 +100,49 @@ class Assistants:
             "created_at": self._since,
             "updated_at": self._since,
         }
+
+
+async def _graph_or_schemas(runner: Runner, key: str, part: str, query: Mapping[str, str]) -> Any:
+    """An assistant's schemas, or the drawing of its graph."""
+    program = runner.programs[key]
+    await runner.open()  # a factory may use what the lifespan holds
+    saver = (await runner.store()).checkpointer
+    try:
+        graph = await program.graph(saver, run_config("", {}))
+    except Exception:  # a factory can need the context that only a run has
+        raise refusals.not_served(f"the `{part}` of a graph that cannot be made outside a run") from None
+    if part == "graph":
+        xray = query.get("xray", "false").lower()
+        depth = xray == "true" if xray in ("true", "false") else number(query, "xray", 0, 0)
+        return plain((await graph.aget_graph(xray=depth)).to_json())
+    graph = program.for_other_hosts(graph)
+    context = _schema(graph.get_context_jsonschema)
+    if context:  # the other keys are the middleware's to set
+        allowed = program.route.client_context or ()
+        context["properties"] = {
+            name: each for name, each in context.get("properties", {}).items() if name in allowed
+        }
+        context["required"] = [name for name in context.get("required", ()) if name in allowed]
+    if program.route.kind == "agent":
+        input = output = state = _agents_state(program.route.state)
+    else:
+        input = _schema(lambda: program.input_schema() or graph.get_input_jsonschema())
+        output = state = _schema(graph.get_output_jsonschema)
+        if program.route.kind == "graph" and (builder := getattr(graph, "builder", None)):
+            state = _schema(lambda: TypeAdapter(builder.state_schema).json_schema())
+    schemas = {"input": input, "output": output, "state": state, "config": context, "context": context}
+    return plain({"graph_id": key, **{f"{name}_schema": each for name, each in schemas.items()}})
+
+
+def _agents_state(declared: Any) -> Any:
+    """From the route's `State`, since the channels of an agent's graph carry no types."""
+    schema = (declared and _schema(lambda: adapter_for(declared).json_schema())) or {"type": "object"}
+    messages = {"type": "array", "items": {"type": "object"}}
+    return {**schema, "properties": {**schema.get("properties", {}), "messages": messages}}
+
+
+def _schema(make: Callable[[], dict[str, Any] | None]) -> dict[str, Any] | None:
+    try:
+        return make()
+    except Exception:  # a state can hold any class
+        return None

@@ -1,17 +1,64 @@
-"""Frames tool calls, so that each one's arguments are sent once, whether or not they streamed."""
+"""Puts AG-UI's start and end events around a model's deltas of text, reasoning and tool calls."""
 
 import json
-from collections.abc import Iterable, Mapping
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ag_ui import core
 
-from .prose import Events, new_id
-
+Events = Iterator[core.BaseEvent]
 Data = Mapping[str, Any]
 
 
+def new_id() -> str:
+    """Never the provider's id: some gateways repeat those, and a client merges messages by id."""
+    return str(uuid.uuid4())
+
+
+class Prose:
+    """Frames text and reasoning. At most one message is open at a time."""
+
+    def __init__(self) -> None:
+        self._text: str | None = None
+        self._reasoning: str | None = None
+        self._answer: str | None = None
+
+    def text(self, delta: str) -> Events:
+        if self._text is None:
+            yield from self.close()
+            self._text = self._answer = new_id()
+            yield core.TextMessageStartEvent(message_id=self._text, role="assistant")
+        yield core.TextMessageContentEvent(message_id=self._text, delta=delta)
+
+    def reasoning(self, delta: str) -> Events:
+        if self._reasoning is None:
+            yield from self.close()
+            self._reasoning = new_id()
+            yield core.ReasoningStartEvent(message_id=self._reasoning)
+            yield core.ReasoningMessageStartEvent(message_id=self._reasoning, role="reasoning")
+        yield core.ReasoningMessageContentEvent(message_id=self._reasoning, delta=delta)
+
+    def close(self) -> Events:
+        if self._text:
+            yield core.TextMessageEndEvent(message_id=self._text)
+        if self._reasoning:
+            yield core.ReasoningMessageEndEvent(message_id=self._reasoning)
+            yield core.ReasoningEndEvent(message_id=self._reasoning)
+        self._text = self._reasoning = None
+
+    def answer_id(self) -> str:
+        """The assistant message that a call made now belongs to."""
+        self._answer = self._answer or new_id()
+        return self._answer
+
+    def end_answer(self) -> None:
+        self._answer = None
+
+
 class Calls:
+    """Frames tool calls, so that each one's arguments are sent once, whether or not they streamed."""
+
     def __init__(self, waiting: Iterable[str], answered: Iterable[str]) -> None:
         self._waiting = set(waiting)  # the client has the whole call, and no result
         self._answered = set(answered)  # it has the result too, which a continued `ToolNode` gives again

@@ -1,43 +1,43 @@
-"""Copies every database in one transaction. It needs a bundle on the import path.
+"""What `b4c data copy` runs: it copies a data folder from SQLite into Postgres, in one transaction.
 
 Exit status 2: nothing was copied.
 """
 
+import argparse
 import asyncio
 import functools
-import importlib
-import importlib.util
 import os
 import sqlite3
 import struct
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...boot import loading
-from ...errors import StoreError, describe
-from ...memory import Embedding
-from ...memory.rows import Row
-from ...stores import Thread
-from ...stores.checkpoints import end_in_write, ends_in_channels
-from ...stores.choice import RUNS_FILE
-from ...stores.index import labels
-from ...stores.memories import sqlite_schema
-from ...stores.memories.postgres_tables import COLUMNS, fitted, memory_database
-from ...stores.memories.postgres_vectors import Stored, Vectors, stored
-from ...stores.postgres import Settings
-from ...stores.postgres.database import Database
-from ...stores.postgres.grants import ADD, grant_values
-from ...stores.postgres.pool import Connection
-from ...stores.postgres.text import escaped, unescaped
-from ...stores.sqlite import database as sqlite
-from ...stores.sqlite.migrations import MIGRATIONS, Migration
-from ...stores.sqlite.store import FILE_NAME, SqliteStore
-from ...support.data_folder import data_folder
-from . import fill
+from psycopg.errors import UniqueViolation
+
+from ..errors import StoreError, describe
+from ..memory import Embedding
+from ..memory.rows import Row
+from ..stores import Thread
+from ..stores.checkpoints import end_in_write, ends_in_channels
+from ..stores.choice import RUNS_FILE
+from ..stores.index import labels
+from ..stores.memories import sqlite_schema
+from ..stores.memories.postgres_tables import COLUMNS, fitted, memory_database
+from ..stores.memories.postgres_vectors import Stored, Vectors, stored
+from ..stores.postgres import Settings
+from ..stores.postgres.database import Database
+from ..stores.postgres.grants import ADD, grant_values
+from ..stores.postgres.pool import Connection
+from ..stores.postgres.text import escaped, unescaped
+from ..stores.sqlite import database as sqlite
+from ..stores.sqlite.migrations import MIGRATIONS, Migration
+from ..stores.sqlite.store import FILE_NAME, SqliteStore
+from ..support.data_folder import data_folder
+from . import load_app
 
 _NOUNS = {
     "threads": ("thread", "threads"),
@@ -56,18 +56,34 @@ _NAMED = 5  # threads in a message
 _THREAD_COLUMNS = "thread_id", "revision", "record", "status", "serial", "labels"
 
 
+async def _fill(
+    db: Connection, table: str, rows: Iterable[Sequence[Any]], what: str, columns: Sequence[str] = ()
+) -> int:
+    """Counts the rows. With no `columns`, a row has all of the table's."""
+    count = 0
+    listed = f"({', '.join(columns)})" if columns else ""
+    try:
+        async with db.cursor().copy(f"COPY {table} {listed} FROM STDIN") as copy:
+            for row in rows:
+                await copy.write_row(row)
+                count += 1
+    except UniqueViolation:
+        raise StoreError(f"Postgres already has some of these {what}. Nothing was copied.") from None
+    return count
+
+
 async def _copy_threads(
     source: sqlite3.Connection, db: Connection, tables: Mapping[str, str]
 ) -> dict[str, int]:
     """Copies `b4.sqlite`: threads with their checkpoints, grants and store items."""
     await _refuse_taken(source, db, tables)
-    counts = {"threads": await fill(db, tables["threads"], _threads(source), "threads", _THREAD_COLUMNS)}
+    counts = {"threads": await _fill(db, tables["threads"], _threads(source), "threads", _THREAD_COLUMNS)}
     for table in ("checkpoints", "writes", "items"):
-        counts[table] = await fill(db, tables[table], _rows(source, table), "threads")
+        counts[table] = await _fill(db, tables[table], _rows(source, table), "threads")
     grants = [grant_values(*row) for row in source.execute("SELECT key, pattern FROM grants")]
     for grant in grants:
         await db.execute(ADD.format_map(tables), grant)
-    items = await fill(db, tables["store_items"], source.execute("SELECT * FROM store_items"), "store items")
+    items = await _fill(db, tables["store_items"], source.execute("SELECT * FROM store_items"), "store items")
     return {**counts, "grants": len(grants), "store_items": items}
 
 
@@ -119,7 +135,41 @@ async def _copy_memories(source: sqlite3.Connection, table: str, db: Connection)
         (*fitted(Row(*row)), *(_vector(model, vector) or (None, None)))
         for *row, model, vector in source.execute(_ROWS)
     )
-    return await fill(db, table, rows, "memories", COLUMNS)
+    return await _fill(db, table, rows, "memories", COLUMNS)
+
+
+async def _prepare_runs(
+    source: sqlite3.Connection, folder: Path, settings: Settings
+) -> Callable[[Connection], Awaitable[int]]:
+    """Makes the tables of background runs, and gives the function that copies them.
+
+    DBOS's own tables stay behind, so a server queues the unfinished runs again.
+    """
+    try:
+        from ..background import database, outputs, records, schedules
+    except ImportError as error:
+        why = f"copying {RUNS_FILE} needs the package `dbos` ({describe(error)})"
+        raise StoreError(f"{why}. Install it, or move that file away. Nothing was copied.") from None
+    target = database.Database(settings, folder)
+    try:
+        await database.off_loop(target.set_up)
+    finally:
+        target.engine.dispose()
+    schema = '"{}"'.format(str(target.schema).replace('"', '""'))
+
+    async def copy(db: Connection) -> int:
+        count = 0
+        present = {name for (name,) in source.execute("SELECT name FROM sqlite_master")}
+        for table in (outputs.messages, records.digests, schedules.schedules, records.runs):
+            if table.name not in present:  # the file has not been opened since the table was added
+                continue
+            columns = table.c.keys()
+            values = (str(records.UNQUEUED) if name == "turn" else name for name in columns)
+            rows = source.execute(f"SELECT {', '.join(values)} FROM {table.name}")
+            count = await _fill(db, f"{schema}.{table.name}", rows, "background runs", columns)
+        return count
+
+    return copy
 
 
 def _vector(key: str | None, packed: bytes) -> Stored | None:
@@ -145,16 +195,9 @@ async def copy_store(folder: Path, settings: Settings) -> Mapping[str, int]:
                     _copy_memories, source, await _prepare_memories(source, target)
                 )
             if (path := folder / RUNS_FILE).is_file():
-                try:
-                    from .runs import copy_runs, prepare_runs
-                except ImportError as error:
-                    why = f"copying {RUNS_FILE} needs the package `dbos` ({describe(error)})"
-                    raise StoreError(
-                        f"{why}. Install it, or move that file away. Nothing was copied."
-                    ) from None
                 source = stack.enter_context(closing(sqlite3.connect(path)))
                 source.execute("BEGIN")
-                others["runs"] = functools.partial(copy_runs, source, await prepare_runs(folder, settings))
+                others["runs"] = await _prepare_runs(source, folder, settings)
 
             async def copy(db: Connection) -> dict[str, int]:
                 async with db.transaction():
@@ -181,14 +224,11 @@ async def _refuse_running(folder: Path) -> None:
         await store.close()
 
 
-def main() -> int:
-    manifest = importlib.util.find_spec("b4_manifest")
-    url = os.environ.get("B4_DATABASE_URL")
-    if not (manifest and manifest.origin and url):
-        print("This needs a bundle on the import path, and B4_DATABASE_URL.", file=sys.stderr)
-        return 2
-    with loading(manifest.origin):
-        config = importlib.import_module(manifest.name).APP.config
+def _main() -> int:
+    parser = argparse.ArgumentParser(prog="b4c data copy")
+    if not (url := os.environ.get("B4_DATABASE_URL")):
+        parser.error("B4_DATABASE_URL is not set")
+    config = load_app(parser).config
     try:
         counts = asyncio.run(copy_store(data_folder().absolute(), Settings.of(url, config)))
     except StoreError as error:
@@ -204,4 +244,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(_main())
