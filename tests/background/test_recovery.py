@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from b4run.background.database import Database
+from b4run.background.database import RunsDatabase
 from b4run.background.replicas import replicas_of
 from tests.support.apps import App
 from tests.support.postgres import Postgres
@@ -209,7 +209,7 @@ def test_an_old_replica_passes_a_new_routes_work_on_while_another_has_the_route(
     for hold in ("held-deploy", "held-rollback"):
         submit(server, hold, hold)
     until(lambda: reaches(server, marks, "held-deploy") and reaches(server, marks, "held-rollback"))
-    database = Database(None, server.data)
+    database = RunsDatabase(None, server.data)
     idle = replicas_of(database, ["/added#workflow"])  # it takes nothing, so the old replica is first
     idle.announce()
     with Server(App(tmp_path, FILES | ADDED).build(), server.env) as new:

@@ -195,7 +195,7 @@ async def refuses_the_scope(scope, receive, send):
 @pytest.mark.parametrize("plain", [refuses_the_scope, PlainTextResponse("plain")])
 def test_an_app_that_knows_no_lifespan(plain):
     api, outer = OwnApi(plain), Starlette()
-    api.stand_behind(outer.router)
+    api.serve_as_fallback(outer.router)
     assert TestClient(Started(outer, api.open)).get("/x").text == "plain"
 
 

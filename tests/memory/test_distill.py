@@ -16,7 +16,7 @@ from b4run.memory.embedding import Embedder
 from b4run.memory.records import now
 from b4run.memory.writes import approve, reject
 from b4run.memory_admin.arguments import make_parser
-from b4run.memory_admin.output import Output, Refused
+from b4run.memory_admin.output import CommandFailed, Printer
 from b4run.memory_admin.passes import distill
 from b4run.stores.memories import close_memories, open_memories
 from tests.support.model import fails, says
@@ -47,10 +47,10 @@ class Memories:
         return list(self.wait(self.store.browse(BrowseQuery(limit=500, **query))).records)
 
     async def start(self, *arguments, **settings):
-        output = Output(io.StringIO(), True)
+        output = Printer(io.StringIO(), True)
         try:
             await distill(self.store, settings, make_parser().parse_args(arguments), output)
-        except Refused as refusal:
+        except CommandFailed as refusal:
             return refusal.status, output.stream.getvalue()
         return 0, output.stream.getvalue()
 

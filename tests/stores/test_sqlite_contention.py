@@ -10,7 +10,7 @@ import pytest
 from langgraph.checkpoint.base import empty_checkpoint
 
 from b4run import Config
-from b4run.background.database import Database as RunsDatabase
+from b4run.background.database import RunsDatabase
 from b4run.errors import StoreError
 from b4run.memory.conformance.samples import record
 from b4run.stores import Thread

@@ -34,7 +34,7 @@ _threads = ThreadPoolExecutor(4 * _POOL_SIZE, "b4-background")
 tables = sa.MetaData()
 
 
-class Database:
+class RunsDatabase:
     def __init__(self, settings: "Settings | None", folder: Path) -> None:
         """In Postgres if there are `settings`, and otherwise in the folder."""
         self.settings, self.folder = settings, folder

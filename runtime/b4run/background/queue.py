@@ -18,7 +18,7 @@ from dbos import DBOS, DBOSClient, EnqueueOptions, Serializer
 from ..errors import StoreError, describe, redact
 from ..support.logs import log
 from . import records, schedules
-from .database import Database, off_loop
+from .database import RunsDatabase, off_loop
 from .replicas import Replicas, replicas_of
 from .ticks import Ticks
 from .timetable import Timetable
@@ -45,10 +45,10 @@ class Queue:
 
     def __init__(
         self,
-        database: Database,
+        database: RunsDatabase,
         concurrency: int,
         routes: Collection[str],
-        wanted: Sequence[schedules.Entry],
+        wanted: Sequence[schedules.ScheduleEntry],
         perform: Callable[[str, int], Coroutine[Any, Any, bool]],
         ticks: Ticks,
     ) -> None:
@@ -184,7 +184,7 @@ class Queue:
     def _route_of(self, run_id: str) -> str:
         return self._look_up(lambda: self._database.transact(lambda db: records.open_route(db, run_id)))
 
-    def _tick(self, when: str, entry: schedules.Entry) -> None:
+    def _tick(self, when: str, entry: schedules.ScheduleEntry) -> None:
         """A tick that an earlier release left to DBOS. Like any other, it gives way to a later one."""
         due = datetime.fromisoformat(when).timestamp()
         self._on_loop(self._is_ready.wait)
@@ -275,7 +275,7 @@ def _prune() -> int:
     return len(old)
 
 
-def _create_dbos(database: Database, executor: str) -> None:
+def _create_dbos(database: RunsDatabase, executor: str) -> None:
     """Makes the process's one instance, not yet launched."""
     _logger.handlers = _logger.handlers or [_ToOurLog()]
     _logger.propagate = False

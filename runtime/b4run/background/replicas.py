@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from ..stores.sqlite.owners import Owner
-from .database import Database, tables
+from .database import RunsDatabase, tables
 
 _replicas = sa.Table(
     "replicas",
@@ -32,7 +32,7 @@ class Replicas(ABC):
     name: str  # of this one
     pause: float  # between heartbeats
 
-    def __init__(self, database: Database, routes: Collection[str]) -> None:
+    def __init__(self, database: RunsDatabase, routes: Collection[str]) -> None:
         self._database, self._routes = database, routes
 
     @abstractmethod
@@ -67,7 +67,7 @@ class Replicas(ABC):
         )
 
 
-def replicas_of(database: Database, routes: Collection[str]) -> Replicas:
+def replicas_of(database: RunsDatabase, routes: Collection[str]) -> Replicas:
     if database.settings:
         return _Heartbeats(database, routes, database.settings.lease_seconds)
     return _FileLocks(database, routes)
@@ -80,7 +80,7 @@ class _Heartbeats(Replicas):
     several of its own through.
     """
 
-    def __init__(self, database: Database, routes: Collection[str], seconds: float) -> None:
+    def __init__(self, database: RunsDatabase, routes: Collection[str], seconds: float) -> None:
         super().__init__(database, routes)
         self.name = secrets.token_hex(8)
         self.pause = min(seconds / 8, 1)
@@ -116,7 +116,7 @@ class _FileLocks(Replicas):
 
     pause = 1.0
 
-    def __init__(self, database: Database, routes: Collection[str]) -> None:
+    def __init__(self, database: RunsDatabase, routes: Collection[str]) -> None:
         super().__init__(database, routes)
         self._owner = Owner(database.folder / "workers")
         self.name = self._owner.name

@@ -17,7 +17,7 @@ from . import records
 from .records import digests, key_of, runs
 
 
-class Request(NamedTuple):
+class RunRequest(NamedTuple):
     input: Any
     caller: Caller
     context: Mapping[str, Any]
@@ -39,7 +39,7 @@ class Request(NamedTuple):
         return cls(fields["input"], Caller.from_json(fields), fields["context"], answers or None)
 
 
-class Key(NamedTuple):
+class IdempotencyKey(NamedTuple):
     """An `Idempotency-Key` names one run of a thread, and the request that asked for it."""
 
     run_id: str
@@ -70,7 +70,7 @@ class Key(NamedTuple):
         # An earlier release stored no digest, and a run's request is kept only until the run ends.
         if not (row := records.read_open(db, self.run_id)):
             return self.route in (None, run.route)
-        request = Request.from_json(row.request)
+        request = RunRequest.from_json(row.request)
         if request.answers is not None:
             return self.route is None
         return _digest(run.route, request.input, request.context) == self.digest

@@ -14,7 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from ..spec import AppSpec
 from ..support.jsonable import jsonable
 from ..support.logs import log
-from .database import Database, tables
+from .database import RunsDatabase, tables
 from .timetable import Timetable
 
 _MOST_LOGGED = 20
@@ -28,7 +28,7 @@ schedules = sa.Table(
 )
 
 
-class Entry(TypedDict):
+class ScheduleEntry(TypedDict):
     route_id: str
     route: str
     cron: str
@@ -37,13 +37,13 @@ class Entry(TypedDict):
     principal: NotRequired[dict[str, Any]]
 
 
-def entries(app: AppSpec) -> list[Entry]:
+def entries(app: AppSpec) -> list[ScheduleEntry]:
     found = []
     for route in app.routes:
         if route.schedule:
             given: Any = route.schedule[0]
             found.append(
-                Entry(
+                ScheduleEntry(
                     route_id=route.id,
                     route=route.key,
                     cron=given.cron,
@@ -56,13 +56,13 @@ def entries(app: AppSpec) -> list[Entry]:
     return found
 
 
-def apply(database: Database, wanted: Sequence[Entry]) -> None:
+def apply(database: RunsDatabase, wanted: Sequence[ScheduleEntry]) -> None:
     """The replica that started last decides. A new or changed schedule begins now."""
     now = time.time()
     released = DBOS.list_schedules()  # where an earlier release kept them
     insert = postgresql.insert if database.settings else sqlite.insert
 
-    def write(db: sa.Connection) -> list[tuple[Entry, float]]:
+    def write(db: sa.Connection) -> list[tuple[ScheduleEntry, float]]:
         before = read(db)
         db.execute(schedules.delete().where(schedules.c.route_id.not_in([e["route_id"] for e in wanted])))
         for entry in wanted:
@@ -85,12 +85,12 @@ def apply(database: Database, wanted: Sequence[Entry]) -> None:
         DBOS.delete_schedule(each["schedule_name"])
 
 
-def read(db: sa.Connection) -> list[tuple[Entry, float]]:
+def read(db: sa.Connection) -> list[tuple[ScheduleEntry, float]]:
     """Each with the time up to which its ticks have been dealt with."""
     return [(json.loads(row.entry), row.done_until) for row in db.execute(schedules.select())]
 
 
-def advance(db: sa.Connection, entry: Entry, done_until: float, to: float) -> bool:
+def advance(db: sa.Connection, entry: ScheduleEntry, done_until: float, to: float) -> bool:
     """False if another replica was first, or a deploy has changed the schedule."""
     unchanged = schedules.update().where(
         schedules.c.entry == _text(entry), schedules.c.done_until == done_until
@@ -98,7 +98,7 @@ def advance(db: sa.Connection, entry: Entry, done_until: float, to: float) -> bo
     return bool(db.execute(unchanged.values(done_until=to)).rowcount)
 
 
-def log_missed(entry: Entry, start: float, end: float, outcome: str) -> None:
+def log_missed(entry: ScheduleEntry, start: float, end: float, outcome: str) -> None:
     timetable = Timetable(entry["cron"], entry["timezone"])
     if missed := [*islice(timetable.between(start, end), _MOST_LOGGED)]:
         times = ", ".join(str(timetable.local(due)) for due in missed)
@@ -107,5 +107,5 @@ def log_missed(entry: Entry, start: float, end: float, outcome: str) -> None:
         log.warning("The schedule of %s missed its ticks at %s. %s", entry["route_id"], times, outcome)
 
 
-def _text(entry: Entry) -> str:
+def _text(entry: ScheduleEntry) -> str:
     return json.dumps(entry, sort_keys=True)

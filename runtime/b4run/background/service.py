@@ -15,10 +15,10 @@ from ..runs.approvals import Answers, resumption
 from ..runs.background_run import Strategy
 from ..stores import Thread
 from . import records, schedules
-from .database import Database
+from .database import RunsDatabase
 from .queue import Queue
 from .records import key_of, runs
-from .requests import Key, Request
+from .requests import IdempotencyKey, RunRequest
 from .ticks import Ticks
 from .worker import Worker
 
@@ -44,7 +44,7 @@ class Background:
             return
         async with self._opening:
             if not self._queue:
-                self._database = Database.beside(await self._runner.store())
+                self._database = RunsDatabase.beside(await self._runner.store())
                 self._worker = Worker(self._runner, self._database, self._settings["max_attempts"])
                 queue = Queue(
                     self._database,
@@ -89,7 +89,11 @@ class Background:
             raise refusals.shutting_down()
         key = key_of(thread)
         named, body = (route, input) if answers is None else (None, command)
-        once = Key.of(thread, idempotency_key, named, body, context or {}) if idempotency_key else None
+        once = (
+            IdempotencyKey.of(thread, idempotency_key, named, body, context or {})
+            if idempotency_key
+            else None
+        )
         if once and (first := await self._ask(lambda db: once.first_run(db, key))):
             return first
         checked = input
@@ -97,7 +101,7 @@ class Background:
             resumed = resumption(self._runner.programs, thread, answers, caller)
             route, checked = resumed.program.route.key, resumed.command
         params = await self._runner.check(thread, route, checked, caller, context or {})
-        request = Request(input, caller, context or {}, answers).to_json()
+        request = RunRequest(input, caller, context or {}, answers).to_json()
         if is_new or strategy == "interrupt":  # a refusal must leave no thread, and cancel nothing
             await self._ask(self._check_room)
         await self._keep(thread, is_new)
@@ -149,7 +153,7 @@ class Background:
         self, thread: Thread, idempotency_key: str, command: Any, context: Mapping[str, Any]
     ) -> BackgroundRun | None:
         """The run of an earlier resume with this key."""
-        once = Key.of(thread, idempotency_key, None, command, context)
+        once = IdempotencyKey.of(thread, idempotency_key, None, command, context)
         return await self._ask(lambda db: once.first_run(db, key_of(thread)))
 
     async def get(self, thread: Thread, run_id: str) -> BackgroundRun | None:

@@ -14,9 +14,9 @@ from ..runs.owners import new_owner
 from ..stores import Thread
 from ..support.logs import log
 from . import schedules
-from .database import Database
+from .database import RunsDatabase
 from .records import id_from
-from .schedules import Entry
+from .schedules import ScheduleEntry
 from .timetable import Timetable
 
 _POLL_SECONDS = 1.0  # for schedules that another replica deploys, and for a clock that is set
@@ -24,7 +24,9 @@ _LATE_SECONDS = 3  # a tick that is no later than this has only met a busy serve
 
 
 class Ticks:
-    def __init__(self, runner: Runner, database: Database, submit: Callable[..., Awaitable[object]]) -> None:
+    def __init__(
+        self, runner: Runner, database: RunsDatabase, submit: Callable[..., Awaitable[object]]
+    ) -> None:
         self._runner, self._database, self._submit = runner, database, submit
 
     async def keep_firing(self) -> None:
@@ -40,7 +42,7 @@ class Ticks:
                 log.error("Cannot fire the schedules: %s", describe(error))
             await asyncio.sleep(min(min(wake_at) - time.time(), _POLL_SECONDS))
 
-    async def fire(self, entry: Entry, due: float) -> bool:
+    async def fire(self, entry: ScheduleEntry, due: float) -> bool:
         """False if the tick is still to be fired, since the server is stopping or the database is away."""
         thread_id = id_from(f"{entry['route_id']} {due}")
         while not self._runner.draining:
@@ -64,7 +66,7 @@ class Ticks:
             return True
         return False
 
-    async def _catch_up(self, entry: Entry, done_until: float) -> float:
+    async def _catch_up(self, entry: ScheduleEntry, done_until: float) -> float:
         """Fires the tick that is due, or the latest of those that were missed. Gives when to look again."""
         timetable, now = Timetable(entry["cron"], entry["timezone"]), time.time()
         if (due := next(timetable.after(done_until))) > now:

@@ -18,8 +18,8 @@ from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
 from ..support.logs import log
 from . import records
-from .database import Database
-from .requests import Request
+from .database import RunsDatabase
+from .requests import RunRequest
 
 _PAUSE_SECONDS = 0.2
 _OUTAGE_SECONDS = 300
@@ -27,7 +27,7 @@ _NOT_NOW = ("run_in_flight", "resume_in_progress", "shutting_down")
 
 
 class Worker:
-    def __init__(self, runner: Runner, database: Database, max_attempts: int) -> None:
+    def __init__(self, runner: Runner, database: RunsDatabase, max_attempts: int) -> None:
         self._runner = runner
         self._database = database
         self._max_attempts = max_attempts
@@ -103,7 +103,7 @@ class Worker:
         options = Options(job=jobs.Job(run_id, settle))
         try:
             run = await self._start(
-                jobs.as_found(thread, run_id), route, Request.from_json(row.request), options
+                jobs.as_found(thread, run_id), route, RunRequest.from_json(row.request), options
             )
         except (RequestError, StoreError) as error:
             if isinstance(error, RequestError) and error.reason not in _NOT_NOW:
@@ -132,7 +132,7 @@ class Worker:
                     raise
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _start(self, thread: Thread, route: str, request: Request, options: Options) -> Run:
+    async def _start(self, thread: Thread, route: str, request: RunRequest, options: Options) -> Run:
         input, caller, context, answers = request
         if answers is None:
             return await self._runner.start(thread, route, input, caller, False, context, options)

@@ -10,7 +10,7 @@ import httpx
 from . import calls
 from .answers import EventReader, broken_stream, error_of, is_stream
 from .calls import Call, Request
-from .server import Server, reading_events
+from .server import Destination, reading_events
 from .shapes import Event
 
 P = ParamSpec("P")
@@ -108,7 +108,7 @@ class Client:
         timeout_seconds: float | None = 30.0,
         http: httpx.Client | None = None,
     ) -> None:
-        self._server = Server(url, api_key, headers, timeout_seconds)
+        self._server = Destination(url, api_key, headers, timeout_seconds)
         self._http = http or httpx.Client(limits=_LIMITS)
         self._owns_http = http is None
 
@@ -161,7 +161,7 @@ class AsyncClient:
         timeout_seconds: float | None = 30.0,
         http: httpx.AsyncClient | None = None,
     ) -> None:
-        self._server = Server(url, api_key, headers, timeout_seconds)
+        self._server = Destination(url, api_key, headers, timeout_seconds)
         self._http = http or httpx.AsyncClient(limits=_LIMITS)
         self._owns_http = http is None
 

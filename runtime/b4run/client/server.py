@@ -16,7 +16,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-class Server:
+class Destination:
     def __init__(
         self, url: str, api_key: str | None, headers: Mapping[str, str] | None, timeout_seconds: float | None
     ) -> None:

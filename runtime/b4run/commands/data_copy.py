@@ -150,7 +150,7 @@ async def _prepare_runs(
     except ImportError as error:
         why = f"copying {RUNS_FILE} needs the package `dbos` ({describe(error)})"
         raise StoreError(f"{why}. Install it, or move that file away. Nothing was copied.") from None
-    target = database.Database(settings, folder)
+    target = database.RunsDatabase(settings, folder)
     try:
         await database.off_loop(target.set_up)
     finally:

@@ -27,7 +27,7 @@ from .native.candidates import Candidates
 from .native.endpoints import Endpoints
 from .native.inbox import Inbox
 from .responses import ERROR_HANDLERS
-from .settings import Settings
+from .settings import ServerSettings
 
 _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
 
@@ -35,7 +35,7 @@ _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
 class App(Starlette):
     def build_middleware_stack(self) -> ASGIApp:
         """CORS goes outermost, so that a browser can read a 401 and a 500 too."""
-        settings: Settings = self.state.settings
+        settings: ServerSettings = self.state.settings
         return settings.with_cors(super().build_middleware_stack())
 
     @asynccontextmanager
@@ -107,7 +107,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
             if spec.config.telemetry:
                 await asyncio.to_thread(telemetry.flush)
 
-    settings = Settings(**spec.config.server or {})
+    settings = ServerSettings(**spec.config.server or {})
     routes = [
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
@@ -119,7 +119,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     ]
     app = App(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
     if api:
-        api.stand_behind(app.router)
+        api.serve_as_fallback(app.router)
     if authenticate:  # inside `Started`, since the function may use what the lifespan holds
         app.add_middleware(SignIn, key, authenticate)
     if api or runner.background or spec.lifespan is not None:

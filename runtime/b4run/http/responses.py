@@ -16,7 +16,7 @@ from ..support.logs import log
 STREAM_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
 
 
-class Answer(Exception):
+class GateRefusal(Exception):
     """A refusal in the words of the app's own gate."""
 
     def __init__(self, status: int, body: Any) -> None:
@@ -68,7 +68,7 @@ async def _on_refusal(request: Request, error: RequestError) -> Response:
     return refusal_response(error)
 
 
-async def _on_answer(request: Request, answer: Answer) -> Response:
+async def _on_answer(request: Request, answer: GateRefusal) -> Response:
     if answer.body is None or answer.status in (204, 304):
         return Response(status_code=answer.status)
     return json_response(jsonable(answer.body, lenient=True), answer.status)
@@ -95,7 +95,7 @@ async def _on_bug(request: Request, error: Exception) -> Response:
 
 ERROR_HANDLERS: Mapping[Any, Any] = {
     RequestError: _on_refusal,
-    Answer: _on_answer,
+    GateRefusal: _on_answer,
     HTTPException: _on_no_endpoint,
     B4Error: _on_fault,
     Exception: _on_bug,

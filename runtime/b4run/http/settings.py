@@ -10,7 +10,7 @@ from ..api.config import Cors
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 
-class Settings(NamedTuple):
+class ServerSettings(NamedTuple):
     max_body_bytes: int = 10 * 2**20
     heartbeat_seconds: float = 15.0
     cors: Cors | None = None

@@ -12,7 +12,7 @@ from ..errors import B4Error, StoreError, describe
 from ..stores.memories import close_memories, open_memories
 from ..support.workers import adopt_loop
 from .arguments import make_parser
-from .output import Output, Refused, complain
+from .output import CommandFailed, Printer, complain
 from .passes import distill
 from .records import COMMANDS
 
@@ -20,7 +20,7 @@ from .records import COMMANDS
 def main() -> int:
     parser = make_parser()
     arguments = parser.parse_args()
-    output = Output(take_stdout(), arguments.json)
+    output = Printer(take_stdout(), arguments.json)
     config = load_app(parser).config
     try:
         asyncio.run(_run(config, arguments, output))
@@ -30,7 +30,7 @@ def main() -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except Refused as refusal:
+    except CommandFailed as refusal:
         complain(str(refusal))
         return refusal.status
     except Exception as error:
@@ -40,7 +40,7 @@ def main() -> int:
     return 0
 
 
-async def _run(config: Config, arguments: argparse.Namespace, output: Output) -> None:
+async def _run(config: Config, arguments: argparse.Namespace, output: Printer) -> None:
     adopt_loop()
     store = await open_memories(config, None, True)
     try:

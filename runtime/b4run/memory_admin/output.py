@@ -5,7 +5,7 @@ import sys
 from typing import TextIO
 
 
-class Refused(Exception):
+class CommandFailed(Exception):
     """Ends the command with this message and exit status."""
 
     def __init__(self, message: str, status: int = 1) -> None:
@@ -13,7 +13,7 @@ class Refused(Exception):
         self.status = status
 
 
-class Output:
+class Printer:
     def __init__(self, stream: TextIO, as_json: bool) -> None:
         self.stream = stream
         self.as_json = as_json

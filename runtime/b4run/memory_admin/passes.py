@@ -11,10 +11,10 @@ from ..memory.distill import Batch, plan_consolidation, plan_reflection
 from ..memory.distill.batches import Ask
 from ..memory.embedding import Embedder
 from ..memory.records import now
-from .output import Output, Refused, complain, count
+from .output import CommandFailed, Printer, complain, count
 
 
-async def distill(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
+async def distill(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Printer) -> None:
     own = settings.get("distill", {})
     limit = given.max_batches or own.get("max_batches", 5)
     if given.command == "consolidate":
@@ -45,7 +45,7 @@ async def distill(store: MemoryStore, settings: MemorySettings, given: Namespace
         output.line(f"Left for a later pass: {count(plan.waiting, 'record')}.")
     output.json({"batches": reports, "waiting": plan.waiting})
     if failed := sum(each["outcome"] == "failed" for each in reports):
-        raise Refused(f"{failed} of {len(reports)} batches failed. The next pass tries them again.")
+        raise CommandFailed(f"{failed} of {len(reports)} batches failed. The next pass tries them again.")
 
 
 async def _model(settings: Distill, given: Namespace) -> Ask:
@@ -59,7 +59,7 @@ async def _model(settings: Distill, given: Namespace) -> Ask:
     try:
         return await open_model(chosen)
     except B4Error as error:
-        raise Refused(describe(error), 2) from None
+        raise CommandFailed(describe(error), 2) from None
 
 
 async def _run(batch: Batch, store: MemoryStore, ask: Ask, embedder: Embedder) -> dict[str, Any]:

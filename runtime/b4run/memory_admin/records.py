@@ -11,12 +11,12 @@ from ..memory.records import now
 from ..memory.store import walk
 from ..memory.terms import folded
 from ..support.workers import call
-from .output import Output, Refused, count, printable, safe_json
+from .output import CommandFailed, Printer, count, printable, safe_json
 
-Command = Callable[[MemoryStore, MemorySettings, Namespace, Output], Awaitable[None]]
+Command = Callable[[MemoryStore, MemorySettings, Namespace, Printer], Awaitable[None]]
 
 
-async def _list(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
+async def _list(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Printer) -> None:
     """Prints as it reads, so that a large store need not fit in memory."""
     text = folded(getattr(given, "query", ""))
     status = None if given.status == "all" else given.status
@@ -35,14 +35,14 @@ async def _list(store: MemoryStore, settings: MemorySettings, given: Namespace, 
         output.line(f"No {status} records." if status else "No records.")
 
 
-async def _inspect(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
+async def _inspect(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Printer) -> None:
     record = await store.get(given.id)
     if not record:
         raise writes.NoSuchMemory(given.id)
     print(safe_json(record.to_json(), 2), file=output.stream)
 
 
-async def _approve(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
+async def _approve(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Printer) -> None:
     written = await writes.approve(store, given.id)
     text = f"Approved {given.id}."
     if written.action == "deduped":
@@ -52,18 +52,18 @@ async def _approve(store: MemoryStore, settings: MemorySettings, given: Namespac
     output.result(text, written.to_json())
 
 
-async def _reject(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
+async def _reject(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Printer) -> None:
     await writes.reject(store, given.id)
     output.result(f"Rejected {given.id}.", {"deleted": given.id})
 
 
-async def _forget(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
+async def _forget(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Printer) -> None:
     if not await store.delete(given.id):
         raise writes.NoSuchMemory(given.id)
     output.result(f"Forgot {given.id}.", {"deleted": given.id})
 
 
-async def _prune(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
+async def _prune(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Printer) -> None:
     cap = settings.get("episodes", {}).get("cap", DEFAULT_EPISODE_CAP) if given.cap is None else given.cap
     expired, over_cap = await store.prune(now(), given.namespace, cap)
     output.result(
@@ -72,18 +72,20 @@ async def _prune(store: MemoryStore, settings: MemorySettings, given: Namespace,
     )
 
 
-async def _erase(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Output) -> None:
+async def _erase(store: MemoryStore, settings: MemorySettings, given: Namespace, output: Printer) -> None:
     name = given.namespace
     if not name:  # as from a shell variable that is not set
-        raise Refused("the namespace is empty.", 2)
+        raise CommandFailed("the namespace is empty.", 2)
     if not given.yes:
         if not sys.stdin.isatty():
-            raise Refused("there is no terminal to confirm at. Give --yes to erase without a question.", 2)
+            raise CommandFailed(
+                "there is no terminal to confirm at. Give --yes to erase without a question.", 2
+            )
         total = (await store.browse(BrowseQuery(namespace=name, limit=1))).total
         question = f"Erase {count(total, 'record')} of {printable(name)} for good? [y/N] "
         print(question, end="", file=sys.stderr, flush=True)
         if (await call(sys.stdin.readline)).strip().lower() not in ("y", "yes"):
-            raise Refused("nothing was erased.")
+            raise CommandFailed("nothing was erased.")
     erased = await store.erase(name)
     hint = "" if erased else " A namespace must be given whole, as `list --status all` shows it."
     output.result(f"Erased {count(erased, 'record')} of {name}.{hint}", {"namespace": name, "erased": erased})

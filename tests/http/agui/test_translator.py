@@ -2,7 +2,7 @@
 
 import pytest
 
-from b4run.http.agui.outbound import Translator
+from b4run.http.agui.outbound import AguiTranslator
 from b4run.runs.run import Result
 
 
@@ -19,7 +19,7 @@ def result(id, name="pay"):
 
 
 def steps(events, waiting=()):
-    translator = Translator("t", "r", is_agent=True, waiting=waiting)
+    translator = AguiTranslator("t", "r", is_agent=True, waiting=waiting)
     sent = [each for event in events for each in translator.translate(*event)]
     *sent, _ = *sent, *translator.finish(Result())
     return " ".join(f"{each.type.value.removeprefix('TOOL_CALL_')}:{each.tool_call_id}" for each in sent)

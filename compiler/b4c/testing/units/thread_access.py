@@ -10,7 +10,7 @@ from starlette.requests import Request
 from b4run.api.gates import Action, ThreadAccess
 from b4run.errors import RequestError
 from b4run.http.access.thread_policy import Ask, ThreadPolicy
-from b4run.http.responses import Answer
+from b4run.http.responses import GateRefusal
 from b4run.stores import Thread
 from b4run.stores.base import STAMP
 
@@ -73,7 +73,7 @@ class ThreadAccessHarness:
         ask, who = Ask(request, operation or usual, resuming, metadata), as_principal(principal)
         try:
             return AccessDecision(True, stamp=self._call(self._policy.require(ask, who, action, id, thread)))
-        except Answer as answer:
+        except GateRefusal as answer:
             return AccessDecision(False, answer.status, answer.body)
         except RequestError as error:
             return AccessDecision(False, error.status)

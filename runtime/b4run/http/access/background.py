@@ -41,7 +41,7 @@ class BackgroundAccess:
     ) -> BackgroundRun:
         key = _key_of(request)
         while True:
-            thread, caller, is_new = await self._access.to_run(
+            thread, caller, is_new = await self._access.authorize_run(
                 request, operation, thread_id, route, input, creates
             )
             if strategy == "interrupt" and not is_new:
@@ -73,7 +73,7 @@ class BackgroundAccess:
         metadata: Mapping[str, Any],
     ) -> BackgroundRun:
         key = _key_of(request)
-        thread, caller = await self._access.to_resume(request, "run.resume", thread_id)
+        thread, caller = await self._access.authorize_resume(request, "run.resume", thread_id)
         if key and (first := await self._background().resumed(thread, key, command, context)):
             return first  # its question is no longer pending
         return await self._background().submit(
@@ -92,22 +92,22 @@ class BackgroundAccess:
     async def get(self, request: Request, operation: str) -> BackgroundRun | None:
         """The run that the path names."""
 
-        async def look(thread: Thread) -> BackgroundRun | None:
+        async def load(thread: Thread) -> BackgroundRun | None:
             run = await self._background().get(thread, request.path_params["run"])
             await self._admit(request, thread, [run] if run else [])
             return run
 
-        return await self._access.view(request, operation, request.path_params["id"], look)
+        return await self._access.read_with(request, operation, request.path_params["id"], load)
 
     async def recent(
         self, request: Request, operation: str, limit: int, offset: int, status: Any
     ) -> Sequence[BackgroundRun]:
-        async def look(thread: Thread) -> Sequence[BackgroundRun]:
+        async def load(thread: Thread) -> Sequence[BackgroundRun]:
             runs = await self._background().list(thread, limit, offset, status)
             await self._admit(request, thread, runs)
             return runs
 
-        return await self._access.view(request, operation, request.path_params["id"], look)
+        return await self._access.read_with(request, operation, request.path_params["id"], load)
 
     async def ended(self, request: Request, run: BackgroundRun) -> BackgroundRun | None:
         """Waits for a run that the gates have given out. None if the client leaves first."""
@@ -125,7 +125,7 @@ class BackgroundAccess:
             ending.cancel()
 
     async def cancel(self, request: Request, thread_id: str, run_id: str) -> BackgroundRun | None:
-        thread = await self._access.changeable(Ask(request, "thread.cancel"), thread_id)
+        thread, _ = await self._access.authorize_update(Ask(request, "thread.cancel"), thread_id)
         background = self._background()
         if not (run := await background.get(thread, run_id)):
             return None

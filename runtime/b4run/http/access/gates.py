@@ -12,12 +12,12 @@ from ...routes.params import known_params
 from ...runs import Caller, Runner, refusals
 from ...runs.owners import may_reach, principal_in
 from ...stores import Thread
-from ..responses import Answer
+from ..responses import GateRefusal
 from .middleware import Middleware
 from .sign_in import CALLER
 from .thread_policy import Ask, ThreadPolicy, denied
 
-REFUSALS = (Answer, RequestError, B4Error)  # what a gate raises
+REFUSALS = (GateRefusal, RequestError, B4Error)  # what a gate raises
 _ANONYMOUS = Caller()
 
 
@@ -115,7 +115,7 @@ class Gates:
             raise refusal
         if thread and action != "delete" and self.asks_middleware(ask.request):
             self._require_known_routes(thread, caller)
-        return self.on(thread, caller)
+        return self.mark_if_alone(thread, caller)
 
     def _require_known_routes(self, thread: Thread, caller: Caller) -> None:
         """A rule in the middleware follows its route to a new name, and leaves the old name unguarded."""
@@ -123,7 +123,7 @@ class Gates:
         if not is_own and not all(key in self._programs for key in thread.routes):
             raise refusals.route_gone()
 
-    def on(self, thread: Thread | None, caller: Caller) -> Caller:
-        """The caller, marked if nobody else can answer the thread's prompts."""
+    def mark_if_alone(self, thread: Thread | None, caller: Caller) -> Caller:
+        """Sets the caller's `is_alone` if nobody else can answer the thread's interrupts."""
         has_others = self.policy.exists or (self._has_auth and self.has_api_key)
         return replace(caller, is_alone=bool(thread and thread.owner and not has_others))

@@ -16,7 +16,7 @@ from ...errors import B4Error
 from ...spec import NO_GATE
 from ...support.logs import log
 from ...support.workers import call
-from ..responses import Answer
+from ..responses import GateRefusal
 
 _DECISIONS = "b4.middleware"  # in a request's ASGI scope
 
@@ -59,7 +59,7 @@ class Middleware:
             case Allow(context):
                 return context
             case Reject(status, body):
-                raise Answer(status, body)
+                raise GateRefusal(status, body)
         log.error(
             "The middleware returned a %s. It must return allow() or reject().", type(decision).__name__
         )

@@ -18,7 +18,7 @@ from ...stores.base import STAMP
 from ...stores.index import without_index
 from ...support.jsonable import NotJson, jsonable
 from ...support.logs import log
-from ..responses import Answer
+from ..responses import GateRefusal
 from .middleware import consult, request_fields
 
 _SOURCE = "src/thread_access.py"
@@ -70,7 +70,7 @@ class ThreadPolicy:
                 raise B4Error("The thread policy failed.") from None
         status = decision.status or (404 if action == "read" else 403)
         if decision.body is not None:
-            raise Answer(status, decision.body)
+            raise GateRefusal(status, decision.body)
         if status == 404:
             raise miss or refusals.unknown_thread()
         raise denied()

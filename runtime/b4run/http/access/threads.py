@@ -1,4 +1,4 @@
-"""Every wire reaches threads and runs through here, and acts on the record that the gates judged."""
+"""Every wire reaches threads and runs through here, and acts on the record that the gates authorized."""
 
 import contextlib
 import uuid
@@ -19,7 +19,7 @@ from ...stores import Thread
 from ...stores.base import STAMP, Status
 from ...stores.index import OWNER, without_index
 from ..bodies import metadata_of
-from ..responses import Answer
+from ..responses import GateRefusal
 from .gates import REFUSALS, Gates
 from .thread_policy import Ask
 
@@ -40,7 +40,7 @@ class Access:
             message = f"Only a caller with B4_API_KEY reaches {what}, since no gate can tell whose it is."
             raise RequestError(403, "api_key_required", message)
 
-    async def admits(self, request: Request, route: str) -> bool:
+    async def may_see_route(self, request: Request, route: str) -> bool:
         """Whether the caller may learn of the route."""
         try:
             await self.gates.admit_to_route(request, route, None, {})
@@ -61,23 +61,23 @@ class Access:
             raise RequestError(409, "thread_exists", "There is already a thread with this id.")
         return thread
 
-    async def relabel(self, request: Request, thread_id: str, metadata: Mapping[str, Any]) -> Thread:
+    async def update_metadata(self, request: Request, thread_id: str, metadata: Mapping[str, Any]) -> Thread:
         """Merges metadata. Not during a run, whose claim on the thread is the record as it stands."""
         given = _writable(metadata)
-        thread = await self.changeable(Ask(request, "thread.update", metadata=given), thread_id)
+        thread, _ = await self.authorize_update(Ask(request, "thread.update", metadata=given), thread_id)
         changed = thread.changed(metadata=metadata_of({"metadata": without_index(thread.metadata) | given}))
         if thread.status == "busy" or not await (await self._runner.store()).save(changed, replacing=thread):
             raise refusals.busy()
         return changed
 
-    async def view(
-        self, request: Request, operation: str, thread_id: str, look: Callable[[Thread], Awaitable[_T]]
+    async def read_with(
+        self, request: Request, operation: str, thread_id: str, load: Callable[[Thread], Awaitable[_T]]
     ) -> _T:
-        """What `look` finds, once the caller has been admitted to every route that it can have come from."""
+        """Authorizes a read and calls `load`. It starts over if a new route ran on the thread meanwhile."""
         while True:
             thread = await self.read(request, operation, thread_id)
-            found = await look(thread)
-            if same_sources(thread, await self._runner.find(thread_id)):
+            found = await load(thread)
+            if has_same_routes(thread, await self._runner.find(thread_id)):
                 return found
 
     async def read(
@@ -91,7 +91,7 @@ class Access:
         return thread
 
     async def read_after_a_run(self, request: Request, operation: str, thread_id: str) -> Thread:
-        """For what only a thread that has run can have."""
+        """Like `read`, but it also refuses a thread that has never run."""
         thread = await self.read(request, operation, thread_id)
         if not thread.routes:
             raise refusals.never_run()
@@ -107,14 +107,14 @@ class Access:
         where: Callable[[Thread], bool] = lambda thread: True,
     ) -> list[Thread]:
         ask, found = Ask(request, "thread.search"), []
-        wanted = without_index(metadata) | await self.own_threads(request)
+        wanted = without_index(metadata) | await self.owner_filter(request)
         gates = self.gates
-        is_judged = gates.policy.exists or gates.has_api_key or gates.signed_in(request).principal
-        if gates.asks_middleware(request) and not is_judged:
+        can_authorize = gates.policy.exists or gates.has_api_key or gates.signed_in(request).principal
+        if gates.asks_middleware(request) and not can_authorize:
             raise _search_disabled()
-        async with contextlib.aclosing(self.walk(wanted, status)) as threads:
+        async with contextlib.aclosing(self.scan_threads(wanted, status)) as threads:
             async for thread in threads:
-                if not (where(thread) and await self.passes(ask, "read", thread)):
+                if not (where(thread) and await self.is_authorized(ask, "read", thread)):
                     continue
                 if offset:
                     offset -= 1
@@ -124,8 +124,8 @@ class Access:
                     break
         return found
 
-    async def own_threads(self, request: Request) -> dict[str, str]:
-        """The metadata that narrows a search to the caller's threads. Empty if each must be judged."""
+    async def owner_filter(self, request: Request) -> dict[str, str]:
+        """The metadata that narrows a search to the caller's threads. Empty if there is none."""
         gates = self.gates
         if not self._runner.app.has_owners or gates.policy.exists or gates.signed_in(request).is_operator:
             return {}
@@ -135,18 +135,20 @@ class Access:
             return {}
         raise _search_disabled()
 
-    async def walk(self, metadata: Mapping[str, Any], status: Status | None) -> AsyncGenerator[Thread, None]:
-        """Newest first, and not yet judged."""
+    async def scan_threads(
+        self, metadata: Mapping[str, Any], status: Status | None
+    ) -> AsyncGenerator[Thread, None]:
+        """Newest first. The caller must authorize each thread."""
         store = await self._runner.store()
         page: Sequence[Thread] = []
         while page := await store.search(metadata, status, _SEARCH_PAGE, page[-1] if page else None):
             for thread in page:
                 yield thread
 
-    async def passes(self, ask: Ask, action: Action, thread: Thread) -> bool:
+    async def is_authorized(self, ask: Ask, action: Action, thread: Thread) -> bool:
         try:
             await self.gates.authorize(ask, action, thread.thread_id, thread)
-        except (Answer, RequestError):
+        except (GateRefusal, RequestError):
             return False
         return True
 
@@ -154,7 +156,7 @@ class Access:
         self, request: Request, thread_id: str, only: Callable[[Thread], bool] | None = None
     ) -> bool:
         """`only` tells whether the run in flight is the one that is meant."""
-        thread, caller = await self._authorized(Ask(request, "thread.cancel"), thread_id)
+        thread, caller = await self.authorize_update(Ask(request, "thread.cancel"), thread_id)
         if only and not only(thread):
             raise refusals.not_busy()
         return await self._runner.cancel(thread, caller)
@@ -176,7 +178,9 @@ class Access:
         options: Options = PLAIN,
         creates: bool = True,
     ) -> Run:
-        thread, caller, is_new = await self.to_run(request, operation, thread_id, route, input, creates)
+        thread, caller, is_new = await self.authorize_run(
+            request, operation, thread_id, route, input, creates
+        )
         await self.require_no_queue(thread, is_new)
         return await self._runner.start(thread, route, input, caller, is_new, context or {}, options)
 
@@ -185,7 +189,7 @@ class Access:
         if background and not is_new and await background.has_pending(thread):  # runs go in order
             raise refusals.busy()
 
-    async def make_way(
+    async def cancel_for_new_run(
         self,
         request: Request,
         operation: str,
@@ -196,7 +200,9 @@ class Access:
         options: Options,
     ) -> None:
         """Cancels the thread's runs for a new one, once that one is known to be allowed and valid."""
-        thread, caller, _ = await self.to_run(request, operation, thread_id, route, input, creates=False)
+        thread, caller, _ = await self.authorize_run(
+            request, operation, thread_id, route, input, creates=False
+        )
         await self.require_cancel(request, thread)
         await self._runner.check(thread, route, input, caller, context, options)
         if background := self._runner.background:
@@ -204,7 +210,7 @@ class Access:
         with contextlib.suppress(RequestError):  # it has ended by now, or the new run will be refused
             await self.cancel(request, thread_id, lambda now: now.status == "busy")
 
-    async def to_run(
+    async def authorize_run(
         self, request: Request, operation: str, thread_id: str, route: str, input: Any, creates: bool
     ) -> tuple[Thread, Caller, bool]:
         """The thread, the caller, and whether the thread is new and so not yet saved."""
@@ -225,7 +231,7 @@ class Access:
         if is_customer and (field := system_message_in(input, program.route.kind in ("graph", "chain"))):
             why = "A signed-in caller cannot send a system message"
             raise refusals.invalid_input(InvalidValues([(field, why)]))
-        return thread, self.gates.on(adopted(app, thread, caller.principal), caller), is_new
+        return thread, self.gates.mark_if_alone(adopted(app, thread, caller.principal), caller), is_new
 
     async def resume(
         self,
@@ -236,12 +242,14 @@ class Access:
         context: Mapping[str, Any] | None = None,
         options: Options = PLAIN,
     ) -> Run:
-        thread, caller = await self.to_resume(request, operation, thread_id)
+        thread, caller = await self.authorize_resume(request, operation, thread_id)
         given = answers(thread) if callable(answers) else answers
         return await self._runner.resume(thread, given, caller, context or {}, options)
 
-    async def to_resume(self, request: Request, operation: str, thread_id: str) -> tuple[Thread, Caller]:
-        thread, caller = await self._authorized(Ask(request, operation, resuming=True), thread_id)
+    async def authorize_resume(
+        self, request: Request, operation: str, thread_id: str
+    ) -> tuple[Thread, Caller]:
+        thread, caller = await self.authorize_update(Ask(request, operation, resuming=True), thread_id)
         if thread.route is None:
             raise refusals.wrong_interrupts()
         self._require_routes([thread.route])
@@ -255,10 +263,7 @@ class Access:
             self._require_routes([route])
             await self.gates.admit_to_route(request, route, None, params)
 
-    async def changeable(self, ask: Ask, thread_id: str) -> Thread:
-        return (await self._authorized(ask, thread_id))[0]
-
-    async def _authorized(self, ask: Ask, thread_id: str) -> tuple[Thread, Caller]:
+    async def authorize_update(self, ask: Ask, thread_id: str) -> tuple[Thread, Caller]:
         thread = await self._runner.find(thread_id)
         caller = await self.gates.authorize(ask, "update", thread_id, thread)
         if thread is None:
@@ -301,7 +306,7 @@ def _writable(metadata: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in without_index(metadata).items() if name != STAMP}
 
 
-def same_sources(admitted: Thread, now: Thread | None) -> bool:
+def has_same_routes(admitted: Thread, now: Thread | None) -> bool:
     """Whether the thread still has the routes and parameters by which the caller was admitted."""
     names = ("created_at", "routes", "params")
     return now is not None and all(getattr(now, name) == getattr(admitted, name) for name in names)

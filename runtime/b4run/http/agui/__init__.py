@@ -6,10 +6,10 @@ from starlette.routing import Route
 
 from ...runs import Runner
 from ..access.threads import Access
-from ..settings import Settings
+from ..settings import ServerSettings
 
 
-def routes(access: Access, runner: Runner, settings: Settings) -> list[Route]:
+def routes(access: Access, runner: Runner, settings: ServerSettings) -> list[Route]:
     async def agui(request: Request) -> Response:
         from .endpoint import respond  # `ag_ui` is slow to import, and many apps never need it
 

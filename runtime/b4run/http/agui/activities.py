@@ -32,7 +32,7 @@ class _Child:
         return self.tools[-1]
 
 
-class Subagents:
+class SubagentActivities:
     def __init__(self) -> None:
         self._children: dict[str, _Child] = {}
 

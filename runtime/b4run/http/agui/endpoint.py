@@ -16,11 +16,11 @@ from ...runs.options import Options
 from ...runs.run import Result
 from ...stores import Thread
 from ...support.jsonable import jsonable
-from ..access.threads import Access, same_sources
+from ..access.threads import Access, has_same_routes
 from ..bodies import read_object
-from ..settings import Settings
+from ..settings import ServerSettings
 from . import inbound, stored
-from .outbound import ACTIVITY_TOOLS, Translator
+from .outbound import ACTIVITY_TOOLS, AguiTranslator
 from .stream import RunStream, whole_stream
 from .turns import Turn, missed_events, read_turn
 
@@ -28,14 +28,14 @@ _OPERATION = "run.agui"
 _WITH_STATE = ("agent", "graph")
 
 
-async def respond(request: Request, access: Access, runner: Runner, settings: Settings) -> Response:
+async def respond(request: Request, access: Access, runner: Runner, settings: ServerSettings) -> Response:
     key = "/" + request.path_params["route"].removeprefix("/")  # a proxy may have merged the two slashes
     kind = key.rpartition("#")[2]
     given = inbound.read(await read_object(request, settings.max_body_bytes))
-    resumes = bool(given.resume) and key in runner.programs  # `to_run` refuses an unknown route
+    resumes = bool(given.resume) and key in runner.programs  # `authorize_run` refuses an unknown route
     turn, run = Turn(), None
     if resumes:
-        thread, caller = await access.to_resume(request, _OPERATION, given.thread_id)
+        thread, caller = await access.authorize_resume(request, _OPERATION, given.thread_id)
         answers = inbound.answers(given)
         if not await stored.has_taken(runner, thread, answers):
             run = await runner.resume(thread, answers, caller)
@@ -43,7 +43,7 @@ async def respond(request: Request, access: Access, runner: Runner, settings: Se
         thread, turn, run = await _start(request, access, runner, key, given)
 
     waiting, answered = inbound.waiting_calls(given), inbound.answered_calls(given)
-    translator = Translator(
+    translator = AguiTranslator(
         given.thread_id, given.run_id, is_agent=kind == "agent", waiting=waiting, answered=answered
     )
     opening = list(translator.start())
@@ -65,7 +65,9 @@ async def _start(
     """There is no run for a turn that has already ended."""
     has_state = key.rpartition("#")[2] in _WITH_STATE
     turn = Turn(inbound.route_input(given, takes_any_value=not has_state))
-    thread, caller, is_new = await access.to_run(request, _OPERATION, given.thread_id, key, turn.input, True)
+    thread, caller, is_new = await access.authorize_run(
+        request, _OPERATION, given.thread_id, key, turn.input, True
+    )
     await access.require_no_queue(thread, is_new)
     if has_state:
         if thread.status == "busy" or thread.is_answered:
@@ -96,7 +98,7 @@ async def _state_after(
         thread = await runner.find(before.thread_id)
         if thread and thread.created_at == before.created_at and _has_only(thread, before, key, given):
             values = await stored.output_of(runner, thread, key, await stored.values_of(runner, thread, key))
-            if same_sources(thread, await runner.find(thread.thread_id)):
+            if has_same_routes(thread, await runner.find(thread.thread_id)):
                 return _snapshot(given, values)
     return None
 

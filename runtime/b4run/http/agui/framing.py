@@ -16,7 +16,7 @@ def new_id() -> str:
     return str(uuid.uuid4())
 
 
-class Prose:
+class TextFrames:
     """Frames text and reasoning. At most one message is open at a time."""
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ class Prose:
         self._answer = None
 
 
-class Calls:
+class ToolCallFrames:
     """Frames tool calls, so that each one's arguments are sent once, whether or not they streamed."""
 
     def __init__(self, waiting: Iterable[str], answered: Iterable[str]) -> None:

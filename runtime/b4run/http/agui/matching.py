@@ -32,7 +32,7 @@ class Said(NamedTuple):
         return {"role": "user", "content": self.content, "id": self.id, "response_metadata": {_MARK: mark}}
 
 
-class Match(NamedTuple):
+class MessageMatch(NamedTuple):
     new: Sequence[Said]
     replaced: Said | None = None  # the first stored message that the client has edited or dropped
     repeated: Said | None = None  # with nothing new, the stored message that the request ends on
@@ -59,19 +59,19 @@ def said(message: Any) -> Said | None:
     return Said(id, content)
 
 
-def match(sent: Sequence[Said], stored: Sequence[Said], is_unfinished: bool) -> Match:
+def match(sent: Sequence[Said], stored: Sequence[Said], is_unfinished: bool) -> MessageMatch:
     places = {each.id: at for at, each in enumerate(stored) if isinstance(each.id, str)}
     known = [(at, places[each.id]) for at, each in enumerate(sent) if each.id in places]
     for at, place in known:
         if (stored[place].mark or at == len(sent) - 1) and stored[place].digest != sent[at].digest:
-            return Match(sent[at:], replaced=stored[place])
+            return MessageMatch(sent[at:], replaced=stored[place])
     if not (shared := known[-1] if known else _by_content(sent, stored, is_unfinished)):
-        return Match([each for each in sent if not each.is_answered] or sent[-1:])
+        return MessageMatch([each for each in sent if not each.is_answered] or sent[-1:])
     at, place = shared
     if not (new := sent[at + 1 :]):
-        return Match((), repeated=stored[place])
+        return MessageMatch((), repeated=stored[place])
     # A message with no mark came by another way, so a client that lacks it has not dropped it.
-    return Match(new, replaced=next((each for each in stored[place + 1 :] if each.mark), None))
+    return MessageMatch(new, replaced=next((each for each in stored[place + 1 :] if each.mark), None))
 
 
 def _by_content(sent: Sequence[Said], stored: Sequence[Said], is_unfinished: bool) -> tuple[int, int] | None:

@@ -15,13 +15,13 @@ from ...routes.interrupts import EDITABLE, as_event, is_permission
 from ...runs.run import Result
 from ...support.jsonable import clean_text
 from . import activities
-from .framing import Calls, Data, Events, Prose
+from .framing import Data, Events, TextFrames, ToolCallFrames
 
 _PLAN_TOOL = "writeTodos"
 ACTIVITY_TOOLS = (_PLAN_TOOL, "task")
 
 
-class Translator:
+class AguiTranslator:
     def __init__(
         self,
         thread_id: str,
@@ -33,9 +33,9 @@ class Translator:
     ) -> None:
         self.paused_calls: Mapping[str, Data] = {}  # held when the run paused, so the client never got them
         self._thread_id, self._run_id, self._is_agent = thread_id, run_id, is_agent
-        self._prose = Prose()
-        self._calls = Calls(waiting, answered)
-        self._subagents = activities.Subagents()
+        self._prose = TextFrames()
+        self._calls = ToolCallFrames(waiting, answered)
+        self._subagents = activities.SubagentActivities()
         self._held: dict[str, tuple[Data, str]] = {}  # by call id, with the id of its message
         self._held_result: Data | None = None  # a plan's update comes just after its call's result
         self._delegated: set[str] = set()

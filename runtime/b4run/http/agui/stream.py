@@ -16,7 +16,7 @@ from ...errors import B4Error
 from ...runs import Run
 from ...runs.run import Result
 from ..responses import STREAM_HEADERS
-from .outbound import Translator
+from .outbound import AguiTranslator
 
 _ENCODER = EventEncoder()
 
@@ -31,7 +31,7 @@ class RunStream(StreamingResponse):
     def __init__(
         self,
         run: Run,
-        translator: Translator,
+        translator: AguiTranslator,
         opening: Sequence[BaseEvent],
         state_after: Callable[[Result], Awaitable[Mapping[str, Any] | None]],
         heartbeat_seconds: float,

@@ -15,7 +15,7 @@ from ...runs import Runner
 from ...stores import Thread
 from ...support.jsonable import jsonable
 from . import inbound, stored
-from .matching import Match, Said, digest, match, said
+from .matching import MessageMatch, Said, digest, match, said
 
 
 class Turn(NamedTuple):
@@ -91,7 +91,7 @@ async def _asked(runner: Runner, thread: Thread, values: Any) -> list[Said]:
     return [*(gone.pop(each.id, each) for each in asked), *gone.values()]
 
 
-async def _match(runner: Runner, thread: Thread, sent: Sequence[Said], asked: Sequence[Said]) -> Match:
+async def _match(runner: Runner, thread: Thread, sent: Sequence[Said], asked: Sequence[Said]) -> MessageMatch:
     found = match(sent, asked, thread.unfinished)
     old = found.replaced
     # The app may have replaced the message with one of its own, as redaction does.

@@ -27,7 +27,7 @@ class OwnApi:
         self._starting: asyncio.Task[None] | None = None
         self._lifespan: Lifespan | None = None
 
-    def stand_behind(self, router: Router) -> None:
+    def serve_as_fallback(self, router: Router) -> None:
         async def unmatched(scope: Scope, receive: Receive, send: Send) -> None:
             # A websocket matches no HTTP route, and at a probe's path it may not have been asked for the key.
             if scope["type"] == "websocket" and _serves_http(router, scope):

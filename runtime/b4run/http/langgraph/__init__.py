@@ -7,10 +7,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...runs import Runner
 from ..access.threads import Access
-from ..settings import Settings
+from ..settings import ServerSettings
 
 
-def mount(access: Access, runner: Runner, settings: Settings) -> list[BaseRoute]:
+def mount(access: Access, runner: Runner, settings: ServerSettings) -> list[BaseRoute]:
     @functools.cache
     def load() -> ASGIApp:  # at the first request, so that other apps do not pay for it
         from .router import router

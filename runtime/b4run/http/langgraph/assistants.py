@@ -16,7 +16,7 @@ from ...tools.annotations import adapter_for
 from ..access.threads import Access
 from ..bodies import metadata_of, number, page, read_object
 from ..responses import json_response
-from ..settings import Settings
+from ..settings import ServerSettings
 from .fields import choice, field, only, selected, strings
 from .shapes import plain
 
@@ -29,7 +29,7 @@ def assistant_id(key: str) -> str:
 
 
 class Assistants:
-    def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
+    def __init__(self, access: Access, runner: Runner, settings: ServerSettings) -> None:
         self._access, self._runner, self._settings = access, runner, settings
         self._keys = list(runner.programs)
         self._since = datetime.now(UTC).isoformat()
@@ -50,10 +50,10 @@ class Assistants:
 
     async def get(self, request: Request) -> Response:
         name = request.path_params["id"]
-        if (key := self.key_of(name)) and await self._access.admits(request, key):
+        if (key := self.key_of(name)) and await self._access.may_see_route(request, key):
             return json_response(self._shown(key))
         owner, _, part = name.rpartition("/")
-        if part in _PARTS and (key := self.key_of(owner)) and await self._access.admits(request, key):
+        if part in _PARTS and (key := self.key_of(owner)) and await self._access.may_see_route(request, key):
             return json_response(await _graph_or_schemas(self._runner, key, part, request.query_params))
         if "subgraphs" in name.split("/")[1:]:
             raise refusals.not_served("an assistant's `subgraphs`")
@@ -84,7 +84,7 @@ class Assistants:
             if (not graph or self.key_of(graph) == key)
             and name.lower() in key.lower()
             and metadata_of(body).items() <= _METADATA.items()
-            and await self._access.admits(request, key)
+            and await self._access.may_see_route(request, key)
         ]
 
     def _shown(self, key: str) -> dict[str, Any]:

@@ -19,8 +19,8 @@ from ...support.jsonable import loads
 from ...support.times import timestamp
 from ..access.threads import Access
 from ..bodies import invalid, page
-from ..responses import Answer, json_response, stream_response
-from ..settings import Settings
+from ..responses import GateRefusal, json_response, stream_response
+from ..settings import ServerSettings
 from .assistants import assistant_id
 from .feed import Feed, frame, frames_of
 from .fields import choice, selected
@@ -73,7 +73,7 @@ class Record:
 
 
 class Joins:
-    def __init__(self, access: Access, runner: Runner, states: States, settings: Settings) -> None:
+    def __init__(self, access: Access, runner: Runner, states: States, settings: ServerSettings) -> None:
         self._access, self._runner, self._states, self._settings = access, runner, states, settings
         self._records: dict[str, Record] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -102,7 +102,7 @@ class Joins:
 
     async def abandon(self, request: Request, record: Record) -> None:
         """Cancels the run if the gates let this caller. Nobody is left to hear of a refusal."""
-        with contextlib.suppress(RequestError, Answer, B4Error):
+        with contextlib.suppress(RequestError, GateRefusal, B4Error):
             await self._access.cancel(request, record.thread_id, record.is_running_on)
 
     async def recent(self, request: Request) -> Response:
@@ -151,7 +151,9 @@ class Joins:
             while await self._goes_on(record):
                 yield b": heartbeat\n\n"
             cancels = False
-            with contextlib.suppress(RequestError, Answer):  # the thread is gone, or closed to the caller
+            with contextlib.suppress(
+                RequestError, GateRefusal
+            ):  # the thread is gone, or closed to the caller
                 yield frame("values", await self.values(request))
         finally:
             if cancels:
@@ -179,7 +181,7 @@ class Joins:
         raise RequestError(404, "run_not_found", "The thread has no such run, or it is no longer remembered.")
 
     async def of_thread(self, request: Request) -> list[Record]:
-        async def look(thread: Thread) -> list[Record]:
+        async def load(thread: Thread) -> list[Record]:
             records = [
                 each
                 for each in self._records.values()
@@ -192,4 +194,4 @@ class Joins:
                 records.append(Record(id, thread.thread_id, thread.route or "", created_at=since))
             return records
 
-        return await self._access.view(request, "thread.attach", request.path_params["id"], look)
+        return await self._access.read_with(request, "thread.attach", request.path_params["id"], load)

@@ -15,8 +15,8 @@ from ...runs.background_run import BackgroundRun, Strategy
 from ...runs.run import CANCELLED_OUTPUT
 from ..access.background import STATUSES, BackgroundAccess
 from ..bodies import invalid, metadata_of, page, read_object
-from ..responses import Answer, json_response, run_cancelled, stream_response
-from ..settings import Settings
+from ..responses import GateRefusal, json_response, run_cancelled, stream_response
+from ..settings import ServerSettings
 from .assistants import Assistants, assistant_id
 from .feed import frame
 from .fields import choice, only, selected
@@ -45,7 +45,7 @@ def _shown(run: BackgroundRun, strategy: str = "enqueue") -> dict[str, Any]:
 
 class Queued:
     def __init__(
-        self, runs: BackgroundAccess, assistants: Assistants, joins: Joins, settings: Settings
+        self, runs: BackgroundAccess, assistants: Assistants, joins: Joins, settings: ServerSettings
     ) -> None:
         self._runs, self._assistants, self._joins, self._settings = runs, assistants, joins, settings
 
@@ -152,7 +152,7 @@ class Queued:
 
     async def _abandon(self, request: Request, run: BackgroundRun) -> None:
         """Cancels the run if the gates let this caller. Nobody is left to hear of a refusal."""
-        with contextlib.suppress(RequestError, Answer, B4Error):
+        with contextlib.suppress(RequestError, GateRefusal, B4Error):
             await self._runs.cancel(request, run.thread_id, run.run_id)
 
     async def _again(self, request: Request) -> BackgroundRun:
@@ -175,7 +175,7 @@ class Queued:
                     yield frame("error", _error(run))
                 else:
                     yield frame("values", await self._output(request, run))
-        except Answer:
+        except GateRefusal:
             yield frame("error", {"error": "RequestError", "message": "The caller may not read the run."})
         except (RequestError, B4Error) as error:
             yield frame("error", error_of(error))

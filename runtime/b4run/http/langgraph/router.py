@@ -10,7 +10,7 @@ from ...runs import Runner, refusals
 from ..access.background import BackgroundAccess
 from ..access.threads import Access
 from ..responses import json_response
-from ..settings import Settings
+from ..settings import ServerSettings
 from .assistants import Assistants
 from .joins import Joins
 from .queued import Queued
@@ -22,7 +22,7 @@ from .threads import Threads
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
-def router(access: Access, runner: Runner, settings: Settings) -> Router:
+def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
     assistants = Assistants(access, runner, settings)
     states = States(access, runner, assistants, settings)
     threads = Threads(access, assistants, states, settings)

@@ -19,7 +19,7 @@ from ...runs.options import Options
 from ..access.threads import Access
 from ..bodies import metadata_of, read_object
 from ..responses import json_response, run_cancelled, stream_response
-from ..settings import Settings
+from ..settings import ServerSettings
 from .assistants import Assistants
 from .feed import Feed
 from .fields import choice, field, only
@@ -51,7 +51,7 @@ class Runs:
         assistants: Assistants,
         joins: Joins,
         queued: Queued,
-        settings: Settings,
+        settings: ServerSettings,
     ) -> None:
         self._access, self._runner, self._assistants = access, runner, assistants
         self._joins, self._queued, self._settings = joins, queued, settings
@@ -140,7 +140,9 @@ class Runs:
             context_in(body, thread_id),
         )
         if strategy == "interrupt":
-            await self._access.make_way(request, operation, thread_id, route, input, context, options)
+            await self._access.cancel_for_new_run(
+                request, operation, thread_id, route, input, context, options
+            )
             return await start()
         if strategy == "rollback" or not self._runner.background:
             raise unserved_when_busy(strategy)

@@ -20,10 +20,10 @@ from ...routes.scope import at_checkpoint
 from ...runs import Runner, refusals
 from ...runs.options import Options
 from ...stores import Thread
-from ..access.threads import Access, same_sources
+from ..access.threads import Access, has_same_routes
 from ..bodies import metadata_of, number, read_object
 from ..responses import failure, json_response, run_cancelled
-from ..settings import Settings
+from ..settings import ServerSettings
 from . import shapes
 from .arrays import array_response
 from .assistants import Assistants
@@ -56,7 +56,9 @@ _Source = tuple[Graph | _Stored, RunnableConfig, Any]
 
 
 class States:
-    def __init__(self, access: Access, runner: Runner, assistants: Assistants, settings: Settings) -> None:
+    def __init__(
+        self, access: Access, runner: Runner, assistants: Assistants, settings: ServerSettings
+    ) -> None:
         self._access, self._runner, self._assistants, self._settings = access, runner, assistants, settings
 
     async def get(self, request: Request) -> Response:
@@ -73,7 +75,7 @@ class States:
         id: str | None = None,
         subgraphs: bool = False,
     ) -> Any:
-        async def look(thread: Thread) -> Any:
+        async def load(thread: Thread) -> Any:
             if found := await self._graph(thread, namespace):
                 graph, config, shown = found
                 if id:
@@ -84,7 +86,7 @@ class States:
                 raise refusals.unknown_checkpoint()
             return shapes.state(None)
 
-        return shapes.plain(await self._access.view(request, "thread.state", thread_id, look))
+        return shapes.plain(await self._access.read_with(request, "thread.state", thread_id, load))
 
     async def history(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
@@ -121,18 +123,18 @@ class States:
             page = [each async for each in graph.aget_state_history(config, before=earlier, limit=1)]
             return (page[0], shown) if page else None
 
-        async def look(thread: Thread) -> tuple[Thread, _Source | None, tuple[StateSnapshot, Any] | None]:
+        async def load(thread: Thread) -> tuple[Thread, _Source | None, tuple[StateSnapshot, Any] | None]:
             source = await self._graph(thread, namespace)
             return thread, source, await next_in(source)
 
-        admit = partial(self._access.view, request, "thread.history", thread_id, look)
-        thread, source, found = await admit()
+        authorize = partial(self._access.read_with, request, "thread.history", thread_id, load)
+        thread, source, found = await authorize()
         while found:
             yield found
             before = found[0].config["configurable"]["checkpoint_id"]
             found = await next_in(source)
-            if not same_sources(thread, await self._runner.find(thread_id)):  # so the gates are asked again
-                thread, source, found = await admit()
+            if not has_same_routes(thread, await self._runner.find(thread_id)):
+                thread, source, found = await authorize()
 
     async def update(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)

@@ -12,13 +12,13 @@ from ...runs import Runner
 from ..access.threads import Access
 from ..bodies import invalid, number, page, read_object
 from ..responses import json_response
-from ..settings import Settings
+from ..settings import ServerSettings
 from .fields import field, only, strings
 from .shapes import plain
 
 
 class Items:
-    def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
+    def __init__(self, access: Access, runner: Runner, settings: ServerSettings) -> None:
         self._access, self._runner, self._settings = access, runner, settings
 
     async def get(self, request: Request) -> Response:

@@ -12,8 +12,8 @@ from ...stores import Thread
 from ...stores.index import without_index
 from ..access.threads import Access
 from ..bodies import metadata_of, page, read_object, search_of
-from ..responses import Answer, json_response
-from ..settings import Settings
+from ..responses import GateRefusal, json_response
+from ..settings import ServerSettings
 from .arrays import array_response
 from .assistants import Assistants, assistant_id
 from .fields import choice, field, only, selected, strings
@@ -23,7 +23,9 @@ _ORDERS = ("created_at", "updated_at", "state_updated_at", "thread_id", "status"
 
 
 class Threads:
-    def __init__(self, access: Access, assistants: Assistants, states: States, settings: Settings) -> None:
+    def __init__(
+        self, access: Access, assistants: Assistants, states: States, settings: ServerSettings
+    ) -> None:
         self._access, self._assistants, self._states, self._settings = access, assistants, states, settings
 
     async def create(self, request: Request) -> Response:
@@ -48,12 +50,12 @@ class Threads:
     async def update(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
         only(body, "metadata")
-        thread = await self._access.relabel(request, request.path_params["id"], metadata_of(body))
+        thread = await self._access.update_metadata(request, request.path_params["id"], metadata_of(body))
         if request.headers.get("prefer") == "return=minimal":
             return Response(status_code=204)
         try:  # one who may change a thread may still not read it
             await self._access.read(request, "thread.get", thread.thread_id)
-        except (RequestError, Answer):
+        except (RequestError, GateRefusal):
             return Response(status_code=204)
         return json_response(await self._shown(request, thread))
 
@@ -102,7 +104,7 @@ class Threads:
         if thread.route and (not names or "values" in names or "interrupts" in names):
             try:
                 state = await self._states.read(request, thread.thread_id)
-            except (RequestError, Answer):  # the gates let the caller see the record, and not the state
+            except (RequestError, GateRefusal):  # the gates let the caller see the record, and not the state
                 state = {"values": None, "tasks": ()}
         key = self._assistants.key_of(thread.route or thread.metadata.get("route"))
         whole = {

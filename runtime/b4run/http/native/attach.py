@@ -16,9 +16,9 @@ from ...runs.runner import Runner
 from ...stores import Thread
 from ...support.jsonable import dumps, jsonable
 from ...support.times import instant
-from ..access.threads import Access, same_sources
+from ..access.threads import Access, has_same_routes
 from ..responses import event_stream
-from ..settings import Settings
+from ..settings import ServerSettings
 
 # An `EventSource` reconnects whenever a stream ends. `retry` is how many milliseconds it waits first.
 _WITHOUT_A_RUN = (
@@ -26,19 +26,19 @@ _WITHOUT_A_RUN = (
 )
 
 
-def routes(access: Access, runner: Runner, settings: Settings) -> list[Route]:
+def routes(access: Access, runner: Runner, settings: ServerSettings) -> list[Route]:
     async def attach(request: Request) -> Response:
         thread_id = request.path_params["id"]
         while True:  # until the caller has been admitted to all that the answer holds
             admitted = await access.read_after_a_run(request, "thread.attach", thread_id)
             thread = await runner.find(thread_id)  # the gates may have taken a while
-            if not (thread and same_sources(admitted, thread)):
+            if not (thread and has_same_routes(admitted, thread)):
                 continue
             run = runner.live_run(thread_id)
             if run and run.route in admitted.routes:
                 return event_stream(await _join(runner, thread, run), settings.heartbeat_seconds)
             state = await _stored_state(runner, thread)
-            if same_sources(admitted, await runner.find(thread_id)):
+            if has_same_routes(admitted, await runner.find(thread_id)):
                 return _without_a_run(state)
 
     return [Route("/threads/{id}/runs/stream", attach, methods=["GET"])]

@@ -14,7 +14,7 @@ from ..access.background import STATUSES, BackgroundAccess
 from ..access.threads import Access
 from ..bodies import context_of, invalid, page, read_object, route_of
 from ..responses import json_response
-from ..settings import Settings
+from ..settings import ServerSettings
 
 _READING = "thread.state"  # a run's output is the thread's state
 _BRIEF = ("run_id", "thread_id", "status")  # for a caller who may start or stop runs, and perhaps not read
@@ -22,7 +22,7 @@ _WHOLE = (*_BRIEF, "route", "created_at", "updated_at", "output", "error")
 
 
 class BackgroundEndpoints:
-    def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
+    def __init__(self, access: Access, runner: Runner, settings: ServerSettings) -> None:
         self._runs, self._settings = BackgroundAccess(access, runner), settings
 
     def routes(self) -> list[Route]:

@@ -13,14 +13,14 @@ from ...stores import Thread
 from ...stores.index import without_index
 from ...support.jsonable import jsonable
 from ...support.logs import log
-from ..access.threads import Access, same_sources
+from ..access.threads import Access, has_same_routes
 from ..bodies import answers_of, context_of, metadata_of, read_object, route_of, search_of
 from ..responses import event_stream, failure, json_response, run_cancelled
-from ..settings import Settings
+from ..settings import ServerSettings
 
 
 class Endpoints:
-    def __init__(self, access: Access, runner: Runner, settings: Settings) -> None:
+    def __init__(self, access: Access, runner: Runner, settings: ServerSettings) -> None:
         self._access = access
         self._runner = runner
         self._max_body_bytes = settings.max_body_bytes
@@ -67,7 +67,7 @@ class Endpoints:
                 request, "thread.state", request.path_params["id"], refusals.no_checkpoint()
             )
             snapshot = await self._runner.state(thread)
-            if same_sources(thread, await self._runner.find(thread.thread_id)):
+            if has_same_routes(thread, await self._runner.find(thread.thread_id)):
                 break
         names = ("config", "created_at", "metadata", "next", "parent_config", "values")
         return json_response({name: jsonable(getattr(snapshot, name), lenient=True) for name in names})

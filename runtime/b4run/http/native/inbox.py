@@ -18,15 +18,17 @@ from ...stores.index import approver_key, prompt_key
 from ..access.thread_policy import Ask
 from ..access.threads import Access
 from ..bodies import context_of, invalid, page, read_object
-from ..responses import Answer, json_response
-from ..settings import Settings
+from ..responses import GateRefusal, json_response
+from ..settings import ServerSettings
 
 Prompt = tuple[Thread, Mapping[str, Any]]
 _DEFAULT_LIMIT = 1000
 
 
 class Inbox:
-    def __init__(self, access: Access, runner: Runner, settings: Settings, outlives_requests: bool) -> None:
+    def __init__(
+        self, access: Access, runner: Runner, settings: ServerSettings, outlives_requests: bool
+    ) -> None:
         self._access, self._gates, self._runner, self._settings = access, access.gates, runner, settings
         self._outlives_requests = outlives_requests  # a function host may freeze the process between them
 
@@ -86,7 +88,7 @@ class Inbox:
 
     async def _answerable(self, request: Request) -> list[Prompt]:
         try:
-            searches: list[Mapping[str, Any]] = [await self._access.own_threads(request)]
+            searches: list[Mapping[str, Any]] = [await self._access.owner_filter(request)]
         except RequestError:  # nothing tells whose the threads are, and the caller has no roles either
             return []
         if searches[0] and (principal := (await self._gates.identify(request)).principal):
@@ -94,14 +96,14 @@ class Inbox:
         threads = {
             each.thread_id: each
             for wanted in searches
-            async for each in self._access.walk(wanted, "interrupted")
+            async for each in self._access.scan_threads(wanted, "interrupted")
         }
         found = []
         for thread in reversed(threads.values()):
             for record in thread.waiting:
                 try:
                     await self._authorize(request, thread, record)
-                except (Answer, RequestError):
+                except (GateRefusal, RequestError):
                     continue
                 found.append((thread, record))
         return found
