@@ -1,5 +1,8 @@
 """What a run tells its viewers. Every wire translates from these."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from typing import Any, Literal, Protocol
 
 EventName = Literal[
@@ -20,6 +23,11 @@ EventName = Literal[
     "state",
     "withdraw",  # never sent: takes back a model's failed attempt, unless a client has got some of it
 ]
+
+# How telemetry learns of a subagent's work without an agent importing OpenTelemetry. It gets the route's id.
+around_subagent: ContextVar[Callable[[str], AbstractContextManager[object]]] = ContextVar(
+    "b4_around_subagent", default=nullcontext
+)
 
 
 class Emit(Protocol):

@@ -9,7 +9,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
 from b4run.runs import Caller, Runner, jobs
-from b4run.runs.options import Options
+from b4run.runs.planning import Options
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
 

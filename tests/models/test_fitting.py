@@ -17,7 +17,7 @@ from b4run.errors import B4Error
 from b4run.models import Model, ask
 from b4run.models.dialects import dialect_of
 from b4run.models.history import fit_history
-from b4run.models.reasoning import effort_options
+from b4run.models.providers import effort_options
 from b4run.models.schemas import fit_schema
 from tests.support.clouds import GOOGLE_TOKEN, Clouds
 from tests.support.model import Reply, calls, says

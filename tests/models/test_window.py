@@ -17,9 +17,9 @@ from b4run import Agent, RunError
 from b4run.capabilities.summarization import FIELD, Summaries
 from b4run.models import Model, ask
 from b4run.models.conversation import missing_results, paired
-from b4run.models.overflow import overflow_in
 from b4run.models.sizes import size_of
 from b4run.models.trimming import trim
+from b4run.models.window import overflow_in
 from b4run.routes.agent.summarizer import Summarizer
 
 SYSTEM = SystemMessage("Help.", id=None)

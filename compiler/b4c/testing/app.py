@@ -25,9 +25,8 @@ from b4run.errors import B4Error, RequestError, describe
 from b4run.routes.interrupts import as_event
 from b4run.routes.scope import user_key
 from b4run.runs import Caller
-from b4run.runs.acting import real_error, require_owner
-from b4run.runs.owners import principal_in
-from b4run.runs.run import Run
+from b4run.runs.owners import principal_in, require_owner
+from b4run.runs.run import Run, real_error
 from b4run.spec import NO_GATE
 from b4run.stores import Thread
 from b4run.support.jsonable import jsonable

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from ..errors import RequestError, StoreError, describe, unexpected
 from ..runs import Result, Run, Runner, jobs, refusals
 from ..runs.background_run import RunStatus
-from ..runs.options import Options
+from ..runs.planning import Options
 from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
 from ..support.logs import log

@@ -55,7 +55,7 @@ async def _run(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout:
     with starting():
         from ..routes.interrupts import as_event
         from ..runs import Caller, Runner
-        from ..runs.acting import reaches
+        from ..runs.owners import reaches
         from ..runs.report import run_log
         from ..support.jsonable import loads
 
@@ -109,8 +109,8 @@ async def _run(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout:
 
 
 async def _start(runner: "Runner", route: str, thread_id: str, input: Any, caller: "Caller") -> "Result":
-    from ..runs.acting import require_owner
     from ..runs.approvals import awaits_approval
+    from ..runs.owners import require_owner
     from ..stores import Thread
 
     if found := await runner.find(thread_id):
@@ -124,7 +124,7 @@ async def _resume(
     runner: "Runner", route: str, thread_id: str, answers: dict[str, Any], caller: "Caller"
 ) -> "Result":
     from ..runs import refusals
-    from ..runs.acting import require_owner
+    from ..runs.owners import require_owner
     from ..runs.run import Result
 
     if not (thread := await runner.find(thread_id)):
@@ -164,8 +164,8 @@ async def _ask(runner: "Runner", thread_id: str, caller: "Caller", result: "Resu
 def _theirs(app: AppSpec, thread: "Thread", caller: "Caller") -> list[Mapping[str, Any]]:
     """The waiting prompts that the caller may answer."""
     from ..routes.interrupts import approver_roles
-    from ..runs.acting import reaches
     from ..runs.approvals import may_approve
+    from ..runs.owners import reaches
 
     def may_answer(roles: list[str]) -> bool:
         return may_approve(thread, roles, caller) if roles else reaches(app, thread, caller)
@@ -174,7 +174,7 @@ def _theirs(app: AppSpec, thread: "Thread", caller: "Caller") -> list[Mapping[st
 
 
 async def _until_done(run: "Run") -> "Result":
-    from ..runs.acting import real_error
+    from ..runs.run import real_error
 
     loop = asyncio.get_running_loop()
 

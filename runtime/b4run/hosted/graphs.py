@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphBubbleUp, GraphRecursionError
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, StateSnapshot
 
 from ..api.auth import Principal
 from ..boot import starting
@@ -27,9 +27,9 @@ from ..routes.scope import at_checkpoint, scope_of, user_key, with_scope
 from ..routes.spent_answers import spend_answers
 from ..spec import AppSpec
 from ..stores.platform import PlatformGrants
+from ..support.jsonable import jsonable
 from ..support.logs import log
 from ..workspace.layout import CallingRun
-from .users import Requester, as_user, principal_of, user_of
 
 if TYPE_CHECKING:
     from ..memory import MemoryStore
@@ -38,6 +38,8 @@ _PARAMS = "b4_params"  # in a checkpoint's metadata, which keeps only plain valu
 # The server makes a run's context of the client's `configurable`, which can address a checkpoint.
 _NOT_CONTEXT = ("__", "thread_id", "checkpoint_", "run_id", "graph_id", "assistant_id", "langgraph_")
 _programs: dict[str, Program] = {}
+_USER = "langgraph_auth_user"
+_REQUESTERS = ("b4", "requesters")  # in the platform's store, by thread id, while a run is paused
 
 
 def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], AbstractAsyncContextManager[Graph]]:
@@ -56,7 +58,7 @@ def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Abstract
             if isinstance(program, GraphProgram) and program.is_per_run:
                 thread_id = config.get("configurable", {}).get("thread_id", "")
                 ours = run_config(
-                    thread_id, {}, Scope(context=user_of(config), principal=principal_of(user_of(config)))
+                    thread_id, {}, Scope(context=_user_of(config), principal=_principal_of(_user_of(config)))
                 )
                 made = await stack.enter_async_context(program.made_for(merge_configs(config, ours)))
             else:
@@ -79,16 +81,20 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
             config = config or RunnableConfig()
             if program.recorder and not self.checkpointer:  # a run with no thread; this graph is its own copy
                 self.checkpointer = InMemorySaver()
-            given, caller = dict(options.pop("context", None) or {}), user_of(config)
+            given, caller = dict(options.pop("context", None) or {}), _user_of(config)
             asked = {name: value for name, value in given.items() if not name.startswith(_NOT_CONTEXT)}
-            has_users = principal_of(caller) and self.store and self.checkpointer
-            requester = Requester(self, config) if has_users else None
+            has_users = _principal_of(caller) and self.store and self.checkpointer
+            requester = _Requester(self, config) if has_users else None
             kept = await requester.read() if requester else None
             approver = None
             if kept and kept["user"]["identity"] != caller["identity"] and isinstance(input, Command | None):
                 if input is not None and (input.update or input.goto):  # or their words would run as another
                     raise ValueError("Invalid input: another user's run takes only `command.resume`.")
-                config, asked, approver = as_user(config, kept["user"]), kept["context"], principal_of(caller)
+                config, asked, approver = (
+                    _as_user(config, kept["user"]),
+                    kept["context"],
+                    _principal_of(caller),
+                )
             scope = _scope(program, self.store, config)
             graph: Any = self
             stream = super().astream
@@ -139,8 +145,8 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
 
 def _scope(program: Program, store: Any, config: RunnableConfig) -> Scope:
     """The server's `auth` decides who shares a thread, so files and grants are those of the run's user."""
-    user = user_of(config)
-    principal = principal_of(user)
+    user = _user_of(config)
+    principal = _principal_of(user)
     return Scope(
         middleware=user,
         principal=principal,
@@ -245,3 +251,68 @@ def _bound_answers(
         ):
             raise RunError(str(not_an_approver(roles)))
     return values
+
+
+class _KeptUser(dict[str, Any]):
+    """Read by key or by attribute, like the server's own user."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self:
+            return self[name]
+        raise AttributeError(name)
+
+
+def _user_of(config: RunnableConfig) -> Mapping[str, Any]:
+    """What the `auth` of `langgraph.json` returned for the caller."""
+    user: Any = config.get("configurable", {}).get(_USER)
+    plain = jsonable(user.model_dump() if hasattr(user, "model_dump") else user, lenient=True)
+    return plain if isinstance(plain, dict) else {}
+
+
+def _principal_of(user: Mapping[str, Any]) -> Principal | None:
+    if not str(user.get("identity") or "").strip():
+        return None
+    roles = user.get("roles", user.get("permissions"))
+    listed = [role for role in roles if isinstance(role, str)] if isinstance(roles, list) else []
+    return Principal(str(user["identity"]), listed, user)
+
+
+def _as_user(config: RunnableConfig, user: Mapping[str, Any]) -> RunnableConfig:
+    """The config as the server would have made it for a request of that user."""
+    own = {
+        _USER: _KeptUser(user),
+        f"{_USER}_id": user["identity"],
+        "langgraph_auth_permissions": user.get("permissions", []),
+    }
+    return {**config, "configurable": {**config["configurable"], **own}}
+
+
+class _Requester:
+    """Whom a thread's paused run goes on as.
+
+    The record outlives a deleted thread, so it names the checkpoint of the pause, and holds for no other.
+    """
+
+    def __init__(self, graph: Any, config: RunnableConfig) -> None:
+        self._graph, self._config = graph, config
+        self._key = str(config["configurable"]["thread_id"])
+        self._is_stored = False
+
+    async def read(self) -> Mapping[str, Any] | None:
+        """Their `user` and their client's `context`, if the run starts at the pause."""
+        item = await self._graph.store.aget(_REQUESTERS, self._key)
+        self._is_stored = item is not None
+        start = item and await self._graph.checkpointer.aget_tuple(self._config)
+        return item.value if start and start.checkpoint["id"] == item.value["checkpoint_id"] else None
+
+    async def settle(self, state: StateSnapshot, user: Mapping[str, Any], context: Mapping[str, Any]) -> None:
+        """After a run, with the thread's last state."""
+        if state.next or state.interrupts:
+            value = {
+                "user": dict(user),
+                "context": jsonable(context, lenient=True),
+                "checkpoint_id": state.config["configurable"]["checkpoint_id"],
+            }
+            await self._graph.store.aput(_REQUESTERS, self._key, value, index=False)
+        elif self._is_stored:
+            await self._graph.store.adelete(_REQUESTERS, self._key)

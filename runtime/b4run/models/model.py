@@ -14,8 +14,7 @@ from ..support.workers import call
 from .claude import output_limit
 from .fitting import Fitted
 from .openai_apis import is_compatible_server, takes_json_schema
-from .providers import check_key, create_model, model_class
-from .reasoning import effort_options
+from .providers import check_key, create_model, effort_options, model_class
 from .window import Window
 
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..contract.providers import PROVIDERS
-from .reasoning import effort_levels
+from .providers import effort_levels
 
 _VERSION = re.compile(r"(?:^|[:/])gpt-(\d)(?:\.(\d+))?(?!\d)")
 _RESPONSES_ONLY = re.compile(r"^(o\d|gpt-[\d.]+)(-mini)?-(pro|deep-research)")

@@ -2,8 +2,9 @@
 
 import importlib
 import os
+import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -44,6 +45,27 @@ _CREDENTIAL_OPTIONS = ("api_key", "credentials", "vertexai", "azure_ad_token", "
 
 # boto3's default session is not safe in threads, and Google's class puts its key in the environment a while.
 _one_at_a_time = {"bedrock": threading.Lock(), "google_vertexai": threading.Lock()}
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh")
+_USUAL_EFFORTS = ("low", "medium", "high")
+_SAME_MODELS = {"azure_openai": "openai", "google_vertexai": "google"}
+
+# For the models whose LangChain profile lists no levels. The first match wins.
+_EFFORTS_BY_FAMILY: Mapping[str, Sequence[tuple[str, Sequence[str]]]] = {
+    "openai": [
+        (r"-chat|^o1-(mini|preview)", ()),
+        (r"^(ft:)?(o\d|codex-)|gpt-oss", _USUAL_EFFORTS),
+        (r"(^|[:/])gpt-5-pro", ("high",)),
+        (r"(^|[:/])gpt-5(\.1)?-codex|(^|[:/])gpt-([6-9]|[1-9]\d)(?<!-35)", _USUAL_EFFORTS),
+        (r"(^|[:/])gpt-5(?!\.)", ("minimal", *_USUAL_EFFORTS)),
+        (r"(^|[:/])gpt-5\.1(?!\d)", ("none", *_USUAL_EFFORTS)),
+        (r"(^|[:/])gpt-5\.", ("none", *_USUAL_EFFORTS, "xhigh")),
+    ],
+    "google": [(r"gemini-([3-9]|\d\d)", _USUAL_EFFORTS)],
+    "xai": [(r"^grok-3-mini", ("low", "high"))],
+    "groq": [(r"gpt-oss", _USUAL_EFFORTS)],
+    "ollama": [(r"gpt-oss", _USUAL_EFFORTS)],
+    "openrouter": [(r"", _EFFORTS)],  # it translates the setting, or drops it, for each model
+}
 
 
 def model_class(provider: Provider) -> type[BaseChatModel]:
@@ -102,3 +124,21 @@ def _construct(cls: Any, model_id: str, defaults: Mapping[str, Any], options: Ma
     except ValidationError as error:  # its own text would show the options, keys included
         message = f"{cls.__name__} refuses its options: {InvalidValues.of(error.errors())}"
         raise B4Error(message, Code.AGENT_OPTION) from None
+
+
+def effort_levels(provider: str, model_id: str, profile: Mapping[str, Any]) -> list[str]:
+    families = _EFFORTS_BY_FAMILY.get(_SAME_MODELS.get(provider, provider), ())
+    known = next((levels for pattern, levels in families if re.search(pattern, model_id)), ())
+    return [level for level in _EFFORTS if level in (profile.get("reasoning_effort_levels") or known)]
+
+
+def effort_options(provider: str, model_id: str, profile: Mapping[str, Any], effort: str) -> dict[str, Any]:
+    """The constructor's options for the model's nearest level. A model that has no levels would answer 400."""
+    levels = effort_levels(provider, model_id, profile)
+    if not levels:
+        return {}
+    wanted = _EFFORTS.index(effort)
+    level = min(reversed(levels), key=lambda each: abs(_EFFORTS.index(each) - wanted))
+    if provider == "openrouter":
+        return {"reasoning": {"effort": level}}
+    return {"reasoning" if provider == "ollama" else "reasoning_effort": level}

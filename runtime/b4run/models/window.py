@@ -1,16 +1,18 @@
 """Keeps a request within what its model can read."""
 
+import re
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import var_child_runnable_config
 
 from ..errors import RunError, describe
 from ..langgraph_internals import parent_namespace
 from ..support.logs import log
-from .overflow import Overflow, overflow_in
+from .retry import causes, error_status
 from .sizes import BYTES_PER_TOKEN, media_sizes, size_of, text_size, without_media
 from .trimming import latest_request, trim
 
@@ -23,6 +25,33 @@ _USUAL_OUTPUT = 4096  # tokens
 _SHARES = (1 / 2, 1 / 2, 1 / 4, 1 / 8, 1 / 16)  # what each refusal in a row leaves of all that can go
 _LESSON_SECONDS = 3600
 _MAX_LESSONS = 10_000
+# LangChain has a class for it, but only some integrations raise it, and only for some wordings.
+_TOO_LARGE = re.compile(
+    r"context[ _]length[ _]exceeded|maximum context length"  # OpenAI, Azure, Mistral, OpenRouter, vLLM
+    r"|exceed\w*[ _](the |this )?(model.{1,2}s |available )?context|context ?window ?exceeded"
+    r"|input tokens exceed|string_above_max_length"  # OpenAI
+    r"|(prompt|input)( is)? too long|request_too_large|too many total text bytes"  # Anthropic, Bedrock
+    r"|too many input tokens"  # Bedrock
+    r"|input token count.{0,40}exceeds|payload size exceeds"  # Gemini
+    r"|reduce the length of the"  # Groq
+    r"|maximum prompt length"  # xAI
+    r"|maximum model length|(than|model.{1,2}s) context length",  # vLLM
+    re.IGNORECASE,
+)
+_RATE_LIMIT = re.compile(r"rate.?limit|throttl|per (min|day)|quota|resource.exhausted", re.IGNORECASE)
+_LIMIT = re.compile(
+    r"(?:(?:context|prompt|model) (?:length|size) (?:is |of )?(?:only )?|configured limit of "
+    r"|tokens allowed |n_ctx\W+|\d(?: tokens)? > |model with |\(TPM\): Limit )\(?(\d{3,9})\b",
+    re.IGNORECASE,
+)
+_READ = 2000  # characters of an error, which may go on to quote the request
+
+
+class _Overflow(NamedTuple):
+    """In the provider's tokens, where it gives them."""
+
+    limit: int | None
+    used: int | None
 
 
 class TooLarge(RunError):
@@ -113,7 +142,7 @@ class Window:
         margin = _OLLAMA_MARGIN if self._is_ollama else _MARGIN
         return int((limit - output) * BYTES_PER_TOKEN * margin) - self._tools_size
 
-    def _stated_budget(self, overflow: Overflow, size: int) -> int | None:
+    def _stated_budget(self, overflow: _Overflow, size: int) -> int | None:
         """None unless the refusal's figures explain it."""
         if not overflow.limit:
             return None
@@ -147,3 +176,20 @@ def _thread_key(messages: Sequence[BaseMessage]) -> object:
         return hash(messages[-1].text[:100] if messages else "")
     # Each call of a subagent is a conversation of its own.
     return str(config["thread_id"]), parent_namespace(config.get("checkpoint_ns", ""))
+
+
+def overflow_in(error: BaseException) -> _Overflow | None:
+    """None unless the error is a provider's refusal of a request for its size."""
+    chain = [*causes(error)]
+    statuses = {error_status(each) for each in chain}
+    text = " ".join(str(each)[:_READ] for each in chain)
+    # Groq calls its 413 a rate limit, but no wait lets that request through, and a smaller one does pass.
+    if 413 not in statuses:
+        if 429 in statuses or _RATE_LIMIT.search(text):
+            return None
+        if not (_TOO_LARGE.search(text) or any(isinstance(each, ContextOverflowError) for each in chain)):
+            return None
+    if not (stated := _LIMIT.search(text)):
+        return _Overflow(None, None)
+    limit, numbers = int(stated[1]), map(int, re.findall(r"\b\d{3,9}\b", text))
+    return _Overflow(limit, min((each for each in numbers if each > limit), default=None))

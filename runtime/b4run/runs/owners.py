@@ -2,11 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..api.auth import Principal
+from ..errors import RequestError
+from ..routes.interrupts import approver_roles
 from ..routes.scope import user_key
 from ..spec import AppSpec
 from ..stores import Thread
@@ -71,6 +73,20 @@ def may_reach(thread: Thread, principal: Principal | None) -> bool:
     if thread.owner is None:
         return not thread.metadata.get(STAMP)
     return principal is not None and principal.id == thread.owner
+
+
+def reaches(app: AppSpec, thread: Thread, caller: Caller) -> bool:
+    return caller.is_operator or not app.has_owners or may_reach(thread, caller.principal)
+
+
+def require_owner(app: AppSpec, thread: Thread, caller: Caller, answering: Collection[str] = ()) -> None:
+    """The server's rule on owners, for `b4c run` and the test kit, which run none of the app's gates.
+
+    A prompt that names its approvers needs no right to the thread.
+    """
+    for_approvers = {each["interruptId"] for each in thread.interrupts if approver_roles(each["value"])}
+    if not (reaches(app, thread, caller) or (answering and for_approvers.issuperset(answering))):
+        raise RequestError(403, "thread_access_denied", "The thread belongs to someone else.")
 
 
 def thread_key(thread: Thread) -> str:

@@ -1,23 +1,42 @@
 """Checks a run against its thread and route, and works out what it has to do."""
 
 from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..errors import StateMismatch, describe
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.graph import START
+from langgraph.pregel import Pregel
+from langgraph.types import StateSnapshot
+
+from ..errors import RequestError, StateMismatch, describe
+from ..langgraph_internals import DEFAULT_RECURSION_LIMIT, waiting_nodes
 from ..routes import Program, Scope, run_config, run_context
 from ..routes.program import Graph
-from ..routes.scope import at_checkpoint
+from ..routes.scope import Tap, at_checkpoint, root_config
 from ..routes.spent_answers import spend_answers
 from ..stores import Store, Thread
 from ..support.logs import log
 from . import jobs, refusals
 from .edits import check_write, is_editable, plan_edit, save_edit, write_state
-from .forks import check_replay, fork_point
-from .options import Options, limited
 from .owners import Caller, owner_key
-from .redeploys import require_nodes
 from .resources import AppResources
 from .run import Result, Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What LangGraph's wire or the background queue can ask of a run beyond its input."""
+
+    checkpoint_id: str | None = None  # to start from, in place of the thread's last
+    tap: Tap | None = None
+    most_steps: int | None = None  # the client's `recursion_limit`
+    writes_only: bool = False  # the input goes into the state, and no node runs
+    job: jobs.Job | None = None  # for a try of a background run
+
+
+PLAIN = Options()
 
 
 class Plan(NamedTuple):
@@ -77,9 +96,9 @@ async def plan(
         # A fork starts from its checkpoint as it is, with nothing of the unfinished run.
         config, previous = at_checkpoint(config, options.checkpoint_id), None
         if replays := not options.writes_only and program.continues(input, failed=False):
-            check_replay(fork, thread, program.route.key, params)
+            _check_replay(fork, thread, program.route.key, params)
     if options.most_steps:
-        config = limited(program, graph, config, options.most_steps)
+        config = _with_step_limit(program, graph, config, options.most_steps)
     if options.writes_only:
         check_write(program, graph, previous is not None and not is_editable(program, thread, params))
     if options.writes_only and previous:
@@ -106,7 +125,7 @@ async def plan(
         if continues:
             program.context_for(graph, config)  # bad context is refused while the pause still stands
             state = await graph.aget_state(config, subgraphs=True)
-            await require_nodes(graph, checkpointer, state)
+            await _require_nodes(graph, checkpointer, state)
             program.check_stored(config, state.values)
             run.earlier_values = program.state_of(state.values)
         else:
@@ -150,3 +169,52 @@ async def _keep_finished(
         log.warning("%s cannot keep its unfinished work: %s", previous.route.key, describe(error))
     else:
         await previous.keep_finished(graph, run_config(thread.thread_id, thread.params))
+
+
+async def fork_point(saver: BaseCheckpointSaver[Any], thread_id: str, id: str) -> CheckpointTuple | None:
+    """The earlier checkpoint to start from. None if it is the thread's last, where a run starts anyway."""
+    root = root_config(thread_id)
+    if not (saved := await saver.aget_tuple(at_checkpoint(root, id))):
+        raise refusals.unknown_checkpoint()
+    last = await saver.aget_tuple(root)
+    return None if last and last.checkpoint["id"] == id else saved
+
+
+def _check_replay(saved: CheckpointTuple, thread: Thread, route: str, params: Mapping[str, Any]) -> None:
+    """The gates judged this route with these parameters, so the steps that run again must be theirs."""
+    values = saved.checkpoint["channel_values"]
+    holders = [each for each in (values, values.get(START)) if isinstance(each, Mapping)]
+    holders += [each["b4_params"] for each in holders if "b4_params" in each]
+    if {*thread.routes} != {route} or any(
+        each.get(name, value) != value for each in holders for name, value in params.items()
+    ):
+        message = "The checkpoint may be of another route or other parameters, so a fork of it needs `input`."
+        raise RequestError(409, "replay_refused", message)
+
+
+async def _require_nodes(graph: Graph, saver: BaseCheckpointSaver[Any], state: StateSnapshot) -> None:
+    """Refuses to continue a run whose next step a deploy has removed. LangGraph would end it as a success.
+
+    `state` must have been read with its subgraphs.
+    """
+    if state.created_at and (saved := await saver.aget_tuple(state.config)):
+        for name in waiting_nodes(saved.checkpoint):
+            if name not in graph.nodes:
+                raise refusals.incompatible(
+                    f"The thread's run waits at the node `{name}`, which the route no longer has. "
+                    "Deploy code that has the node, or send new input to start again."
+                )
+    for task in state.tasks:
+        if isinstance(task.state, StateSnapshot):
+            for subgraph in graph.nodes[task.name].subgraphs[:1]:
+                if isinstance(subgraph, Pregel):
+                    await _require_nodes(subgraph, saver, task.state)
+
+
+def _with_step_limit(program: Program, graph: Graph, config: RunnableConfig, steps: int) -> RunnableConfig:
+    """A client can lower the route's own limit, and never raise it."""
+    if steps >= (graph.config or {}).get("recursion_limit", DEFAULT_RECURSION_LIMIT):
+        return config
+    if program.route.kind == "agent":  # which counts its steps in its own way
+        raise refusals.not_served("a `recursion_limit` below an agent's own")
+    return {**config, "recursion_limit": steps}

@@ -236,3 +236,10 @@ def _done(result: Result) -> Event:
     elif result.error is not None:
         output = jsonable({"error": describe(result.error)})
     return Event("done", dumps({"output": output, "outcome": _outcome(result)}))
+
+
+def real_error(run: Run, error: BaseException | None) -> BaseException | None:
+    """What a principal's fixed sentence stands for. A developer needs to see it."""
+    while error is not None and error.__cause__ is not None and str(error) == unexpected(run.id):
+        error = error.__cause__
+    return error

@@ -20,11 +20,9 @@ from ..support.times import timestamp
 from . import jobs, refusals
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
 from .background_run import RunQueue
-from .forks import fork_point
 from .live import LiveRuns
-from .options import PLAIN, Options
 from .owners import Caller, adopted, answering, as_requester, kept_requester, owner_key, thread_key
-from .planning import plan
+from .planning import PLAIN, Options, fork_point, plan
 from .resources import AppResources
 from .run import Result, Run
 from .stored_answers import StoredAnswers, new_job

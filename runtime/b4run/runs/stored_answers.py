@@ -16,8 +16,8 @@ from ..stores import Thread
 from ..stores.index import ANSWERED
 from ..support.logs import log
 from . import jobs
-from .options import Options
 from .owners import Caller
+from .planning import Options
 from .run import Result, Run
 
 if TYPE_CHECKING:

@@ -19,8 +19,8 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 
 from ..errors import B4Error
+from ..events import around_subagent
 from ..runs.report import Report, observers
-from ..support.observed import around_subagent
 from .genai import request_attributes, response_attributes
 
 try:

@@ -13,8 +13,8 @@ from ...errors import InvalidValues, RequestError
 from ...models.conversation import system_message_in
 from ...runs import Caller, Run, Runner, refusals
 from ...runs.approvals import Answers
-from ...runs.options import PLAIN, Options
 from ...runs.owners import adopted, new_owner
+from ...runs.planning import PLAIN, Options
 from ...stores import Thread
 from ...stores.base import STAMP, Status
 from ...stores.index import OWNER, without_index

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from ...errors import RequestError, StoreError
 from ...runs import Run, Runner, refusals
 from ...runs.approvals import awaits_approval
-from ...runs.options import Options
+from ...runs.planning import Options
 from ...runs.run import Result
 from ...stores import Thread
 from ...support.jsonable import jsonable

@@ -15,7 +15,7 @@ from ...errors import RequestError, StoreError
 from ...langgraph_internals import INTERRUPT
 from ...runs import Result, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
-from ...runs.options import Options
+from ...runs.planning import Options
 from ..access.threads import Access
 from ..bodies import metadata_of, read_object
 from ..responses import json_response, run_cancelled, stream_response

@@ -18,7 +18,7 @@ from ...routes.interrupts import as_raised
 from ...routes.program import Graph
 from ...routes.scope import at_checkpoint
 from ...runs import Runner, refusals
-from ...runs.options import Options
+from ...runs.planning import Options
 from ...stores import Thread
 from ..access.threads import Access, has_same_routes
 from ..bodies import metadata_of, number, read_object

@@ -13,9 +13,9 @@ from ...contract.capabilities import built_in_tools, offered_tools
 from ...contract.codes import Code
 from ...contract.scope import check_tool_scope, names_under
 from ...errors import B4Error
+from ...events import around_subagent
 from ...spec import RouteSpec, ToolSpec
 from ...support.logs import log
-from ...support.observed import around_subagent
 from ...tools import Tool, load_tools
 from ..services import Services
 from .dispatch import child_has_begun

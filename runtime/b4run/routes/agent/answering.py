@@ -18,11 +18,11 @@ from ...models.reply import Call
 from ...models.retry import blames_request
 from ...support.logs import log
 from ..scope import scope_of
-from .attachments import without_refused_attachments
 from .structured import CHANNEL, Structured
 
 _FORMAT_ATTEMPTS = 3
 _OF_ONE_MODEL = ("azure_deployment", "deployment_name", "base_model", "base_model_id", "profile")
+_PLACEHOLDER = {"type": "text", "text": "[An attachment was here, which the model could not take.]"}
 
 
 class Answer(NamedTuple):
@@ -164,3 +164,24 @@ def with_section(prompt: Sequence[BaseMessage], text: str) -> list[BaseMessage]:
         f"{content}\n\n{text}" if isinstance(content, str) else [*content, {"type": "text", "text": text}]
     )
     return [system.model_copy(update={"content": longer}), *prompt[1:]]
+
+
+def without_refused_attachments(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Copies, as text alone, of the messages with attachments that an earlier run left unanswered.
+
+    An image or a file that the provider refuses would be in every later request, and fail them all.
+    """
+    kinds = [type(each) for each in messages]
+    answered = max((index for index, kind in enumerate(kinds) if issubclass(kind, AIMessage)), default=-1)
+    newest = max((index for index, kind in enumerate(kinds) if issubclass(kind, HumanMessage)), default=-1)
+    return [
+        each.model_copy(
+            update={"content": [part if _is_text(part) else _PLACEHOLDER for part in each.content]}
+        )
+        for each in messages[answered + 1 : max(newest, 0)]
+        if isinstance(each.content, list) and not all(map(_is_text, each.content))
+    ]
+
+
+def _is_text(part: Any) -> bool:
+    return isinstance(part, str) or part.get("type") == "text"

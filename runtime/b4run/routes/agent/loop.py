@@ -5,9 +5,9 @@ Each call is its own task, so its result is saved when it finishes, whatever hap
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import END, START, StateGraph
@@ -15,7 +15,7 @@ from langgraph.types import Command, Send
 
 from ...api.agent import Agent
 from ...api.context import ToolContext
-from ...capabilities.base import CallContext
+from ...capabilities.base import CONTEXT_INTRODUCTION, CallContext
 from ...capabilities.subagents import Child
 from ...errors import B4Error, RunError
 from ...langgraph_internals import is_cached
@@ -31,13 +31,14 @@ from .answering import Answerer
 from .calls import Calls
 from .dispatch import run_child
 from .fields import Field
-from .sections import Sections
 from .state import State, StateView
 from .structured import CHANNEL
 
 MODEL, TOOL = "model", "tools"
 
 _DEFAULT_STEPS = 100
+_REPLACES = "This section has changed, and replaces the one in the system prompt."
+_MAX_TURNS = 256  # forgetting one costs only a miss of the cache
 
 
 class Loop:
@@ -50,7 +51,7 @@ class Loop:
         self.answerer = Answerer(agent)
         room = self.answerer.model.window.room
         self._abilities = Abilities(route, agent, services, self._dispatch, room, more_tools)
-        self._sections = Sections(self._abilities)
+        self._sections = _Sections(self._abilities)
         fields = [
             Field(name, default=default)
             for each in self._abilities.capabilities
@@ -152,3 +153,44 @@ class Loop:
 
     async def _dispatch(self, child: Child, input: str, ctx: CallContext) -> str:
         return await run_child(self._loops[child.route_id], child, input, ctx)
+
+
+class _PromptParts(NamedTuple):
+    system: str  # follows the agent's own prompt
+    trailing: list[BaseMessage]
+
+
+class _Sections:
+    """What capabilities add to a request: text for the system prompt, and a message after the conversation.
+
+    Providers cache a request's prefix, so whatever changes while an agent works goes last.
+    """
+
+    def __init__(self, abilities: Abilities) -> None:
+        self._abilities = abilities
+        self._first: dict[object, str] = {}  # editable sections, as each turn first saw them
+
+    async def of(self, state: Mapping[str, Any], config: RunnableConfig) -> _PromptParts:
+        system, context, offered = [], [], self._abilities.offered
+        for capability in self._abilities.capabilities:
+            text = first = await capability.prompt(state, offered)
+            if capability.prompt_is_editable:
+                first = self._first.setdefault((capability, _turn(state, config)), text)
+                if len(self._first) > _MAX_TURNS:
+                    del self._first[next(iter(self._first))]
+            if text != first:
+                heading = first.partition("\n")[0]
+                context.append(f"{text or heading}\n\n({_REPLACES})")
+            system.append(first)
+            context.append(await capability.context(state, offered))
+        trailing: list[BaseMessage] = []
+        if any(context):
+            text = "\n\n".join(filter(None, (CONTEXT_INTRODUCTION, *context)))
+            trailing.append(HumanMessage(text, additional_kwargs={"b4_context": True}))
+        return _PromptParts("\n\n".join(filter(None, system)), trailing)
+
+
+def _turn(state: Mapping[str, Any], config: RunnableConfig) -> object:
+    request = next((each.id for each in reversed(state["messages"]) if each.type == "human"), None)
+    scope = scope_of(config)
+    return config.get("configurable", {}).get("thread_id"), scope.owner, scope.run_id, request

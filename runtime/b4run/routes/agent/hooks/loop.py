@@ -1,9 +1,11 @@
 """The agent loop with middleware. Each hook that is not a wrapper is a node, so it can pause the run."""
 
+import dataclasses
 import functools
 import math
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
@@ -11,6 +13,7 @@ from langchain.agents.structured_output import AutoStrategy
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
+from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, Send
@@ -18,20 +21,19 @@ from langgraph.types import Command, Send
 from ....api.agent import Agent
 from ....contract.capabilities import offered_tools
 from ....errors import B4Error
+from ....events import EventName
 from ....models.conversation import missing_results, paired
-from ....models.reply import Call
+from ....models.reply import Call, Reply, result_event
 from ....spec import RouteSpec
 from ....tools.stand_in import offer, stand_in
+from ...scope import scope_of, with_scope
 from ...services import Services
-from ..answering import Answer, Offer, with_section
-from ..attachments import without_refused_attachments
+from ..answering import Answer, Offer, with_section, without_refused_attachments
 from ..calls import Calls
 from ..loop import MODEL, TOOL, Loop
 from ..structured import CHANNEL
 from .calls import HookedCalls
-from .events import announce_new, for_attempt, is_hidden
-from .model_call import through
-from .stack import Hook, Stack
+from .stack import Hook, Stack, call_model_through
 from .state import FAULTS, GOES_ON, HookedState, copies, with_ids
 
 _ROUND_END = "round_end"
@@ -92,7 +94,7 @@ class HookedLoop(Loop):
         else:
             raise B4Error(f'`{hook.name}` gave {jump!r} as `jump_to`. It must be "model", "tools" or "end".')
         if "messages" in update:
-            announce_new(messages, state["messages"], config)
+            _announce_new(messages, state["messages"], config)
         return Command(update=update, goto=goto)
 
     def _next(self, node: str, messages: Sequence[BaseMessage], faults: Mapping[str, str]) -> Any:
@@ -123,13 +125,13 @@ class HookedLoop(Loop):
 
         async def innermost(final: ModelRequest[Any]) -> ModelResponse[Any]:
             inner = get_config()
-            with for_attempt(inner) as own:
+            with _attempt_config(inner) as own:
                 answers.append(answer := await self._attempt(final, request, {**state, **update}, own))
-            if not is_hidden(inner):
+            if not _is_hidden(inner):
                 streamed.add(answer.message.id)
             return ModelResponse([answer.message], answer.parsed.get(CHANNEL))
 
-        response, commands = await through(self._around_model, innermost, request)
+        response, commands = await call_model_through(self._around_model, innermost, request)
         result, taken = with_ids(list(response.result)), {each.id for each in state["messages"]}
         for message in result:
             if message.id in taken:  # as from a cache; it would replace the earlier one
@@ -150,7 +152,7 @@ class HookedLoop(Loop):
                 who, _update_of(who, command), {**state, "messages": messages}
             )
             more.append(Command(update=later))
-        announce_new(messages, [*state["messages"], *leftovers], config, streamed)
+        _announce_new(messages, [*state["messages"], *leftovers], config, streamed)
         if faults or state.get(FAULTS):
             update[FAULTS] = faults
         main: Command[Any] = Command(update=first | update, goto=self._next(MODEL, messages, faults))
@@ -227,3 +229,51 @@ def _open_calls(messages: Sequence[BaseMessage], faults: Mapping[str, str]) -> l
         for call in (last.tool_calls if isinstance(last, AIMessage) else ())
         if (id := call["id"] or "") in unanswered
     ]
+
+
+def _is_hidden(config: RunnableConfig) -> bool:
+    """LangChain's middleware tags a call whose raw answer no client may see."""
+    return TAG_NOSTREAM in (*config.get("tags", ()), *getattr(config.get("callbacks"), "tags", ()))
+
+
+@contextmanager
+def _attempt_config(config: RunnableConfig) -> Iterator[RunnableConfig]:
+    """Holds back `tool_call`, since a hook may yet discard the answer. The tokens were used either way."""
+    scope, hidden = scope_of(config), _is_hidden(config)
+    unended: set[str | None] = set()
+
+    def emit(name: EventName, data: Any, message_id: str | None = None) -> bool:
+        if name == "tool_call" or (hidden and name != "usage"):
+            return False
+        seen = scope.emit(name, data, message_id)
+        if name == "chunk":
+            unended.add(message_id)
+        elif name == "message_end" or (name == "withdraw" and not seen):
+            unended.discard(message_id)
+        return seen
+
+    try:
+        yield with_scope(config, dataclasses.replace(scope, emit=emit))
+    except Exception:
+        for id in unended:  # or the answer of a hook's retry or fallback would read as the rest of this one
+            scope.emit("message_end", {"messageId": id}, id)
+        raise
+
+
+def _announce_new(
+    messages: Sequence[BaseMessage],
+    earlier: Sequence[BaseMessage],
+    config: RunnableConfig,
+    streamed: Container[str | None] = (),
+) -> None:
+    emit, known = scope_of(config).emit, {each.id for each in earlier}
+    for message in messages:
+        if message.id in known:
+            continue
+        if isinstance(message, ToolMessage):
+            emit("tool_result", result_event(message))
+        elif isinstance(message, AIMessage):
+            reply = Reply(emit)
+            if message.id not in streamed:
+                reply.add(message)
+            reply.announce(message.model_copy(update={"usage_metadata": None}), None, None)

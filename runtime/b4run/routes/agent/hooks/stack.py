@@ -9,9 +9,12 @@ from concurrent.futures import CancelledError, Future
 from typing import Any, NamedTuple
 
 from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
+from langgraph.types import Command
 
 from ....contract.codes import Code
 from ....errors import B4Error
@@ -118,3 +121,32 @@ def _node_name(middleware: Any) -> str:
 
 def _fault(route: RouteSpec, what: str) -> B4Error:
     return B4Error(f"{route.source}: `agent_middleware` {what}.", Code.AGENT_OPTION)
+
+
+async def call_model_through(
+    hooks: Sequence[Hook], innermost: Handler, request: ModelRequest[Any]
+) -> tuple[ModelResponse[Any], list[Command[Any]]]:
+    """Runs the `wrap_model_call` hooks. Gives the response and its commands, innermost first.
+
+    A hook's retry drops the commands of the earlier attempt.
+    """
+    if not hooks:
+        return await innermost(request), []
+    commands: list[Command[Any]] = []
+
+    async def handler(changed: ModelRequest[Any]) -> ModelResponse[Any]:
+        commands.clear()
+        response, commands[:] = await call_model_through(hooks[1:], innermost, changed)
+        return response
+
+    result = await hooks[0].wrap(request, handler)
+    if isinstance(result, ExtendedModelResponse):
+        commands += [result.command] if result.command else []
+        result = result.model_response
+    if isinstance(result, AIMessage):
+        result = ModelResponse([result])
+    if not isinstance(result, ModelResponse):
+        raise B4Error(
+            f"`{hooks[0].name}` returned a {type(result).__name__}, not a ModelResponse or an AIMessage."
+        )
+    return result, commands
