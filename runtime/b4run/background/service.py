@@ -108,7 +108,7 @@ class Background:
         run_id = once.run_id if once else str(uuid.uuid4())
         if strategy == "interrupt":
             await self._cancel(thread, runs.c.run_id != run_id)
-            if thread.status == "busy" and not jobs.unended(thread):
+            if thread.status == "busy" and not jobs.open_run_id(thread):
                 await self._runner.cancel(thread)
         about = {
             "thread_id": thread.thread_id,
@@ -194,7 +194,7 @@ class Background:
         return bool(await self._ask(lambda db: records.count_open(db, runs.c.thread_key == key_of(thread))))
 
     async def holds(self, thread: Thread) -> bool:
-        run_id = jobs.unended(thread)
+        run_id = jobs.open_run_id(thread)
         return run_id is not None and bool(await self._ask(lambda db: records.open_among(db, [run_id])))
 
     async def halt(self, thread: Thread) -> bool:

@@ -103,7 +103,7 @@ class Worker:
         options = Options(job=jobs.Job(run_id, settle))
         try:
             run = await self._start(
-                jobs.as_found(thread, run_id), route, RunRequest.from_json(row.request), options
+                jobs.before_first_try(thread, run_id), route, RunRequest.from_json(row.request), options
             )
         except (RequestError, StoreError) as error:
             if isinstance(error, RequestError) and error.reason not in _NOT_NOW:

@@ -218,7 +218,7 @@ async def _new_input(program: Program, graph: Any, input: Any, config: RunnableC
             ours = run_config(config["configurable"]["thread_id"], params, scope_of(config))
             # Not under this run's id: LangGraph would take the run for a retry, and drop its input.
             await program.keep_finished(graph, {**ours, "metadata": {_PARAMS: stored, "run_id": ""}})
-        input = await program.answer_leftovers(graph, config, input)
+        input = await program.close_open_calls(graph, config, input)
     elif program.services.app.workspace is not None:
         # The server does not say when it deletes a thread, and this one may have taken the id of such a one.
         earlier = CallingRun(str(config["configurable"]["thread_id"]), scope_of(config).cancelled)

@@ -12,7 +12,7 @@ from ..events import Emit
 from ..support.logs import log
 from .endings import Ending, IncompleteAnswer, ending_of, refusal_text
 from .model import Model
-from .reply import Call, Reply
+from .reply import ParsedCall, Reply
 from .retry import delay_before_retry, is_outage
 
 _MOST_PAUSES = 10
@@ -26,7 +26,7 @@ class Unavailable(Exception):
 
 async def ask(
     model: Model, messages: Sequence[BaseMessage], config: RunnableConfig, emit: Emit
-) -> tuple[AIMessage, list[Call]]:
+) -> tuple[AIMessage, list[ParsedCall]]:
     try:
         return await try_to_ask(model, messages, config, emit)
     except Unavailable as outage:
@@ -36,7 +36,7 @@ async def ask(
 
 async def try_to_ask(
     model: Model, messages: Sequence[BaseMessage], config: RunnableConfig, emit: Emit
-) -> tuple[AIMessage, list[Call]]:
+) -> tuple[AIMessage, list[ParsedCall]]:
     """As `ask`, but it raises `Unavailable` where another model could answer in this one's place."""
     paused: list[AIMessage] = []
     while True:

@@ -133,7 +133,7 @@ def effort_levels(provider: str, model_id: str, profile: Mapping[str, Any]) -> l
 
 
 def effort_options(provider: str, model_id: str, profile: Mapping[str, Any], effort: str) -> dict[str, Any]:
-    """The constructor's options for the model's nearest level. A model that has no levels would answer 400."""
+    """The constructor's options for the model's nearest level. One with no levels would answer 400."""
     levels = effort_levels(provider, model_id, profile)
     if not levels:
         return {}

@@ -17,7 +17,7 @@ from ..support.jsonable import jsonable, loads
 from .endings import has_ended, refusal_text
 
 
-class Call(NamedTuple):
+class ParsedCall(NamedTuple):
     id: str
     name: str
     args: dict[str, Any]
@@ -82,7 +82,7 @@ class Reply:
 
     def finish(
         self, provider: str | None, model: str | None, fault: str | None = None
-    ) -> tuple[AIMessage, list[Call]]:
+    ) -> tuple[AIMessage, list[ParsedCall]]:
         """With a `fault`, none of the calls may run."""
         whole = self.whole
         content = jsonable(whole.content, lenient=True)
@@ -168,19 +168,19 @@ def _starts_another(draft: _Draft, index: Any, given_id: str | None, name: str |
         return False
 
 
-def _parsed(draft: _Draft) -> Call:
+def _parsed(draft: _Draft) -> ParsedCall:
     """From the raw text: LangChain's own parse completes cut-off JSON into something that would run."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", draft.name)[:64] or "unknown"  # or providers refuse the history
     if name != draft.name:
-        return Call(draft.id, name, {}, f"there is no tool named {draft.name[:100]!a}")
+        return ParsedCall(draft.id, name, {}, f"there is no tool named {draft.name[:100]!a}")
     text = "".join(draft.parts).strip()
     try:
         args = loads(text) if text else {}
     except ValueError as error:
-        return Call(draft.id, name, {}, f"the arguments are not whole, valid JSON ({error})")
+        return ParsedCall(draft.id, name, {}, f"the arguments are not whole, valid JSON ({error})")
     if not isinstance(args, dict):
-        return Call(draft.id, name, {}, "the arguments must be a JSON object")
-    return Call(draft.id, name, args, None)
+        return ParsedCall(draft.id, name, {}, "the arguments must be a JSON object")
+    return ParsedCall(draft.id, name, args, None)
 
 
 def _reasoning(part: AIMessage) -> str:

@@ -29,7 +29,7 @@ Graph = Pregel[Any, Any, Any, Any]
 Checkpointer = BaseCheckpointSaver[Any] | None
 
 
-class Outcome(NamedTuple):
+class ProgramResult(NamedTuple):
     output: Any  # plain JSON data
     interrupts: Sequence[Mapping[str, Any]]
     paused: bool  # also at a static breakpoint, which has no interrupt to answer
@@ -91,8 +91,8 @@ class Program(ABC):
         """Before new input replaces this route's unfinished run, saves the work that did finish."""
         return
 
-    async def answer_leftovers(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
-        """The input, with whatever it takes to follow the thread's earlier runs."""
+    async def close_open_calls(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
+        """The input, with results for the tool calls that the thread's earlier runs left unanswered."""
         return input
 
     def context_for(self, graph: Graph, config: RunnableConfig) -> Any:
@@ -121,7 +121,7 @@ class Program(ABC):
     def state_of(self, values: Any) -> Any:
         return values
 
-    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> ProgramResult:
         callbacks = self.services.app.config.callbacks or ()
         if not self.relays_models:
             return await self._stream(
@@ -142,7 +142,9 @@ class Program(ABC):
             if outcome is None or outcome.paused:
                 await self.keep_results(graph, at_checkpoint(config, None), relay.results)
 
-    async def _stream(self, graph: Graph, config: RunnableConfig, input: Any, relay: Relay | None) -> Outcome:
+    async def _stream(
+        self, graph: Graph, config: RunnableConfig, input: Any, relay: Relay | None
+    ) -> ProgramResult:
         emit, tap = scope_of(config).emit, scope_of(config).tap
         modes: list[StreamMode] = ["values", "updates", "custom"]
         if relay:
@@ -196,7 +198,7 @@ class Program(ABC):
         if prompts:
             listed = [{**as_event(each), "value": each["value"]} for each in prompts]
             output = {**(output if isinstance(output, dict) else {}), INTERRUPT: listed}
-        return Outcome(output, prompts, paused)
+        return ProgramResult(output, prompts, paused)
 
     def as_json(self, output: Any) -> Any:
         try:

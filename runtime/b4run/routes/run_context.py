@@ -41,23 +41,23 @@ def with_context(
     graph: Any, config: RunnableConfig, context: Any, entry: object = None, continues: bool = False
 ) -> RunnableConfig:
     """The config to run the graph with. As an argument, an empty context would reach the nodes as None."""
-    config = unstored(graph, config, continues)
+    config = with_guarded_checkpointer(graph, config, continues)
     store = (entry.store if isinstance(entry, Pregel) else None) or graph.store
-    hosts = config["configurable"].get(CONFIG_KEY_RUNTIME)
-    runtime = hosts if isinstance(hosts, Runtime) else Runtime()
+    given = config["configurable"].get(CONFIG_KEY_RUNTIME)
+    runtime = given if isinstance(given, Runtime) else Runtime()
     runtime = runtime.override(context=context, store=store or runtime.store)
     return {**config, "configurable": {**config["configurable"], CONFIG_KEY_RUNTIME: runtime}}
 
 
-def unstored(graph: Any, config: RunnableConfig, continues: bool = False) -> RunnableConfig:
-    """Checkpointers copy `configurable` into each checkpoint's metadata. Subgraphs inherit this one."""
+def with_guarded_checkpointer(graph: Any, config: RunnableConfig, continues: bool = False) -> RunnableConfig:
+    """Checkpointers copy `configurable` into each checkpoint's metadata. Subgraphs inherit the guard."""
     scope = scope_of(config)
     saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
     if not (scope.context.keys() - _ADDRESS or scope.principal or scope.abandoned) or isinstance(
         saver, bool | None
     ):
         return config
-    withheld = {CONFIG_KEY_CHECKPOINTER: _Withholding(saver, scope, continues)}
+    withheld = {CONFIG_KEY_CHECKPOINTER: _GuardedCheckpointer(saver, scope, continues)}
     return {**config, "configurable": {**config["configurable"], **withheld}}
 
 
@@ -74,7 +74,7 @@ def _dataclass(schema: type, values: Mapping[str, Any]) -> Any:
         raise InvalidValues([("context", str(error))]) from None
 
 
-class _Withholding:
+class _GuardedCheckpointer:
     """Stands in for a checkpointer of any class during one run, and keeps the run's context from it.
 
     A failed task's exception is shown with the thread's state, so for a principal a fixed error is stored in
@@ -93,8 +93,8 @@ class _Withholding:
     def __class__(self) -> Any:  # for LangGraph's `isinstance`
         return self._saver.__class__
 
-    def with_allowlist(self, *args: Any, **kwargs: Any) -> "_Withholding":
-        return _Withholding(self._saver.with_allowlist(*args, **kwargs), self._scope, self._continues)
+    def with_allowlist(self, *args: Any, **kwargs: Any) -> "_GuardedCheckpointer":
+        return _GuardedCheckpointer(self._saver.with_allowlist(*args, **kwargs), self._scope, self._continues)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._past_breakpoint(self._saver.get_tuple(config))
@@ -118,25 +118,27 @@ class _Withholding:
         return saved._replace(checkpoint={**saved.checkpoint, "versions_seen": seen})
 
     def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
-        return self._writable().put(self._without(config), *args, **kwargs)
+        return self._writable().put(self._without_context(config), *args, **kwargs)
 
     async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
-        return await self._writable().aput(self._without(config), *args, **kwargs)
+        return await self._writable().aput(self._without_context(config), *args, **kwargs)
 
     def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> Any:
-        return self._writable().put_writes(config, self._masked(writes), task_id, task_path)
+        return self._writable().put_writes(config, self._with_errors_hidden(writes), task_id, task_path)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = ""
     ) -> Any:
-        return await self._writable().aput_writes(config, self._masked(writes), task_id, task_path)
+        return await self._writable().aput_writes(
+            config, self._with_errors_hidden(writes), task_id, task_path
+        )
 
     def _writable(self) -> Any:
         if self._scope.abandoned and self._scope.abandoned.is_set():
             raise asyncio.CancelledError
         return self._saver
 
-    def _masked(self, writes: Any) -> list[tuple[str, Any]]:
+    def _with_errors_hidden(self, writes: Any) -> list[tuple[str, Any]]:
         def is_hidden(channel: str, value: Any) -> bool:
             return channel == ERROR and isinstance(value, Exception) and not isinstance(value, RunError)
 
@@ -144,7 +146,7 @@ class _Withholding:
             (name, self._error if self._error and is_hidden(name, each) else each) for name, each in writes
         ]
 
-    def _without(self, config: Mapping[str, Any]) -> dict[str, Any]:
+    def _without_context(self, config: Mapping[str, Any]) -> dict[str, Any]:
         return dict(config) | {
             part: {name: value for name, value in config.get(part, {}).items() if name not in self._names}
             for part in ("configurable", "metadata")  # LangChain copies `model` from one to the other

@@ -16,7 +16,7 @@ from langgraph.graph import END, START, StateGraph
 from ..errors import InvalidValues, RequestError, describe
 from ..langgraph_internals import MISSING, NULL_TASK_ID
 from ..routes.program import Graph, Program
-from ..routes.run_context import unstored
+from ..routes.run_context import with_guarded_checkpointer
 from ..routes.scope import at_checkpoint
 from ..stores import Thread
 from . import refusals
@@ -34,7 +34,7 @@ def check_write(program: Program, graph: Graph, unfinished: bool) -> None:
 
 async def write_state(graph: Graph, config: RunnableConfig, input: Any) -> str:
     """As input, so that it passes for no node's work and skips none. Gives the new checkpoint's id."""
-    config = unstored(graph, config)
+    config = with_guarded_checkpointer(graph, config)
     written = await graph.aupdate_state(config, input, as_node=START)
     config = at_checkpoint(config, written["configurable"]["checkpoint_id"])
     return str((await graph.aupdate_state(config, None, as_node=END))["configurable"]["checkpoint_id"])

@@ -30,18 +30,18 @@ class Job:
     settle: Callable[[Result], Awaitable[bool]]
 
 
-def unended(thread: Thread) -> str | None:
-    """The id of the job that has claimed the thread and not reached its end."""
+def open_run_id(thread: Thread) -> str | None:
+    """The id of the run that has claimed the thread and not reached its end."""
     return None if thread.job.get("ended") else thread.job.get("run_id")
 
 
 def has_ended(thread: Thread, run_id: str) -> bool:
-    return thread.job.get("run_id") == run_id and not unended(thread)
+    return thread.job.get("run_id") == run_id and not open_run_id(thread)
 
 
-def as_found(thread: Thread, run_id: str) -> Thread:
+def before_first_try(thread: Thread, run_id: str) -> Thread:
     """The thread as the run's first try found it, at its present revision."""
-    return replace(thread, **thread.job["before"]) if unended(thread) == run_id else thread
+    return replace(thread, **thread.job["before"]) if open_run_id(thread) == run_id else thread
 
 
 async def first_note(

@@ -39,7 +39,7 @@ class Options:
 PLAIN = Options()
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     work: Coroutine[Any, Any, Result]  # to be awaited or closed
     note: Mapping[str, Any]  # for the claim's `job`
     continues: bool  # the thread's unfinished run, which keeps its requester
@@ -54,7 +54,7 @@ async def plan(
     params: Mapping[str, Any],
     caller: Caller,
     options: Options,
-) -> Plan:
+) -> RunPlan:
     """Stores nothing. Raises `InvalidValues` or `RequestError` for a run that must be refused."""
     store = await resources.store()
     checkpointer = store.checkpointer
@@ -84,9 +84,9 @@ async def plan(
     if graph.store is None:
         graph.store = store.items
     previous = resources.programs.get(thread.route or "") if thread.unfinished else None
-    is_retry = options.job is not None and jobs.unended(thread) == options.job.run_id
+    is_retry = options.job is not None and jobs.open_run_id(thread) == options.job.run_id
     has_begun = is_retry and await jobs.has_begun(checkpointer, thread)
-    note = thread.job if is_retry or not jobs.unended(thread) else {}
+    note = thread.job if is_retry or not jobs.open_run_id(thread) else {}
     replays = False
     if options.checkpoint_id and (
         fork := await fork_point(checkpointer, run.thread_id, options.checkpoint_id)
@@ -110,7 +110,7 @@ async def plan(
             id = await save_edit(checkpointer, edit)
             return Result(output=id, interrupts=thread.interrupts, paused=True)
 
-        return Plan(stay_paused(), note, True)
+        return RunPlan(stay_paused(), note, True)
     continues = (
         replays
         or has_begun
@@ -149,13 +149,13 @@ async def plan(
         if previous and not continues:
             await _keep_finished(previous, graph if previous is program else None, store, thread, middleware)
         if thread.route and not continues:  # even a run that ended well can leave a call open
-            given = await program.answer_leftovers(graph, config, given)
+            given = await program.close_open_calls(graph, config, given)
         if options.writes_only:
             return Result(output=await write_state(graph, config, given))
         outcome = await program.run(graph, config, given)
         return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
 
-    return Plan(work(), note, continues and not replays)
+    return RunPlan(work(), note, continues and not replays)
 
 
 async def _keep_finished(

@@ -11,12 +11,12 @@ from typing import Any
 run_log = logging.getLogger("b4run.runs")
 
 # Each is called in a run's context as the run begins, and returns what to call when it has ended.
-observers: list[Callable[["Report"], Callable[[], None]]] = []
+observers: list[Callable[["RunReport"], Callable[[], None]]] = []
 
 _PLAIN = re.compile(r"[!#-<>-~]+")  # printable ASCII with no space, quote or equals sign
 
 
-class Report:
+class RunReport:
     def __init__(self, thread_id: str, route: str) -> None:
         self.thread_id = thread_id
         self.route = route

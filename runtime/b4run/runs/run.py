@@ -17,7 +17,7 @@ from ..routes.interrupts import as_event
 from ..stores.base import new_revision
 from ..support.jsonable import dumps, jsonable
 from .digest import DELTAS, Digest
-from .report import Report
+from .report import RunReport
 
 CANCELLED_OUTPUT = {"cancelled": True}
 MAX_LATE_VIEWERS = 16
@@ -122,9 +122,9 @@ class Run:
         self._boundary: str | None = None
 
     @cached_property
-    def report(self) -> Report:
+    def report(self) -> RunReport:
         """Made at first use, so a request that is refused leaves none."""
-        return Report(self.thread_id, self.route)
+        return RunReport(self.thread_id, self.route)
 
     @property
     def boundary(self) -> str:

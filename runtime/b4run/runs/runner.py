@@ -118,7 +118,7 @@ class Runner(AppResources):
         run, caller = await self._run_for(
             thread, resumed.program, resumed.command, given, caller, context, options
         )
-        is_retry = options.job is not None and jobs.unended(thread) == options.job.run_id
+        is_retry = options.job is not None and jobs.open_run_id(thread) == options.job.run_id
         entries = [] if is_retry else resumed.entries
         return await self._admit(
             run, thread, resumed.program, resumed.command, caller, options, False, entries

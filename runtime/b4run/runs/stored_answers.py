@@ -49,7 +49,7 @@ class StoredAnswers:
         """None if there is nothing to do, or it cannot be done now and a later sweep must try."""
         if thread.status == "busy" or not thread.is_answered or thread.revision in self._failed_at:
             return None
-        run_id, tries = jobs.unended(thread), thread.job.get("tries", 0) + 1
+        run_id, tries = jobs.open_run_id(thread), thread.job.get("tries", 0) + 1
         try:
             if run_id and tries >= MAX_TRIES:
                 log.error(
@@ -59,7 +59,7 @@ class StoredAnswers:
                 await (await self._runner.store()).save(given_up, replacing=thread)
                 return None
             if run_id:
-                thread = jobs.as_found(replace(thread, job={**thread.job, "tries": tries}), run_id)
+                thread = jobs.before_first_try(replace(thread, job={**thread.job, "tries": tries}), run_id)
             options = Options(job=new_job(run_id))
             requester = Caller.from_json(thread.requester) if thread.requester else Caller()
             run = await self._runner.resume(

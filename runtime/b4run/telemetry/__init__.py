@@ -20,7 +20,7 @@ from langgraph.errors import GraphBubbleUp
 
 from ..errors import B4Error
 from ..events import around_subagent
-from ..runs.report import Report, observers
+from ..runs.report import RunReport, observers
 from .genai import request_attributes, response_attributes
 
 try:
@@ -127,7 +127,7 @@ class _Runs:
             explicit_bucket_boundaries_advisory=_CALL_BUCKETS,
         )
 
-    def observe(self, report: Report) -> Callable[[], None]:
+    def observe(self, report: RunReport) -> Callable[[], None]:
         route = {"b4.route": report.route}
         name, _, kind = report.route.rpartition("#")
         calls = _Calls(self, report.thread_id)

@@ -14,7 +14,7 @@ from ...models import Model
 from ...models.asking import Unavailable, try_to_ask
 from ...models.endings import ending_of
 from ...models.openai_apis import is_compatible_server, is_openai_model
-from ...models.reply import Call
+from ...models.reply import ParsedCall
 from ...models.retry import blames_request
 from ...support.logs import log
 from ..scope import scope_of
@@ -25,9 +25,9 @@ _OF_ONE_MODEL = ("azure_deployment", "deployment_name", "base_model", "base_mode
 _PLACEHOLDER = {"type": "text", "text": "[An attachment was here, which the model could not take.]"}
 
 
-class Answer(NamedTuple):
+class ModelAnswer(NamedTuple):
     message: AIMessage
-    calls: list[Call]
+    calls: list[ParsedCall]
     parsed: dict[str, Any]  # the update of the structured response
     mended: Sequence[BaseMessage] = ()  # messages that the model took only without their attachments
 
@@ -58,7 +58,7 @@ class Answerer:
 
     async def answer(
         self, prompt: list[BaseMessage], config: RunnableConfig, offer: Offer | None = None
-    ) -> Answer:
+    ) -> ModelAnswer:
         """`offer` is for a call whose model, tools or settings middleware has changed."""
         failed: list[tuple[Model, BaseException]] = []
         for model in (self.model, *self.fallbacks):
@@ -116,7 +116,7 @@ def _as_fallback(agent: Agent, model: Any) -> Agent:
 
 async def _answer(
     prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
-) -> Answer:
+) -> ModelAnswer:
     if structured:
         prompt = with_section(prompt, structured.instruction)
     try:
@@ -131,16 +131,18 @@ async def _answer(
 
 async def _in_format(
     prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
-) -> Answer:
+) -> ModelAnswer:
     """An answer in the wrong form is corrected here, and neither it nor the correction is stored."""
     emit = scope_of(config).emit
     if not structured:
-        return Answer(*await try_to_ask(model, prompt, config, emit), {})
+        return ModelAnswer(*await try_to_ask(model, prompt, config, emit), {})
     for _ in range(_FORMAT_ATTEMPTS):
         answer, calls = await try_to_ask(model, prompt, config, emit)
         try:
             is_final = not calls and ending_of(answer).kind != "refused"
-            return Answer(answer, calls, {CHANNEL: structured.from_text(answer.text) if is_final else None})
+            return ModelAnswer(
+                answer, calls, {CHANNEL: structured.from_text(answer.text) if is_final else None}
+            )
         except InvalidValues as error:
             fault = str(error)
         # Only OpenAI takes a system message in the middle of a conversation.

@@ -16,7 +16,7 @@ from ...contract.hints import suggest
 from ...errors import B4Error, InvalidValues, StoreError, describe, unexpected
 from ...langgraph_internals import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_READ, parent_namespace
 from ...models.conversation import EDITED
-from ...models.reply import Call
+from ...models.reply import ParsedCall
 from ...spec import RouteSpec
 from ...support.logs import log
 from ...tools import Failed, Invocation, Tool
@@ -26,18 +26,18 @@ from ..services import Services
 from ..spent_answers import confirm_repeat
 from .abilities import Abilities
 from .results import result_message, unpack
-from .state import State, StateView
+from .state import RouteState, StateView
 from .structured import CHANNEL, Structured
 
-Outcome = tuple[Any, Mapping[str, Any], bool]  # the result, the state update, and whether the turn ends
+CallResult = tuple[Any, Mapping[str, Any], bool]  # the result, the state update, and whether the turn ends
 
 
-class Calls:
-    def __init__(self, route: RouteSpec, services: Services, abilities: Abilities, state: State) -> None:
+class CallRunner:
+    def __init__(self, route: RouteSpec, services: Services, abilities: Abilities, state: RouteState) -> None:
         self._route, self._services, self._abilities, self._state = route, services, abilities, state
 
     async def run(
-        self, request: Call, config: RunnableConfig, structured: Structured | None
+        self, request: ParsedCall, config: RunnableConfig, structured: Structured | None
     ) -> tuple[dict[str, Any], bool]:
         """The update, and whether the turn ends. Whatever goes wrong becomes an error result."""
         state = config["configurable"][CONFIG_KEY_READ](self._state.readable)
@@ -85,13 +85,13 @@ class Calls:
 
     async def _perform(
         self,
-        request: Call,
+        request: ParsedCall,
         state: Mapping[str, Any],
         context: CallContext,
         config: RunnableConfig,
         structured: Structured | None,
         tool: Tool | None = None,
-    ) -> Outcome:
+    ) -> CallResult:
         """`tool` is one that middleware supplied in place of the agent's own."""
         tools = self._abilities.tools
         try:
@@ -148,7 +148,7 @@ class Calls:
         return [stand_in(tool) for tool in self._abilities.tools.values()]
 
     def _context(
-        self, request: Call, state: Mapping[str, Any], config: RunnableConfig, asker: Interrupter
+        self, request: ParsedCall, state: Mapping[str, Any], config: RunnableConfig, asker: Interrupter
     ) -> CallContext:
         gate = self._services.gate(config, asker)
         return CallContext(
@@ -198,5 +198,5 @@ def _is_raised_by_the_app(error: Exception) -> bool:
     return not last.tb_frame.f_code.co_filename.startswith(libraries)
 
 
-def _refused(why: str) -> Outcome:
+def _refused(why: str) -> CallResult:
     return Failed(f"Error: the call was not run: {why}"), {}, False

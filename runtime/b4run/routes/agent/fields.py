@@ -42,7 +42,7 @@ def is_list(annotation: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Field:
+class StateField:
     name: str
     type: Any = Any  # without its constraints, which hold for the merged value and not for each update
     default: Callable[[], Any] = lambda: UNSET
@@ -139,7 +139,7 @@ class FieldChannel(BaseChannel[Any, Any, Any]):
 
     __slots__ = ("_field", "_unsaved", "_value")
 
-    def __init__(self, field: Field, value: Any = UNSET, *, unsaved: bool = False) -> None:
+    def __init__(self, field: StateField, value: Any = UNSET, *, unsaved: bool = False) -> None:
         super().__init__(Any, field.name)
         self._field = field
         self._value = value

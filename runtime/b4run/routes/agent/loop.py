@@ -20,7 +20,7 @@ from ...capabilities.subagents import Child
 from ...errors import B4Error, RunError
 from ...langgraph_internals import is_cached
 from ...models.conversation import missing_results, paired
-from ...models.reply import Call, result_event
+from ...models.reply import ParsedCall, result_event
 from ...spec import RouteSpec, ToolSpec
 from ...support.workers import call
 from ..program import Checkpointer, Graph
@@ -28,10 +28,10 @@ from ..scope import scope_of
 from ..services import Services
 from .abilities import Abilities
 from .answering import Answerer
-from .calls import Calls
+from .calls import CallRunner
 from .dispatch import run_child
-from .fields import Field
-from .state import State, StateView
+from .fields import StateField
+from .state import RouteState, StateView
 from .structured import CHANNEL
 
 MODEL, TOOL = "model", "tools"
@@ -53,15 +53,15 @@ class Loop:
         self._abilities = Abilities(route, agent, services, self._dispatch, room, more_tools)
         self._sections = _Sections(self._abilities)
         fields = [
-            Field(name, default=default)
+            StateField(name, default=default)
             for each in self._abilities.capabilities
             for name, default in each.state.items()
         ]
-        self._built_in_fields = [*fields, *([Field(CHANNEL)] if agent.response_format else [])]
-        self.state = State(route, *self._built_in_fields)
+        self._built_in_fields = [*fields, *([StateField(CHANNEL)] if agent.response_format else [])]
+        self.state = RouteState(route, *self._built_in_fields)
         self._bound_tools: object = None  # a toolset that comes up late brings more
         self.max_steps = self._limit = agent.recursion_limit or _DEFAULT_STEPS
-        self._calls = Calls(route, services, self._abilities, self.state)
+        self._calls = CallRunner(route, services, self._abilities, self.state)
         self._loops: dict[str, Loop] = services.shared(Loop, dict)
         self._loops[route.id] = self
 
@@ -112,14 +112,18 @@ class Loop:
 
     async def _ask_model(self, state: Any, config: RunnableConfig) -> Command[Any]:
         await self.prepare()
-        shown, leftovers, update = await self._history(state)
+        shown, closing_results, update = await self._history(state)
         own = await self._own_prompt(state, config)
         sections, trailing = await self._sections.of({**state, **update}, config)
         text = "\n\n".join(filter(None, (own, sections)))
         prompt = [*([SystemMessage(text, id=None)] if text else []), *shown, *trailing]
         answer = await self.answerer.answer(prompt, config)
         return Command(
-            update={"messages": [*answer.mended, *leftovers, answer.message], **update, **answer.parsed},
+            update={
+                "messages": [*answer.mended, *closing_results, answer.message],
+                **update,
+                **answer.parsed,
+            },
             goto=[Send(TOOL, each._asdict()) for each in answer.calls],
         )
 
@@ -128,13 +132,13 @@ class Loop:
     ) -> tuple[Sequence[BaseMessage], Sequence[BaseMessage], dict[str, Any]]:
         """What the model is shown, the results that open calls get, and the capabilities' update."""
         history = paired(state["messages"])  # another route may have written it
-        leftovers = missing_results(history)
-        shown: Sequence[BaseMessage] = [*history, *leftovers]
+        closing_results = missing_results(history)
+        shown: Sequence[BaseMessage] = [*history, *closing_results]
         update: dict[str, Any] = {}
         for capability in self._abilities.capabilities:
             shown, changes = await capability.history(state, shown)
             update |= changes
-        return shown, leftovers, update
+        return shown, closing_results, update
 
     async def _own_prompt(self, state: Mapping[str, Any], config: RunnableConfig) -> str | None:
         if not callable(prompt := self._agent.system_prompt):
@@ -148,7 +152,7 @@ class Loop:
 
     async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
         """Its `state` is the one call that it was sent."""
-        update, ends_turn = await self._calls.run(Call(**state), config, self.answerer.structured)
+        update, ends_turn = await self._calls.run(ParsedCall(**state), config, self.answerer.structured)
         return Command(update=update, goto=() if ends_turn else MODEL)
 
     async def _dispatch(self, child: Child, input: str, ctx: CallContext) -> str:

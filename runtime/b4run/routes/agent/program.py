@@ -14,7 +14,7 @@ from ...errors import B4Error, InvalidValues, StateMismatch
 from ...models.conversation import read_messages
 from ...spec import RouteSpec
 from ...support.logs import log
-from ..program import Checkpointer, Graph, Outcome, Program
+from ..program import Checkpointer, Graph, Program, ProgramResult
 from ..scope import scope_of
 from ..services import Services
 from .abilities import memory_of
@@ -109,7 +109,7 @@ class AgentProgram(Program):
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         self._loop.announce(update, config)
 
-    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> ProgramResult:
         try:
             if self.recorder:
                 async with self.recorder(graph, config):

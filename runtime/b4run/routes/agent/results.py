@@ -9,7 +9,7 @@ from langchain_core.messages import ToolMessage, convert_to_messages
 from langgraph.types import Command
 
 from ...api.context import ToolResult
-from ...models.reply import Call
+from ...models.reply import ParsedCall
 from ...support.jsonable import clean_text, jsonable
 from ...tools import Failed, WithArtifact
 
@@ -45,7 +45,7 @@ def unpack(result: Any) -> tuple[Any, Mapping[str, Any]]:
     return result, {}
 
 
-def result_message(call: Call, result: Any) -> ToolMessage:
+def result_message(call: ParsedCall, result: Any) -> ToolMessage:
     """Raises `NotJson`."""
     failed, artifact = False, None
     if isinstance(result, ToolMessage):

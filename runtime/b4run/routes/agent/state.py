@@ -16,15 +16,15 @@ from ...models.conversation import merge_messages
 from ...spec import RouteSpec
 from ...support.jsonable import NotJson, jsonable
 from ...tools.annotations import adapter_for, declared_fields
-from .fields import UNSET, Field, FieldChannel, append, is_list, replace
+from .fields import UNSET, FieldChannel, StateField, append, is_list, replace
 
 _HAVE_EMPTY_VALUES = (list, dict, set, str, int, float, bool)
 
 
-class State:
+class RouteState:
     uncopied: Collection[str] = ()  # fields that hold live objects
 
-    def __init__(self, route: RouteSpec, *built_in: Field) -> None:
+    def __init__(self, route: RouteSpec, *built_in: StateField) -> None:
         """Clients and tools cannot write the `built_in` fields."""
         self._route = route
         try:
@@ -46,7 +46,7 @@ class State:
         if taken := [field.name for field in built_in if field.name in (*self.fields, *route.params)]:
             message = f"the route has a built-in field `{taken[0]}`, so nothing else can have that name."
             raise B4Error(f"{route.source}: {message}", Code.STATE)
-        others = [*(Field(name) for name in route.params if name not in self.fields), *built_in]
+        others = [*(StateField(name) for name in route.params if name not in self.fields), *built_in]
         self._all = {**self.fields, **{field.name: field for field in others}}
 
     @property
@@ -62,7 +62,7 @@ class State:
     def schema(self) -> Any:
         """For `StateGraph`."""
         make: Any = TypedDict
-        return make("State", self._annotations(), total=False)
+        return make("RouteState", self._annotations(), total=False)
 
     def _annotations(self) -> dict[str, Any]:
         channels = {name: Annotated[Any, FieldChannel(field)] for name, field in self._all.items()}
@@ -153,7 +153,7 @@ def _attempt(name: str, function: Callable[..., Any], *args: Any) -> Any:
         raise InvalidValues([(name, f"The field's reducer refused it ({describe(error)})")]) from error
 
 
-def _field(route: RouteSpec, name: str, info: FieldInfo) -> Field:
+def _field(route: RouteSpec, name: str, info: FieldInfo) -> StateField:
     annotated = next(
         (each for each in reversed(info.metadata) if callable(each) and not isinstance(each, type)), None
     )
@@ -169,4 +169,4 @@ def _field(route: RouteSpec, name: str, info: FieldInfo) -> Field:
         return kind() if reducer is not replace and kind in _HAVE_EMPTY_VALUES else UNSET
 
     alias = info.validation_alias if isinstance(info.validation_alias, str) else None
-    return Field(name, info.annotation, default, reducer, alias)
+    return StateField(name, info.annotation, default, reducer, alias)

@@ -14,7 +14,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from ...langgraph_internals import ROOT_CHANNEL
 from ...models.conversation import missing_results
 from ..program import Graph
-from ..run_context import unstored
+from ..run_context import with_guarded_checkpointer
 from .tool_nodes import finished_results
 
 _RESULT = "__b4_result"  # a pending write that belongs to no task and no channel, so LangGraph ignores it
@@ -154,4 +154,6 @@ async def _write(graph: Graph, saved: CheckpointTuple, task_id: str, writes: Map
 async def _apply_writes(graph: Graph, config: RunnableConfig) -> None:
     # Under the id of this run, LangGraph would take the run for a retry, and drop its input.
     metadata = {**config.get("metadata", {}), "run_id": ""}
-    await graph.aupdate_state(unstored(graph, {**config, "metadata": metadata}), None, as_node=END)
+    await graph.aupdate_state(
+        with_guarded_checkpointer(graph, {**config, "metadata": metadata}), None, as_node=END
+    )

@@ -13,7 +13,7 @@ from langgraph.pregel import Pregel
 
 from ...spec import RouteSpec
 from ..params import with_params
-from ..program import Checkpointer, Graph, Outcome, Program, continues
+from ..program import Checkpointer, Graph, Program, ProgramResult, continues
 from ..run_context import typed_context
 from ..scope import Scope, scope_of
 from ..services import Services
@@ -67,7 +67,7 @@ class GraphProgram(Program):
         async with self._factory.entered(await self._factory.call(config)) as graph:
             yield graph.copy({"checkpointer": None})
 
-    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> Outcome:
+    async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> ProgramResult:
         saved = await last_checkpoint(graph, config) if continues(input) else None
         config = keeping_calls(graph, config, saved)
         if not (held := self._held.pop(graph, None) or self._lasting):
@@ -104,7 +104,7 @@ class GraphProgram(Program):
             graph = graph.copy({"config": None})  # a factory's `with_config(config)` holds the context
         await end_round(graph, config)
 
-    async def answer_leftovers(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
+    async def close_open_calls(self, graph: Graph, config: RunnableConfig, input: Any) -> Any:
         return await answer_open_calls(graph, config, input)
 
     async def _make(self, config: RunnableConfig) -> tuple[Graph, Held | None]:

@@ -26,7 +26,7 @@ from ...langgraph_internals import (
     loaded_tool_node,
     wrap_tool_calls,
 )
-from ..run_context import unstored
+from ..run_context import with_guarded_checkpointer
 
 _CHANNEL = "__b4_finished_call"  # no graph has it, so LangGraph ignores the write
 _KEY = "__b4_finished_calls"  # in `configurable`
@@ -41,7 +41,10 @@ def keeping_calls(graph: Any, config: RunnableConfig, saved: CheckpointTuple | N
     if not (tool_node := loaded_tool_node()):
         return config
     _hook(tool_node)
-    saver = unstored(graph, config)["configurable"].get(CONFIG_KEY_CHECKPOINTER) or graph.checkpointer
+    saver = (
+        with_guarded_checkpointer(graph, config)["configurable"].get(CONFIG_KEY_CHECKPOINTER)
+        or graph.checkpointer
+    )
     journal = _Journal(saver, config["configurable"]["thread_id"], saved)
     return {**config, "configurable": {**config["configurable"], _KEY: journal}}
 

@@ -15,7 +15,7 @@ from langgraph.types import Command
 
 from ....capabilities.base import CallContext
 from ....errors import B4Error, InvalidValues, StoreError, describe
-from ....models.reply import Call
+from ....models.reply import ParsedCall
 from ....permissions import Request
 from ....spec import RouteSpec, ToolSpec
 from ....support.jsonable import jsonable
@@ -24,7 +24,7 @@ from ....tools.stand_in import StandIn, stand_in
 from ...interrupts import Interrupter
 from ...services import Services
 from ..abilities import Abilities
-from ..calls import Calls, Outcome
+from ..calls import CallResult, CallRunner
 from ..results import result_message, unpack
 from ..structured import Structured
 from .stack import Hook, wrapped
@@ -38,7 +38,7 @@ class _ExactInterrupter(Interrupter):
         return super()._id(Request(request.kind, {**request.detail, "call": [self._tool, self.arguments]}))
 
 
-class HookedCalls(Calls):
+class HookedCallRunner(CallRunner):
     _state: HookedState
 
     def __init__(
@@ -55,13 +55,13 @@ class HookedCalls(Calls):
 
     async def _perform(
         self,
-        request: Call,
+        request: ParsedCall,
         state: Mapping[str, Any],
         context: CallContext,
         config: RunnableConfig,
         structured: Structured | None,
         tool: Tool | None = None,
-    ) -> Outcome:
+    ) -> CallResult:
         perform = super()._perform
         if request.fault or (structured and request.name == structured.name):
             return await perform(request, state, context, config, structured)
@@ -82,7 +82,7 @@ class HookedCalls(Calls):
             nonlocal ends_turn
             halt_if_needed()
             name = _name_to_run(final, request.name)
-            made = Call(request.id, name, jsonable(dict(final.tool_call["args"])), None)
+            made = ParsedCall(request.id, name, jsonable(dict(final.tool_call["args"])), None)
             key = json.dumps(made, sort_keys=True)
             asker = askers.setdefault(
                 key, _ExactInterrupter(config, made.id, name, made.args, self._route.id)
@@ -120,7 +120,9 @@ class HookedCalls(Calls):
         except InvalidValues as error:
             raise B4Error(f"the state update of `wrap_tool_call` is invalid: {error}") from error
 
-    def _request(self, request: Call, state: Mapping[str, Any], config: RunnableConfig) -> ToolCallRequest:
+    def _request(
+        self, request: ParsedCall, state: Mapping[str, Any], config: RunnableConfig
+    ) -> ToolCallRequest:
         runtime, shown = get_runtime(), self._state.for_hook(state)
         tool = self._abilities.tools.get(request.name)
         return ToolCallRequest(

@@ -23,16 +23,16 @@ from ....contract.capabilities import offered_tools
 from ....errors import B4Error
 from ....events import EventName
 from ....models.conversation import missing_results, paired
-from ....models.reply import Call, Reply, result_event
+from ....models.reply import ParsedCall, Reply, result_event
 from ....spec import RouteSpec
 from ....tools.stand_in import offer, stand_in
 from ...scope import scope_of, with_scope
 from ...services import Services
-from ..answering import Answer, Offer, with_section, without_refused_attachments
-from ..calls import Calls
+from ..answering import ModelAnswer, Offer, with_section, without_refused_attachments
+from ..calls import CallRunner
 from ..loop import MODEL, TOOL, Loop
 from ..structured import CHANNEL
-from .calls import HookedCalls
+from .calls import HookedCallRunner
 from .stack import Hook, Stack, call_model_through
 from .state import FAULTS, GOES_ON, HookedState, copies, with_ids
 
@@ -49,7 +49,9 @@ class HookedLoop(Loop):
         self.state = HookedState(route, self._built_in_fields, stack.middleware)
         parts = (route, services, self._abilities, self.state)
         around_tools = stack.hooks("wrap_tool_call")
-        self._calls = HookedCalls(*parts, around_tools, self._in_scope) if around_tools else Calls(*parts)
+        self._calls = (
+            HookedCallRunner(*parts, around_tools, self._in_scope) if around_tools else CallRunner(*parts)
+        )
         self._around_model = stack.hooks("wrap_model_call")
         self._hooks = {kind: stack.hooks(kind) for kind in _KINDS}
         names = {kind: [hook.name for hook in hooks] for kind, hooks in self._hooks.items()}
@@ -107,7 +109,7 @@ class HookedLoop(Loop):
         return _open_calls(messages, faults) or self._round_start  # hooks may have answered them all
 
     async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
-        update, ends_turn = await self._calls.run(Call(**state), config, self.answerer.structured)
+        update, ends_turn = await self._calls.run(ParsedCall(**state), config, self.answerer.structured)
         if ends_turn:
             return Command(update=update, goto=_ROUND_END if self._hooks["after_agent"] else ())
         return Command(update={**update, GOES_ON: True}, goto=self._round_start)
@@ -118,9 +120,9 @@ class HookedLoop(Loop):
 
     async def _ask_model(self, state: Any, config: RunnableConfig) -> Any:
         await self.prepare()
-        shown, leftovers, update = await self._history(state)
+        shown, closing_results, update = await self._history(state)
         request = await self._request(state, shown, config)
-        answers: list[Answer] = []
+        answers: list[ModelAnswer] = []
         streamed: set[str | None] = set()
 
         async def innermost(final: ModelRequest[Any]) -> ModelResponse[Any]:
@@ -142,7 +144,7 @@ class HookedLoop(Loop):
         for message in result:
             faults |= message.response_metadata.get(FAULTS, {})
         mended = without_refused_attachments(shown) if answers and answers[-1].mended else []
-        given = {"messages": [*mended, *leftovers, *result]}
+        given = {"messages": [*mended, *closing_results, *result]}
         parsed = {CHANNEL: response.structured_response} if self._agent.response_format else {}
         first, messages = self.state.from_hook("wrap_model_call", given | parsed, state)
         more: list[Command[Any]] = []
@@ -152,7 +154,7 @@ class HookedLoop(Loop):
                 who, _update_of(who, command), {**state, "messages": messages}
             )
             more.append(Command(update=later))
-        _announce_new(messages, [*state["messages"], *leftovers], config, streamed)
+        _announce_new(messages, [*state["messages"], *closing_results], config, streamed)
         if faults or state.get(FAULTS):
             update[FAULTS] = faults
         main: Command[Any] = Command(update=first | update, goto=self._next(MODEL, messages, faults))
@@ -174,7 +176,7 @@ class HookedLoop(Loop):
 
     async def _attempt(
         self, final: ModelRequest[Any], first: ModelRequest[Any], state: Any, config: RunnableConfig
-    ) -> Answer:
+    ) -> ModelAnswer:
         if final.response_format is not first.response_format:
             raise B4Error("`wrap_model_call` cannot change `response_format`. Set it on the `Agent`.")
         # The sections go last, so a hook that replaces the prompt leaves skills and the like working.
@@ -225,7 +227,7 @@ def _open_calls(messages: Sequence[BaseMessage], faults: Mapping[str, str]) -> l
     last = next((each for each in reversed(messages) if not isinstance(each, ToolMessage)), None)
     unanswered = {each.tool_call_id for each in missing_results(messages)}
     return [
-        Send(TOOL, Call(id, call["name"], call["args"], faults.get(id))._asdict())
+        Send(TOOL, ParsedCall(id, call["name"], call["args"], faults.get(id))._asdict())
         for call in (last.tool_calls if isinstance(last, AIMessage) else ())
         if (id := call["id"] or "") in unanswered
     ]

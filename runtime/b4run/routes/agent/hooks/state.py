@@ -18,8 +18,8 @@ from ....spec import RouteSpec
 from ....support.jsonable import NotJson, jsonable
 from ....support.logs import log
 from ....tools.annotations import is_class
-from ..fields import UNSET, Field, FieldChannel, replace
-from ..state import State
+from ..fields import UNSET, FieldChannel, StateField, replace
+from ..state import RouteState
 from ..structured import CHANNEL
 
 FAULTS = "b4_faults"  # why calls of the model's last answer must not run, by their ids
@@ -28,11 +28,11 @@ GOES_ON = "b4_goes_on"  # whether a call of this round left the turn open
 _EMPTY = (list, dict, set, str, int, float, bool)
 
 
-class HookedState(State):
-    def __init__(self, route: RouteSpec, built_in: Sequence[Field], middleware: Sequence[Any]) -> None:
-        super().__init__(route, *built_in, Field(FAULTS))
+class HookedState(RouteState):
+    def __init__(self, route: RouteSpec, built_in: Sequence[StateField], middleware: Sequence[Any]) -> None:
+        super().__init__(route, *built_in, StateField(FAULTS))
         self._added: dict[str, Any] = {}  # annotations, for LangGraph
-        self._inputs: dict[str, Field] = {}
+        self._inputs: dict[str, StateField] = {}
         self._private: set[str] = set()
         self.uncopied: set[str] = set()
         for each in middleware:
@@ -116,13 +116,13 @@ class HookedState(State):
             self._added[name] = Annotated[bare, channels[0]]
         else:
             default = kind if reducers and kind in _EMPTY else lambda: UNSET
-            self._added[name] = Annotated[Any, FieldChannel(Field(name, Any, default, reducer))]
+            self._added[name] = Annotated[Any, FieldChannel(StateField(name, Any, default, reducer))]
         if any(each.output for each in omitted):
             self._private.add(name)
         if any(each.input for each in omitted):
             self._inputs.pop(name, None)
         else:
-            self._inputs[name] = Field(name, bare, reducer=reducer)
+            self._inputs[name] = StateField(name, bare, reducer=reducer)
 
 
 def copies(messages: Sequence[BaseMessage]) -> list[Any]:
