@@ -280,18 +280,24 @@ def test_toolsets_open_inside_the_lifespan_which_a_failure_leaves():
     assert steps == ["enter", "toolset", "leave"] * 2
 
 
-def test_a_misspelt_guard_leaves_no_tool_open_while_a_server_is_down(tmp_path):
+@pytest.mark.parametrize(
+    ("scope", "offered"),
+    [
+        ({"approve": ["refunds"]}, []),
+        ({"deny": ["nothing_like_it"]}, []),
+        ({"constrain": {"give_back": bool, "send": bool}}, ["send"]),
+        ({"approve": ["give_back", "refund", "a.b"]}, ["refund", "a_b_2e7336dc"]),
+        (
+            {"approve": ["a.b"], "deny": ["send"], "allow": ["other"]},
+            ["refund", "writeTodos", "a_b_2e7336dc"],
+        ),
+    ],
+)
+def test_an_unknown_name_in_a_guard_leaves_no_tool_open_while_a_server_is_down(tmp_path, scope, offered):
     down = McpServer(command=str(tmp_path / "absent"))
-    program = load(down, [named("send")], scope={"approve": ["refunds"]})
+    program = load(down, [named("send"), named("a.b")], scope=scope)
     asyncio.run(open_and_close(program))
-    assert list(program._loop._abilities.tools) == ["writeTodos", "send"]
-
-
-def test_a_misspelt_guard_is_compared_with_a_renamed_tools_own_name(tmp_path):
-    down = McpServer(command=str(tmp_path / "absent"))
-    program = load(down, [named("mail.send"), named("a.b")], scope={"approve": ["mail.sent"]})
-    asyncio.run(open_and_close(program))
-    assert list(program._loop._abilities.tools) == ["refund", "writeTodos", "a_b_2e7336dc"]
+    assert list(program._loop._abilities.tools) == offered
 
 
 class Forgetful(BaseHTTPRequestHandler):

@@ -1,7 +1,6 @@
 """Which capabilities a route has, and the tools that its model is offered."""
 
 import dataclasses
-import difflib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 from ...api.agent import Agent
 from ...capabilities.base import CallContext, Capability
 from ...capabilities.subagents import Child, Dispatch, Subagents
-from ...contract.capabilities import built_in_tools, offered_tools
+from ...contract.capabilities import TASK, built_in_tools, offered_tools
 from ...contract.codes import Code
 from ...contract.scope import check_tool_scope, names_under
 from ...errors import B4Error
@@ -55,6 +54,8 @@ class Abilities:
         )
         self._authored = load_tools([tool for tool in route.tools if tool.name in self.offered])
         self._route, self._scope, self._services = route, scope, services
+        # A setting that turns memory's tools off does not make a rule about them a mistake.
+        self._known_built_ins = [*self.built_in, *(built_in_tools(["memory"]) if route.memory else ())]
         self._toolsets = None
         self._own_names: dict[str, str] = {}
         self._added: dict[str, Tool] | None = None
@@ -88,33 +89,32 @@ class Abilities:
         self._own_names = self._toolsets.names
         known = [*self._own_names, *self._own_names.values()]
         if self._toolsets.down:
-            for name in self._perhaps_meant([*tools], known):
-                log.warning("%s is not offered `%s` until its `tools` can be checked.", self._route.id, name)
-                del tools[name]
+            tools = self._without_unguarded(tools, known)
         else:
             self._check_scope(known)
         self._added, self._joined, self.offered = added, tools, [*tools]
 
-    def _perhaps_meant(self, offered: list[str], added: list[str]) -> set[str]:
-        """An unknown name in a guard may be of a toolset that is down, or a slip that leaves a tool open."""
+    def _without_unguarded(self, tools: dict[str, Tool], added: list[str]) -> dict[str, Tool]:
+        """While a toolset is down, an unknown name in a guard may be a misspelling of any other tool's."""
         keys = ("deny", "approve", "constrain")
         guarded = {name for key in keys for name in names_under(self._scope, key) if name}
-        unknown = guarded - {*added, *self.built_in, *(tool.name for tool in self._route.tools)}
-        spellings = {name: (name, self._own_names.get(name, name)) for name in offered}
-        return {
-            name
-            for name, both in spellings.items()
-            if guarded.isdisjoint(both)
-            and any(difflib.get_close_matches(each, unknown, cutoff=0.8) for each in both)
-        }
+        unknown = guarded - {*added, *self._known_built_ins, *(tool.name for tool in self._route.tools)}
+        if not unknown:
+            return tools
+        guarded.add(TASK)  # by `delegation`, and no guard can name it
+        kept = {name: tool for name, tool in tools.items() if guarded & {name, self._own_names.get(name)}}
+        if withheld := [name for name in tools if name not in kept]:
+            message = (
+                "%s is not offered %s while a toolset is down, because its `tools` names the unknown %s."
+            )
+            log.warning(message, self._route.id, withheld, sorted(unknown))
+        return kept
 
     def _check_scope(self, added: list[str]) -> None:
         route, services, faults = self._route, self._services, []
         names = [*(tool.name for tool in route.tools), *added]
-        # A setting that turns memory's tools off does not make a rule about them a mistake.
-        built_in = [*self.built_in, *(built_in_tools(["memory"]) if route.memory else ())]
         is_subagent = services.family.is_subagent(route)
-        for problem in check_tool_scope(self._scope, names, built_in, is_subagent):
+        for problem in check_tool_scope(self._scope, names, self._known_built_ins, is_subagent):
             line = f"{problem.code}: {route.source}: {problem.message}. {problem.hint}"
             if problem.code.severity == "error":
                 faults.append(line)
