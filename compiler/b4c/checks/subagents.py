@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
-from b4run.contract.capabilities import NAME, NAME_HINT
 from b4run.contract.codes import Code
+from b4run.contract.delegation import NamingFault, name_subagents, registration_fault
 
 
 class Families:
@@ -30,47 +30,41 @@ class Families:
                 self._check(route)
 
     def _check(self, parent: ir.Route) -> None:
-        keys: dict[str, str] = {}  # by the child's file
-        all_traced = parent.entry.call is not None
-        for name, call in parent.entry.subagents:
-            child = self._trace(parent, name, call) if name is not None and call else None
-            if name is None or child is None:
-                all_traced = False
-            elif (first := keys.setdefault(child.file, name)) != name:
-                message = f"`{child.id}` is registered twice, as {first!r} and as {name!r}"
-                self._refuse(parent, name, message, "Keep one key, so that one rule governs it.")
-        self.keys[parent.file] = keys
-        self.subagents.update(keys.keys() - {parent.file}, (child.file for child in parent.children))
-
+        registered = [
+            (name, child)
+            for name, call in parent.entry.subagents
+            if name is not None and call and (child := self._trace(parent, name, call))
+        ]
+        folders = {}
         for name, id, file in parent.children:
-            if (route := self._routes.get(file)) and route.entry.kind != "agent":
-                kind = route.entry.kind
+            if (route := self._routes.get(file)) and (kind := route.entry.kind) != "agent":
                 message = f"a route in `subagents/` must be an agent, and `{id}` is a {kind}"
                 hint = "Export an `agent`, or move the folder out of `subagents/`."
                 self.diagnostics.append(Diagnostic(Code.SUBAGENTS, message, file, hint, (kind,)))
-            elif file in keys or not all_traced:  # a key replaces the folder's name
-                continue
-            elif not NAME.fullmatch(name):
-                message = f"a subagent cannot be named {name!r}, as its folder is"
-                self.diagnostics.append(Diagnostic(Code.SUBAGENTS, message, file, NAME_HINT))
-            elif name in keys.values():
-                message = f"the key {name!r} is also the folder name of another subagent, `{id}`"
-                self._refuse(parent, name, message, "Choose another key, or register that one too.")
+            elif parent.entry.call and len(registered) == len(parent.entry.subagents):
+                folders[name] = id  # only then is it certain that no key replaces the folder's name
+        names, faults = name_subagents([(name, child.id) for name, child in registered], folders)
+        for fault in faults:
+            self._report(parent, fault)
+        keys = self.keys[parent.file] = {child.file: names[child.id] for _, child in registered}
+        self.subagents.update(keys.keys() - {parent.file}, (child.file for child in parent.children))
 
     def _trace(self, parent: ir.Route, name: str, call: ir.AgentCall) -> ir.Route | None:
         near = self._by_statement.get((call.file, call.order), [])
         same = [route for other, route in near if other == call and call.is_whole]
         if len(same) == 1:
             return same[0]
-        if same:
-            message = f"{name!r} could mean `{same[0].id}` or `{same[1].id}`, which export the same `Agent`"
-            self._refuse(parent, name, message, "Give each route an `Agent(...)` of its own.")
-        elif self._knows_all and all(other.is_whole and other.anchor == call.anchor for other, _ in near):
-            hint = "Export it as `agent` from a route's `index.py`, and import it from there."
-            self._refuse(parent, name, f"the subagent {name!r} is no route's agent", hint)
+        is_unexported = self._knows_all and all(
+            other.is_whole and other.anchor == call.anchor for other, _ in near
+        )
+        if same or is_unexported:
+            self._report(parent, registration_fault(name, [route.id for route in same]))
         return None
 
-    def _refuse(self, parent: ir.Route, name: str, message: str, hint: str) -> None:
-        if call := parent.entry.call:
-            anchor = (*call.anchor, "subagents", name)
-            self.diagnostics.append(Diagnostic(Code.SUBAGENTS, message, call.file, hint, anchor))
+    def _report(self, parent: ir.Route, fault: NamingFault) -> None:
+        if fault.key is None:
+            file = next(child.file for child in parent.children if child.id == fault.child)
+            self.diagnostics.append(Diagnostic(Code.SUBAGENTS, fault.message, file, fault.hint))
+        elif call := parent.entry.call:
+            anchor = (*call.anchor, "subagents", fault.key)
+            self.diagnostics.append(Diagnostic(Code.SUBAGENTS, fault.message, call.file, fault.hint, anchor))

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..api.agent import Agent
-from ..contract.capabilities import NAME
 from ..contract.codes import Code
+from ..contract.delegation import name_subagents, registration_fault
 from ..errors import B4Error
 from ..spec import RouteSpec
 
@@ -28,25 +28,16 @@ class Family:
 
     def children(self, parent: RouteSpec) -> dict[str, RouteSpec]:
         """By the names that the parent's model knows. Raises `B4Error`."""
-
-        def refuse(message: str) -> B4Error:
-            return B4Error(f"{parent.source}: {message}", Code.SUBAGENTS)
-
-        names: dict[str, str] = {}  # by route id
-        for name, agent in _registered(parent).items():
-            found = self._by_agent.get(id(agent), [])
-            if len(found) != 1:
-                which = "more than one route" if found else "no route"
-                raise refuse(f"the subagent `{name}` is the `agent` of {which}. It must be exactly one's.")
-            if names.setdefault(found[0].id, name) != name:
-                raise refuse(f"{found[0].id} is registered twice, as `{names[found[0].id]}` and `{name}`.")
-        # A key replaces the folder's name, so that no way to the child passes by its rule.
-        for folder, route_id in parent.children.items():
-            if route_id not in names and folder in names.values():
-                raise refuse(f"the key `{folder}` is also the name of another subagent's folder.")
-            if route_id not in names and not NAME.fullmatch(folder):
-                raise refuse(f"the folder `{folder}` is not a valid name for a subagent.")
-            names.setdefault(route_id, folder)
+        registered, faults = [], []
+        for key, agent in _registered(parent).items():
+            ids = [route.id for route in self._by_agent.get(id(agent), [])]
+            if len(ids) == 1:
+                registered.append((key, ids[0]))
+            else:
+                faults.append(registration_fault(key, ids))
+        names, more = name_subagents(registered, parent.children)
+        for fault in (*faults, *more):
+            raise B4Error(f"{parent.source}: {fault.message}. {fault.hint}", Code.SUBAGENTS)
         return {name: self._by_id[route_id] for route_id, name in names.items()}
 
 
