@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from b4run.contract.sandbox import check_built_in_lists
+from b4run.api.sandbox_rules import check_built_in_lists
 from b4run.contract.shapes import UNKNOWN
 from b4run.errors import B4Error
 from b4run.sandbox import BubblewrapSandbox, DockerSandbox, KubernetesSandbox, Preflight, SandboxPolicy

@@ -6,7 +6,8 @@ The compiler passes the options that it folded, with `UNKNOWN` for the rest. Sta
 import re
 from collections.abc import Iterator, Mapping
 
-from .auth import check_auth
+from ..api.config_rules import check_auth
+from ..api.sandbox_rules import check_sandbox
 from .codes import Code
 from .cors import cors_faults
 from .delegation import delegation_faults
@@ -14,7 +15,6 @@ from .hints import closest, suggest
 from .memory import check_memory_settings
 from .model_ids import known_ids, looks_unknown
 from .providers import PROVIDERS, fallback_provider, provider_named, resolve_model
-from .sandbox import check_sandbox
 from .scope import check_scope_shape
 from .shapes import (
     ANYTHING,

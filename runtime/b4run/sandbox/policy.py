@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Sequence
 
 from ..api.sandbox import SandboxSettings
+from ..api.sandbox_rules import LIST_OF_MODE, refusal
 from ..contract.codes import Code
-from ..contract.sandbox import LIST_OF_MODE, refusal
 from ..errors import B4Error, describe
 from ..support import workers
 from .provider import Preflight, SandboxPolicy

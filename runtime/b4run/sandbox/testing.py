@@ -10,7 +10,7 @@ import posixpath
 import tarfile
 from collections.abc import Callable, Mapping
 
-from ..contract.sandbox import opens_address
+from ..api.sandbox_rules import opens_address
 from ..support import workers
 from ..workspace import BackendContext, CommandResult
 from ..workspace.files import as_text, too_large

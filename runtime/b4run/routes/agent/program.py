@@ -34,7 +34,7 @@ class AgentProgram(Program):
         self._fitting: dict[str, None] = {}  # threads whose stored state this code has accepted
         memory = memory_of(route, services)
         if memory and memory.collection.records_episodes:
-            from .episodes import Recorder
+            from ...capabilities.memory.episodes import Recorder
 
             self.recorder = Recorder(memory).around
 

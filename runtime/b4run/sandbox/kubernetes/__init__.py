@@ -6,7 +6,7 @@ import re
 import uuid
 from collections.abc import Sequence
 
-from ...contract.sandbox import opens_address
+from ...api.sandbox_rules import opens_address
 from ..policy import unenforced_list
 from ..provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ..shell import handle_for

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from .addresses import cidr, is_destination
-from .codes import Code
-from .shapes import (
+from ..contract.addresses import cidr, is_destination
+from ..contract.codes import Code
+from ..contract.shapes import (
     FLAG,
     NAMES,
     UNKNOWN,

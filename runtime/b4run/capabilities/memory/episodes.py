@@ -9,17 +9,17 @@ from datetime import datetime, timedelta
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
-from ...capabilities.memory.wording import one_line
 from ...contract.memory import DEFAULT_EPISODE_CAP
 from ...errors import describe
 from ...memory import MemoryRecord, Source
 from ...memory.embedding import TIMEOUT_SECONDS
 from ...memory.records import now
 from ...memory.writes import memory_id
+from ...routes.agent.memory import BoundMemory
+from ...routes.program import Graph
+from ...routes.scope import at_checkpoint, scope_of
 from ...support.logs import log
-from ..program import Graph
-from ..scope import at_checkpoint, scope_of
-from .memory import BoundMemory
+from .wording import one_line
 
 _INPUT_CHARS, _SUMMARY_CHARS = 500, 200
 _PATIENCE_SECONDS = TIMEOUT_SECONDS + 5  # so that an episode outlasts an embedder that hangs

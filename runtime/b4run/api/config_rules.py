@@ -4,9 +4,9 @@ import ipaddress
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from ..api.auth import Jwt
-from .codes import Code
-from .shapes import UNKNOWN, Fault, Problem
+from ..contract.codes import Code
+from ..contract.shapes import UNKNOWN, Fault, Problem
+from .auth import Jwt
 
 _PUBLIC_KEY_MARKS = ("-----BEGIN ", "---- BEGIN ", "ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-", '"kty"')
 _UNSET = "If it comes from an environment variable, set that variable."
