@@ -3,7 +3,7 @@
 import pytest
 
 from b4run import Jwt
-from b4run.contract.rules import check_config
+from b4run.api.config_rules import check_config
 from b4run.errors import redact
 from tests.support import forks
 from tests.support.apps import clean_environment

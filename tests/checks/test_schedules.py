@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from b4run import Config, Schedule
-from b4run.contract.rules import check_config
+from b4run.api.config_rules import check_config
 from b4run.contract.schedules import check_schedule
 from b4run.errors import B4Error
 from b4run.runs import Runner

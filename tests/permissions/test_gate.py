@@ -5,7 +5,7 @@ import sys
 import pytest
 from langgraph.store.memory import InMemoryStore
 
-from b4run.contract.rules import check_config
+from b4run.api.config_rules import check_config
 from b4run.errors import B4Error
 from b4run.permissions import Denied, Policy, Terms
 from b4run.stores.in_memory import EphemeralGrants

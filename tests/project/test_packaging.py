@@ -9,7 +9,7 @@ from tests.support.apps import BIN, REPOSITORY
 HEAVY = {"jinja2", "langchain_core", "langgraph", "libcst", "pydantic"}
 
 
-@pytest.mark.parametrize("module", ["b4run", "b4run.contract.rules", "b4c.cli", "b4c.cli.compiled"])
+@pytest.mark.parametrize("module", ["b4run", "b4run.api.config_rules", "b4c.cli", "b4c.cli.compiled"])
 def test_light_modules_stay_light(module):
     script = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from b4run import Config
-from b4run.contract.rules import check_config
+from b4run.api.config_rules import check_config
 from b4run.errors import B4Error
 from b4run.runs import Caller, Runner
 from b4run.sandbox import Preflight

@@ -15,6 +15,7 @@ import zlib
 from typing import Any
 
 import b4c
+import b4run.api
 import b4run.contract
 from b4c.analysis.report import Report, Unit
 from b4c.discovery.secrets import file_holds_key
@@ -134,7 +135,7 @@ def _compiler_version() -> str:
     """Changes with Python and with the compiler's own files, so an install from git is covered too."""
     stamps = [
         (name, (status := os.stat(f"{folder}/{name}")).st_mtime_ns, status.st_size)
-        for package in (*b4c.__path__, *b4run.contract.__path__)
+        for package in (*b4c.__path__, *b4run.api.__path__, *b4run.contract.__path__)
         for folder, _, names in os.walk(package)
         for name in names
         if name.endswith(".py")

@@ -1,19 +1,154 @@
-"""The rules over `Config(auth=...)`. No message quotes a value, since a secret may be in the wrong place."""
+"""The rules over `Config`. Its types give the keys and their shapes, and this adds what types cannot say.
+
+The compiler passes the options that it folded, with `UNKNOWN` for the rest. Start-up passes them all.
+"""
 
 import ipaddress
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from ..contract.codes import Code
-from ..contract.shapes import UNKNOWN, Fault, Problem
+from ..contract.rules import WRITE_PROVIDER, check_model, check_model_id
+from ..contract.shapes import (
+    ANYTHING,
+    FUNCTION,
+    MODEL,
+    NAMES,
+    TEXT,
+    UNKNOWN,
+    Fault,
+    Path,
+    Problem,
+    label,
+    list_of,
+    optional,
+    record,
+    satisfying,
+    shape_of,
+    whole_number,
+)
 from .auth import Jwt
+from .config import Backends, Build, Config, Cors, Database, Permissions, Server, Summarization, ToolOutput
+from .memory import Consolidate, Distill, Episodes, MemorySettings, Recall, Vector
+from .sandbox_rules import check_sandbox
 
 _PUBLIC_KEY_MARKS = ("-----BEGIN ", "---- BEGIN ", "ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-", '"kty"')
 _UNSET = "If it comes from an environment variable, set that variable."
 
+_ABSOLUTE = satisfying(
+    lambda value: isinstance(value, str) and value.startswith("/"),
+    "an absolute path: these rules apply only outside the workspace",
+)
+_RULES = record(
+    **dict.fromkeys(("bash", "tool", "subagent", "memory"), NAMES),
+    **dict.fromkeys(("readFile", "writeFile", "listDir"), list_of(_ABSOLUTE)),
+)
+_BACKEND = satisfying(
+    lambda value: not isinstance(value, type | str | bytes | int | float | list | tuple | dict | None),
+    "an instance of a backend",
+)
+_HANDLER = satisfying(
+    lambda value: hasattr(value, "on_chain_start") and not isinstance(value, type),
+    "an instance of a LangChain callback handler",
+)
+_SQL_NAME = satisfying(
+    lambda value: isinstance(value, str) and bool(re.fullmatch(r"[a-z_][a-z0-9_]{0,31}", value)),
+    "up to 32 lower-case letters, digits and `_`, with no digit first",
+)
+_LEASE = satisfying(
+    lambda value: isinstance(value, int | float) and 1 <= value <= 3600, "from 1 to 3600 seconds"
+)
+_THREAD_TTL = satisfying(
+    lambda value: isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= 1e10,
+    "a number of seconds above zero and up to 1e10, or `None` to keep threads",
+)
+_ORIGIN = satisfying(
+    lambda value: (
+        isinstance(value, str) and bool(re.fullmatch(r"(?i)[a-z][a-z0-9+.-]*://[^\s/?#*@]+/?", value))
+    ),
+    'an origin such as "https://app.example.com", with no path or wildcard',
+)
+_DURATION = satisfying(
+    lambda value: type(value) in (int, float) and 0 < value <= 1e10,  # type: ignore[operator]
+    "a number of seconds above zero, and under 300 years",
+)
+_MEMORY_STORE = satisfying(
+    lambda value: callable(value) or hasattr(value, "commit"), "a MemoryStore, or a function that makes one"
+)
+_EMBEDDER = satisfying(
+    lambda value: hasattr(value, "aembed_query") and not isinstance(value, type),
+    "an instance of a LangChain `Embeddings`",
+)
+_CORS = shape_of(
+    Cors, origins=lambda value, path: iter(()) if value == "*" else list_of(_ORIGIN)(value, path)
+)
 
-def check_auth(auth: object) -> list[Problem]:
-    """The compiler passes a `Jwt` with `UNKNOWN` in the fields that it could not fold."""
+
+def _cors_faults(value: object, path: Path) -> Iterator[Fault]:
+    yield from _CORS(value, path)
+    if isinstance(value, Mapping):
+        if "origins" not in value:
+            yield path, f"{label(path)} has no `origins`", "List the origins that may call the server."
+        elif value["origins"] == "*" and value.get("credentials") is True:
+            hint = "Browsers refuse that. List the origins."
+            yield (*path, "credentials"), "credentials cannot be allowed for every origin", hint
+
+
+_CONFIG = shape_of(
+    Config,
+    build=shape_of(Build, targets=list_of(TEXT)),
+    server=shape_of(Server, cors=_cors_faults, thread_ttl_seconds=_THREAD_TTL),
+    permissions=shape_of(Permissions, allow=_RULES, deny=_RULES),
+    backends=shape_of(Backends, filesystem=_BACKEND, exec=_BACKEND),
+    tool_output=shape_of(ToolOutput, preview_lines=whole_number(0)),
+    summarization=shape_of(Summarization, keep_recent_turns=whole_number(0), model=MODEL),
+    database=shape_of(Database, schema=_SQL_NAME, table_prefix=_SQL_NAME, lease_seconds=_LEASE),
+    store=optional(FUNCTION),
+    callbacks=optional(list_of(_HANDLER)),
+    include=list_of(TEXT),
+    # These three have checks of their own.
+    auth=ANYTHING,
+    sandbox=ANYTHING,
+    memory=ANYTHING,
+)
+_MEMORY = shape_of(
+    MemorySettings,
+    store=_MEMORY_STORE,
+    index_max_entries=whole_number(0),
+    recall=shape_of(Recall, recency_half_life_seconds=_DURATION),
+    vector=shape_of(Vector, embedder=_EMBEDDER),
+    episodes=shape_of(Episodes, ttl_seconds=_DURATION),
+    distill=shape_of(Distill, model=MODEL, consolidate=shape_of(Consolidate, ttl_seconds=_DURATION)),
+)
+
+
+def check_config(options: Mapping[str, object]) -> list[Problem]:
+    problems = [Problem(Code.CONFIG, *fault) for fault in _CONFIG(options, ())]
+    if isinstance(summarization := options.get("summarization"), Mapping):
+        problems += check_model_id(summarization, Code.CONFIG, ("summarization", "model"), WRITE_PROVIDER)
+    problems += _check_auth(options.get("auth"))
+    problems += check_sandbox(options.get("sandbox"), options.get("backends"))
+    problems += _check_memory_settings(memory := options.get("memory"))
+    if isinstance(memory, Mapping) and isinstance(distill := memory.get("distill"), Mapping):
+        problems += check_model(distill, Code.MEMORY_CONFIG, ("memory", "distill"))
+    return problems
+
+
+def _check_memory_settings(settings: object) -> list[Problem]:
+    faults = list(optional(_MEMORY)(settings, ("memory",)))
+    vector = settings.get("vector") if isinstance(settings, Mapping) else None
+    if isinstance(vector, Mapping) and "embedder" not in vector:
+        hint = 'Add one, such as `"embedder": OpenAIEmbeddings()`.'
+        faults.append((("memory", "vector"), "`memory.vector` has no `embedder`", hint))
+    return [Problem(Code.MEMORY_CONFIG, *fault) for fault in faults]
+
+
+def _check_auth(auth: object) -> list[Problem]:
+    """No message quotes a value, since a secret may be in the wrong place.
+
+    The compiler passes a `Jwt` with `UNKNOWN` in the fields that it could not fold.
+    """
     if isinstance(auth, Jwt):
         return [Problem(Code.CONFIG, ("auth", *path), why, hint) for path, why, hint in _jwt_faults(auth)]
     if auth is None or auth is UNKNOWN or (callable(auth) and not isinstance(auth, type)):

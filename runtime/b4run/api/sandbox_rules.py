@@ -5,22 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..contract.addresses import cidr, is_destination
 from ..contract.codes import Code
-from ..contract.shapes import (
-    FLAG,
-    NAMES,
-    UNKNOWN,
-    Fault,
-    Path,
-    Problem,
-    label,
-    list_of,
-    mapping_of,
-    one_of,
-    optional,
-    record,
-    satisfying,
-    whole_number,
-)
+from ..contract.shapes import UNKNOWN, Fault, Path, Problem, label, list_of, mapping_of, satisfying, shape_of
+from .sandbox import Network, Resources, SandboxSettings, Security, User
 
 LIST_OF_MODE = {"allow": "denylist", "deny": "allowlist"}
 _AT = ("sandbox",)
@@ -38,11 +24,11 @@ _PROVIDER = satisfying(
 _DESTINATION = satisfying(
     is_destination, 'an address, a host name, or a range such as "10.0.0.0/8", with no scheme or port'
 )
-_NETWORK = record(mode=one_of("allow", "deny"), denylist=NAMES, allowlist=list_of(_DESTINATION))
+_NETWORK = shape_of(Network, allowlist=list_of(_DESTINATION))
 _ID = satisfying(
     lambda value: type(value) is int and 0 < value < 2**31, "a whole number from 1 to 2147483647"
 )
-_IDS = record(uid=_ID, gid=_ID)
+_IDS = shape_of(User, uid=_ID, gid=_ID)
 _NOT_ROOT = satisfying(lambda value: isinstance(value, bool), '`True`, `False` or `{"uid": ..., "gid": ...}`')
 
 
@@ -88,23 +74,13 @@ def _variable(value: object, path: Path) -> Iterator[Fault]:
         yield path, f"{label(path)} cannot be a variable's value", "It must be a string without NUL."
 
 
-_SANDBOX = record(
+_SANDBOX = shape_of(
+    SandboxSettings,
     provider=_PROVIDER,
     network=_network,
     env=mapping_of(_variable),
-    resources=record(
-        memory_mb=optional(whole_number(1)),
-        cpus=optional(_POSITIVE),
-        disk_gb=optional(_POSITIVE),
-        timeout_seconds=_POSITIVE,
-    ),
-    security=record(
-        drop_all_capabilities=FLAG,
-        no_new_privileges=FLAG,
-        read_only_root_filesystem=FLAG,
-        run_as_non_root=_user,
-        pids_limit=whole_number(1),
-    ),
+    resources=shape_of(Resources, cpus=_POSITIVE, disk_gb=_POSITIVE, timeout_seconds=_POSITIVE),
+    security=shape_of(Security, run_as_non_root=_user),
     idle_timeout_seconds=_POSITIVE,
 )
 

@@ -1,17 +1,11 @@
-"""The rules over `Memory` and `Config(memory=...)`."""
+"""The rules over a route's `Memory`."""
 
-import math
 from collections.abc import Collection, Iterator, Mapping
 
 from .codes import Code
 from .hints import suggest
 from .shapes import (
-    FLAG,
-    FUNCTION,
-    MODEL,
     NAMES,
-    SECONDS,
-    TEXT,
     UNKNOWN,
     Fault,
     Problem,
@@ -20,7 +14,6 @@ from .shapes import (
     optional,
     record,
     satisfying,
-    whole_number,
 )
 
 DIMENSIONS = ("workspace", "route", "tenant", "user", "agent")  # in a namespace's order
@@ -31,71 +24,12 @@ DEFAULT_IDENTITY = ("subject", "predicate")
 ASGI_KEY = "b4.memories"  # in the scope that `src/api.py` gets: the function that opens the store
 DEFAULT_EPISODE_CAP = 500  # in a namespace
 
-_WEIGHT = satisfying(
-    lambda value: type(value) in (int, float) and 0 <= value < math.inf,  # type: ignore[operator]
-    "a number, zero or more",
-)
-_DURATION = satisfying(
-    lambda value: type(value) in (int, float) and 0 < value <= 1e10,  # type: ignore[operator]
-    "a number of seconds above zero, and under 300 years",
-)
-_COUNT = whole_number(1)
 _MEMORY = record(
     kind=one_of(*KINDS),
     scope=list_of(one_of(*DIMENSIONS)),
     schema=satisfying(lambda value: isinstance(value, type), "a pydantic model, a dataclass or a TypedDict"),
     identity=optional(NAMES),
 )
-_SETTINGS = record(
-    enabled=FLAG,
-    store=satisfying(
-        lambda value: callable(value) or hasattr(value, "commit"),
-        "a MemoryStore, or a function that makes one",
-    ),
-    writes=one_of("off", "candidate", "auto", "ask"),
-    index_max_entries=whole_number(0),
-    resolve_scope=FUNCTION,
-    recall=record(
-        weights=record(relevance=_WEIGHT, recency=_WEIGHT, confidence=_WEIGHT),
-        recency_half_life_seconds=_DURATION,
-        candidate_pool=_COUNT,
-    ),
-    vector=record(
-        embedder=satisfying(
-            lambda value: hasattr(value, "aembed_query") and not isinstance(value, type),
-            "an instance of a LangChain `Embeddings`",
-        ),
-        model_id=TEXT,
-        weights=record(keyword=_WEIGHT, vector=_WEIGHT),
-        rrf_k=_WEIGHT,
-        vector_k=_COUNT,
-        recency_weight=_WEIGHT,
-        confidence_weight=_WEIGHT,
-    ),
-    episodes=record(enabled=FLAG, ttl_seconds=_DURATION, cap=_COUNT, include_failed_runs=FLAG, embed=FLAG),
-    distill=record(
-        model=MODEL,
-        provider=TEXT,
-        max_batches=_COUNT,
-        consolidate=record(
-            older_than_seconds=SECONDS,
-            min_batch_size=_COUNT,
-            max_batch_size=_COUNT,
-            source_ttl_seconds=SECONDS,
-            ttl_seconds=_DURATION,
-        ),
-        reflect=record(min_new_records=_COUNT, max_records=_COUNT, writes=one_of("candidate", "auto")),
-    ),
-)
-
-
-def check_memory_settings(settings: object) -> list[Problem]:
-    faults = list(optional(_SETTINGS)(settings, ("memory",)))
-    vector = settings.get("vector") if isinstance(settings, Mapping) else None
-    if isinstance(vector, Mapping) and "embedder" not in vector:
-        hint = 'Add one, such as `"embedder": OpenAIEmbeddings()`.'
-        faults.append((("memory", "vector"), "`memory.vector` has no `embedder`", hint))
-    return [Problem(Code.MEMORY_CONFIG, *fault) for fault in faults]
 
 
 def check_memory(options: Mapping[str, object], fields: Collection[str] | None) -> list[Problem]:

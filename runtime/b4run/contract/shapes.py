@@ -1,9 +1,10 @@
 """A small vocabulary for describing option values, for values that may be only partly known."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
-from typing import Final, NamedTuple
+from types import NoneType
+from typing import Final, Literal, NamedTuple, Required, get_args, get_origin, is_typeddict
 
 from .codes import Code
 from .hints import suggest
@@ -127,3 +128,44 @@ MODEL = satisfying(
     lambda value: bool(value.strip()) if isinstance(value, str) else hasattr(value, "bind_tools"),
     'a model id such as "gpt-5-mini", or a LangChain chat model',
 )
+NUMBER = satisfying(
+    lambda value: type(value) in (int, float) and 0 <= value < math.inf,  # type: ignore[operator]
+    "a number, zero or more",
+)
+_BY_TYPE: dict[object, Shape] = {
+    bool: FLAG,
+    str: TEXT,
+    int: whole_number(1),
+    float: NUMBER,
+    Sequence[str]: NAMES,
+}
+
+
+def shape_of(declared: type, /, **rules: Shape) -> Shape:
+    """The shape of a TypedDict or a dataclass, from its annotations.
+
+    `rules` are for the fields whose types do not say enough. An `int` is otherwise at least 1.
+    """
+    fields = declared.__annotations__
+    if stray := rules.keys() - fields.keys():
+        raise TypeError(f"{declared.__name__} has no field {min(stray)}")
+    return record(**{name: _field_shape(name, each, rules.get(name)) for name, each in fields.items()})
+
+
+def _field_shape(name: str, annotation: object, rule: Shape | None) -> Shape:
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is Required:
+        return _field_shape(name, members[0], rule)
+    if NoneType in members:
+        return optional(rule or _field_shape(name, members[0], None))
+    if rule:
+        return rule
+    if origin is Literal:
+        return one_of(*members)
+    if origin is Callable:
+        return FUNCTION
+    if isinstance(annotation, type) and is_typeddict(annotation):
+        return shape_of(annotation)
+    if annotation not in _BY_TYPE:
+        raise TypeError(f"the field {name} needs a rule, because its type has no shape")
+    return SECONDS if annotation is float and name.endswith("_seconds") else _BY_TYPE[annotation]

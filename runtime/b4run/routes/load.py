@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ..api.agent import Agent
 from ..api.config import Config
+from ..api.config_rules import check_config
 from ..api.schedule import Schedule
 from ..contract.codes import Code
-from ..contract.rules import check_agent, check_config
+from ..contract.rules import check_agent
 from ..contract.shapes import Problem
 from ..errors import B4Error
 from ..spec import AppSpec, Kind, RouteSpec

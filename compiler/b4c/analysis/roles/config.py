@@ -12,11 +12,11 @@ from b4c.analysis.syntax import nodes
 from b4c.analysis.values import Called, External, Missing, Value, described
 from b4c.diagnostics import HIDDEN, Diagnostic
 from b4run.api.auth import Jwt
+from b4run.api.config_rules import check_config
 from b4run.api.sandbox_rules import check_built_in_lists
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
 from b4run.contract.providers import provider_named
-from b4run.contract.rules import check_config
 from b4run.contract.shapes import UNKNOWN, Problem
 
 from .agent import provider_of_model
