@@ -37,10 +37,7 @@ FEATURES = {
     "planning": Part("capabilities.planning"),
     "skills": Part("capabilities.skills"),
     "summarization": Part("capabilities.summarization routes.agent.summarizer"),
-    "memory": Part(
-        "memory memory_admin stores.memories capabilities.memory routes.agent.memory routes.agent.episodes "
-        "hosted.memories"
-    ),
+    "memory": Part("memory memory_admin stores.memories capabilities.memory hosted.memories"),
     "distill": Part("memory.distill memory_admin", "memory"),
     "lifespan": Part("toolsets routes.toolsets routes.lifetime"),
     "workspace": Part(

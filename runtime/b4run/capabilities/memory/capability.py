@@ -1,12 +1,17 @@
 """The two tools, and the index."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
 from pydantic import Field, StringConstraints
 
+from ...api.memory import ScopeContext
+from ...contract.codes import Code
 from ...contract.memory import OWN_DIMENSIONS, RECONCILED_KINDS
 from ...errors import B4Error
 from ...memory import MemoryQuery, MemoryRecord, MemoryStore, Source, parse_namespace, serialize_namespace
@@ -41,12 +46,18 @@ class Place(NamedTuple):
     step: str  # the same when the step is replayed
 
 
+class Caller(NamedTuple):
+    """What a run tells its memory."""
+
+    open_store: Callable[[], Awaitable[MemoryStore]] | None  # None if the host has no store
+    fields: Mapping[str, Any]  # those of `ScopeContext` are among them
+
+
 class LongTermMemory(Capability):
     def __init__(
-        self, collection: Collection, place: Callable[[Mapping[str, Any]], Awaitable[Place]]
+        self, collection: Collection, caller: Callable[[RunnableConfig, Mapping[str, Any]], Caller]
     ) -> None:
-        """`place` takes values that have the route's parameters among them."""
-        self._collection, self._place = collection, place
+        self.collection, self._caller = collection, caller
 
         async def remember(
             data: Any,
@@ -65,13 +76,22 @@ class LongTermMemory(Capability):
         if collection.writes != "off":
             self.tools.append(BuiltIn("remember", remember, note))
 
+    async def place(self, config: RunnableConfig, values: Mapping[str, Any]) -> Place:
+        """The route's parameters are among `values`."""
+        open_store, known = self._caller(config, values)
+        if open_store is None:
+            raise B4Error("This host gives the run no store for its memories.", Code.STORE_MISSING)
+        context = ScopeContext(**{each.name: known[each.name] for each in dataclasses.fields(ScopeContext)})
+        namespace = await self.collection.namespace(context)
+        return Place(await open_store(), namespace, config["configurable"].get("checkpoint_ns", ""))
+
     async def context(self, state: Mapping[str, Any], offered: Container[str]) -> str:
-        limit = self._collection.settings.get("index_max_entries", 20)
+        limit = self.collection.settings.get("index_max_entries", 20)
         if not limit or "recall" not in offered:
             return ""
-        store, namespace, _ = await self._place(state)
+        store, namespace, _ = await self.place(get_config(), state)
         # The route's own kind goes first, or a busy day's episodes would push out every fact.
-        kind = self._collection.declared.kind
+        kind = self.collection.declared.kind
         found = [*await store.search(MemoryQuery(namespace=namespace, kind=kind, limit=limit))]
         if len(found) < limit:
             latest = await store.search(MemoryQuery(namespace=namespace, limit=limit))
@@ -90,7 +110,7 @@ class LongTermMemory(Capability):
     ) -> str:
         time, query = now(), (query or "").strip() or None
         start, end = read_time("since", since, time), read_time("until", until, time)
-        store, namespace, _ = await self._place(ctx.params)
+        store, namespace, _ = await self.place(get_config(), ctx.params)
         search = MemoryQuery(
             namespace=namespace,
             query=query,
@@ -100,20 +120,20 @@ class LongTermMemory(Capability):
             now=time,
             since=start,
             until=end,
-            embedding=await self._collection.embedder.query(query) if query else None,
+            embedding=await self.collection.embedder.query(query) if query else None,
         )
         return wording.recalled(await store.search(search))
 
     async def _remember(
         self, data: Any, content: str, tags: Sequence[str], confidence: float, ctx: CallContext
     ) -> str:
-        collection, time = self._collection, now()
+        collection, time = self.collection, now()
         plain = as_data(collection.adapter, data)
         if not isinstance(plain, dict):
             raise B4Error("nothing was stored: the memory's schema must describe an object.")
         if len(json.dumps(plain, ensure_ascii=False).encode()) > _MAX_DATA_BYTES:
             raise B4Error(f"nothing was stored: `data` is larger than {_MAX_DATA_BYTES // 1024} KiB.")
-        store, namespace, step = await self._place(ctx.params)
+        store, namespace, step = await self.place(get_config(), ctx.params)
         is_fact = collection.declared.kind in RECONCILED_KINDS
         record = MemoryRecord(
             # Of the call, so that a replay after a crash finds its own write.

@@ -1,25 +1,28 @@
 """One route's memory: what it declared, and the namespace that a caller has in it."""
 
+import dataclasses
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
+from typing_extensions import is_typeddict
 
 from ...api.memory import Memory, MemorySettings, ScopeContext
 from ...contract.codes import Code
-from ...contract.memory import OWN_DIMENSIONS
+from ...contract.memory import OWN_DIMENSIONS, check_memory, identity_of, unresolved
 from ...errors import B4Error, describe
 from ...memory import serialize_namespace
 from ...memory.embedding import Embedder
+from ...spec import AppSpec, RouteSpec
 from ...support.logs import log
 from ...support.workers import call
+from ...tools.annotations import adapter_for
 
 _MAX_VALUE_CHARS = 256
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Collection:
     declared: Memory
     adapter: TypeAdapter[Any]  # of the schema
@@ -73,3 +76,45 @@ def _dimension(name: str, value: object) -> str:
 
 def _fault(what: str) -> B4Error:
     return B4Error(f"`memory.resolve_scope` {what}", Code.MEMORY_CONFIG)
+
+
+def load_collection(route: RouteSpec, app: AppSpec) -> Collection:
+    """Checks the route's `memory.py` at start-up. Raises `B4Error`."""
+    assert route.memory
+    declared, source = route.memory
+    settings = app.config.memory or {}
+
+    def refuse(message: str) -> B4Error:
+        return B4Error(f"{source}: {message}", Code.MEMORY_CONFIG)
+
+    if not isinstance(declared, Memory):
+        raise refuse(f"`memory` is a {type(declared).__name__}, not a `b4run.Memory`.")
+    fields = _fields(declared.schema)
+    problems = check_memory(vars(declared), fields) or unresolved(
+        declared.scope, "resolve_scope" in settings, has_principals=True
+    )
+    if problems:
+        raise refuse(" ".join(f"{each.message}. {each.hint}" for each in problems))
+    if fields is None:
+        raise refuse("`schema` must be a pydantic model, a dataclass or a TypedDict.")
+    try:
+        adapter = adapter_for(declared.schema)
+        adapter.json_schema()
+    except Exception as error:
+        raise refuse(f"`schema` has no JSON schema: {describe(error)}") from error
+    return Collection(
+        declared=declared,
+        adapter=adapter,
+        identity=tuple(identity_of(declared.identity, fields)),
+        workspace=app.name,
+        settings=settings,
+        embedder=Embedder(settings),
+    )
+
+
+def _fields(schema: Any) -> list[str] | None:
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return [*schema.model_fields]
+    if dataclasses.is_dataclass(schema):
+        return [each.name for each in dataclasses.fields(schema)]
+    return [*schema.__annotations__] if is_typeddict(schema) else None

@@ -2,12 +2,13 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import StateSnapshot
 
 from ...contract.memory import DEFAULT_EPISODE_CAP
 from ...errors import describe
@@ -15,44 +16,47 @@ from ...memory import MemoryRecord, Source
 from ...memory.embedding import TIMEOUT_SECONDS
 from ...memory.records import now
 from ...memory.writes import memory_id
-from ...routes.agent.memory import BoundMemory
-from ...routes.program import Graph
-from ...routes.scope import at_checkpoint, scope_of
 from ...support.logs import log
+from .capability import LongTermMemory
 from .wording import one_line
 
 _INPUT_CHARS, _SUMMARY_CHARS = 500, 200
 _PATIENCE_SECONDS = TIMEOUT_SECONDS + 5  # so that an episode outlasts an embedder that hangs
 
 
-class Recorder:
-    def __init__(self, memory: BoundMemory) -> None:
-        self._memory = memory
+class Episode:
+    """The record of one run. `read_state` gives the thread's latest state."""
+
+    def __init__(
+        self,
+        memory: LongTermMemory,
+        config: RunnableConfig,
+        read_state: Callable[[], Awaitable[StateSnapshot]],
+    ) -> None:
+        self._memory, self._config, self._read_state = memory, config, read_state
         self._settings = memory.collection.settings.get("episodes", {})
 
     @asynccontextmanager
-    async def around(self, graph: Graph, config: RunnableConfig) -> AsyncIterator[None]:
-        """A run that pauses or is cancelled has not settled."""
+    async def recording(self, is_cancelled: Callable[[], bool]) -> AsyncIterator[None]:
+        """Wraps the run. One that pauses or is cancelled has not settled."""
         started = now()
         try:
             yield
         except Exception:
-            if self._settings.get("include_failed_runs", True) and not scope_of(config).cancelled.is_set():
-                await self._try_to_record(graph, config, started, "error")
+            if self._settings.get("include_failed_runs", True) and not is_cancelled():
+                await self._try_to_record(started, "error")
             raise
-        await self._try_to_record(graph, config, started, "ok")
+        await self._try_to_record(started, "ok")
 
-    async def _try_to_record(
-        self, graph: Graph, config: RunnableConfig, started: datetime, outcome: str
-    ) -> None:
+    async def _try_to_record(self, started: datetime, outcome: str) -> None:
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                await self._record(graph, config, started, outcome)
+                await self._record(started, outcome)
         except Exception as error:
             log.warning("The episode of a run could not be recorded: %s", describe(error))
 
-    async def _record(self, graph: Graph, config: RunnableConfig, started: datetime, outcome: str) -> None:
-        ended, state = now(), await graph.aget_state(at_checkpoint(config, None))
+    async def _record(self, started: datetime, outcome: str) -> None:
+        config, ended, state = self._config, now(), await self._read_state()
         if outcome == "ok" and (state.next or state.interrupts):
             return
         store, namespace, _ = await self._memory.place(config, state.values)

@@ -1,9 +1,11 @@
 """Which capabilities a route has, and the tools that its model is offered."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.runnables import RunnableConfig
 
 from ...api.agent import Agent
 from ...capabilities.base import CallContext, Capability
@@ -16,12 +18,13 @@ from ...events import around_subagent
 from ...spec import RouteSpec, ToolSpec
 from ...support.logs import log
 from ...tools import Tool, load_tools
+from ..scope import scope_of
 from ..services import Services
 from .dispatch import child_has_begun
 from .renamed_tools import OwnNameRules, with_offered_names
 
 if TYPE_CHECKING:
-    from .memory import BoundMemory
+    from ...capabilities.memory.capability import LongTermMemory
 
 
 class Abilities:
@@ -134,12 +137,18 @@ class Abilities:
         return self._authored | load_tools(specs)
 
 
-def memory_of(route: RouteSpec, services: Services) -> "BoundMemory | None":
+def memory_of(route: RouteSpec, services: Services) -> "LongTermMemory | None":
     if not (route.memory and services.has_memory):
         return None
-    from .memory import BoundMemory
+    from ...capabilities.memory.capability import Caller, LongTermMemory
+    from ...capabilities.memory.collection import load_collection
 
-    return services.shared((BoundMemory, route.id), lambda: BoundMemory(route, services))
+    def caller(config: RunnableConfig, values: Mapping[str, Any]) -> Caller:
+        fields = services.context_fields(route, config, values, services.gate(config))
+        return Caller(scope_of(config).memories, fields)
+
+    key = LongTermMemory, route.id
+    return services.shared(key, lambda: LongTermMemory(load_collection(route, services.app), caller))
 
 
 def _observed(dispatch: Dispatch) -> Dispatch:
@@ -170,7 +179,7 @@ def _capabilities(
 
         yield RouteMemory(route.route_memory)
     if memory := memory_of(route, services):
-        yield memory.capability()
+        yield memory
     if route.plan is not None:
         from ...capabilities.planning import Planning
 

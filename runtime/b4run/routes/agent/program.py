@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -15,7 +16,7 @@ from ...models.conversation import read_messages
 from ...spec import RouteSpec
 from ...support.logs import log
 from ..program import Checkpointer, Graph, Program, ProgramResult
-from ..scope import scope_of
+from ..scope import at_checkpoint, scope_of
 from ..services import Services
 from .abilities import memory_of
 from .loop import Loop
@@ -34,9 +35,13 @@ class AgentProgram(Program):
         self._fitting: dict[str, None] = {}  # threads whose stored state this code has accepted
         memory = memory_of(route, services)
         if memory and memory.collection.records_episodes:
-            from ...capabilities.memory.episodes import Recorder
+            from ...capabilities.memory.episodes import Episode
 
-            self.recorder = Recorder(memory).around
+            def record(graph: Graph, config: RunnableConfig) -> AbstractAsyncContextManager[None]:
+                episode = Episode(memory, config, lambda: graph.aget_state(at_checkpoint(config, None)))
+                return episode.recording(lambda: scope_of(config).cancelled.is_set())
+
+            self.recorder = record
 
     async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
         return self._loop.compile(checkpointer)
