@@ -1,9 +1,10 @@
-"""Runs by their ids: those that this process started on this wire, and any thread's run in flight."""
+"""The endpoints that name a run by its id: list, get, join, stream and cancel."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from starlette.requests import Request
@@ -13,10 +14,12 @@ from ...errors import B4Error, RequestError
 from ...langgraph_internals import INTERRUPT
 from ...runs import Result, Runner, refusals
 from ...runs.approvals import awaits_approval
+from ...runs.background_run import BackgroundRun
 from ...runs.run import run_id
 from ...stores import Thread
 from ...support.jsonable import loads
 from ...support.times import timestamp
+from ..access.background import STATUSES, BackgroundAccess
 from ..access.threads import Access
 from ..bodies import invalid, page
 from ..responses import GateRefusal, json_response, stream_response
@@ -24,26 +27,21 @@ from ..settings import ServerSettings
 from .assistants import assistant_id
 from .feed import Feed, frame, frames_of
 from .fields import choice, selected
-from .shapes import error_of
+from .shapes import error_of, plain
 from .states import States
 
 _REMEMBERED = 1000  # runs
 _REPLAY_SECONDS = 120  # after a run's end
 _POLL_SECONDS = 0.25
-
-
-def refuse_rollback(request: Request) -> None:
-    if choice(request.query_params, "action", "interrupt", "rollback") == "rollback":
-        raise refusals.not_served("`action=rollback`")
-
-
-def cancels_on_disconnect(request: Request) -> bool:
-    return request.query_params.get("cancel_on_disconnect") in ("1", "true")
+_RECORD, _OUTPUT = "thread.attach", "thread.state"  # the operations that the thread policy is asked about
+_DENIED = {"error": "RequestError", "message": "The caller may not read the run."}
 
 
 @dataclass
-class Record:
-    id: str
+class DirectRun:
+    """A run that did not go through the background queue."""
+
+    run_id: str
     thread_id: str
     route: str
     feed: Feed | None = None  # None if another process or wire started it
@@ -53,11 +51,6 @@ class Record:
     created_at: str = field(default_factory=timestamp)
     updated_at: str = field(default_factory=timestamp)
 
-    def is_running_on(self, thread: Thread | None) -> bool:
-        return bool(
-            thread and thread.status == "busy" and run_id(thread.thread_id, thread.revision) == self.id
-        )
-
     def end(self, result: Result) -> None:
         self.error = None if result.error is None else error_of(result.error)
         self.status = "error" if self.error else "interrupted" if result.cancelled else "success"
@@ -66,66 +59,57 @@ class Record:
             self.feed.end()
             asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self.feed.forget)
 
-    def shown(self) -> dict[str, Any]:
-        names = ("thread_id", "metadata", "status", "created_at", "updated_at")
-        own = {"run_id": self.id, "assistant_id": assistant_id(self.route), "multitask_strategy": "reject"}
-        return own | {name: getattr(self, name) for name in names}
+
+AnyRun = DirectRun | BackgroundRun
+
+
+def shown(run: AnyRun, strategy: str | None = None) -> dict[str, Any]:
+    """LangGraph's `Run` object."""
+    names = ("run_id", "thread_id", "status", "created_at", "updated_at")
+    return {name: getattr(run, name) for name in names} | {
+        "assistant_id": assistant_id(run.route),
+        "multitask_strategy": strategy or ("enqueue" if isinstance(run, BackgroundRun) else "reject"),
+        "metadata": dict(run.metadata or {}),
+    }
 
 
 class Joins:
     def __init__(self, access: Access, runner: Runner, states: States, settings: ServerSettings) -> None:
         self._access, self._runner, self._states, self._settings = access, runner, states, settings
-        self._records: dict[str, Record] = {}
+        self._background = BackgroundAccess(access, runner)
+        self._direct: dict[str, DirectRun] = {}  # those that this process started on this wire
         self._tasks: set[asyncio.Task[Any]] = set()
-
-    def remember(self, record: Record) -> None:
-        self._records[record.id] = record
-        if len(self._records) > _REMEMBERED and (
-            oldest := next((id for id, each in self._records.items() if each.status != "running"), None)
-        ):
-            del self._records[oldest]
-
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """Work that outlives its request."""
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    def frames(
-        self, request: Request, record: Record, feed: Feed, cancels: bool, **watch: Any
-    ) -> AsyncIterator[bytes]:
-        def on_leave() -> None:
-            if cancels:
-                self.spawn(self.abandon(request, record))
-
-        return frames_of(feed.watch(**watch), self._settings.heartbeat_seconds, on_leave)
-
-    async def abandon(self, request: Request, record: Record) -> None:
-        """Cancels the run if the gates let this caller. Nobody is left to hear of a refusal."""
-        with contextlib.suppress(RequestError, GateRefusal, B4Error):
-            await self._access.cancel(request, record.thread_id, record.is_running_on)
 
     async def recent(self, request: Request) -> Response:
         query = request.query_params
-        (limit, offset), records = page(query), await self.of_thread(request)
-        found = [each.shown() for each in reversed(records) if query.get("status") in (None, each.status)]
-        return json_response([selected(each, query.getlist("select")) for each in found[offset:][:limit]])
+        (limit, offset), status = page(query), query.get("status")
+        direct = await self._direct_runs(request)
+        runs: list[AnyRun] = []
+        if self._runner.background and status in (None, *STATUSES):
+            # A background run in flight makes its thread busy, so it would be listed twice.
+            if any(each.feed is None for each in direct) and await self._background.recent(
+                request, _RECORD, 1, 0, "running"
+            ):
+                direct = [each for each in direct if each.feed]
+            runs += await self._background.recent(request, _RECORD, offset + limit, 0, status)
+        runs += [each for each in reversed(direct) if status in (None, each.status)]
+        runs.sort(key=lambda each: each.created_at, reverse=True)
+        names = query.getlist("select")
+        return json_response([selected(shown(each), names) for each in runs[offset:][:limit]])
 
     async def get(self, request: Request) -> Response:
-        return json_response((await self._named(request)).shown())
+        return json_response(shown(await self._find(request, _RECORD)))
 
     async def join(self, request: Request) -> Response:
-        record = await self._named(request)
-        while await self._goes_on(record):
-            if await request.is_disconnected():
-                return Response(status_code=204)
-        return json_response({"__error__": record.error} if record.error else await self.values(request))
+        if not (run := await self._wait_for_end(request, await self._find(request, _OUTPUT))):
+            return Response(status_code=204)
+        return json_response(await self.output(request, await self._authorize_again(request, run)))
 
     async def stream(self, request: Request) -> Response:
-        record, query = await self._named(request), request.query_params
-        cancels = cancels_on_disconnect(request)
-        if record.feed is None:
-            return stream_response(self._from_afar(request, record, cancels))
+        run, query = await self._find(request, _OUTPUT), request.query_params
+        cancels = query.get("cancel_on_disconnect") in ("1", "true")
+        if isinstance(run, BackgroundRun) or run.feed is None:
+            return stream_response(self._final_frames(request, run, cancels))
         try:
             after = int(last) if (last := request.headers.get("last-event-id")) else None
             given = (loads(each) if each.startswith("[") else [each] for each in query.getlist("stream_mode"))
@@ -134,64 +118,140 @@ class Joins:
             raise invalid(
                 "`Last-Event-ID` must be an event's id, and `stream_mode` a list of modes."
             ) from None
-        return stream_response(self.frames(request, record, record.feed, cancels, modes=modes, after=after))
+        return stream_response(self.frames(request, run, run.feed, cancels, modes=modes, after=after))
 
     async def cancel(self, request: Request) -> Response:
-        refuse_rollback(request)
-        named = Record(request.path_params["run"], request.path_params["id"], "")
-        stopped = await self._access.cancel(
-            request, named.thread_id, lambda thread: named.is_running_on(thread) or awaits_approval(thread)
-        )
-        return Response(status_code=204 if stopped else 202)
-
-    async def _from_afar(self, request: Request, record: Record, cancels: bool) -> AsyncIterator[bytes]:
-        """Its events are not here, so the client gets the values at its end."""
-        try:
-            yield frame("metadata", {"run_id": record.id, "attempt": 1})
-            while await self._goes_on(record):
-                yield b": heartbeat\n\n"
-            cancels = False
-            with contextlib.suppress(
-                RequestError, GateRefusal
-            ):  # the thread is gone, or closed to the caller
-                yield frame("values", await self.values(request))
-        finally:
-            if cancels:
-                self.spawn(self.abandon(request, record))
-
-    async def _goes_on(self, record: Record) -> bool:
-        """If so, it waits a little."""
-        if record.feed:
-            running = record.status == "running"
+        """It does not use `_find`, since a caller who may cancel a run need not be allowed to read it."""
+        if choice(request.query_params, "action", "interrupt", "rollback") == "rollback":
+            raise refusals.not_served("`action=rollback`")
+        thread_id, id = request.path_params["id"], request.path_params["run"]
+        if self._runner.background and (run := await self._background.cancel(request, thread_id, id)):
+            has_ended = run.has_ended
         else:
-            running = record.is_running_on(await self._runner.find(record.thread_id))
-        if running:
-            await asyncio.sleep(_POLL_SECONDS)
-        return running
+            has_ended = await self._access.cancel(
+                request, thread_id, lambda thread: _is_running(id, thread) or awaits_approval(thread)
+            )
+        return Response(status_code=204 if has_ended else 202)
 
-    async def values(self, request: Request) -> Any:
+    def remember(self, run: DirectRun) -> None:
+        self._direct[run.run_id] = run
+        if len(self._direct) > _REMEMBERED and (
+            oldest := next((id for id, each in self._direct.items() if each.status != "running"), None)
+        ):
+            del self._direct[oldest]
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Work that outlives its request."""
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def frames(
+        self, request: Request, run: DirectRun, feed: Feed, cancels: bool, **watch: Any
+    ) -> AsyncIterator[bytes]:
+        def on_leave() -> None:
+            if cancels:
+                self.spawn(self.abandon(request, run))
+
+        return frames_of(feed.watch(**watch), self._settings.heartbeat_seconds, on_leave)
+
+    async def abandon(self, request: Request, run: AnyRun) -> None:
+        """Cancels the run of a client that has disconnected, if the gates allow it."""
+        with contextlib.suppress(RequestError, GateRefusal, B4Error):
+            if isinstance(run, BackgroundRun):
+                await self._background.cancel(request, run.thread_id, run.run_id)
+            else:
+                await self._access.cancel(request, run.thread_id, partial(_is_running, run.run_id))
+
+    async def output(self, request: Request, run: AnyRun) -> Any:
+        """Of a run that has ended. Only a background run stores its own, so others get the thread's state."""
+        if run.status == "error":
+            return {"__error__": _error(run)}
+        if isinstance(run, BackgroundRun) and run.status == "success":
+            return plain(run.output)
         state = await self._states.read(request, request.path_params["id"])
         values, waiting = state["values"], state["interrupts"]
         return {**(values if isinstance(values, dict) else {}), INTERRUPT: waiting} if waiting else values
 
-    async def _named(self, request: Request) -> Record:
-        for record in await self.of_thread(request):
-            if record.id == request.path_params["run"]:
-                return record
+    async def _find(self, request: Request, operation: str) -> AnyRun:
+        """The run that the path names. `operation` is for a background run, whose record has its output."""
+        if self._runner.background and (run := await self._background.get(request, operation)):
+            return run
+        for each in await self._direct_runs(request):
+            if each.run_id == request.path_params["run"]:
+                return each
         raise RequestError(404, "run_not_found", "The thread has no such run, or it is no longer remembered.")
 
-    async def of_thread(self, request: Request) -> list[Record]:
-        async def load(thread: Thread) -> list[Record]:
-            records = [
+    async def _direct_runs(self, request: Request) -> list[DirectRun]:
+        async def load(thread: Thread) -> list[DirectRun]:
+            runs = [
                 each
-                for each in self._records.values()
+                for each in self._direct.values()
                 # An earlier thread with this id may have been someone else's.
                 if each.thread_id == thread.thread_id and each.created_at >= thread.created_at
             ]
             id = run_id(thread.thread_id, thread.revision)
-            if thread.status == "busy" and id not in self._records:
+            if thread.status == "busy" and id not in self._direct:
                 since = thread.updated_at
-                records.append(Record(id, thread.thread_id, thread.route or "", created_at=since))
-            return records
+                runs.append(DirectRun(id, thread.thread_id, thread.route or "", created_at=since))
+            return runs
 
         return await self._access.read_with(request, "thread.attach", request.path_params["id"], load)
+
+    async def _wait_for_end(self, request: Request, run: AnyRun) -> AnyRun | None:
+        """None if the client disconnects first."""
+        if isinstance(run, BackgroundRun):
+            return await self._background.ended(request, run)
+        while run.status == "running" and (
+            run.feed or _is_running(run.run_id, await self._runner.find(run.thread_id))
+        ):
+            await asyncio.sleep(_POLL_SECONDS)
+            if await request.is_disconnected():
+                return None
+        return run
+
+    async def _authorize_again(self, request: Request, run: AnyRun) -> AnyRun:
+        """Other routes may have run during a wait. For a direct run, reading the state does this."""
+        if isinstance(run, DirectRun):
+            return run
+        if not (again := await self._background.get(request, _OUTPUT)):
+            raise refusals.unknown_run()
+        return again
+
+    async def _final_frames(self, request: Request, run: AnyRun, cancels: bool) -> AsyncIterator[bytes]:
+        """The run's events are not in this process, so the client gets only the values at its end."""
+        ending = asyncio.create_task(self._wait_for_end(request, run))
+        try:
+            yield frame("metadata", {"run_id": run.run_id, "attempt": 1})
+            while not (await asyncio.wait([ending], timeout=self._settings.heartbeat_seconds or None))[0]:
+                yield b": heartbeat\n\n"
+            cancels = cancels and not ending.exception() and not ending.result()
+            if ending.result():
+                run = await self._authorize_again(request, run)
+                if run.status == "error":
+                    yield frame("error", _error(run))
+                else:
+                    yield frame("values", await self.output(request, run))
+        except (GateRefusal, RequestError, B4Error) as error:
+            if isinstance(run, BackgroundRun):
+                yield frame("error", _DENIED if isinstance(error, GateRefusal) else error_of(error))
+            elif not isinstance(error, GateRefusal | RequestError):  # a gone or closed thread just ends it
+                raise
+        finally:
+            ending.cancel()
+            if cancels:
+                self.spawn(self.abandon(request, run))
+
+
+def _is_running(id: str, thread: Thread | None) -> bool:
+    return bool(thread and thread.status == "busy" and run_id(thread.thread_id, thread.revision) == id)
+
+
+def _error(run: AnyRun) -> Any:
+    if isinstance(run, DirectRun):
+        return run.error
+    # The stored text starts with the exception's class, unless the words are b4c's own.
+    kind, colon, message = (run.error or "").partition(": ")
+    if colon and kind.isidentifier():
+        return {"error": kind, "message": message}
+    return {"error": "B4Error", "message": run.error or ""}

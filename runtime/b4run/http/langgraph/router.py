@@ -7,13 +7,11 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 
 from ...runs import Runner, refusals
-from ..access.background import BackgroundAccess
 from ..access.threads import Access
 from ..responses import json_response
 from ..settings import ServerSettings
 from .assistants import Assistants
 from .joins import Joins
-from .queued import Queued
 from .runs import Runs
 from .states import States
 from .store import Items
@@ -27,9 +25,7 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
     states = States(access, runner, assistants, settings)
     threads = Threads(access, assistants, states, settings)
     joins = Joins(access, runner, states, settings)
-    queued = Queued(BackgroundAccess(access, runner), assistants, joins, settings)
-    runs = Runs(access, runner, assistants, joins, queued, settings)
-    by_id = queued if runner.background else joins
+    runs = Runs(access, runner, assistants, joins, settings)
     items = Items(access, runner, settings)
     table = [
         ("GET", "/info", _info),
@@ -50,15 +46,15 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
         ("POST", "/threads/{id}/history", states.history),
         ("POST", "/threads/{id}/runs/stream", runs.stream),
         ("POST", "/threads/{id}/runs/wait", runs.wait),
-        ("POST", "/threads/{id}/runs", queued.create),
-        ("POST", "/runs", queued.create),
+        ("POST", "/threads/{id}/runs", runs.create),
+        ("POST", "/runs", runs.create),
         ("POST", "/runs/stream", runs.stream),
         ("POST", "/runs/wait", runs.wait),
-        ("GET", "/threads/{id}/runs", by_id.recent),
-        ("GET", "/threads/{id}/runs/{run}", by_id.get),
-        ("GET", "/threads/{id}/runs/{run}/join", by_id.join),
-        ("GET", "/threads/{id}/runs/{run}/stream", by_id.stream),
-        ("POST", "/threads/{id}/runs/{run}/cancel", by_id.cancel),
+        ("GET", "/threads/{id}/runs", joins.recent),
+        ("GET", "/threads/{id}/runs/{run}", joins.get),
+        ("GET", "/threads/{id}/runs/{run}/join", joins.join),
+        ("GET", "/threads/{id}/runs/{run}/stream", joins.stream),
+        ("POST", "/threads/{id}/runs/{run}/cancel", joins.cancel),
         ("GET", "/store/items", items.get),
         ("PUT", "/store/items", items.put),
         ("DELETE", "/store/items", items.delete),

@@ -1,4 +1,4 @@
-"""Starts runs, through the same gates as the main wire."""
+"""Starts runs, directly or in the background queue, through the same gates as the main wire."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import functools
 import uuid
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -15,16 +15,18 @@ from ...errors import RequestError, StoreError
 from ...langgraph_internals import INTERRUPT
 from ...runs import Result, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
+from ...runs.background_run import BackgroundRun, Strategy
 from ...runs.planning import Options
+from ...runs.run import CANCELLED_OUTPUT
+from ..access.background import BackgroundAccess
 from ..access.threads import Access
-from ..bodies import metadata_of, read_object
+from ..bodies import invalid, metadata_of, read_object
 from ..responses import json_response, run_cancelled, stream_response
 from ..settings import ServerSettings
 from .assistants import Assistants
 from .feed import Feed
 from .fields import choice, field, only
-from .joins import Joins, Record
-from .queued import Queued
+from .joins import DirectRun, Joins, shown
 from .run_bodies import (
     SERVED,
     answers_in,
@@ -45,16 +47,11 @@ _POLL_SECONDS = 0.25
 
 class Runs:
     def __init__(
-        self,
-        access: Access,
-        runner: Runner,
-        assistants: Assistants,
-        joins: Joins,
-        queued: Queued,
-        settings: ServerSettings,
+        self, access: Access, runner: Runner, assistants: Assistants, joins: Joins, settings: ServerSettings
     ) -> None:
         self._access, self._runner, self._assistants = access, runner, assistants
-        self._joins, self._queued, self._settings = joins, queued, settings
+        self._joins, self._settings = joins, settings
+        self._background = BackgroundAccess(access, runner)
         self._lines = weakref.WeakValueDictionary[str, asyncio.Lock]()  # of those who wait for a thread
 
     async def stream(self, request: Request) -> Response:
@@ -63,8 +60,8 @@ class Runs:
         translator = Translator(modes_in(body), bool(field(body, "stream_subgraphs", bool)), feed.send)
         record, _ = await self._begin(request, "run.stream", body, feed, translator)
         frames = self._joins.frames(request, record, feed, cancels)
-        feed.send("", "metadata", {"run_id": record.id, "attempt": 1})
-        return stream_response(frames, location(record.thread_id, record.id))
+        feed.send("", "metadata", {"run_id": record.run_id, "attempt": 1})
+        return stream_response(frames, location(record.thread_id, record.run_id))
 
     async def wait(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
@@ -73,7 +70,7 @@ class Runs:
         try:
             record, ending = await self._begin(request, "run.wait", body, feed, translator)
         except _MustQueue:
-            return await self._queued.wait(request, body)
+            return await self._wait_in_queue(request, body)
         while cancels and not (await asyncio.wait([ending], timeout=_POLL_SECONDS))[0]:
             if await request.is_disconnected():
                 await self._joins.abandon(request, record)
@@ -86,11 +83,66 @@ class Runs:
             raise run_cancelled()
         elif result.interrupts:
             output[INTERRUPT] = interrupts_of(result.interrupts)
-        return json_response(output, headers=location(record.thread_id, record.id))
+        return json_response(output, headers=location(record.thread_id, record.run_id))
+
+    async def create(self, request: Request) -> Response:
+        """Queues a background run."""
+        body = await read_object(request, self._settings.max_body_bytes)
+        only(body, *SERVED)
+        if fork_in(body) or most_steps_in(body):
+            raise refusals.not_served("`checkpoint` or `recursion_limit` for a background run")
+        if choice(body, "on_completion", "keep", "delete") == "delete" and "id" not in request.path_params:
+            raise refusals.not_served("`on_completion: delete` for a background run")
+        strategy = choice(body, "multitask_strategy", "enqueue", "reject", "interrupt", "rollback")
+        try:
+            served = cast(Strategy, "reject" if strategy == "rollback" else strategy)
+            run = await self._submit(request, "run.create", body, served)
+        except RequestError as error:
+            if error.reason == "run_in_flight" and strategy == "rollback":
+                raise unserved_when_busy(strategy) from None
+            raise
+        return json_response(shown(run, strategy), headers=location(run.thread_id, run.run_id))
+
+    async def _wait_in_queue(self, request: Request, body: Mapping[str, Any]) -> Response:
+        """A `runs/wait` on a thread that is taken."""
+        queued = await self._submit(request, "run.wait", body, "enqueue")
+        if not (run := await self._background.ended(request, queued)):
+            if cancels_in(body):
+                await self._joins.abandon(request, queued)
+            return Response(status_code=204)
+        if run.status == "interrupted" and run.output == CANCELLED_OUTPUT:
+            raise run_cancelled()
+        output = await self._joins.output(request, run)
+        return json_response(output, headers=location(run.thread_id, run.run_id))
+
+    async def _submit(
+        self, request: Request, operation: str, body: Mapping[str, Any], strategy: Strategy
+    ) -> BackgroundRun:
+        if "id" not in request.path_params and "idempotency-key" in request.headers:
+            raise invalid(
+                "`Idempotency-Key` needs a thread: without one, each repeat would run on a new thread."
+            )
+        id = request.path_params.get("id") or str(uuid.uuid4())
+        route, context, metadata = self._assistants.route_in(body), context_in(body, id), metadata_of(body)
+        if command := resume_in(body):
+            return await self._background.resume(
+                request, id, command, lambda thread: answers_in(thread, command), context, metadata
+            )
+        return await self._background.submit(
+            request,
+            operation,
+            id,
+            route,
+            body.get("input"),
+            context,
+            strategy,
+            metadata,
+            creates_in(body, request.path_params),
+        )
 
     async def _begin(
         self, request: Request, operation: str, body: Mapping[str, Any], feed: Feed, translator: Translator
-    ) -> tuple[Record, asyncio.Task[Result]]:
+    ) -> tuple[DirectRun, asyncio.Task[Result]]:
         """The run has not taken a step by the time this returns."""
         only(body, *SERVED)
         metadata, given_id = metadata_of(body), request.path_params.get("id")
@@ -98,13 +150,13 @@ class Runs:
         strategy = choice(body, "multitask_strategy", "reject", "interrupt", "enqueue", "rollback")
         thread_id = given_id or str(uuid.uuid4())
         options = Options(checkpoint_id=fork_in(body), tap=translator, most_steps=most_steps_in(body))
-        run = await self._in_turn(request, operation, thread_id, body, options, strategy)
+        run = await self._start_by_strategy(request, operation, thread_id, body, options, strategy)
         translator.program = self._runner.programs[run.route]
-        record = Record(run.id, thread_id, run.route, feed, metadata)
+        record = DirectRun(run.id, thread_id, run.route, feed, metadata)
         if run.claim and not is_temporary:
             self._joins.remember(record)
 
-        async def see_out() -> Result:
+        async def finish() -> Result:
             result = await run.result()
             try:
                 translator.end(result)
@@ -116,9 +168,9 @@ class Runs:
                 record.end(result)
             return result
 
-        return record, self._joins.spawn(see_out())
+        return record, self._joins.spawn(finish())
 
-    async def _in_turn(
+    async def _start_by_strategy(
         self,
         request: Request,
         operation: str,
@@ -131,7 +183,7 @@ class Runs:
         try:
             return await start()
         except RequestError as error:
-            # A busy thread has no prompts, so no strategy can help a resume.
+            # A busy thread has no interrupts, so no strategy can help a resume.
             if error.reason != "run_in_flight" or strategy == "reject" or resume_in(body):
                 raise
         route, input, context = (
