@@ -15,7 +15,7 @@ from b4run.memory import BrowseQuery, MemoryQuery, MemoryRecord
 from b4run.memory.embedding import Embedder
 from b4run.memory.records import now
 from b4run.memory.writes import approve, reject
-from b4run.memory_admin.arguments import make_parser
+from b4run.memory_admin import make_parser
 from b4run.memory_admin.output import CommandFailed, Printer
 from b4run.memory_admin.passes import distill
 from b4run.stores.memories import close_memories, open_memories

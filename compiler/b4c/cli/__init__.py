@@ -7,10 +7,12 @@ import click
 
 from b4c.errors import EnvironmentFault
 
+from . import forwarded
+
 # Each is a module here that exports `command`.
 _COMMANDS = (
-    *("add", "build", "check", "data", "dev", "docs", "eval", "grants", "init", "inspect"),
-    *("memory", "routes", "run", "start", "test", "threads", "typegen", "verify"),
+    *("add", "build", "check", "data", "dev", "docs", "eval", "init", "inspect"),
+    *("routes", "run", "start", "test", "threads", "typegen", "verify"),
 )
 
 
@@ -35,3 +37,5 @@ def main() -> None:
 
 for _name in _COMMANDS:
     main.add_command(import_module(f".{_name}", __name__).command)
+main.add_command(forwarded.grants)
+main.add_command(forwarded.memory)

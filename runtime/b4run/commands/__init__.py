@@ -4,10 +4,32 @@ import argparse
 import importlib.util
 import os
 import sys
-from typing import TextIO
+from typing import Any, TextIO
 
 from ..boot import loading
 from ..spec import AppSpec
+
+
+class NumberFrom:
+    """An argument's type: a whole number that a database's integer column can hold."""
+
+    __name__ = "number"  # in argparse's messages
+    most = 2**31 - 1
+
+    def __init__(self, least: int) -> None:
+        self.least = least
+
+    def __call__(self, text: str) -> int:
+        if not self.least <= int(text) <= self.most:
+            raise argparse.ArgumentTypeError(f"must be from {self.least} to {self.most}")
+        return int(text)
+
+
+def add_command(commands: Any, name: str, description: str) -> argparse.ArgumentParser:
+    """`commands` is what `add_subparsers` gave."""
+    command: argparse.ArgumentParser = commands.add_parser(name, description=description)
+    command.add_argument("--json", action="store_true")
+    return command
 
 
 def take_stdout() -> TextIO:

@@ -13,10 +13,8 @@ from typing import Any, NamedTuple
 from ..api.config import Config
 from ..errors import StoreError, describe
 from ..permissions.grants import EXACT, split_key
-from ..stores import open_store
-from ..stores.in_memory import EphemeralStore
 from ..support.workers import adopt_loop
-from . import load_app, take_stdout
+from . import add_command, load_app, take_stdout
 
 
 class Grant(NamedTuple):
@@ -26,7 +24,7 @@ class Grant(NamedTuple):
 
 
 def main() -> int:
-    parser = _make_parser()
+    parser = make_parser()
     arguments = parser.parse_args()
     is_revoking = arguments.command == "revoke"
     if is_revoking and not (arguments.all or arguments.app_wide or arguments.owner or arguments.key):
@@ -52,19 +50,26 @@ def main() -> int:
     return 0
 
 
-def _make_parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="b4c grants")
     commands = parser.add_subparsers(dest="command", required=True)
-    listing, revoking = commands.add_parser("list"), commands.add_parser("revoke")
-    for command in (listing, revoking):
-        command.add_argument("--json", action="store_true")
-        whose = command.add_mutually_exclusive_group()
-        whose.add_argument("--owner", type=_owner)
-        whose.add_argument("--app-wide", action="store_true")
+    listing = add_command(commands, "list", "List each grant's owner, key and pattern.")
     listing.set_defaults(key=None, pattern=None)
+    revoking = add_command(
+        commands,
+        "revoke",
+        "Withdraw the grants that match, and list them. A running server asks again at once.\n\n"
+        "KEY is `bash`, `tool` or another key of the permission rules.",
+    )
     revoking.add_argument("key", nargs="?")
     revoking.add_argument("pattern", nargs="?")
-    revoking.add_argument("--all", action="store_true")
+    for command in (listing, revoking):
+        add = command.add_mutually_exclusive_group().add_argument
+        add(
+            "--owner", type=_owner, metavar="OWNER", help="Only this owner's: as listed, or a principal's id."
+        )
+        add("--app-wide", action="store_true", help="Only those that hold for everyone.")
+    revoking.add_argument("--all", action="store_true", help="Every grant, if nothing else narrows them.")
     return parser
 
 
@@ -75,6 +80,10 @@ def _owner(text: str) -> str:
 
 async def _run(config: Config, arguments: argparse.Namespace) -> list[Grant]:
     """The grants that were listed or revoked."""
+    # Not at the top, since the CLI imports this module for its parser and the stores load LangGraph.
+    from ..stores import open_store
+    from ..stores.in_memory import EphemeralStore
+
     adopt_loop()
     store = await open_store(config)
     try:

@@ -11,7 +11,7 @@ from ..contract.codes import Code
 from ..errors import B4Error, StoreError, describe
 from ..stores.memories import close_memories, open_memories
 from ..support.workers import adopt_loop
-from .arguments import make_parser
+from . import make_parser
 from .output import CommandFailed, Printer, complain
 from .passes import distill
 from .records import COMMANDS
