@@ -44,6 +44,24 @@ def adopt_loop() -> None:
     loop.set_task_factory(_task)
 
 
+def start_loop_thread(name: str) -> asyncio.AbstractEventLoop:
+    """A new event loop on a daemon thread, which runs until it is stopped or the process ends.
+
+    anyio's blocking portal does not serve here. It must be left like any context manager, and leaving
+    blocks. Its calls also share one task group, so a `BaseException` in one of them, such as pytest's
+    `fail`, cancels the others and ends the loop.
+    """
+    loop = asyncio.new_event_loop()
+    loop.call_soon(adopt_loop)
+
+    def run() -> None:
+        loop.run_forever()
+        loop.close()
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return loop
+
+
 def _task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
     """asyncio lets `sys.exit()` in any task end the process. argparse and click exit that way."""
 

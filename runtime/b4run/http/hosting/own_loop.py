@@ -12,7 +12,7 @@ from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ...support.workers import adopt_loop
+from ...support.workers import start_loop_thread
 
 
 class OwnLoop:
@@ -28,9 +28,7 @@ class OwnLoop:
     def _loop(self) -> asyncio.AbstractEventLoop:
         with self._starting:
             if os.getpid() not in self._loops:
-                loop = self._loops[os.getpid()] = asyncio.new_event_loop()
-                loop.call_soon(adopt_loop)
-                threading.Thread(target=loop.run_forever, name="b4run-loop", daemon=True).start()
+                self._loops[os.getpid()] = start_loop_thread("b4run-loop")
             return self._loops[os.getpid()]
 
 

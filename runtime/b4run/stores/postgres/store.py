@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -11,6 +10,7 @@ from typing import Any, Self
 
 from langgraph.store.base import Op, Result
 
+from ...support.workers import start_loop_thread
 from ..base import Status, Thread
 from ..index import OWNER, labels
 from ..items import ON_CONFLICT, Row, TableItems
@@ -74,8 +74,7 @@ class _PostgresItems(TableItems):
             return self._submit(ops).result()
         # Async code called a sync method. Its loop cannot work while it waits, so another one must.
         if self._spare is None:
-            loop = asyncio.new_event_loop()
-            threading.Thread(target=_serve, args=(loop,), name="b4run-items", daemon=True).start()
+            loop = start_loop_thread("b4run-items")
             self._spare = _PostgresItems(Database(replace(self._database.settings, pool_size=1)), loop)
         return self._spare.batch(ops)
 
@@ -94,11 +93,6 @@ class _PostgresItems(TableItems):
     async def _write(self, rows: Sequence[Row], deleted: Sequence[bytes]) -> None:
         columns = {name: [getattr(row, name) for row in rows] for name in Row._fields}
         await self._rows(_WRITE, {**columns, "deleted": deleted})
-
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    loop.run_forever()
-    loop.close()
 
 
 class PostgresStore:
