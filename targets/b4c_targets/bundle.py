@@ -7,7 +7,7 @@ from b4c import ir
 from b4c.names import parent
 
 from .manifest import render_manifest
-from .render import HEADER, render
+from .render import HEADER, json_file, render
 from .runtime import runtime_files
 from .target import Files
 
@@ -32,8 +32,8 @@ def shared_files(app: ir.App, features: Collection[str]) -> Files:
     files["b4_manifest.py"] = render_manifest(app, bundled)
     files["b4_schemas.json"] = _schemas(app)
     sources = ((path, source) for source, path in bundled.items() if path.endswith(".py"))
-    files["b4_sources.json"] = (
-        ir.json_object((path, json.dumps(source)) for path, source in sources).encode() + b"\n"
+    files["b4_sources.json"] = json_file(
+        ir.json_object((path, json.dumps(source)) for path, source in sources)
     )
     return files
 
@@ -53,4 +53,4 @@ def _schemas(app: ir.App) -> bytes:
         )
         for file, tool in sorted(tools.items())
     )
-    return ir.json_object(entries).encode() + b"\n"
+    return json_file(ir.json_object(entries))

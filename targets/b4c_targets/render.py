@@ -1,6 +1,8 @@
 """Strict Jinja. An app's text enters generated Python only through the `literal` filter."""
 
+import json
 import os
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -15,14 +17,40 @@ LINE_LENGTH = 88  # ruff's default
 def literal(text: str) -> str:
     """A Python string literal, quoted as ruff would, and the same on every Python version."""
     quote = "'" if text.count('"') > text.count("'") else '"'
-    if not (text.isascii() and text.isprintable()) or "\\" in text:
-        text = "".join(map(_escaped, text))
-    return quote + text.replace(quote, "\\" + quote) + quote
+    return quote + escape(text).replace(quote, "\\" + quote) + quote
 
 
-def _escaped(character: str) -> str:
-    # What counts as printable grows with Unicode's version, so only ASCII is written as it is.
-    return character.encode("unicode_escape").decode()
+def escape(text: str) -> str:
+    """Escapes backslashes, and the characters that a reviewer could not see."""
+    text = text.replace("\\", "\\\\")
+    if text.isascii() and text.isprintable():
+        return text
+    return _invisible().sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def json_file(text: str) -> bytes:
+    """Takes what `json.dumps` wrote, and turns the escapes of visible characters back into text."""
+
+    def shown(found: re.Match[str]) -> str:
+        character: str = json.loads(f'"{found[0]}"')
+        return found[0] if character.isascii() or _invisible().match(character) else character
+
+    if "\\u" in text:
+        text = re.sub(r"\\\\|\\ud[89ab]..\\ud[c-f]..|\\u....", shown, text)
+    return text.encode() + b"\n"
+
+
+@cache
+def _invisible() -> re.Pattern[str]:
+    """Bidi controls too. Spelled out, because what `str.isprintable` accepts grows with Python's version."""
+    return re.compile(
+        r"[\x00-\x1f\x7f-\xa0\u1680\u2000-\u200f\u2028-\u202f\u205f-\u206f\u2800\u3000"  # controls, spaces
+        r"\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\ufeff"  # other format characters
+        r"\U000110bd\U000110cd\U00013430-\U0001343f\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
+        r"\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0"  # fillers and variation selectors
+        r"\ud800-\uf8ff\ufdd0-\ufdef\ufff0-\uffff"  # surrogates, private use and noncharacters
+        r"\U0001fffe\U0001ffff\U0002fffe\U0002ffff\U0003fffe-\U0010ffff]"  # tags, and planes with no text
+    )
 
 
 def import_line(module: str, name: str, alias: str | None = None) -> str:

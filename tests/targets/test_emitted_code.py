@@ -4,13 +4,15 @@ import ast
 import json
 import subprocess
 import sys
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openapi_spec_validator import validate
 
-from b4c_targets.render import literal
+from b4c_targets.render import json_file, literal
+from b4c_targets.stubs import emit_stubs
 from b4c_targets.target import target_names
 from tests.support.apps import BIN, agent
 from tests.support.compiler import WORKFLOW, contents, emitted, ir_of, tool
@@ -55,7 +57,7 @@ AWKWARD = {
 }
 MARKERS = {
     "src/app/a/index.py": agent(),
-    "src/app/a/plan.md": '- [ ] say "hi" {{ x }}\n- [x] ' + "long " * 40,
+    "src/app/a/plan.md": '- [ ] say "hi" {{ x }}\n- [x] ' + "long " * 40 + "\n- [ ] " + "你好" * 30,
     "src/app/a/skills/s/SKILL.md": "---\ndescription: it's 🙂\n---\n" + '""" \\N{x}\n' * 30,
     "src/app/a/skills/s/a b.txt": "",
     "src/app/a/subagents/b/index.py": agent('tools={"allow": ["writeTodos"]}'),
@@ -113,6 +115,23 @@ def test_awkward_names_are_imported_and_run(make_app):
 @given(st.text(st.characters() | st.sampled_from("\"'\\\n{}\ud83d")))
 def test_text_stays_text(text):
     assert ast.literal_eval(literal(text).encode().decode()) == text
+    assert json.loads(json_file(json.dumps(text))) == json.loads(json.dumps(text))
+
+
+def test_other_languages_are_readable(make_app):
+    text = "Grüße, 你好, привет, مرحبا, नमस्ते 🙂"
+    app = make_app({**MARKERS, "src/app/a/memory.md": text, "src/tools/hi.py": tool("hi", doc=text)})
+    files = emitted(app)
+    assert text in files["b4_manifest.py"] and text in files["b4_schemas.json"]
+    assert any(text in stub.decode() for stub in emit_stubs(ir_of(app)).values())
+
+
+def test_invisible_characters_stay_escaped():
+    kinds = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp", "Zs"}
+    hidden = "".join(each for each in map(chr, range(0x110000)) if unicodedata.category(each) in kinds)
+    hidden += "\u3164\ufe0f\U000e0100"
+    assert literal(hidden).isascii() and literal(hidden).isprintable()
+    assert json_file(json.dumps(hidden)).isascii()
 
 
 @pytest.mark.parametrize("source", [{"fixture": "apps/demo"}, {"files": AWKWARD}], ids=["demo", "awkward"])

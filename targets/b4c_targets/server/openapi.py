@@ -7,7 +7,7 @@ from b4c import ir
 from b4run.contract import __version__
 
 from ..manifest import slug
-from ..render import HEADER
+from ..render import HEADER, json_file
 from .bodies import SCHEMAS, object_of, ref
 from .endpoints import PATHS
 
@@ -37,7 +37,7 @@ def render_openapi(app: ir.App) -> bytes:
             "schemas": {**SCHEMAS, "Run": {"oneOf": [*map(ref, runs)]}, **runs},
         },
     }
-    return json.dumps(document, indent=2).encode() + b"\n"
+    return json_file(json.dumps(document, indent=2))
 
 
 def _input(route: ir.Route, name: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from b4c import ir
 from b4c.names import SOURCE_ROOT, Places, parent
 
 from ..manifest import slug
-from ..render import LINE_LENGTH, literal, render
+from ..render import LINE_LENGTH, escape, literal, render
 from .built_ins import TYPES, built_ins
 from .imports import StubImports
 
@@ -70,16 +70,10 @@ def _unused(name: str, names: set[str]) -> str:
 
 def _docstring(text: str) -> str:
     """A triple-quoted literal, indented for a method."""
-    escaped = (
-        c if c == "\n" or (c.isascii() and c.isprintable() and c not in '\\"') else _escape(c) for c in text
-    )
-    first, *rest = (line.rstrip() for line in "".join(escaped).strip().split("\n"))
+    escaped = "\n".join(map(escape, text.split("\n"))).replace('"', '\\"')
+    first, *rest = (line.rstrip() for line in escaped.strip().split("\n"))
     lines = [first, *(line and f"        {line}" for line in rest), *(["        "] if rest else [])]
     return '"""' + "\n".join(lines) + '"""' if first else ""
-
-
-def _escape(character: str) -> str:
-    return '\\"' if character == '"' else literal(character)[1:-1]
 
 
 def _literals(alias: str, values: list[str]) -> str:
