@@ -23,7 +23,7 @@ FEATURES = {
         "stores.memories.postgres stores.memories.postgres_tables stores.memories.postgres_vectors"
     ),
     "server": Part(
-        "commands memory_admin http.hosting.serve http.hosting.connections runs.retention support.shutdown "
+        "commands memory_admin http.hosting.serve http.hosting.connections support.shutdown "
         "stores.sqlite stores.memories.sqlite stores.memories.sqlite_rows stores.memories.sqlite_schema",
         "http disk",
         "stores.open_store",
@@ -32,7 +32,7 @@ FEATURES = {
     "disk": Part("workspace"),
     # These come with what the app declares.
     "graph": Part("routes.graph"),
-    "workflow": Part("routes.workflow routes.workflow_tools routes.chain"),
+    "workflow": Part("routes.workflow routes.chain"),
     "agent_middleware": Part("routes.agent.hooks"),
     "planning": Part("capabilities.planning"),
     "skills": Part("capabilities.skills"),
@@ -51,6 +51,8 @@ FEATURES = {
     "docker": Part("sandbox.docker", "sandbox", "sandbox.DockerSandbox"),
     "kubernetes": Part("sandbox.kubernetes", "sandbox", "sandbox.KubernetesSandbox"),
     "background": Part("background contract.schedules", "server"),
+    "retention": Part("runs.retention"),
+    "own_store": Part("stores.own"),
     "jwt": Part("http.access.tokens http.access.jwks"),
     "telemetry": Part("telemetry", "http"),
     # These come only with an import.
@@ -130,6 +132,8 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "workspace": "disk" in certain and (app.has_workspace_folder or may_set("backends")),
         "sandbox": has_sandbox,
         "background": is_server and (app.has_background or may_set("background")),
+        "retention": is_server and may_set("server"),
+        "own_store": may_set("store"),
         "jwt": has_http and may_set("auth.jwt"),
         "telemetry": has_http and may_set("telemetry"),
     }

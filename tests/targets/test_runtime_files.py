@@ -27,7 +27,7 @@ PLAIN = {"src/app/a/index.py": agent(), "src/tools/pay.py": tool("pay")}
 GUARDS = {
     "hosted.graphs": "memory",
     "http.access.sign_in": "jwt",
-    "http.app": "telemetry background server",
+    "http.app": "telemetry background retention",
     "http.native.candidates": "memory",
     "permissions.gate": "workspace",
     "routes.agent.abilities": "lifespan memory workspace planning skills summarization",
@@ -36,7 +36,7 @@ GUARDS = {
     "routes.services": "disk sandbox lifespan",
     "routes.workflow": "lifespan",
     "runs.resources": "memory",
-    "stores": "http server",
+    "stores": "http server own_store",
     "stores.memories": "http server",
     "workspace": "workspace",
     "workspace.root": "workspace",
@@ -150,6 +150,8 @@ UNSEEN = "import json\nMORE = json.loads('{}')"
     ("files", "present", "absent"),
     [
         ({"src/app/w/index.py": WORKFLOW}, "routes.workflow", "routes.graph"),
+        (config("server=MORE", UNSEEN), "runs.retention", "stores.own"),
+        (config("store=lambda: None"), "stores.own", "runs.retention"),
         (config("background={}"), "background", "telemetry"),
         (config("telemetry='TRACE' in os.environ"), "telemetry", "background"),
         (config("env='.env', build={}, **MORE", UNSEEN), "sandbox.kubernetes", "client"),
