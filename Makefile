@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 COMMITTED := fixtures/apps/demo
+LINKED_RUNTIME := $(COMMITTED)/deploy/server/b4run
 READY := $(VENV)/.ready
 LIVE := $(VENV)/live
 # Node is only for tests. Without it, those that need pyright are skipped.
@@ -39,7 +40,9 @@ drift: $(READY)  ## Check the generated files that are committed
 
 generate: $(READY)  ## Write them again
 	$(BIN)/b4c typegen --cwd $(COMMITTED)
+	rm -rf $(LINKED_RUNTIME)  # a build neither writes nor deletes through a link
 	$(BIN)/b4c build --cwd $(COMMITTED) --out deploy
+	rm -r $(LINKED_RUNTIME) && ln -s ../../../../../runtime/b4run $(LINKED_RUNTIME)
 	$(BIN)/python -m b4c.cli.error_page > docs/errors.md
 
 format: $(READY)

@@ -9,7 +9,7 @@ import b4run.contract
 from b4c import ir
 
 
-class Part(NamedTuple):
+class FeatureCode(NamedTuple):
     modules: str  # modules and packages of `b4run`, separated by spaces
     needs: str = ""  # the features whose modules these import
     export: str = ""  # a name that another module imports from here on first use
@@ -18,51 +18,53 @@ class Part(NamedTuple):
 # A module that no feature lists is in every bundle. One that several list needs them all.
 FEATURES = {
     # These come with a target.
-    "http": Part(
+    "http": FeatureCode(
         "http runs stores.postgres stores.in_memory stores.items stores.checkpoints stores.serializer "
         "stores.memories.postgres stores.memories.postgres_tables stores.memories.postgres_vectors"
     ),
-    "server": Part(
+    "server": FeatureCode(
         "commands memory_admin http.hosting.serve http.hosting.connections support.shutdown "
         "stores.sqlite stores.memories.sqlite stores.memories.sqlite_rows stores.memories.sqlite_schema",
         "http disk",
         "stores.open_store",
     ),
-    "hosted": Part("hosted contract.langgraph_auth", "graph disk"),
-    "disk": Part("workspace"),
+    "hosted": FeatureCode("hosted contract.langgraph_auth", "graph disk"),
+    "disk": FeatureCode("workspace"),
     # These come with what the app declares.
-    "graph": Part("routes.graph"),
-    "workflow": Part("routes.workflow routes.chain"),
-    "agent_middleware": Part("routes.agent.hooks"),
-    "planning": Part("capabilities.planning"),
-    "skills": Part("capabilities.skills"),
-    "summarization": Part("capabilities.summarization routes.agent.summarizer"),
-    "memory": Part("memory memory_admin stores.memories capabilities.memory hosted.memories"),
-    "distill": Part("memory.distill memory_admin", "memory"),
-    "lifespan": Part("toolsets routes.toolsets routes.lifetime"),
-    "workspace": Part(
+    "graph": FeatureCode("routes.graph"),
+    "workflow": FeatureCode("routes.workflow routes.chain"),
+    "agent_middleware": FeatureCode("routes.agent.hooks"),
+    "planning": FeatureCode("capabilities.planning"),
+    "skills": FeatureCode("capabilities.skills"),
+    "summarization": FeatureCode("capabilities.summarization routes.agent.summarizer"),
+    "memory": FeatureCode(
+        "memory memory_admin stores.memories capabilities.memory hosted.memories", "own_store"
+    ),
+    "distill": FeatureCode("memory.distill memory_admin", "memory"),
+    "lifespan": FeatureCode("toolsets routes.toolsets routes.lifetime"),
+    "workspace": FeatureCode(
         "capabilities.workspace capabilities.offload workspace.checkout workspace.commands "
         "workspace.processes permissions.commands permissions.shell permissions.words permissions.wrappers",
         "disk",
         "workspace.LocalExec",
     ),
-    "sandbox": Part("sandbox", "workspace"),
-    "bubblewrap": Part("sandbox.bubblewrap", "sandbox", "sandbox.BubblewrapSandbox"),
-    "docker": Part("sandbox.docker", "sandbox", "sandbox.DockerSandbox"),
-    "kubernetes": Part("sandbox.kubernetes", "sandbox", "sandbox.KubernetesSandbox"),
-    "background": Part("background contract.schedules", "server"),
-    "retention": Part("runs.retention"),
-    "own_store": Part("stores.own"),
-    "jwt": Part("http.access.tokens http.access.jwks"),
-    "telemetry": Part("telemetry", "http"),
+    "sandbox": FeatureCode("sandbox", "workspace"),
+    "bubblewrap": FeatureCode("sandbox.bubblewrap", "sandbox", "sandbox.BubblewrapSandbox"),
+    "docker": FeatureCode("sandbox.docker", "sandbox", "sandbox.DockerSandbox"),
+    "kubernetes": FeatureCode("sandbox.kubernetes", "sandbox", "sandbox.KubernetesSandbox"),
+    "background": FeatureCode("background contract.schedules", "server"),
+    "retention": FeatureCode("runs.retention"),
+    "own_store": FeatureCode("stores.own"),
+    "jwt": FeatureCode("http.access.tokens http.access.jwks"),
+    "telemetry": FeatureCode("telemetry", "http"),
     # These come only with an import.
-    "client": Part("client"),
-    "fake_sandbox": Part("sandbox.testing", "sandbox"),
-    "conformance": Part(
+    "client": FeatureCode("client"),
+    "fake_sandbox": FeatureCode("sandbox.testing", "sandbox"),
+    "conformance": FeatureCode(
         "memory.conformance sandbox.conformance stores.conformance support.assertions", "http"
     ),
-    "data_copy": Part("commands.data_copy", "server memory background"),
-    "run_once": Part("commands.run_once commands.asking", "server"),
+    "data_copy": FeatureCode("commands.data_copy", "server memory background"),
+    "run_once": FeatureCode("commands.run_once commands.asking", "server"),
 }
 _SANDBOXES = ("bubblewrap", "docker", "kubernetes")
 
