@@ -19,7 +19,7 @@ from .provider import WORKSPACE, Preflight, SandboxHandle, SandboxPolicy
 from .shell import MAX_FILE_BYTES
 
 __all__ = ["FakeSandbox"]
-_Answer = str | CommandResult
+Answer = str | CommandResult
 
 
 class FakeSandbox:
@@ -34,7 +34,7 @@ class FakeSandbox:
     """
 
     def __init__(
-        self, commands: Mapping[str, _Answer] | Callable[[str], _Answer | None] | None = None
+        self, commands: Mapping[str, Answer] | Callable[[str], Answer | None] | None = None
     ) -> None:
         self.files: dict[str, dict[str, bytes]] = {}
         self.running: set[str] = set()
@@ -63,7 +63,7 @@ class FakeSandbox:
 
     async def run_command(self, command: str, ctx: BackendContext) -> CommandResult:
         self.ran.append(command)
-        answer: _Answer | None = await workers.call(self._answer, command)
+        answer: Answer | None = await workers.call(self._answer, command)
         if answer is None:
             return {"stdout": "", "stderr": f"FakeSandbox has no answer for {command!r}.", "exit_code": 127}
         return {"stdout": answer, "stderr": "", "exit_code": 0} if isinstance(answer, str) else answer
