@@ -61,7 +61,7 @@ async def attempt(spec, run_id, input=None, answers=None, checkpoints=None, ends
     store.checkpointer.aput = put_or_crash
     stored = await store.get("t")
     thread = jobs.before_first_try(stored or Thread("t"), run_id)
-    options = Options(job=jobs.Job(run_id, settle))
+    options = Options(job=jobs.RunJob(run_id, settle))
     try:
         if answers:
             run = await runner.resume(thread, answers, Caller(), options=options)

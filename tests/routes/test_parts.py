@@ -16,7 +16,7 @@ from langgraph.graph import START, StateGraph
 from b4run import Agent, ToolContext
 from b4run.errors import StoreError
 from b4run.routes import load_programs, load_services
-from b4run.runs import Event, Viewer
+from b4run.runs import RunEvent, Viewer
 from b4run.runs.run import BACKLOG_BYTES
 from b4run.spec import AppSpec, RouteSpec, ToolSpec
 from b4run.stores.sqlite.checkpointer import Checkpointer
@@ -83,8 +83,8 @@ def test_a_database_of_another_format_is_left_untouched(path, statement, words):
 def test_a_viewer_that_falls_behind_is_detached():
     viewer = Viewer()
     for _ in range(2):
-        viewer.put(Event("chunk", b"x" * BACKLOG_BYTES))
-    assert asyncio.run(viewer.take(None)) == [Event("detached", b'{"reason":"overflow"}')]
+        viewer.put(RunEvent("chunk", b"x" * BACKLOG_BYTES))
+    assert asyncio.run(viewer.take(None)) == [RunEvent("detached", b'{"reason":"overflow"}')]
     assert asyncio.run(viewer.take(None)) is None
 
 

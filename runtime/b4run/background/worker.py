@@ -100,7 +100,7 @@ class Worker:
 
         if not await change(status="running", tries=row.tries + 1):
             return True
-        options = Options(job=jobs.Job(run_id, settle))
+        options = Options(job=jobs.RunJob(run_id, settle))
         try:
             run = await self._start(
                 jobs.before_first_try(thread, run_id), route, RunRequest.from_json(row.request), options

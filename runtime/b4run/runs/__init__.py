@@ -2,7 +2,7 @@
 
 from .background_run import BackgroundRun
 from .owners import Caller
-from .run import Event, Result, Run, Viewer
+from .run import Result, Run, RunEvent, Viewer
 from .runner import Runner
 
-__all__ = ["BackgroundRun", "Caller", "Event", "Result", "Run", "Runner", "Viewer"]
+__all__ = ["BackgroundRun", "Caller", "Result", "Run", "RunEvent", "Runner", "Viewer"]

@@ -24,7 +24,7 @@ _CLAIMED = ("status", "route", "params", "unfinished", "interrupts", "answers") 
 
 
 @dataclass(frozen=True)
-class Job:
+class RunJob:
     run_id: str
     # Stores the result while the thread is still held. False if this try must not count as the run's end.
     settle: Callable[[Result], Awaitable[bool]]

@@ -33,7 +33,7 @@ class Options:
     tap: Tap | None = None
     most_steps: int | None = None  # the client's `recursion_limit`
     writes_only: bool = False  # the input goes into the state, and no node runs
-    job: jobs.Job | None = None  # for a try of a background run
+    job: jobs.RunJob | None = None  # for a try of a background run
 
 
 PLAIN = Options()

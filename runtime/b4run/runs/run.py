@@ -27,7 +27,7 @@ _UNWIND_SECONDS = 1.0  # after that, before the run ends without it
 _EVENT_OVERHEAD = 128  # about what Python needs to hold one, however short
 
 
-class Event(NamedTuple):
+class RunEvent(NamedTuple):
     name: EventName
     json: bytes
 
@@ -46,24 +46,24 @@ class Viewer:
 
     def __init__(self) -> None:
         self.open = True
-        self._backlog: list[Event] = []
+        self._backlog: list[RunEvent] = []
         self._bytes = 0
         self._ready = asyncio.Event()
 
-    def put(self, event: Event) -> None:
+    def put(self, event: RunEvent) -> None:
         if self._bytes > BACKLOG_BYTES and event.name != "done":
             self._backlog.clear()
-            event = Event("detached", dumps({"reason": "overflow"}))
+            event = RunEvent("detached", dumps({"reason": "overflow"}))
         self._backlog.append(event)
         self._bytes += len(event.json) + _EVENT_OVERHEAD
         self.open = event.name not in ("done", "detached")
         self._ready.set()
 
-    def put_first(self, event: Event) -> None:
+    def put_first(self, event: RunEvent) -> None:
         """It does not count towards the backlog's limit."""
         self._backlog.insert(0, event)
 
-    async def take(self, timeout: float | None) -> list[Event] | None:
+    async def take(self, timeout: float | None) -> list[RunEvent] | None:
         """All the events so far: none if `timeout` passed in silence, and None once there can be no more."""
         if not self._backlog:
             if not self.open:
@@ -145,7 +145,7 @@ class Run:
         self._late_viewers = [viewer for viewer in self._late_viewers if viewer.open]
         if len(self._late_viewers) >= MAX_LATE_VIEWERS:
             viewer = Viewer()
-            viewer.put(Event("detached", dumps({"reason": "capacity"})))
+            viewer.put(RunEvent("detached", dumps({"reason": "capacity"})))
             return viewer, None
         self._late_viewers.append(self.watch())
         return self._late_viewers[-1], self._digest.show()
@@ -171,13 +171,13 @@ class Run:
     def emit(self, name: EventName, data: Any, message_id: str | None = None) -> bool:
         if name in DELTAS:
             self._digest.add_delta(name, data, message_id)
-            return bool(self._viewers) and self._publish(Event(name, dumps(jsonable(data, lenient=True))))
+            return bool(self._viewers) and self._publish(RunEvent(name, dumps(jsonable(data, lenient=True))))
         kind = name.removeprefix("subagent.")
         if kind == "withdraw":
             return not self._digest.withdraw(data, message_id)
         if kind == "usage":
             self.report.count(data["usage_metadata"])
-        event = Event(name, dumps(jsonable(data, lenient=True)))
+        event = RunEvent(name, dumps(jsonable(data, lenient=True)))
         self._digest.add(name, data, event.json)
         return self._publish(event)
 
@@ -216,7 +216,7 @@ class Run:
         self._digest.drop()
         self.report.end(_outcome(result), error)
 
-    def _publish(self, event: Event) -> bool:
+    def _publish(self, event: RunEvent) -> bool:
         self._viewers = [viewer for viewer in self._viewers if viewer.open]
         for viewer in self._viewers:
             viewer.put(event)
@@ -229,13 +229,13 @@ def _outcome(result: Result) -> str:
     return "failed" if result.error is not None else "paused" if result.paused else "ok"
 
 
-def _done(result: Result) -> Event:
+def _done(result: Result) -> RunEvent:
     output = result.output
     if result.cancelled:
         output = CANCELLED_OUTPUT
     elif result.error is not None:
         output = jsonable({"error": describe(result.error)})
-    return Event("done", dumps({"output": output, "outcome": _outcome(result)}))
+    return RunEvent("done", dumps({"output": output, "outcome": _outcome(result)}))
 
 
 def real_error(run: Run, error: BaseException | None) -> BaseException | None:

@@ -309,7 +309,7 @@ class Runner(AppResources):
         store: Store,
         claimed: Thread,
         requester: Caller | None,
-        job: jobs.Job | None,
+        job: jobs.RunJob | None,
     ) -> None:
         result = await run.perform(work)
         stopped = result.paused or result.cancelled

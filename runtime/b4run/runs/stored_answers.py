@@ -91,8 +91,8 @@ class StoredAnswers:
             await asyncio.sleep(_SWEEP_SECONDS)
 
 
-def new_job(run_id: str | None = None) -> jobs.Job:
-    return jobs.Job(run_id or str(uuid.uuid4()), _settle)
+def new_job(run_id: str | None = None) -> jobs.RunJob:
+    return jobs.RunJob(run_id or str(uuid.uuid4()), _settle)
 
 
 async def _settle(result: Result) -> bool:

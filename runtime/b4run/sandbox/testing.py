@@ -33,9 +33,7 @@ class FakeSandbox:
         ran: Every command, in order.
     """
 
-    def __init__(
-        self, commands: Mapping[str, Answer] | Callable[[str], Answer | None] | None = None
-    ) -> None:
+    def __init__(self, commands: Mapping[str, Answer] | Callable[[str], Answer | None] | None = None) -> None:
         self.files: dict[str, dict[str, bytes]] = {}
         self.running: set[str] = set()
         self.ran: list[str] = []

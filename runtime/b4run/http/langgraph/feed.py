@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any
 
 from ...errors import RequestError
-from ...runs import Event, Viewer
+from ...runs import RunEvent, Viewer
 from ...runs.digest import DIGEST_BYTES
 from ...runs.run import MAX_LATE_VIEWERS
 from ...support.jsonable import dumps
 
-_END = Event("done", b"")
+_END = RunEvent("done", b"")
 _BEHIND = {"error": "StreamOverflow", "message": "The client fell too far behind. The run goes on."}
 
 
@@ -37,7 +37,7 @@ class Feed:
                 self._bytes -= len(self._kept.popleft()[2])
         for viewer, modes in self._viewers.items():
             if viewer.open and _wanted(mode, modes):
-                viewer.put(Event("chunk", text))
+                viewer.put(RunEvent("chunk", text))
 
     def watch(self, modes: Collection[str] = (), after: int | None = None) -> Viewer:
         """With no `modes`, all that the run has. With `after`, first the kept events that follow that id."""
@@ -47,7 +47,7 @@ class Feed:
         viewer = Viewer()
         for id, mode, text in self._kept:
             if after is not None and id > after and _wanted(mode, modes):
-                viewer.put(Event("chunk", text))
+                viewer.put(RunEvent("chunk", text))
         if self._ended:
             viewer.put(_END)
         else:

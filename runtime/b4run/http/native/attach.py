@@ -11,7 +11,7 @@ from starlette.routing import Route
 from ...routes import read_state, run_config
 from ...routes.interrupts import as_listed
 from ...routes.scope import at_checkpoint, root_config
-from ...runs.run import Event, Run, Viewer
+from ...runs.run import Run, RunEvent, Viewer
 from ...runs.runner import Runner
 from ...stores import Thread
 from ...support.jsonable import dumps, jsonable
@@ -44,12 +44,12 @@ def routes(access: Access, runner: Runner, settings: ServerSettings) -> list[Rou
     return [Route("/threads/{id}/runs/stream", attach, methods=["GET"])]
 
 
-def _without_a_run(state: Event) -> Response:
+def _without_a_run(state: RunEvent) -> Response:
     headers = {"cache-control": "no-store, no-transform"}
     return Response(_WITHOUT_A_RUN % state.json, headers=headers, media_type="text/event-stream")
 
 
-async def _stored_state(runner: Runner, thread: Thread) -> Event:
+async def _stored_state(runner: Runner, thread: Thread) -> RunEvent:
     """The `state` event, which tells a new viewer where a thread with no run in this process stands."""
     fields = {
         "status": thread.status,
@@ -62,7 +62,7 @@ async def _stored_state(runner: Runner, thread: Thread) -> Event:
         "turn": None,
         "interrupts": [as_listed(each) for each in thread.waiting],
     }
-    return Event("state", dumps(jsonable(fields, lenient=True)))
+    return RunEvent("state", dumps(jsonable(fields, lenient=True)))
 
 
 async def _join(runner: Runner, thread: Thread, run: Run) -> Viewer:
@@ -87,7 +87,7 @@ async def _join(runner: Runner, thread: Thread, run: Run) -> Viewer:
             **({"turn_truncated": True} if turn is None else {}),
         }
         head = dumps(jsonable(fields, lenient=True)).removesuffix(b"}")
-        viewer.put_first(Event("state", b'%b,"turn":%b}' % (head, turn or b"null")))
+        viewer.put_first(RunEvent("state", b'%b,"turn":%b}' % (head, turn or b"null")))
     except BaseException:
         viewer.close()
         raise
