@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from b4run import Config
-from b4run.background import Background
+from b4run.background import BackgroundService
 from b4run.errors import RequestError, StoreError
 from b4run.runs import Caller, Runner, retention
 from b4run.runs.retention import Retention
@@ -96,7 +96,7 @@ async def test_a_thread_with_a_pending_run_stays(tmp_path, monkeypatch):
 
     route = RouteSpec(id="/w", kind="workflow", entry=workflow, source="index.py")
     config = Config(store=lambda: store, background={"concurrency": 1}, server={"thread_ttl_seconds": TTL})
-    runner = Runner(AppSpec(name="app", routes=[route], config=config), make_queue=Background)
+    runner = Runner(AppSpec(name="app", routes=[route], config=config), make_queue=BackgroundService)
     background = runner.background
     try:
         other = await background.submit(first := Thread("first"), route.key, {}, Caller(), True)

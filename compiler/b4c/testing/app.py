@@ -42,7 +42,7 @@ from .principals import Who, as_principal
 from .results import Event, RunResult
 
 if TYPE_CHECKING:
-    from b4run.http.app import App
+    from b4run.http.app import ServerApp
 
     from .models import Models
 
@@ -77,7 +77,7 @@ class LoadedApp:
             self.spec = import_spec()
             self.runner = IsolatedRunner(self.spec, self._home, within)
         self._siblings: list[LoadedApp] = []
-        self._asgi: App | None = None
+        self._asgi: ServerApp | None = None
         self._is_closed = False
         atexit.register(self.close)
 
@@ -132,7 +132,7 @@ class LoadedApp:
             return {"messages": [{"role": "user", "content": input}]}
         return input
 
-    def asgi(self) -> "App":
+    def asgi(self) -> "ServerApp":
         """The HTTP interface, over the same threads and memories as `run`."""
         if self._asgi is None:
             from b4run.http import create_app

@@ -1,5 +1,5 @@
 """Background runs and schedules, on DBOS. Only an app that has them imports this package."""
 
-from .service import Background
+from .service import BackgroundService
 
-__all__ = ["Background"]
+__all__ = ["BackgroundService"]

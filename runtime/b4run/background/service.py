@@ -29,7 +29,7 @@ _CANCEL_SECONDS = 5.0
 _LONGEST_PAUSE = 0.5
 
 
-class Background:
+class BackgroundService:
     def __init__(self, runner: Runner) -> None:
         self._runner, app = runner, runner.app
         self._settings: Mapping[str, Any] = {**_DEFAULTS, **(app.config.background or {})}

@@ -32,7 +32,7 @@ from .settings import ServerSettings
 _DRAIN_SECONDS = "25"  # inside the 30 that Kubernetes allows by default
 
 
-class App(Starlette):
+class ServerApp(Starlette):
     def build_middleware_stack(self) -> ASGIApp:
         """CORS goes outermost, so that a browser can read a 401 and a 500 too."""
         settings: ServerSettings = self.state.settings
@@ -49,7 +49,7 @@ class App(Starlette):
             await lifespan.stop()
 
 
-def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = None) -> App:
+def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = None) -> ServerApp:
     """Exits with a message if the app cannot be served. It needs no lifespan events, and can be mounted."""
     with starting():
         is_deployed = runner is None  # a test kit brings its own runner
@@ -117,7 +117,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         *Candidates(access, runner).routes(),
         *langgraph.mount(access, runner, settings),
     ]
-    app = App(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
+    app = ServerApp(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
     if api:
         api.serve_as_fallback(app.router)
     if authenticate:  # inside `Started`, since the function may use what the lifespan holds
@@ -144,9 +144,9 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
 def _runner(spec: AppSpec, has_disk: bool) -> Runner:
     if not (has_disk and spec.has_background):
         return Runner(spec, has_disk)
-    from ..background import Background
+    from ..background import BackgroundService
 
-    return Runner(spec, make_queue=Background)
+    return Runner(spec, make_queue=BackgroundService)
 
 
 def _drain_seconds() -> float:

@@ -16,7 +16,7 @@ from .thread_policy import Ask
 from .threads import Access
 
 if TYPE_CHECKING:
-    from ...background import Background
+    from ...background import BackgroundService
 
 STATUSES: tuple[str, ...] = get_args(RunStatus)
 _MOST_KEY = 256
@@ -145,11 +145,11 @@ class BackgroundAccess:
                 await self._access.require_route(request, *source)
                 judged.append(source)
 
-    def _background(self) -> "Background":
+    def _background(self) -> "BackgroundService":
         if self._runner.background is None:
             hint = "Set `Config(background={})` in b4_config.py, and build for the `server` target."
             raise RequestError(409, "background_disabled", f"Background runs are off. {hint}", hint=hint)
-        return cast("Background", self._runner.background)  # the queue that `create_app` gave it
+        return cast("BackgroundService", self._runner.background)  # the queue that `create_app` gave it
 
 
 def _key_of(request: Request) -> str | None:
