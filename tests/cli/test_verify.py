@@ -9,10 +9,10 @@ import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding as Embedder
 
 from b4c import ir
+from b4c.verify import Subject
 from b4c.verify.keys import check_keys
 from b4c.verify.packages import check_packages
 from b4c.verify.stores import check_stores
-from b4c.verify.subject import Subject
 from b4run import Agent, Config
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import open_store

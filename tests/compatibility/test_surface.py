@@ -8,7 +8,7 @@ import click
 import pytest
 
 from b4c.cli import main
-from b4c.testing import plugin
+from b4c.testing import fixtures, plugin
 from b4run import Config
 from b4run.contract.codes import Code
 from b4run.http.access.threads import Access
@@ -74,7 +74,7 @@ def test_codes(snapshot):
 
 
 def test_pytest_fixtures_and_options(snapshot):
-    modules = (plugin, *map(importlib.import_module, plugin._FIXTURES))
+    modules = (plugin, fixtures)
     text = _text(Path(each.__file__) for each in modules)
     found = re.findall(r'@pytest\.fixture.*\ndef (\w+)|addoption\(\s*"([\w-]+)', text)
     assert "\n".join(sorted(map("".join, found))) == snapshot

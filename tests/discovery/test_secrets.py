@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from jwt.algorithms import ECAlgorithm
 
 from b4c.discovery.gitignore import GitIgnore
-from b4c.discovery.private_keys import holds_private_key
+from b4c.discovery.secrets import holds_private_key
 from b4c.pipeline.cache import Cache
 from b4c.pipeline.stages import compile_app
 from tests.support.apps import agent, clean_environment

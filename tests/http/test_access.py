@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from b4c_targets.server.endpoints import PATHS
+from b4c_targets.server.openapi import PATHS
 from b4run import Agent
 from b4run.http import create_app
 from b4run.spec import AppSpec, RouteSpec

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from b4c.dev.memory_search import MAX_NAMESPACES, Searcher
+from b4c.dev.memory_api import MAX_NAMESPACES, Searcher
 from b4run.memory import BrowseQuery, Embedding, MemoryRecord
 from b4run.memory.embedding import Embedder
 from b4run.stores.memories.sqlite import SqliteMemories

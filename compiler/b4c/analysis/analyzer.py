@@ -12,16 +12,14 @@ from .docstrings import encodable
 from .evaluator import Evaluator
 from .modules import Library, Modules
 from .report import Report, Role, Unit
-from .roles.common import Outcome
+from .roles import Outcome
 from .roles.config import analyze_config
 from .roles.entry import analyze_entry
-from .roles.gates import analyze_middleware, analyze_thread_access
-from .roles.hosting import analyze_api, analyze_lifespan
+from .roles.hosting import analyze_api, analyze_lifespan, analyze_middleware, analyze_thread_access
 from .roles.memory import analyze_memory
 from .roles.schedule import analyze_schedule
 from .roles.state import analyze_reducer, analyze_state
-from .roles.tool import analyze_tool
-from .roles.toolset import analyze_toolset
+from .roles.tool import analyze_tool, analyze_toolset
 from .syntax import nodes
 from .syntax.checking import Checked
 from .values import TooComplex

@@ -1,19 +1,88 @@
 """Follows import statements to the app's own files, and reports those that cannot work in a bundle."""
 
+import contextlib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 
+import b4run
 from b4c import ir
 from b4c.analysis.report import Import, Report
 from b4c.diagnostics import Diagnostic
-from b4c.names import CONFIG_FILE, SOURCE_ROOT, WORKSPACE, Places, folders_above, parent
+from b4c.names import (
+    CONFIG_FILE,
+    SOURCE_ROOT,
+    WORKSPACE,
+    Places,
+    folders_above,
+    identifier,
+    package_name,
+    parent,
+)
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
 
-from .imported_names import Fault, ImportedNames, check_runtime_name
+_Fault = tuple[str, str]  # a message and a hint
+_ASSIGNED_ATTRIBUTE = re.compile(rb"""\.(\w+) *=(?!=)|setattr\([^,\n]+, *["'](\w+)""")
+
+
+class _ImportedNames:
+    """Whether a module has the name that `from module import name` asks for. In doubt, it has."""
+
+    def __init__(self, root: str, modules: frozenset[str]) -> None:
+        self.by_file: dict[str, str | None] = {}  # as in a `Report`
+        self._root = root
+        self._modules = modules
+        self._split: dict[str, frozenset[str]] = {}
+
+    def defined_in(self, file: str) -> frozenset[str] | None:
+        if (names := self.by_file.get(file)) is None:
+            return None
+        if file not in self._split:
+            self._split[file] = frozenset(names.split())
+        return self._split[file]
+
+    def check(self, path: str, name: str) -> _Fault | None:
+        """`path` is a package's folder, or a module's file without `.py`."""
+        file = next((each for each in (f"{path}/__init__.py", f"{path}.py") if each in self._modules), None)
+        defined = self.defined_in(file) if file else frozenset()
+        if defined is None or name in defined or name.startswith("__") or name == "*":
+            return None
+        choices = defined | _members(f"{self._root}/{path}")
+        if name in choices or name in self._assigned:
+            return None
+        message = f"{file} defines no `{name}`" if file else f"{path} has no module `{name}`"
+        otherwise = f"Define it in {file}." if file else f"Create `{path}/{name}.py`."
+        return message, suggest(name, choices - {"", "__pycache__", "__init__"}, otherwise)
+
+    @cached_property
+    def _assigned(self) -> set[str]:
+        """One module can give another a name: `db.pool = ...`. Only an app with a suspect pays for this."""
+        names: set[str] = set()
+        for module in self._modules:
+            with contextlib.suppress(OSError), open(f"{self._root}/{module}", "rb") as file:
+                names.update(b"".join(found).decode() for found in _ASSIGNED_ATTRIBUTE.findall(file.read()))
+        return names
+
+
+def _check_runtime_name(name: str) -> _Fault | None:
+    if name == "*" or hasattr(b4run, name) or name in _members(b4run.__path__[0]):
+        return None
+    return f"`b4run` has no `{name}`", suggest(name, b4run.__all__)
+
+
+def _members(folder: str) -> set[str]:
+    """The names that a folder's entries may have in a bundle."""
+    with contextlib.suppress(OSError):
+        return {
+            package_name(entry.name) if entry.is_dir() else identifier(entry.name.partition(".")[0])
+            for entry in list(os.scandir(folder))
+            if entry.is_dir() or entry.name.endswith((".py", ".so"))
+        }
+    return set()
 
 
 class ImportGraph:
@@ -23,7 +92,7 @@ class ImportGraph:
         self.reached: set[str] = set()  # the app's files that something imports
         self.outside: set[str] = set()  # the top-level names of other packages
         self._reports: dict[str, Report] = {}
-        self._names = ImportedNames(root, modules)
+        self._names = _ImportedNames(root, modules)
         self._root = root
         self._places, self._top_modules = places, places.top_modules
         self._modules = modules | {f"{parent(index)}/_route.py" for index in routes}
@@ -64,10 +133,10 @@ class ImportGraph:
                     hint = 'Add "langchain" to `dependencies` under `[project]` in `pyproject.toml`.'
                     yield Diagnostic(Code.UNDECLARED, message, file, hint, *place)
 
-    def _target(self, file: str, each: Import) -> str | Fault | None:
+    def _target(self, file: str, each: Import) -> str | _Fault | None:
         return self._follow_once(parent(file) if each.level else "", each.level, each.module, each.name)
 
-    def _fault(self, file: str, each: Import) -> Fault | None:
+    def _fault(self, file: str, each: Import) -> _Fault | None:
         target = self._target(file, each)
         if target is None:
             return self._check_outside(each.module, each.name) or self._meant_as_relative(file, each)
@@ -78,7 +147,7 @@ class ImportGraph:
             return None
         return None if f"{target}/{each.name}.py" in self._modules else self._check_name(target, each.name)
 
-    def _follow(self, folder: str, level: int, module: str, name: str | None) -> str | Fault | None:
+    def _follow(self, folder: str, level: int, module: str, name: str | None) -> str | _Fault | None:
         """The module's path without `.py`, or None if it is not the app's Python code."""
         steps = module.split(".") if module else []
         if not level:
@@ -108,7 +177,7 @@ class ImportGraph:
             self.reached.add(f"{path}/__init__.py")
         return path in self._packages
 
-    def _missing(self, folder: str, step: str, spelled: str) -> Fault | None:
+    def _missing(self, folder: str, step: str, spelled: str) -> _Fault | None:
         names = os.listdir(f"{self._root}/{folder}") if os.path.isdir(f"{self._root}/{folder}") else []
         if any(each == step or (each.startswith(f"{step}.") and each.endswith(".so")) for each in names):
             return None  # a folder of data, or an extension module
@@ -117,13 +186,13 @@ class ImportGraph:
         choices = {each.removesuffix(".py") for each in names if not each.startswith(("__", "."))}
         return f"the app has no module `{spelled}`", suggest(step, choices, f"Create `{folder}/{step}.py`.")
 
-    def _outside_fault(self, module: str, name: str | None) -> Fault | None:
+    def _outside_fault(self, module: str, name: str | None) -> _Fault | None:
         steps = module.split(".")
         top = steps[0]
         if top not in self.outside:
             return None
         if module == "b4run" and name:
-            return check_runtime_name(name)
+            return _check_runtime_name(name)
         if top == SOURCE_ROOT:
             hint = f"Leave it out: `from {'.'.join(steps[1:]) or 'lib'} import ...`."
             return f"`{SOURCE_ROOT}` is the import root, not a package", hint
@@ -146,7 +215,7 @@ class ImportGraph:
             )
         return None
 
-    def _meant_as_relative(self, file: str, each: Import) -> Fault | None:
+    def _meant_as_relative(self, file: str, each: Import) -> _Fault | None:
         """`from state import State` beside `state.py`, unless an installed package may be what is meant."""
         path = f"{parent(file)}/{each.module.replace('.', '/')}"
         if each.level or not (f"{path}.py" in self._modules or path in self._packages):

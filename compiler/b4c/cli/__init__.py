@@ -1,19 +1,12 @@
 """The `b4c` command. Command modules import only click at the top, which keeps `--help` quick."""
 
-from importlib import import_module
 from typing import Any
 
 import click
 
 from b4c.errors import EnvironmentFault
 
-from . import forwarded
-
-# Each is a module here that exports `command`.
-_COMMANDS = (
-    *("add", "build", "check", "data", "dev", "docs", "eval", "init", "inspect"),
-    *("routes", "run", "start", "test", "threads", "typegen", "verify"),
-)
+from . import build, data, eval, forwarded, init, pages, routes, run, serve, test, threads, verify
 
 
 class _Commands(click.Group):
@@ -35,7 +28,9 @@ def main() -> None:
     """Compile a folder of agent routes into a server that runs without b4c."""
 
 
-for _name in _COMMANDS:
-    main.add_command(import_module(f".{_name}", __name__).command)
-main.add_command(forwarded.grants)
-main.add_command(forwarded.memory)
+for _command in (
+    *(build.check, build.build, build.typegen, pages.docs, pages.add, serve.dev, serve.inspect, serve.start),
+    *(forwarded.grants, forwarded.memory),
+    *(each.command for each in (data, eval, init, routes, run, test, threads, verify)),
+):
+    main.add_command(_command)

@@ -1,6 +1,29 @@
+"""`b4c check`, `b4c build` and `b4c typegen`: the commands that only compile."""
+
 import click
 
 from . import options
+
+
+@click.command("check")
+@options.targets
+@click.option("--types", is_flag=True, help="Also check the app's code with mypy.")
+@options.as_json
+@options.cwd
+def check(targets: tuple[str, ...], types: bool, as_json: bool, cwd: str) -> None:
+    """Report every mistake in the app, without running it."""
+    from . import reporting
+    from .compiled import Compiled
+    from .terminal import say_json, succeed
+
+    compiled = Compiled(cwd, targets)
+    if types:
+        compiled.add_type_errors()
+    compiled.report(as_json)
+    if as_json:
+        say_json({"diagnostics": reporting.as_json(compiled.diagnostics)})
+    else:
+        succeed("No errors", f"in {compiled.summary}.")
 
 
 @click.command("build")
@@ -10,7 +33,7 @@ from . import options
 @click.option("--clean", is_flag=True, help="Ignore the cache, and write every file again.")
 @options.as_json
 @options.cwd
-def command(
+def build(
     targets: tuple[str, ...], out: str | None, check: bool, clean: bool, as_json: bool, cwd: str
 ) -> None:
     """Write a bundle for each target."""
@@ -47,3 +70,29 @@ def command(
                 "Built",
                 f"{compiled.summary} for {name} in {shown_path(output.folder)} ({changes(*found[name])}).",
             )
+
+
+@click.command("typegen")
+@options.check
+@options.as_json
+@options.cwd
+def typegen(check: bool, as_json: bool, cwd: str) -> None:
+    """Write the stubs that type each route's tools and parameters."""
+    from . import drift, reporting
+    from .compiled import Compiled
+    from .terminal import changes, say_json, succeed
+
+    compiled = Compiled(cwd, targets=None)
+    compiled.report(as_json)
+    output = compiled.stubs()
+    found = output.compare() if check else output.write()
+    if not check:
+        compiled.cache.save()
+    if as_json:
+        say_json({**found._asdict(), "diagnostics": reporting.as_json(compiled.diagnostics)})
+    if check:
+        drift.report([(output, found)], drift.fixing_command("typegen", cwd), quiet=as_json)
+    if check and not as_json:
+        succeed("No drift", "in the stubs.")
+    elif not as_json:
+        succeed("Typed", f"{compiled.summary} ({changes(*found)}).")

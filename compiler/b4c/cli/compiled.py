@@ -8,8 +8,8 @@ import click
 from b4c.checks.targets import check_targets, chosen_targets
 from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
+from b4c.output import Output
 from b4c.output.bundle import BundleOutput
-from b4c.output.folder import Output
 from b4c.pipeline.cache import Cache
 from b4c.pipeline.locate import locate_all
 from b4c.pipeline.stages import compile_app

@@ -8,9 +8,8 @@ from collections.abc import Callable, Mapping
 
 import click
 
-from b4c.dev.acting import acting_header
 from b4c.dev.listener import address
-from b4c.dev.private import SECRET_VARIABLE
+from b4c.dev.private import SECRET_VARIABLE, acting_header
 from b4c.dev.sources import Sources
 from b4c.dev.supervisor import Build, Supervisor
 from b4c.inspector.backend import Backend, Project, Upstream, credentials

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from b4c.names import common_start
-from b4c.output.folder import Content, Difference, Output
+from b4c.output import Content, Difference, Output
 
 from . import github
 from .terminal import count, printable, say, shown_path

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from b4c.migrate.plan import Migration
+from b4c.migrate import Migration
 from b4c.names import CONFIG_FILE, LANGGRAPH_FILE
 
 from . import reporting

@@ -1,11 +1,14 @@
-"""The pages that `b4c docs` and `b4c add` print. A name is looked up in a listing, never joined to a path."""
+"""`b4c docs` and `b4c add`, which print pages. A name is looked up in a listing, never joined to a path."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import click
+
 from b4c.errors import EnvironmentFault
-from b4run.contract.hints import closest
+
+from . import options
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -31,6 +34,44 @@ class Page(NamedTuple):
         return self.text.partition("\n")[0].removeprefix("# ")
 
 
+@click.command("docs")
+@click.argument("topic", required=False)
+@options.cwd
+def docs(topic: str | None, cwd: str) -> None:
+    """Print a page of this version's manual, or list the topics."""
+    from .terminal import say
+
+    pages = manual()
+    if topic is not None:
+        say(_find(pages, topic, "topic", ALIASES).text, end_line=False)
+        return
+    width = max(map(len, pages))
+    for name, page in pages.items():
+        say(f"{click.style(name.ljust(width), bold=True)}  {page.title}")
+    say("\nPrint one with `b4c docs TOPIC`.")
+
+
+@click.command("add")
+@click.argument("name", required=False)
+@options.cwd
+def add(name: str | None, cwd: str) -> None:
+    """Print a guide to adding an integration, or list the guides. It changes no file."""
+    from itertools import groupby
+
+    from .terminal import say
+
+    pages = guides()
+    if name is not None:
+        say(_find(pages, name, "guide").text, end_line=False)
+        return
+    width = max(map(len, pages))
+    for group, names in groupby(pages, lambda each: pages[each].group):
+        say(group.capitalize())
+        for each in names:
+            say(f"  {click.style(each.ljust(width), bold=True)}  {pages[each].title}")
+    say("\nPrint one with `b4c add NAME`. Follow it yourself, or give it to a coding agent.")
+
+
 def manual() -> dict[str, Page]:
     if (folder := _PACKAGE / "manual").is_dir():
         from importlib.metadata import metadata
@@ -46,8 +87,10 @@ def guides() -> dict[str, Page]:
     return _read(_PACKAGE / "guides", "*/*.md")
 
 
-def find(pages: Mapping[str, Page], given: str, noun: str, aliases: Mapping[str, str] | None = None) -> Page:
+def _find(pages: Mapping[str, Page], given: str, noun: str, aliases: Mapping[str, str] | None = None) -> Page:
     """It also takes a name as the pages' links spell it, such as `docs/http.md#events`."""
+    from b4run.contract.hints import closest
+
     name = given.strip().lower().partition("#")[0].removeprefix("docs/").removesuffix(".md")
     names = {**(aliases or {}), **{each: each for each in pages}}
     if name in names:

@@ -5,7 +5,7 @@ import click
 from . import options
 
 if TYPE_CHECKING:
-    from b4c.verify.results import Check
+    from b4c.verify import Check
 
     from .compiled import Compiled
 
@@ -53,9 +53,8 @@ def command(as_json: bool, env_file: str | None, cwd: str) -> None:
 def _checks(compiled: "Compiled", env_file: str | None) -> "list[Check]":
     import tempfile
 
-    from b4c.verify.launch import probe
+    from b4c.verify import Check, probe
     from b4c.verify.packages import check_packages
-    from b4c.verify.results import Check
 
     from .processes import load_env_file, write_bundle
     from .terminal import count

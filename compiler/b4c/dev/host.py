@@ -10,8 +10,7 @@ import threading
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .acting import ActingAs
-from .private import SECRET_VARIABLE, PrivateApi
+from .private import SECRET_VARIABLE, ActingAs, PrivateApi
 
 
 class OneRequest:

@@ -3,7 +3,11 @@
 import asyncio
 import contextlib
 import functools
+import os
+import signal
 import socket
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,13 +16,71 @@ import watchfiles
 
 from b4c.errors import EnvironmentFault
 
-from .child import Child
-from .listener import address, stop_signal
-from .relay import relay
+from .listener import address, relay, stop_signal
 from .sources import Sources
 
 _SETTLE_SECONDS = 0.03  # an editor saves in several steps, and a formatter may follow
 _LOOK_SECONDS = 1.0
+_GRACE_SECONDS = 5.0
+_EXIT_SECONDS = 3.0
+
+
+class _Child:
+    """One server process, as the supervisor sees it."""
+
+    def __init__(self, bundle: str, cwd: str, environment: dict[str, str]) -> None:
+        self.bundle, self.environment = bundle, environment
+        milliseconds = environment.get("B4_DEV_SHUTDOWN_TIMEOUT_MS", "")
+        self._grace = int(milliseconds) / 1000 if milliseconds.isdecimal() else _GRACE_SECONDS
+        self._stopping: asyncio.Task[None] | None = None
+        with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+            self.port: int = listener.getsockname()[1]
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "b4c.dev.host", bundle, str(listener.fileno())],
+                cwd=cwd,
+                env=environment | {"B4_DRAIN_SECONDS": str(self._grace)},
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.PIPE,  # the child leaves when this closes, even if we are killed
+                start_new_session=True,  # Ctrl-C comes to us alone, and we stop it in good order
+            )
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def is_gone(self) -> bool:
+        return self._stopping is not None and self._stopping.done()
+
+    async def ready(self) -> bool:
+        """The probe waits in the socket's queue until the child answers it or dies."""
+        with contextlib.suppress(OSError):
+            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+            with contextlib.closing(writer):
+                writer.write(b"GET /healthz HTTP/1.1\r\nhost: 127.0.0.1\r\n\r\n")
+                if b" 200 " in await reader.readline():
+                    return True
+        await self.stop()
+        return False
+
+    def retire(self) -> None:
+        """Starts to stop it. Runs in flight get a short time to finish."""
+        self._stopping = self._stopping or asyncio.create_task(self._stop())
+
+    async def stop(self) -> None:
+        self.retire()
+        assert self._stopping
+        await asyncio.shield(self._stopping)
+
+    async def _stop(self) -> None:
+        self._process.terminate()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self._grace + _EXIT_SECONDS):
+                while self.is_running:
+                    await asyncio.sleep(0.01)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)  # with whatever its tools started
+        self._process.communicate()
 
 
 class Build(NamedTuple):
@@ -37,8 +99,8 @@ class Supervisor:
         self._root, self._build, self._tell = root, build, tell
         self._sources = Sources(root)
         self._refreshing = asyncio.Lock()
-        self._current: Child | None = None
-        self._children: set[Child] = set()
+        self._current: _Child | None = None
+        self._children: set[_Child] = set()
         self._url = ""
         self._has_started = False
 
@@ -90,7 +152,7 @@ class Supervisor:
         child = await self.fresh_child()
         return child.port if child else None
 
-    async def fresh_child(self) -> Child | None:
+    async def fresh_child(self) -> _Child | None:
         """A request can arrive before the watcher's news of a save, so it looks for itself."""
         await self._refresh(revive=True)
         return self._current if self._current and self._current.is_running else None
@@ -122,7 +184,7 @@ class Supervisor:
         if self._sources.closed:
             return
         if build:
-            child = Child(build.bundle, self._root, build.environment)
+            child = _Child(build.bundle, self._root, build.environment)
             self._children = {child, *(each for each in self._children if not each.is_gone)}
             ready = asyncio.create_task(child.ready())
             while not (await asyncio.wait([ready], timeout=_LOOK_SECONDS))[0]:

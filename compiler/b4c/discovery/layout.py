@@ -1,15 +1,15 @@
 """Which folders are routes, and which files beside them are tools, state, reducers and markers."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic, saved_as_text
-from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, TOOLS_DIR, WORKSPACE, Places, parent, stem
+from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, TOOLS_DIR, WORKSPACE, Places, parent, segment, stem
 from b4run.contract.capabilities import NAME, NAME_HINT
 from b4run.contract.codes import Code
 
-from .route_ids import route_id
 from .tree import Folder, Tree
 
 _EMPTY = Folder([], [])
@@ -173,7 +173,7 @@ def _lacks_a_route(find: _Finder, folder: str | None) -> bool:
 
 def _route(find: _Finder, index: str) -> RouteFolder:
     folder = parent(index)
-    id, params, problems = route_id(index, app_dir := find.places.app_dir)
+    id, params, problems = _route_id(index, app_dir := find.places.app_dir)
     find.diagnostics += problems
     plan, route_memory = find.marker(folder, "plan.md"), find.marker(folder, "memory.md")
     skill_files = _skill_files(find, find.folder(folder, "skills"))
@@ -201,7 +201,7 @@ def _route(find: _Finder, index: str) -> RouteFolder:
         schedule=(schedule := find.file(folder, "schedule.py")),
         skills=skills,
         skill_folders=tuple(map(parent, skill_files)),
-        children=tuple(ir.Child(_folder_name(file), route_id(file, app_dir)[0], file) for file in children),
+        children=tuple(ir.Child(_folder_name(file), _route_id(file, app_dir)[0], file) for file in children),
         features=_features(
             planning=plan,
             route_memory=route_memory,
@@ -247,3 +247,32 @@ def _features(**files: str | None) -> tuple[ir.Feature, ...]:
 
 def _first(paths: tuple[str, ...]) -> str | None:
     return paths[0] if paths else None
+
+
+def _route_id(index: str, app_dir: str) -> tuple[str, tuple[ir.Param, ...], list[Diagnostic]]:
+    """A route's id and parameters, from the folders above its `index.py`."""
+    visible: list[str] = []
+    params: dict[str, ir.Param] = {}
+    problems: list[Diagnostic] = []
+    catch_all = None
+
+    def refuse(message: str, hint: str) -> None:
+        problems.append(Diagnostic(Code.ROUTE_PATH, message, index, hint))
+
+    # macOS may store an accent as a second character; clients type it as one.
+    for folder in unicodedata.normalize("NFC", index[len(app_dir) + 1 :]).split("/")[:-1]:
+        parsed = segment(folder)
+        if parsed and parsed.kind == "group":
+            continue
+        visible.append(folder)
+        if catch_all and folder.lower() != "subagents":
+            refuse(f"`{folder}` follows the catch-all `{catch_all}`", "Make the catch-all the last segment.")
+        catch_all = folder if parsed and parsed.kind in ("rest", "optional_rest") else None
+        if parsed is None:
+            hint = "Write `name`, `(group)`, `[name]`, `[...rest]` or `[[...optional]]`, with no `#`."
+            refuse(f"`{folder}` is not a valid route segment", hint)
+        elif parsed.kind != "plain" and parsed.kind != "group":
+            if parsed.name in params:
+                refuse(f"the route has two parameters named `{parsed.name}`", "Rename one of the folders.")
+            params[parsed.name] = ir.Param(parsed.name, parsed.kind)
+    return "/" + "/".join(visible), tuple(params.values()), problems

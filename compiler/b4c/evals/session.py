@@ -4,20 +4,29 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 from b4c.testing.app import LoadedApp, load_app
 from b4c.testing.errors import AppError
-from b4c.testing.models import Mode
+from b4c.testing.models import Mode, Models, write_fixtures
 
+from .definition import Case
 from .discovery import EvalFile, load_cases, load_eval
-from .jobs import Job, is_whole, run_job
 from .names import case_names, recording_paths
 from .reports import Outcome
 from .results import CaseResult, EvalReport
-from .running import grade_all
+from .running import failed_case, grade_all, score_case
+from .waiting import settle
 
 # Given a label and the number of cases, it yields what to call as each ends.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], object]]]
+
+
+class _Job(NamedTuple):
+    name: str
+    case: Case
+    recording: Path
+    mode: Mode
 
 
 class Session:
@@ -35,7 +44,7 @@ class Session:
             return Outcome(path, error=str(error))
         recordings = recording_paths(Path(self.app.root, path), cases)
         jobs = [
-            Job(
+            _Job(
                 name,
                 case,
                 recording,
@@ -53,23 +62,58 @@ class Session:
     def close(self) -> None:
         self.app.close()
 
-    def _grade(self, file: EvalFile, job: Job) -> CaseResult:
+    def _grade(self, file: EvalFile, job: _Job) -> CaseResult:
         """Cases that run at the same time each get stores and a workspace of their own."""
         with self._lock:
             app = self._idle.pop() if self._idle else self.app.sibling()
         try:
-            return run_job(app, file, job)
+            return _run_job(app, file, job)
         finally:
             self._idle.append(app)
 
 
-def _with_recordings(path: str, report: EvalReport, jobs: list[Job]) -> Outcome:
+def _with_recordings(path: str, report: EvalReport, jobs: list[_Job]) -> Outcome:
     notes, missing = [], []
     for job, result in zip(jobs, report.cases, strict=True):
         if job.mode != "record":
             notes.append(f"skipped record (inline fixtures): {job.name}")
-        elif not is_whole(result):
+        elif not _is_whole(result):
             missing.append(f"not recorded, because its run or a scorer failed: {job.name}")
         elif job.recording.exists():
             notes.append(f"recorded {job.recording.name}")
     return Outcome(path, report, "\n".join(missing) or None, notes)
+
+
+def _run_job(app: LoadedApp, file: EvalFile, job: _Job) -> CaseResult:
+    """Replays, runs live or records one case. `app` is this case's alone until it ends."""
+    definition, case = file.definition, job.case
+    models = _models(job)
+    app.call(app.reset())
+    with models.active():
+        if definition.setup:
+            settle(definition.setup(app, case))
+        run = app.call(
+            app.run(
+                file.route, case.input, models=models, principal=case.principal, middleware=case.middleware
+            )
+        )
+        if models.misses:  # even one that the app caught: the output is then not the model's
+            hint = "" if models.fixtures else f"\n`b4c eval --record` would write {job.recording.name}."
+            return failed_case(definition.scorers, job.name, models.misses[0] + hint)
+        result = score_case(definition.scorers, job.name, case, run)
+    if job.mode == "record" and _is_whole(result) and (models.recorded or job.recording.exists()):
+        write_fixtures(job.recording, models.recorded)
+    return result
+
+
+def _is_whole(result: CaseResult) -> bool:
+    """Only such a case is recorded: half a recording must not replace a good one."""
+    return not any(score.errored for score in result.scores)
+
+
+def _models(job: _Job) -> Models:
+    if job.mode != "replay":
+        return Models(mode=job.mode)
+    if job.case.fixtures is None and job.recording.exists():
+        return Models(job.recording)
+    return Models(job.case.fixtures)

@@ -10,8 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from b4c import ir
-from b4c.project.files import PYPROJECT, ProjectFiles, pyproject_in, setting, strings
-from b4c.project.naming import project_name
+from b4c.project.files import PYPROJECT, ProjectFiles, project_name, pyproject_in, setting, strings
 
 from .settings import Note
 

@@ -1,1 +1,159 @@
-"""Makes a folder hold a map of files, or says how it differs from one."""
+"""Makes a folder hold a map of files, or says how it differs from one.
+
+Only files that b4c wrote are ever replaced or deleted.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from b4c import ir
+from b4c.errors import EnvironmentFault
+from b4c.names import folders_above, parent, stem
+from b4c.pipeline.cache import Cache, digest
+
+Content = bytes | ir.SourceFile
+
+
+class Difference(NamedTuple):
+    changed: list[str]
+    missing: list[str]
+    orphaned: list[str]
+
+
+class Output(ABC):
+    def __init__(self, root: str, folder: str, files: Mapping[str, Content], cache: Cache) -> None:
+        self.root, self.folder, self.files, self.cache = root, folder, files, cache
+
+    @abstractmethod
+    def ours(self) -> set[str]:
+        """The paths here that b4c wrote, or set out to write."""
+
+    @abstractmethod
+    def claim(self, paths: set[str]) -> None:
+        """Makes `ours` answer with these from now on."""
+
+    def wanted(self, path: str) -> Content:
+        """What a path that `compare` gave should hold."""
+        return self.files.get(path, b"")
+
+    def compare(self) -> Difference:
+        return self._difference(self.ours())
+
+    def write(self, clean: bool = False) -> Difference:
+        """With `clean`, files that are already right are written again too."""
+        try:
+            os.makedirs(self.folder, exist_ok=True)
+            with self._locked():
+                return self._write(clean)
+        except OSError as error:
+            path = error.filename2 or error.filename or self.folder
+            raise EnvironmentFault(
+                f"cannot write {path}: {error.strerror}. When that is put right, run the command again."
+            ) from None
+
+    def _difference(self, ours: set[str]) -> Difference:
+        changed, missing = [], []
+        for path, content in self.files.items():
+            status = self.status(path)
+            if status is None:
+                missing.append(path)
+            elif not self._holds(path, status, content):
+                changed.append(path)
+        orphaned = [path for path in ours - self.files.keys() if self.status(path)]
+        return Difference(sorted(changed), sorted(missing), sorted(orphaned))
+
+    def _write(self, clean: bool) -> Difference:
+        ours = self.ours()
+        difference = self._difference(ours)
+        wanted = list(self.files) if clean else difference.changed + difference.missing
+        self.refuse([path for path in difference.changed if path not in ours], wanted + difference.orphaned)
+
+        if not ours.issuperset(wanted):
+            # First, so that a build which is cut short leaves no file that the next one cannot claim.
+            self.claim(ours.union(wanted))
+        for path in difference.orphaned:
+            os.unlink(f"{self.folder}/{path}")
+        for path in ours - self.files.keys():
+            self._remove_bytecode(path)
+        for folder in sorted(folders_above(ours - self.files.keys()), reverse=True):
+            with contextlib.suppress(OSError):  # it holds something else
+                os.rmdir(f"{self.folder}/{folder}")
+        for folder in sorted(folders_above(wanted)):
+            os.makedirs(f"{self.folder}/{folder}", exist_ok=True)
+        for path in wanted:
+            self.write_file(f"{self.folder}/{path}", self.files[path])
+        self.claim(set(self.files))
+        return difference
+
+    def _remove_bytecode(self, path: str) -> None:
+        """A deleted module's would keep its folder alive."""
+        cache = os.path.join(os.path.realpath(self.folder), parent(path), "__pycache__")
+        if path.endswith(".py") and os.path.realpath(cache) == cache:
+            with contextlib.suppress(OSError):  # there is none, or it holds that of other modules
+                for name in os.listdir(cache):
+                    if name.startswith(f"{stem(path)}.") and name.endswith(".pyc"):
+                        os.unlink(f"{cache}/{name}")
+                os.rmdir(cache)
+
+    def refuse(self, foreign: list[str], touched: list[str]) -> None:
+        if foreign:
+            raise EnvironmentFault(
+                f"b4c did not write {self.folder}/{foreign[0]}, and would have to change it"
+                + (f" and {len(foreign) - 1} more" if foreign[1:] else "")
+                + ". Move it out of the way."
+            )
+
+    def write_file(self, path: str, content: Content) -> None:
+        replaced = None
+        with contextlib.suppress(FileNotFoundError):
+            replaced = os.lstat(path)
+            os.unlink(path)  # never write through a link
+        mode = 0o777 if _is_executable(content) else 0o666
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            if isinstance(content, bytes):
+                file.write(content)
+            else:
+                with open(f"{self.root}/{content.path}", "rb", buffering=0) as source:
+                    shutil.copyfileobj(source, file)
+        # Python trusts a .pyc whose source has the same size and the same whole second.
+        if replaced and path.endswith(".py") and int(os.stat(path).st_mtime) <= replaced.st_mtime:
+            os.utime(path, (replaced.st_mtime + 1,) * 2)
+
+    def status(self, path: str) -> os.stat_result | None:
+        """None if there is no file. A folder is not one."""
+        try:
+            status = os.lstat(f"{self.folder}/{path}")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return None if stat.S_ISDIR(status.st_mode) else status
+
+    def _holds(self, path: str, status: os.stat_result, content: Content) -> bool:
+        if not stat.S_ISREG(status.st_mode):
+            return False
+        if isinstance(content, bytes):
+            same_size = len(content) == status.st_size
+            return same_size and self.cache.file_digest(f"{self.folder}/{path}", status) == digest(content)
+        if content.executable != bool(status.st_mode & stat.S_IXUSR):
+            return False
+        return self.cache.file_digest(f"{self.folder}/{path}", status) == content.digest
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Two builds into one folder take turns."""
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            with contextlib.suppress(OSError):  # some network disks have no locks
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def _is_executable(content: Content) -> bool:
+    return not isinstance(content, bytes) and content.executable

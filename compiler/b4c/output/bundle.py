@@ -7,19 +7,21 @@ import re
 from collections.abc import Iterable
 
 from b4c.names import folders_above
+from b4c_targets.render import SIGNATURE
 
-from .folder import Content, Difference, Output
-from .salvage import generated_files
+from . import Content, Difference, Output
 
 LEDGER = ".b4-files.json"
 _LISTED_PATH = re.compile(r'^ *("(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})+"),? *$', re.MULTILINE)
+_SOURCES = "b4_sources.json"
+_START = 4096
 
 
 class BundleOutput(Output):
     def ours(self) -> set[str]:
         paths, is_intact = self._listed()
         if not is_intact:
-            paths |= generated_files(self.folder, self.files)
+            paths |= _generated_files(self.folder, self.files)
         return {path for path in paths if "/../" not in f"/{path}/" and "\0" not in path and path != LEDGER}
 
     def compare(self) -> Difference:
@@ -65,3 +67,32 @@ class BundleOutput(Output):
 def _ledger(paths: Iterable[str]) -> bytes:
     lines = ",\n    ".join(map(json.dumps, sorted(paths)))
     return f'{{\n  "files": [\n    {lines}\n  ]\n}}\n'.encode()
+
+
+def _generated_files(folder: str, expected: Iterable[str]) -> set[str]:
+    """Tells, without a ledger, which files of a bundle's folder a build certainly wrote."""
+    if not os.path.isfile(f"{folder}/b4_manifest.py"):
+        return set()
+    found = {"b4_manifest.py", "b4_schemas.json", _SOURCES}
+    with contextlib.suppress(OSError, ValueError, AttributeError), open(f"{folder}/{_SOURCES}", "rb") as file:
+        found.update(json.load(file).keys())
+    for above, _, names in os.walk(f"{folder}/b4run"):
+        found.update(
+            f"{above[len(folder) + 1 :]}/{name}" for name in names if name.endswith((".py", ".typed"))
+        )
+    markers = (
+        f"{package}/{name}" for package in folders_above(found) for name in ("__init__.py", "_route.py")
+    )
+    others = {*expected, *os.listdir(folder), *markers} - found
+    return found | {path for path in others if _is_marked(f"{folder}/{path}")}
+
+
+def _is_marked(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        if path.endswith("/langgraph.json"):  # its reader allows no key for a mark
+            return b'"./b4_graphs.py:' in file.read()
+        start = file.read(_START)
+        return f"# {SIGNATURE}".encode() in start or f'"x-generated": "{SIGNATURE}'.encode() in start
+    return False

@@ -6,7 +6,7 @@ from b4c.discovery.tree import walk
 from b4c_targets.render import SIGNATURE
 from b4c_targets.stubs import STUB_NAMES
 
-from .folder import Output
+from . import Output
 
 
 class StubOutput(Output):

@@ -10,9 +10,8 @@ from b4c.analysis.report import Report, Role, Unit
 from b4c.analysis.runtime_imports import runtime_imports
 from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
-from b4c.checks.gates import check_misplaced_gates
 from b4c.checks.imports import ImportGraph
-from b4c.checks.places import check_places, unused_api
+from b4c.checks.places import check_misplaced_gates, check_places, unused_api
 from b4c.checks.routes import check_ids
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import Layout, find_layout

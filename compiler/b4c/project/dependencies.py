@@ -14,8 +14,7 @@ from packaging.utils import canonicalize_name
 
 from .files import PYPROJECT, ProjectFiles, pyproject_in, setting
 from .local import Local, Unusable, read_folder, read_wheel
-from .uv import chosen_source, source_url
-from .workspaces import workspace_of
+from .uv import chosen_source, source_url, workspace_of
 
 _FROM_PROJECT = re.compile(r"(file:/*)?(\$\{PROJECT_ROOT\}|\{root:uri\})/*")  # as uv, PDM and Hatch spell it
 

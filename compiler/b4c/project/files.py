@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -118,3 +119,9 @@ def setting(document: object, keys: str) -> Any:
 
 def strings(value: object) -> list[str]:
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+
+
+def project_name(root: str, dependencies: Iterable[str] = ()) -> str:
+    """A new project is named after its folder, unless an installer would take it for a dependency."""
+    name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(root).lower()).strip("-")
+    return "app" if name in ("", *OURS, *dependencies) else name

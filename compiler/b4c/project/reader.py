@@ -13,9 +13,8 @@ from b4run.contract.codes import Code
 
 from .dependencies import Dependencies
 from .files import CONSTRAINTS, LOCK, OURS, PYPROJECT, ProjectFiles
-from .uv import locked_packages
+from .uv import is_locked_by, locked_packages
 from .vendoring import copy_in
-from .workspaces import is_locked_by
 
 
 class ProjectReader:

@@ -11,8 +11,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from b4c.discovery.private_keys import holds_private_key
-from b4c.discovery.secrets import Secrets, file_holds_key, is_code, key_left_out
+from b4c.discovery.secrets import Secrets, file_holds_key, holds_private_key, is_code, key_left_out
 from b4c.discovery.tree import is_ignored, unreadable, walk
 from b4c.names import SOURCE_ROOT
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from b4c.errors import EnvironmentFault
-from b4c.project.naming import project_name
+from b4c.project.files import project_name
 
 
 def create(root: str, template: str) -> list[str]:

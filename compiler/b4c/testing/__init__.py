@@ -34,11 +34,10 @@ if TYPE_CHECKING:
     from .subprocess_app import SubprocessApp
     from .subset import explain, is_subset
     from .units.embedder import fake_embedder
-    from .units.filesystem import FilesystemHarness
     from .units.memory import seed_memory
     from .units.thread_access import ThreadAccessHarness
     from .units.tools import ToolHarness
-    from .units.workspace import WorkspaceHarness
+    from .units.workspace import FilesystemHarness, WorkspaceHarness
 
 _MODULES = {
     "agent": ("AgentHarness",),
@@ -71,11 +70,10 @@ _MODULES = {
     "subset": ("explain", "is_subset"),
     "scenarios": ("Scenario", "ScenarioResult"),
     "units.embedder": ("fake_embedder",),
-    "units.filesystem": ("FilesystemHarness",),
     "units.memory": ("seed_memory",),
     "units.thread_access": ("ThreadAccessHarness",),
     "units.tools": ("ToolHarness",),
-    "units.workspace": ("WorkspaceHarness",),
+    "units.workspace": ("FilesystemHarness", "WorkspaceHarness"),
 }
 
 __all__ = [

@@ -9,7 +9,7 @@ from b4run.errors import RequestError
 
 from .app import LoadedApp
 from .models import Fixture, Fixtures, Mode, Models, as_fixtures
-from .models.misses import raise_misses
+from .models.session import raise_misses
 from .principals import Who, as_principal
 from .results import RunResult
 

@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
+    from b4run.api.config import Permissions
+    from b4run.api.gates import ThreadAccess
+    from b4run.spec import ToolSpec
+
     from . import AgentHarness, LoadedApp, ProtocolClient, SubprocessApp
-
-
-def _root(request: pytest.FixtureRequest) -> str:
-    from .roots import app_root
-
-    return str(app_root(request.path) or request.config.rootpath)
+    from .units.thread_access import ThreadAccessHarness
+    from .units.tools import ToolHarness
+    from .units.workspace import FilesystemHarness, WorkspaceHarness
 
 
 @pytest.fixture
@@ -55,3 +56,87 @@ def subprocess_app(request: pytest.FixtureRequest) -> "Iterator[SubprocessApp]":
 
     with SubprocessApp(_root(request)) as server:
         yield server
+
+
+@pytest.fixture
+def workspace_harness(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., "WorkspaceHarness"]:
+    """`workspace_harness(permissions=None)` gives the real `ctx.fs` over a new, empty folder."""
+    from .units.workspace import WorkspaceHarness
+
+    def make(permissions: "Permissions | None" = None) -> WorkspaceHarness:
+        return WorkspaceHarness(tmp_path_factory.mktemp("b4") / "workspace", permissions=permissions)
+
+    return make
+
+
+@pytest.fixture
+def tool_harness(
+    request: pytest.FixtureRequest, workspace_harness: Callable[..., "WorkspaceHarness"]
+) -> Callable[..., "ToolHarness"]:
+    """`tool_harness(tool)` calls one tool, given as a function or by its name in the app."""
+    from .units.tools import ToolHarness
+
+    def make(
+        tool: Any,
+        *,
+        route: str | None = None,
+        workspace: "WorkspaceHarness | None" = None,
+        permissions: "Permissions | None" = None,
+        **context: Any,
+    ) -> ToolHarness:
+        if workspace and permissions is not None:
+            raise ValueError("give `permissions` to workspace_harness, since the workspace has the gate")
+        if isinstance(tool, str):
+            app = request.getfixturevalue("b4_app")
+            route, spec = _find_tool(app, tool, route)
+            known = {"name": spec.name, "call": app.call, "has_auth": app.spec.config.auth is not None}
+            tool, context = spec.function, known | context
+        context = {"route_id": route or "/test", **context}
+        return ToolHarness(tool, workspace or workspace_harness(permissions), **context)
+
+    return make
+
+
+@pytest.fixture
+def filesystem_harness(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., "FilesystemHarness"]:
+    """`filesystem_harness(middleware)` wraps the local backend, over a new, empty folder."""
+    from .units.workspace import FilesystemHarness
+
+    return lambda middleware: FilesystemHarness(tmp_path_factory.mktemp("b4") / "workspace", middleware)
+
+
+@pytest.fixture
+def thread_access_harness(request: pytest.FixtureRequest) -> Callable[..., "ThreadAccessHarness"]:
+    """`thread_access_harness(policy)` asks a thread policy, by default the app's own."""
+    from b4run.spec import NO_GATE
+
+    from .units.thread_access import ThreadAccessHarness
+
+    def make(policy: "ThreadAccess | None" = None) -> ThreadAccessHarness:
+        if policy is not None:
+            return ThreadAccessHarness(policy)
+        app = request.getfixturevalue("b4_app")
+        if app.spec.thread_access is NO_GATE:
+            raise ValueError("the app has no src/thread_access.py, so pass a policy")
+        return ThreadAccessHarness(app.spec.thread_access, app.call)
+
+    return make
+
+
+def _find_tool(app: "LoadedApp", name: str, route: str | None) -> tuple[str, "ToolSpec"]:
+    from b4run.contract.hints import suggest
+
+    key = route and app.route_key(route)
+    tools = [(each.id, tool) for each in app.spec.routes if key in (None, each.key) for tool in each.tools]
+    if not (found := [(id, tool) for id, tool in tools if tool.name == name]):
+        hint = suggest(name, {tool.name for _, tool in tools}) if tools else "It has no tools."
+        raise ValueError(f"{route or 'the app'} has no tool `{name}`. {hint}")
+    if len(files := {tool.source for _, tool in found}) > 1:
+        raise ValueError(f"`{name}` is in {' and '.join(sorted(files))}. Choose one with `route=`.")
+    return found[0]
+
+
+def _root(request: pytest.FixtureRequest) -> str:
+    from .roots import app_root
+
+    return str(app_root(request.path) or request.config.rootpath)

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from b4c.dev.acting import ActingAs
 from b4c.dev.host import leave_with_parent
-from b4c.dev.private import SECRET_VARIABLE
+from b4c.dev.private import SECRET_VARIABLE, ActingAs
 from b4run.boot import loading
 
 from .models import Models, load_fixtures, prepare

@@ -1,16 +1,46 @@
 """The pytest plugin. Every pytest run on the machine loads it, so outside an app it does nothing."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from pathlib import Path
 
 import pytest
 
 from .roots import app_root
-from .selection import Selection
 
 SCENARIO_FILE = "run_test.py"
-_FIXTURES = ("b4c.testing.fixtures", "b4c.testing.units.fixtures")
-_SELECTION = pytest.StashKey[Selection]()
+
+
+class _Selection:
+    """Paths with `[name]` folders, which pytest refuses: it collects a folder above, and this narrows it."""
+
+    def __init__(self, wanted: Sequence[tuple[Path, str]]) -> None:
+        """Each path comes with what followed its `::`."""
+        self._wanted = wanted
+        plain = (next(each for each in (path, *path.parents) if "[" not in str(each)) for path, _ in wanted)
+        self.arguments = list(dict.fromkeys(map(str, plain)))
+
+    @classmethod
+    def of(cls, arguments: Sequence[str], folder: Path) -> "_Selection | None":
+        """None if pytest can take the arguments as they are, or must refuse one as missing."""
+        parts = [str(each).partition("::") for each in arguments]
+        if not any("[" in str(folder / path) for path, _, _ in parts):
+            return None
+        wanted = [((folder / path).resolve(), test) for path, _, test in parts]
+        if all(path.exists() for path, _ in wanted) and any(app_root(path) for path, _ in wanted):
+            return cls(wanted)
+        return None
+
+    def reaches(self, path: Path) -> bool:
+        return any(path.is_relative_to(each) or each.is_relative_to(path) for each, _ in self._wanted)
+
+    def wants(self, path: Path, test: str) -> bool:
+        return any(
+            path.is_relative_to(each) and (name in ("", test) or test.startswith((f"{name}::", f"{name}[")))
+            for each, name in self._wanted
+        )
+
+
+_SELECTION = pytest.StashKey[_Selection]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,7 +67,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection(session: pytest.Session) -> None:
     config = session.config
-    if selection := Selection.of(config.args, config.invocation_params.dir):
+    if selection := _Selection.of(config.args, config.invocation_params.dir):
         config.stash[_SELECTION] = selection
         config.args = selection.arguments
 
@@ -79,8 +109,7 @@ def pytest_collect_file(
         return found
     from .collectors import AppModule
 
-    for name in _FIXTURES:
-        parent.config.pluginmanager.import_plugin(name)
+    parent.config.pluginmanager.import_plugin("b4c.testing.fixtures")
     return [AppModule.from_parent(parent, path=file_path, root=root), *others]
 
 

@@ -12,7 +12,7 @@ from b4run.http.access.sign_in import CALLER
 from b4run.runs import Caller
 
 from .models import Fixtures, Models, as_fixtures
-from .models.misses import raise_misses
+from .models.session import raise_misses
 from .principals import Who, as_principal
 from .results import Event
 

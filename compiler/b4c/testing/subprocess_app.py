@@ -14,8 +14,7 @@ from typing import Self
 
 import httpx
 
-from b4c.dev.acting import acting_header
-from b4c.dev.private import SECRET_VARIABLE
+from b4c.dev.private import SECRET_VARIABLE, acting_header
 
 from .bundle import mount_app
 from .errors import AppError

@@ -15,8 +15,7 @@ from b4run.contract.providers import (
 )
 from b4run.errors import B4Error
 
-from .results import Check, Finding, gather
-from .subject import Subject
+from . import Check, Finding, Subject, gather
 
 _FINDS_CREDENTIALS = ("bedrock", "google_vertexai")
 

@@ -10,7 +10,7 @@ from b4c_targets.requirements import requirement_lines
 from b4c_targets.target import load_target
 from b4run.contract.installer import install_command
 
-from .results import Check, Finding, gather
+from . import Check, Finding, gather
 
 
 def check_packages(app: ir.App, targets: Iterable[str]) -> Check:

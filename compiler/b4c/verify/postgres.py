@@ -11,7 +11,7 @@ from b4run.stores.memories.postgres_tables import MIGRATIONS as MEMORY_MIGRATION
 from b4run.stores.postgres.migrations import MIGRATIONS
 from b4run.stores.postgres.settings import Settings
 
-from .results import Finding
+from . import Finding
 
 _MAY_CREATE = """SELECT coalesce(
     (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace

@@ -1,5 +1,6 @@
-"""The checks that need the app's own objects. `launch` runs this with a bundle on the import path."""
+"""The checks that need the app's own objects. `probe` runs this with a bundle on the import path."""
 
+import asyncio
 import importlib
 import json
 import os
@@ -7,14 +8,14 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from b4run.errors import describe, redact
+from b4run.api.sandbox import SandboxSettings
+from b4run.errors import B4Error, describe, redact
+from b4run.sandbox.policy import preflight
 from b4run.support.logs import format_traceback, name_sources
 
+from . import Check, Subject, gather
 from .keys import check_keys
-from .results import Check
-from .sandbox import check_sandbox
 from .stores import check_stores
-from .subject import Subject
 
 # Each runs once the app has been imported. Whatever else an app needs from its host is checked here.
 PROBES: dict[str, Callable[[Subject], Check]] = {"keys": check_keys, "stores": check_stores}
@@ -39,7 +40,7 @@ def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check
         except Exception as error:
             yield Check(name, "failed", [f"It could not be checked: {describe(error)}"])
     if spec and loaded and spec.config.sandbox:
-        yield check_sandbox(spec.config.sandbox)
+        yield _check_sandbox(spec.config.sandbox)
 
 
 if __name__ == "__main__":
@@ -47,3 +48,13 @@ if __name__ == "__main__":
     checks = [(name, status, [*map(redact, texts)]) for name, status, texts in run(**json.loads(request))]
     Path(report).write_text(json.dumps(checks))
     os._exit(0)  # the app may have started threads that never end
+
+
+def _check_sandbox(settings: SandboxSettings) -> Check:
+    """Whether the app's sandbox provider could start a sandbox here."""
+    try:
+        warnings = asyncio.run(preflight(settings))
+    except B4Error as error:
+        return Check("sandbox", "failed", [str(error)])
+    passed = f"{type(settings['provider']).__name__} passes its preflight."
+    return gather("sandbox", (("warning", each) for each in warnings), passed)

@@ -9,8 +9,7 @@ from pathlib import Path
 from b4run.spec import AppSpec
 from b4run.stores.choice import choose_store
 
-from .results import Check, Finding, gather
-from .subject import Subject
+from . import Check, Finding, Subject, gather
 
 
 def check_stores(subject: Subject) -> Check:

@@ -8,13 +8,202 @@ from b4run.contract import __version__
 
 from ..manifest import slug
 from ..render import HEADER, json_file
-from .bodies import SCHEMAS, object_of, ref
-from .endpoints import PATHS
+from .bodies import OBJECT, RUN_STATUS, SCHEMAS, STATUS, TEXT, Json, object_of, ref
 
 _PARAMS = {
     "one": {"type": "string"},
     "rest": {"type": "array", "items": {"type": "string"}, "minItems": 1},
     "optional_rest": {"type": "array", "items": {"type": "string"}},
+}
+
+
+def _json(schema: Json) -> Json:
+    return {"application/json": {"schema": schema}}
+
+
+def _operation(
+    name: str,
+    summary: str,
+    answer: Json | None,
+    body: Json | None = None,
+    needs_body: bool = True,
+    status: str = "200",
+) -> Json:
+    success = (
+        {status: {"description": "Success", "content": answer}}
+        if answer
+        else {"204": {"description": "Done"}}
+    )
+    failure = {"default": {"description": "A refusal or a failure", "content": _json(ref("Error"))}}
+    request = {"requestBody": {"required": needs_body, "content": _json(body)}} if body else {}
+    return {"operationId": name, "summary": summary, **request, "responses": success | failure}
+
+
+def _of_thread(**operations: Json) -> Json:
+    thread_id = {"name": "thread_id", "in": "path", "required": True, "schema": TEXT | {"maxLength": 256}}
+    return {"parameters": [thread_id], **operations}
+
+
+def _of_run(**operations: Json) -> Json:
+    run_id = {"name": "run_id", "in": "path", "required": True, "schema": TEXT}
+    return {"parameters": [*_of_thread()["parameters"], run_id], **operations}
+
+
+_EVENTS = {"text/event-stream": {"schema": TEXT}}
+_COUNT = {"type": "integer", "minimum": 0}
+_RUN_FILTERS = [
+    {"name": "status", "in": "query", "schema": RUN_STATUS},
+    {"name": "limit", "in": "query", "schema": _COUNT | {"minimum": 1, "maximum": 1000, "default": 10}},
+    {"name": "offset", "in": "query", "schema": _COUNT},
+]
+_IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": TEXT | {"maxLength": 256}}
+_MEMORIES = {"type": "array", "items": ref("Memory")}
+_APPROVALS = _json(object_of(["approvals"], approvals={"type": "array", "items": OBJECT}))
+_MEMORY_ID = {"name": "id", "in": "path", "required": True, "schema": TEXT}
+
+# These are the same for every app. A test holds them to the server's routes.
+PATHS = {
+    "/healthz": {
+        "get": _operation("health", "Whether the process is up", _json(object_of(["status"], status=TEXT)))
+    },
+    "/readyz": {
+        "get": _operation(
+            "ready",
+            "Whether it can take runs",
+            _json(object_of(["status", "checks"], status=TEXT, checks=OBJECT)),
+        )
+    },
+    "/threads": {
+        "post": _operation(
+            "createThread",
+            "Create a thread",
+            _json(ref("Thread")),
+            object_of([], metadata=OBJECT),
+            needs_body=False,
+        )
+    },
+    "/threads/search": {
+        "post": _operation(
+            "searchThreads",
+            "List the threads that the caller may read, newest first",
+            _json({"type": "array", "items": ref("Thread")}),
+            object_of(
+                [],
+                metadata=OBJECT,
+                status=STATUS,
+                limit=_COUNT | {"minimum": 1, "maximum": 1000},
+                offset=_COUNT,
+            ),
+            needs_body=False,
+        )
+    },
+    "/agui/{route}": {
+        "parameters": [{"name": "route", "in": "path", "required": True, "schema": TEXT}],
+        "post": _operation(
+            "runAgUi", "Run a route, by its key, for an AG-UI `RunAgentInput`", _EVENTS, OBJECT
+        ),
+    },
+    "/b4/approvals": {
+        "get": _operation(
+            "listApprovals", "List the prompts that the caller may answer, oldest first", _APPROVALS
+        )
+        | {"parameters": [{"name": name, "in": "query", "schema": _COUNT} for name in ("limit", "offset")]}
+    },
+    "/b4/approvals/{interrupt_id}": {
+        "parameters": [{"name": "interrupt_id", "in": "path", "required": True, "schema": TEXT}],
+        "post": _operation(
+            "answerApproval",
+            "Store the answer to a prompt; its run then goes on by itself",
+            _json(object_of(["interruptId", "thread_id"], interruptId=TEXT, thread_id=TEXT)),
+            object_of(["payload"], payload={}, context=OBJECT),
+            status="202",
+        ),
+    },
+    "/threads/{thread_id}/approvals": _of_thread(
+        get=_operation("listAnswers", "List who answered the thread's prompts, what and when", _APPROVALS)
+    ),
+    "/memory/candidates": {
+        "get": _operation(
+            "listCandidates",
+            "List the memories that wait for review",
+            _json(object_of(["candidates"], candidates=_MEMORIES)),
+        )
+    },
+    "/memory/candidates/{id}/approve": {
+        "parameters": [_MEMORY_ID],
+        "post": _operation(
+            "approveCandidate",
+            "Make a candidate active",
+            _json(
+                object_of(
+                    ["record", "action", "superseded"],
+                    record=ref("Memory"),
+                    action={"enum": ["activated", "superseded", "deduped"]},
+                    superseded=_MEMORIES,
+                )
+            ),
+        ),
+    },
+    "/memory/candidates/{id}/reject": {
+        "parameters": [_MEMORY_ID],
+        "post": _operation(
+            "rejectCandidate", "Delete a candidate", _json(object_of(["ok"], ok={"const": True}))
+        ),
+    },
+    "/threads/{thread_id}": _of_thread(
+        get=_operation("getThread", "Read a thread", _json(ref("Thread"))),
+        delete=_operation("deleteThread", "Delete a thread and all that it holds", None),
+    ),
+    "/threads/{thread_id}/state": _of_thread(
+        get=_operation("getState", "Read the latest checkpoint", _json(ref("ThreadState")))
+    ),
+    "/threads/{thread_id}/pending_interrupts": _of_thread(
+        get=_operation(
+            "getPendingInterrupts",
+            "List the questions that the thread waits on",
+            _json(object_of(["interrupts"], interrupts={"type": "array", "items": OBJECT})),
+        )
+    ),
+    "/threads/{thread_id}/runs/wait": _of_thread(
+        post=_operation("waitForRun", "Run a route and answer with its output", _json({}), ref("Run"))
+    ),
+    "/threads/{thread_id}/runs/stream": _of_thread(
+        post=_operation("streamRun", "Run a route and stream its events", _EVENTS, ref("Run")),
+        get=_operation("attachToRun", "Stream the thread's state, and then the rest of its run", _EVENTS),
+    ),
+    "/threads/{thread_id}/runs": _of_thread(
+        post=_operation(
+            "submitRun", "Queue a background run", _json(ref("RunReceipt")), ref("Run"), status="202"
+        )
+        | {"parameters": [_IDEMPOTENCY_KEY]},
+        get=_operation(
+            "listRuns",
+            "List the background runs, newest first",
+            _json({"type": "array", "items": ref("BackgroundRun")}),
+        )
+        | {"parameters": _RUN_FILTERS},
+    ),
+    "/threads/{thread_id}/runs/{run_id}": _of_run(
+        get=_operation("getRun", "Read a background run", _json(ref("BackgroundRun")))
+    ),
+    "/threads/{thread_id}/runs/{run_id}/join": _of_run(
+        get=_operation("joinRun", "Wait for a background run to end", _json(ref("BackgroundRun")))
+    ),
+    "/threads/{thread_id}/runs/{run_id}/cancel": _of_run(
+        post=_operation("cancelBackgroundRun", "Stop a background run", _json(ref("RunReceipt")))
+    ),
+    "/threads/{thread_id}/resume": _of_thread(
+        post=_operation(
+            "resumeRun", "Answer every pending interrupt and stream the rest", _EVENTS, ref("Resume")
+        )
+    ),
+    "/threads/{thread_id}/cancel": _of_thread(
+        post=_operation(
+            "cancelRun",
+            "Stop the run",
+            _json(object_of(["thread_id", "status"], thread_id=TEXT, status=STATUS)),
+        )
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""An `agent` entry: its options, and the provider of its model."""
+"""An `agent` entry: its options, its subagents, and the provider of its model."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,18 @@ from b4c.analysis.docstrings import encodable
 from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.options import check_options, fold_options
 from b4c.analysis.syntax import nodes
-from b4c.analysis.values import AppClass, Called, External, Member, Method, Value, described
+from b4c.analysis.values import (
+    AppClass,
+    AppFunction,
+    AppModule,
+    Called,
+    External,
+    Member,
+    Method,
+    Missing,
+    Value,
+    described,
+)
 from b4c.diagnostics import Anchor, Diagnostic
 from b4run.contract.codes import Code
 from b4run.contract.providers import provider_named, provider_of_class, resolve_model
@@ -16,8 +27,7 @@ from b4run.contract.rules import check_agent
 from b4run.contract.scope import names_by_key
 from b4run.contract.shapes import UNKNOWN
 
-from .common import Outcome
-from .registrations import agent_call, is_agent, read_registrations
+from . import Outcome
 
 _LIST_PACKAGE = (
     "List the provider's package, such as `langchain-openai`, in the dependencies in pyproject.toml."
@@ -51,11 +61,11 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> O
         "agent",
         encodable(description) if isinstance(description, str) else "",
         provider,
-        call=agent_call(evaluator, value),
+        call=_agent_call(evaluator, value),
         scope=tuple(
             (key, tuple(names)) for key, names in names_by_key(options.get("tools")).items() if names
         ),
-        subagents=read_registrations(evaluator, value, options.get("subagents"), diagnostics),
+        subagents=_read_registrations(evaluator, value, options.get("subagents"), diagnostics),
         registers="subagents" in value.keywords and bool(options["subagents"]),
         has_middleware=bool(options.get("agent_middleware")),
         fallback_providers=tuple(filter(None, _fallback_providers(evaluator, value, provider, diagnostics))),
@@ -132,3 +142,41 @@ def _provider_of_instance(evaluator: Evaluator, call: Called) -> str | None:
     uses_vertex = call.keywords.get("vertexai", bool({"project", "credentials"} & call.keywords.keys()))
     provider = provider_of_class(lineage, uses_vertex is True)
     return provider.id if provider else None
+
+
+def is_agent(value: Value) -> bool:
+    return isinstance(value, Called) and known.from_b4run(value.function, "Agent")
+
+
+def _agent_call(evaluator: Evaluator, call: Called) -> ir.AgentCall:
+    module, order, anchor, *_ = call.place
+    is_whole = len(anchor) == 1 and evaluator.names.export(module, anchor[0]) is call
+    return ir.AgentCall(module.file, anchor, order, is_whole)
+
+
+def _read_registrations(
+    evaluator: Evaluator, parent: Called, folded: object, diagnostics: list[Diagnostic]
+) -> tuple[ir.Registration, ...]:
+    if folded is UNKNOWN:
+        return (ir.Registration(None, None),)
+    given = parent.keywords.get("subagents")
+    found = []
+    for name, value in given.items() if isinstance(given, dict) else ():
+        if not isinstance(name, str):
+            continue
+        call = _agent_call(evaluator, value) if isinstance(value, Called) and is_agent(value) else None
+        found.append(ir.Registration(name, call))
+        if why := _why_no_agent(value):
+            message = f"the subagent {name!r} is no route's agent: {why}"
+            hint = "Register the `agent` that another route's `index.py` exports."
+            anchor = (*parent.place.anchor, "subagents", name)
+            diagnostics.append(Diagnostic(Code.SUBAGENTS, message, parent.place.module.file, hint, anchor))
+    return tuple(found)
+
+
+def _why_no_agent(value: Value) -> str | None:
+    """For what folding hides from the shared rules, which refuse the plain values."""
+    if isinstance(value, Missing):
+        return value.reason
+    what = described(value) if isinstance(value, AppClass | AppFunction | AppModule) else None
+    return f"it is {what}" if what else None

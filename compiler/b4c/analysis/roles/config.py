@@ -1,5 +1,6 @@
 """`b4_config.py`."""
 
+import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any
@@ -11,17 +12,19 @@ from b4c.analysis.options import check_options, fold_options, is_computed
 from b4c.analysis.syntax import nodes
 from b4c.analysis.values import Called, External, Missing, Value, described
 from b4c.diagnostics import HIDDEN, Diagnostic
+from b4c.names import SOURCE_ROOT, WORKSPACE, Places, is_importable, is_within, parent, root_name
 from b4run.api.auth import Jwt
 from b4run.api.config_rules import check_config
 from b4run.api.sandbox_rules import check_built_in_lists
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
 from b4run.contract.providers import provider_named
-from b4run.contract.shapes import UNKNOWN, Problem
+from b4run.contract.shapes import UNKNOWN, Fault, Problem
 
+from . import Outcome, refuse, refuse_missing
 from .agent import provider_of_model
-from .common import Outcome, refuse, refuse_missing
-from .places import OPTIONS, read_places
+
+_OPTIONS = ("app_dir", "tools_dir", "include")
 
 
 def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
@@ -44,7 +47,9 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     absent = UNKNOWN if call.open else None
     env, build = options.get("env", absent), options.get("build", absent)
     targets = build.get("targets") if isinstance(build, dict) else build
-    needed = {("env",): env, ("build", "targets"): targets} | {(name,): options.get(name) for name in OPTIONS}
+    needed = {("env",): env, ("build", "targets"): targets} | {
+        (name,): options.get(name) for name in _OPTIONS
+    }
     for path, value in needed.items():
         if is_computed(value):
             message = f"`{'.'.join(path)}` cannot be known without running the app"
@@ -64,7 +69,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     if described(auth) is None:  # it is, or may be, a `Jwt`
         given += ("auth.jwt",)
     providers = tuple(filter(None, _providers(evaluator, call, diagnostics)))
-    places, faults = read_places(options)
+    places, faults = _read_places(options)
     diagnostics += (
         Diagnostic(Code.CONFIG, message, call.place.module.file, hint, (*call.place.anchor, *path))
         for path, message, hint in faults
@@ -123,3 +128,63 @@ def _with_memory(config: ir.Config, settings: object) -> ir.Config:
         () if settings.get("enabled") is False else ("recall",) if settings.get("writes") == "off" else None
     )
     return config._replace(resolves_scope="resolve_scope" in settings, memory_tools=tools)
+
+
+def _read_places(options: Mapping[str, object]) -> tuple[Places, list[Fault]]:
+    """Reads `app_dir`, `tools_dir` and `include`. If any is wrong, the defaults are used.
+
+    A value of the wrong type is another rule's to report.
+    """
+    folders = {name: _path(value) for name in _OPTIONS[:2] if isinstance(value := options.get(name), str)}
+    listed = options.get("include")
+    paths = (
+        [_path(each) for each in listed if isinstance(each, str)] if isinstance(listed, list | tuple) else []
+    )
+    include = tuple(sorted({path for path in paths if parent(path) != SOURCE_ROOT}))  # those are in already
+    places = Places(**folders, include=include)
+    faults = list(_faults(places))
+    return Places() if faults else places, faults
+
+
+def _path(text: str) -> str:
+    return posixpath.normpath(text.strip().replace("\\", "/"))
+
+
+def _faults(places: Places) -> Iterator[Fault]:
+    given = [("app_dir", places.app_dir), ("tools_dir", places.tools_dir)]
+    unusable = [
+        ((option,), f"`{option}` cannot be {path!r}", hint)
+        for option, path in (*given, *(("include", path) for path in places.include))
+        if (hint := _why_not(option, path))
+    ]
+    if unusable:
+        yield from unusable
+        return
+    if is_within(places.app_dir, places.tools_dir):
+        yield ("tools_dir",), "`tools_dir` holds the routes", "Give the shared tools a folder of their own."
+    names: dict[str, str] = {}
+    for root in places.roots:
+        option = next((name for name, path in given if path == root), "include")
+        if (other := names.setdefault(root_name(root), root)) != root:
+            message = f"`{root}` and `{other}` would both be imported as `{root_name(root)}`"
+            yield (option,), message, "Rename one of them."
+        elif outer := next((each for each in places.roots if is_within(parent(root), each)), None):
+            yield (option,), f"`{root}` lies inside `{outer}`, which is bundled whole", "List only that one."
+
+
+def _why_not(option: str, path: str) -> str | None:
+    steps = [step for step in path.split("/") if step != ".."]
+    if path.startswith("/") or not path.isprintable():
+        return "Write a path from the app's root, so that the build is the same on every machine."
+    if not steps or path in (".", SOURCE_ROOT):
+        return "Name a folder inside it."
+    if any(step.startswith(".") for step in steps) or is_within(path, WORKSPACE):
+        return f"Hidden folders and `{WORKSPACE}` hold no sources."
+    if option != "include":
+        return "The routes and tools must lie inside the app." if path.startswith("..") else None
+    if is_within(path, SOURCE_ROOT):
+        dotted = ".".join(steps[1:]).removesuffix(".py")
+        return f"All of `{SOURCE_ROOT}` is bundled. Remove this, and import it as `{dotted}`."
+    if not is_importable(steps[-1].removesuffix(".py")):
+        return "Name a package's folder, or a module's file, as an import statement would spell it."
+    return None

@@ -16,9 +16,8 @@ from b4run.contract.codes import Code
 from b4run.contract.exports import check_client_context
 from b4run.contract.hints import closest
 
-from .agent import analyze_agent
-from .common import Outcome, accepts, is_generator, own_names, plain_function, refuse, refuse_missing
-from .registrations import is_agent
+from . import Outcome, accepts, is_generator, own_names, plain_function, refuse, refuse_missing
+from .agent import analyze_agent, is_agent
 
 _EXAMPLES: dict[ir.Kind, str] = {
     "agent": 'agent = Agent(model="gpt-5-mini")',

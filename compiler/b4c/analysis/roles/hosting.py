@@ -1,12 +1,52 @@
-"""`src/lifespan.py` and `src/api.py`."""
+"""The files around the routes: `src/middleware.py`, `thread_access.py`, `lifespan.py` and `api.py`.
+
+The first two are gates, and a gate that could not work stops the build.
+"""
 
 from b4c import ir
+from b4c.analysis import known
 from b4c.analysis.evaluator import Evaluator
+from b4c.analysis.options import check_options, fold_options
 from b4c.analysis.syntax import nodes
-from b4c.analysis.values import AppFunction, Missing, described
+from b4c.analysis.values import AppFunction, Called, Missing, described
 from b4run.contract.codes import Code
+from b4run.contract.rules import check_thread_access
+from b4run.contract.shapes import UNKNOWN
 
-from .common import Outcome, accepts, plain_function, refuse, refuse_missing
+from . import Outcome, accepts, is_generator, plain_function, refuse, refuse_missing
+
+
+def analyze_middleware(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+    example = "def middleware(req)"
+    value = evaluator.names.export(module, "middleware")
+    if isinstance(value, Missing):
+        return refuse_missing(Code.MIDDLEWARE_LOAD, module, value, "middleware", nodes.Function, example)
+    function = plain_function(value)
+    if function and (is_generator(function) or not accepts(function.node.parameters, 1)):
+        problem = "must take the request, and return one decision"
+    elif (what := described(value)) not in (None, "a function"):
+        problem = f"is {what}"
+    else:
+        return Outcome(None)
+    hint = f"Write `{example}`, and return `allow()` or `reject(status)`."
+    return refuse(Code.MIDDLEWARE_LOAD, module, f"`middleware` {problem}", hint, ("middleware",))
+
+
+def analyze_thread_access(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+    name, code, example = (
+        "thread_access",
+        Code.THREAD_POLICY_LOAD,
+        "thread_access = ThreadAccess(fallback=...)",
+    )
+    value = evaluator.names.export(module, name)
+    if isinstance(value, Missing):
+        return refuse_missing(code, module, value, name, nodes.Call, example)
+    if isinstance(value, Called) and known.from_b4run(value.function, "ThreadAccess"):
+        options = ({"fallback": UNKNOWN} if value.open else {}) | fold_options(value, evaluator.budget)
+        return Outcome(None, check_options(value, options, check_thread_access, code))
+    if what := described(value):
+        return refuse(code, module, f"`{name}` is {what}", f"Write `{example}`.", (name,))
+    return Outcome(None)
 
 
 def analyze_lifespan(evaluator: Evaluator, module: nodes.Module) -> Outcome:

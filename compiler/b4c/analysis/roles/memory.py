@@ -15,7 +15,7 @@ from b4run.contract.codes import Code
 from b4run.contract.memory import DIMENSIONS, check_memory
 from b4run.contract.shapes import UNKNOWN
 
-from .common import Outcome, refuse, refuse_missing
+from . import Outcome, refuse, refuse_missing
 from .state import not_a_record
 
 _OPTIONS = [field.name for field in fields(Memory)]

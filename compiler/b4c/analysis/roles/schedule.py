@@ -12,7 +12,7 @@ from b4run.contract.codes import Code
 from b4run.contract.schedules import EXAMPLE, check_schedule
 from b4run.contract.shapes import UNKNOWN
 
-from .common import Outcome, refuse, refuse_missing
+from . import Outcome, refuse, refuse_missing
 
 
 def analyze_schedule(evaluator: Evaluator, module: nodes.Module) -> Outcome:

@@ -10,7 +10,7 @@ from b4c.analysis.typeforms import UNION
 from b4c.analysis.values import AppClass, External, Missing, Value, described, origin_of
 from b4run.contract.codes import Code
 
-from .common import Outcome, accepts, is_generator, plain_function, refuse, refuse_missing
+from . import Outcome, accepts, is_generator, plain_function, refuse, refuse_missing
 
 
 def analyze_state(evaluator: Evaluator, module: nodes.Module) -> Outcome:

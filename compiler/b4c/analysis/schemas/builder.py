@@ -27,7 +27,7 @@ from b4c.analysis.values import (
 )
 from b4run.contract.schemas import normalize
 
-from . import choices, data_classes, fields, generics, models, named_tuples, scalars, typed_dicts, unions
+from . import containers, data_classes, fields, generics, models, scalars, typed_dicts, unions
 from .annotations import resolve, visit_reachable
 from .class_body import is_plain_class
 from .config import Config
@@ -191,7 +191,7 @@ class Builder:
             if origin == typeforms.UNION:
                 return unions.union(self, arguments)
             if origin == typeforms.LITERAL:
-                return choices.literal(self, arguments)
+                return scalars.literal(self, arguments)
             if origin == typeforms.ANNOTATED:
                 steps = read_metadata(arguments[1:], self.evaluator)  # first: a hook can replace the type
                 return self.apply(self.shape(arguments[0]), steps)
@@ -214,11 +214,11 @@ class Builder:
         if lineage.outside and lineage.outside <= {models.BASE_MODEL.name, models.ROOT_MODEL.name}:
             return models.model(self, cls, arguments)
         if enums.is_enum(self.evaluator, cls):
-            return choices.enum(self, cls)
+            return scalars.enum(self, cls)
         if lineage.outside == {"typing.TypedDict"}:
             return typed_dicts.typed_dict(self, cls, arguments)
         if lineage.outside == {"typing.NamedTuple"}:
-            return named_tuples.named_tuple(self, cls, arguments)
+            return containers.named_tuple(self, cls, arguments)
         if lineage.outside:
             raise Deferred(f"`{cls.node.name}` extends `{max(lineage.outside - {models.BASE_MODEL.name})}`")
         if data_classes.is_dataclass(self.evaluator, cls):
@@ -248,7 +248,7 @@ class Builder:
         if name == "typing.TypedDict":
             return typed_dicts.functional_typed_dict(self, call)
         if enums.is_enum(self.evaluator, call):
-            return choices.enum(self, call)
+            return scalars.enum(self, call)
         raise not_known(call)
 
 

@@ -7,10 +7,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, get_args
 
 from . import current
-from .files import Fixtures, as_fixtures
+from .files import Exchange, Fixtures, as_fixtures, fixtures_of
 from .fixture import Fixture, ModelMiss, Response
 from .matching import choose, explain_miss
-from .recording import Exchange, fixtures_of
 from .request import ModelRequest
 
 Mode = Literal["replay", "live", "record"]
@@ -90,3 +89,10 @@ def _checked(mode: Mode) -> Mode:
     if mode not in get_args(Mode):
         raise ValueError(f"mode is {mode!r}, but must be 'replay', 'live' or 'record'.")
     return mode
+
+
+def raise_misses(models: Models, earlier: int) -> None:
+    """A tool or a parent agent can swallow the error, and the test would pass on a wrong script."""
+    __tracebackhide__ = True
+    if misses := models.misses[earlier:]:
+        raise AssertionError("\n\n".join(dict.fromkeys(misses)))

@@ -8,7 +8,7 @@ from b4run.memory import MemoryRecord, MemoryStore, Source, serialize_namespace
 from b4run.memory.embedding import Embedder
 from b4run.memory.rows import to_row
 
-from .waiting import wait
+from . import wait
 
 
 def seed_memory(app_or_store: Any, records: Iterable[MemoryRecord | Mapping[str, Any]]) -> list[MemoryRecord]:

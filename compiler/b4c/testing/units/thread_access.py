@@ -15,7 +15,7 @@ from b4run.stores import Thread
 from b4run.stores.base import STAMP
 
 from ..principals import Who, as_principal
-from .waiting import wait
+from . import wait
 
 _USUAL = {  # each action's operation, method and path
     "create": ("thread.create", "POST", "/threads"),

@@ -15,7 +15,7 @@ from b4run.spec import ToolSpec
 from b4run.tools import Invocation, load_tools
 
 from ..principals import Who, as_principal
-from .waiting import wait
+from . import wait
 from .workspace import WorkspaceHarness
 
 

@@ -1,7 +1,7 @@
-"""The real `ctx.fs`, over a temporary folder."""
+"""Harnesses over a temporary folder: the real `ctx.fs`, and a filesystem middleware."""
 
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from b4run.workspace.fs import WorkspaceFs
 from b4run.workspace.layout import CallingRun, Layout
 from b4run.workspace.overlay import Overlay
 
-from .waiting import wait
+from . import wait
 
 T = TypeVar("T")
 
@@ -57,3 +57,23 @@ class WorkspaceHarness:
         if not (file := (self.root / path).resolve()).is_relative_to(self.root):
             raise ValueError(f"{path!r} is outside the test's workspace")
         return file
+
+
+class FilesystemHarness(WorkspaceHarness):
+    """`fs` and `backend` go through the middleware. `read`, `write` and `files` go straight to the disk."""
+
+    def __init__(self, root: Path, middleware: Callable[[FilesystemBackend], FilesystemBackend]) -> None:
+        self.backend = middleware(LocalFilesystem())
+        if self.backend is None:
+            raise TypeError("the middleware returned None: it must return a backend")
+        super().__init__(root, backend=self.backend)
+
+    def path(self, name: str) -> str:
+        """The absolute path, which is what a backend's methods take."""
+        return str(self.root / name)
+
+    def assert_forwards_all(self) -> None:
+        """Fails if a method was dropped. A missing optional one would silently turn a feature off."""
+        methods = (name for name in vars(LocalFilesystem) if not name.startswith("_"))
+        if dropped := [name for name in methods if not callable(getattr(self.backend, name, None))]:
+            raise AssertionError(f"the middleware drops these methods of the backend: {', '.join(dropped)}")
