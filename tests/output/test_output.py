@@ -23,7 +23,9 @@ def out(tmp_path):
 @pytest.fixture
 def write(tmp_path, out):
     root = str(tmp_path)
-    return lambda files, clean=False: BundleOutput(root, str(out), files, Cache(root)).write(clean)
+    return lambda files, clean=False: BundleOutput(root, str(out), files, Cache(root).file_digest).write(
+        clean
+    )
 
 
 def written(out):

@@ -61,15 +61,15 @@ class Compiled:
             raise click.exceptions.Exit(1)
 
     def bundle(self, target: str, folder: str) -> Output:
-        return BundleOutput(self.root, folder, load_target(target).emit(self.app), self.cache)
+        return BundleOutput(self.root, folder, load_target(target).emit(self.app), self.cache.file_digest)
 
     def local_bundle(self, folder: str) -> Output:
         """With the whole runtime: b4c's commands also open the data of features that the app has dropped."""
         files = load_target("server").emit(self.app._replace(runtime_imports=None))
-        return BundleOutput(self.root, folder, files, self.cache)
+        return BundleOutput(self.root, folder, files, self.cache.file_digest)
 
     def stubs(self) -> Output:
         from b4c.output.stubs import StubOutput
         from b4c_targets.stubs import emit_stubs
 
-        return StubOutput(self.root, self.root, emit_stubs(self.app), self.cache)
+        return StubOutput(self.root, self.root, emit_stubs(self.app), self.cache.file_digest)

@@ -5,19 +5,20 @@ Only files that b4c wrote are ever replaced or deleted.
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import shutil
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from b4c import ir
 from b4c.errors import EnvironmentFault
 from b4c.names import folders_above, parent, stem
-from b4c.pipeline.cache import Cache, digest
 
 Content = bytes | ir.SourceFile
+FileDigest = Callable[[str, os.stat_result], bytes]  # a file's SHA-256, which the caller may have cached
 
 
 class Difference(NamedTuple):
@@ -27,8 +28,8 @@ class Difference(NamedTuple):
 
 
 class Output(ABC):
-    def __init__(self, root: str, folder: str, files: Mapping[str, Content], cache: Cache) -> None:
-        self.root, self.folder, self.files, self.cache = root, folder, files, cache
+    def __init__(self, root: str, folder: str, files: Mapping[str, Content], digest: FileDigest) -> None:
+        self.root, self.folder, self.files, self._digest = root, folder, files, digest
 
     @abstractmethod
     def ours(self) -> set[str]:
@@ -137,11 +138,12 @@ class Output(ABC):
         if not stat.S_ISREG(status.st_mode):
             return False
         if isinstance(content, bytes):
-            same_size = len(content) == status.st_size
-            return same_size and self.cache.file_digest(f"{self.folder}/{path}", status) == digest(content)
+            if len(content) != status.st_size:
+                return False
+            return self._digest(f"{self.folder}/{path}", status) == hashlib.sha256(content).digest()
         if content.executable != bool(status.st_mode & stat.S_IXUSR):
             return False
-        return self.cache.file_digest(f"{self.folder}/{path}", status) == content.digest
+        return self._digest(f"{self.folder}/{path}", status) == content.digest
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:

@@ -29,10 +29,6 @@ _DATA_MODULES = ("b4c.ir", "b4c.diagnostics", "b4c.names", "b4c.analysis.report"
 _Stamp = tuple[int, int, int, int]
 
 
-def digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()
-
-
 class Cache:
     def __init__(self, root: str, load: bool = True) -> None:
         self._folder = f"{root}/{CACHE_DIR}"
@@ -140,4 +136,4 @@ def _compiler_version() -> str:
         for name in names
         if name.endswith(".py")
     ]
-    return digest(repr((sys.version, sorted(stamps))).encode()).hex()
+    return hashlib.sha256(repr((sys.version, sorted(stamps))).encode()).hexdigest()

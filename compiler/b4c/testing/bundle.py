@@ -50,7 +50,7 @@ class Bundle:
         emitted = load_target("server").emit(self.ir)
         # The tests have imported the installed runtime already, and the bundle's is a copy of that.
         files = {path: content for path, content in emitted.items() if not path.startswith("b4run/")}
-        BundleOutput(root, self.folder, files, cache).write()
+        BundleOutput(root, self.folder, files, cache.file_digest).write()
         self.originals = {
             file.bundled: f"{root}/{file.path}" for file in self.ir.files if file.bundled.endswith(".py")
         }
