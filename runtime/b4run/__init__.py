@@ -4,10 +4,9 @@ from .api.agent import Agent
 from .api.auth import AuthRequest, Jwt, Principal
 from .api.config import Config
 from .api.context import RuntimeContext, ToolContext, ToolResult
+from .api.exports import McpServer, Schedule
 from .api.gates import MiddlewareRequest, ThreadAccess, ThreadAccessRequest, allow, deny, permit, reject
-from .api.mcp_server import McpServer
 from .api.memory import Memory, ScopeContext
-from .api.schedule import Schedule
 from .errors import RunError
 
 __all__ = [

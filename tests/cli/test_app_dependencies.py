@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from b4c.scaffold import create
-from b4run.contract import installer
+from b4run.contract import hints
 from tests.support.apps import App, clean_environment
 
 
@@ -35,6 +35,6 @@ def test_the_workflow_installs_the_apps_own_dependencies_before_it_checks_anythi
     ],
 )
 def test_advice_installs_into_the_environment_of_b4c(monkeypatch, has_pip, command):
-    monkeypatch.setattr(installer, "find_spec", lambda name: has_pip)
+    monkeypatch.setattr(hints, "find_spec", lambda name: has_pip)
     monkeypatch.setattr(sys, "executable", "/uv tools/python")
-    assert installer.install_command("a>=1") == command
+    assert hints.install_command("a>=1") == command

@@ -6,7 +6,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from b4c.testing.units.embedder import FakeEmbedder
-from b4run.capabilities.memory.data import as_data
+from b4run.capabilities.memory.collection import as_data
 from b4run.memory import BrowseQuery, MemoryQuery, MemoryRecord
 from b4run.memory.embedding import Embedder
 from b4run.memory.writes import NoSuchMemory, NotACandidate, approve, propose, reject, write

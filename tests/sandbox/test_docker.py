@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from b4run.contract.installer import install_command
+from b4run.contract.hints import install_command
 from b4run.sandbox import DockerSandbox, SandboxPolicy
 from b4run.sandbox.conformance import CHECKS
 from b4run.workspace.backends import BackendContext

@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from b4run.contract.capabilities import TOOL_NAME
-from b4run.contract.tool_names import offered_name
+from b4run.contract.capabilities import TOOL_NAME, offered_name
 from tests.support.apps import agent
 from tests.support.model import calls, says
 from tests.support.server import Server, messages, user

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from b4run.api.agent import Agent
-from b4run.contract.installer import install_command
+from b4run.contract.hints import install_command
 from b4run.contract.providers import (
     PROVIDERS,
     Provider,

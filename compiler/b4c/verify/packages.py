@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from b4c import ir
 from b4c_targets.requirements import requirement_lines
 from b4c_targets.target import load_target
-from b4run.contract.installer import install_command
+from b4run.contract.hints import install_command
 
 from . import Check, Finding, gather
 

@@ -1,4 +1,4 @@
-"""What a capability can give an agent."""
+"""What a capability can give an agent, and the simplest one: a fixed section of the prompt."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
@@ -79,3 +79,13 @@ class Capability:
     def events(self, update: Mapping[str, Any], call_id: str) -> Iterable[tuple[EventName, Any]]:
         """What clients are told about a tool call's state update, once it is saved."""
         return ()
+
+
+class RouteMemory(Capability):
+    """`memory.md`: facts that one route's model always has."""
+
+    def __init__(self, text: str) -> None:
+        self._section = f"# Route Memory\n\n{text.strip()}" if text.strip() else ""
+
+    async def prompt(self, state: Mapping[str, Any], offered: Collection[str]) -> str:
+        return self._section

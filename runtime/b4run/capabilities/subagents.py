@@ -21,13 +21,13 @@ _GUIDE = (
 )
 
 
-class Child(NamedTuple):
+class Subagent(NamedTuple):
     name: str  # as this parent knows it
     route_id: str
     description: str | None
 
 
-Dispatch = Callable[[Child, str, CallContext], Awaitable[str]]
+Dispatch = Callable[[Subagent, str, CallContext], Awaitable[str]]
 
 
 class _Request(dict[str, str]):
@@ -41,7 +41,7 @@ class _Request(dict[str, str]):
 class Subagents(Capability):
     def __init__(
         self,
-        children: Collection[Child],
+        children: Collection[Subagent],
         delegation: Delegation,
         dispatch: Dispatch,
         has_begun: Callable[[], Awaitable[bool]],
@@ -73,7 +73,7 @@ class Subagents(Capability):
             "action": self._delegation.get("default", "allow")
         }
 
-    async def _permitted(self, name: str, input: str, ctx: CallContext) -> Child:
+    async def _permitted(self, name: str, input: str, ctx: CallContext) -> Subagent:
         if (child := self._children.get(name)) is None:
             message = f"there is no subagent named {name[:100]!r}. Use one of: {', '.join(self._listed)}."
             raise B4Error(message, Code.SUBAGENT_UNAVAILABLE)

@@ -1,5 +1,6 @@
 """The built-in tools, the names that capabilities take, and which tools a model is offered."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -88,6 +89,8 @@ STATE_FIELDS: Mapping[str, tuple[str, ...]] = {"planning": ("todos",)}
 
 TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """What model providers accept."""
+_LONGEST_STEM = 55  # with `_` and the digest, 64 characters
+
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 """Of a subagent, or of a skill's folder."""
@@ -108,3 +111,18 @@ def offered_tools(
     """A subagent gets `task`, and only those other built-in tools that `allow` names. `deny` wins."""
     granted = (name for name in built_in if not is_subagent or name in allow or name == TASK)
     return [name for name in (*authored, *granted) if name not in deny]
+
+
+def offered_name(name: str) -> str:
+    """The name under which a model is offered a toolset's tool: its own, if providers take that.
+
+    It depends on no other tool, so a stored call or grant never comes to mean another one when a server's
+    list changes. The digest keeps `a.b`, `a/b` and `a_b` apart.
+    """
+    if TOOL_NAME.fullmatch(name):
+        return name
+    stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if not stem[:1].isalpha():
+        stem = f"tool_{stem}"
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
+    return f"{stem[:_LONGEST_STEM]}_{digest[:8]}"

@@ -1,6 +1,9 @@
-"""Did-you-mean suggestions."""
+"""Hints for error messages: did-you-mean suggestions, and the command that installs a package."""
 
+import shlex
+import sys
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
@@ -18,3 +21,10 @@ def suggest(word: str, choices: Iterable[str], otherwise: str | None = None) -> 
     if match := closest(word, known):
         return f"Did you mean `{match}`?"
     return otherwise or "Use one of: " + ", ".join(f"`{choice}`" for choice in known) + "."
+
+
+def install_command(requirement: str) -> str:
+    """It names the interpreter: under `uv tool` or pipx, the `pip` on the PATH is another environment's."""
+    if find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", requirement])
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, requirement])

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from .codes import Code
 from .delegation import delegation_faults
 from .hints import closest, suggest
-from .model_ids import known_ids, looks_unknown
-from .providers import PROVIDERS, fallback_provider, provider_named, resolve_model
+from .providers import PROVIDERS, fallback_provider, known_ids, looks_unknown, provider_named, resolve_model
 from .scope import check_scope_shape
 from .shapes import (
     ANYTHING,

@@ -6,8 +6,19 @@ from datetime import UTC, datetime
 
 from .codes import Code
 from .hints import closest, suggest
-from .params import WANTED, fits
-from .shapes import UNKNOWN, Fault, Path, Problem, label, optional, record, satisfying, shown
+from .shapes import (
+    PARAM_VALUES,
+    UNKNOWN,
+    Fault,
+    Path,
+    Problem,
+    fits_param,
+    label,
+    optional,
+    record,
+    satisfying,
+    shown,
+)
 
 EXAMPLE = 'schedule = Schedule(cron="0 9 * * *", input={})'
 
@@ -34,10 +45,10 @@ def check_params(input: object, params: Mapping[str, str]) -> Iterator[Problem]:
         given = input if isinstance(input, dict) else {}
         if name not in given and kind != "optional_rest":
             message = f"`input` lacks the route's parameter `{name}`"
-            yield Problem(Code.SCHEDULE, ("input",), message, f'Add "{name}" to it, as {WANTED[kind]}.')
-        elif name in given and not fits(given[name], kind):
+            yield Problem(Code.SCHEDULE, ("input",), message, f'Add "{name}" to it, as {PARAM_VALUES[kind]}.')
+        elif name in given and not fits_param(given[name], kind):
             message = f"`input.{name}` cannot be {shown(given[name])}"
-            hint = f"It is a parameter of the route, and must be {WANTED[kind]}."
+            hint = f"It is a parameter of the route, and must be {PARAM_VALUES[kind]}."
             yield Problem(Code.SCHEDULE, ("input", name), message, hint)
 
 

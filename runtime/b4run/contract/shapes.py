@@ -10,11 +10,11 @@ from .codes import Code
 from .hints import suggest
 
 
-class Unknown(Enum):
+class Unfolded(Enum):
     VALUE = "unknown"
 
 
-UNKNOWN: Final = Unknown.VALUE
+UNKNOWN: Final = Unfolded.VALUE
 """Stands for what the compiler could not fold. Every rule accepts it; start-up sees the real value."""
 
 Path = tuple[str, ...]
@@ -169,3 +169,20 @@ def _field_shape(name: str, annotation: object, rule: Shape | None) -> Shape:
     if annotation not in _BY_TYPE:
         raise TypeError(f"the field {name} needs a rule, because its type has no shape")
     return SECONDS if annotation is float and name.endswith("_seconds") else _BY_TYPE[annotation]
+
+
+PARAM_VALUES = {
+    "one": "a non-empty string",
+    "rest": "a non-empty list of strings",
+    "optional_rest": "a list of strings",
+}
+
+
+def fits_param(value: object, kind: str) -> bool:
+    """Whether it can be the value of a route's parameter, in a run's input or a schedule's."""
+    if value is UNKNOWN:
+        return True
+    if kind == "one":
+        return isinstance(value, str) and bool(value)
+    strings = isinstance(value, list | tuple) and all(isinstance(x, str) or x is UNKNOWN for x in value)
+    return strings and (bool(value) or kind == "optional_rest")

@@ -12,7 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr, ValidationError
 
 from ..contract.codes import Code
-from ..contract.installer import install_command
+from ..contract.hints import install_command
 from ..contract.providers import Provider
 from ..errors import B4Error, InvalidValues, keep_secret
 from .clouds import check_location, cloud_defaults, explain_failure

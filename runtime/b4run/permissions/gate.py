@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from ..api.config import Permissions
+from ..contract.capabilities import offered_name
 from ..contract.codes import Code
-from ..contract.tool_names import offered_name
 from ..errors import B4Error
 from ..support import workers
 from .grants import OwnerGrants

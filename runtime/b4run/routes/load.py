@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from ..api.agent import Agent
 from ..api.config import Config
 from ..api.config_rules import check_config
-from ..api.schedule import Schedule
+from ..api.exports import Schedule
 from ..contract.codes import Code
 from ..contract.rules import check_agent
 from ..contract.shapes import Problem

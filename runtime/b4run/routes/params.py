@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..contract.params import WANTED, fits
+from ..contract.shapes import PARAM_VALUES, fits_param
 from ..errors import InvalidValues
 from ..spec import RouteSpec
 
@@ -15,8 +15,8 @@ def known_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) ->
     for name, kind in route.params.items():
         value = given.get(name)
         if value is None:  # another route may have used the name differently
-            value = remembered[name] if fits(remembered.get(name), kind) else []
-        if fits(value, kind):
+            value = remembered[name] if fits_param(remembered.get(name), kind) else []
+        if fits_param(value, kind):
             params[name] = value
     return params
 
@@ -25,7 +25,8 @@ def read_params(route: RouteSpec, input: Any, remembered: Mapping[str, Any]) -> 
     params = known_params(route, input, remembered)
     if faulty := [name for name in route.params if name not in params]:
         raise InvalidValues(
-            (name, f"This route parameter is required, as {WANTED[route.params[name]]}") for name in faulty
+            (name, f"This route parameter is required, as {PARAM_VALUES[route.params[name]]}")
+            for name in faulty
         )
     return params
 

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from ..contract.capabilities import offered_name
 from ..contract.codes import Code
 from ..contract.schemas import normalize
-from ..contract.tool_names import offered_name
 from ..errors import B4Error
 from ..spec import RouteSpec, ToolSpec
 from ..tools import Tool, WithArtifact, load_tools

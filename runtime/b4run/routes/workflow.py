@@ -16,9 +16,9 @@ from langgraph.graph import START, StateGraph
 from pydantic import TypeAdapter, ValidationError
 
 from ..api.context import RuntimeContext, ToolContext, ToolResult
+from ..contract.capabilities import offered_name
 from ..contract.codes import Code
 from ..contract.hints import suggest
-from ..contract.tool_names import offered_name
 from ..errors import B4Error, InvalidValues, describe
 from ..spec import RouteSpec
 from ..support.workers import call

@@ -9,7 +9,7 @@ from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from ..api.context import ToolContext
-from ..api.mcp_server import McpServer
+from ..api.exports import McpServer
 from ..contract.codes import Code
 from ..errors import B4Error, keep_secret
 from ..spec import ToolsetSpec

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import anyio
 from mcp import Client, types
 
-from ..api.mcp_server import McpServer
+from ..api.exports import McpServer
 from ..errors import B4Error, describe
 from .transports import CALL_SECONDS, CONNECT_SECONDS, Exchange, exchange, over_http, over_stdio
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from langchain_core.tools import BaseTool
 
 from ..api.context import ToolContext
-from ..api.mcp_server import McpServer
+from ..api.exports import McpServer
 from ..contract.codes import Code
 from ..contract.exports import check_mcp_server
 from ..errors import B4Error, describe

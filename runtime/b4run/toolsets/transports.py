@@ -15,7 +15,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from ..api.context import ToolContext
-from ..api.mcp_server import McpServer
+from ..api.exports import McpServer
 from ..errors import B4Error
 from ..support.workers import call
 

@@ -9,13 +9,13 @@ from b4c.pipeline.locate import locate_all
 from b4c_targets.target import target_names
 
 from ..backend import Compilation
-from .places import Json, Sources
+from .places import Json, SourcePlaces
 from .tools import Tools
 
 
 def describe(root: str, compiled: Compilation) -> Json:
     """Each tool is given once, under `tools`. A route names its own, with the rules that it sets."""
-    app, sources = compiled.app, Sources(root)
+    app, sources = compiled.app, SourcePlaces(root)
     families = Families(app.routes, is_complete=False)
     tools = Tools(app, sources, compiled.diagnostics)
     ids = {route.file: route.id for route in app.routes}
@@ -40,7 +40,7 @@ def describe(root: str, compiled: Compilation) -> Json:
     }
 
 
-def _route(route: ir.Route, sources: Sources) -> Json:
+def _route(route: ir.Route, sources: SourcePlaces) -> Json:
     entry, schedule = route.entry, route.schedule
     return {
         "id": route.id,
@@ -74,7 +74,7 @@ def _subagents(route: ir.Route, keys: dict[str, str], ids: dict[str, str]) -> li
     ]
 
 
-def _target(name: str, app: ir.App, sources: Sources) -> Json:
+def _target(name: str, app: ir.App, sources: SourcePlaces) -> Json:
     found = locate_all(sources.root, check_targets(app, [name]))
     return {
         "name": name,

@@ -8,7 +8,7 @@ from typing import Any
 from b4run.capabilities.memory.capability import LongTermMemory
 from b4run.capabilities.planning import Planning
 from b4run.capabilities.skills import Skills
-from b4run.capabilities.subagents import Child, Subagents
+from b4run.capabilities.subagents import Subagent, Subagents
 from b4run.capabilities.workspace import WorkspaceTools
 from b4run.spec import ToolSpec
 from b4run.tools import load_tools
@@ -26,7 +26,9 @@ def offer(name: str, subagents: tuple[str, ...]) -> Json:
 
 @lru_cache(maxsize=512)
 def _offer(name: str, subagents: tuple[str, ...]) -> Json:
-    children = [Child(each, "", None) for each in subagents or ("…",)]  # or they are known only at start-up
+    children = [
+        Subagent(each, "", None) for each in subagents or ("…",)
+    ]  # or they are known only at start-up
     capabilities = (
         WorkspaceTools(_UNUSED),
         Planning(()),

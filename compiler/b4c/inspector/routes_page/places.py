@@ -12,7 +12,7 @@ Json = dict[str, Any]
 _AROUND = 80  # characters of a long line, on each side of the place
 
 
-class Sources:
+class SourcePlaces:
     def __init__(self, root: str) -> None:
         self.root = root
         self._source = cache(partial(Source, root))

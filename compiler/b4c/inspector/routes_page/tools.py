@@ -9,11 +9,11 @@ from b4c_targets.stubs.built_ins import built_ins
 from b4run.contract.capabilities import BUILT_IN_TOOLS, TASK, offered_tools
 from b4run.contract.codes import Code
 
-from .places import Json, Sources
+from .places import Json, SourcePlaces
 
 
 class Tools:
-    def __init__(self, app: ir.App, sources: Sources, diagnostics: Sequence[Diagnostic]) -> None:
+    def __init__(self, app: ir.App, sources: SourcePlaces, diagnostics: Sequence[Diagnostic]) -> None:
         self.described: dict[str, Json] = {}  # by id, since a hundred routes may share one
         self._app, self._sources = app, sources
         self._deferrals = [each for each in diagnostics if each.code is Code.DEFERRED]

@@ -1,6 +1,7 @@
 """One route's memory: what it declared, and the namespace that a caller has in it."""
 
 import dataclasses
+import json
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from ...errors import B4Error, describe
 from ...memory import serialize_namespace
 from ...memory.embedding import Embedder
 from ...spec import AppSpec, RouteSpec
+from ...support.jsonable import jsonable
 from ...support.logs import log
 from ...support.workers import call
 from ...tools.annotations import adapter_for
@@ -118,3 +120,26 @@ def _fields(schema: Any) -> list[str] | None:
     if dataclasses.is_dataclass(schema):
         return [each.name for each in dataclasses.fields(schema)]
     return [*schema.__annotations__] if is_typeddict(schema) else None
+
+
+def as_data(adapter: TypeAdapter[Any], value: Any) -> Any:
+    """A value of the schema, as the JSON that is stored and compared.
+
+    Sets are sorted. Their order differs between processes, so a known fact would pass for a change.
+    """
+    plain = jsonable(adapter.dump_python(value, mode="json", by_alias=False))
+    try:
+        typed = adapter.dump_python(value, by_alias=False)
+    except TypeError:  # a set of models, whose dicts cannot be hashed
+        return plain
+    return _with_sets_sorted(plain, typed)
+
+
+def _with_sets_sorted(plain: Any, typed: Any) -> Any:
+    if isinstance(plain, list) and isinstance(typed, set | frozenset):
+        return sorted(plain, key=json.dumps)
+    if isinstance(plain, list) and isinstance(typed, list | tuple) and len(plain) == len(typed):
+        return list(map(_with_sets_sorted, plain, typed))
+    if isinstance(plain, dict) and isinstance(typed, dict) and len(plain) == len(typed):
+        return dict(zip(plain, map(_with_sets_sorted, plain.values(), typed.values()), strict=True))
+    return plain

@@ -17,8 +17,7 @@ from ...memory.embedding import TIMEOUT_SECONDS
 from ...memory.records import now
 from ...memory.writes import memory_id
 from ...support.logs import log
-from .capability import LongTermMemory
-from .wording import one_line
+from .capability import LongTermMemory, one_line
 
 _INPUT_CHARS, _SUMMARY_CHARS = 500, 200
 _PATIENCE_SECONDS = TIMEOUT_SECONDS + 5  # so that an episode outlasts an embedder that hangs

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.runnables import RunnableConfig
 
 from ...api.agent import Agent
-from ...capabilities.base import CallContext, Capability
-from ...capabilities.subagents import Child, Dispatch, Subagents
+from ...capabilities.base import CallContext, Capability, RouteMemory
+from ...capabilities.subagents import Dispatch, Subagent, Subagents
 from ...contract.capabilities import TASK, built_in_tools, offered_tools
 from ...contract.codes import Code
 from ...contract.scope import check_tool_scope, names_under
@@ -21,7 +21,6 @@ from ...tools import Tool, load_tools
 from ..scope import scope_of
 from ..services import Services
 from .dispatch import child_has_begun
-from .renamed_tools import OwnNameRules, with_offered_names
 
 if TYPE_CHECKING:
     from ...capabilities.memory.capability import LongTermMemory
@@ -64,6 +63,7 @@ class Abilities:
         self._added: dict[str, Tool] | None = None
         self._joined: dict[str, Tool] | None = None
         if route.toolsets and services.lifetime:
+            from ...capabilities.tool_scope import OwnNameRules
             from ..toolsets import RouteToolsets
 
             self._toolsets = RouteToolsets(route, services.lifetime, self.built_in, scope.get("deny", ()))
@@ -140,19 +140,19 @@ class Abilities:
 def memory_of(route: RouteSpec, services: Services) -> "LongTermMemory | None":
     if not (route.memory and services.has_memory):
         return None
-    from ...capabilities.memory.capability import Caller, LongTermMemory
+    from ...capabilities.memory.capability import LongTermMemory, MemoryCaller
     from ...capabilities.memory.collection import load_collection
 
-    def caller(config: RunnableConfig, values: Mapping[str, Any]) -> Caller:
+    def caller(config: RunnableConfig, values: Mapping[str, Any]) -> MemoryCaller:
         fields = services.context_fields(route, config, values, services.gate(config))
-        return Caller(scope_of(config).memories, fields)
+        return MemoryCaller(scope_of(config).memories, fields)
 
     key = LongTermMemory, route.id
     return services.shared(key, lambda: LongTermMemory(load_collection(route, services.app), caller))
 
 
 def _observed(dispatch: Dispatch) -> Dispatch:
-    async def run(child: Child, input: str, ctx: CallContext) -> str:
+    async def run(child: Subagent, input: str, ctx: CallContext) -> str:
         with around_subagent.get()(child.route_id):
             return await dispatch(child, input, ctx)
 
@@ -165,7 +165,7 @@ def _capabilities(
     """In the order of the prompt's sections. Each is imported only by an app that uses it."""
     config = services.app.config
     if agent.tools:
-        from ...capabilities.tool_scope import Guards
+        from ...capabilities.tool_scope import Guards, with_offered_names
 
         yield Guards(with_offered_names(agent.tools, route.source))
     if services.app.workspace is not None or services.sandboxes:
@@ -175,8 +175,6 @@ def _capabilities(
         yield WorkspaceTools(services.workspace)
         yield services.shared(Offload, lambda: Offload(services.workspace, config.tool_output))
     if route.route_memory:
-        from ...capabilities.route_memory import RouteMemory
-
         yield RouteMemory(route.route_memory)
     if memory := memory_of(route, services):
         yield memory
@@ -190,7 +188,8 @@ def _capabilities(
         yield Skills(route.skills)
     if children := services.family.children(route):
         described = [
-            Child(name, each.id, getattr(each.entry, "description", None)) for name, each in children.items()
+            Subagent(name, each.id, getattr(each.entry, "description", None))
+            for name, each in children.items()
         ]
         yield Subagents(described, agent.delegation or {}, _observed(dispatch), child_has_begun)
     if config.summarization and config.summarization.get("enabled"):

@@ -13,7 +13,7 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 from ...capabilities.base import CallContext
-from ...capabilities.subagents import Child
+from ...capabilities.subagents import Subagent
 from ...contract.codes import Code
 from ...errors import B4Error, InvalidValues, RunError, StoreError, describe, unexpected
 from ...events import Emit, EventName
@@ -36,7 +36,7 @@ async def child_has_begun() -> bool:
     return bool(saver and await saver.aget_tuple({"configurable": place}))
 
 
-async def run_child(loop: "Loop", child: Child, input: str, ctx: CallContext) -> str:
+async def run_child(loop: "Loop", child: Subagent, input: str, ctx: CallContext) -> str:
     config = get_config()
     parent = scope_of(config)
     # A parameter that only the child has can come from the parent's state.

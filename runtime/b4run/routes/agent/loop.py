@@ -16,7 +16,7 @@ from langgraph.types import Command, Send
 from ...api.agent import Agent
 from ...api.context import ToolContext
 from ...capabilities.base import CONTEXT_INTRODUCTION, CallContext
-from ...capabilities.subagents import Child
+from ...capabilities.subagents import Subagent
 from ...errors import B4Error, RunError
 from ...langgraph_internals import is_cached
 from ...models.conversation import missing_results, paired
@@ -155,7 +155,7 @@ class Loop:
         update, ends_turn = await self._calls.run(ParsedCall(**state), config, self.answerer.structured)
         return Command(update=update, goto=() if ends_turn else MODEL)
 
-    async def _dispatch(self, child: Child, input: str, ctx: CallContext) -> str:
+    async def _dispatch(self, child: Subagent, input: str, ctx: CallContext) -> str:
         return await run_child(self._loops[child.route_id], child, input, ctx)
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ...contract.installer import install_command
+from ...contract.hints import install_command
 from ..policy import unenforced_list
 from ..provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ..shell import TIMED_OUT, handle_for

@@ -6,7 +6,7 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
-from ...contract.installer import install_command
+from ...contract.hints import install_command
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
