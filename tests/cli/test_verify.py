@@ -9,7 +9,7 @@ import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding as Embedder
 
 from b4c import ir
-from b4c.verify import Subject
+from b4c.verify import ProbeInput
 from b4c.verify.keys import check_keys
 from b4c.verify.packages import check_packages
 from b4c.verify.stores import check_stores
@@ -25,7 +25,7 @@ SECRET = "sk-a-secret-that-is-never-shown"
 
 def subject(entry=None, target="server", remembers=None, **config):
     route = RouteSpec(id="/a", kind="agent", entry=entry, source="index.py", memory=remembers)
-    return Subject(AppSpec(name="app", routes=[route], config=Config(**config)), [target], [])
+    return ProbeInput(AppSpec(name="app", routes=[route], config=Config(**config)), [target], [])
 
 
 def statuses(done):

@@ -11,7 +11,7 @@ import pytest
 from b4c import evals
 from b4c.evals import Case, Eval, Verdict, custom, gate, llm_judge, run_eval
 from b4c.evals.judge import read_verdict
-from b4c.evals.reports import Outcome, as_json, as_junit
+from b4c.evals.reports import EvalOutcome, as_json, as_junit
 from b4c.testing import script
 from b4c.testing.models import Models, prepare
 from b4c.testing.results import RunResult, ToolCall, ToolCallResult
@@ -192,7 +192,11 @@ def test_reports_are_valid_whatever_the_text():
     text = '<a b="c">]]>&\x00\x1b\ud800\uffff日本'
     scorer = custom(lambda run, case: Verdict(math.nan if case.input else 0, reason=text), name=text)
     odd = graded([scorer], [Case(text), Case("")], lambda case: RunResult(final_message=text), threshold=1)
-    outcomes = [Outcome("a.py", odd), Outcome("b.py", scored([[0.6]], threshold=1)), Outcome("c", error=text)]
+    outcomes = [
+        EvalOutcome("a.py", odd),
+        EvalOutcome("b.py", scored([[0.6]], threshold=1)),
+        EvalOutcome("c", error=text),
+    ]
 
     report = json.loads(as_json(outcomes, "replay").decode(), parse_constant=pytest.fail)
     assert report["evals"][0]["cases"][0]["output"] == text.replace("\ud800", "\ufffd")

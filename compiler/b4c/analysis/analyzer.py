@@ -12,7 +12,7 @@ from .docstrings import encodable
 from .evaluator import Evaluator
 from .modules import Library, Modules
 from .report import Report, Role, Unit
-from .roles import Outcome
+from .roles import RoleResult
 from .roles.config import analyze_config
 from .roles.entry import analyze_entry
 from .roles.hosting import analyze_api, analyze_lifespan, analyze_middleware, analyze_thread_access
@@ -25,8 +25,8 @@ from .syntax.checking import Checked
 from .values import TooComplex
 
 _USUAL = Places()
-_ROLES: dict[Role, Callable[[Evaluator, nodes.Module], Outcome]] = {
-    "module": lambda evaluator, module: Outcome(None),
+_ROLES: dict[Role, Callable[[Evaluator, nodes.Module], RoleResult]] = {
+    "module": lambda evaluator, module: RoleResult(None),
     "entry": analyze_entry,
     "tool": analyze_tool,
     "toolset": analyze_toolset,

@@ -9,7 +9,7 @@ from . import known
 from .evaluator import Evaluator
 from .syntax import nodes
 from .syntax.expressions import parse_annotation
-from .values import AppModule, External, Place, external_name, origin_of
+from .values import AppModule, External, Site, external_name, origin_of
 
 _MAX_HOPS = 20
 _CONSTRAINED = {f"pydantic.con{name}": name for name in ("bytes", "float", "int", "list", "set", "str")}
@@ -19,12 +19,12 @@ class _Unspellable(Exception):
     pass
 
 
-def annotation_text(evaluator: Evaluator, annotation: nodes.Expr | None, place: Place) -> ir.Annotation:
+def annotation_text(evaluator: Evaluator, annotation: nodes.Expr | None, place: Site) -> ir.Annotation:
     return _Copier(evaluator, place._replace(lazy=True)).type(annotation)
 
 
 class _Copier:
-    def __init__(self, evaluator: Evaluator, place: Place) -> None:
+    def __init__(self, evaluator: Evaluator, place: Site) -> None:
         self._evaluator, self._place = evaluator, place
 
     def type(self, node: nodes.Expr | None) -> ir.Annotation:
@@ -48,12 +48,14 @@ class _Copier:
             return (brackets[0], *_joined(", ", [self.type(one) for one in node.items]), brackets[1])
         elif isinstance(node, nodes.Subscript):
             return self._subscript(node)
-        elif isinstance(node, nodes.Call) and (plain := _CONSTRAINED.get(self._meaning(node.function))):
+        elif isinstance(node, nodes.FunctionCall) and (
+            plain := _CONSTRAINED.get(self._meaning(node.function))
+        ):
             return (
                 ir.TypeName("builtins", plain),
                 *(("[", *ir.ANY, "]") if plain in ("list", "set") else ()),
             )
-        elif isinstance(node, nodes.Name | nodes.Attribute):
+        elif isinstance(node, nodes.Identifier | nodes.Attribute):
             value = self._evaluator.evaluate(node, self._place)
             # `ctx.tools` hands back a ToolResult's `result`, of which the annotation says nothing.
             return ir.ANY if known.from_b4run(origin_of(value), "ToolResult") else self._dotted(node)
@@ -86,7 +88,7 @@ class _Copier:
         while isinstance(node, nodes.Attribute):
             path.insert(0, node.name)
             node = node.base
-        if not isinstance(node, nodes.Name) or node.id in self._place.type_parameters:
+        if not isinstance(node, nodes.Identifier) or node.id in self._place.type_parameters:
             raise _Unspellable
         if found := self._trace(self._place.module, [node.id, *path], _MAX_HOPS):
             return found

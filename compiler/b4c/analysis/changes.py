@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from .syntax import nodes
-from .values import AppClass, AppFunction, AppModule, Called, External, Method, Place, Value
+from .values import AppClass, AppFunction, AppModule, Called, External, Method, Site, Value
 
 if TYPE_CHECKING:
     from .evaluator import Evaluator
@@ -58,7 +58,7 @@ class Changes:
         key = (module.file, callee)
         if key not in self._callees:
             self._callees[key] = False  # the callee may be among its own arguments
-            value = self._evaluator.evaluate(nodes.Name(callee[0]), Place(module))
+            value = self._evaluator.evaluate(nodes.Identifier(callee[0]), Site(module))
             for name in callee[1:]:
                 value = self._evaluator.attribute(value, name)
             self._callees[key] = self._is_app_code(value)
@@ -108,7 +108,7 @@ class Changes:
                 yield module.file, name
             for binding in (*module.scope.bindings.get(name, ()), *module.scope.bindings.get("*", ())):
                 bound = binding.definition
-                if isinstance(bound, nodes.Name):
+                if isinstance(bound, nodes.Identifier):
                     pending.append((owner, (bound.id, *rest)))
                 elif isinstance(bound, nodes.Imported):
                     named = bound.module.partition(".")[0] if bound.binds_root else bound.module

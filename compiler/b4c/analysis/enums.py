@@ -84,7 +84,7 @@ def _class_values(evaluator: Evaluator, enum: AppClass) -> tuple[frozenset[str],
             else:
                 value = evaluator.names.class_member(cls, name)
                 values[name] = _AUTO if callee_name(value) == "enum.auto" else value
-                if values[name] is _AUTO and not isinstance(binding.definition, nodes.Call):
+                if values[name] is _AUTO and not isinstance(binding.definition, nodes.FunctionCall):
                     raise custom
     return lineage.outside, values
 

@@ -20,7 +20,7 @@ from .values import (
     Member,
     Method,
     NamedAlias,
-    Place,
+    Site,
     TooComplex,
     TypeVariable,
     Unknown,
@@ -42,7 +42,7 @@ class Evaluator:
         self.members: dict[Value, dict[str, Member] | Unknown] = {}
         self._depth = 0
 
-    def evaluate(self, node: nodes.Expr, place: Place) -> Value:
+    def evaluate(self, node: nodes.Expr, place: Site) -> Value:
         if type(node) is nodes.Constant:
             return node.value
         if self._depth > _MAX_DEPTH:
@@ -58,14 +58,14 @@ class Evaluator:
         finally:
             self._depth -= 1
 
-    def _evaluate(self, node: nodes.Expr, place: Place) -> Value:
-        if isinstance(node, nodes.Name):
+    def _evaluate(self, node: nodes.Expr, place: Site) -> Value:
+        if isinstance(node, nodes.Identifier):
             return self.names.lookup(node.id, place)
         if isinstance(node, nodes.Subscript):
             return self._subscript(self.evaluate(node.base, place), self.evaluate(node.item, place), place)
         if isinstance(node, nodes.Display):
             return constants.collect(node.kind, self._items(node.items, place))
-        if isinstance(node, nodes.Call):
+        if isinstance(node, nodes.FunctionCall):
             return self._call(node, place)
         if isinstance(node, nodes.Attribute):
             return self._dotted(node, place)
@@ -83,7 +83,7 @@ class Evaluator:
             return constants.operate("Add", ["", *parts], self.budget) if parts else ""
         return node if isinstance(node, nodes.Lambda) else _COMPUTED
 
-    def define(self, definition: nodes.Definition, place: Place) -> Value:
+    def define(self, definition: nodes.Definition, place: Site) -> Value:
         """The value that a statement gives its name."""
         if isinstance(definition, nodes.Function):
             return AppFunction(definition, self._with_type_parameters(definition, place))
@@ -96,7 +96,7 @@ class Evaluator:
         assert not isinstance(definition, nodes.Imported | nodes.Deleted)
         return self.evaluate(definition, place)
 
-    def body_of(self, cls: AppClass) -> Place:
+    def body_of(self, cls: AppClass) -> Site:
         return cls.place._replace(cls=cls)
 
     def attribute(self, owner: Value, name: str) -> Value:
@@ -116,13 +116,13 @@ class Evaluator:
             return owner
         return Method(why_unknown(owner), owner, name)
 
-    def _dotted(self, node: nodes.Attribute, place: Place) -> Value:
+    def _dotted(self, node: nodes.Attribute, place: Site) -> Value:
         root, path = node, [node.name]
         while isinstance(root.base, nodes.Attribute):
             root = root.base
             path.append(root.name)
         value = self.attribute(self.evaluate(node.base, place), node.name)
-        if isinstance(root.base, nodes.Name) and not isinstance(value, External | Unknown | AppModule):
+        if isinstance(root.base, nodes.Identifier) and not isinstance(value, External | Unknown | AppModule):
             changed = place.module.mutated.get(root.base.id, ())
             if root.name in changed or "__dict__" in changed:
                 return Unknown(f"`{root.base.id}.{root.name}` is modified in {place.module.file}")
@@ -131,8 +131,8 @@ class Evaluator:
         return value
 
     def _with_type_parameters(
-        self, node: nodes.Function | nodes.Class | nodes.TypeStatement, place: Place
-    ) -> Place:
+        self, node: nodes.Function | nodes.Class | nodes.TypeStatement, place: Site
+    ) -> Site:
         for one in node.type_parameters:
             fallback = one.default or one.bound
             if isinstance(fallback, nodes.Display):
@@ -143,7 +143,7 @@ class Evaluator:
             place = place._replace(type_parameters={**place.type_parameters, one.name: variable})
         return place
 
-    def _items(self, items: Iterable[nodes.Expr], place: Place) -> list[Value] | Unknown:
+    def _items(self, items: Iterable[nodes.Expr], place: Site) -> list[Value] | Unknown:
         values: list[Value] = []
         for item in items:
             if not isinstance(item, nodes.Starred):
@@ -156,7 +156,7 @@ class Evaluator:
             values += spread
         return values
 
-    def _dict(self, node: nodes.DictDisplay, place: Place) -> Value:
+    def _dict(self, node: nodes.DictDisplay, place: Site) -> Value:
         result: dict[Value, Value] = {}
         for key_node, value_node in node.pairs:
             value = self.evaluate(value_node, place)
@@ -171,7 +171,7 @@ class Evaluator:
                 return Unknown(why_unknown(key))
         return result
 
-    def _operation(self, node: nodes.Operation, place: Place) -> Value:
+    def _operation(self, node: nodes.Operation, place: Site) -> Value:
         operands = [self.evaluate(operand, place) for operand in node.operands]
         if node.operator == "BitOr" and not any(
             isinstance(one, int | dict | set | frozenset) for one in operands
@@ -179,14 +179,14 @@ class Evaluator:
             return typeforms.union([typeforms.quoted(one, place) for one in operands], self.budget)
         return constants.operate(node.operator, operands, self.budget)
 
-    def _subscript(self, base: Value, item: Value, place: Place) -> Value:
+    def _subscript(self, base: Value, item: Value, place: Site) -> Value:
         if isinstance(base, External | AppClass | NamedAlias | Applied):
             if enums.is_enum(self, base):
                 return self.attribute(base, item) if isinstance(item, str) else _COMPUTED
             return typeforms.subscript(base, item, place, self.budget)
         return constants.index(base, item)
 
-    def _call(self, node: nodes.Call, place: Place) -> Value:
+    def _call(self, node: nodes.FunctionCall, place: Site) -> Value:
         function = self.evaluate(node.function, place)
         arguments = self._items(node.arguments, place)
         call = Called(function, () if isinstance(arguments, Unknown) else tuple(arguments), {}, place)

@@ -9,7 +9,7 @@ from b4run.contract.codes import Code
 from .known import ROUTE_STUB
 from .syntax import nodes
 from .syntax.checking import Checked, check_ahead
-from .syntax.source import Source, read_source
+from .syntax.source import ParsedFile, read_source
 from .values import AppModule, External, Unknown
 
 _CONFIG_MODULE = "b4_config"
@@ -28,7 +28,7 @@ class Library:
         self.folders = {file[:end] for file in files for end, c in enumerate(file) if c == "/"}
         self._root = root
         self._newer_python = newer_python
-        self._sources: OrderedDict[str, Source] = OrderedDict()
+        self._sources: OrderedDict[str, ParsedFile] = OrderedDict()
         self._characters = 0
 
     def read_ahead(self, files: Sequence[str]) -> None:
@@ -37,7 +37,7 @@ class Library:
         for file in filter(self._checked.__contains__, files):
             self.source(file)
 
-    def source(self, file: str) -> Source:
+    def source(self, file: str) -> ParsedFile:
         if file in self._sources:
             self._sources.move_to_end(file)
             return self._sources[file]
@@ -59,9 +59,9 @@ class Modules:
         self._top_modules = top_modules
         self.reads: set[str] = set()
         self._library = library
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, ParsedFile] = {}
 
-    def source(self, file: str) -> Source:
+    def source(self, file: str) -> ParsedFile:
         if file not in self._sources:
             self.reads.add(file)
             self._sources[file] = self._library.source(file)

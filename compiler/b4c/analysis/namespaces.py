@@ -19,7 +19,7 @@ from .values import (
     AppModule,
     External,
     Missing,
-    Place,
+    Site,
     Unknown,
     Value,
     identity,
@@ -39,7 +39,7 @@ class Namespaces:
         self._values: dict[tuple[str, int, str], Value] = {}
         self._stars: dict[tuple[str, str], bool | None] = {}
 
-    def lookup(self, name: str, place: Place) -> Value:
+    def lookup(self, name: str, place: Site) -> Value:
         if place.cls and (value := self._in_class(name, place.cls, place)) is not _UNBOUND:
             return value
         if name in place.type_parameters:
@@ -101,7 +101,7 @@ class Namespaces:
         )
         return Unknown(f"`{cls.node.name}.{name}` is not a plain attribute") if value is _UNBOUND else value
 
-    def _in_class(self, name: str, cls: AppClass, place: Place) -> Value:
+    def _in_class(self, name: str, cls: AppClass, place: Site) -> Value:
         bindings = [b for b in cls.node.body.bindings.get(name, ()) if b.when != "type_checking"]
         if place.lazy:
             # Which of a class's own names pydantic sees depends on when it evaluates the annotation.
@@ -149,7 +149,7 @@ class Namespaces:
             elif isinstance(binding.definition, nodes.Opaque):
                 self._values[key] = Unknown(f"`{binding.name}` is computed or star-imported in {module.file}")
             else:
-                outer = self._evaluator.body_of(cls) if cls else Place(module)
+                outer = self._evaluator.body_of(cls) if cls else Site(module)
                 place = outer._replace(order=binding.order, anchor=(*outer.anchor, binding.name))
                 self._values[key] = self._evaluator.define(binding.definition, place)
         return self._values[key]

@@ -10,7 +10,7 @@ from .values import (
     External,
     Forward,
     NamedAlias,
-    Place,
+    Site,
     TypeVariable,
     Unknown,
     Value,
@@ -26,7 +26,7 @@ UNION = External("typing.Union")
 Substitution = Mapping[Value, Value]
 
 
-def quoted(value: Value, place: Place) -> Value:
+def quoted(value: Value, place: Site) -> Value:
     """A string where a type belongs is a forward reference."""
     return Forward(parse_annotation(value), place) if isinstance(value, str) else value
 
@@ -54,7 +54,7 @@ def _distinct(members: Iterable[Value], origin: External, budget: Budget) -> tup
     return tuple({identity(one, budget): one for one in flat}.values())
 
 
-def subscript(base: Value, item: Value, place: Place, budget: Budget) -> Value:
+def subscript(base: Value, item: Value, place: Site, budget: Budget) -> Value:
     items = item if type(item) is tuple else (item,)
     if base == LITERAL:
         return Applied(LITERAL, _distinct(items, LITERAL, budget))

@@ -18,7 +18,7 @@ Value: TypeAlias = object
 END = sys.maxsize  # the order of whatever happens after a module has run
 
 
-class Place(NamedTuple):
+class Site(NamedTuple):
     """Where an expression stands, and so what its names mean."""
 
     module: nodes.Module
@@ -74,20 +74,20 @@ class AppModule:
 @dataclass(eq=False)
 class AppFunction:
     node: nodes.Function
-    place: Place
+    place: Site
 
 
 @dataclass(eq=False)
 class AppClass:
     node: nodes.Class
-    place: Place
+    place: Site
 
 
 @dataclass(eq=False)
 class TypeVariable:
     name: str
     fallback: Value  # the type that stands for it when nothing is substituted
-    place: Place
+    place: Site
 
 
 @dataclass(eq=False)
@@ -97,7 +97,7 @@ class NamedAlias:
     name: str
     value: Value
     parameters: tuple[Value, ...]
-    place: Place
+    place: Site
 
 
 @dataclass(eq=False)
@@ -113,7 +113,7 @@ class Forward:
     """A type that is evaluated later: a quoted one, or the right side of `type X =`."""
 
     expression: nodes.Expr | None  # None if the text is not an expression
-    place: Place
+    place: Site
 
 
 @dataclass(eq=False)
@@ -123,7 +123,7 @@ class Called:
     function: Value
     arguments: tuple[Value, ...]
     keywords: dict[str, Value]
-    place: Place
+    place: Site
     open: bool = False  # an unknown `*` or `**` spread may add to the arguments
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
-from b4c.discovery.layout import Layout
+from b4c.discovery.layout import AppLayout
 from b4c.names import stem
 from b4run.contract.capabilities import STATE_FIELDS, built_in_tools
 from b4run.contract.codes import Code
@@ -17,7 +17,7 @@ from .subagents import Families
 _OWN_PREFIX = "b4_"
 
 
-def check_capabilities(app: ir.App, layout: Layout) -> Iterator[Diagnostic]:
+def check_capabilities(app: ir.App, layout: AppLayout) -> Iterator[Diagnostic]:
     families = Families(app.routes, is_complete=len(app.routes) == len(layout.routes))
     yield from families.diagnostics
     own_tools = {folder.file: folder.tools for folder in layout.routes}

@@ -8,7 +8,7 @@ import click
 from b4c.checks.targets import check_targets, chosen_targets
 from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
-from b4c.output import Output
+from b4c.output import OutputFolder
 from b4c.output.bundle import BundleOutput
 from b4c.pipeline.cache import Cache
 from b4c.pipeline.locate import locate_all
@@ -60,15 +60,15 @@ class Compiled:
         if self.has_errors:
             raise click.exceptions.Exit(1)
 
-    def bundle(self, target: str, folder: str) -> Output:
+    def bundle(self, target: str, folder: str) -> OutputFolder:
         return BundleOutput(self.root, folder, load_target(target).emit(self.app), self.cache.file_digest)
 
-    def local_bundle(self, folder: str) -> Output:
+    def local_bundle(self, folder: str) -> OutputFolder:
         """With the whole runtime: b4c's commands also open the data of features that the app has dropped."""
         files = load_target("server").emit(self.app._replace(runtime_imports=None))
         return BundleOutput(self.root, folder, files, self.cache.file_digest)
 
-    def stubs(self) -> Output:
+    def stubs(self) -> OutputFolder:
         from b4c.output.stubs import StubOutput
         from b4c_targets.stubs import emit_stubs
 

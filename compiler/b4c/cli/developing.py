@@ -10,9 +10,9 @@ import click
 
 from b4c.dev.listener import address
 from b4c.dev.private import SECRET_VARIABLE, acting_header
-from b4c.dev.sources import Sources
-from b4c.dev.supervisor import Build, Supervisor
-from b4c.inspector.backend import Backend, Project, Upstream, credentials
+from b4c.dev.sources import SourceWatcher
+from b4c.dev.supervisor import ServerBuild, Supervisor
+from b4c.inspector.backend import Backend, InspectedProject, Upstream, credentials
 from b4c.inspector.serve import serve
 from b4c.project.env_file import env_file_path
 from b4run.api.auth import Principal
@@ -27,8 +27,8 @@ def teller(command: str) -> Callable[[str], None]:
     return lambda text: say(click.style(f"b4c {command}: ", fg="cyan") + text, err=True)
 
 
-def project_at(root: str) -> Project:
-    return Project(root, lambda: Compiled(root, ["server"]))
+def project_at(root: str) -> InspectedProject:
+    return InspectedProject(root, lambda: Compiled(root, ["server"]))
 
 
 def develop(
@@ -45,7 +45,7 @@ def develop(
     # Headers of the person's own may sign them in, so with those and no principal the app's gates decide.
     acting = acting_header(secret[SECRET_VARIABLE], principal) if principal or not headers else {}
 
-    def build(in_use: set[str], sources: Sources) -> Build | None:
+    def build(in_use: set[str], sources: SourceWatcher) -> ServerBuild | None:
         compiled = Compiled(root, ["server"])
         sources.follow(compiled.app, compiled.diagnostics)
         sources.include(env_file_path(root, compiled.app, env_file))
@@ -58,7 +58,7 @@ def develop(
         folder = next(each for each in folders if each not in in_use)
         compiled.local_bundle(folder).write()
         compiled.cache.save()
-        return Build(folder, environment)
+        return ServerBuild(folder, environment)
 
     async def upstream() -> Upstream | None:
         # A page that stops waiting must not stop a restart halfway.

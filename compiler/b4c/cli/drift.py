@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from b4c.names import common_start
-from b4c.output import Content, Difference, Output
+from b4c.output import Content, Difference, OutputFolder
 
 from . import github
 from .terminal import count, printable, say, shown_path
@@ -31,7 +31,7 @@ def fixing_command(name: str, cwd: str, *flags: str) -> str:
     return shlex.join(["b4c", name, *flags, *(() if cwd == "." else ("--cwd", cwd))])
 
 
-def report(drifts: Sequence[tuple[Output, Difference]], fix: str, quiet: bool) -> None:
+def report(drifts: Sequence[tuple[OutputFolder, Difference]], fix: str, quiet: bool) -> None:
     """Leaves with status 1 if anything differs."""
     found = [
         (output, state, path)
@@ -62,7 +62,7 @@ def report(drifts: Sequence[tuple[Output, Difference]], fix: str, quiet: bool) -
     raise click.exceptions.Exit(1)
 
 
-def _diff(output: Output, path: str) -> list[str]:
+def _diff(output: OutputFolder, path: str) -> list[str]:
     """From what is on disk (-) to what the sources give (+)."""
     try:
         old = _lines(f"{output.folder}/{path}") if output.status(path) else []
@@ -91,7 +91,7 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
         yield line
 
 
-def _wanted(output: Output, content: Content) -> list[str]:
+def _wanted(output: OutputFolder, content: Content) -> list[str]:
     if isinstance(content, bytes):
         return content.decode().split("\n") if content else []
     return _lines(os.path.realpath(f"{output.root}/{content.path}"))

@@ -9,7 +9,7 @@ from . import options
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from b4c.evals.reports import Outcome
+    from b4c.evals.reports import EvalOutcome
 
 _JSON_REPORT = ".b4/eval-report.json"
 _LIVE_CONCURRENCY = 4
@@ -73,7 +73,7 @@ def command(
 
     from b4c.evals import reports
     from b4c.evals.discovery import find_evals
-    from b4c.evals.session import Session
+    from b4c.evals.session import EvalSession
     from b4c.testing.errors import AppError
     from b4c.testing.models import Mode
     from b4run.support.logs import log
@@ -85,7 +85,7 @@ def command(
     mode: Mode = "live" if live else "record" if record else "replay"
     at_once = concurrency or (1 if mode == "replay" else _LIVE_CONCURRENCY)
     try:
-        session = Session(compiled.root, mode, at_once, env_file)
+        session = EvalSession(compiled.root, mode, at_once, env_file)
     except AppError as error:
         complain(str(error))
         sys.exit(1)
@@ -117,7 +117,7 @@ def _check_report_path(target: "Path") -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _check_keys(outcomes: "Sequence[Outcome]") -> None:
+def _check_keys(outcomes: "Sequence[EvalOutcome]") -> None:
     """A missing key is no verdict on the app, and must not pass as an eval with no gate."""
     from b4c.errors import EnvironmentFault
     from b4c.evals.reports import faults

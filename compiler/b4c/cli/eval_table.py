@@ -2,7 +2,7 @@
 
 import click
 
-from b4c.evals.reports import Outcome, faults
+from b4c.evals.reports import EvalOutcome, faults
 from b4c.evals.results import EvalReport
 
 from .terminal import columns, count, printable, say
@@ -10,7 +10,7 @@ from .terminal import columns, count, printable, say
 _WIDEST = 60
 
 
-def show(outcome: Outcome) -> None:
+def show(outcome: EvalOutcome) -> None:
     if outcome.report:
         say(f"{click.style(printable(outcome.report.name), bold=True)}  {printable(outcome.file)}")
         _show_table(outcome.report)

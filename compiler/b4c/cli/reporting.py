@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from b4c.diagnostics import HIDDEN, Diagnostic
-from b4c.pipeline.locate import Source
+from b4c.pipeline.locate import SourceLines
 
 from . import github
 from .terminal import columns, count, printable, say
@@ -37,7 +37,7 @@ def annotate(root: str, diagnostics: Sequence[Diagnostic]) -> None:
 
 def show(root: str, diagnostics: Sequence[Diagnostic]) -> None:
     for file, group in itertools.groupby(diagnostics, lambda each: each.file):
-        lines = Source(root, file).lines
+        lines = SourceLines(root, file).lines
         with github.as_plain_text():
             say("\n".join(_rendered(each, lines) for each in group), err=True)
     if errors := sum(each.is_error for each in diagnostics):

@@ -13,7 +13,7 @@ _Stamp = tuple[int, ...]
 _SETTINGS = ("pyproject.toml", "uv.lock", "constraints.txt", LANGGRAPH_FILE, ".env", ".gitignore")
 
 
-class Sources:
+class SourceWatcher:
     def __init__(self, root: str) -> None:
         self.closed = False
         self._root = root

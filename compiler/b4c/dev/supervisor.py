@@ -17,7 +17,7 @@ import watchfiles
 from b4c.errors import EnvironmentFault
 
 from .listener import address, relay, stop_signal
-from .sources import Sources
+from .sources import SourceWatcher
 
 _SETTLE_SECONDS = 0.03  # an editor saves in several steps, and a formatter may follow
 _LOOK_SECONDS = 1.0
@@ -83,21 +83,21 @@ class _Child:
         self._process.communicate()
 
 
-class Build(NamedTuple):
+class ServerBuild(NamedTuple):
     bundle: str
     environment: dict[str, str]
 
 
-# Gets the bundles that servers still read, and must write to another folder. It tells `Sources` what it reads
+# Gets the bundles that servers still read, and must write to another folder. It tells the watcher what it reads
 # even if it fails, because the fix may be there.
-Builder = Callable[[set[str], Sources], Build | None]
+Builder = Callable[[set[str], SourceWatcher], ServerBuild | None]
 
 
 class Supervisor:
     def __init__(self, root: str, build: Builder, tell: Callable[[str], None]) -> None:
         """`build` shows its own diagnostics, and gives None after an error."""
         self._root, self._build, self._tell = root, build, tell
-        self._sources = Sources(root)
+        self._sources = SourceWatcher(root)
         self._refreshing = asyncio.Lock()
         self._current: _Child | None = None
         self._children: set[_Child] = set()
@@ -125,7 +125,7 @@ class Supervisor:
     async def _watch(self, stop: asyncio.Event) -> None:
         await self._refresh()
         while not stop.is_set():
-            # Events only say when to look: `Sources` decides what changed. Looking now and then as well
+            # Events only say when to look: the watcher decides what changed. Looking now and then as well
             # covers disks that send none, and the moment between one watch and the next.
             watched = self._sources.watched()
             changes = watchfiles.awatch(

@@ -33,7 +33,7 @@ class RouteFolder(NamedTuple):
     features: tuple[ir.Feature, ...]
 
 
-class Layout(NamedTuple):
+class AppLayout(NamedTuple):
     routes: list[RouteFolder]
     shared_tools: tuple[str, ...]
     shared_toolsets: tuple[str, ...]
@@ -114,7 +114,7 @@ def _tools(find: _Finder, folder: str | None) -> tuple[str, ...]:
     return tuple(sorted(find.modules(folder), key=stem))
 
 
-def find_layout(tree: Tree, places: Places, is_secret: Callable[[str], bool]) -> Layout:
+def find_layout(tree: Tree, places: Places, is_secret: Callable[[str], bool]) -> AppLayout:
     find = _Finder(tree, places, is_secret)
     routes = sorted(_routes(find), key=lambda route: (route.id, route.file))
     if not routes and not find.diagnostics:
@@ -136,7 +136,7 @@ def find_layout(tree: Tree, places: Places, is_secret: Callable[[str], bool]) ->
     shared_tools, api = _tools(find, tools_dir), find.file(SOURCE_ROOT, "api.py")
     config = CONFIG_FILE if CONFIG_FILE in tree.files else None
     find.diagnostics += _misnamed_notes(find.listing(WORKSPACE).files)
-    return Layout(routes, shared_tools, toolsets, config, api, features, find.diagnostics)
+    return AppLayout(routes, shared_tools, toolsets, config, api, features, find.diagnostics)
 
 
 def _misnamed_notes(names: list[str]) -> Iterator[Diagnostic]:

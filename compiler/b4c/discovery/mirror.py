@@ -17,7 +17,7 @@ from b4c.names import (
     stem,
 )
 
-from .layout import Layout
+from .layout import AppLayout
 from .tree import Tree
 
 _TEST_FILE = re.compile(r"(test_.*|.*_test|.*_eval|conftest)\.py")
@@ -34,7 +34,7 @@ def is_test_file(name: str) -> bool:
     return bool(_TEST_FILE.fullmatch(name))
 
 
-def plan_mirror(tree: Tree, layout: Layout, places: Places) -> Mirror:
+def plan_mirror(tree: Tree, layout: AppLayout, places: Places) -> Mirror:
     parts = {*layout.shared_tools, *layout.shared_toolsets, *filter(None, [layout.api])}
     parts.update(each.file for each in layout.features if each.name in (*GATES, "lifespan"))
     for route in layout.routes:

@@ -14,7 +14,7 @@ from .results import CaseResult, EvalReport
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-class Outcome(NamedTuple):
+class EvalOutcome(NamedTuple):
     """What came of one eval file: a report, or the error that kept it from running or being recorded."""
 
     file: str
@@ -38,7 +38,7 @@ def faults(case: CaseResult) -> list[str]:
     ]
 
 
-def as_json(outcomes: Sequence[Outcome], mode: str) -> bytes:
+def as_json(outcomes: Sequence[EvalOutcome], mode: str) -> bytes:
     report = {
         "passed": all(each.passed for each in outcomes),
         "mode": mode,
@@ -48,7 +48,7 @@ def as_json(outcomes: Sequence[Outcome], mode: str) -> bytes:
     return json.dumps(jsonable(report), indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
 
 
-def as_junit(outcomes: Sequence[Outcome]) -> bytes:
+def as_junit(outcomes: Sequence[EvalOutcome]) -> bytes:
     root = ElementTree.Element("testsuites", name="b4c eval")
     for outcome in outcomes:
         _add_suite(root, outcome)
@@ -61,7 +61,7 @@ def as_junit(outcomes: Sequence[Outcome]) -> bytes:
     return document + b"\n"
 
 
-def _add_suite(root: ElementTree.Element, outcome: Outcome) -> None:
+def _add_suite(root: ElementTree.Element, outcome: EvalOutcome) -> None:
     report = outcome.report
     name = report.name if report else outcome.file
     suite = _add(root, "testsuite", name=name, file=outcome.file)

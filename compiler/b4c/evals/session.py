@@ -13,7 +13,7 @@ from b4c.testing.models import Mode, Models, write_fixtures
 from .definition import Case
 from .discovery import EvalFile, load_cases, load_eval
 from .names import case_names, recording_paths
-from .reports import Outcome
+from .reports import EvalOutcome
 from .results import CaseResult, EvalReport
 from .running import failed_case, grade_all, score_case
 from .waiting import settle
@@ -29,19 +29,19 @@ class _Job(NamedTuple):
     mode: Mode
 
 
-class Session:
+class EvalSession:
     def __init__(self, root: str, mode: Mode, concurrency: int, env_file: str | None) -> None:
         self.app = load_app(root, live=mode != "replay", env_file=env_file)
         self._mode, self._concurrency = mode, concurrency
         self._idle: list[LoadedApp] = [self.app]
         self._lock = threading.Lock()
 
-    def run(self, path: str, progress: Progress) -> Outcome:
+    def run(self, path: str, progress: Progress) -> EvalOutcome:
         try:
             file = load_eval(self.app, path)
             cases = load_cases(self.app, file)
         except AppError as error:
-            return Outcome(path, error=str(error))
+            return EvalOutcome(path, error=str(error))
         recordings = recording_paths(Path(self.app.root, path), cases)
         jobs = [
             _Job(
@@ -57,7 +57,7 @@ class Session:
             report = grade_all(
                 file.definition, names, lambda at: self._grade(file, jobs[at]), self._concurrency, advance
             )
-        return _with_recordings(path, report, jobs) if self._mode == "record" else Outcome(path, report)
+        return _with_recordings(path, report, jobs) if self._mode == "record" else EvalOutcome(path, report)
 
     def close(self) -> None:
         self.app.close()
@@ -72,7 +72,7 @@ class Session:
             self._idle.append(app)
 
 
-def _with_recordings(path: str, report: EvalReport, jobs: list[_Job]) -> Outcome:
+def _with_recordings(path: str, report: EvalReport, jobs: list[_Job]) -> EvalOutcome:
     notes, missing = [], []
     for job, result in zip(jobs, report.cases, strict=True):
         if job.mode != "record":
@@ -81,7 +81,7 @@ def _with_recordings(path: str, report: EvalReport, jobs: list[_Job]) -> Outcome
             missing.append(f"not recorded, because its run or a scorer failed: {job.name}")
         elif job.recording.exists():
             notes.append(f"recorded {job.recording.name}")
-    return Outcome(path, report, "\n".join(missing) or None, notes)
+    return EvalOutcome(path, report, "\n".join(missing) or None, notes)
 
 
 def _run_job(app: LoadedApp, file: EvalFile, job: _Job) -> CaseResult:

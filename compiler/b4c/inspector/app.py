@@ -18,7 +18,7 @@ from b4c.dev.refusals import refusal
 from b4c.errors import EnvironmentFault
 from b4run.contract.addresses import foreign_header
 
-from .backend import Backend, Compilation, Upstream
+from .backend import Backend, CompiledApp, Upstream
 from .proxy import Proxy
 from .summary import caller_of, name_of, summarize
 
@@ -59,7 +59,7 @@ def _fault(request: Request, error: Exception) -> Response:
     return refusal(503, "environment", str(error))
 
 
-def _describe(root: str, compiled: Compilation) -> bytes:
+def _describe(root: str, compiled: CompiledApp) -> bytes:
     from .routes_page import describe  # it loads the runtime
 
     return json.dumps(describe(root, compiled)).encode()
@@ -70,7 +70,7 @@ class _Endpoints:
         self._backend = backend
         self._proxy = Proxy()
         self._describing = asyncio.Lock()
-        self._described: tuple[Compilation, bytes] | None = None
+        self._described: tuple[CompiledApp, bytes] | None = None
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True
         )

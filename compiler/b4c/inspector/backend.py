@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from b4c import ir
-from b4c.dev.sources import Sources
+from b4c.dev.sources import SourceWatcher
 from b4c.diagnostics import Diagnostic
 from b4run.api.auth import Principal
 
 
-class Compilation(Protocol):
+class CompiledApp(Protocol):
     """An app, and its diagnostics with their lines."""
 
     @property
@@ -27,19 +27,19 @@ class Upstream(NamedTuple):
     environment: Mapping[str, str] | None = None  # known only for a server that b4c started
 
 
-class Project:
-    def __init__(self, root: str, compile: Callable[[], Compilation]) -> None:
+class InspectedProject:
+    def __init__(self, root: str, compile: Callable[[], CompiledApp]) -> None:
         self.root = root
         self._compile = compile
-        self._sources = Sources(root)
-        self._compiled: Compilation | None = None
+        self._sources = SourceWatcher(root)
+        self._compiled: CompiledApp | None = None
         self._lock = threading.Lock()
 
-    async def compiled(self) -> Compilation:
+    async def compiled(self) -> CompiledApp:
         """The sources as they are now. It is the same object until they change."""
         return await asyncio.to_thread(self._current)
 
-    def _current(self) -> Compilation:
+    def _current(self) -> CompiledApp:
         with self._lock:
             if self._sources.changes() or self._compiled is None:
                 self._compiled = None  # so that a failure is not followed by the old answer
@@ -49,7 +49,7 @@ class Project:
 
 
 class Backend(NamedTuple):
-    project: Project | None  # None when attached from outside an app's folder
+    project: InspectedProject | None  # None when attached from outside an app's folder
     server: str  # the address to show
     upstream: Callable[[], Awaitable[Upstream | None]]
     attached: bool = False

@@ -16,13 +16,13 @@ _YAML_ONLY = re.compile(r"[|>][-+\d]{0,2}(\s+#.*)?|&[\w-]+(\s.*)?|\*[\w-]+")
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
 
-class Field(NamedTuple):
+class FrontMatterField(NamedTuple):
     text: str | None  # None for a list or a mapping
     line: int
 
 
 class FrontMatter(NamedTuple):
-    fields: dict[str, Field]  # by key, in lower case
+    fields: dict[str, FrontMatterField]  # by key, in lower case
     line: int
     body: str
 
@@ -86,11 +86,11 @@ def _is_plain(key: str, value: str, continues: bool) -> bool:
     return key.lower() != "name" or " #" not in value
 
 
-def _fields(source: str, first: int) -> dict[str, Field]:
+def _fields(source: str, first: int) -> dict[str, FrontMatterField]:
     """Reads events and builds no values, so no alias is expanded and no tag is obeyed."""
-    fields: dict[str, Field] = {}
+    fields: dict[str, FrontMatterField] = {}
     anchors: dict[str | None, str] = {}
-    key: Field | None = None
+    key: FrontMatterField | None = None
     depth = 0
     for event in yaml.parse(source, yaml.SafeLoader):
         line = first + (event.start_mark.line if event.start_mark else 0)
@@ -103,11 +103,11 @@ def _fields(source: str, first: int) -> dict[str, Field]:
             if depth == 0 and not isinstance(event, yaml.MappingStartEvent):
                 raise Malformed("the front matter is not made of `key: value` lines", line)
             if depth == 1 and key is None:
-                key = Field(text and text.strip().lower(), line)
+                key = FrontMatterField(text and text.strip().lower(), line)
                 if key.text and key.text in fields:
                     raise Malformed(f"the front matter has {text!r} twice", line)
             elif depth == 1 and key:
-                fields[key.text or ""], key = Field(text, key.line), None
+                fields[key.text or ""], key = FrontMatterField(text, key.line), None
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > _MAX_DEPTH:
             raise Malformed("the front matter is nested too deeply", line)

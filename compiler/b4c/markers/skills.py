@@ -6,7 +6,7 @@ from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.texts import SKILL_LIMIT, read_text
 from b4c.discovery.tree import Tree
-from b4c.markers.front_matter import Field, Malformed, parse_front_matter
+from b4c.markers.front_matter import FrontMatterField, Malformed, parse_front_matter
 from b4c.names import parent
 from b4run.contract.codes import Code
 from b4run.contract.hints import closest
@@ -30,7 +30,7 @@ def read_skills(
         if problems := list(_check_fields(fields, file, start)):
             diagnostics += problems
             continue
-        named = fields.get("name", Field("", start))
+        named = fields.get("name", FrontMatterField("", start))
         name = _text(named) or parent(file).rpartition("/")[2]
         others = tuple(sorted(path for path in _files_in(tree, parent(file)) if path != file))
         skill = ir.Skill(name, file, _text(fields["description"]), body, others)
@@ -41,17 +41,17 @@ def read_skills(
     return tuple(skills[name] for name in sorted(skills))
 
 
-def _text(field: Field) -> str:
+def _text(field: FrontMatterField) -> str:
     """On one line, for the list in the prompt. An escape in YAML can spell half a surrogate pair."""
     return " ".join((field.text or "").split()).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _check_fields(fields: dict[str, Field], file: str, start: int) -> Iterator[Diagnostic]:
+def _check_fields(fields: dict[str, FrontMatterField], file: str, start: int) -> Iterator[Diagnostic]:
     for key in ("name", "description"):
         if key in fields and fields[key].text is None:
             message = f"the skill's `{key}` is not text"
             yield Diagnostic(Code.MARKER, message, file, "Put it in quotes.", line=fields[key].line)
-    description = fields.get("description", Field("", start))
+    description = fields.get("description", FrontMatterField("", start))
     if description.text is not None and not _text(description):
         hint = "Add one. It is all that the model sees when it chooses a skill."
         if near := closest("description", fields.keys() - {"description"}):

@@ -15,7 +15,7 @@ from b4c.project.files import PYPROJECT, strings
 
 from .packages import carry_packages, is_local
 from .settings import Note, left_behind, read_settings
-from .sources import Reference, Sources, Unreachable, relative_path
+from .sources import NotImportable, ProjectCode, Reference, relative_path
 
 _API = f"{SOURCE_ROOT}/api.py"
 _CLOSED_GATES = {
@@ -59,7 +59,7 @@ class Migration:
         listed = filter(is_local, strings(settings.get("dependencies")))
         local = [folder for each in listed if (folder := relative_path(self.root, each)) != "."]
         project = read_project(self.root, [])
-        self._sources = Sources(self.root, local, project.provided)
+        self._sources = ProjectCode(self.root, local, project.provided)
 
         graphs = {id: self._find(f"graphs.{id}", value) for id, value in settings["graphs"].items()}
         if not any(graphs.values()):
@@ -110,7 +110,7 @@ class Migration:
     def _find(self, key: str, value: object) -> Reference | None:
         try:
             return self._sources.find(value.get("path") if isinstance(value, dict) else value)
-        except Unreachable as error:
+        except NotImportable as error:
             self.notes.append(Note(key, str(error)))
             return None
 

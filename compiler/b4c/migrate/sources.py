@@ -15,7 +15,7 @@ from b4c.names import SOURCE_ROOT, is_importable, is_within, module_name, parent
 _PARSE_LIMIT = 2 * 1024 * 1024
 
 
-class Unreachable(Exception):
+class NotImportable(Exception):
     """Says why no import statement leads to the code."""
 
 
@@ -25,7 +25,7 @@ class Reference(NamedTuple):
     name: str
 
 
-class Sources:
+class ProjectCode:
     """Paths run from the project's root."""
 
     def __init__(self, root: str, local_dependencies: Iterable[str], provided: Collection[str]) -> None:
@@ -52,21 +52,21 @@ class Sources:
         """From `./src/graph.py:name` or `package.graph:name`."""
         place, _, name = spelled.strip().rpartition(":") if isinstance(spelled, str) else ("", "", "")
         if not place or not is_importable(name):
-            raise Unreachable("It must be written `./path/to/file.py:name` or `package.module:name`.")
+            raise NotImportable("It must be written `./path/to/file.py:name` or `package.module:name`.")
         if place.endswith((".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")):
-            raise Unreachable("b4c runs Python only.")
+            raise NotImportable("b4c runs Python only.")
         if place.endswith(".py"):
             file = relative_path(self._root, place)
         elif not all(map(is_importable, place.split("."))):
-            raise Unreachable(f"{place!r} is neither a Python file nor a module's name.")
+            raise NotImportable(f"{place!r} is neither a Python file nor a module's name.")
         elif not (file := next((each for _, each in self._files_of(place)), "")):
             return Reference("", place, name)
         if not os.path.isfile(f"{self._root}/{file}"):
-            raise Unreachable(f"There is no file `{file}`.")
+            raise NotImportable(f"There is no file `{file}`.")
         base = self._base_of(file)
         below = file[len(base) :].lstrip("/")
         if below == "__init__.py" or is_ignored(below) or not _can_spell(below):
-            raise Unreachable(f"No import statement can name `{file}`. Rename it, and run this again.")
+            raise NotImportable(f"No import statement can name `{file}`. Rename it, and run this again.")
         self._add(posixpath.join(base, below.partition("/")[0]))
         return Reference(file, module_name(below), name)
 

@@ -27,7 +27,7 @@ class Difference(NamedTuple):
     orphaned: list[str]
 
 
-class Output(ABC):
+class OutputFolder(ABC):
     def __init__(self, root: str, folder: str, files: Mapping[str, Content], digest: FileDigest) -> None:
         self.root, self.folder, self.files, self._digest = root, folder, files, digest
 

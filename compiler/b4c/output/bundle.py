@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from b4c.names import folders_above
 from b4c_targets.render import SIGNATURE
 
-from . import Content, Difference, Output
+from . import Content, Difference, OutputFolder
 
 LEDGER = ".b4-files.json"
 _LISTED_PATH = re.compile(r'^ *("(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})+"),? *$', re.MULTILINE)
@@ -17,7 +17,7 @@ _SOURCES = "b4_sources.json"
 _START = 4096
 
 
-class BundleOutput(Output):
+class BundleOutput(OutputFolder):
     def ours(self) -> set[str]:
         paths, is_intact = self._listed()
         if not is_intact:

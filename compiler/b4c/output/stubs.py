@@ -6,10 +6,10 @@ from b4c.discovery.tree import walk
 from b4c_targets.render import SIGNATURE
 from b4c_targets.stubs import STUB_NAMES
 
-from . import Output
+from . import OutputFolder
 
 
-class StubOutput(Output):
+class StubOutput(OutputFolder):
     def ours(self) -> set[str]:
         # Routes can lie outside `src`. Then the stubs that are wanted lead to them.
         tops = {path.partition("/")[0] for path in self.files}

@@ -13,7 +13,7 @@ _LARGEST_FILE = 4 * 1024 * 1024
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-class Source:
+class SourceLines:
     def __init__(self, root: str, file: str) -> None:
         self.path = f"{root}/{file}"
 
@@ -117,7 +117,7 @@ def locate_all(root: str, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]
     source = None
     for diagnostic in sorted(set(diagnostics), key=lambda each: each.file):
         if source is None or source.path != f"{root}/{diagnostic.file}":
-            source = Source(root, diagnostic.file)
+            source = SourceLines(root, diagnostic.file)
         if diagnostic.line:
             located.add(diagnostic._replace(column=diagnostic.column or 1))
         else:

@@ -14,7 +14,7 @@ from b4c.checks.imports import ImportGraph
 from b4c.checks.places import check_misplaced_gates, check_places, unused_api
 from b4c.checks.routes import check_ids
 from b4c.diagnostics import Diagnostic
-from b4c.discovery.layout import Layout, find_layout
+from b4c.discovery.layout import AppLayout, find_layout
 from b4c.discovery.mirror import Mirror, plan_mirror
 from b4c.discovery.secrets import Secrets, named_env_files
 from b4c.discovery.tree import Tree, unreadable, walk, without
@@ -112,7 +112,7 @@ class _Pipeline:
             self.diagnostics[:] = [each for each in self.diagnostics if each.code is not Code.HIDDEN_PROVIDER]
         return Compilation(app, self.diagnostics)
 
-    def _discover(self) -> tuple[Tree, Layout, Mirror, dict[str, bytes]]:
+    def _discover(self) -> tuple[Tree, AppLayout, Mirror, dict[str, bytes]]:
         """The config says where the sources are. It is likely to say what it said the last time."""
         earlier = list(self.diagnostics)
         for _ in range(3):  # the last places, and at worst the usual ones and then the right ones
@@ -152,7 +152,7 @@ class _Pipeline:
         return digests
 
     def _analyze_what_is_bundled(
-        self, layout: Layout, mirror: Mirror, modules: frozenset[str]
+        self, layout: AppLayout, mirror: Mirror, modules: frozenset[str]
     ) -> ImportGraph:
         imports = ImportGraph(
             self.root, mirror.modules, (route.file for route in layout.routes), self.project, self.places
@@ -181,7 +181,7 @@ class _Pipeline:
             self.cache.reports.update(zip(units, reports, strict=True))
 
 
-def _parts(layout: Layout) -> Iterator[Unit]:
+def _parts(layout: AppLayout) -> Iterator[Unit]:
     if layout.config:
         yield Unit("config", layout.config)
     roles: tuple[Role, ...] = (*ir.GATES, "lifespan")

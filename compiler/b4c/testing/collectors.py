@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .scenarios import Scenario
 
 
-class AppModule(pytest.Module):
+class AppTestFile(pytest.Module):
     """A test under `src/` is imported from the bundle, where its imports work and its name is unique."""
 
     def __init__(self, *, root: Path, **arguments: Any) -> None:
@@ -108,7 +108,7 @@ class ScenarioTest(pytest.Function):
         return super().repr_failure(excinfo)
 
 
-def _as_test(parent: AppModule, app: "LoadedApp", route: "Route", scenario: "Scenario") -> pytest.Item:
+def _as_test(parent: AppTestFile, app: "LoadedApp", route: "Route", scenario: "Scenario") -> pytest.Item:
     from .scenario_run import run_scenario
 
     def run() -> None:

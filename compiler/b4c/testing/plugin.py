@@ -107,10 +107,10 @@ def pytest_collect_file(
         return found
     if (root := app_root(file_path.parent)) is None:
         return found
-    from .collectors import AppModule
+    from .collectors import AppTestFile
 
     parent.config.pluginmanager.import_plugin("b4c.testing.fixtures")
-    return [AppModule.from_parent(parent, path=file_path, root=root), *others]
+    return [AppTestFile.from_parent(parent, path=file_path, root=root), *others]
 
 
 @pytest.hookimpl(tryfirst=True)

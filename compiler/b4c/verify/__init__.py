@@ -16,7 +16,7 @@ Finding = tuple[_Status, str]
 _BEST_FIRST = ("passed", "skipped", "warning", "failed")
 
 
-class Subject(NamedTuple):
+class ProbeInput(NamedTuple):
     """What a probe is given."""
 
     spec: "AppSpec | None"  # None if the app failed to load

@@ -15,17 +15,17 @@ from b4run.contract.providers import (
 )
 from b4run.errors import B4Error
 
-from . import Check, Finding, Subject, gather
+from . import Check, Finding, ProbeInput, gather
 
 _FINDS_CREDENTIALS = ("bedrock", "google_vertexai")
 
 
-def check_keys(subject: Subject) -> Check:
+def check_keys(subject: ProbeInput) -> Check:
     findings = (_finding(provider, options) for provider, options in _uses(subject))
     return gather("keys", findings, "The app names no model provider.")
 
 
-def _uses(subject: Subject) -> Iterator[tuple[Provider, Mapping[str, Any]]]:
+def _uses(subject: ProbeInput) -> Iterator[tuple[Provider, Mapping[str, Any]]]:
     """Only the loaded app knows a model that comes from a variable, or a key in `model_options`."""
     unseen = set(subject.providers)
     for route in subject.spec.routes if subject.spec else ():

@@ -13,12 +13,12 @@ from b4run.errors import B4Error, describe, redact
 from b4run.sandbox.policy import preflight
 from b4run.support.logs import format_traceback, name_sources
 
-from . import Check, Subject, gather
+from . import Check, ProbeInput, gather
 from .keys import check_keys
 from .stores import check_stores
 
 # Each runs once the app has been imported. Whatever else an app needs from its host is checked here.
-PROBES: dict[str, Callable[[Subject], Check]] = {"keys": check_keys, "stores": check_stores}
+PROBES: dict[str, Callable[[ProbeInput], Check]] = {"keys": check_keys, "stores": check_stores}
 
 
 def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check]:
@@ -36,7 +36,7 @@ def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check
         yield Check("load", "passed", ["The app's code imports."])
     for name, check in PROBES.items():
         try:
-            yield check(Subject(spec, targets, providers))
+            yield check(ProbeInput(spec, targets, providers))
         except Exception as error:
             yield Check(name, "failed", [f"It could not be checked: {describe(error)}"])
     if spec and loaded and spec.config.sandbox:

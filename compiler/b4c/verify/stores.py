@@ -9,10 +9,10 @@ from pathlib import Path
 from b4run.spec import AppSpec
 from b4run.stores.choice import choose_store
 
-from . import Check, Finding, Subject, gather
+from . import Check, Finding, ProbeInput, gather
 
 
-def check_stores(subject: Subject) -> Check:
+def check_stores(subject: ProbeInput) -> Check:
     if not (spec := subject.spec):
         return Check("stores", "skipped", ["The app's settings did not load."])
     findings = (each for target in subject.targets for each in _findings(spec, target))

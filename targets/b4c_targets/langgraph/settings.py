@@ -30,7 +30,7 @@ def _words(id: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W_]+", id))
 
 
-class Settings:
+class LangGraphSettings:
     def __init__(self, app: ir.App) -> None:
         self.diagnostics: list[Diagnostic] = []
         self.files: dict[str, bytes] = {}  # the code that it names outside `src`

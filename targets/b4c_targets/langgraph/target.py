@@ -7,7 +7,7 @@ from ..manifest import slug
 from ..render import render
 from ..requirements import GRAPH_RUNTIME, requirement_files
 from ..target import Files, Limits, Target
-from .settings import AUTH_ENTRY, Settings
+from .settings import AUTH_ENTRY, LangGraphSettings
 
 _ENTRY = "b4_graphs.py"
 _GATES = (*ir.GATES, "auth")
@@ -18,7 +18,7 @@ def emit(app: ir.App) -> Files:
     for route in app.routes:
         name = f"{slug(route)}_{route.entry.kind}"
         variables[f"{name}_{len(variables)}" if name in variables else name] = route.key
-    settings = Settings(app)
+    settings = LangGraphSettings(app)
     files: Files = {
         **settings.files,
         **shared_files(
@@ -49,7 +49,7 @@ def limits(app: ir.App) -> Limits:
         "LangGraph's server has its own settings, in `langgraph.json`.",
     )
     ignored["api"] = 'Name it in a root `langgraph.json`: `"http": {"app": "./src/api.py:app"}`.'
-    settings = Settings(app)
+    settings = LangGraphSettings(app)
     if settings.has_api:
         del ignored["api"]
     if settings.has_auth:
@@ -62,4 +62,4 @@ def limits(app: ir.App) -> Limits:
     return Limits(refused, ignored)
 
 
-TARGET = Target(emit, GRAPH_RUNTIME, limits, lambda app: Settings(app).diagnostics)
+TARGET = Target(emit, GRAPH_RUNTIME, limits, lambda app: LangGraphSettings(app).diagnostics)

@@ -11,13 +11,13 @@ from b4run.contract.codes import Code
 from b4run.contract.hints import closest
 
 
-class Outcome(NamedTuple):
+class RoleResult(NamedTuple):
     value: Finding | None
     diagnostics: Iterable[Diagnostic] = ()
 
 
-def refuse(code: Code, module: nodes.Module, message: str, hint: str, anchor: Anchor = ()) -> Outcome:
-    return Outcome(None, [Diagnostic(code, message, module.file, hint, anchor)])
+def refuse(code: Code, module: nodes.Module, message: str, hint: str, anchor: Anchor = ()) -> RoleResult:
+    return RoleResult(None, [Diagnostic(code, message, module.file, hint, anchor)])
 
 
 def own_names(module: nodes.Module, kinds: tuple[type, ...] = ()) -> list[str]:
@@ -33,7 +33,7 @@ def own_names(module: nodes.Module, kinds: tuple[type, ...] = ()) -> list[str]:
 
 def refuse_missing(
     code: Code, module: nodes.Module, missing: Missing, name: str, kind: type, example: str
-) -> Outcome:
+) -> RoleResult:
     """For a module with no `name`. `kind` is the node that usually defines one."""
     if name in module.scope.bindings and missing.reason != f"{module.file} defines no `{name}`":
         near = closest(missing.name, set(missing.choices) - {missing.name})

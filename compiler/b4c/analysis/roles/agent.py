@@ -27,16 +27,16 @@ from b4run.contract.rules import check_agent
 from b4run.contract.scope import names_by_key
 from b4run.contract.shapes import UNKNOWN
 
-from . import Outcome
+from . import RoleResult
 
 _LIST_PACKAGE = (
     "List the provider's package, such as `langchain-openai`, in the dependencies in pyproject.toml."
 )
 
 
-def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> Outcome:
+def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> RoleResult:
     if not (isinstance(value, Called) and is_agent(value)):
-        return Outcome(ir.Entry("agent", is_open=True), [_hidden(module.file, ("agent",))])
+        return RoleResult(ir.Entry("agent", is_open=True), [_hidden(module.file, ("agent",))])
     options = fold_options(value, evaluator.budget)
     if value.open:
         options = dict.fromkeys(("model", "provider", "tools", "subagents"), UNKNOWN) | options
@@ -71,7 +71,7 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> O
         fallback_providers=tuple(filter(None, _fallback_providers(evaluator, value, provider, diagnostics))),
         is_open=value.open,
     )
-    return Outcome(entry, diagnostics)
+    return RoleResult(entry, diagnostics)
 
 
 def _fallback_providers(

@@ -21,16 +21,16 @@ from b4run.contract.hints import suggest
 from b4run.contract.providers import provider_named
 from b4run.contract.shapes import UNKNOWN, Fault, Problem
 
-from . import Outcome, refuse, refuse_missing
+from . import RoleResult, refuse, refuse_missing
 from .agent import provider_of_model
 
 _OPTIONS = ("app_dir", "tools_dir", "include")
 
 
-def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     call = evaluator.names.export(module, "config")
     if isinstance(call, Missing):
-        return refuse_missing(Code.CONFIG, module, call, "config", nodes.Call, "config = Config()")
+        return refuse_missing(Code.CONFIG, module, call, "config", nodes.FunctionCall, "config = Config()")
     if not (isinstance(call, Called) and known.from_b4run(call.function, "Config")):
         hint = "The compiler reads it without running it. Write `config = Config(...)`, once."
         return refuse(Code.CONFIG, module, "`config` is not a plain call to `Config`", hint, ("config",))
@@ -79,7 +79,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         diagnostics = [each._replace(line=1, width=HIDDEN) for each in diagnostics]
     config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, providers, places)
     config = config._replace(sandbox=sandbox, is_open=call.open)
-    return Outcome(_with_memory(config, options.get("memory", absent)), diagnostics)
+    return RoleResult(_with_memory(config, options.get("memory", absent)), diagnostics)
 
 
 def _fold_jwt(evaluator: Evaluator, call: Called, diagnostics: list[Diagnostic]) -> Jwt:

@@ -16,7 +16,7 @@ from b4run.contract.codes import Code
 from b4run.contract.exports import check_client_context
 from b4run.contract.hints import closest
 
-from . import Outcome, accepts, is_generator, own_names, plain_function, refuse, refuse_missing
+from . import RoleResult, accepts, is_generator, own_names, plain_function, refuse, refuse_missing
 from .agent import analyze_agent, is_agent
 
 _EXAMPLES: dict[ir.Kind, str] = {
@@ -27,18 +27,18 @@ _EXAMPLES: dict[ir.Kind, str] = {
 }
 
 
-def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     entry, diagnostics = _entry(evaluator, module)
     if not (isinstance(entry, ir.Entry) and evaluator.names.binds(module, "client_context")):
-        return Outcome(entry, diagnostics)
+        return RoleResult(entry, diagnostics)
     keys = fold(evaluator.names.export(module, "client_context"), evaluator.budget)
     found = (
         Diagnostic(code, text, module.file, hint, at) for code, at, text, hint in check_client_context(keys)
     )
-    return Outcome(entry._replace(has_client_context=True), [*diagnostics, *found])
+    return RoleResult(entry._replace(has_client_context=True), [*diagnostics, *found])
 
 
-def _entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def _entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     found = _entries(evaluator, module)
     if not found:
         return _no_entry(evaluator, module)
@@ -54,7 +54,7 @@ def _entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         return refuse(Code.ENTRY_SHAPE, module, f"`{kind}` {problem[0]}", problem[1], (kind,))
     if kind == "agent":
         return analyze_agent(evaluator, module, value)
-    return _workflow(evaluator, module, value) if kind == "workflow" else Outcome(ir.Entry(kind))
+    return _workflow(evaluator, module, value) if kind == "workflow" else RoleResult(ir.Entry(kind))
 
 
 def _entries(evaluator: Evaluator, module: nodes.Module) -> dict[ir.Kind, Value]:
@@ -115,7 +115,7 @@ def _graph_stage(value: Value) -> str | None:
     )
 
 
-def _no_entry(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def _no_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     message = "the route exports none of `agent`, `workflow`, `graph`, `chain`"
     names = own_names(module)
     for name in names:
@@ -173,19 +173,19 @@ def _is_config(evaluator: Evaluator, function: AppFunction | None, parameter: no
     )
 
 
-def _workflow(evaluator: Evaluator, module: nodes.Module, value: Value) -> Outcome:
+def _workflow(evaluator: Evaluator, module: nodes.Module, value: Value) -> RoleResult:
     if not isinstance(value, AppFunction):
-        return Outcome(ir.Entry("workflow"))
+        return RoleResult(ir.Entry("workflow"))
     entry = ir.Entry("workflow", parse_docstring(value.node.docstring).prose)
     # The context's annotation is evaluated too, for its late imports.
     types = [parameter_type(evaluator, value, parameter) for parameter in value.node.parameters]
     if not types or value.node.parameters[0].annotation is None:
-        return Outcome(entry)
+        return RoleResult(entry)
     if value.node.decorators:
         document = documents.unknown_document(evaluator, "a decorator can change its parameters", types)
     else:
         document = documents.type_document(evaluator, types[0])
     anchor = ("workflow", value.node.parameters[0].name)
-    return Outcome(
+    return RoleResult(
         entry._replace(input=document.schema), documents.report(document, module.file, anchor, warn=False)
     )

@@ -13,10 +13,10 @@ from b4run.contract.codes import Code
 from b4run.contract.rules import check_thread_access
 from b4run.contract.shapes import UNKNOWN
 
-from . import Outcome, accepts, is_generator, plain_function, refuse, refuse_missing
+from . import RoleResult, accepts, is_generator, plain_function, refuse, refuse_missing
 
 
-def analyze_middleware(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_middleware(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     example = "def middleware(req)"
     value = evaluator.names.export(module, "middleware")
     if isinstance(value, Missing):
@@ -27,12 +27,12 @@ def analyze_middleware(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     elif (what := described(value)) not in (None, "a function"):
         problem = f"is {what}"
     else:
-        return Outcome(None)
+        return RoleResult(None)
     hint = f"Write `{example}`, and return `allow()` or `reject(status)`."
     return refuse(Code.MIDDLEWARE_LOAD, module, f"`middleware` {problem}", hint, ("middleware",))
 
 
-def analyze_thread_access(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_thread_access(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     name, code, example = (
         "thread_access",
         Code.THREAD_POLICY_LOAD,
@@ -40,16 +40,16 @@ def analyze_thread_access(evaluator: Evaluator, module: nodes.Module) -> Outcome
     )
     value = evaluator.names.export(module, name)
     if isinstance(value, Missing):
-        return refuse_missing(code, module, value, name, nodes.Call, example)
+        return refuse_missing(code, module, value, name, nodes.FunctionCall, example)
     if isinstance(value, Called) and known.from_b4run(value.function, "ThreadAccess"):
         options = ({"fallback": UNKNOWN} if value.open else {}) | fold_options(value, evaluator.budget)
-        return Outcome(None, check_options(value, options, check_thread_access, code))
+        return RoleResult(None, check_options(value, options, check_thread_access, code))
     if what := described(value):
         return refuse(code, module, f"`{name}` is {what}", f"Write `{example}`.", (name,))
-    return Outcome(None)
+    return RoleResult(None)
 
 
-def analyze_lifespan(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_lifespan(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     example = "async def lifespan()"
     value = evaluator.names.export(module, "lifespan")
     if isinstance(value, Missing):
@@ -62,7 +62,7 @@ def analyze_lifespan(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     elif (what := described(value)) not in (None, "a function", "a class"):
         problem = f"is {what}"
     else:
-        return Outcome(None)
+        return RoleResult(None)
     hint = f"Write `{example}` with one `yield`, under `@contextlib.asynccontextmanager`."
     return refuse(Code.HOSTING, module, f"`lifespan` {problem}", hint, ("lifespan",))
 
@@ -71,10 +71,10 @@ def _needs_arguments(function: AppFunction) -> bool:
     return not accepts(function.node.parameters, 0)
 
 
-def analyze_api(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_api(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     """With no `app`, it may be an ordinary module. Only the whole app's imports can tell."""
     if not evaluator.names.binds(module, "app"):
-        return Outcome(None)
+        return RoleResult(None)
     value = evaluator.names.export(module, "app")
     function = plain_function(value)
     if function and not accepts(function.node.parameters, 3):
@@ -82,6 +82,6 @@ def analyze_api(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     elif (what := described(value)) not in (None, "a function"):
         problem = f"is {what}"
     else:
-        return Outcome(ir.Feature("api", module.file))
+        return RoleResult(ir.Feature("api", module.file))
     hint = "It must be an ASGI app, such as `app = FastAPI()`."
     return refuse(Code.HOSTING, module, f"`app` {problem}", hint, ("app",))

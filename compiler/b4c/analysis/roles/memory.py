@@ -15,21 +15,21 @@ from b4run.contract.codes import Code
 from b4run.contract.memory import DIMENSIONS, check_memory
 from b4run.contract.shapes import UNKNOWN
 
-from . import Outcome, refuse, refuse_missing
+from . import RoleResult, refuse, refuse_missing
 from .state import not_a_record
 
 _OPTIONS = [field.name for field in fields(Memory)]
 _EXAMPLE = 'memory = Memory(kind="semantic", scope=["route"], schema=Fact)'
 
 
-def analyze_memory(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_memory(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     call = evaluator.names.export(module, "memory")
     if isinstance(call, Missing):
-        return refuse_missing(Code.MEMORY_CONFIG, module, call, "memory", nodes.Call, _EXAMPLE)
+        return refuse_missing(Code.MEMORY_CONFIG, module, call, "memory", nodes.FunctionCall, _EXAMPLE)
     if what := described(call):
         return refuse(Code.MEMORY_CONFIG, module, f"`memory` is {what}", f"Write `{_EXAMPLE}`.", ("memory",))
     if not (isinstance(call, Called) and known.from_b4run(call.function, "Memory")):
-        return Outcome(ir.Memory(module.file))  # start-up checks it
+        return RoleResult(ir.Memory(module.file))  # start-up checks it
 
     call = _by_name(call)
     options = (dict.fromkeys(_OPTIONS, UNKNOWN) if call.open else {}) | fold_options(call, evaluator.budget)
@@ -48,7 +48,7 @@ def analyze_memory(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     diagnostics += check_options(call, options, lambda given: check_memory(given, names), Code.MEMORY_CONFIG)
     scope = options.get("scope")
     listed = tuple(name for name in DIMENSIONS if name in scope) if isinstance(scope, list | tuple) else ()
-    return Outcome(memory._replace(scope=listed), diagnostics)
+    return RoleResult(memory._replace(scope=listed), diagnostics)
 
 
 def _by_name(call: Called) -> Called:

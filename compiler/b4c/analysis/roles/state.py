@@ -10,10 +10,10 @@ from b4c.analysis.typeforms import UNION
 from b4c.analysis.values import AppClass, External, Missing, Value, described, origin_of
 from b4run.contract.codes import Code
 
-from . import Outcome, accepts, is_generator, plain_function, refuse, refuse_missing
+from . import RoleResult, accepts, is_generator, plain_function, refuse, refuse_missing
 
 
-def analyze_state(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_state(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     value = evaluator.names.export(module, "State")
     if isinstance(value, Missing):
         return refuse_missing(Code.STATE, module, value, "State", nodes.Class, "class State(BaseModel)")
@@ -30,7 +30,7 @@ def analyze_state(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         None if found is None else tuple(one.name for one in found),
         tuple(one.name for one in found or () if one.required and not one.unknown),
     )
-    return Outcome(None if document.failed else state, documents.report(document, module.file, ("State",)))
+    return RoleResult(None if document.failed else state, documents.report(document, module.file, ("State",)))
 
 
 def not_a_record(evaluator: Evaluator, value: Value) -> str | None:
@@ -47,7 +47,7 @@ def not_a_record(evaluator: Evaluator, value: Value) -> str | None:
     return "a plain class" if is_plain_class(origin, evaluator) else None
 
 
-def analyze_reducer(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_reducer(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     field = names.stem(module.file)
     name = names.identifier(field)
     example = f"def {name}(current, incoming)"
@@ -66,4 +66,4 @@ def analyze_reducer(evaluator: Evaluator, module: nodes.Module) -> Outcome:
     if problem:
         hint = f"Write `{example}`, and return the field's new value."
         return refuse(Code.REDUCER, module, f"the reducer `{name}` {problem}", hint, (name,))
-    return Outcome(ir.Reducer(field, module.file))
+    return RoleResult(ir.Reducer(field, module.file))

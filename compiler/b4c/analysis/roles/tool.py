@@ -31,13 +31,13 @@ from b4run.contract.codes import Code
 from b4run.contract.exports import check_mcp_server
 from b4run.contract.shapes import UNKNOWN
 
-from . import Outcome, accepts, is_generator, plain_function, refuse, refuse_missing
+from . import RoleResult, accepts, is_generator, plain_function, refuse, refuse_missing
 
 _INJECTED = ("InjectedState", "InjectedStore", "InjectedToolCallId")
 _NEUTRAL_TOOL_OPTIONS = frozenset({"description", "parse_docstring", "response_format", "return_direct"})
 
 
-def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     name = names.stem(module.file)
     attribute = names.identifier(name)
     if not TOOL_NAME.fullmatch(name):
@@ -75,10 +75,12 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
                 evaluator, "a decorator can change its parameters", types, notes
             )
         elif problems := _shape_problems(value, offered, module, attribute):
-            return Outcome(None, problems)
+            return RoleResult(None, problems)
         else:
             read = [_field(evaluator, value, *each) for each in offered if each[0].kind != "**"]
-            rest = [fields.Field(one.name, annotation) for one, annotation in offered if one.kind == "**"]
+            rest = [
+                fields.SchemaField(one.name, annotation) for one, annotation in offered if one.kind == "**"
+            ]
             document = documents.parameters_document(
                 evaluator, read, rest[0] if rest else None, docstring.parameters
             )
@@ -87,7 +89,9 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> Outcome:
                 signature = _signature(evaluator, value, read)
     description = docstring.prose or _exported_description(evaluator, module)
     tool = ir.Tool(name, module.file, attribute, description, document.schema, signature)
-    return Outcome(None if document.failed else tool, documents.report(document, module.file, (attribute,)))
+    return RoleResult(
+        None if document.failed else tool, documents.report(document, module.file, (attribute,))
+    )
 
 
 def _docstring(evaluator: Evaluator, function: AppFunction) -> Docstring:
@@ -140,7 +144,7 @@ def _shape_problems(
     ]
 
 
-def _signature(evaluator: Evaluator, function: AppFunction, named: list[fields.Field]) -> ir.Signature:
+def _signature(evaluator: Evaluator, function: AppFunction, named: list[fields.SchemaField]) -> ir.Signature:
     node, place = function.node, function.place
     required = {one.name: one.required for one in named}
     arguments, rest = [], None
@@ -152,7 +156,8 @@ def _signature(evaluator: Evaluator, function: AppFunction, named: list[fields.F
             arguments.append(ir.Argument(parameter.name, text, required[parameter.name]))
     # `@tool(response_format=...)` takes the result apart.
     reshaped = any(
-        isinstance(one, nodes.Call) and "response_format" in dict(one.keywords) for one in node.decorators
+        isinstance(one, nodes.FunctionCall) and "response_format" in dict(one.keywords)
+        for one in node.decorators
     )
     result = ir.ANY if reshaped else annotation_text(evaluator, node.returns, place)
     return ir.Signature(tuple(arguments), rest, result, inspect.cleandoc(encodable(node.docstring or "")))
@@ -160,7 +165,7 @@ def _signature(evaluator: Evaluator, function: AppFunction, named: list[fields.F
 
 def _field(
     evaluator: Evaluator, function: AppFunction, parameter: nodes.Parameter, annotation: Value
-) -> fields.Field:
+) -> fields.SchemaField:
     default = evaluator.evaluate(parameter.default, function.place) if parameter.default else fields.ABSENT
     return fields.read(evaluator, parameter.name, annotation, default)
 
@@ -195,11 +200,11 @@ def _is_filled(evaluator: Evaluator, annotation: Value) -> bool:
     )
 
 
-def analyze_toolset(evaluator: Evaluator, module: nodes.Module) -> Outcome:
+def analyze_toolset(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     """`toolsets/<name>.py`. The names of its tools are known only at start-up."""
     value = evaluator.names.export(module, "toolset")
     if isinstance(value, Missing):
-        return refuse_missing(Code.TOOLSET, module, value, "toolset", nodes.Call, "toolset = [...]")
+        return refuse_missing(Code.TOOLSET, module, value, "toolset", nodes.FunctionCall, "toolset = [...]")
     toolset = ir.Toolset(stem(module.file), module.file)
     if isinstance(value, Called) and known.from_b4run(value.function, "McpServer"):
         options = fold_options(value, evaluator.budget)
@@ -207,13 +212,13 @@ def analyze_toolset(evaluator: Evaluator, module: nodes.Module) -> Outcome:
         if value.open:
             options = dict.fromkeys(("command", "url"), UNKNOWN) | options
         found = check_options(value, options, check_mcp_server, Code.TOOLSET)
-        return Outcome(toolset._replace(mcp="command" if by_command else "url"), found)
+        return RoleResult(toolset._replace(mcp="command" if by_command else "url"), found)
     function = plain_function(value)
     if function and not accepts(function.node.parameters, 0):
         problem = "cannot take parameters"
     elif (what := described(value)) not in (None, "a function", "a list", "a tuple"):
         problem = f"is {what}"
     else:
-        return Outcome(toolset)
+        return RoleResult(toolset)
     hint = "It must be a list of LangChain tools, an async function that returns one, or an `McpServer`."
     return refuse(Code.TOOLSET, module, f"`toolset` {problem}", hint, ("toolset",))

@@ -14,7 +14,7 @@ from b4c.analysis.values import (
     Forward,
     Missing,
     NamedAlias,
-    Place,
+    Site,
     TooComplex,
     TypeVariable,
     Unknown,
@@ -55,7 +55,7 @@ def field_type(
     return resolve(evaluator, value, heir.place if heir and moved else place)
 
 
-def resolve(evaluator: Evaluator, value: Value, user: Place, depth: int = 0) -> Value:
+def resolve(evaluator: Evaluator, value: Value, user: Site, depth: int = 0) -> Value:
     """Pydantic evaluates quoted names where a type is used, which may not be where it was written."""
     evaluator.budget.spend()
     if not isinstance(value, Applied | Forward):

@@ -30,7 +30,7 @@ from b4run.contract.schemas import normalize
 from . import containers, data_classes, fields, generics, models, scalars, typed_dicts, unions
 from .annotations import resolve, visit_reachable
 from .class_body import is_plain_class
-from .config import Config
+from .config import SchemaConfig
 from .constraints import constrain
 from .containers import CONTAINERS, container
 from .metadata import Constraint, Step, Validator, read_metadata, spelled_out
@@ -58,7 +58,7 @@ class Definition:
     schema: Json | None = None  # None while it is being built
     failure: Exception | None = None
     recursive: bool = False
-    fields: "list[fields.Field] | None" = None
+    fields: "list[fields.SchemaField] | None" = None
     properties: dict[str, str] = field(default_factory=dict)  # field name to property name
 
 
@@ -66,11 +66,11 @@ class Builder:
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator
         self.budget = evaluator.budget
-        self.config = Config()
+        self.config = SchemaConfig()
         self.gaps: list[Gap] = []
         self.path: list[str] = []
         self.open: list[Definition] = []
-        self.models: dict[AppClass, models.Model] = {}
+        self.models: dict[AppClass, models.PydanticModel] = {}
         self._by_type: dict[Hashable, Definition] = {}
         self._by_name: dict[str, Definition] = {}
         self._depth = 0

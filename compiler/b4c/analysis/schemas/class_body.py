@@ -75,7 +75,7 @@ def _is_harmless(cls: AppClass, binding: nodes.Binding, evaluator: Evaluator) ->
     if isinstance(definition, nodes.Function):
         place = evaluator.body_of(cls)._replace(order=binding.order)
         return all(
-            (isinstance(one, nodes.Attribute) and one.base == nodes.Name(name))  # `@name.setter`
+            (isinstance(one, nodes.Attribute) and one.base == nodes.Identifier(name))  # `@name.setter`
             or _is_harmless_decorator(evaluator.evaluate(one, place))
             for one in definition.decorators
         )

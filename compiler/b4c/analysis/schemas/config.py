@@ -53,7 +53,7 @@ _GENERATORS: dict[str, Callable[[str], str]] = {
 }
 
 
-class Config(NamedTuple):
+class SchemaConfig(NamedTuple):
     extra: Value = None
     alias_generator: Callable[[str], str] | None = None
     string_limits: Json = EMPTY
@@ -77,8 +77,8 @@ def options_of(value: Value) -> dict[str, Value]:
     return value
 
 
-def read_config(options: dict[str, Value]) -> Config:
-    config = Config()
+def read_config(options: dict[str, Value]) -> SchemaConfig:
+    config = SchemaConfig()
     for key, value in options.items():
         if key == "extra" and value in (None, "allow", "forbid", "ignore"):
             config = config._replace(extra=value)

@@ -10,8 +10,8 @@ from b4c.analysis.values import AppClass, Applied, Called, Value, callee_name, e
 from . import fields
 from .annotations import field_type
 from .class_body import check_body, description_of
-from .config import Config, options_of, read_config
-from .fields import ABSENT, Field
+from .config import SchemaConfig, options_of, read_config
+from .fields import ABSENT, SchemaField
 from .generics import bind, specialize
 from .metadata import is_field
 from .shape import Deferred, Json, Shape
@@ -53,7 +53,7 @@ def dataclass(builder: Builder, cls: AppClass, arguments: tuple[Value, ...] | No
     def build() -> Json:
         builder.config = config = builder.config if options is None else read_config(options)
         variables = bind(cls.node.name, lineage.parameters, arguments)
-        found: dict[str, Field] = {}
+        found: dict[str, SchemaField] = {}
         for ancestor in reversed(lineage.order):
             _check_ancestor(evaluator, cls, ancestor)
             found |= _own_fields(evaluator, ancestor, config, found, ancestor is cls)
@@ -63,7 +63,9 @@ def dataclass(builder: Builder, cls: AppClass, arguments: tuple[Value, ...] | No
         schema = fields.object_schema(builder, [specialize(evaluator, one, variables) for one in kept])
         if not (cls.node.docstring or "").startswith(f"{cls.node.name}("):
             schema |= description_of(cls)
-        return schema | fields.class_keywords(builder, Config(config.extra) if options is None else config)
+        return schema | fields.class_keywords(
+            builder, SchemaConfig(config.extra) if options is None else config
+        )
 
     key = Applied(cls, arguments) if arguments else cls
     return builder.define(key, cls.node.name, build, inherits=options is None)
@@ -86,8 +88,12 @@ def _check_ancestor(evaluator: Evaluator, cls: AppClass, ancestor: AppClass) -> 
 
 
 def _own_fields(
-    evaluator: Evaluator, cls: AppClass, config: Config, inherited: dict[str, Field], documented: bool
-) -> dict[str, Field]:
+    evaluator: Evaluator,
+    cls: AppClass,
+    config: SchemaConfig,
+    inherited: dict[str, SchemaField],
+    documented: bool,
+) -> dict[str, SchemaField]:
     decorators = evaluator.classes.lineage(cls).decorators
     keyword_only = any(isinstance(one, Called) and one.keywords.get("kw_only") is True for one in decorators)
     own = {}

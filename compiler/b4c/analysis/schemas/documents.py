@@ -11,7 +11,7 @@ from b4run.contract.codes import Code
 
 from . import fields
 from .builder import Builder, Gap
-from .fields import Field
+from .fields import SchemaField
 from .shape import Deferred, Json, NoSchema
 
 _DEFERRED_HINT = (
@@ -23,7 +23,7 @@ _DEFERRED_HINT = (
 class Document(NamedTuple):
     schema: ir.Schema
     gaps: list[Gap]
-    fields: list[Field] | None = None  # of a class, if they are known
+    fields: list[SchemaField] | None = None  # of a class, if they are known
 
     @property
     def failed(self) -> bool:
@@ -31,7 +31,10 @@ class Document(NamedTuple):
 
 
 def parameters_document(
-    evaluator: Evaluator, parameters: list[Field], rest: Field | None, documented: Mapping[str, str]
+    evaluator: Evaluator,
+    parameters: list[SchemaField],
+    rest: SchemaField | None,
+    documented: Mapping[str, str],
 ) -> Document:
     """`rest` is `**kwargs`, and `documented` holds the descriptions from the docstring."""
     builder = Builder(evaluator)

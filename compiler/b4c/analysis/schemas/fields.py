@@ -26,7 +26,7 @@ from b4c.analysis.values import (
     why_unknown,
 )
 
-from .config import Config
+from .config import SchemaConfig
 from .data import encode, encode_default, encode_extra
 from .metadata import (
     FIELD_KEYWORDS,
@@ -60,7 +60,7 @@ _HARMLESS = frozenset({"default", "default_factory", "description", "examples", 
 
 
 @dataclass
-class Field:
+class SchemaField:
     name: str
     type: Value = ANY
     steps: list[Step] = field(default_factory=list)  # never a `FieldInfo`: those are merged into `attributes`
@@ -77,8 +77,8 @@ class Field:
         return not (has_default or self.optional)
 
 
-def read(evaluator: Evaluator, name: str, annotation: Value, default: Value = ABSENT) -> Field:
-    result = Field(name)
+def read(evaluator: Evaluator, name: str, annotation: Value, default: Value = ABSENT) -> SchemaField:
+    result = SchemaField(name)
     metadata: tuple[Value, ...] = ()
     while True:
         annotation, more = split_annotated(spelled_out(annotation))
@@ -109,7 +109,7 @@ def read(evaluator: Evaluator, name: str, annotation: Value, default: Value = AB
     return result
 
 
-def _attempt(result: Field, evaluator: Evaluator, value: Value, is_default: bool) -> list[Step]:
+def _attempt(result: SchemaField, evaluator: Evaluator, value: Value, is_default: bool) -> list[Step]:
     try:
         return _read_default(value) if is_default else read_metadata([value], evaluator)
     except Deferred as error:
@@ -152,7 +152,7 @@ def _merge(attributes: dict[str, Value], more: dict[str, Value]) -> None:
         del attributes["default"]
 
 
-def property_name(one: Field, config: Config, choices: bool = True) -> str:
+def property_name(one: SchemaField, config: SchemaConfig, choices: bool = True) -> str:
     """`choices` is whether `AliasChoices` names the property: it does in a class, and not in a function."""
     alias = one.attributes.get("validation_alias")
     if alias is None:
@@ -189,7 +189,7 @@ def describe(builder: Builder, shape: Shape, attributes: dict[str, Value]) -> Sh
     return shape._replace(updates=updates, extra=shape.extra | more)
 
 
-def schema_of(builder: Builder, one: Field, parameter: bool = False) -> Json:
+def schema_of(builder: Builder, one: SchemaField, parameter: bool = False) -> Json:
     """Never fails: what is not known is noted in the builder, and is `{}`."""
     builder.path.append(one.name)
     try:
@@ -202,7 +202,7 @@ def schema_of(builder: Builder, one: Field, parameter: bool = False) -> Json:
         builder.path.pop()
 
 
-def _schema_of(builder: Builder, one: Field, parameter: bool) -> Json:
+def _schema_of(builder: Builder, one: SchemaField, parameter: bool) -> Json:
     if one.unknown:
         raise Deferred(one.unknown)
     attributes = one.attributes
@@ -225,7 +225,7 @@ def _only_annotating(attributes: dict[str, Value]) -> dict[str, Value]:
     return {name: value for name, value in attributes.items() if name not in ("default", "default_factory")}
 
 
-def object_schema(builder: Builder, fields: Iterable[Field], parameters: bool = False) -> Json:
+def object_schema(builder: Builder, fields: Iterable[SchemaField], parameters: bool = False) -> Json:
     named = [(property_name(one, builder.config, choices=not parameters), one) for one in fields]
     if len(dict(named)) < len(named):
         raise Deferred("two fields have the same alias")
@@ -241,7 +241,7 @@ def object_schema(builder: Builder, fields: Iterable[Field], parameters: bool = 
     return schema
 
 
-def class_keywords(builder: Builder, config: Config) -> Json:
+def class_keywords(builder: Builder, config: SchemaConfig) -> Json:
     """What a config adds to the schema of its class."""
     keywords: Json = {}
     if config.extra in ("allow", "forbid"):
@@ -251,7 +251,7 @@ def class_keywords(builder: Builder, config: Config) -> Json:
     return keywords
 
 
-def add_docstring(one: Field, docstring: str | None, config: Config) -> None:
+def add_docstring(one: SchemaField, docstring: str | None, config: SchemaConfig) -> None:
     if config.attribute_docstrings and docstring is not None and one.attributes.get("description") is None:
         one.attributes["description"] = inspect.cleandoc(docstring)
 
@@ -293,7 +293,7 @@ def _instance(builder: Builder, call: Called, cls: AppClass) -> Json:
     return dumped
 
 
-def _is_kept(one: Field, value: Value) -> bool:
+def _is_kept(one: SchemaField, value: Value) -> bool:
     if one.annotated or (isinstance(value, str) and one.steps):
         return False  # the metadata may change the value
     types = arguments_of(one.type, UNION) or (one.type,)

@@ -6,7 +6,7 @@ from b4c.analysis import typeforms
 from b4c.analysis.evaluator import Evaluator
 from b4c.analysis.values import AppClass, Applied, TypeVariable, Value
 
-from .fields import Field
+from .fields import SchemaField
 from .metadata import is_field, spelled_out
 from .shape import Deferred
 
@@ -24,7 +24,7 @@ def bind(
     return dict(zip(parameters, arguments, strict=True))
 
 
-def specialize(evaluator: Evaluator, field: Field, variables: typeforms.Substitution) -> Field:
+def specialize(evaluator: Evaluator, field: SchemaField, variables: typeforms.Substitution) -> SchemaField:
     if not variables:
         return field
     concrete = substitute(evaluator, field.type, variables)

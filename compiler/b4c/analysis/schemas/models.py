@@ -10,8 +10,8 @@ from b4c.analysis.values import AppClass, Applied, External, Value, external_nam
 from . import fields
 from .annotations import field_type, resolve
 from .class_body import check_body, description_of
-from .config import Config, options_of, read_config
-from .fields import ABSENT, Field
+from .config import SchemaConfig, options_of, read_config
+from .fields import ABSENT, SchemaField
 from .generics import bind, specialize
 from .shape import Deferred, Json, Shape
 
@@ -33,8 +33,8 @@ _CLASS_ATTRIBUTES = frozenset(
 )
 
 
-class Model(NamedTuple):
-    fields: dict[str, Field]
+class PydanticModel(NamedTuple):
+    fields: dict[str, SchemaField]
     options: dict[str, Value]  # its config, as written
 
 
@@ -59,7 +59,7 @@ def model(builder: Builder, cls: AppClass, arguments: tuple[Value, ...] | None) 
     return builder.define(Applied(cls, arguments) if arguments else cls, cls.node.name, build)
 
 
-def _root(builder: Builder, root: Field, described: Json, config: Config) -> Json:
+def _root(builder: Builder, root: SchemaField, described: Json, config: SchemaConfig) -> Json:
     schema = fields.schema_of(builder, root)
     keywords = fields.class_keywords(builder, config)
     if "$ref" in schema:
@@ -69,7 +69,7 @@ def _root(builder: Builder, root: Field, described: Json, config: Config) -> Jso
     return (schema | described if "description" in root.attributes else described | schema) | keywords
 
 
-def _specialized(builder: Builder, cls: AppClass, arguments: tuple[Value, ...] | None) -> Model:
+def _specialized(builder: Builder, cls: AppClass, arguments: tuple[Value, ...] | None) -> PydanticModel:
     if cls not in builder.models:
         builder.models[cls] = _read(builder, cls)
     found = builder.models[cls]
@@ -78,7 +78,7 @@ def _specialized(builder: Builder, cls: AppClass, arguments: tuple[Value, ...] |
     return found._replace(fields=own)
 
 
-def _read(builder: Builder, cls: AppClass) -> Model:
+def _read(builder: Builder, cls: AppClass) -> PydanticModel:
     evaluator = builder.evaluator
     lineage = evaluator.classes.lineage(cls)
     if any(external_name(one) != "typing.final" for one in lineage.decorators):
@@ -103,17 +103,19 @@ def _read(builder: Builder, cls: AppClass) -> Model:
             is_field = name in declared or (ancestor is cls and known.get(name) is not inherited.get(name))
             if name in result and not (is_field and any(one.name == name for one in body.declarations)):
                 raise Deferred(f"`{name}` is both a field and an attribute of `{ancestor.node.name}`")
-    return Model(result, options)
+    return PydanticModel(result, options)
 
 
-def _parent(builder: Builder, base: Value) -> Model:
+def _parent(builder: Builder, base: Value) -> PydanticModel:
     origin = origin_of(base)
     arguments = base.arguments if isinstance(base, Applied) else None
     if origin == ROOT_MODEL:
-        root = Field("root") if arguments is None else fields.read(builder.evaluator, "root", arguments[0])
-        return Model({"root": root}, {})
+        root = (
+            SchemaField("root") if arguments is None else fields.read(builder.evaluator, "root", arguments[0])
+        )
+        return PydanticModel({"root": root}, {})
     if not isinstance(origin, AppClass):
-        return Model({}, {})
+        return PydanticModel({}, {})
     lineage = builder.evaluator.classes.lineage(origin)
     if lineage.outside:
         return _specialized(builder, origin, arguments)
@@ -127,7 +129,7 @@ def _parent(builder: Builder, base: Value) -> Model:
             or "model_config" in body.bindings
         ):
             raise Deferred(f"the mixin `{mixin.node.name}` has more than methods")
-    return Model({}, {})
+    return PydanticModel({}, {})
 
 
 def _own_options(evaluator: Evaluator, cls: AppClass) -> dict[str, Value]:
@@ -146,7 +148,7 @@ def _own_options(evaluator: Evaluator, cls: AppClass) -> dict[str, Value]:
     return options
 
 
-def _own_fields(evaluator: Evaluator, cls: AppClass, config: Config) -> dict[str, Field]:
+def _own_fields(evaluator: Evaluator, cls: AppClass, config: SchemaConfig) -> dict[str, SchemaField]:
     own = {}
     for declaration in cls.node.body.declarations:
         name = declaration.name

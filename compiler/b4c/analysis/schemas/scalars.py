@@ -9,7 +9,7 @@ from b4c.analysis import enums
 from b4c.analysis.values import AppClass, Called, Member, Unknown, Value
 
 from .class_body import description_of
-from .config import Config
+from .config import SchemaConfig
 from .data import encode
 from .shape import Deferred, Json, Shape, not_known
 
@@ -92,7 +92,7 @@ SCALARS: dict[str, Shape] = {
 }
 
 
-def scalar(name: str, config: Config) -> Shape:
+def scalar(name: str, config: SchemaConfig) -> Shape:
     shape = SCALARS[name]
     if config.string_limits:
         if shape.kind == "str":

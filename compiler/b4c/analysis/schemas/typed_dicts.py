@@ -11,9 +11,9 @@ from b4c.analysis.values import AppClass, Applied, Called, Value, origin_of
 from . import fields
 from .annotations import field_type, resolve
 from .class_body import check_body, description_of
-from .config import Config, read_config
+from .config import SchemaConfig, read_config
 from .data_classes import declared_options
-from .fields import Field
+from .fields import SchemaField
 from .generics import bind, specialize
 from .shape import Deferred, Json, Shape
 
@@ -33,7 +33,7 @@ def typed_dict(builder: Builder, cls: AppClass, arguments: tuple[Value, ...] | N
         found = [
             specialize(evaluator, one, variables) for one in _fields(evaluator, cls, config, cls).values()
         ]
-        keywords = fields.class_keywords(builder, Config(config.extra) if options is None else config)
+        keywords = fields.class_keywords(builder, SchemaConfig(config.extra) if options is None else config)
         return fields.object_schema(builder, found) | description_of(cls) | keywords
 
     key = Applied(cls, arguments) if arguments else cls
@@ -51,18 +51,20 @@ def functional_typed_dict(builder: Builder, call: Called) -> Shape:
             resolved = resolve(builder.evaluator, quoted(annotation, call.place), call.place)
             found.append(_key(builder.evaluator, str(key), resolved, _is_total(call.keywords)))
         return fields.object_schema(builder, found) | fields.class_keywords(
-            builder, Config(builder.config.extra)
+            builder, SchemaConfig(builder.config.extra)
         )
 
     return builder.define(call, name, build, inherits=True)
 
 
-def _fields(evaluator: Evaluator, cls: AppClass, config: Config, leaf: AppClass) -> dict[str, Field]:
+def _fields(
+    evaluator: Evaluator, cls: AppClass, config: SchemaConfig, leaf: AppClass
+) -> dict[str, SchemaField]:
     evaluator.budget.spend(10)
     check_body(cls, evaluator)
     lineage = evaluator.classes.lineage(cls)
     total = _is_total({str(name): value for name, value in lineage.keywords.items()})
-    found: dict[str, Field] = {}
+    found: dict[str, SchemaField] = {}
     for base in lineage.bases:
         if isinstance(base, AppClass):
             found |= _fields(evaluator, base, config, leaf)
@@ -86,7 +88,7 @@ def _is_total(keywords: dict[str, Value]) -> bool:
     return total
 
 
-def _key(evaluator: Evaluator, name: str, annotation: Value, total: bool) -> Field:
+def _key(evaluator: Evaluator, name: str, annotation: Value, total: bool) -> SchemaField:
     field = fields.read(evaluator, name, annotation)
     field.optional = "NotRequired" in field.qualifiers or not (total or "Required" in field.qualifiers)
     return field

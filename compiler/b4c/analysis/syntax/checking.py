@@ -50,7 +50,7 @@ def check_source(root: str, file: str, newer_python: str | None) -> Checked:
     tree, survey, in_pieces = _check(text, newer_python)
     module = nodes.Module(
         file,
-        nodes.Scope({}, (), False),
+        nodes.LexicalScope({}, (), False),
         any(found.module == "__future__" and found.name == "annotations" for found in survey.imports),
         frozenset(survey.unstable),
         survey.mutated,

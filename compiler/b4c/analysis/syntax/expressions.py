@@ -75,7 +75,11 @@ def parameters(given: cst.Parameters, depth: int = 0) -> tuple[nodes.Parameter, 
 
 
 def _name(node: cst.Name, depth: int) -> nodes.Expr:
-    return nodes.Constant(_KEYWORDS[node.value]) if node.value in _KEYWORDS else nodes.Name(identifier(node))
+    return (
+        nodes.Constant(_KEYWORDS[node.value])
+        if node.value in _KEYWORDS
+        else nodes.Identifier(identifier(node))
+    )
 
 
 def _integer(node: cst.Integer, depth: int) -> nodes.Expr:
@@ -183,7 +187,7 @@ _RULES: dict[type, Callable[[Any, int], nodes.Expr]] = {
     cst.FormattedString: _formatted,
     cst.Attribute: lambda node, depth: nodes.Attribute(lower(node.value, depth), identifier(node.attr)),
     cst.Subscript: _subscript,
-    cst.Call: lambda node, depth: nodes.Call(lower(node.func, depth), *arguments(node.args, depth)),
+    cst.Call: lambda node, depth: nodes.FunctionCall(lower(node.func, depth), *arguments(node.args, depth)),
     cst.List: _display("list"),
     cst.Tuple: _display("tuple"),
     cst.Set: _display("set"),

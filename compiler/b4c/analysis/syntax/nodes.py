@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 
-class Name(NamedTuple):
+class Identifier(NamedTuple):
     id: str
 
 
@@ -24,7 +24,7 @@ class Subscript(NamedTuple):
     item: Expr
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     function: Expr
     arguments: tuple[Expr, ...]
     keywords: tuple[tuple[str | None, Expr], ...]  # None is a `**spread`
@@ -67,11 +67,11 @@ class Opaque:
 
 
 Expr: TypeAlias = (
-    Name
+    Identifier
     | Constant
     | Attribute
     | Subscript
-    | Call
+    | FunctionCall
     | Starred
     | Display
     | DictDisplay
@@ -111,7 +111,7 @@ class Class(NamedTuple):
     keywords: tuple[tuple[str | None, Expr], ...]
     decorators: tuple[Expr, ...]
     docstring: str | None
-    body: Scope
+    body: LexicalScope
     type_parameters: tuple[TypeParameter, ...]
 
 
@@ -154,7 +154,7 @@ class Declaration(NamedTuple):
     docstring: str | None = None
 
 
-class Scope(NamedTuple):
+class LexicalScope(NamedTuple):
     bindings: Mapping[str, list[Binding]]  # star imports are under `*`
     declarations: tuple[Declaration, ...]
     irregular: bool  # a class body with control flow, calls or other effects
@@ -170,7 +170,7 @@ class Touch(NamedTuple):
 
 class Module(NamedTuple):
     file: str
-    scope: Scope
+    scope: LexicalScope
     postponed: bool  # `from __future__ import annotations`
     unstable: frozenset[str]  # bound by a loop, `global`, `:=` and the like
     mutated: Mapping[str, set[str]]  # name to the attributes changed through it; "" is the object itself

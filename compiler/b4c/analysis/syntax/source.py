@@ -21,7 +21,7 @@ from .statements import lower_module
 _REFLECTION = ("globals(", "locals(", "vars(", "exec(", "modules[", "__path__", "global_enum", "(__name__,")
 
 
-class Source(NamedTuple):
+class ParsedFile(NamedTuple):
     module: nodes.Module | None
     imports: tuple[Import, ...] = ()
     error: Diagnostic | None = None
@@ -30,14 +30,16 @@ class Source(NamedTuple):
     imports_dynamically: bool = False
 
 
-def read_source(root: str, file: str, newer_python: str | None, checked: Checked | None = None) -> Source:
+def read_source(root: str, file: str, newer_python: str | None, checked: Checked | None = None) -> ParsedFile:
     try:
         checked = checked or check_source(root, file, newer_python)
         module = checked.module._replace(scope=_lower(checked))
     except Refused as refusal:
-        return Source(None, error=refusal.diagnostic._replace(file=file))
+        return ParsedFile(None, error=refusal.diagnostic._replace(file=file))
     text = checked.text
-    return Source(module, checked.imports, None, len(text), _names(module, text), imports_dynamically(text))
+    return ParsedFile(
+        module, checked.imports, None, len(text), _names(module, text), imports_dynamically(text)
+    )
 
 
 def _names(module: nodes.Module, text: str) -> str | None:
@@ -47,7 +49,7 @@ def _names(module: nodes.Module, text: str) -> str | None:
     return " ".join([*bound, *sorted(module.unstable)])
 
 
-def _lower(checked: Checked) -> nodes.Scope:
+def _lower(checked: Checked) -> nodes.LexicalScope:
     refusals = (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError, RecursionError)
     if checked.parts:
         imports, rest = checked.parts

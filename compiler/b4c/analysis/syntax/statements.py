@@ -15,7 +15,9 @@ _STRINGS = (cst.SimpleString, cst.ConcatenatedString)
 _ParsePiece = Callable[[str], Sequence[cst.CSTNode] | None]
 
 
-def lower_module(statements: Sequence[cst.CSTNode], parse_piece: _ParsePiece = lambda _: None) -> nodes.Scope:
+def lower_module(
+    statements: Sequence[cst.CSTNode], parse_piece: _ParsePiece = lambda _: None
+) -> nodes.LexicalScope:
     return _Body(itertools.count(1), parse_piece, in_class=False).scope(statements)
 
 
@@ -28,9 +30,9 @@ class _Body:
         self._declarations: list[nodes.Declaration] = []
         self._irregular = False
 
-    def scope(self, statements: Sequence[cst.CSTNode]) -> nodes.Scope:
+    def scope(self, statements: Sequence[cst.CSTNode]) -> nodes.LexicalScope:
         self._block(statements, "always")
-        return nodes.Scope(self._bindings, tuple(self._declarations), self._irregular)
+        return nodes.LexicalScope(self._bindings, tuple(self._declarations), self._irregular)
 
     def _bind(self, name: str, definition: nodes.Definition, when: nodes.When) -> int:
         order = next(self._counter)
@@ -121,7 +123,7 @@ class _Body:
             self._block(clause.body.body, when)
 
     def _assign(self, target: nodes.Expr, value: nodes.Expr | nodes.Deleted, when: nodes.When) -> None:
-        if isinstance(target, nodes.Name):
+        if isinstance(target, nodes.Identifier):
             self._bind(target.id, value, when)
         elif isinstance(target, nodes.Subscript | nodes.Attribute):
             self._irregular = True
@@ -230,7 +232,7 @@ def _maybe(when: nodes.When) -> nodes.When:
 
 
 def _is_type_checking(test: nodes.Expr) -> bool:
-    return isinstance(test, nodes.Name | nodes.Attribute) and test[-1] == "TYPE_CHECKING"
+    return isinstance(test, nodes.Identifier | nodes.Attribute) and test[-1] == "TYPE_CHECKING"
 
 
 def _outcome(test: cst.BaseExpression) -> bool | None:
@@ -239,10 +241,10 @@ def _outcome(test: cst.BaseExpression) -> bool | None:
         return None
     operator = type(test.comparisons[0].operator)
     match lower(test.left), lower(test.comparisons[0].comparator):
-        case nodes.Name("__name__"), nodes.Constant("__main__") if operator is cst.Equal:
+        case nodes.Identifier("__name__"), nodes.Constant("__main__") if operator is cst.Equal:
             return False
         case (
-            nodes.Attribute(nodes.Name("sys"), "version_info"),
+            nodes.Attribute(nodes.Identifier("sys"), "version_info"),
             nodes.Display("tuple", (nodes.Constant(int(major)), nodes.Constant(int(minor)))),
         ) if (major, minor) <= _OLDEST_PYTHON and operator in (cst.GreaterThanEqual, cst.LessThan):
             return operator is cst.GreaterThanEqual

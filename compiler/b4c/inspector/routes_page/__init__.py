@@ -8,16 +8,16 @@ from b4c.checks.targets import check_targets, chosen_targets
 from b4c.pipeline.locate import locate_all
 from b4c_targets.target import target_names
 
-from ..backend import Compilation
+from ..backend import CompiledApp
 from .places import Json, SourcePlaces
-from .tools import Tools
+from .tools import ToolListing
 
 
-def describe(root: str, compiled: Compilation) -> Json:
+def describe(root: str, compiled: CompiledApp) -> Json:
     """Each tool is given once, under `tools`. A route names its own, with the rules that it sets."""
     app, sources = compiled.app, SourcePlaces(root)
     families = Families(app.routes, is_complete=False)
-    tools = Tools(app, sources, compiled.diagnostics)
+    tools = ToolListing(app, sources, compiled.diagnostics)
     ids = {route.file: route.id for route in app.routes}
     routes = []
     for route in app.routes:

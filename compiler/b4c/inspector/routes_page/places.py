@@ -5,7 +5,7 @@ from typing import Any
 
 from b4c import ir
 from b4c.diagnostics import HIDDEN, Anchor, Diagnostic
-from b4c.pipeline.locate import Source
+from b4c.pipeline.locate import SourceLines
 
 Json = dict[str, Any]
 
@@ -15,7 +15,7 @@ _AROUND = 80  # characters of a long line, on each side of the place
 class SourcePlaces:
     def __init__(self, root: str) -> None:
         self.root = root
-        self._source = cache(partial(Source, root))
+        self._source = cache(partial(SourceLines, root))
 
     def place(self, file: str, anchor: Anchor) -> Json:
         return {"file": file, "line": self._source(file).place(anchor)[0]}

@@ -12,7 +12,7 @@ from b4run.contract.codes import Code
 from .places import Json, SourcePlaces
 
 
-class Tools:
+class ToolListing:
     def __init__(self, app: ir.App, sources: SourcePlaces, diagnostics: Sequence[Diagnostic]) -> None:
         self.described: dict[str, Json] = {}  # by id, since a hundred routes may share one
         self._app, self._sources = app, sources

@@ -52,7 +52,7 @@ class Match(_Part):
     turn_index: Count | None = None
 
 
-class Call(_Part):
+class ScriptedCall(_Part):
     name: str = Field(min_length=1)
     arguments: dict[str, JsonValue] | str = {}  # text is sent as it is, even if it is broken JSON
     id: str | None = None
@@ -63,7 +63,7 @@ class Call(_Part):
         return given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
 
 
-class Usage(_Part):
+class ScriptedUsage(_Part):
     input_tokens: Count
     output_tokens: Count
 
@@ -75,9 +75,9 @@ class Failure(_Part):
 
 class Response(_Part):
     content: str | None = None
-    tool_calls: list[Call] | None = None
+    tool_calls: list[ScriptedCall] | None = None
     reasoning: str | None = None
-    usage: Usage | None = None
+    usage: ScriptedUsage | None = None
     finish_reason: str | None = None
     error: Failure | None = None
     status: Annotated[int, Field(ge=400, le=599)] | None = None

@@ -15,7 +15,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import BaseModel
 
 from . import current
-from .fixture import Call, ModelMiss, Response, ScriptedModelError
+from .fixture import ModelMiss, Response, ScriptedCall, ScriptedModelError
 from .request import ModelRequest
 
 Messages = Sequence[BaseMessage]
@@ -100,12 +100,12 @@ def _estimate_tokens(text: str) -> int:
 
 def _in_the_form_asked(
     response: Response, request: ModelRequest, options: Mapping[str, Any]
-) -> tuple[str, list[Call]]:
+) -> tuple[str, list[ScriptedCall]]:
     """Structured output is text for some providers and a forced call for others. One script fits both."""
     text, calls = response.content or "", response.tool_calls or []
     forced = options.get("tool_choice") not in (None, False, "auto", "none", {"type": "auto"})
     if forced and not calls and len(request.tools) == 1 and _is_object(text):
-        return "", [Call(name=request.tools[0], arguments=text)]
+        return "", [ScriptedCall(name=request.tools[0], arguments=text)]
     if len(calls) == 1 and calls[0].name not in request.tools and _is_format(calls[0].name, request, options):
         return calls[0].text, []
     return text, calls
