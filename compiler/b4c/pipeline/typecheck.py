@@ -43,7 +43,7 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
     for path, content in emit_stubs(app).items():
         bundled = os.path.join(folders[parent(path)], os.path.basename(path))
         files[bundled], sources[bundled] = content, path
-    _Mirror(root, f"{root}/{_MIRROR}", files, cache).write()
+    _Mirror(root, f"{root}/{_MIRROR}", files, cache.file_digest).write()
 
     for error in _run_mypy(root):
         if error["severity"] == "error":
