@@ -88,8 +88,8 @@ class ServerBuild(NamedTuple):
     environment: dict[str, str]
 
 
-# Gets the bundles that servers still read, and must write to another folder. It tells the watcher what it reads
-# even if it fails, because the fix may be there.
+# Gets the bundles that servers still read, and must write to another folder. It tells the watcher what
+# it reads even if it fails, because the fix may be there.
 Builder = Callable[[set[str], SourceWatcher], ServerBuild | None]
 
 
