@@ -43,13 +43,6 @@ def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check
         yield _check_sandbox(spec.config.sandbox)
 
 
-if __name__ == "__main__":
-    request, report = sys.argv[1:]
-    checks = [(name, status, [*map(redact, texts)]) for name, status, texts in run(**json.loads(request))]
-    Path(report).write_text(json.dumps(checks))
-    os._exit(0)  # the app may have started threads that never end
-
-
 def _check_sandbox(settings: SandboxSettings) -> Check:
     """Whether the app's sandbox provider could start a sandbox here."""
     try:
@@ -58,3 +51,10 @@ def _check_sandbox(settings: SandboxSettings) -> Check:
         return Check("sandbox", "failed", [str(error)])
     passed = f"{type(settings['provider']).__name__} passes its preflight."
     return gather("sandbox", (("warning", each) for each in warnings), passed)
+
+
+if __name__ == "__main__":
+    request, report = sys.argv[1:]
+    checks = [(name, status, [*map(redact, texts)]) for name, status, texts in run(**json.loads(request))]
+    Path(report).write_text(json.dumps(checks))
+    os._exit(0)  # the app may have started threads that never end
