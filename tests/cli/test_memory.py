@@ -23,6 +23,7 @@ RISKY = "Zürich\x1b[2J\x9b\u202e\nfake"
 def app(tmp_path_factory):
     files = {
         "src/app/a/index.py": "print('loading')\n\ndef workflow(input):\n    return input\n",
+        "b4_config.py": 'from b4run import Config\nconfig = Config(memory={"enabled": True})\n',
         ".env": "B4_DATA_DIR=data\n",
     }
     return App(tmp_path_factory.mktemp("app"), files)
