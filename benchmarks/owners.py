@@ -12,9 +12,9 @@ from typing import Any
 
 import psycopg
 
+from b4run.api.store import next_serial
+from b4run.api.thread_index import labels
 from b4run.stores import Thread
-from b4run.stores.base import next_serial
-from b4run.stores.index import labels
 from b4run.stores.sqlite.store import FILE_NAME
 from tests.support.apps import App, agent
 from tests.support.model import Model, calls

@@ -38,7 +38,9 @@ FEATURES = {
     "skills": FeatureCode("capabilities.skills"),
     "summarization": FeatureCode("capabilities.summarization routes.agent.summarizer"),
     "memory": FeatureCode(
-        "memory memory_admin stores.memories capabilities.memory hosted.memories", "own_store"
+        "memory memory_admin stores.memories capabilities.memory hosted.memories "
+        "api.memory_store api.memory_records api.memory_browse",
+        "own_store",
     ),
     "distill": FeatureCode("memory.distill memory_admin", "memory"),
     "lifespan": FeatureCode("toolsets routes.toolsets routes.lifetime"),
@@ -48,7 +50,7 @@ FEATURES = {
         "disk",
         "workspace.LocalExec",
     ),
-    "sandbox": FeatureCode("sandbox", "workspace"),
+    "sandbox": FeatureCode("sandbox api.sandbox_provider", "workspace"),
     "bubblewrap": FeatureCode("sandbox.bubblewrap", "sandbox", "sandbox.BubblewrapSandbox"),
     "docker": FeatureCode("sandbox.docker", "sandbox", "sandbox.DockerSandbox"),
     "kubernetes": FeatureCode("sandbox.kubernetes", "sandbox", "sandbox.KubernetesSandbox"),

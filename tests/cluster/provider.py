@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import pytest
 
+from b4run.api.backends import BackendContext
 from b4run.sandbox import KubernetesSandbox, SandboxPolicy
 from b4run.sandbox.conformance import CHECKS
 from b4run.sandbox.kubernetes import OPERATIONS
 from b4run.sandbox.kubernetes.api import ClusterError
 from b4run.sandbox.kubernetes.manifests import REAPER_MARK
-from b4run.workspace.backends import BackendContext
 from tests.support.cluster import CHARTS
 from tests.support.kubelet import RUNNING, kubelet
 

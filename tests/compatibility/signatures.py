@@ -10,7 +10,9 @@ from pathlib import Path
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _INTERNAL = ("__post_init__", "__repr__", "__slots__", "model_config")
-_DESCRIBED_ELSEWHERE = ("b4run.stores", "b4run.memory.", "b4run.sandbox.", "b4run.workspace.backends")
+_DESCRIBED_ELSEWHERE = ("b4run.api.store", "b4run.api.memory_", "b4run.api.sandbox_provider")
+_DESCRIBED_ELSEWHERE += ("b4run.stores", "b4run.memory.", "b4run.sandbox.")
+_BACKENDS = ("FilesystemBackend", "ExecBackend")  # described with `b4run.workspace`
 # The rest of these classes' members serve the harnesses, and may change.
 _ONLY = {
     "LoadedApp": ("workspace", "module"),
@@ -36,7 +38,11 @@ def describe_reached(module, names):
         for word in set(re.findall(r"\b[A-Z][a-z]\w*", "\n".join(_stub(home, node)))):
             found = [each for each in _definitions(home, word) if each not in seen]
             seen.update(found)
-            found = [each for each in found if not each[0].startswith(_DESCRIBED_ELSEWHERE)]
+            found = [
+                each
+                for each in found
+                if not each[0].startswith(_DESCRIBED_ELSEWHERE) and word not in _BACKENDS
+            ]
             pending += found
             reached += ("\n".join(_stub(*each)) for each in found)
     return "\n".join(sorted(reached))

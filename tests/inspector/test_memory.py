@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 from playwright.sync_api import expect
 
+from b4run.api.memory_records import now
 from b4run.memory import Change, MemoryRecord, Source
-from b4run.memory.records import now
 from b4run.stores.memories.sqlite import SqliteMemories
 
 MARKUP = '<img src=x onerror="alert(1)"> **Ada** lives in Oslo'

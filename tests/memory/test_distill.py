@@ -11,9 +11,9 @@ import pytest
 
 from b4c.testing.units.embedder import FakeEmbedder
 from b4run import Config
+from b4run.api.memory_records import now
 from b4run.memory import BrowseQuery, MemoryQuery, MemoryRecord
 from b4run.memory.embedding import Embedder
-from b4run.memory.records import now
 from b4run.memory.writes import approve, reject
 from b4run.memory_admin import make_parser
 from b4run.memory_admin.output import CommandFailed, Printer
@@ -95,7 +95,7 @@ def shown(model):
 
 def test_what_consolidation_selects(memories, model, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
-    monkeypatch.setattr("b4run.memory.store._PAGE", 7)
+    monkeypatch.setattr("b4run.api.memory_store._PAGE", 7)
     memories.add("big", 57)
     memories.add("sunday", 5, MONDAY - timedelta(seconds=1))
     memories.add("few", 4, namespace="route=/ab")

@@ -47,8 +47,8 @@ def test_the_tools_and_agents_md(host, model):
     assert (read, wrote) == ("seeded", "wrote 8 bytes to AGENTS.md")
     assert json.loads(ran) == {"stdout": "Be bold.", "stderr": "", "exitCode": 0}
     assert "PATH=" in env and "sk-scripted" not in env and "B4_E3001" in denied
-    first, last = (model.requests[at]["messages"][0]["content"] for at in (0, -1))
-    assert "# Memory\n\nBe brief." in first and "Be bold." in last
+    prompt, *_, change = (each["content"] for each in model.requests[-1]["messages"])
+    assert "# Memory\n\nBe brief." in prompt and "Be bold." in change  # the prefix stays as it was
 
 
 def test_a_command_asks_and_always_holds_for_other_threads(host, model, thread):

@@ -11,7 +11,7 @@ from b4run.permissions import Denied, Policy, Terms
 from b4run.stores.in_memory import EphemeralGrants
 from b4run.stores.platform import PlatformGrants
 from b4run.stores.sqlite import SqliteStore
-from b4run.stores.sqlite.database import Database
+from b4run.stores.sqlite.database import SqliteDatabase
 from b4run.stores.sqlite.migrations import MIGRATIONS
 from tests.permissions.support import Person, gate, outcome
 
@@ -93,7 +93,7 @@ def test_the_environment_sets_the_mode_and_bad_settings_are_refused(monkeypatch)
 
 @pytest.mark.parametrize("kind", ["memory", "sqlite", "platform"])
 def test_grants(kind, tmp_path):
-    Database(tmp_path / "b4.sqlite", MIGRATIONS[:1]).close()  # from before grants
+    SqliteDatabase(tmp_path / "b4.sqlite", MIGRATIONS[:1]).close()  # from before grants
     store = SqliteStore(tmp_path)
     grants = {
         "memory": EphemeralGrants(),

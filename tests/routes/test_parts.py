@@ -19,8 +19,8 @@ from b4run.routes import load_programs, load_services
 from b4run.runs import RunEvent, Viewer
 from b4run.runs.run import BACKLOG_BYTES
 from b4run.spec import AppSpec, RouteSpec, ToolSpec
-from b4run.stores.sqlite.checkpointer import Checkpointer
-from b4run.stores.sqlite.database import Database
+from b4run.stores.sqlite.checkpointer import SqliteCheckpointer
+from b4run.stores.sqlite.database import SqliteDatabase
 from b4run.stores.sqlite.migrations import MIGRATIONS
 
 
@@ -32,8 +32,8 @@ def path(tmp_path):
 def test_the_checkpointer_conforms(path):
     @checkpointer_test(name="b4run")
     async def checkpointer():
-        with closing(Database(path)) as database:
-            yield Checkpointer(database)
+        with closing(SqliteDatabase(path)) as database:
+            yield SqliteCheckpointer(database)
 
     report = asyncio.run(validate(checkpointer))
     assert report.passed_all_base(), report.to_dict()
@@ -49,8 +49,8 @@ def test_history_keeps_lists_as_they_were_at_each_step(path):
         return {"rows": [*state["rows"], {}], "deltas": len(state["rows"])}
 
     config = {"configurable": {"thread_id": "t"}}
-    with closing(Database(path)) as database:
-        graph = StateGraph(State).add_node(step).add_edge(START, "step").compile(Checkpointer(database))
+    with closing(SqliteDatabase(path)) as database:
+        graph = StateGraph(State).add_node(step).add_edge(START, "step").compile(SqliteCheckpointer(database))
         for input in ({"rows": [{"count": 0}]}, {}, {}):
             graph.invoke(input, config, durability="sync")
         ends = [each.values for each in graph.get_state_history(config) if not each.next]
@@ -58,11 +58,11 @@ def test_history_keeps_lists_as_they_were_at_each_step(path):
 
 
 def test_a_migration_is_applied_whole_or_not_at_all(path):
-    Database(path).close()
+    SqliteDatabase(path).close()
     with pytest.raises(StoreError):
-        Database(path, [*MIGRATIONS, ["CREATE TABLE extra (a)", "not SQL"]])
+        SqliteDatabase(path, [*MIGRATIONS, ["CREATE TABLE extra (a)", "not SQL"]])
     for _ in range(2):
-        Database(path, [*MIGRATIONS, ["CREATE TABLE extra (a)"]]).close()
+        SqliteDatabase(path, [*MIGRATIONS, ["CREATE TABLE extra (a)"]]).close()
     with closing(sqlite3.connect(path)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS) + 1,)
 
@@ -76,7 +76,7 @@ def test_a_database_of_another_format_is_left_untouched(path, statement, words):
         db.execute(statement)
     before = path.read_bytes()
     with pytest.raises(StoreError, match=f"B4_E1115: .*{words}"):
-        Database(path)
+        SqliteDatabase(path)
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 
 

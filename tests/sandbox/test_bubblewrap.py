@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 import uvloop
 
+from b4run.api.backends import BackendContext
 from b4run.errors import B4Error
 from b4run.sandbox import BubblewrapSandbox, SandboxPolicy
 from b4run.sandbox.bubblewrap import walls
 from b4run.sandbox.conformance import CHECKS
 from b4run.sandbox.shell import supervised
-from b4run.workspace.backends import BackendContext
 from b4run.workspace.files import LocalFilesystem
 from tests.support.apps import REPOSITORY, App, agent
 from tests.support.programs import missing
@@ -144,7 +144,7 @@ def test_commands_end_with_the_server(data):
     script = f"""
 import asyncio, threading
 from b4run.sandbox import BubblewrapSandbox, SandboxPolicy
-from b4run.workspace.backends import BackendContext
+from b4run.api.backends import BackendContext
 handle = asyncio.run(BubblewrapSandbox().acquire({NAME!r}, SandboxPolicy(network="deny")))
 ctx = BackendContext("/workspace", "thread", threading.Event())
 asyncio.run(handle.exec.run_command("exec 9>lock; flock 9; touch begun; sleep 60", ctx))

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pytest
 
+from b4run.api.backends import BackendContext
 from b4run.contract.hints import install_command
 from b4run.sandbox import DockerSandbox, SandboxPolicy
 from b4run.sandbox.conformance import CHECKS
-from b4run.workspace.backends import BackendContext
 from tests.sandbox.docker_stand_in import StandIn
 
 POLICY = SandboxPolicy(network="deny")

@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 import pytest
 
+from b4run.api.backends import BackendContext
 from b4run.sandbox import DockerSandbox, SandboxPolicy
 from b4run.sandbox.conformance import CHECKS
-from b4run.workspace.backends import BackendContext
 from tests.support.programs import program
 
 HOST = os.environ.get("B4_TEST_DOCKER_HOST")

@@ -25,10 +25,10 @@ from b4run.stores.conformance.samples import ODD
 from b4run.stores.in_memory import EphemeralStore
 from b4run.stores.postgres import PostgresStore, Settings
 from b4run.stores.postgres import migrations as postgres_migrations
-from b4run.stores.postgres.database import Database as PostgresDatabase
+from b4run.stores.postgres.database import PostgresDatabase as PostgresDatabase
 from b4run.stores.sqlite import SqliteStore
 from b4run.stores.sqlite import migrations as sqlite_migrations
-from b4run.stores.sqlite.database import Database as SqliteDatabase
+from b4run.stores.sqlite.database import SqliteDatabase as SqliteDatabase
 
 from .test_conformance import connect, pooled_url, store  # noqa: F401
 

@@ -18,7 +18,7 @@ from b4run.stores.postgres import database as databases
 from b4run.stores.postgres.migrations import MIGRATIONS
 from b4run.stores.sqlite import SqliteStore
 from b4run.stores.sqlite import migrations as sqlite_migrations
-from b4run.stores.sqlite.database import Database
+from b4run.stores.sqlite.database import SqliteDatabase
 from tests.support.postgres import drop_connections, sql
 
 pytestmark = pytest.mark.anyio
@@ -149,7 +149,7 @@ async def test_dropped_connections_heal_in_mid_run(replica, url):
 
 
 async def test_a_statement_with_no_answer_is_given_up(url):
-    database = databases.Database(Settings(url))
+    database = databases.PostgresDatabase(Settings(url))
     with pytest.raises(databases.Unreachable):
         await database.once(lambda db: db.execute("SELECT pg_sleep(600)"), 0.1)
     assert await database.rows("SELECT 1") == [(1,)]
@@ -172,7 +172,7 @@ async def test_replicas_that_start_together_migrate_once(replica, url):
 
 
 async def test_a_migration_is_whole_and_a_newer_format_is_refused(replica, url):
-    broken = databases.Database(Settings(url), [*MIGRATIONS, ["not SQL"]])
+    broken = databases.PostgresDatabase(Settings(url), [*MIGRATIONS, ["not SQL"]])
     with pytest.raises(StoreError, match="syntax"):
         await broken.rows("SELECT 1")
     await broken.close()
@@ -203,7 +203,7 @@ async def test_an_app_can_bring_its_own_store():
 
 async def test_an_older_sqlite_file_becomes_searchable(tmp_path):
     record = {name: value for name, value in vars(Thread("t", {"a": 1})).items() if name != "serial"}
-    older = Database(tmp_path / "b4.sqlite", sqlite_migrations.MIGRATIONS[:2])
+    older = SqliteDatabase(tmp_path / "b4.sqlite", sqlite_migrations.MIGRATIONS[:2])
     with closing(older), older.transaction(write=True) as db:
         db.execute("INSERT INTO threads VALUES ('t', 'r', ?, NULL, 0)", (json.dumps(record),))
     store = SqliteStore(tmp_path)

@@ -10,6 +10,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from b4run.api.memory_browse import MAX_TEXT
+from b4run.api.memory_records import Kind, Status, now
 from b4run.errors import describe
 from b4run.memory import (
     BrowseQuery,
@@ -21,9 +23,7 @@ from b4run.memory import (
     validate_browse_query,
     writes,
 )
-from b4run.memory.browse import MAX_TEXT
 from b4run.memory.embedding import Embedder
-from b4run.memory.records import Kind, Status, now
 from b4run.memory.terms import query_words, words
 from b4run.runs import Runner
 from b4run.support.times import instant

@@ -1,1 +1,1 @@
-"""What apps declare: `Agent`, `Config` and the like. They import these names from `b4run` itself."""
+"""What apps declare, such as `Agent` and `Config`, and the interfaces that they can implement themselves."""

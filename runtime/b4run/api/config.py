@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.language_models import BaseChatModel
 
-    from ..stores import Store
-    from ..workspace import ExecBackend, FilesystemBackend
+    from .backends import ExecBackend, FilesystemBackend
+    from .store import Store
 
 
 class Background(TypedDict, total=False):

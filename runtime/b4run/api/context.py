@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .auth import Principal
 
 if TYPE_CHECKING:
-    from ..workspace.fs import WorkspaceFs
+    from .backends import WorkspaceFs
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
 
-    from ..memory import MemoryStore
+    from .memory_store import MemoryStore
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Required, TypedDict
 
 if TYPE_CHECKING:
-    from ..sandbox import SandboxProvider
+    from .sandbox_provider import SandboxProvider
 
 
 class Network(TypedDict, total=False):

@@ -64,7 +64,7 @@ async def _read_notes(overlay: Overlay) -> str:
         text: str = await overlay.read(overlay.backend.read_file, path, _MAX_NOTES_BYTES)
     except FileNotFoundError:
         return ""
-    except files.TooLarge:
+    except files.FileTooLarge:
         return f"{_NOTES} was not loaded, because it is larger than {_MAX_NOTES_BYTES // 1024} KiB."
     except (OSError, B4Error) as error:
         log.warning("%s is left out of the prompt: %s", _NOTES, describe(error))

@@ -18,18 +18,18 @@ from typing import Any
 
 from psycopg.errors import UniqueViolation
 
+from ..api.thread_index import labels
 from ..errors import StoreError, describe
 from ..memory import Embedding
-from ..memory.rows import Row
+from ..memory.rows import MemoryRow
 from ..stores import Thread
 from ..stores.checkpoints import end_in_write, ends_in_channels
 from ..stores.choice import RUNS_FILE
-from ..stores.index import labels
 from ..stores.memories import sqlite_schema
 from ..stores.memories.postgres_tables import COLUMNS, fitted, memory_database
 from ..stores.memories.postgres_vectors import Stored, Vectors, stored
 from ..stores.postgres import Settings
-from ..stores.postgres.database import Database
+from ..stores.postgres.database import PostgresDatabase
 from ..stores.postgres.grants import ADD, grant_values
 from ..stores.postgres.pool import Connection
 from ..stores.postgres.text import escaped, unescaped
@@ -49,7 +49,7 @@ _NOUNS = {
 }
 _ALWAYS_NAMED = ("threads", "checkpoints", "grants")
 _ROWS = (
-    f"SELECT {', '.join(f'memories.{name}' for name in Row._fields)}, model, vector"
+    f"SELECT {', '.join(f'memories.{name}' for name in MemoryRow._fields)}, model, vector"
     " FROM memories LEFT JOIN embeddings ON id = memory_id"
 )
 _NAMED = 5  # threads in a message
@@ -119,7 +119,7 @@ def _rows(source: sqlite3.Connection, table: str) -> Iterator[list[Any]]:
         yield row
 
 
-async def _prepare_memories(source: sqlite3.Connection, threads: Database) -> str:
+async def _prepare_memories(source: sqlite3.Connection, threads: PostgresDatabase) -> str:
     """Makes the table and its indexes, and gives its name."""
     target = memory_database(threads)
     await target.rows("SELECT true")
@@ -132,7 +132,7 @@ async def _prepare_memories(source: sqlite3.Connection, threads: Database) -> st
 
 async def _copy_memories(source: sqlite3.Connection, table: str, db: Connection) -> int:
     rows = (
-        (*fitted(Row(*row)), *(_vector(model, vector) or (None, None)))
+        (*fitted(MemoryRow(*row)), *(_vector(model, vector) or (None, None)))
         for *row, model, vector in source.execute(_ROWS)
     )
     return await _fill(db, table, rows, "memories", COLUMNS)
@@ -183,7 +183,7 @@ async def copy_store(folder: Path, settings: Settings) -> Mapping[str, int]:
     """The number of rows of each table. Raises `StoreError`, having copied nothing."""
     if not (folder / FILE_NAME).is_file():
         raise StoreError(f"there is no {FILE_NAME} in {folder}. Set B4_DATA_DIR to the folder that has it.")
-    target = Database(settings)
+    target = PostgresDatabase(settings)
     try:
         await _refuse_running(folder)
         with ExitStack() as stack:
@@ -210,7 +210,7 @@ async def copy_store(folder: Path, settings: Settings) -> Mapping[str, int]:
 
 
 def _reading(stack: ExitStack, path: Path, migrations: Sequence[Migration]) -> sqlite3.Connection:
-    file = stack.enter_context(closing(sqlite.Database(path, migrations)))
+    file = stack.enter_context(closing(sqlite.SqliteDatabase(path, migrations)))
     return stack.enter_context(file.transaction())
 
 

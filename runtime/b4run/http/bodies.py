@@ -5,9 +5,9 @@ from typing import Any, get_args
 
 from starlette.requests import ClientDisconnect, Request
 
+from ..api.store import Status
 from ..errors import RequestError
 from ..routes.answers import CANCELLED
-from ..stores.base import Status
 from ..support.jsonable import loads
 
 _MOST_FOUND = 1000

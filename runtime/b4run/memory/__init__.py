@@ -1,10 +1,16 @@
 """Long-term memory: records, namespaces, and the stores that keep them."""
 
-from .browse import BROWSE_MAX_LIMIT, BrowsePage, BrowseQuery, BrowseQueryError, validate_browse_query
+from ..api.memory_browse import (
+    BROWSE_MAX_LIMIT,
+    BrowsePage,
+    BrowseQuery,
+    BrowseQueryError,
+    validate_browse_query,
+)
+from ..api.memory_records import Embedding, MemoryRecord, Source
+from ..api.memory_store import Change, Match, MemoryQuery, MemoryStats, MemoryStore, Pruned
 from .namespaces import parse_namespace, serialize_namespace
-from .records import Embedding, MemoryRecord, Source
 from .requests import store_of
-from .store import Change, Match, MemoryQuery, MemoryStats, MemoryStore, Pruned
 from .writes import NoSuchMemory, NotACandidate, Written, approve, reject
 
 __all__ = [

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
-from .records import Embedding, Kind, MemoryRecord, SourceType, Status
-from .store import Change
+from ..api.memory_records import Embedding, Kind, MemoryRecord, SourceType, Status
+from ..api.memory_store import Change
 
 MAX_ID_BYTES = 512
 MAX_NAMESPACE_BYTES = 2000  # with an id, it fits an entry of a Postgres index

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ..api.memory_browse import BrowseQuery, members
+from ..api.memory_store import MemoryQuery
 from ..contract.memory import RECONCILED_KINDS
-from .browse import BrowseQuery, members
 from .checking import as_column, milliseconds
-from .rows import Row
-from .store import MemoryQuery
+from .rows import MemoryRow
 from .terms import folded, term
 
 Order = Sequence[tuple[str, str]]  # columns and directions
@@ -40,7 +40,7 @@ class Condition(NamedTuple):
     negated: bool = False
 
 
-def meets(row: Row, conditions: Iterable[Condition]) -> bool:
+def meets(row: MemoryRow, conditions: Iterable[Condition]) -> bool:
     return all(
         _TESTS[test](getattr(row, name), value) != negated for name, test, value, negated in conditions
     )

@@ -7,9 +7,9 @@ from datetime import datetime
 from hashlib import blake2b
 from typing import Any
 
-from .browse import BrowseQuery, BrowseQueryError, members
+from ..api.memory_browse import BrowseQuery, BrowseQueryError, members
+from ..api.memory_records import MemoryRecord
 from .checking import is_key, milliseconds
-from .records import MemoryRecord
 
 _MAX_LENGTH = 32_768
 _TYPES = {"updated_at": int, "created_at": int, "confidence": float}

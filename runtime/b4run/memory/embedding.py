@@ -5,9 +5,9 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 
 from ..api.memory import MemorySettings, Vector
+from ..api.memory_records import Embedding
 from ..errors import describe
 from ..support.logs import log
-from .records import Embedding
 
 TIMEOUT_SECONDS = 10.0
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..api.memory_store import MemoryStore
 from ..contract.codes import Code
 from ..contract.memory import ASGI_KEY
 from ..errors import B4Error
-from .store import MemoryStore
 
 
 async def store_of(request: Mapping[str, Any]) -> MemoryStore:

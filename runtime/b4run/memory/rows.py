@@ -3,15 +3,15 @@
 import json
 from typing import NamedTuple
 
+from ..api.memory_records import MemoryRecord, Source
 from .checking import as_column, as_stored, check_record, from_milliseconds, milliseconds
-from .records import MemoryRecord, Source
 from .terms import folded, record_terms, term
 
 _TIMES = ("created_at", "updated_at", "effective_at", "expires_at")
 _LISTS = ("tags", "supersedes", "identity")
 
 
-class Row(NamedTuple):
+class MemoryRow(NamedTuple):
     id: str
     namespace: str
     kind: str
@@ -29,10 +29,10 @@ class Row(NamedTuple):
     body: str  # the whole record; the other columns only find it
 
 
-def to_row(record: MemoryRecord) -> Row:
+def to_row(record: MemoryRecord) -> MemoryRow:
     body = to_body(record)
     record = from_body(body)  # index what a reader will get
-    return Row(
+    return MemoryRow(
         record.id,
         record.namespace,
         record.kind,

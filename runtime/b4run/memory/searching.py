@@ -7,9 +7,9 @@ as a namespace grows.
 
 from collections.abc import Iterable, Sequence
 
+from ..api.memory_store import MemoryQuery
 from .checking import milliseconds
 from .ranking import Candidate, Ranking, idf, keeping
-from .store import MemoryQuery
 from .terms import query_words, term, whole_term
 
 MAX_WORDS = 128

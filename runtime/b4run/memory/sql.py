@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
-from .browse import BrowseQuery, validate_browse_query
+from ..api.memory_browse import BrowseQuery, validate_browse_query
+from ..api.memory_store import MemoryStats
 from .checking import is_key
 from .conditions import Condition, Order, browsed
 from .cursors import last_key, sort_order
-from .store import MemoryStats
 
 STATS_COLUMNS = "status, kind, namespace, source_type"
 

@@ -13,9 +13,9 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
+from ..api.memory_records import MemoryRecord
 from ..contract.memory import RECONCILED_KINDS
 from .checking import as_stored
-from .records import MemoryRecord
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, and Korean none before a particle.
 _UNSPACED = (

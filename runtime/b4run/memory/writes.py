@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from ..api.memory_records import Embedding, MemoryRecord, now
+from ..api.memory_store import Change, Match, MemoryStore
 from ..contract.memory import DEFAULT_IDENTITY, RECONCILED_KINDS
 from ..errors import B4Error, StoreError
-from .records import Embedding, MemoryRecord, now
-from .store import Change, Match, MemoryStore
 from .terms import same_data
 
 _ATTEMPTS = 30

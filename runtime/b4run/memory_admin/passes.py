@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..api.memory import Distill, MemorySettings
+from ..api.memory_records import now
 from ..errors import B4Error, StoreError, describe
 from ..memory import Embedding, MemoryRecord, MemoryStore
 from ..memory.distill import Batch, plan_consolidation, plan_reflection
 from ..memory.distill.batches import Ask
 from ..memory.embedding import Embedder
-from ..memory.records import now
 from .output import CommandFailed, Printer, complain, count
 
 

@@ -5,10 +5,10 @@ from argparse import Namespace
 from collections.abc import Awaitable, Callable, Mapping
 
 from ..api.memory import MemorySettings
+from ..api.memory_records import now
+from ..api.memory_store import walk
 from ..contract.memory import DEFAULT_EPISODE_CAP
 from ..memory import BrowseQuery, MemoryStore, writes
-from ..memory.records import now
-from ..memory.store import walk
 from ..memory.terms import folded
 from ..support.workers import call
 from .output import CommandFailed, Printer, count, printable, safe_json

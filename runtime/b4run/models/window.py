@@ -54,7 +54,7 @@ class _Overflow(NamedTuple):
     used: int | None
 
 
-class TooLarge(RunError):
+class RequestTooLarge(RunError):
     """Even the least that is worth sending does not fit."""
 
 
@@ -157,9 +157,9 @@ class Window:
         lesson = self._lessons.get(_thread_key(messages)) if self._lessons else None
         return lesson if lesson and lesson.expires > time.monotonic() else None
 
-    def _too_large(self, sent: Sequence[BaseMessage]) -> TooLarge:
+    def _too_large(self, sent: Sequence[BaseMessage]) -> RequestTooLarge:
         tokens = (_total(sent) + self._tools_size) // BYTES_PER_TOKEN
-        return TooLarge(
+        return RequestTooLarge(
             f"The message does not fit the context window of {self._model.id}, even without the earlier "
             f"conversation. With the agent's instructions and tools, its text is about {tokens:,} tokens. "
             "Send less text, or smaller attachments."

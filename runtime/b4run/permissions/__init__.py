@@ -1,5 +1,5 @@
 """Decides whether a command, a path, a tool call or a subagent may go ahead."""
 
-from .gate import Asker, Decision, Denied, Gate, Policy, Refusal, Request, Terms
+from .gate import Asker, Decision, Denied, Gate, PermissionRequest, Policy, Refusal, Terms
 
-__all__ = ["Asker", "Decision", "Denied", "Gate", "Policy", "Refusal", "Request", "Terms"]
+__all__ = ["Asker", "Decision", "Denied", "Gate", "PermissionRequest", "Policy", "Refusal", "Terms"]

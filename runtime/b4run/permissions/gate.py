@@ -61,7 +61,7 @@ class Terms(NamedTuple):
 USUAL = Terms()
 
 
-class Request(NamedTuple):
+class PermissionRequest(NamedTuple):
     """What a person is asked. It never depends on grants, so a replayed call makes the same one."""
 
     kind: str
@@ -87,10 +87,10 @@ class Refusal(NamedTuple):
 
 
 class Asker(Protocol):
-    def answered(self, request: Request) -> Decision | Refusal | None:
+    def answered(self, request: PermissionRequest) -> Decision | Refusal | None:
         """What a person has already said to this very request."""
 
-    def ask(self, request: Request) -> Decision:
+    def ask(self, request: PermissionRequest) -> Decision:
         """May raise to pause the run, which then replays the call from its top."""
 
 
@@ -117,7 +117,9 @@ class Gate:
             return
         subject = await workers.call(_read_command, command, self._policy)
         detail = {"command": command, "suggestedPattern": subject.pattern or command}
-        await self._decide("bash", subject, Request("command", detail), f"the command `{_cut(command)}`")
+        await self._decide(
+            "bash", subject, PermissionRequest("command", detail), f"the command `{_cut(command)}`"
+        )
 
     async def path(self, operation: str, path: str) -> None:
         """`path` is resolved, and outside the workspace."""
@@ -126,7 +128,7 @@ class Gate:
         subject = await workers.call(ResolvedPath, path, self._policy.denied(operation))
         detail = {"operation": operation, "path": path, "suggestedPattern": subject.pattern}
         what = f"{operation} of {path}, which is outside the workspace,"
-        await self._decide(operation, subject, Request("path", detail), what)
+        await self._decide(operation, subject, PermissionRequest("path", detail), what)
 
     async def tool(self, name: str, arguments: Mapping[str, Any], terms: Terms = USUAL) -> None:
         """`arguments` are the model's own JSON. Validated ones can differ on a replay, and hide fields."""
@@ -134,7 +136,7 @@ class Gate:
             return
         detail = {"toolName": name, "argsPreview": preview(arguments), "suggestedPattern": name}
         subject = Name(name, self._policy.denied("tool"))
-        await self._decide("tool", subject, Request("tool", detail, terms), f"the tool {name}")
+        await self._decide("tool", subject, PermissionRequest("tool", detail, terms), f"the tool {name}")
 
     def check_tool(self, name: str) -> None:
         """A deny rule holds for a tool that needs no approval, too."""
@@ -161,19 +163,21 @@ class Gate:
             "suggestedPattern": edge,
         }
         subject = Name(edge, self._policy.denied("subagent"))
-        await self._decide("subagent", subject, Request("subagent", detail, terms), f"the subagent {name}")
+        await self._decide(
+            "subagent", subject, PermissionRequest("subagent", detail, terms), f"the subagent {name}"
+        )
 
     async def memory(self, namespace: str, suggested: str, detail: Mapping[str, Any]) -> None:
         """Superseding a memory. This is supervision, so with nobody to ask only a deny rule stops it."""
         if self._open:
             return
         subject, what = Namespace(namespace, suggested, self._policy.denied("memory")), "replacing a memory"
-        request = Request("memory", {**detail, "suggestedPattern": subject.pattern})
+        request = PermissionRequest("memory", {**detail, "suggestedPattern": subject.pattern})
         _check_rules("memory", subject, what)
         if self._asker and (self._policy.mode == "interactive" or self._asker.answered(request)):
             await self._decide("memory", subject, request, what)
 
-    async def _decide(self, key: str, subject: Subject, request: Request, what: str) -> None:
+    async def _decide(self, key: str, subject: Subject, request: PermissionRequest, what: str) -> None:
         _check_rules(key, subject, what)
         code = _code(key)
         # An answer comes before grants, so that another call's `always` cannot undo this one's `deny`.

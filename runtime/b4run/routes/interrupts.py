@@ -16,7 +16,7 @@ from langgraph.types import Interrupt, interrupt
 
 from ..errors import RequestError
 from ..langgraph_internals import given_answers
-from ..permissions import Decision, Refusal, Request
+from ..permissions import Decision, PermissionRequest, Refusal
 from ..support.jsonable import jsonable
 from .scope import scope_of
 
@@ -50,7 +50,7 @@ class Interrupter:
     def was_asked(self, kind: str) -> bool:
         return any(answer["kind"] == kind for answer in self._given)
 
-    def answered(self, request: Request) -> Decision | Refusal | None:
+    def answered(self, request: PermissionRequest) -> Decision | Refusal | None:
         if not self._given:
             return None
         id = self._id(request)
@@ -72,7 +72,7 @@ class Interrupter:
         decision: Decision = answer["decision"]
         return Refusal(answer["reason"]) if "reason" in answer else decision
 
-    def ask(self, request: Request) -> Decision:
+    def ask(self, request: PermissionRequest) -> Decision:
         try:
             while self._pause is None:  # past any answer to a prompt that this replay did not repeat
                 interrupt(self._prompt(request))
@@ -85,13 +85,13 @@ class Interrupter:
         if self._pause:
             raise self._pause
 
-    def _id(self, request: Request) -> str:
+    def _id(self, request: PermissionRequest) -> str:
         task = self._config["configurable"]["checkpoint_ns"]
         edited = [self.arguments] if self.is_edited else []  # whole, since a preview shows only their start
         text = json.dumps([task, self._call_id, [request.kind, request.detail], *edited], sort_keys=True)
         return f"perm-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
 
-    def _prompt(self, request: Request) -> dict[str, Any]:
+    def _prompt(self, request: PermissionRequest) -> dict[str, Any]:
         scope, detail = scope_of(self._config), request.shown()
         prompt: dict[str, Any] = {
             "interruptId": self._id(request),

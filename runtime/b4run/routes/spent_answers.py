@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from ..langgraph_internals import ERROR, INTERRUPT, NULL_TASK_ID, RESUME
-from ..permissions import Refusal, Request, Terms
+from ..permissions import PermissionRequest, Refusal, Terms
 from ..permissions.gate import preview, refused
 from .answers import reviewed_calls
 from .interrupts import REPEAT, Interrupter
@@ -89,7 +89,9 @@ def confirm_repeat(
 ) -> None:
     """Pauses the run if the call's review is spent. Raises `Denied` if the person then refuses."""
     if call_id in scope_of(config).reviewed or asker.was_asked(REPEAT):
-        request = Request(REPEAT, {"toolName": tool, "argsPreview": preview(arguments)}, Terms(always=False))
+        request = PermissionRequest(
+            REPEAT, {"toolName": tool, "argsPreview": preview(arguments)}, Terms(always=False)
+        )
         decision = asker.answered(request) or asker.ask(request)
         if decision == "deny" or isinstance(decision, Refusal):
             raise refused(f"repeating the call of {tool}", decision)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..api.auth import Principal
+from ..api.store import NOBODY, STAMP
 from ..errors import RequestError
 from ..routes.interrupts import approver_roles
 from ..routes.scope import user_key
 from ..spec import AppSpec
 from ..stores import Thread
-from ..stores.base import NOBODY, STAMP
 from ..support.jsonable import jsonable, survives_json
 
 

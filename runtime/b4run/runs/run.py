@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.errors import GraphRecursionError
 
+from ..api.store import new_revision
 from ..errors import B4Error, RunError, StoreError, describe, unexpected
 from ..events import EventName
 from ..routes.interrupts import as_event
-from ..stores.base import new_revision
 from ..support.jsonable import dumps, jsonable
 from .digest import DELTAS, Digest
 from .report import RunReport

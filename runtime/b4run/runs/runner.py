@@ -8,13 +8,13 @@ from typing import Any, Final
 
 from langgraph.types import Command
 
+from ..api.store import LOST_THREAD
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..permissions.grants import forget_owner
 from ..routes import Program, read_params
 from ..routes.answers import CANCELLED
 from ..spec import AppSpec
 from ..stores import Store, Thread
-from ..stores.base import LOST_THREAD
 from ..support.logs import log
 from ..support.times import timestamp
 from . import jobs, refusals

@@ -11,9 +11,9 @@ import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..api.thread_index import ANSWERED
 from ..errors import RequestError, StoreError, describe
 from ..stores import Thread
-from ..stores.index import ANSWERED
 from ..support.logs import log
 from . import jobs
 from .owners import Caller

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .provider import Preflight, SandboxHandle, SandboxPolicy, SandboxProvider
+from ..api.sandbox_provider import Preflight, SandboxHandle, SandboxPolicy, SandboxProvider
 
 if TYPE_CHECKING:
     from .bubblewrap import BubblewrapSandbox

@@ -11,10 +11,10 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from ..api.backends import BackendContext, CommandResult
+from ..api.sandbox_provider import SandboxHandle, SandboxPolicy, SandboxProvider
 from ..errors import B4Error
 from ..support.assertions import refused, same
-from ..workspace.backends import BackendContext, CommandResult
-from .provider import SandboxHandle, SandboxPolicy, SandboxProvider
 
 __all__ = ["CHECKS"]
 

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from ..api.sandbox import SandboxSettings
+from ..api.sandbox_provider import SandboxHandle
 from ..contract.codes import Code
 from ..errors import B4Error, describe
 from ..stores import Thread
@@ -22,7 +23,6 @@ from ..support import workers
 from ..support.logs import log
 from ..workspace import BackendContext
 from .policy import policy_of, preflight
-from .provider import SandboxHandle
 
 _T = TypeVar("_T")
 _WAIT_SECONDS = 15  # for a provider to clean up, before a deletion answers or the server exits

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Sequence
 
 from ..api.sandbox import SandboxSettings
+from ..api.sandbox_provider import Preflight, SandboxPolicy
 from ..api.sandbox_rules import LIST_OF_MODE, refusal
 from ..contract.codes import Code
 from ..errors import B4Error, describe
 from ..support import workers
-from .provider import Preflight, SandboxPolicy
 
 _PREFLIGHT_SECONDS = 60
 

@@ -13,11 +13,11 @@ import posixpath
 import time
 from collections.abc import Sequence
 
+from ..api.backends import BackendContext, CommandResult, FileStat
+from ..api.sandbox_provider import WORKSPACE, Execute, Execution, SandboxHandle, SandboxPolicy
 from ..errors import B4Error
-from ..workspace.backends import BackendContext, CommandResult, FileStat
-from ..workspace.files import TooLarge, as_text, too_large
+from ..workspace.files import FileTooLarge, as_text, too_large
 from ..workspace.processes import Output
-from .provider import WORKSPACE, Execute, Execution, SandboxHandle, SandboxPolicy
 
 __all__ = ["TIMED_OUT", "Capture", "handle_for", "supervised"]
 
@@ -166,7 +166,7 @@ class _SandboxFilesystem:
         argv = ["/bin/sh", "-c", _START + script, "sh", absolute, *more]
         done = await self._execute(argv, stdin=stdin, timeout_seconds=self._timeout, max_bytes=keep)
         if done.truncated:
-            raise TooLarge(f"{path} is too large: the limit for an answer is {keep} bytes.")
+            raise FileTooLarge(f"{path} is too large: the limit for an answer is {keep} bytes.")
         if done.exit_code == 0:
             return done.stdout
         if done.exit_code == _NOT_REGULAR:

@@ -10,12 +10,12 @@ import posixpath
 import tarfile
 from collections.abc import Callable, Mapping
 
+from ..api.sandbox_provider import WORKSPACE, Preflight, SandboxHandle, SandboxPolicy
 from ..api.sandbox_rules import opens_address
 from ..support import workers
 from ..workspace import BackendContext, CommandResult
 from ..workspace.files import as_text, too_large
 from .policy import unenforced_list
-from .provider import WORKSPACE, Preflight, SandboxHandle, SandboxPolicy
 from .shell import MAX_FILE_BYTES
 
 __all__ = ["FakeSandbox"]

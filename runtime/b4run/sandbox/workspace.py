@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from ..api.config import Backends
+from ..api.sandbox_provider import SandboxHandle
 from ..support import workers
 from ..workspace import BackendContext, LocalFilesystem
 from ..workspace.layout import CallingRun, Layout
 from ..workspace.overlay import Overlay
 from ..workspace.root import Workspace
 from .manager import SandboxManager
-from .provider import SandboxHandle
 
 
 class SandboxedWorkspace(Workspace):

@@ -1,9 +1,9 @@
 """Where threads and their checkpoints are kept."""
 
 from ..api.config import Config
+from ..api.store import Grants, Status, Store, Thread
 from ..contract.codes import Code
 from ..errors import StoreError
-from .base import Grants, Status, Store, Thread
 from .choice import choose_store
 
 __all__ = ["Grants", "Status", "Store", "Thread", "open_store"]

@@ -20,7 +20,7 @@ from .values import Values, chain_end
 Key = tuple[str, str, str]  # thread, namespace, checkpoint
 
 
-class Row(NamedTuple):
+class CheckpointRow(NamedTuple):
     parent_id: str | None
     channels: bytes  # each channel's version, and a reference to its value
     type: str
@@ -70,7 +70,7 @@ def pack(
     metadata: CheckpointMetadata,
     new_versions: ChannelVersions,
     parent_channels: bytes | None,
-) -> Row:
+) -> CheckpointRow:
     head = {**checkpoint, "channel_values": {}}
     kind, data = values.serde.dumps_typed((head, get_checkpoint_metadata(config, metadata)))
     versions = checkpoint["channel_versions"]
@@ -84,7 +84,7 @@ def pack(
     for name, value in checkpoint["channel_values"].items():
         if name not in channels:
             channels[name] = versions.get(name), values.put(value)
-    return Row(key_of(config)[2] or None, ormsgpack.packb(channels), kind, data)
+    return CheckpointRow(key_of(config)[2] or None, ormsgpack.packb(channels), kind, data)
 
 
 def pack_writes(
@@ -95,7 +95,7 @@ def pack_writes(
         yield Write(task_id, position, task_path, channel, ormsgpack.packb(values.put(value)))
 
 
-def unpack(values: Values, key: Key, row: Row, writes: Iterable[Write]) -> CheckpointTuple:
+def unpack(values: Values, key: Key, row: CheckpointRow, writes: Iterable[Write]) -> CheckpointTuple:
     checkpoint, metadata = values.serde.loads_typed((row.type, row.data))
     for name, (_, reference) in ormsgpack.unpackb(row.channels).items():
         checkpoint["channel_values"][name] = values.get(reference)

@@ -8,8 +8,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.base import Op, Result
 from langgraph.store.memory import InMemoryStore
 
-from .base import Status, Thread
-from .index import labels
+from ..api.store import Status, Thread
+from ..api.thread_index import labels
 from .serializer import Serializer
 
 

@@ -27,7 +27,7 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from .base import next_serial
+from ..api.store import next_serial
 from .serializer import Serializer
 
 Namespace = tuple[str, ...]
@@ -105,7 +105,7 @@ def _comparison(name: str, operand: Any) -> _Test:
     return ordered
 
 
-class Row(NamedTuple):
+class ItemRow(NamedTuple):
     digest: bytes  # of the namespace and the key, which may be too long for an index
     namespace: bytes
     key: bytes
@@ -123,18 +123,18 @@ class TableItems(BaseStore):
     async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]: ...
 
     @abstractmethod
-    async def _write(self, rows: Sequence[Row], deleted: Sequence[bytes]) -> None:
+    async def _write(self, rows: Sequence[ItemRow], deleted: Sequence[bytes]) -> None:
         """All or nothing."""
 
     async def _batch(self, ops: Iterable[Op]) -> list[Result]:
         """As in LangGraph's stores, the reads come before the writes, and an item's last write wins."""
         results: list[Result] = []
-        changes: dict[bytes, Row | None] = {}
+        changes: dict[bytes, ItemRow | None] = {}
         for op in ops:
             validate_op_namespace(op)
             if isinstance(op, GetOp):
                 rows = await self._rows(_GET, {"digest": _digest(op)})
-                results.append(Item(**self._fields(Row(*rows[0]))) if rows else None)
+                results.append(Item(**self._fields(ItemRow(*rows[0]))) if rows else None)
             elif isinstance(op, SearchOp):
                 results.append(await self._search(op))
             elif isinstance(op, ListNamespacesOp):
@@ -153,7 +153,7 @@ class TableItems(BaseStore):
             )
         return results
 
-    def _row(self, op: PutOp) -> Row | None:
+    def _row(self, op: PutOp) -> ItemRow | None:
         if op.value is None:
             return None
         if not isinstance(op.value, Mapping):
@@ -161,9 +161,11 @@ class TableItems(BaseStore):
         namespace = _packed(op.namespace)
         if not 0 < len(namespace) <= _LONGEST_NAMESPACE:
             raise InvalidNamespaceError(f"A namespace must have 1 to {_LONGEST_NAMESPACE:,} bytes.")
-        return Row(_digest(op), namespace, _encoded(op.key), 0, 0, *self._serde.dumps_typed(dict(op.value)))
+        return ItemRow(
+            _digest(op), namespace, _encoded(op.key), 0, 0, *self._serde.dumps_typed(dict(op.value))
+        )
 
-    def _fields(self, row: Row) -> dict[str, Any]:
+    def _fields(self, row: ItemRow) -> dict[str, Any]:
         return {
             "namespace": _unpacked(row.namespace),
             "key": _decoded(row.key),
@@ -178,11 +180,15 @@ class TableItems(BaseStore):
         start = {"namespace": prefix + _PAST, "updated": 0, "digest": b"", "end": prefix}
         if not op.filter:
             page = {"limit": min(op.limit, _MOST), "offset": min(op.offset, _MOST)}
-            return [SearchItem(**self._fields(Row(*row))) for row in await self._rows(_SEARCH, start | page)]
+            return [
+                SearchItem(**self._fields(ItemRow(*row))) for row in await self._rows(_SEARCH, start | page)
+            ]
         matches = _has_fields(op.filter)
         found: list[SearchItem] = []
         while len(found) < op.offset + op.limit:
-            rows = [Row(*row) for row in await self._rows(_SEARCH, {**start, "limit": _PAGE, "offset": 0})]
+            rows = [
+                ItemRow(*row) for row in await self._rows(_SEARCH, {**start, "limit": _PAGE, "offset": 0})
+            ]
             found += (SearchItem(**each) for each in map(self._fields, rows) if matches(each["value"]))
             if len(rows) < _PAGE:
                 break

@@ -6,9 +6,9 @@ from typing import Any, cast
 
 from langgraph.store.base import BaseStore, Op, Result
 
+from ..api.store import Store
 from ..contract.codes import Code
 from ..errors import B4Error, StoreError, describe
-from .base import Store
 
 
 async def own_store(make: Any, option: str, interface: type, optional: str = "") -> Any:

@@ -64,7 +64,7 @@ def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
 
 
-class Connection(Source):
+class McpConnection(Source):
     """Its tools are those of the first listing, so that they stay the ones whose names were checked."""
 
     def __init__(self, server: McpServer, spec: ToolsetSpec) -> None:

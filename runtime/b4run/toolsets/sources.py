@@ -67,11 +67,11 @@ def source_for(spec: ToolsetSpec, *, starts_processes: bool) -> Source:
             message = "the `edge` target starts no process. Run the MCP server elsewhere, and pass `url=`."
             raise B4Error(f"{spec.source}: {message}", Code.TOOLSET)
         try:
-            from .connection import Connection
+            from .connection import McpConnection
         except ImportError as error:
             message = f"an `McpServer` needs version 2 of the package `mcp`: {describe(error)}"
             raise B4Error(f"{spec.source}: {message}", Code.TOOLSET) from None
-        return Connection(server, spec)
+        return McpConnection(server, spec)
     if callable(spec.toolset) and not isinstance(spec.toolset, BaseTool):
         return _Made(spec.toolset, spec.source)
     return _Listed(spec)

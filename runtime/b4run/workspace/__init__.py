@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .backends import BackendContext, CommandResult, ExecBackend, FileStat, FilesystemBackend
+from ..api.backends import BackendContext, CommandResult, ExecBackend, FileStat, FilesystemBackend
 from .files import LocalFilesystem
 from .middleware import compose, with_exec_logging, with_filesystem_logging
 

@@ -23,21 +23,21 @@ from .layout import Layout
 _Stamp = tuple[int, ...]
 
 
-class Source(NamedTuple):
+class CheckoutSource(NamedTuple):
     path: str
     status: os.stat_result
     is_shared: bool
 
 
 class _Placed(NamedTuple):
-    source: Source
+    source: CheckoutSource
     stamp: _Stamp  # of the checkout's file, to tell whether the command changed it
 
 
-class Plan(NamedTuple):
+class CheckoutPlan(NamedTuple):
     """Keyed by the path within the workspace. A folder comes before what it holds."""
 
-    sources: Mapping[str, Source]
+    sources: Mapping[str, CheckoutSource]
     shared: Mapping[str, os.stat_result]
 
     @property
@@ -45,27 +45,29 @@ class Plan(NamedTuple):
         return sum(each.st_size for each in self.shared.values())
 
 
-def plan(layout: Layout, command: str) -> Plan:
+def plan(layout: Layout, command: str) -> CheckoutPlan:
     shared, removed = {}, set()
     if layout.own:
         shared = _scan(layout.root, lambda name: name != outputs.FOLDER and _is_ordinary(layout, name))
         removed = layout.removed()
     own = _scan(folder := layout.own or layout.root, lambda name: _is_ordinary(layout, name))
     removed |= {name for name, status in own.items() if not stat.S_ISDIR(status.st_mode)}
-    sources: dict[str, Source] = {}
+    sources: dict[str, CheckoutSource] = {}
     for name, status in shared.items():
         if name not in removed and _has_parent(name, sources):
-            sources[name] = Source(f"{layout.root}/{name}", status, True)
+            sources[name] = CheckoutSource(f"{layout.root}/{name}", status, True)
     for name, status in own.items():
         if name not in sources or not stat.S_ISDIR(sources[name].status.st_mode):
-            sources[name] = Source(f"{folder}/{name}", status, False)
+            sources[name] = CheckoutSource(f"{folder}/{name}", status, False)
     if saved := outputs_for(layout, command, _list(layout.outputs)):
-        top = sources.setdefault(outputs.FOLDER, Source(layout.outputs, os.stat(layout.outputs), False))
+        top = sources.setdefault(
+            outputs.FOLDER, CheckoutSource(layout.outputs, os.stat(layout.outputs), False)
+        )
         for name in saved if stat.S_ISDIR(top.status.st_mode) else ():
             with contextlib.suppress(FileNotFoundError):
                 path = f"{layout.outputs}/{name}"
-                sources[f"{outputs.FOLDER}/{name}"] = Source(path, os.lstat(path), False)
-    return Plan(sources, shared)
+                sources[f"{outputs.FOLDER}/{name}"] = CheckoutSource(path, os.lstat(path), False)
+    return CheckoutPlan(sources, shared)
 
 
 def outputs_for(layout: Layout, command: str, names: Iterable[str]) -> list[str]:
@@ -91,7 +93,7 @@ class Checkout:
         self.last_owner = ""
         self._folder = ""
         self._placed: dict[str, _Placed] = {}
-        self._plan: Plan | None = None  # set while a command may run
+        self._plan: CheckoutPlan | None = None  # set while a command may run
         self._is_discarded = False
         self._held = contextlib.ExitStack()
         self._turn = threading.RLock()  # a cancelled call goes on to `finish` while `fill` still runs
@@ -100,7 +102,7 @@ class Checkout:
     def tree(self) -> str:
         return f"{self._folder}/workspace"
 
-    def fill(self, layout: Layout, plan: Plan) -> None:
+    def fill(self, layout: Layout, plan: CheckoutPlan) -> None:
         with self._turn:
             if self._is_discarded:
                 return
@@ -179,7 +181,7 @@ class Checkout:
         os.makedirs(self.tree, exist_ok=True)  # the command may have deleted it
         return _scan(self.tree, lambda name: True, is_scratch=True)
 
-    def _place(self, layout: Layout, name: str, source: Source) -> None:
+    def _place(self, layout: Layout, name: str, source: CheckoutSource) -> None:
         path, mode = f"{self.tree}/{name}", source.status.st_mode
         if stat.S_ISDIR(mode):
             os.mkdir(path, stat.S_IMODE(mode) | stat.S_IRWXU)
@@ -213,7 +215,7 @@ class Checkout:
                 files.remove_tree(f"{self.tree}/{name}")
         self._placed = kept
 
-    def _store(self, layout: Layout, plan: Plan, found: Mapping[str, os.stat_result]) -> None:
+    def _store(self, layout: Layout, plan: CheckoutPlan, found: Mapping[str, os.stat_result]) -> None:
         own = layout.own or layout.root
         gone = [
             name
@@ -264,7 +266,7 @@ def _stamp(status: os.stat_result, is_copy: bool) -> _Stamp:
     return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, changed
 
 
-def _is_same(placed: _Placed, source: Source | None) -> bool:
+def _is_same(placed: _Placed, source: CheckoutSource | None) -> bool:
     if source is None or not source.is_shared:
         return False
     return _stamp(source.status, True) == _stamp(placed.source.status, True)
@@ -278,7 +280,7 @@ def _link(source: str, path: str) -> bool:
     return True
 
 
-def _link_target(layout: Layout, name: str, source: Source) -> str:
+def _link_target(layout: Layout, name: str, source: CheckoutSource) -> str:
     """A link of the shared folder must lead to the same place from here, but not back into that folder."""
     target = os.readlink(source.path)
     if source.path != f"{layout.root}/{name}":

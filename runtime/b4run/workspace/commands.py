@@ -5,10 +5,10 @@ import os
 import shlex
 import threading
 
+from ..api.backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
 from ..errors import B4Error
 from ..support import workers
 from . import checkout, outputs
-from .backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
 from .checkout import Checkout
 from .layout import PRIVATE, Layout
 

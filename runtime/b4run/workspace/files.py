@@ -10,14 +10,14 @@ import shutil
 import stat
 from collections.abc import Iterator
 
+from ..api.backends import BackendContext, FileStat
 from ..errors import B4Error
-from .backends import BackendContext, FileStat
 
 _CHUNK = 1 << 20
 _MOST_PASSES = 8
 
 
-class TooLarge(B4Error):
+class FileTooLarge(B4Error):
     """A file is over the limit for one read."""
 
 
@@ -62,8 +62,8 @@ def as_text(path: str, content: bytes) -> str:
         raise B4Error(f"{path} is not UTF-8 text.") from None
 
 
-def too_large(path: str, limit: float) -> TooLarge:
-    return TooLarge(f"{path} is too large: the limit for a read is {limit:.0f} bytes.")
+def too_large(path: str, limit: float) -> FileTooLarge:
+    return FileTooLarge(f"{path} is too large: the limit for a read is {limit:.0f} bytes.")
 
 
 def resolve(path: str) -> str:

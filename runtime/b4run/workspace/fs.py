@@ -3,27 +3,19 @@
 import contextlib
 import os
 from collections.abc import Awaitable, Callable
-from typing import Any, TypedDict
+from typing import Any
 
+from ..api.backends import FilesystemBackend, StrPath, WorkspaceFs, Written
 from ..contract.codes import Code
 from ..errors import B4Error
 from ..permissions import Denied, Gate
 from ..permissions.subjects import is_within
 from ..support import workers
 from . import outputs
-from .backends import FilesystemBackend
 from .overlay import Overlay
 
-StrPath = str | os.PathLike[str]
 
-
-class Written(TypedDict):
-    bytes_written: int
-
-
-class WorkspaceFs:
-    """A relative path starts at the workspace. One that ends up outside it needs permission."""
-
+class GatedFs(WorkspaceFs):
     def __init__(
         self, backend: FilesystemBackend, gate: Gate, overlay: Callable[[], Awaitable[Overlay]]
     ) -> None:
@@ -32,7 +24,6 @@ class WorkspaceFs:
         self._overlay = overlay
 
     async def read_file(self, path: StrPath, *, max_bytes: float | None = None) -> str:
-        """UTF-8 text. A file over `max_bytes`, by default 256 KiB, is an error."""
         text: str = await self._read(self._backend.read_file, path, max_bytes)
         return text
 
@@ -42,7 +33,6 @@ class WorkspaceFs:
         return bytes(await self._read(read, path, max_bytes))
 
     async def write_file(self, path: StrPath, content: str) -> Written:
-        """Creates the folders above it."""
         size = len(content.encode(errors="replace"))
         overlay, real = await self._permitted("writeFile", path)
         await overlay.write(real, content)

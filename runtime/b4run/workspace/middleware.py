@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
+from ..api.backends import BackendContext, ExecBackend, FilesystemBackend
 from ..errors import redact
 from ..support import workers
-from .backends import BackendContext, ExecBackend, FilesystemBackend
 
 Backend = TypeVar("Backend")
 Destination = Callable[[Mapping[str, Any]], object]

@@ -9,9 +9,9 @@ import re
 import secrets
 import time
 
+from ..api.backends import BackendContext, FileStat, FilesystemBackend
 from ..errors import B4Error
 from ..support import workers
-from .backends import BackendContext, FileStat, FilesystemBackend
 from .files import LocalFilesystem
 
 FOLDER = "tool-outputs"

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
+from ..api.backends import BackendContext, FilesystemBackend
 from ..support import workers
 from . import outputs
-from .backends import BackendContext, FilesystemBackend
 from .layout import Layout
 
 _MOST_LINKS = 40

@@ -10,9 +10,9 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 
+from ..api.backends import BackendContext, CommandResult
 from ..errors import B4Error
 from ..support import workers
-from .backends import BackendContext, CommandResult
 
 _TIMED_OUT = 124  # as `timeout` reports it
 _POLL_SECONDS = 0.05

@@ -11,16 +11,16 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ..api.backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
 from ..api.config import Backends
 from ..errors import B4Error
 from ..permissions import Gate
 from ..support import workers
 from ..support.data_folder import data_folder
 from . import outputs
-from .backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
 from .deploy import deploy
 from .files import LocalFilesystem, sweep_checkouts
-from .fs import WorkspaceFs
+from .fs import GatedFs
 from .layout import CallingRun, Layout
 from .overlay import Overlay
 
@@ -82,8 +82,8 @@ class Workspace:
         """
         self._root, self._is_test = root, True
 
-    def fs(self, gate: Gate, caller: CallingRun) -> WorkspaceFs:
-        return WorkspaceFs(self.filesystem, gate, lambda: self._overlay(caller))
+    def fs(self, gate: Gate, caller: CallingRun) -> GatedFs:
+        return GatedFs(self.filesystem, gate, lambda: self._overlay(caller))
 
     async def run(self, command: str, gate: Gate, caller: CallingRun) -> CommandResult:
         await gate.command(command)

@@ -8,11 +8,11 @@ from typing import Any, get_args
 from starlette.requests import Request
 
 from b4run.api.gates import Action, ThreadAccess
+from b4run.api.store import STAMP
 from b4run.errors import RequestError
 from b4run.http.access.thread_policy import Ask, ThreadPolicy
 from b4run.http.responses import GateRefusal
 from b4run.stores import Thread
-from b4run.stores.base import STAMP
 
 from ..principals import Who, as_principal
 from . import wait

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from b4run.api.config import Permissions
 from b4run.permissions import Gate, Policy
 from b4run.workspace import BackendContext, FilesystemBackend, LocalFilesystem
-from b4run.workspace.fs import WorkspaceFs
+from b4run.workspace.fs import GatedFs
 from b4run.workspace.layout import CallingRun, Layout
 from b4run.workspace.overlay import Overlay
 
@@ -30,7 +30,7 @@ class WorkspaceHarness:
         # Set here, so that B4_PERMISSIONS_MODE in someone's shell cannot change what a test proves.
         policy.mode = "bypass" if permissions is None else permissions.get("mode", "interactive")
         self._backend = backend or LocalFilesystem()
-        self.fs = WorkspaceFs(self._backend, Gate(policy, None, None), self._overlay)
+        self.fs = GatedFs(self._backend, Gate(policy, None, None), self._overlay)
 
     async def _overlay(self) -> Overlay:
         caller = CallingRun(self.ctx.thread_id, self.ctx.cancelled)

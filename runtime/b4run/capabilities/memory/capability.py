@@ -13,11 +13,11 @@ from langgraph.config import get_config
 from pydantic import Field, StringConstraints
 
 from ...api.memory import ScopeContext
+from ...api.memory_records import Kind, now
 from ...contract.codes import Code
 from ...contract.memory import OWN_DIMENSIONS, RECONCILED_KINDS
 from ...errors import B4Error
 from ...memory import MemoryQuery, MemoryRecord, MemoryStore, Source, parse_namespace, serialize_namespace
-from ...memory.records import Kind, now
 from ...memory.writes import memory_id, propose, write
 from ...permissions.gate import Denied
 from ...support.times import instant

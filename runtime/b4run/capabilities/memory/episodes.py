@@ -10,11 +10,11 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
+from ...api.memory_records import now
 from ...contract.memory import DEFAULT_EPISODE_CAP
 from ...errors import describe
 from ...memory import MemoryRecord, Source
 from ...memory.embedding import TIMEOUT_SECONDS
-from ...memory.records import now
 from ...memory.writes import memory_id
 from ...support.logs import log
 from .capability import LongTermMemory, one_line

@@ -8,14 +8,14 @@ from starlette.requests import Request
 
 from ...api.auth import Principal
 from ...api.gates import Action, Deny, Permit, ThreadAccess, ThreadAccessRequest, ThreadSubject
+from ...api.store import STAMP
+from ...api.thread_index import without_index
 from ...contract.codes import Code
 from ...contract.rules import check_thread_access
 from ...errors import B4Error, RequestError
 from ...runs import refusals
 from ...spec import NO_GATE
 from ...stores import Thread
-from ...stores.base import STAMP
-from ...stores.index import without_index
 from ...support.jsonable import NotJson, jsonable
 from ...support.logs import log
 from ..responses import GateRefusal

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from starlette.requests import Request
 
 from ...api.gates import Action
+from ...api.store import STAMP, Status
+from ...api.thread_index import OWNER, without_index
 from ...errors import InvalidValues, RequestError
 from ...models.conversation import system_message_in
 from ...runs import Caller, Run, Runner, refusals
@@ -16,8 +18,6 @@ from ...runs.approvals import Answers
 from ...runs.owners import adopted, new_owner
 from ...runs.planning import PLAIN, Options
 from ...stores import Thread
-from ...stores.base import STAMP, Status
-from ...stores.index import OWNER, without_index
 from ..bodies import metadata_of
 from ..responses import GateRefusal
 from .gates import REFUSALS, Gates

@@ -7,9 +7,9 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ...api.thread_index import without_index
 from ...errors import RequestError
 from ...stores import Thread
-from ...stores.index import without_index
 from ..access.threads import Access
 from ..bodies import metadata_of, page, read_object, search_of
 from ..responses import GateRefusal, json_response

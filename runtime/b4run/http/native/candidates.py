@@ -58,9 +58,9 @@ class Candidates:
 
 
 async def _waiting(store: "MemoryStore") -> list[dict[str, Any]]:
-    from ...memory.browse import BrowseQuery
-    from ...memory.records import now
-    from ...memory.store import walk
+    from ...api.memory_browse import BrowseQuery
+    from ...api.memory_records import now
+    from ...api.memory_store import walk
 
     return [each.to_json() async for each in walk(store, BrowseQuery(status="candidate", now=now()))]
 

@@ -6,11 +6,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ...api.thread_index import without_index
 from ...errors import StoreError, describe
 from ...routes.interrupts import as_listed
 from ...runs import Run, Runner, refusals
 from ...stores import Thread
-from ...stores.index import without_index
 from ...support.jsonable import jsonable
 from ...support.logs import log
 from ..access.threads import Access, has_same_routes

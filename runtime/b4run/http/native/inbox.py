@@ -7,14 +7,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ...api.store import STAMP
+from ...api.thread_index import approver_key, prompt_key
 from ...errors import RequestError
 from ...routes.answers import reviewed_calls
 from ...routes.interrupts import approver_roles, as_raised, is_permission, not_an_approver
 from ...runs import Caller, Runner
 from ...runs.approvals import kind_of, may_approve
 from ...stores import Thread
-from ...stores.base import STAMP
-from ...stores.index import approver_key, prompt_key
 from ..access.thread_policy import Ask
 from ..access.threads import Access
 from ..bodies import context_of, invalid, page, read_object

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from ..store import MemoryStore
+from ...api.memory_store import MemoryStore
 from . import managing, recalling, writing
 
 __all__ = ["CHECKS"]

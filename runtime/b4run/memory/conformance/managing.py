@@ -4,10 +4,10 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
+from ...api.memory_browse import SORT_FIELDS, BrowseQuery, BrowseQueryError
+from ...api.memory_records import Source
+from ...api.memory_store import MemoryStore
 from ...support.assertions import refused, same
-from ..browse import SORT_FIELDS, BrowseQuery, BrowseQueryError
-from ..records import Source
-from ..store import MemoryStore
 from .samples import ELSEWHERE, HERE, NOW, ago, fill, found, ids, record
 
 

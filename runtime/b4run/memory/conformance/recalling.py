@@ -1,8 +1,8 @@
 """Checks of `search`, with the default ranking."""
 
+from ...api.memory_records import Embedding
+from ...api.memory_store import MemoryStore
 from ...support.assertions import same
-from ..records import Embedding
-from ..store import MemoryStore
 from .samples import ELSEWHERE, NOW, ago, fill, found, record
 
 

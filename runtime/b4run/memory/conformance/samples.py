@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from ...api.memory_records import MemoryRecord
+from ...api.memory_store import Change, MemoryQuery, MemoryStore
 from ...support.assertions import same
-from ..records import MemoryRecord
-from ..store import Change, MemoryQuery, MemoryStore
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)
 HERE = "workspace=shop|user=ann"

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
+from ...api.memory_records import Source
+from ...api.memory_store import Change, Match, MemoryStore
 from ...support.assertions import refused, same
-from ..records import Source
-from ..store import Change, Match, MemoryStore
 from .samples import ELSEWHERE, HERE, NOW, ago, fill, found, ids, record
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from ...api.memory_records import now
+from ...api.memory_store import walk
 from .. import BrowseQuery, Change, Embedding, MemoryRecord, MemoryStore
-from ..records import now
-from ..store import walk
 
 Ask = Callable[[str, str], Awaitable[str]]  # instructions and records -> the model's reply
 Embed = Callable[[Sequence[MemoryRecord]], Awaitable[Mapping[str, Embedding]]]
@@ -49,7 +49,7 @@ class Batch:
 
 
 @dataclass
-class Plan:
+class DistillPlan:
     """The oldest batches, up to `limit`."""
 
     limit: int

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from ...api.memory import Consolidate
 from ...support.times import instant
 from .. import BrowseQuery, Change, MemoryRecord, MemoryStore, Source
-from .batches import Ask, Batch, Oldest, Plan, Version, derived_id, walk_by_namespace
+from .batches import Ask, Batch, DistillPlan, Oldest, Version, derived_id, walk_by_namespace
 
 _WEEK = 7 * 24 * 60 * 60
 _SOURCE = Source("tool", "consolidate")
@@ -16,8 +16,8 @@ _SOURCE = Source("tool", "consolidate")
 
 async def plan_consolidation(
     store: MemoryStore, settings: Consolidate, prefix: str, limit: int, now: datetime
-) -> Plan:
-    plan = Plan(limit)
+) -> DistillPlan:
+    plan = DistillPlan(limit)
     size = settings.get("max_batch_size", 50)
     namespace = ""
     weeks: dict[str, Oldest] = defaultdict(lambda: Oldest(size * limit))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from ...api.memory import Reflect
 from ...support.times import instant
 from .. import BrowseQuery, Change, MemoryRecord, MemoryStore, Source
-from .batches import Ask, Batch, Oldest, Plan, Version, derived_id, walk_by_namespace
+from .batches import Ask, Batch, DistillPlan, Oldest, Version, derived_id, walk_by_namespace
 
 _SOURCE = Source("tool", "reflect")
 # A record can arrive after a newer one: its writer was slow, or has another clock.
@@ -56,8 +56,8 @@ class _Watermark:
 
 async def plan_reflection(
     store: MemoryStore, settings: Reflect, prefix: str, limit: int, now: datetime
-) -> Plan:
-    plan = Plan(limit)
+) -> DistillPlan:
+    plan = DistillPlan(limit)
     size = settings.get("max_records", 100)
     mark, unread = _Watermark(""), Oldest(size)
 

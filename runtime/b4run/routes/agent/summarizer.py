@@ -9,7 +9,7 @@ from ...api.agent import Agent
 from ...models import Model, ask
 from ...models.endings import IncompleteAnswer, ending_of
 from ...models.sizes import cut_text, text_size
-from ...models.window import TooLarge
+from ...models.window import RequestTooLarge
 
 _INSTRUCTION = (
     "Summarise this conversation for the assistant that will continue it. Keep the goals, decisions, facts, "
@@ -41,7 +41,7 @@ class Summarizer:
                     config,
                     lambda *event: False,
                 )
-            except TooLarge:
+            except RequestTooLarge:
                 if (size := text_size(piece) // 2) < _LEAST_PIECE:
                     raise
                 continue

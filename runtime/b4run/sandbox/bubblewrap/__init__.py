@@ -11,11 +11,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...api.sandbox_provider import Preflight, SandboxHandle, SandboxPolicy
 from ...contract.codes import Code
 from ...errors import B4Error
 from ...support.data_folder import data_folder
 from ..policy import unenforced_list
-from ..provider import Preflight, SandboxHandle, SandboxPolicy
 from ..shell import handle_for
 from .process import LEASE, execute, unavailable
 

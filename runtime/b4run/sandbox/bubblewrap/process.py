@@ -12,10 +12,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...api.sandbox_provider import Execution, SandboxPolicy
 from ...contract.codes import Code
 from ...errors import B4Error
 from ...workspace.processes import Output
-from ..provider import Execution, SandboxPolicy
 from ..shell import TIMED_OUT, Capture
 from . import walls
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..provider import WORKSPACE, SandboxPolicy
+from ...api.sandbox_provider import WORKSPACE, SandboxPolicy
 
 NOBODY = 65534  # stands in for a server that is root
 _SEARCH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"

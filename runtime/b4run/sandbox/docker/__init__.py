@@ -9,9 +9,9 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ...api.sandbox_provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ...contract.hints import install_command
 from ..policy import unenforced_list
-from ..provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ..shell import TIMED_OUT, handle_for
 from . import stream
 

@@ -11,7 +11,7 @@ from docker import APIClient
 from docker.errors import APIError, NotFound
 from docker.utils import kwargs_from_env
 
-from ..provider import WORKSPACE, SandboxPolicy
+from ...api.sandbox_provider import WORKSPACE, SandboxPolicy
 
 _CONFLICT, _MISSING = 409, 404
 _RACE_SECONDS = 30

@@ -6,9 +6,9 @@ import re
 import uuid
 from collections.abc import Sequence
 
+from ...api.sandbox_provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ...api.sandbox_rules import opens_address
 from ..policy import unenforced_list
-from ..provider import Execution, Preflight, SandboxHandle, SandboxPolicy
 from ..shell import handle_for
 from . import lifecycle, manifests, stream
 from .api import CLAIMS, PODS, POLICIES, Api, ClusterError, Object, over_quota

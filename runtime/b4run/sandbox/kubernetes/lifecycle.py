@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from ..provider import SandboxPolicy
+from ...api.sandbox_provider import SandboxPolicy
 from . import manifests
 from .api import CLAIMS, PODS, POLICIES, Api, ClusterError, Object
 

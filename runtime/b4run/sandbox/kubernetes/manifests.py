@@ -4,8 +4,8 @@ import hashlib
 import json
 import math
 
+from ...api.sandbox_provider import WORKSPACE, SandboxPolicy
 from ...contract.addresses import cidr
-from ..provider import WORKSPACE, SandboxPolicy
 from .api import Object
 
 CONTAINER = "sandbox"

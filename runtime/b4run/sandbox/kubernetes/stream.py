@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
-from ..provider import Execution
+from ...api.sandbox_provider import Execution
 from ..shell import TIMED_OUT, Capture, supervised
 from .api import PODS, REQUEST_SECONDS, Api, ClusterError, refusal
 from .manifests import CONTAINER

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from types import ModuleType
 from typing import Any
 
-from ..base import Store
+from ...api.store import Store
 from . import checkpoints, grants, replicas, threads
 
 __all__ = ["CHECKS", "REPLICA_CHECKS"]

@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypedDict
 from langgraph.channels import DeltaChannel
 from langgraph.types import Command, interrupt
 
+from ...api.store import Store, Thread
 from ...support.assertions import same
-from ..base import Store, Thread
 from .samples import ODD, Rows, appending, on, one_step, saved
 
 

@@ -3,8 +3,8 @@
 import asyncio
 from typing import Any
 
+from ...api.store import Store
 from ...support.assertions import same
-from ..base import Store
 from .samples import ODD
 
 

@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
+from ...api.store import Store, Thread
 from ...support.assertions import same
-from ..base import Store, Thread
 from .samples import ODD, appending, on, saved
 from .threads import race
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypedDict
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 
+from ...api.store import Store, Thread
 from ...support.assertions import same
-from ..base import Store, Thread
 
 ODD = "nul \0, \\x00, 100%s {é} '😀"
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...api.store import Status, Store, Thread
 from ...support.assertions import same
-from ..base import Status, Store, Thread
 from .samples import ODD, saved
 
 

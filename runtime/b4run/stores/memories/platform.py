@@ -44,7 +44,7 @@ from ...memory.conditions import (
 )
 from ...memory.cursors import continuation, last_key, sort_order
 from ...memory.ranking import Candidate, Ranking
-from ...memory.rows import Row, from_body, to_body, to_row
+from ...memory.rows import MemoryRow, from_body, to_body, to_row
 from ...memory.searching import Search, is_ranked
 from ...memory.terms import has_values
 from ..platform import every_item
@@ -55,7 +55,7 @@ _PLACES = ("b4", "memory_places")  # the namespace of each id
 
 
 class _Entry(NamedTuple):
-    row: Row
+    row: MemoryRow
     model: str | None
     vector: Sequence[float] | None
 
@@ -88,7 +88,7 @@ class _Entries:
                 await self._store.abatch(list(last.values()))
 
 
-def _storing(row: Row, embedding: Embedding | None, old: _Entry | None) -> list[PutOp]:
+def _storing(row: MemoryRow, embedding: Embedding | None, old: _Entry | None) -> list[PutOp]:
     value: dict[str, Any] = {**row._asdict(), "model": None, "vector": None}
     if embedding and (unit := unit_vector(embedding)):
         value |= {"model": as_column(embedding.model), "vector": list(unit)}
@@ -106,7 +106,7 @@ def _removing(entry: _Entry) -> list[PutOp]:
 
 
 def _read(value: Mapping[str, Any]) -> _Entry:
-    return _Entry(Row(*(value[name] for name in Row._fields)), value["model"], value["vector"])
+    return _Entry(MemoryRow(*(value[name] for name in MemoryRow._fields)), value["model"], value["vector"])
 
 
 def _folder(namespace: str) -> tuple[str, ...]:
@@ -257,7 +257,7 @@ def _ordered(entries: Iterable[_Entry], order: Order = NEWEST) -> list[_Entry]:
     return result
 
 
-def _is_after(row: Row, order: Order, key: Sequence[Any]) -> bool:
+def _is_after(row: MemoryRow, order: Order, key: Sequence[Any]) -> bool:
     for (column, direction), last in zip(order, key, strict=True):
         if (value := getattr(row, column)) != last:
             return bool(value > last) == (direction == "asc")

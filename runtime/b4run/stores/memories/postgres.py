@@ -20,7 +20,7 @@ from ...memory.checking import check_cap, check_change, is_key, milliseconds
 from ...memory.conditions import listing_order, reconciled, searched
 from ...memory.cursors import continuation
 from ...memory.ranking import Candidate, Ranking
-from ...memory.rows import Row, from_body, to_body, to_row
+from ...memory.rows import MemoryRow, from_body, to_body, to_row
 from ...memory.searching import Probe, Search, is_ranked
 from ...memory.sql import Where
 from ...memory.terms import has_values, term, value_terms
@@ -37,7 +37,7 @@ _SWEEP_SECONDS = 300.0  # for a statement about every record
 _KEEPS_VECTOR = "excluded.space IS NULL AND old.content_digest = excluded.content_digest"
 _UPSERT = f"VALUES ({', '.join('?' * len(COLUMNS))}) ON CONFLICT (id) DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}"
-    if name in Row._fields
+    if name in MemoryRow._fields
     else f"{name} = CASE WHEN {_KEEPS_VECTOR} THEN old.{name} ELSE excluded.{name} END"
     for name in COLUMNS[1:]
 )

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...memory.rows import Row
-from ..postgres.database import Database
+from ...memory.rows import MemoryRow
+from ..postgres.database import PostgresDatabase
 from ..postgres.migrations import Migration
 from ..postgres.pool import Connection
 
-COLUMNS = (*Row._fields, "space", "embedding")
+COLUMNS = (*MemoryRow._fields, "space", "embedding")
 
 _MOST_TERMS = 45_000  # a tsvector holds 1 MB
 
@@ -43,12 +43,12 @@ MIGRATIONS: Sequence[Migration] = [
 ]
 
 
-def memory_database(threads: Database) -> Database:
+def memory_database(threads: PostgresDatabase) -> PostgresDatabase:
     table = threads.settings.table
     return threads.beside(MIGRATIONS, {"format": table("memory_format"), "memories": table("memories")})
 
 
-def fitted(row: Row) -> Row:
+def fitted(row: MemoryRow) -> MemoryRow:
     """The terms that `matching` needs come last, so they stay."""
     return row._replace(terms=" ".join(row.terms.split()[-_MOST_TERMS:]))
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from psycopg import Error, OperationalError, sql
 
+from ...api.memory_records import Embedding
 from ...memory.checking import as_column, unit_vector
-from ...memory.records import Embedding
 from ...memory.sql import Where
 from ...support.logs import log
-from ..postgres.database import SLOW_SECONDS, Database
+from ..postgres.database import SLOW_SECONDS, PostgresDatabase
 from ..postgres.migrations import altering
 from ..postgres.pool import Connection
 from .postgres_tables import fetch
@@ -48,7 +48,7 @@ class _Space(NamedTuple):
 
 
 class Vectors:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: PostgresDatabase) -> None:
         self._database = database
         self._spaces: dict[str, _Space] = {}
         self._refused: dict[str, float] = {}  # until when

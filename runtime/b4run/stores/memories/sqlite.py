@@ -26,7 +26,7 @@ from ...memory.ranking import Candidate, Ranking
 from ...memory.rows import from_body, to_row
 from ...memory.searching import Search, is_ranked
 from ...memory.sql import STATS_COLUMNS, Where, browse_plan, order_by, to_stats
-from ..sqlite.database import Database
+from ..sqlite.database import SqliteDatabase
 from . import sqlite_rows as rows
 from .sqlite_rows import WITH_TERMS, model_key, vector_format
 from .sqlite_schema import MIGRATIONS
@@ -37,7 +37,7 @@ _VECTORS_A_READ = 512
 _LARGEST_LIMIT = 2**63 - 1
 
 
-def _search(database: Database, query: MemoryQuery, ranking: Ranking) -> Sequence[MemoryRecord]:
+def _search(database: SqliteDatabase, query: MemoryQuery, ranking: Ranking) -> Sequence[MemoryRecord]:
     """Searching `memory.sqlite`."""
     if query.limit < 1 or not is_key(query.namespace):
         return []
@@ -73,7 +73,7 @@ def _search(database: Database, query: MemoryQuery, ranking: Ranking) -> Sequenc
 
 
 def _similarities(
-    database: Database, namespace: str, embedding: Embedding, where: Where
+    database: SqliteDatabase, namespace: str, embedding: Embedding, where: Where
 ) -> Iterator[tuple[float, int]]:
     """Reads a batch at a time, so that other calls get the connection in between."""
     target = unit_vector(embedding)
@@ -101,7 +101,7 @@ class SqliteMemories:
     """A `MemoryStore`. `path` may be ":memory:", and `settings` is `Config.memory`."""
 
     def __init__(self, path: Path | str, settings: Mapping[str, Any] | None = None) -> None:
-        self._database = Database(Path(path), MIGRATIONS)
+        self._database = SqliteDatabase(Path(path), MIGRATIONS)
         self._ranking = Ranking.of(settings)
 
     async def put(self, record: MemoryRecord, embedding: Embedding | None = None) -> None:

@@ -8,14 +8,17 @@ from typing import Any
 from ...memory import Change, Embedding, MemoryRecord
 from ...memory.checking import as_column, is_key, unit_vector
 from ...memory.conditions import reconciled
-from ...memory.rows import Row, from_body, to_body
+from ...memory.rows import MemoryRow, from_body, to_body
 from ...memory.sql import Where
 from ...memory.terms import has_values, value_terms
 
 # CROSS JOIN makes the planner start from the full-text index.
 WITH_TERMS = "lookup CROSS JOIN memories ON serial = lookup.rowid WHERE lookup MATCH ?"
 
-_INSERT = f"INSERT INTO memories (serial, {', '.join(Row._fields)}) VALUES (?{', ?' * len(Row._fields)})"
+_INSERT = (
+    f"INSERT INTO memories (serial, {', '.join(MemoryRow._fields)})"
+    f" VALUES (?{', ?' * len(MemoryRow._fields)})"
+)
 _SERIALS_A_MILLISECOND = 2**14
 
 
@@ -24,7 +27,7 @@ def body_of(connection: Connection, id: str) -> str | None:
     return found[0] if found else None
 
 
-def write(connection: Connection, row: Row, embedding: Embedding | None) -> None:
+def write(connection: Connection, row: MemoryRow, embedding: Embedding | None) -> None:
     if embedding is None:
         stored = connection.execute(
             "SELECT model, vector FROM embeddings JOIN memories ON id = memory_id"

@@ -17,13 +17,13 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 
+from ...api.store import LOST_THREAD
 from ...errors import StoreError
 from .. import checkpoints
-from ..base import LOST_THREAD
-from ..checkpoints import Key, Row, Write, config_of, key_of
+from ..checkpoints import CheckpointRow, Key, Write, config_of, key_of
 from ..serializer import Serializer
 from ..values import Item, Values
-from .database import SLOW_SECONDS, Database
+from .database import SLOW_SECONDS, PostgresDatabase
 from .leases import LIVE, lease_end, lease_on
 from .text import escaped, unescaped
 
@@ -129,8 +129,8 @@ class _Batch(dict[bytes, Item]):
         return chain[::-1]
 
 
-class Checkpointer(BaseCheckpointSaver[int]):
-    def __init__(self, database: Database) -> None:
+class PostgresCheckpointer(BaseCheckpointSaver[int]):
+    def __init__(self, database: PostgresDatabase) -> None:
         super().__init__(serde=Serializer())
         self._database = database
         self._loop = asyncio.get_running_loop()
@@ -146,7 +146,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
                 writes.append(Write(unescaped(name), position, unescaped(above), unescaped(kind), data))
             else:
                 key = thread_id, namespace, unescaped(name)
-                row = Row(above and unescaped(above), digest, kind, data)
+                row = CheckpointRow(above and unescaped(above), digest, kind, data)
         if row is None:
             return None
         is_whole = await self._load_parts(key, items)

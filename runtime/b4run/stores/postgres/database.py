@@ -28,7 +28,7 @@ class Unreachable(StoreError):
     """The database is down, or will not let this process in."""
 
 
-class Database:
+class PostgresDatabase:
     def __init__(self, settings: Settings, migrations: Sequence[Migration] = MIGRATIONS) -> None:
         self.settings = settings
         self.tables = table_names(settings)
@@ -39,9 +39,9 @@ class Database:
         self._failing_since: float | None = None
         self._reported = False
 
-    def beside(self, migrations: Sequence[Migration], tables: Mapping[str, str]) -> "Database":
+    def beside(self, migrations: Sequence[Migration], tables: Mapping[str, str]) -> "PostgresDatabase":
         """The same connections, for tables that only some apps have. They keep a `format` of their own."""
-        other = Database(self.settings, migrations)
+        other = PostgresDatabase(self.settings, migrations)
         other.tables, other._pool = tables, self._pool
         return other
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from .database import Database
+from .database import PostgresDatabase
 from .leases import lease_end
 from .text import escaped, unescaped
 
@@ -17,7 +17,7 @@ def grant_values(key: str, pattern: str) -> dict[str, Any]:
 
 
 class PostgresGrants:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: PostgresDatabase) -> None:
         self._database = database
 
     async def patterns(self, key: str) -> Sequence[str]:

@@ -16,9 +16,9 @@ from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...api.store import Thread
 from ...errors import StoreError
-from ..base import Thread
-from .database import SLOW_SECONDS, Database
+from .database import SLOW_SECONDS, PostgresDatabase
 from .text import escaped
 
 LIVE = "lease_until IS NOT NULL"
@@ -75,7 +75,7 @@ def lease_end() -> float:
 
 
 class Leases:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: PostgresDatabase) -> None:
         self._database = database
         self._seconds = database.settings.lease_seconds
         self._patience = max(self._seconds, _OUTAGE_SECONDS)

@@ -10,12 +10,12 @@ from typing import Any, Self
 
 from langgraph.store.base import Op, Result
 
+from ...api.store import Status, Thread
+from ...api.thread_index import OWNER, labels
 from ...support.workers import start_loop_thread
-from ..base import Status, Thread
-from ..index import OWNER, labels
-from ..items import ON_CONFLICT, Row, TableItems
-from .checkpointer import Checkpointer
-from .database import QUICK_SECONDS, SLOW_SECONDS, Database, Unreachable
+from ..items import ON_CONFLICT, ItemRow, TableItems
+from .checkpointer import PostgresCheckpointer
+from .database import QUICK_SECONDS, SLOW_SECONDS, PostgresDatabase, Unreachable
 from .grants import PostgresGrants
 from .leases import EXPIRY, LAPSED, LIVE, Leases, lease_end
 from .pool import Connection
@@ -58,7 +58,7 @@ _WRITE = f"""
 class _PostgresItems(TableItems):
     """Its connections belong to one event loop, which does the work for callers on any other thread."""
 
-    def __init__(self, database: Database, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, database: PostgresDatabase, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
         self._database = database
         self._loop = loop
@@ -75,7 +75,9 @@ class _PostgresItems(TableItems):
         # Async code called a sync method. Its loop cannot work while it waits, so another one must.
         if self._spare is None:
             loop = start_loop_thread("b4run-items")
-            self._spare = _PostgresItems(Database(replace(self._database.settings, pool_size=1)), loop)
+            self._spare = _PostgresItems(
+                PostgresDatabase(replace(self._database.settings, pool_size=1)), loop
+            )
         return self._spare.batch(ops)
 
     async def close(self) -> None:
@@ -90,16 +92,16 @@ class _PostgresItems(TableItems):
     async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
         return await self._database.rows(query, values, until=lease_end, seconds=SLOW_SECONDS)
 
-    async def _write(self, rows: Sequence[Row], deleted: Sequence[bytes]) -> None:
-        columns = {name: [getattr(row, name) for row in rows] for name in Row._fields}
+    async def _write(self, rows: Sequence[ItemRow], deleted: Sequence[bytes]) -> None:
+        columns = {name: [getattr(row, name) for row in rows] for name in ItemRow._fields}
         await self._rows(_WRITE, {**columns, "deleted": deleted})
 
 
 class PostgresStore:
     def __init__(self, settings: Settings) -> None:
-        self.database = Database(settings)
+        self.database = PostgresDatabase(settings)
         self._leases = Leases(self.database)
-        self.checkpointer = Checkpointer(self.database)
+        self.checkpointer = PostgresCheckpointer(self.database)
         self.grants = PostgresGrants(self.database)
         self.items = _PostgresItems(self.database, asyncio.get_running_loop())
 

@@ -14,10 +14,21 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 
-from ..checkpoints import Key, Row, Write, conditions, config_of, key_of, matches, pack, pack_writes, unpack
+from ..checkpoints import (
+    CheckpointRow,
+    Key,
+    Write,
+    conditions,
+    config_of,
+    key_of,
+    matches,
+    pack,
+    pack_writes,
+    unpack,
+)
 from ..serializer import Serializer
 from ..values import Item, Values
-from .database import Database
+from .database import SqliteDatabase
 
 _AT_KEY = "thread_id = ? AND namespace = ? AND checkpoint_id = ?"
 _CHAIN = """
@@ -65,8 +76,8 @@ def _keys(
     ).fetchall()
 
 
-class Checkpointer(BaseCheckpointSaver[int]):
-    def __init__(self, database: Database) -> None:
+class SqliteCheckpointer(BaseCheckpointSaver[int]):
+    def __init__(self, database: SqliteDatabase) -> None:
         super().__init__(serde=Serializer())
         self._database = database
 
@@ -196,7 +207,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         if (row := db.execute(query, key).fetchone()) is None:
             return None
         query = f"SELECT task_id, position, task_path, channel, value FROM writes WHERE {_AT_KEY}"
-        return unpack(self._values(db, key[0]), key, Row(*row), map(Write._make, db.execute(query, key)))
+        return unpack(
+            self._values(db, key[0]), key, CheckpointRow(*row), map(Write._make, db.execute(query, key))
+        )
 
     def _values(self, db: sqlite3.Connection, thread_id: str) -> Values:
         return Values(_SqliteChains(db, thread_id), self.serde)

@@ -33,7 +33,7 @@ class _Busy(StoreError):
     """Another connection holds the database."""
 
 
-class Database:
+class SqliteDatabase:
     def __init__(self, path: Path, migrations: Sequence[Migration] = MIGRATIONS) -> None:
         self._path = path
         self._lock = threading.RLock()  # a graph's sync nodes save from worker threads

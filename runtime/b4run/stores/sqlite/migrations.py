@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from ..index import labels
+from ...api.thread_index import labels
 
 Migration = Sequence[str | Callable[[sqlite3.Connection], None]]
 

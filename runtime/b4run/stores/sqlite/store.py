@@ -14,14 +14,14 @@ from typing import Any, TypeVar
 from langgraph.config import get_config
 from langgraph.store.base import Op, PutOp, Result
 
+from ...api.store import Status, Thread
+from ...api.thread_index import labels
 from ...contract.codes import Code
 from ...errors import StoreError
 from ...support.data_folder import THREADS_FILE
-from ..base import Status, Thread
-from ..index import labels
-from ..items import ON_CONFLICT, Row, TableItems
-from .checkpointer import Checkpointer, delete_checkpoints
-from .database import Database
+from ..items import ON_CONFLICT, ItemRow, TableItems
+from .checkpointer import SqliteCheckpointer, delete_checkpoints
+from .database import SqliteDatabase
 from .owners import Owner
 
 FILE_NAME = THREADS_FILE
@@ -37,7 +37,7 @@ T = TypeVar("T")
 class _SqliteItems(TableItems):
     """The LangGraph store in SQLite."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: SqliteDatabase) -> None:
         super().__init__()
         self._database = database
 
@@ -62,7 +62,7 @@ class _SqliteItems(TableItems):
         query = re.sub(r"%\((\w+)\)s", r":\1", query.format(store_items="store_items"))
         return await self._run(lambda db: db.execute(query, values).fetchall())
 
-    async def _write(self, rows: Sequence[Row], deleted: Sequence[bytes]) -> None:
+    async def _write(self, rows: Sequence[ItemRow], deleted: Sequence[bytes]) -> None:
         def write(db: Connection) -> None:
             db.executemany(f"INSERT INTO store_items VALUES (?, ?, ?, ?, ?, ?, ?) {ON_CONFLICT}", rows)
             db.executemany("DELETE FROM store_items WHERE digest = ?", zip(deleted))
@@ -91,7 +91,7 @@ def _is_in_run() -> bool:
 class _SqliteGrants:
     """Permission grants in SQLite."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: SqliteDatabase) -> None:
         self._database = database
 
     async def patterns(self, key: str) -> Sequence[str]:
@@ -115,14 +115,14 @@ class _SqliteGrants:
 
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder / FILE_NAME)
+        self._database = SqliteDatabase(folder / FILE_NAME)
         try:
             self._owner = Owner(folder / "owners")
         except OSError as error:
             self._database.close()
             raise StoreError(f"the data folder cannot be used: {error}.", Code.DATA_FORMAT) from error
         self._held: set[tuple[str, str]] = set()  # the id and revision of each thread that runs here
-        self.checkpointer = Checkpointer(self._database)
+        self.checkpointer = SqliteCheckpointer(self._database)
         self.grants = _SqliteGrants(self._database)
         self.items = _SqliteItems(self._database)
 

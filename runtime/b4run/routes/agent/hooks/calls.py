@@ -16,7 +16,7 @@ from langgraph.types import Command
 from ....capabilities.base import CallContext
 from ....errors import B4Error, InvalidValues, StoreError, describe
 from ....models.reply import ParsedCall
-from ....permissions import Request
+from ....permissions import PermissionRequest
 from ....spec import RouteSpec, ToolSpec
 from ....support.jsonable import jsonable
 from ....tools import Failed, Tool, load_tools
@@ -34,8 +34,10 @@ from .state import HookedState
 class _ExactInterrupter(Interrupter):
     """A prompt shows only the start of long arguments, and on a replay a hook may change the rest."""
 
-    def _id(self, request: Request) -> str:
-        return super()._id(Request(request.kind, {**request.detail, "call": [self._tool, self.arguments]}))
+    def _id(self, request: PermissionRequest) -> str:
+        return super()._id(
+            PermissionRequest(request.kind, {**request.detail, "call": [self._tool, self.arguments]})
+        )
 
 
 class HookedCallRunner(CallRunner):

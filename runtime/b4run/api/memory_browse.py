@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, NamedTuple, get_args
 
-from .records import Kind, MemoryRecord, SourceType, Status
+from .memory_records import Kind, MemoryRecord, SourceType, Status
 
 BROWSE_MAX_LIMIT = 1000
 MAX_TEXT = 4096

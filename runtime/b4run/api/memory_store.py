@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
-from .browse import BrowsePage, BrowseQuery
-from .records import Embedding, Kind, MemoryRecord, Status, now
+from .memory_browse import BrowsePage, BrowseQuery
+from .memory_records import Embedding, Kind, MemoryRecord, Status, now
 
 _PAGE = 500
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
-from ..api.sandbox import User
-from ..workspace.backends import ExecBackend, FilesystemBackend
+from .backends import ExecBackend, FilesystemBackend
+from .sandbox import User
 
 WORKSPACE = "/workspace"
 

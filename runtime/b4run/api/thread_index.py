@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .base import Thread
+    from .store import Thread
 
 _PREFIX = "b4:index:"
 OWNER = f"{_PREFIX}owner"

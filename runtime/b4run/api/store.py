@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
 from ..support.times import timestamp
-from . import index
+from . import thread_index
 
 Status = Literal["idle", "busy", "interrupted"]
 
@@ -76,7 +76,9 @@ class Thread:
 
     def indexed(self) -> Self:
         """With the metadata by which a search finds it for its owner and its approvers."""
-        return replace(self, metadata=index.without_index(self.metadata) | dict(index.entries(self)))
+        return replace(
+            self, metadata=thread_index.without_index(self.metadata) | dict(thread_index.entries(self))
+        )
 
     def to_json(self) -> str:
         """ASCII only, so that any text column can hold it."""

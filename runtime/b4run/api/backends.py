@@ -1,7 +1,10 @@
 """What a backend must provide. It is called only after the permission gate, with resolved paths."""
 
+import os
 import threading
 from typing import NamedTuple, Protocol, TypedDict
+
+StrPath = str | os.PathLike[str]
 
 
 class BackendContext(NamedTuple):
@@ -44,3 +47,25 @@ class FilesystemBackend(Protocol):
 class ExecBackend(Protocol):
     async def run_command(self, command: str, ctx: BackendContext) -> CommandResult:
         """Runs it with bash, in `ctx.workspace_root`."""
+
+
+class Written(TypedDict):
+    bytes_written: int
+
+
+class WorkspaceFs:
+    """`ctx.fs`. A relative path starts at the workspace. One that ends up outside it needs permission."""
+
+    async def read_file(self, path: StrPath, *, max_bytes: float | None = None) -> str:
+        """UTF-8 text. A file over `max_bytes`, by default 256 KiB, is an error."""
+        raise NotImplementedError
+
+    async def read_binary_file(self, path: StrPath, *, max_bytes: float | None = None) -> bytes:
+        raise NotImplementedError
+
+    async def write_file(self, path: StrPath, content: str) -> Written:
+        """Creates the folders above it."""
+        raise NotImplementedError
+
+    async def list_dir(self, path: StrPath = ".") -> list[str]:
+        raise NotImplementedError
