@@ -19,11 +19,12 @@ class FeatureCode(NamedTuple):
 FEATURES = {
     # These come with a target.
     "http": FeatureCode(
-        "http runs stores.postgres stores.in_memory stores.items stores.checkpoints stores.serializer "
-        "stores.memories.postgres stores.memories.postgres_tables stores.memories.postgres_vectors"
+        "http runs commands stores.postgres stores.in_memory stores.items stores.checkpoints "
+        "stores.serializer stores.memories.postgres stores.memories.postgres_tables "
+        "stores.memories.postgres_vectors"
     ),
     "server": FeatureCode(
-        "commands memory_admin http.hosting.serve http.hosting.connections support.shutdown "
+        "commands.backup memory_admin http.hosting.serve http.hosting.connections support.shutdown "
         "stores.sqlite stores.memories.sqlite stores.memories.sqlite_rows stores.memories.sqlite_schema",
         "http disk",
         "stores.open_store",
@@ -142,8 +143,10 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "telemetry": has_http and may_set("telemetry"),
     }
     yield from (name for name, is_used in used.items() if is_used)
-    if has_sandbox and app.config and not app.config.sandbox:  # an installed package may make the provider
-        yield from _SANDBOXES
+    if has_sandbox and app.config:
+        # No import may name the provider: it may be read as an attribute, or made by an installed package.
+        named = [each for each in _SANDBOXES if FEATURES[each].export == f"sandbox.{app.config.sandbox}"]
+        yield from named if app.config.sandbox else _SANDBOXES
 
 
 def _imported(names: Iterable[str]) -> Iterator[str]:

@@ -117,8 +117,24 @@ def test_each_target_has_what_its_environment_may_choose_and_no_more(make_app):
     optional = {"stores.postgres", "stores.sqlite", "stores.in_memory", "commands.backup", "commands.grants"}
     optional |= {"workspace", "background", "sandbox", "http", "hosted"}
     assert optional - bundled(app) == {"background", "sandbox", "hosted"}
-    assert optional & bundled(app, "edge") == {"stores.postgres", "stores.in_memory", "http"}
+    assert optional & bundled(app, "edge") == {
+        "stores.postgres",
+        "stores.in_memory",
+        "commands.grants",
+        "http",
+    }
     assert optional & bundled(app, "langgraph") == {"workspace", "hosted"}
+
+
+def test_the_grants_command_of_an_edge_bundle_asks_for_a_database(make_app):
+    done = subprocess.run(
+        [sys.executable, "-m", "b4run.commands.grants", "list"],
+        cwd=make_app(PLAIN).build("edge"),
+        env=clean_environment(),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "Set B4_DATABASE_URL" in done.stderr) == (2, True), done.stderr
 
 
 def config(options, before=""):
@@ -143,6 +159,7 @@ def vendored(source):
     }
 
 
+BY_ATTRIBUTE = "sandbox={'provider': b4run.sandbox.DockerSandbox(image='x')}"
 UNSEEN = "import json\nMORE = json.loads('{}')"
 
 
@@ -156,6 +173,7 @@ UNSEEN = "import json\nMORE = json.loads('{}')"
         (config("telemetry='TRACE' in os.environ"), "telemetry", "background"),
         (config("env='.env', build={}, **MORE", UNSEEN), "sandbox.kubernetes", "client"),
         ({"src/app/b/index.py": agent("**MORE", UNSEEN)}, "routes.agent.hooks", "memory"),
+        (config(BY_ATTRIBUTE, "import b4run.sandbox.testing"), "sandbox.docker", "sandbox.kubernetes"),
         (late("import b4run.client"), "client", "sandbox"),
         (late("from b4run import memory"), "memory", "memory.conformance"),
         (late("from b4run.sandbox import DockerSandbox"), "sandbox.docker", "sandbox.kubernetes"),

@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import sys
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from ..api.config import Config
@@ -85,7 +86,8 @@ async def _run(config: Config, arguments: argparse.Namespace) -> list[Grant]:
     from ..stores.in_memory import EphemeralStore
 
     adopt_loop()
-    store = await open_store(config)
+    has_disk = find_spec("b4run.stores.sqlite") is not None  # an `edge` bundle lacks it
+    store = await open_store(config, has_disk)
     try:
         if type(store) is EphemeralStore:
             raise StoreError("this store is in the server's memory, so its grants end when the server does.")
