@@ -117,3 +117,48 @@ def test_a_dotted_reference_names_the_module_in_the_bundle(make_app):
 def test_a_copied_file_is_checked(make_app, reference, source, codes):
     files = {"auth.py": source, "users.py": "", "src/lib/db.py": "", **settings(auth={"path": reference})}
     assert [each.code.name for each in diagnostics(make_app(ROUTE | files), "langgraph")] == codes
+
+
+def test_an_agents_state_with_no_thread_and_after_its_type_has_changed(make_app, tmp_path):
+    changed = tmp_path / "changed"  # stands for a deploy
+    app = make_app({
+        "src/app/a/index.py": '''
+            from langchain_core.language_models import FakeListChatModel
+
+            from b4run import Agent
+
+            class Model(FakeListChatModel):
+                def bind_tools(self, tools, **options):
+                    return self
+
+            agent = Agent(model=Model(responses=["Hello."]), system_prompt="Greet.")
+        ''',
+        "src/app/a/state.py": f'''
+            import os
+            from typing import Annotated
+
+            from pydantic import AfterValidator, BaseModel
+
+            def known(colour):
+                if colour == "blue" and os.path.exists({str(changed)!r}):
+                    raise ValueError("no longer sold")
+                return colour
+
+            class State(BaseModel):
+                colour: Annotated[str, AfterValidator(known)] | None = "red"
+        ''',
+    })  # fmt: skip
+    hello = {"messages": [{"role": "user", "content": "hi"}]}
+    blue = {**hello, "colour": "blue"}
+    with LangGraphServer(app.build("langgraph"), {}) as server:
+        client = LangGraphWire(server).client
+        assert client.runs.wait(None, "/a#agent", input=hello)["colour"] == "red"
+        assert client.runs.wait(None, "/a#agent", input=blue)["colour"] == "blue"
+
+        thread = client.threads.create()["thread_id"]
+        client.runs.wait(thread, "/a#agent", input=blue)
+        unseen = client.threads.copy(thread)["thread_id"]  # a process checks each thread only once
+        changed.touch()
+        for input in (hello, None):
+            with pytest.raises(Exception, match="stored `colour` does not fit"):
+                client.runs.wait(unseen, "/a#agent", input=input)

@@ -191,8 +191,11 @@ async def _admit(
     written = command.update if command else input
     if scope.principal and (field := system_message_in(written, program.route.kind in ("graph", "chain"))):
         raise InvalidValues([(field, "A signed-in caller cannot send a system message")])
-    is_paused = saved and (command or scope.principal)
-    waiting = (await graph.aget_state(config)).interrupts if is_paused else ()
+    continues = command or input is None
+    state = await graph.aget_state(config) if saved and (continues or scope.principal) else None
+    if state and continues:  # `accept` checks the state for new input
+        program.check_stored(config, state.values)
+    waiting = state.interrupts if state else ()
     answers = command is not None and command.resume is not None and bool(waiting)
     is_only_answers = command is not None and answers and not (command.update or command.goto)
     if not is_only_answers and any(approver_roles(each.value) for each in waiting):
@@ -203,7 +206,7 @@ async def _admit(
         ), config
     if command:  # with nothing to answer, a later question would take the value unchecked
         input = dataclasses.replace(command, resume=None) if command.update or command.goto else None
-    if saved and (command or input is None):
+    if saved and continues:
         reviewed = await spend_answers(graph.checkpointer, config, has_crashed=False)
         return input, with_scope(config, dataclasses.replace(scope, reviewed=reviewed))
     return input if command else await _new_input(program, graph, input, config, saved), config

@@ -66,7 +66,8 @@ class AgentProgram(Program):
         messages = read_messages(input.get("messages", []))
         update = self._loop.state.from_input({**input, **params})
         if update or not messages or not self._is_checked(config):
-            current = (await graph.aget_state(config)).values
+            # LangGraph's server gives a run with no thread no checkpointer.
+            current = (await graph.aget_state(config)).values if graph.checkpointer else {}
             self.check_stored(config, current)
             own = {name: each for name, each in current.items() if name not in scope_of(config).foreign}
             if not (messages or current.get("messages")):
