@@ -24,6 +24,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from b4run.memory import Source
 from b4run.stores.classes import _modules_with
 from b4run.stores.serializer import Serializer
 from b4run.support.jsonable import jsonable
@@ -205,6 +206,14 @@ def test_a_class_that_has_moved(deploy, writer, later):
     stored = writer().dumps_typed(Interrupt(deploy({"app.cart.index": SHOP}).values(), "id"))
     expected, loaded = deploy(later).values(), Serializer().loads_typed(stored).value
     assert loaded == expected and [*map(type, loaded)] == [*map(type, expected)]
+
+
+@pytest.mark.parametrize("writer", [Serializer, JsonPlusSerializer])
+def test_a_class_of_the_runtime_that_has_moved(deploy, writer):
+    namesake = "import typing\nclass Source(typing.NamedTuple):\n    type: str\n    id: str\n"
+    stored = writer().dumps_typed(deploy({"b4run.memory.records": namesake}).Source("run", "r"))
+    deploy({"app.a.index": namesake})
+    assert type(Serializer().loads_typed(stored)) is Source
 
 
 @pytest.mark.parametrize("writer", [Serializer, JsonPlusSerializer])

@@ -101,11 +101,15 @@ def _ungrouped(module: str) -> list[str]:
 
 @functools.lru_cache(maxsize=256)
 def _modules_with(name: str, package: str, module_count: int) -> list[str]:
-    """The loaded modules of the app or of `package` that have `name`. The count renews the cache."""
+    """The loaded modules of the app or of `package` that have `name`. The count renews the cache.
+
+    A class of the runtime never stands in for one of the app, nor the other way round.
+    """
     found = []
     for place, module in sys.modules.copy().items():
         names = getattr(module, "__dict__", {})
-        if name in names and (top := place.partition(".")[0]) != "b4run":
+        top = place.partition(".")[0]
+        if name in names and (top == "b4run") == (package == "b4run"):
             file = names.get("__file__")
             if top == package or (file and not file.startswith(_LIBRARIES)):
                 found.append(place)
