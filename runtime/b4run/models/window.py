@@ -100,7 +100,10 @@ class Window:
         return sent
 
     def shrink(self, error: BaseException, sent: Sequence[BaseMessage]) -> bool:
-        """Whether the provider refused `sent` for its size, and `fit` now gives less. Raises `TooLarge`."""
+        """Whether the provider refused `sent` for its size, and `fit` now gives less.
+
+        Raises `RequestTooLarge`.
+        """
         if not sent or (overflow := overflow_in(error)) is None:
             return False
         size, least = _total(sent), _total(trim(sent, 0))

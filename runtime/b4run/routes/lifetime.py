@@ -11,7 +11,7 @@ from ..contract.codes import Code
 from ..errors import B4Error, describe
 from ..spec import AppSpec
 from ..support.logs import log
-from ..toolsets import Source, source_for
+from ..toolsets import ToolSource, source_for
 
 _FILE = "src/lifespan.py"
 
@@ -22,7 +22,7 @@ class Lifetime:
     def __init__(self, app: AppSpec, *, starts_processes: bool) -> None:
         self.checks: list[Callable[[], object]] = []  # called once the toolsets are open
         self._lifespan = app.lifespan
-        self._sources: dict[int, Source] = {}
+        self._sources: dict[int, ToolSource] = {}
         for spec in (each for route in app.routes for each in route.toolsets):
             if id(spec.toolset) not in self._sources:
                 self._sources[id(spec.toolset)] = source_for(spec, starts_processes=starts_processes)
@@ -30,7 +30,7 @@ class Lifetime:
         self._opened: asyncio.Future[Exception | None]
         self._leave: asyncio.Event
 
-    def source(self, toolset: object) -> Source:
+    def source(self, toolset: object) -> ToolSource:
         return self._sources[id(toolset)]
 
     async def open(self) -> None:

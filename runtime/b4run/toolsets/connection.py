@@ -15,7 +15,7 @@ from ..errors import B4Error, keep_secret
 from ..spec import ToolsetSpec
 from ..support.logs import log
 from .session import Session, explain
-from .sources import RemoteTool, Source
+from .sources import RemoteTool, ToolSource
 from .transports import Exchange, checked_headers, exchange, headers_for
 
 _CLOSE_SECONDS = 8  # the SDK takes up to 6.5 to end a process that ignores it
@@ -64,7 +64,7 @@ def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
 
 
-class McpConnection(Source):
+class McpConnection(ToolSource):
     """Its tools are those of the first listing, so that they stay the ones whose names were checked."""
 
     def __init__(self, server: McpServer, spec: ToolsetSpec) -> None:

@@ -24,7 +24,7 @@ class RemoteTool(NamedTuple):
     call: Callable[[dict[str, Any], ToolContext], Awaitable[tuple[Any, Any]]]  # the content, and an artifact
 
 
-class Source:
+class ToolSource:
     """One for each exported value, however many routes use it."""
 
     tools: Sequence[BaseTool | RemoteTool] | None = None  # None until they are known
@@ -40,12 +40,12 @@ class Source:
         """It can be opened again."""
 
 
-class _Listed(Source):
+class _Listed(ToolSource):
     def __init__(self, spec: ToolsetSpec) -> None:
         self.tools = _checked(spec.toolset, spec.source, "is")
 
 
-class _Made(Source):
+class _Made(ToolSource):
     def __init__(self, function: Callable[[], object], file: str) -> None:
         self._function, self._file = function, file
 
@@ -58,7 +58,7 @@ class _Made(Source):
         self.tools = _checked(made, self._file, "returned")
 
 
-def source_for(spec: ToolsetSpec, *, starts_processes: bool) -> Source:
+def source_for(spec: ToolsetSpec, *, starts_processes: bool) -> ToolSource:
     """Raises `B4Error`."""
     if isinstance(server := spec.toolset, McpServer):
         for problem in check_mcp_server(vars(server)):

@@ -1,4 +1,7 @@
-"""The blocking calls to a Docker engine. Its unique names are the only lock between processes."""
+"""The blocking calls to a Docker engine, and the bodies that turn a policy into a container.
+
+The engine's unique names are the only lock between processes.
+"""
 
 import hashlib
 import json
