@@ -209,7 +209,7 @@ class Config(NamedTuple):
     resolves_scope: bool = False  # it has, or may have, `memory.resolve_scope`
     memory_tools: tuple[str, ...] | None = None  # when the settings are known to take some away
     sandbox: str | None = None  # the class of its provider, if that is b4run's and in plain sight
-    is_open: bool = False  # a `**spread` may set more options
+    is_open: bool = False  # a `**spread`, or code that fills an empty option, may set more
 
 
 class Need(NamedTuple):

@@ -174,6 +174,8 @@ UNSEEN = "import json\nMORE = json.loads('{}')"
         (config("env='.env', build={}, **MORE", UNSEEN), "sandbox.kubernetes", "client"),
         ({"src/app/b/index.py": agent("**MORE", UNSEEN)}, "routes.agent.hooks", "memory"),
         (config(BY_ATTRIBUTE, "import b4run.sandbox.testing"), "sandbox.docker", "sandbox.kubernetes"),
+        ({"src/app/b/index.py": agent("agent_middleware=[]")}, "routes.agent.hooks", "memory"),
+        (config("server={}"), "runs.retention", "client"),
         (late("import b4run.client"), "client", "sandbox"),
         (late("from b4run import memory"), "memory", "memory.conformance"),
         (late("from b4run.sandbox import DockerSandbox"), "sandbox.docker", "sandbox.kubernetes"),

@@ -78,7 +78,9 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         # The secret is written out, so the line that a diagnostic would show may hold it.
         diagnostics = [each._replace(line=1, width=HIDDEN) for each in diagnostics]
     config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, providers, places)
-    config = config._replace(sandbox=sandbox, is_open=call.open)
+    # An option that is written out as empty may be filled after the call.
+    has_blank = any(value == {} for name, value in options.items() if name != "background")
+    config = config._replace(sandbox=sandbox, is_open=call.open or has_blank)
     return RoleResult(_with_memory(config, options.get("memory", absent)), diagnostics)
 
 
