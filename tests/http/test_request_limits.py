@@ -21,7 +21,7 @@ FILES = {
 # The real server, with less patience.
 IMPATIENT = """
 import server
-from b4run.http import connections, serve
+from b4run.http.hosting import connections, serve
 connections.WAIT_SECONDS = serve._KEEP_ALIVE_SECONDS = 2
 serve.serve(server.app)
 """

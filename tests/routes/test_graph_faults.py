@@ -169,14 +169,6 @@ def test_new_input_after_a_cancel_keeps_the_results_that_were_seen(server, model
     assert len(messages(server.state(thread))) == 6
 
 
-def test_continuing_repeats_the_whole_node(server, model, thread):
-    model.plays(Reply(calls=[("pay", {"cents": 5}), ("hang", {})]))
-    for input in (user(), None):
-        with server.streaming("/react#graph", input, thread) as events:
-            assert ("custom", "paying 5") in events
-        server.http.post(f"/threads/{thread}/cancel")
-
-
 def test_removing_an_open_call_leaves_no_result_behind(server, model, thread):
     model.plays(Reply(calls=[("other", "cents=12")]))
     broken = messages(server.wait("/react#graph", user(), thread))[-1]

@@ -20,7 +20,7 @@ def test_the_compose_file_is_the_one_that_the_guide_prints():
 def test_the_workflow_is_valid_and_its_files_exist(name):
     workflow = ROOT / f".github/workflows/{name}.yml"
     subprocess.run([program("actionlint"), workflow], check=True)
-    named = re.findall(r"(?:tests|deploy|\.ci)/[\w/.-]+", workflow.read_text())
+    named = re.findall(r"(?:tests|deploy|\.ci)/[\w/.-]*\w", workflow.read_text())
     assert named and [path for path in named if not (ROOT / path).exists()] == []
 
 
