@@ -85,6 +85,14 @@ def wrap_tool_calls(tool_node: Any, wrap: Callable[[Any], Any], awrap: Callable[
     tool_node._run_one, tool_node._arun_one = wrap(tool_node._run_one), awrap(tool_node._arun_one)
 
 
+def replace_msgpack_hook(serializer: Any, hook: Callable[[int, bytes], Any]) -> Any:
+    """Gives LangGraph's own hook, which forgets a class that has moved and has no public replacement."""
+    standard = serializer._unpack_ext_hook
+    if serializer._allowed_msgpack_modules is True:  # or else `LANGGRAPH_STRICT_MSGPACK` limits the classes
+        serializer._unpack_ext_hook = hook
+    return standard
+
+
 def auth_handlers(auth: Any) -> set[tuple[str, str]]:
     """The resources and actions that an `Auth` guards, of which it has no public list.
 

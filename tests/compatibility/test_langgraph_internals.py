@@ -8,7 +8,7 @@ RUNTIME = REPOSITORY / "runtime" / "b4run"
 PRIVATE = re.compile(
     r"langgraph[\w.]*\._\w+|from langgraph[\w.]* import (?:\([^)]*|.*)\b_\w+"
     r"""|__pregel_|["'](?:branch:|join:|__(?:root|metadata|resume)__)"""
-    r"|\b_a?run_one\b|\b_global_handlers\b|\b(?:interrupt|subgraph|call)_counter\b"
+    r"|\b_a?run_one\b|\b_global_handlers\b|\b(?:interrupt|subgraph|call)_counter\b|\b_unpack_ext_hook\b"
 )
 
 

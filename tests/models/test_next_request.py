@@ -224,6 +224,7 @@ def games(tmp_path_factory):
     return dict(zip(SEEDS, play(map(deal, SEEDS), build(folder), folder), strict=True))
 
 
+@pytest.mark.timeout(600)  # the first seed's set-up plays every game
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_next_request_is_one_that_the_provider_takes(games, seed):
     if (game := games[seed]).fault:

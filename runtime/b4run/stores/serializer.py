@@ -22,6 +22,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from ..langgraph_internals import replace_msgpack_hook
 from .classes import Unbuilt, name_of, rebuilt
 
 _TAGGED = "b4+"  # before the type of a value that has tags in it
@@ -52,9 +53,7 @@ logging.getLogger(JsonPlusSerializer.__module__).addFilter(
 class Serializer(JsonPlusSerializer):
     def __init__(self) -> None:
         super().__init__()
-        self._standard_hook = self._unpack_ext_hook
-        if self._allowed_msgpack_modules is True:  # or else `LANGGRAPH_STRICT_MSGPACK` limits the classes
-            self._unpack_ext_hook = self._load_extension
+        self._standard_hook = replace_msgpack_hook(self, self._load_extension)
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         try:
