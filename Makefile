@@ -43,7 +43,7 @@ generate: $(READY)  ## Write them again
 	rm -rf $(LINKED_RUNTIME)  # a build neither writes nor deletes through a link
 	$(BIN)/b4c build --cwd $(COMMITTED) --out deploy
 	rm -r $(LINKED_RUNTIME) && ln -s ../../../../../runtime/b4run $(LINKED_RUNTIME)
-	$(BIN)/python -m b4c.cli.error_page > docs/errors.md
+	$(BIN)/python -m b4c.cli.error_page fixtures/codes > docs/errors.md
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .

@@ -131,6 +131,19 @@ ToolScope = tuple[tuple[str, tuple[str | None, ...]], ...]
 """The keys of `tools=` that name any tools, with those names. None stands for unknown ones."""
 
 
+class Edge(NamedTuple):
+    source: str
+    target: str
+    conditional: bool = False
+
+
+class Graph(NamedTuple):
+    """A `StateGraph` whose nodes could all be read. Its edges use `__start__` and `__end__` too."""
+
+    nodes: tuple[str, ...]
+    edges: tuple[Edge, ...]
+
+
 class Entry(NamedTuple):
     kind: Kind
     description: str = ""
@@ -142,6 +155,7 @@ class Entry(NamedTuple):
     registers: bool = False  # it spells out `subagents=`, which a `**spread` only might hold
     has_middleware: bool = False  # LangChain's
     has_client_context: bool = False
+    graph: Graph | None = None
     fallback_providers: tuple[str, ...] = ()  # those that can be known, in order
     is_open: bool = False  # an agent whose options are not all in sight, as with a `**spread`
 

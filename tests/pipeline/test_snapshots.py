@@ -5,13 +5,11 @@ import json
 import pytest
 
 from b4c import ir
-from b4run.contract.codes import Code
 from tests.support.apps import FIXTURES
 from tests.support.compiler import diagnostics, ir_of
 
 APPS = sorted(path.name for path in (FIXTURES / "apps").iterdir())
 INVALID = sorted(path.name for path in (FIXTURES / "invalid").iterdir())
-NOT_FROM_A_BUILD = {Code.DATA_FORMAT, Code.API_KEY, Code.APP_LOAD, Code.TYPE_CHECK, Code.INTERNAL}
 
 
 def plain(value):
@@ -39,9 +37,3 @@ def test_diagnostics(make_app, snapshot, name):
     status = int(any(each.is_error for each in diagnostics(app)))
     assert app.b4c("build", status=status).stderr == snapshot
     assert (app.root / ".b4").exists() == (status == 0)
-
-
-def test_every_compiler_code_has_a_fixture(make_app):
-    shown = {each.code for name in INVALID for each in diagnostics(make_app(fixture=f"invalid/{name}"))}
-    numbered_by_b4c = {code for code in Code if code[4:6] == "11"}
-    assert numbered_by_b4c - shown == NOT_FROM_A_BUILD

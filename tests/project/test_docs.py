@@ -6,10 +6,11 @@ import pytest
 
 from b4c.cli.error_page import page
 from tests.support import forks
-from tests.support.apps import REPOSITORY, agent, clean_environment
+from tests.support.apps import FIXTURES, REPOSITORY, agent, clean_environment
 from tests.support.programs import program
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+GUIDING = [path for path in PAGES if path.name != "errors.md"]  # test_codes.py runs that page's examples
 EXAMPLE = re.compile(
     r"^```\w+\n(?:# |<!-- )((?:src/|tests/|workspace/|b4_config|pyproject)\S*).*\n([\s\S]*?)^```", re.M
 )
@@ -20,13 +21,13 @@ def example_app(path):
     return {name: content.encode() for name, content in EXAMPLE.findall(path.read_text())}
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", GUIDING, ids=lambda path: path.name)
 def test_every_python_example_names_its_file(path):
     named = [name for name, _ in EXAMPLE.findall(path.read_text()) if name.endswith(".py")]
     assert len(set(named)) == path.read_text().count("```python")
 
 
-@pytest.mark.parametrize("path", [path for path in PAGES if example_app(path)], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [path for path in GUIDING if example_app(path)], ids=lambda path: path.name)
 def test_a_pages_examples_form_an_app_that_starts(make_app, tmp_path, path):
     script = START + "    c.get('/readyz').raise_for_status()"
     files = example_app(path)
@@ -60,4 +61,4 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_error_page_is_current():
-    assert (REPOSITORY / "docs/errors.md").read_text() == page(), "run `make generate`"
+    assert (REPOSITORY / "docs/errors.md").read_text() == page(FIXTURES / "codes"), "run `make generate`"

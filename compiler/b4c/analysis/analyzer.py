@@ -8,6 +8,7 @@ from b4c.diagnostics import Diagnostic
 from b4c.names import Places
 from b4run.contract.codes import Code
 
+from .bodies import read_bodies
 from .docstrings import encodable
 from .evaluator import Evaluator
 from .modules import Library, Modules
@@ -86,7 +87,8 @@ def _analyze(unit: Unit, modules: Modules) -> Report:
     if source.module is None:
         return Report(None, (source.error,) if source.error else (), (), (unit.file,))
     value, found = _ROLES[unit.role](Evaluator(modules), source.module)
-    diagnostics = tuple(map(_printable, found))
+    read = list(read_bodies(unit, modules))
+    diagnostics = tuple(_printable(each) for each in (*found, *read) if isinstance(each, Diagnostic))
     return Report(
         value,
         diagnostics,
@@ -94,6 +96,7 @@ def _analyze(unit: Unit, modules: Modules) -> Report:
         tuple(sorted(modules.reads)),
         source.names,
         source.imports_dynamically,
+        tuple(each for each in read if not isinstance(each, Diagnostic)),
     )
 
 

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
+from b4run.contract.codes import Code
 
 Role = Literal[
     "module",
@@ -43,6 +44,20 @@ class Import(NamedTuple):
     optional: bool  # inside `try`, `if` or the like, so the code may work without it
 
 
+class Place(NamedTuple):
+    file: str
+    line: int
+    column: int
+    width: int
+
+    def diagnostic(self, code: Code, message: str, hint: str) -> Diagnostic:
+        return Diagnostic(code, message, self.file, hint, (), self.line, self.column, self.width)
+
+
+# What a reader of bodies passes on to `checks`. The cache holds only the types of this module and of `ir`.
+Fact = tuple[object, ...]
+
+
 class Report(NamedTuple):
     value: Finding | None  # None after an error
     diagnostics: tuple[Diagnostic, ...]
@@ -52,3 +67,4 @@ class Report(NamedTuple):
     # What can be imported from the file, or None if that is open. One string is quick to cache.
     names: str | None = None
     imports_dynamically: bool = False
+    facts: tuple[Fact, ...] = ()

@@ -8,9 +8,10 @@ from . import options
 @click.command("check")
 @options.targets
 @click.option("--types", is_flag=True, help="Also check the app's code with mypy.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @options.as_json
 @options.cwd
-def check(targets: tuple[str, ...], types: bool, as_json: bool, cwd: str) -> None:
+def check(targets: tuple[str, ...], types: bool, strict: bool, as_json: bool, cwd: str) -> None:
     """Report every mistake in the app, without running it."""
     from . import reporting
     from .compiled import Compiled
@@ -19,7 +20,7 @@ def check(targets: tuple[str, ...], types: bool, as_json: bool, cwd: str) -> Non
     compiled = Compiled(cwd, targets)
     if types:
         compiled.add_type_errors()
-    compiled.report(as_json)
+    compiled.report(as_json, strict)
     if as_json:
         say_json({"diagnostics": reporting.as_json(compiled.diagnostics)})
     else:

@@ -50,14 +50,15 @@ class Compiled:
                 self.root, [*self.diagnostics, *check_types(self.root, self.app, self.cache)]
             )
 
-    def report(self, as_json: bool = False) -> None:
-        """Show the diagnostics, and leave with status 1 if there is an error."""
+    def report(self, as_json: bool = False, strict: bool = False) -> None:
+        """Show the diagnostics, and leave with status 1 if there is an error or, if `strict`, a warning."""
+        fails = self.has_errors or (strict and bool(self.diagnostics))
         reporting.annotate(self.root, self.diagnostics)
         if not as_json:
-            reporting.show(self.root, self.diagnostics)
-        elif self.has_errors:
+            reporting.show(self.root, self.diagnostics, fails)
+        elif fails:
             say_json({"diagnostics": reporting.as_json(self.diagnostics)})
-        if self.has_errors:
+        if fails:
             raise click.exceptions.Exit(1)
 
     def bundle(self, target: str, folder: str) -> OutputFolder:

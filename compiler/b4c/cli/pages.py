@@ -1,5 +1,6 @@
 """`b4c docs` and `b4c add`, which print pages. A name is looked up in a listing, never joined to a path."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from b4c.errors import EnvironmentFault
 from . import options
 
 _PACKAGE = Path(__file__).parents[1]
+_CODE = re.compile(r"(?:B4_)?([EW]\d{4})", re.IGNORECASE)
 
 # Words that people try, for topics that have another name.
 ALIASES = {
@@ -38,10 +40,13 @@ class Page(NamedTuple):
 @click.argument("topic", required=False)
 @options.cwd
 def docs(topic: str | None, cwd: str) -> None:
-    """Print a page of this version's manual, or list the topics."""
+    """Print a page of this version's manual, or a code's section, or list the topics."""
     from .terminal import say
 
     pages = manual()
+    if topic is not None and (code := _CODE.fullmatch(topic.strip())):
+        say(_section(pages["errors"], f"B4_{code[1].upper()}"), end_line=False)
+        return
     if topic is not None:
         say(_find(pages, topic, "topic", ALIASES).text, end_line=False)
         return
@@ -98,6 +103,13 @@ def _find(pages: Mapping[str, Page], given: str, noun: str, aliases: Mapping[str
     match = closest(name[:100], names)
     hint = f"Did you mean `{names[match]}`? " if match else ""
     raise EnvironmentFault(f"there is no {noun} {given[:100]!r}. {hint}The {noun}s are: {', '.join(pages)}.")
+
+
+def _section(page: Page, code: str) -> str:
+    for section in re.split(r"(?m)^(?=## B4_)", page.text):
+        if section.startswith(f"## {code}\n"):
+            return section.rstrip() + "\n"
+    raise EnvironmentFault(f"there is no code {code}. `b4c docs errors` lists them all.")
 
 
 def _read(folder: Path, pattern: str) -> dict[str, Page]:

@@ -35,14 +35,14 @@ def annotate(root: str, diagnostics: Sequence[Diagnostic]) -> None:
         github.annotate(each.code.severity, each.code, message, f"{root}/{each.file}", each.line, each.column)
 
 
-def show(root: str, diagnostics: Sequence[Diagnostic]) -> None:
+def show(root: str, diagnostics: Sequence[Diagnostic], fails: bool = False) -> None:
     for file, group in itertools.groupby(diagnostics, lambda each: each.file):
         lines = SourceLines(root, file).lines
         with github.as_plain_text():
             say("\n".join(_rendered(each, lines) for each in group), err=True)
-    if errors := sum(each.is_error for each in diagnostics):
-        warnings = len(diagnostics) - errors
-        summary = count(errors, "error") + (f" and {count(warnings, 'warning')}" if warnings else "")
+    if (errors := sum(each.is_error for each in diagnostics)) or fails:
+        counts = {"error": errors, "warning": len(diagnostics) - errors}
+        summary = " and ".join(count(number, noun) for noun, number in counts.items() if number)
         say(click.style(f"Found {summary}.", fg="red", bold=True), err=True)
 
 

@@ -1,15 +1,21 @@
 """Turns diagnostics' anchors into lines and columns, and finds the lines to show."""
 
 import ast
+import contextlib
 import io
+import re
 import tokenize
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from b4c.diagnostics import Anchor, Diagnostic
+from b4run.contract.codes import Code
 
 _LARGEST_FILE = 4 * 1024 * 1024
+_IGNORE = re.compile(r"#\s*b4c:\s*ignore\[([^\]]*)\]")
+# These foresee a failure at start-up, which a host that differs from the bundle's own may not have.
+_PREDICTED = (Code.UNDEFINED_AT_START, Code.PACKAGE_AT_START, Code.FILE_AT_START, Code.GRAPH, Code.TYPE_CHECK)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -36,6 +42,27 @@ class SourceLines:
                 return dict(_members(ast.parse("\n".join(self.lines))))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return {}
+
+    @cached_property
+    def _comments(self) -> dict[int, str]:
+        """By line. In Python, text in a string that looks like a comment does not count."""
+        if not self.path.endswith(".py"):
+            return dict(enumerate(self.lines, 1))
+        found = {}
+        with contextlib.suppress(tokenize.TokenError, SyntaxError):
+            for token in tokenize.generate_tokens(io.StringIO("\n".join(self.lines)).readline):
+                if token.type == tokenize.COMMENT:
+                    found[token.start[0]] = token.string
+        return found
+
+    def ignores(self, diagnostic: Diagnostic) -> bool:
+        """Whether its line says `# b4c: ignore[CODE]`. Most errors leave nothing to build, so they stay."""
+        if diagnostic.is_error and diagnostic.code not in _PREDICTED:
+            return False
+        if "b4c:" not in "".join(self.lines[diagnostic.line - 1 : diagnostic.line]):
+            return False
+        listed = " ".join(_IGNORE.findall(self._comments.get(diagnostic.line, "")))
+        return diagnostic.code.removeprefix("B4_") in re.findall(r"[EW]\d+", listed.upper())
 
     def place(self, anchor: Anchor) -> tuple[int, int, int]:
         """Line, column and width. The start of the file if the anchor leads nowhere."""
@@ -112,15 +139,17 @@ def _bound_in(body: list[ast.stmt]) -> Iterator[tuple[str, ast.AST]]:
 
 
 def locate_all(root: str, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Each diagnostic once, with its place, in the order of files and lines."""
+    """Each diagnostic once, with its place, in the order of files and lines. Ignored ones are left out."""
     located = set()
     source = None
     for diagnostic in sorted(set(diagnostics), key=lambda each: each.file):
         if source is None or source.path != f"{root}/{diagnostic.file}":
             source = SourceLines(root, diagnostic.file)
         if diagnostic.line:
-            located.add(diagnostic._replace(column=diagnostic.column or 1))
+            diagnostic = diagnostic._replace(column=diagnostic.column or 1)
         else:
             line, column, width = source.place(diagnostic.anchor)
-            located.add(diagnostic._replace(line=line, column=column, width=width))
+            diagnostic = diagnostic._replace(line=line, column=column, width=width)
+        if not source.ignores(diagnostic):
+            located.add(diagnostic)
     return sorted(located, key=lambda each: (each.file, each.line, each.column, each.code, each.message))

@@ -28,6 +28,7 @@ class ParsedFile(NamedTuple):
     size: int = 0
     names: str | None = None  # as in a `Report`
     imports_dynamically: bool = False
+    text: str = ""  # empty if the file is too large or too deep to read its bodies
 
 
 def read_source(root: str, file: str, newer_python: str | None, checked: Checked | None = None) -> ParsedFile:
@@ -38,7 +39,13 @@ def read_source(root: str, file: str, newer_python: str | None, checked: Checked
         return ParsedFile(None, error=refusal.diagnostic._replace(file=file))
     text = checked.text
     return ParsedFile(
-        module, checked.imports, None, len(text), _names(module, text), imports_dynamically(text)
+        module,
+        checked.imports,
+        None,
+        len(text),
+        _names(module, text),
+        imports_dynamically(text),
+        text if checked.parts else "",
     )
 
 

@@ -1,0 +1,37 @@
+"""Finds mistakes in function bodies. What cannot be known is passed over: a false alarm is a fault.
+
+A reader gives diagnostics, and facts for the checks that need more than one file.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from b4c.analysis.modules import Modules
+from b4c.analysis.report import Fact, Unit
+from b4c.diagnostics import Diagnostic
+from b4run.contract.codes import Code
+
+from .body import Bodies, Body
+
+Reader = Callable[[Body, Unit], Iterable[Diagnostic | Fact]]
+
+# Each reader looks for a telling word in the text first, so that most files are not parsed again.
+_READERS: tuple[Reader, ...] = (
+    # Will it start?
+    # Does it fit its route?
+    # Async
+    # What the model is told
+    # Graphs
+)
+
+
+def read_bodies(unit: Unit, modules: Modules) -> Iterator[Diagnostic | Fact]:
+    body = Bodies(modules).open(unit.file)
+    for reader in _READERS if body.text else ():
+        try:
+            yield from list(reader(body, unit))
+        except RecursionError:
+            continue
+        except Exception as error:  # an app that is sound must still build
+            message = f"b4c failed while reading this file's code, so some checks were left out: {error!r}"
+            hint = "This is a fault in b4c. Please report it, with the file."
+            yield Diagnostic(Code.UNCHECKED, message, unit.file, hint)
