@@ -12,6 +12,10 @@ _INTRODUCTION = """\
 
 A code never changes its meaning. The compiler prints it with each diagnostic, and the server puts it in
 `error.code`. An error stops a build; a warning does not. `b4c docs CODE` prints one section of this page.
+
+Each right example is a change to the wrong one. Where no route is shown, the app has an agent in
+`src/app/hello/index.py`. The examples of `B4_E1120`, `B4_E2001`, `B4_E4001` and `B4_W1123` are not run by
+the tests.
 """
 
 

@@ -43,7 +43,9 @@ def show(root: str, diagnostics: Sequence[Diagnostic], fails: bool = False) -> N
     if (errors := sum(each.is_error for each in diagnostics)) or fails:
         counts = {"error": errors, "warning": len(diagnostics) - errors}
         summary = " and ".join(count(number, noun) for noun, number in counts.items() if number)
-        say(click.style(f"Found {summary}.", fg="red", bold=True), err=True)
+        first = next((each for each in diagnostics if each.is_error), diagnostics[0])
+        found = click.style(f"Found {summary}.", fg="red", bold=True)
+        say(f"{found} `b4c docs {first.code}` shows an example.", err=True)
 
 
 def _rendered(diagnostic: Diagnostic, lines: Sequence[str]) -> str:
