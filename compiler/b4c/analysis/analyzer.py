@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.names import Places
 from b4run.contract.codes import Code
@@ -88,6 +89,8 @@ def _analyze(unit: Unit, modules: Modules) -> Report:
         return Report(None, (source.error,) if source.error else (), (), (unit.file,))
     value, found = _ROLES[unit.role](Evaluator(modules), source.module)
     read = list(read_bodies(unit, modules))
+    if isinstance(value, ir.Entry) and value.kind == "graph":
+        value = value._replace(graph=next((each for each in read if isinstance(each, ir.Graph)), None))
     diagnostics = tuple(_printable(each) for each in (*found, *read) if isinstance(each, Diagnostic))
     return Report(
         value,
@@ -96,7 +99,7 @@ def _analyze(unit: Unit, modules: Modules) -> Report:
         tuple(sorted(modules.reads)),
         source.names,
         source.imports_dynamically,
-        tuple(each for each in read if not isinstance(each, Diagnostic)),
+        tuple(each for each in read if not isinstance(each, Diagnostic | ir.Graph)),
     )
 
 

@@ -55,6 +55,8 @@ def _described(route: "ir.Route", app: "ir.App") -> dict[str, object]:
         "schedule": route.schedule
         and {"cron": route.schedule.cron, "timezone": route.schedule.timezone, "file": route.schedule.file},
         "state": json.loads(route.state.schema.json) if route.state else None,
+        "graph": route.entry.graph
+        and {"nodes": route.entry.graph.nodes, "edges": [each._asdict() for each in route.entry.graph.edges]},
         "tools": [
             {
                 "name": tool.name,

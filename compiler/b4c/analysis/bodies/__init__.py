@@ -11,6 +11,7 @@ from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 
 from .body import Bodies, Body
+from .graphs import read_graphs
 
 Reader = Callable[[Body, Unit], Iterable[Diagnostic | Fact]]
 
@@ -21,6 +22,7 @@ _READERS: tuple[Reader, ...] = (
     # Async
     # What the model is told
     # Graphs
+    read_graphs,
 )
 
 

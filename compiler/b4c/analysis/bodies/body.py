@@ -84,6 +84,18 @@ class Body:
                 return found
             scope = self.scope_of(scope)
 
+    def uses(self, name: str, at: ast.AST) -> list[ast.Name]:
+        """Where the variable that the name means at `at` is read, in the order of the text."""
+        found = self.bindings(name, at)
+        return self._uses.get(found[0], []) if found else []
+
+    def graft(self, parsed: ast.expr, string: ast.expr) -> None:
+        """Gives an annotation that was parsed from a string that string's scope and place."""
+        self.parents[parsed] = self.parents[string]
+        for node in ast.walk(parsed):
+            ast.copy_location(node, string)
+            self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
+
     def resolve(self, node: ast.AST, hops: int = 0) -> Referent:
         """Follows a name or an attribute through imports and plain assignments. Any other node is itself.
 
@@ -121,6 +133,18 @@ class Body:
         hint: str,
     ) -> Diagnostic:
         return self.place(node).diagnostic(code, message, hint)
+
+    @cached_property
+    def _uses(self) -> dict[ast.AST, list[ast.Name]]:
+        """By the variable's first binding."""
+        found: dict[ast.AST, list[ast.Name]] = {}
+        names = (
+            each for each in self.parents if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)
+        )
+        for name in sorted(names, key=lambda each: (each.lineno, each.col_offset)):
+            for binding in self.bindings(name.id, name)[:1]:
+                found.setdefault(binding, []).append(name)
+        return found
 
     @cached_property
     def _lines(self) -> list[str]:

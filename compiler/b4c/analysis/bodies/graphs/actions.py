@@ -1,0 +1,203 @@
+"""What the function of a node or a router returns: the keys that it writes, and where it sends the run."""
+
+import ast
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from b4c.analysis.bodies.body import Body, Definition, Function
+
+from .values import Expression, exits, is_none, only_result
+
+_MAX_DEPTH = 4  # of helpers that return each other's results
+_MAX_RESULTS = 500
+_TRANSPARENT = ("traceable", "staticmethod")  # decorators that keep a function's name and results
+
+
+class Mention(NamedTuple):
+    """A node's name or a state's key, where the code spells it."""
+
+    name: str
+    at: Expression
+    is_direct: bool = True  # False in one branch of a helper, which this caller may never take
+
+
+class Action(NamedTuple):
+    body: Body
+    node: Function | ast.Lambda
+    is_wrapped: bool = False  # LangGraph does not see its annotations
+
+    @property
+    def is_decorated(self) -> bool:
+        decorators = (Expression(self.body, each) for each in getattr(self.node, "decorator_list", ()))
+        return any((each.callee or each.library_name) not in _TRANSPARENT for each in decorators)
+
+    @property
+    def input_type(self) -> Expression | None:
+        first = [*self.node.args.posonlyargs, *self.node.args.args][:1]
+        return Expression(self.body, first[0].annotation) if first and first[0].annotation else None
+
+    @property
+    def result_type(self) -> Expression | None:
+        annotation = getattr(self.node, "returns", None)
+        return Expression(self.body, annotation) if annotation else None
+
+
+def action_of(given: Expression, depth: int = 0) -> Action | None:
+    """Sees through `partial`, `RunnableLambda`, and a factory that returns a function."""
+    match given.referent:
+        case Definition(body, ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda() as function):
+            return Action(body, function)
+        case Definition(body, ast.Call() as node) if depth < _MAX_DEPTH:
+            call = Expression(body, node)
+            if call.callee in ("partial", "RunnableLambda") and (inner := call.argument(0, "func")):
+                found = action_of(inner, depth + 1)
+                return found and found._replace(is_wrapped=True)
+            factory = body.resolve(node.func)
+            if isinstance(factory, Definition) and isinstance(factory.node, Function):
+                result = only_result(factory.body, factory.node)
+                return action_of(result, depth + 1) if result else None
+    return None
+
+
+@dataclass
+class Results:
+    labels: list[Mention] = field(default_factory=list)  # the strings that a router returns
+    jumps: list[Mention] = field(default_factory=list)  # by `goto` or `Send`
+    keys: list[Mention] = field(default_factory=list)
+    always_written: set[str] = field(default_factory=set)
+    is_complete: bool = True  # every label and jump is listed
+    budget: int = _MAX_RESULTS
+
+
+def results_of(action: Action | None) -> Results:
+    results = Results()
+    if action is None or action.is_decorated:
+        results.is_complete = False
+    else:
+        results.always_written = _Reader(results, 0, True).function(action)
+    return results
+
+
+class _Reader(NamedTuple):
+    """Its methods return the keys that are written on every path."""
+
+    results: Results
+    depth: int
+    is_direct: bool
+
+    def function(self, action: Action) -> set[str]:
+        body, node, _ = action
+        if isinstance(node, ast.Lambda):
+            return self.result(Expression(body, node.body))
+        found = exits(node)
+        if not all(isinstance(each, ast.Return) for each in found):
+            return self.unknown()
+        reader = self._replace(is_direct=self.is_direct and (self.depth == 0 or len(found) == 1))
+        written = [reader.result(Expression(body, each.value)) if each.value else set() for each in found]
+        return set.intersection(*written) if written and _never_ends(node.body) else set()
+
+    def unknown(self) -> set[str]:
+        self.results.is_complete = False
+        return set()
+
+    def result(self, given: Expression, is_goto: bool = False) -> set[str]:
+        self.results.budget -= 1
+        if self.results.budget < 0:
+            return self.unknown()
+        if (text := given.text) is not None:
+            (self.results.jumps if is_goto else self.results.labels).append(
+                Mention(text, given, self.is_direct)
+            )
+            return set()
+        found = given.value()
+        if found is None:
+            return self.variable(given, is_goto)
+        match found.node:
+            case ast.Await(inner):
+                return self.result(found.to(inner), is_goto)
+            case ast.IfExp(_, first, second):
+                return self.result(found.to(first), is_goto) & self.result(found.to(second), is_goto)
+            case ast.List(items) | ast.Tuple(items):
+                return {key for each in items for key in self.result(found.to(each), is_goto)}
+            case ast.ListComp(item):
+                self.result(found.to(item), is_goto)
+                return set()
+            case ast.Dict() | ast.DictComp():
+                return self.update(found)
+            case ast.Call():
+                return self.call(found, is_goto)
+        return set() if is_none(found.node) else self.unknown()
+
+    def variable(self, given: Expression, is_goto: bool) -> set[str]:
+        """A name that is assigned in several places, a dict that is filled in, or the state itself."""
+        body, node = given
+        match given.referent:
+            case Definition(_, ast.Dict()):
+                return set()
+            case Definition(_, ast.arg()) if not is_goto and self.depth == 0:
+                return set()
+        bindings = body.bindings(node.id, node) if isinstance(node, ast.Name) else []
+        if len(bindings) < 2:
+            return self.unknown()
+        last = max(bindings, key=lambda each: getattr(each, "lineno", 0))
+        for binding in bindings:
+            match body.parents[binding]:
+                case ast.Assign(_, value) | ast.AnnAssign(value=ast.expr() as value) if not isinstance(
+                    value, ast.List | ast.ListComp | ast.Dict
+                ):
+                    # A value that a later statement always replaces is never returned.
+                    is_replaced = binding is not last and _block_of(body, last) is body.scope_of(last)
+                    reader = self._replace(is_direct=self.is_direct and not is_replaced)
+                    reader.result(given.to(value), is_goto)
+                case _:
+                    self.unknown()
+        return set()
+
+    def call(self, call: Expression, is_goto: bool) -> set[str]:
+        assert isinstance(call.node, ast.Call)
+        if call.callee == "dict":
+            return self.update(call)
+        if call.has_spread:
+            return self.unknown()
+        if call.callee == "Send" and (target := call.argument(0, "node")):
+            return self.result(target, is_goto=True)
+        if call.callee == "Command":
+            if call.argument(None, "graph"):  # it is meant for the parent graph
+                return set()
+            if goto := call.argument(None, "goto"):
+                self.result(goto, is_goto=True)
+            update = call.argument(None, "update")
+            return self.update(update) if update else set()
+        helper = action_of(call.to(call.node.func))
+        if helper is None or helper.is_decorated or self.depth >= _MAX_DEPTH:
+            return self.unknown()
+        return self._replace(depth=self.depth + 1).function(helper)
+
+    def update(self, given: Expression) -> set[str]:
+        keys: list[Mention] = []
+        match found := given.value():
+            case Expression(body, ast.Dict(names)):
+                spelt = (Expression(body, each) for each in names if each)
+                keys = [Mention(text, each, self.is_direct) for each in spelt if (text := each.text)]
+            case Expression(body, ast.Call(keywords=named)) if found.callee == "dict":
+                keys = [Mention(k.arg, Expression(body, k.value), self.is_direct) for k in named if k.arg]
+        self.results.keys += keys
+        return {each.name for each in keys}
+
+
+def _block_of(body: Body, target: ast.AST) -> ast.AST | None:
+    return body.parents.get(body.parents[target])
+
+
+def _never_ends(statements: list[ast.stmt]) -> bool:
+    """Whether every path through them returns or raises."""
+    match statements[-1:]:
+        case [ast.If(_, first, second)]:
+            return _never_ends(first) and _never_ends(second)
+        case [ast.With(body=inner) | ast.AsyncWith(body=inner)]:
+            return _never_ends(inner)
+        case [ast.Try(inner, handlers, rest)]:
+            return _never_ends(rest or inner) and all(_never_ends(each.body) for each in handlers)
+        case [ast.Return() | ast.Raise()]:
+            return True
+    return False

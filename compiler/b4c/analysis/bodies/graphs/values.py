@@ -1,0 +1,150 @@
+"""The constants, collections and annotations that graphs are built from."""
+
+import ast
+from typing import NamedTuple
+
+from b4c.analysis.bodies.body import Body, Definition, Function, Referent
+from b4c.analysis.report import Place
+
+START, END = "__start__", "__end__"
+_READ_ONLY = ("get", "keys", "values", "items", "copy")
+
+
+class Expression(NamedTuple):
+    body: Body
+    node: ast.expr
+
+    def to(self, node: ast.expr) -> "Expression":
+        return Expression(self.body, node)
+
+    @property
+    def place(self) -> Place:
+        return self.body.place(self.node)
+
+    @property
+    def referent(self) -> Referent:
+        return self.body.resolve(self.node)
+
+    @property
+    def library_name(self) -> str | None:
+        """The last part of a name from LangGraph, LangChain or the standard library."""
+        found = self.referent
+        packages = ("langgraph", "langchain", "langchain_core", "langsmith", "builtins", "functools")
+        packages_of_types = ("typing", "typing_extensions", "dataclasses", "pydantic", "contextlib")
+        is_known = isinstance(found, str) and found.partition(".")[0] in (*packages, *packages_of_types)
+        return str(found).rpartition(".")[2] if is_known else None
+
+    @property
+    def callee(self) -> str | None:
+        """The library's name for what is called, if this is a call."""
+        if not isinstance(self.node, ast.Call):
+            return None
+        called = self.node.func
+        return self.to(called.value if isinstance(called, ast.Subscript) else called).library_name
+
+    @property
+    def text(self) -> str | None:
+        return {"START": START, "END": END}.get(self.library_name or "") or self.body.text_of(self.node)
+
+    def argument(self, position: int | None, *names: str) -> "Expression | None":
+        """An argument of this call. One that is a plain `None` counts as absent."""
+        assert isinstance(self.node, ast.Call)
+        given = [] if position is None else self.node.args[position : position + 1]
+        given += [each.value for each in self.node.keywords if each.arg in names]
+        return self.to(given[0]) if given and not is_none(given[0]) else None
+
+    @property
+    def has_spread(self) -> bool:
+        assert isinstance(self.node, ast.Call)
+        has_star = any(isinstance(each, ast.Starred) for each in self.node.args)
+        return has_star or any(each.arg is None for each in self.node.keywords)
+
+    def value(self) -> "Expression | None":
+        """The expression that a name stands for, unless it is a collection that code may change."""
+        match self.referent:
+            case Definition(body, ast.expr() as node):
+                is_named = node is not self.node and isinstance(node, ast.Dict | ast.List | ast.Set)
+                if is_named and (_may_change(body, node) or _may_change(self.body, self.node)):
+                    return None
+                return Expression(body, node)
+        return None
+
+    def items(self) -> "list[Expression] | None":
+        match self.value():
+            case Expression(body, ast.List(items) | ast.Tuple(items)):
+                return [Expression(body, each) for each in items]
+        return None
+
+    def annotation(self) -> "tuple[str | None, list[Expression]]":
+        """The library's name for the type, and its arguments. `A | B` is a `Union`."""
+        found = self.unquoted()
+        match found.referent:
+            case Definition(body, ast.Subscript(generic, inside)):
+                arguments = inside.elts if isinstance(inside, ast.Tuple) else [inside]
+                return Expression(body, generic).library_name, [Expression(body, each) for each in arguments]
+            case Definition(body, ast.BinOp(left, ast.BitOr(), right)):
+                return "|", [Expression(body, left), Expression(body, right)]
+        return found.library_name, []
+
+    def unquoted(self) -> "Expression":
+        """An annotation in quotes, as if it stood there without them."""
+        if not (isinstance(self.node, ast.Constant) and isinstance(self.node.value, str)):
+            return self
+        try:
+            parsed = ast.parse(self.node.value.strip(), mode="eval").body
+        except (SyntaxError, ValueError):
+            return self
+        self.body.graft(parsed, self.node)
+        return self.to(parsed)
+
+
+def is_none(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
+def exits(function: Function) -> list[ast.Return | ast.Yield | ast.YieldFrom]:
+    """Its own `return` statements and `yield` expressions, without those of the functions inside it."""
+    found: list[ast.Return | ast.Yield | ast.YieldFrom] = []
+    pending: list[ast.AST] = list(function.body)
+    while pending:
+        if isinstance(node := pending.pop(), ast.Return | ast.Yield | ast.YieldFrom):
+            found.append(node)
+        if not isinstance(node, Function | ast.Lambda | ast.ClassDef):
+            pending += ast.iter_child_nodes(node)
+    return found[::-1]
+
+
+def only_result(body: Body, function: Function) -> Expression | None:
+    """What a factory returns, or yields as a context manager."""
+    wrappers = ("cache", "lru_cache", "contextmanager", "asynccontextmanager")
+    decorators = [Expression(body, each) for each in function.decorator_list]
+    if all((each.callee or each.library_name) in wrappers for each in decorators):
+        match exits(function):
+            case [ast.Return(ast.expr() as result) | ast.Yield(ast.expr() as result)]:
+                return Expression(body, result)
+    return None
+
+
+def _may_change(body: Body, node: ast.expr) -> bool:
+    """Whether the file does more than read the name, or the name that the collection is assigned to."""
+    match node, body.parents[node]:
+        case (ast.Name() as name, _) | (
+            _,
+            ast.Assign([ast.Name() as name]) | ast.AnnAssign(ast.Name() as name),
+        ):
+            return not all(_only_reads(body, use) for use in body.uses(name.id, name))
+    return not isinstance(node, ast.Attribute) or body.text.count(f".{node.attr}") > 1
+
+
+def _only_reads(body: Body, use: ast.Name) -> bool:
+    parent = body.parents[use]
+    match body.parents[parent] if isinstance(parent, ast.keyword) else parent:
+        case ast.Return() | ast.Compare() | ast.For() | ast.comprehension() | ast.Subscript(ctx=ast.Load()):
+            return True
+        case ast.Attribute(_, method):
+            return method in _READ_ONLY
+        case ast.Call(ast.Attribute(_, method)) if method.startswith(("add_", "set_", "compile", "bind_")):
+            return True
+        case ast.Call() as call:
+            return Expression(body, call).callee is not None
+    return False
