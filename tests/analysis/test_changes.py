@@ -2,6 +2,12 @@
 
 import pytest
 
+from b4c.analysis.report import Unit
+from b4c.pipeline.cache import Cache
+from b4c.pipeline.stages import compile_app
+from tests.support.apps import agent
+from tests.support.server import Server, user
+
 from .support import codes, schema_of
 
 LIB = {
@@ -13,10 +19,6 @@ LIB = {
             def take(self, value): ...
     """,
     "src/lib/again.py": "from .r import *\nfrom pydantic import Field",
-    "src/lib/plug.py": "from .again import L as items\nitems.append(2)",
-    "src/lib/dotted.py": "import lib.r\nlib.r.L.append(2)",
-    "src/lib/loop.py": "from . import r\nfor each in r.D.values():\n    each['m'] = 9",
-    "src/lib/indirect.py": "from . import plug",
     "src/lib/reader.py": "from .r import L\nN = len(L)\nfor each in L:\n    print(each)",
 }
 NESTED = "D = {'a': {'m': 1}}\n"
@@ -35,10 +37,6 @@ NESTED = "D = {'a': {'m': 1}}\n"
         NESTED + "z = [v.update(m=9) for v in D.values()]\nX = D['a']['m']",
         NESTED + "v = D.get('a')\nv['m'] = 9\nX = D['a']['m']",
         "X = [1]\nfor v in (X, []):\n    v.append(2)",
-        "from lib.r import L as X\nimport lib.plug",
-        "from lib.r import L as X\nimport lib.dotted",
-        "from lib.r import L as X\nfrom lib import indirect",
-        "from lib.r import D as X\nimport lib.loop",
     ],
 )
 def test_changed(tool, setup):
@@ -57,7 +55,7 @@ def test_a_model_that_an_imported_helper_gets(tool):
         ("from lib.again import Field\nX = [1]\nf = Field(examples=X)", [1]),
         ("from lib.r import edit\nX = [1]\nr = edit(X[0])", [1]),
         ("X = [1]\nfor v in X:\n    print(v)", [1]),
-        ("from lib.r import L as X\nimport lib.reader, lib.loop", [1]),
+        ("from lib.r import L as X\nimport lib.reader", [1]),
         ("X = '%s of %03d%%' % ('a', 2)", "a of 002%"),
         ("X = '%(n).1f' % {'n': 2}", "2.0"),
         ("import enum\nclass C(str, enum.Enum):\n    R = enum.auto()\n    G = enum.auto()\nX = C.G", "2"),
@@ -71,3 +69,93 @@ def test_known(tool, setup, value):
 @pytest.mark.parametrize("text", ["'%9999999999d' % 1", "'%*d' % (10**10, 1)", "'%s' % ([1],)"])
 def test_a_format_that_is_not_folded(tool, text):
     assert codes(tool(f"def t(x={text}): ...")) == ["DEFERRED"]
+
+
+SHARED = {
+    "src/app/a/index.py": agent(),
+    "src/lib/r.py": """
+        import enum
+        from pydantic import BaseModel
+        L = [1]
+        D = {"a": {"m": 1}}
+        N = 1
+        NAMES = ["red"]
+        Color = enum.Enum("Color", NAMES)
+        class Order(BaseModel):
+            count: int = 1
+        class Limits:
+            MOST = 5
+            SIZES = [1]
+        def edit(value): ...
+    """,
+    "src/lib/again.py": "from .r import *\nfrom . import r\nSAME = r.L",
+}
+IMPORTS = "from lib.r import *\n"
+
+
+def tool_beside(make_app, parameter, other):
+    app = make_app(
+        SHARED | {"src/tools/t.py": f"{IMPORTS}def t({parameter}): ...", "src/lib/other.py": other}
+    )
+    cache = Cache(str(app.root))
+    compile_app(str(app.root), cache)
+    return cache.reports[Unit("tool", "src/tools/t.py")]
+
+
+@pytest.mark.parametrize(
+    ("parameter", "other"),
+    [
+        ("x=L", "from .again import L as items\nitems.append(2)"),
+        ("x=L", "from .again import SAME\nSAME += [2]"),
+        ("x=L", "import lib.r\nlib.r.L[0] = 2"),
+        ("x=L", "def load():\n    from lib.r import L as items\n    items.append(2)"),
+        ("x=L", "def load():\n    import lib.r as r\n    r.L.clear()"),
+        ("x=L", IMPORTS + "done = edit(L)"),
+        ("x=D", "from . import r\nfor each in r.D.values():\n    each['m'] = 9"),
+        ("x=N", "from . import r\nr.N = 2"),
+        ("x=N", "from . import r\nsetattr(r, 'N', 2)"),
+        ("x=N", "from . import r\nfor name in 'N':\n    setattr(r, name, 2)"),
+        ("x: Color", IMPORTS + "NAMES.append('blue')"),
+        ("x: Order", IMPORTS + "Order.model_fields['count'].default = 2"),
+        ("x: Order", IMPORTS + "del Order.model_fields['count']"),
+        ("x: Order", IMPORTS + "Order.model_config.update(extra='forbid')"),
+        ("x: Order", IMPORTS + "setattr(Order, '__doc__', 'An order.')"),
+        ("x: Order", IMPORTS + "for each in (Order,):\n    each.__doc__ = 'An order.'"),
+        ("x: Order", IMPORTS + "edit(Order)"),
+        ("x=Limits.MOST", IMPORTS + "Limits.MOST = 6"),
+        ("x=Limits.SIZES", "from lib import r\nr.Limits.SIZES.append(2)"),
+    ],
+)
+def test_changed_by_a_module_that_the_tool_does_not_import(make_app, parameter, other):
+    report = tool_beside(make_app, parameter, other)
+    assert (codes(report), schema_of(report)["properties"]) == (["DEFERRED"], {"x": {}})
+    assert "src/lib/other.py" in report.diagnostics[0].message or "Color" in parameter
+
+
+@pytest.mark.parametrize(
+    ("parameter", "other"),
+    [
+        ("x=L", IMPORTS + "D.clear()\nmine = list(L)"),
+        ("x=L", "L = []\nL.append(2)"),
+        ("x=L", IMPORTS + "if __name__ == '__main__':\n    L.append(2)"),
+        ("x=L", "from . import again\nagain.L = [2]"),
+        ("x=N", IMPORTS + "edit(N)\nprint(N)\nN += 1"),
+        ("x: Order", IMPORTS + "import atexit\natexit.register(print, Order)\nOrder(count=2).count = 3"),
+        ("x=Limits.MOST", IMPORTS + "Limits.SIZES.append(2)\nedit(Limits.MOST)"),
+    ],
+)
+def test_left_alone_by_another_module(make_app, parameter, other):
+    assert codes(tool_beside(make_app, parameter, other)) == []
+
+
+def test_the_model_is_offered_the_schema_as_it_was_changed(make_app, model):
+    plugin = "L.append(2)\nOrder.model_fields['count'].default = 7\nOrder.model_rebuild(force=True)\n"
+    files = {
+        "src/tools/t.py": IMPORTS + 'def t(order: Order, sizes: list[int] = L):\n    "Do it."',
+        "src/app/z/index.py": agent(imports="import lib.plugin"),
+        "src/lib/plugin.py": IMPORTS + plugin,
+    }
+    with Server(make_app(SHARED | files).build(), model.env) as server:
+        server.wait("/a#agent", user())
+    offered = model.requests[-1]["tools"][0]["function"]["parameters"]["properties"]
+    assert (offered["sizes"]["default"], offered["order"]["properties"]["count"]["default"]) == ([1, 2], 7)

@@ -39,6 +39,25 @@ def test_only_what_an_edit_touches_is_analysed_again(make_app):
     assert '"maximum": 70' in result.app.routes[0].tools[1].parameters.json
 
 
+def test_a_module_that_changes_another_has_only_its_readers_analysed_again(make_app):
+    app = make_app(FILES)
+    compile_and_save(app)
+
+    def after(source):
+        path = app.root / "src/lib/plugin.py"
+        path.unlink() if source is None else path.write_text(source)
+        result, analysed = compile_and_save(app)
+        assert compile_and_save(app) == (result, 0)
+        return result.app.routes[0].tools[1].parameters.deferred, analysed
+
+    change = "from . import limits\nlimits.MOST = 9\n"
+    assert after(change) == (True, 2)
+    assert after(change + "# edited\n") == (True, 1)
+    assert after("from . import limits\n") == (False, 2)
+    assert after(change) == (True, 2)
+    assert after(None) == (False, 1)
+
+
 def test_an_edit_that_keeps_the_size_and_the_time(make_app, monkeypatch):
     monkeypatch.setattr(cache, "_SETTLING_NANOSECONDS", 0)
     app = make_app(FILES)
@@ -56,6 +75,7 @@ def test_any_series_of_edits_gives_what_a_cold_build_gives(make_app):
         "src/lib/limits/__init__.py": [None, None, "MOST = 7\n"],
         "src/lib/base.py": [None, "MOST = 8\n", "OTHER = 1\n"],
         "src/lib/__init__.py": [None, ""],
+        "src/lib/plugin.py": [None, "import lib.limits\nlib.limits.MOST = 1\n", "import lib.limits\n"],
         "src/pydantic.py": [None, None, None, "Field = None\n"],
         "pyproject.toml": [None, '[project]\nrequires-python = ">=3.25"\n'],
     }

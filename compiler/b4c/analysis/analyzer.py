@@ -10,6 +10,7 @@ from b4c.names import Places
 from b4run.contract.codes import Code
 
 from .bodies import read_bodies
+from .change_table import ChangeTable
 from .docstrings import encodable
 from .evaluator import Evaluator
 from .modules import Library, Modules
@@ -53,8 +54,10 @@ class Analyzer:
         files: frozenset[str],
         newer_python: str | None = None,
         places: Places = _USUAL,
+        table: ChangeTable | None = None,
         checked: Mapping[str, Checked] | None = None,
     ) -> None:
+        self._table = table or ChangeTable()
         self._top_modules = places.top_modules
         self._library = Library(root, files, newer_python, checked or {})
 
@@ -70,7 +73,7 @@ class Analyzer:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python's remarks on the app's code, such as a bad escape
             try:
-                return _analyze(unit, modules)
+                return _analyze(unit, modules, self._table)
             except (TooComplex, RecursionError):
                 code = Code.LIMIT
                 message = "the file's types or constants are too large or too deeply nested to analyse"
@@ -83,11 +86,16 @@ class Analyzer:
         return Report(None, (failure,), (), tuple(sorted(modules.reads)))
 
 
-def _analyze(unit: Unit, modules: Modules) -> Report:
+def _analyze(unit: Unit, modules: Modules, table: ChangeTable) -> Report:
     source = modules.source(unit.file)
     if source.module is None:
         return Report(None, (source.error,) if source.error else (), (), (unit.file,))
-    value, found = _ROLES[unit.role](Evaluator(modules), source.module)
+    # These must not depend on the table, which is made of them.
+    changes = Evaluator(modules).changes
+    made = tuple(sorted(set(changes.made_by(source.module))))
+    if unit.role == "config":  # it is read before it is known which modules the app has
+        table = ChangeTable(change for each in modules.imported() for change in changes.made_by(each))
+    value, found = _ROLES[unit.role](Evaluator(modules, table), source.module)
     read = list(read_bodies(unit, modules))
     if isinstance(value, ir.Entry) and value.kind == "graph":
         value = value._replace(graph=next((each for each in read if isinstance(each, ir.Graph)), None))
@@ -100,6 +108,8 @@ def _analyze(unit: Unit, modules: Modules) -> Report:
         source.names,
         source.imports_dynamically,
         tuple(each for each in read if not isinstance(each, Diagnostic | ir.Graph)),
+        changes=made,
+        assumed=table.to_files(modules.reads) if unit.heeds_changes else (),
     )
 
 

@@ -57,7 +57,12 @@ class Classes:
                 ):
                     break
                 if nested or self._keeps_attributes(lineage):
-                    return self._evaluator.names.class_member(ancestor, name)
+                    value = self._evaluator.names.class_member(ancestor, name)
+                    for each in lineage.order:
+                        file, dotted = each.place.module.file, (*each.place.anchor, name)
+                        if changer := self._evaluator.changes.other_changer(file, dotted, value):
+                            return Unknown(f"`{cls.node.name}.{name}` may be modified in {changer}")
+                    return value
         return Unknown(f"`{cls.node.name}.{name}` is not a plain class attribute")
 
     def _keeps_attributes(self, lineage: Lineage) -> bool:

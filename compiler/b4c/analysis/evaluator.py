@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from . import constants, enums, known, typeforms
+from .change_table import ChangeTable
 from .changes import Changes
 from .classes import Classes
 from .modules import Modules
@@ -33,11 +34,11 @@ _COMPUTED = Unknown("it depends on a computed value")
 
 
 class Evaluator:
-    def __init__(self, modules: Modules) -> None:
+    def __init__(self, modules: Modules, table: ChangeTable | None = None) -> None:
         self.modules = modules
         self.budget = Budget()
         self.names = Namespaces(self)
-        self.changes = Changes(self)
+        self.changes = Changes(self, table or ChangeTable())
         self.classes = Classes(self)
         self.members: dict[Value, dict[str, Member] | Unknown] = {}
         self._depth = 0

@@ -32,6 +32,11 @@ class Unit(NamedTuple):
     role: Role
     file: str
 
+    @property
+    def heeds_changes(self) -> bool:
+        """Whether its report depends on what any of the app's modules does to the files that it reads."""
+        return self.role not in ("module", "config")
+
 
 class Import(NamedTuple):
     """One imported name of an import statement, wherever in the file it stands."""
@@ -58,6 +63,17 @@ class Place(NamedTuple):
 Fact = tuple[object, ...]
 
 
+class Change(NamedTuple):
+    """What one module may do to the object that another one, `file`, knows as `name`."""
+
+    file: str
+    name: str
+    path: tuple[str, ...]  # this and the next two are as in a `Touch`
+    inside: bool
+    how: str
+    changer: str
+
+
 class Report(NamedTuple):
     value: Finding | None  # None after an error
     diagnostics: tuple[Diagnostic, ...]
@@ -68,3 +84,5 @@ class Report(NamedTuple):
     names: str | None = None
     imports_dynamically: bool = False
     facts: tuple[Fact, ...] = ()
+    changes: tuple[Change, ...] = ()  # what the file does to other modules
+    assumed: tuple[Change, ...] = ()  # what analysis was told that others do to the files in `reads`

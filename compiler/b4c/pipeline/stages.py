@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from b4c import ir
+from b4c.analysis.change_table import ChangeTable
 from b4c.analysis.report import Report, Role, Unit
 from b4c.analysis.runtime_imports import runtime_imports
 from b4c.checks.bundle_names import check_bundle_names
@@ -125,7 +126,7 @@ class _Pipeline:
             settings = {"": repr((self.newer_python, self.places.top_modules)).encode()}
             self.cache.keep_valid_reports(settings | dict.fromkeys(folders_above(digests), b"") | digests)
             if CONFIG_FILE in digests and (unit := Unit("config", CONFIG_FILE)) not in self.cache.reports:
-                self._analyze([unit], frozenset(digests))
+                self._analyze([unit], frozenset(digests), ChangeTable())
             if self._configured_places() == self.places:
                 break
         self.diagnostics += (*tree.diagnostics, *layout.diagnostics, *check_ids(layout.routes))
@@ -160,23 +161,36 @@ class _Pipeline:
         units = [unit for unit in _parts(layout) if unit.file in modules]
         done = {unit.file for unit in units}
         more = modules - done - mirror.tests
+        reports: dict[Unit, Report] = {}
+        likely = ChangeTable.of(self.cache.reports.values())
         while units or more:  # again for each file that looks like a test but is imported
             units += (Unit("module", file) for file in sorted(more))
-            self._analyze([unit for unit in units if unit not in self.cache.reports], modules)
+            self._analyze([unit for unit in units if unit not in self.cache.reports], modules, likely)
             for unit in units:
-                report = self.cache.reports[unit]
-                self.diagnostics += report.diagnostics
+                report = reports[unit] = self.cache.reports[unit]
                 imports.add(unit.file, report)
             done |= more
             units, more = [], (modules & imports.reached) - done
+        # Only now is it known what each module does to the others.
+        table = ChangeTable.of(reports.values())
+        outdated = [
+            unit
+            for unit, report in reports.items()
+            if report.assumed != table.to_files(report.reads) and unit.heeds_changes
+        ]
+        self._analyze(outdated, modules, table)
+        for unit in outdated:
+            reports[unit] = self.cache.reports[unit]
+            imports.add(unit.file, reports[unit])
+        self.diagnostics += (each for report in reports.values() for each in report.diagnostics)
         return imports
 
-    def _analyze(self, units: Sequence[Unit], modules: frozenset[str]) -> None:
+    def _analyze(self, units: Sequence[Unit], modules: frozenset[str], table: ChangeTable) -> None:
         if units:
             from b4c.pipeline.workers import analyze_all  # a fully cached build never loads libcst
 
             reports = self.progress(
-                analyze_all(self.root, modules, self.newer_python, self.places, units), len(units)
+                analyze_all(self.root, modules, self.newer_python, self.places, table, units), len(units)
             )
             self.cache.reports.update(zip(units, reports, strict=True))
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from b4c.analysis.change_table import ChangeTable
 from b4c.analysis.report import Report, Unit
 from b4c.errors import EnvironmentFault
 from b4c.names import Places
@@ -26,7 +27,12 @@ atexit.register(gc.freeze)  # or Python spends a tenth of a cold build on collec
 
 
 def analyze_all(
-    root: str, modules: frozenset[str], newer_python: str | None, places: Places, units: Sequence[Unit]
+    root: str,
+    modules: frozenset[str],
+    newer_python: str | None,
+    places: Places,
+    table: ChangeTable,
+    units: Sequence[Unit],
 ) -> Iterator[Report]:
     """One report for each unit, in order."""
     workers = min(_usable_cores(), _MOST_WORKERS, len(units) // _UNITS_PER_WORKER)
@@ -34,7 +40,7 @@ def analyze_all(
     if workers < 2:
         from b4c.analysis.analyzer import Analyzer
 
-        analyzer = Analyzer(root, modules, newer_python, places)
+        analyzer = Analyzer(root, modules, newer_python, places, table)
         yield from chain.from_iterable(map(analyzer.analyze_batch, batches))
         return
 
@@ -50,7 +56,7 @@ def analyze_all(
     if can_fork and "libcst" not in sys.modules:  # reading the app's config may have loaded it
         checked = check_while_libcst_loads(root, (unit.file for unit in units), newer_python)
     pool = ProcessPoolExecutor(
-        workers, context, _start_worker, (root, modules, newer_python, places, checked)
+        workers, context, _start_worker, (root, modules, newer_python, places, table, checked)
     )
     try:
         yield from chain.from_iterable(pool.map(_analyze, batches))

@@ -57,6 +57,7 @@ def check_source(root: str, file: str, newer_python: str | None) -> Checked:
         frozenset(survey.generators),
         survey.dynamic,
         survey.touches.by_name,
+        survey.inner_imports,
     )
     parts = (
         None if survey.heavy or len(text) > _LARGE_FILE else opening_imports(without_bodies(text, tree), tree)

@@ -166,6 +166,7 @@ class Touch(NamedTuple):
     path: tuple[str, ...] = ()  # the attributes that lead from the name to the object
     inside: bool = False  # not the object itself, but something that it holds
     callee: tuple[str, ...] = ()  # it is only passed to the function with this dotted name
+    how: Literal["", "assigned", "passed"] = ""  # the last attribute is set, or a call is made for its effect
 
 
 class Module(NamedTuple):
@@ -177,3 +178,4 @@ class Module(NamedTuple):
     generators: frozenset[str]
     dynamic: bool  # writes to `globals()`, or runs `exec`
     touches: Mapping[str, set[Touch]]
+    inner_imports: Mapping[str, set[Imported]]  # in functions and loops, by the name that they bind

@@ -11,6 +11,7 @@ from typing import Any
 
 from b4c.analysis.report import Import
 
+from .nodes import Imported
 from .pieces import Piece, Pieces
 from .touches import Touches, distinct
 
@@ -50,6 +51,7 @@ class Survey:
     def __init__(self, tree: ast.Module, text: str, pieces: Pieces | None = None) -> None:
         self._pieces = pieces or {}
         self.imports: list[Import] = []
+        self.inner_imports: dict[str, set[Imported]] = {}
         self.unstable: set[str] = set()
         self.mutated: dict[str, set[str]] = {}
         self.touches = Touches()
@@ -135,7 +137,10 @@ class Survey:
         elif kind in (ast.Attribute, ast.Subscript):
             if type(node.ctx) is not ast.Load:
                 self._mutate(node)
-                self.touches.change(node.value if kind is ast.Subscript else node)
+                if kind is ast.Subscript:
+                    self.touches.change(node.value)
+                else:
+                    self.touches.assign(node)
         elif kind is ast.Call:
             self._note_call(node, context)
         elif kind in (ast.Assign, ast.AnnAssign):
@@ -194,6 +199,8 @@ class Survey:
         elif type(callee) is ast.Name:
             if callee.id in ("setattr", "delattr") and node.args:
                 self._mutate(node.args[0], "__dict__")
+                name = getattr(node.args[1], "value", None) if node.args[1:] else None
+                self.touches.assign(ast.Attribute(node.args[0], name if type(name) is str else "__dict__"))
             elif not context & _LOCAL:
                 self.dynamic |= callee.id == "exec"
                 if callee.id in self._functions:
@@ -204,7 +211,7 @@ class Survey:
         for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
             if type(argument) is ast.Name:
                 self._mutate(argument)
-                self.touches.change(argument)
+                self.touches.pass_on(argument)
 
     def _mutate(self, node: ast.expr, attribute: str = "") -> list[str]:
         """Notes a change to what `node` names, and gives the name that it starts from, if any."""
@@ -231,6 +238,9 @@ class Survey:
             if found.module.count(".") > MAX_LINKS:
                 raise ChainTooLong(node)
             self.imports.append(found)
+            if context & (_UNSTABLE | _LOCAL) and not context & _SCRIPT:
+                bound = Imported(*found[:3], binds_root=not (found.name or alias.asname))
+                self.inner_imports.setdefault(alias.asname or alias.name.partition(".")[0], set()).add(bound)
             if context & (_UNSTABLE | _LOCAL) == _UNSTABLE:
                 self.unstable.add(alias.asname or alias.name.partition(".")[0])
 

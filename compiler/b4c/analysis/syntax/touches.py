@@ -20,6 +20,12 @@ class Touches:
     def change(self, node: ast.expr) -> None:
         self._add(node, Touch())
 
+    def assign(self, node: ast.Attribute) -> None:
+        self._add(node, Touch(how="assigned"))
+
+    def pass_on(self, node: ast.expr) -> None:
+        self._add(node, Touch(how="passed"))
+
     def hand_over(self, call: ast.Call) -> None:
         """Whether the callee is the app's own is only worked out if an argument turns out to matter."""
         arguments = (*call.args, *(keyword.value for keyword in call.keywords))
