@@ -59,6 +59,29 @@ class Place(NamedTuple):
         return Diagnostic(code, message, self.file, hint, (), self.line, self.column, self.width)
 
 
+class KeyUse(NamedTuple):
+    """A key of `ctx.params`, of `ctx.state`, or of a tool's update to the state."""
+
+    owner: str  # the file of the tool or the route whose code leads here
+    place: Place
+    mapping: str  # "params", "state" or "update"
+    key: str
+    is_optional: bool  # if several routes share the code, it may expect some to lack the key
+
+
+class ToolUse(NamedTuple):
+    """`ctx.tools.<name>`, and the call of it if that is in sight."""
+
+    owner: str
+    place: Place
+    name: str
+    keywords: tuple[tuple[str, Place], ...]
+    is_complete: bool  # it is a call, with no `**spread`
+    has_positional: bool
+    may_be_missing: bool  # the code allows for that
+    is_optional: bool  # as for a `KeyUse`
+
+
 # What a reader of bodies passes on to `checks`. The cache holds only the types of this module and of `ir`.
 Fact = tuple[object, ...]
 

@@ -11,6 +11,7 @@ from b4c.analysis.report import Report, Role, Unit
 from b4c.analysis.runtime_imports import runtime_imports
 from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
+from b4c.checks.fit import check_fit
 from b4c.checks.imports import ImportGraph
 from b4c.checks.places import check_misplaced_gates, check_places, unused_api
 from b4c.checks.routes import check_ids
@@ -104,6 +105,7 @@ class _Pipeline:
         )
         self.diagnostics += (*imports.diagnostics(app.extras), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)
+        self.diagnostics += check_fit(app, layout, imports.reports)
         found = (feature.file for feature in layout.features)
         self.diagnostics += check_misplaced_gates(
             self.root, self.places.app_dir, tree.files, found, imports.reached

@@ -10,7 +10,10 @@ from b4c.analysis.report import Fact, Unit
 from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 
+from .awaits import read_unawaited_calls
+from .blocking import read_blocking_calls
 from .body import Bodies, Body
+from .fit import read_context_uses
 from .graphs import read_graphs
 
 Reader = Callable[[Body, Unit], Iterable[Diagnostic | Fact]]
@@ -19,7 +22,10 @@ Reader = Callable[[Body, Unit], Iterable[Diagnostic | Fact]]
 _READERS: tuple[Reader, ...] = (
     # Will it start?
     # Does it fit its route?
+    read_context_uses,
     # Async
+    read_blocking_calls,
+    read_unawaited_calls,
     # What the model is told
     # Graphs
     read_graphs,

@@ -89,6 +89,19 @@ class Body:
         found = self.bindings(name, at)
         return self._uses.get(found[0], []) if found else []
 
+    def reads(self, variable: ast.Name | ast.arg) -> list[ast.Name]:
+        """The `uses` of a parameter, or of the variable that the node names."""
+        if isinstance(variable, ast.Name):
+            return self.uses(variable.id, variable)
+        function = self.parents[self.parents[variable]]
+        found = self._bindings.get((function, variable.arg))
+        return self._uses.get(found[0], []) if found else []
+
+    def exported(self, name: str) -> Referent:
+        """What the name refers to at the top of the module."""
+        found = self.bindings(name, self.tree)
+        return self._bound(found, 0) if found else None
+
     def graft(self, parsed: ast.expr, string: ast.expr) -> None:
         """Gives an annotation that was parsed from a string that string's scope and place."""
         self.parents[parsed] = self.parents[string]
