@@ -144,6 +144,16 @@ class Graph(NamedTuple):
     edges: tuple[Edge, ...]
 
 
+class ModelLimits(NamedTuple):
+    """Of an agent's model or one of its fallbacks."""
+
+    provider: str
+    model: str
+    most_tools: int | None
+    is_fallback: bool = False
+    answers_by_tool: bool = False  # its `response_format` takes the place of one tool
+
+
 class Entry(NamedTuple):
     kind: Kind
     description: str = ""
@@ -158,6 +168,7 @@ class Entry(NamedTuple):
     graph: Graph | None = None
     fallback_providers: tuple[str, ...] = ()  # those that can be known, in order
     is_open: bool = False  # an agent whose options are not all in sight, as with a `**spread`
+    limits: tuple[ModelLimits, ...] = ()  # of those of its models that are known to have any
 
 
 class Skill(NamedTuple):

@@ -86,6 +86,16 @@ class ToolUse(NamedTuple):
 Fact = tuple[object, ...]
 
 
+class ToolMention(NamedTuple):
+    """A name in an agent's `system_prompt`, where a tool's name could stand."""
+
+    name: str
+    place: Place
+    # `tool`: the words say that it is one. `call`: so they do, unless the agent writes code. `maybe`: only
+    # if the app has such a tool.
+    reading: Literal["tool", "call", "maybe"]
+
+
 class Change(NamedTuple):
     """What one module may do to the object that another one, `file`, knows as `name`."""
 

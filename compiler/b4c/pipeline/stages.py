@@ -13,6 +13,7 @@ from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
 from b4c.checks.fit import check_fit
 from b4c.checks.imports import ImportGraph
+from b4c.checks.offers import check_offers
 from b4c.checks.places import check_misplaced_gates, check_places, unused_api
 from b4c.checks.routes import check_ids
 from b4c.diagnostics import Diagnostic
@@ -106,6 +107,7 @@ class _Pipeline:
         self.diagnostics += (*imports.diagnostics(app.extras), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)
         self.diagnostics += check_fit(app, layout, imports.reports)
+        self.diagnostics += check_offers(app, layout, self.cache.reports)
         found = (feature.file for feature in layout.features)
         self.diagnostics += check_misplaced_gates(
             self.root, self.places.app_dir, tree.files, found, imports.reached

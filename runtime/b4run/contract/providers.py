@@ -83,6 +83,10 @@ def provider_named(name: str) -> Provider | None:
     return PROVIDERS.get(LANGCHAIN_IDS.get(name, name))
 
 
+def is_openai_model(model_id: str) -> bool:
+    return bool(re.match(PROVIDERS["openai"].families or "", model_id, re.IGNORECASE))
+
+
 def provider_of_class(lineage: Iterable[str], uses_vertex: bool = False) -> Provider | None:
     """From the dotted names of a chat model's class and its bases, nearest first."""
     for name in lineage:

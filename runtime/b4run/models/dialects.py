@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..contract.provider_limits import MOST_TOOLS
 from . import claude
 
 ORIGIN = "b4_provider"  # in an answer's metadata, where LangChain's `model_provider` is shared by two
@@ -42,7 +43,7 @@ _OPENAI = Dialect(
     later_system="anywhere",
     takes_empty=True,
     media=frozenset({"image", "audio", "pdf"}),
-    most_tools=128,
+    most_tools=MOST_TOOLS["openai"],
 )
 _DOCUMENTS = frozenset({"image", "pdf", "file"})
 _RESPONSES = replace(
@@ -101,7 +102,7 @@ _DIALECTS = {
     "google": _GEMINI,
     "google_vertexai": replace(_GEMINI, origin="google_vertexai", is_shared=True),
     "mistral": Dialect("mistralai", own_blocks=True),
-    "groq": Dialect("groq", most_tools=128),
+    "groq": Dialect("groq", most_tools=MOST_TOOLS["groq"]),
     "xai": Dialect("xai"),
     "ollama": Dialect("ollama", context_in_result=True, links=frozenset()),
     "openrouter": Dialect(

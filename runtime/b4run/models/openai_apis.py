@@ -6,21 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..contract.providers import PROVIDERS
+from ..contract.provider_limits import RESPONSES_ONLY, tools_need_responses
+from ..contract.providers import is_openai_model
 from .providers import effort_levels
 
-_VERSION = re.compile(r"(?:^|[:/])gpt-(\d)(?:\.(\d+))?(?!\d)")
-_RESPONSES_ONLY = re.compile(r"^(o\d|gpt-[\d.]+)(-mini)?-(pro|deep-research)")
 _BEFORE_SCHEMAS = re.compile(r"gpt-(3|4(-|$))")
 _CHAT_ONLY = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "n", "stop")
 _NEEDS_STORAGE = ("store", "previous_response_id", "conversation", "background")
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _FIELD = "b4_reasoning_field"  # in `additional_kwargs`: the one that the server sent, and so reads
 _DEMANDS_REASONING = re.compile(r"deepseek|kimi", re.IGNORECASE)
-
-
-def is_openai_model(model_id: str) -> bool:
-    return bool(re.match(PROVIDERS["openai"].families or "", model_id, re.IGNORECASE))
 
 
 def takes_json_schema(provider: str, model_id: str) -> bool:
@@ -59,14 +54,13 @@ def uses_responses(chat: Any, settings: Mapping[str, Any]) -> bool:
 
 
 def _needs_responses(chat: Any, model_id: str, asked: Mapping[str, Any]) -> bool:
-    if _RESPONSES_ONLY.match(model_id):
+    if RESPONSES_ONLY.match(model_id):
         return True
-    if not asked.get("tools") or "-chat" in model_id:
+    if not asked.get("tools"):
         return False
     effort = asked.get("reasoning_effort") or chat.reasoning_effort
-    if found := _VERSION.search(model_id):
-        version = int(found[1]), int(found[2] or 0)
-        return version >= (5, 4) and effort != "none" if effort else version >= (5, 6)
+    if (by_id := tools_need_responses(model_id, effort)) is not None:
+        return by_id
     return "max" in (chat.profile or {}).get("reasoning_effort_levels", ()) and effort != "none"  # as 5.6 has
 
 

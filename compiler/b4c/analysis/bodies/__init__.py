@@ -15,6 +15,7 @@ from .blocking import read_blocking_calls
 from .body import Bodies, Body
 from .fit import read_context_uses
 from .graphs import read_graphs
+from .prompts import read_prompt
 
 Reader = Callable[[Body, Unit], Iterable[Diagnostic | Fact]]
 
@@ -27,6 +28,7 @@ _READERS: tuple[Reader, ...] = (
     read_blocking_calls,
     read_unawaited_calls,
     # What the model is told
+    read_prompt,
     # Graphs
     read_graphs,
 )

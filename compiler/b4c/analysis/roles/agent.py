@@ -28,6 +28,7 @@ from b4run.contract.scope import names_by_key
 from b4run.contract.shapes import UNKNOWN
 
 from . import RoleResult
+from .agent_models import check_model_options, model_limits
 
 _LIST_PACKAGE = (
     "List the provider's package, such as `langchain-openai`, in the dependencies in pyproject.toml."
@@ -56,6 +57,7 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> R
     hidden = provider is None and UNKNOWN in (model, named) and not own_class
     if hidden and not any(diagnostic.is_error for diagnostic in diagnostics):
         diagnostics.append(_hidden(value.place.module.file, (*value.place.anchor, "model")))
+    diagnostics += check_model_options(value, options, provider)
     description = options.get("description")
     entry = ir.Entry(
         "agent",
@@ -70,6 +72,7 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> R
         has_middleware=bool(options.get("agent_middleware")),
         fallback_providers=tuple(filter(None, _fallback_providers(evaluator, value, provider, diagnostics))),
         is_open=value.open or options.get("agent_middleware") == [],  # which may be filled after the call
+        limits=tuple(model_limits(value, options, provider)),
     )
     return RoleResult(entry, diagnostics)
 

@@ -32,6 +32,7 @@ from b4run.contract.exports import check_mcp_server
 from b4run.contract.shapes import UNKNOWN
 
 from . import RoleResult, accepts, is_generator, plain_function, refuse, refuse_missing
+from .stale_arguments import stale_arguments
 
 _INJECTED = ("InjectedState", "InjectedStore", "InjectedToolCallId")
 _NEUTRAL_TOOL_OPTIONS = frozenset({"description", "parse_docstring", "response_format", "return_direct"})
@@ -56,7 +57,7 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         return refuse(Code.TOOL_SHAPE, module, f"the tool `{attribute}` is {what}", hint, (attribute,))
 
     docstring = _docstring(evaluator, value) if isinstance(value, AppFunction) else Docstring("", {})
-    signature = ir.Signature()
+    signature, is_plain = ir.Signature(), False
     if not isinstance(value, AppFunction):
         wrapped = [one for one in getattr(value, "arguments", ()) if isinstance(one, AppFunction)]
         types = [parameter_type(evaluator, one, p) for one in wrapped for p in one.node.parameters]
@@ -77,6 +78,7 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         elif problems := _shape_problems(value, offered, module, attribute):
             return RoleResult(None, problems)
         else:
+            is_plain = True
             read = [_field(evaluator, value, *each) for each in offered if each[0].kind != "**"]
             rest = [
                 fields.SchemaField(one.name, annotation) for one, annotation in offered if one.kind == "**"
@@ -89,9 +91,11 @@ def analyze_tool(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
                 signature = _signature(evaluator, value, read)
     description = docstring.prose or _exported_description(evaluator, module)
     tool = ir.Tool(name, module.file, attribute, description, document.schema, signature)
-    return RoleResult(
-        None if document.failed else tool, documents.report(document, module.file, (attribute,))
-    )
+    found = list(documents.report(document, module.file, (attribute,)))
+    if is_plain and isinstance(value, AppFunction):
+        source = evaluator.modules.source(value.place.module.file).text
+        found += stale_arguments(value, docstring.parameters, tool, source)
+    return RoleResult(None if document.failed else tool, found)
 
 
 def _docstring(evaluator: Evaluator, function: AppFunction) -> Docstring:

@@ -8,12 +8,12 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.runnables import RunnableConfig
 
 from ...api.agent import Agent
-from ...contract.providers import PROVIDERS, fallback_provider, resolve_model
+from ...contract.providers import PROVIDERS, fallback_provider, is_openai_model, resolve_model
 from ...errors import B4Error, InvalidValues, RunError, describe
 from ...models import Model
 from ...models.asking import Unavailable, try_to_ask
 from ...models.endings import ending_of
-from ...models.openai_apis import is_compatible_server, is_openai_model
+from ...models.openai_apis import is_compatible_server
 from ...models.reply import ParsedCall
 from ...models.retry import blames_request
 from ...support.logs import log
