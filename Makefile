@@ -57,6 +57,8 @@ bench: $(READY)  ## All of it, or some: make bench PARTS="compiler server"
 lock: $(READY)  ## Pin the dependencies again, after a change to pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
 		--group dev pyproject.toml --output-file requirements-dev.txt
+	$(BIN)/uv pip install --quiet --python $(VENV) -r requirements-dev.txt
+	$(BIN)/python -m tests.checks.package_table
 
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "b4c needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -298,6 +298,30 @@ class SourceFile(NamedTuple):
     executable: bool = False
 
 
+class Variable(NamedTuple):
+    """An environment variable that the app reads. No bundle may depend on its line."""
+
+    name: str
+    required: bool
+    file: str
+    line: int
+
+
+class PackageImport(NamedTuple):
+    module: str
+    file: str
+    line: int
+    column: int
+    at_start: bool
+
+
+class UnmetImports(NamedTuple):
+    """The imports that only a target's own packages could still satisfy."""
+
+    imports: tuple[PackageImport, ...] = ()
+    imported: tuple[str, ...] = ()  # if there are any: the top-level names of all the packages in use
+
+
 Extra = Literal["langchain", "mcp", "docker", "kubernetes", "bubblewrap"]
 
 
@@ -313,6 +337,8 @@ class App(NamedTuple):
     extras: tuple[Extra, ...] = ()  # the other optional packages that it needs
     ignore_files: tuple[str, ...] = ()  # where a `.gitignore` decides, or would decide, what `files` holds
     runtime_imports: tuple[str, ...] | None = ()  # dotted names within `b4run`; None stands for all of it
+    env: tuple[Variable, ...] = ()
+    unmet: UnmetImports = UnmetImports()
 
     @property
     def places(self) -> Places:

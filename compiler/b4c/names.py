@@ -12,6 +12,7 @@ APP_DIR = "src/app"
 TOOLS_DIR = "src/tools"
 CONFIG_FILE = "b4_config.py"
 LANGGRAPH_FILE = "langgraph.json"
+ENV_EXAMPLE = ".env.example"
 WORKSPACE = "workspace"
 
 SegmentKind = Literal["plain", "group", "one", "rest", "optional_rest"]

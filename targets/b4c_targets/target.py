@@ -25,6 +25,7 @@ class Target(NamedTuple):
     runtime: Mapping[str, str]  # the packages that its bundle needs, with their versions
     limits: Callable[[ir.App], Limits]
     check: Callable[[ir.App], Iterable[Diagnostic]] = lambda app: ()  # rules of its own
+    hosted: tuple[str, ...] = ()  # the packages that its host has installed already
 
 
 def target_names() -> list[str]:

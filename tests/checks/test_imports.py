@@ -57,7 +57,8 @@ def f():
         from lib.db import newer
     except ImportError: ...
 """
-    assert diagnose(make_app({**FILES, INDEX: source + WORKFLOW})) == []
+    undeclared = [("B4_W1105", INDEX)] * 2  # `redis` and `wiki`
+    assert diagnose(make_app({**FILES, INDEX: source + WORKFLOW})) == undeclared
 
 
 def test_langchain_must_be_declared(make_app):

@@ -12,7 +12,9 @@ from tests.support.programs import program
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 GUIDING = [path for path in PAGES if path.name != "errors.md"]  # test_codes.py runs that page's examples
 EXAMPLE = re.compile(
-    r"^```\w+\n(?:# |<!-- )((?:src/|tests/|workspace/|b4_config|pyproject)\S*).*\n([\s\S]*?)^```", re.M
+    r"^```\w+\n(?:# |<!-- )((?:src/|tests/|workspace/|b4_config|pyproject|uv\.lock|\.env\.example)\S*)"
+    r".*\n([\s\S]*?)^```",
+    re.M,
 )
 START = "import server\nfrom starlette.testclient import TestClient\nwith TestClient(server.app) as c:\n"
 

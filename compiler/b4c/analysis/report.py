@@ -49,6 +49,39 @@ class Import(NamedTuple):
     optional: bool  # inside `try`, `if` or the like, so the code may work without it
 
 
+class NeededImport(NamedTuple):
+    """An indented import that the code cannot do without."""
+
+    line: int
+
+
+class Alters(NamedTuple):
+    """The file changes where imports are found, the built-in names, or the working folder."""
+
+    what: Literal["imports", "builtins", "folder"]
+
+
+class UndefinedName(NamedTuple):
+    name: str
+    place: "Place"
+    at_start: bool  # importing the file certainly evaluates it
+    hint: str
+
+
+class PathUse(NamedTuple):
+    path: str  # from the working folder; of a computed path, the folder that it starts with
+    place: "Place"
+    writes: bool
+    is_expected: bool = False  # the code allows for its absence
+    at_start: bool = False  # importing the file certainly fails without it
+
+
+class VariableUse(NamedTuple):
+    name: str
+    place: "Place"
+    kind: Literal["needs", "reads", "sets"]
+
+
 class Place(NamedTuple):
     file: str
     line: int

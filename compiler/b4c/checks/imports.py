@@ -5,7 +5,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 
 import b4run
@@ -26,7 +26,7 @@ from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
 
 _Fault = tuple[str, str]  # a message and a hint
-_ASSIGNED_ATTRIBUTE = re.compile(rb"""\.(\w+) *=(?!=)|setattr\([^,\n]+, *["'](\w+)""")
+_ASSIGNED_ATTRIBUTE = re.compile(rb"""\.(?<!self\.)(\w+) *=(?!=)|setattr\([^,\n]+, *["'](\w+)""")
 
 
 class _ImportedNames:
@@ -52,14 +52,14 @@ class _ImportedNames:
         if defined is None or name in defined or name.startswith("__") or name == "*":
             return None
         choices = defined | _members(f"{self._root}/{path}")
-        if name in choices or name in self._assigned:
+        if name in choices or name in self.assigned:
             return None
         message = f"{file} defines no `{name}`" if file else f"{path} has no module `{name}`"
         otherwise = f"Define it in {file}." if file else f"Create `{path}/{name}.py`."
         return message, suggest(name, choices - {"", "__pycache__", "__init__"}, otherwise)
 
     @cached_property
-    def _assigned(self) -> set[str]:
+    def assigned(self) -> set[str]:
         """One module can give another a name: `db.pool = ...`. Only an app with a suspect pays for this."""
         names: set[str] = set()
         for module in self._modules:
@@ -112,26 +112,43 @@ class ImportGraph:
     def reports(self) -> Iterable[Report]:
         return self._reports.values()
 
+    @property
+    def by_file(self) -> Mapping[str, Report]:
+        return self._reports
+
+    def files_of(self, file: str, each: Import) -> list[str]:
+        """The files that the import loads, among others that may not exist."""
+        if not isinstance(target := self._target(file, each), str):
+            return []
+        paths = (target, f"{target}/{each.name}") if each.name else (target,)
+        return [path + end for path in paths for end in (".py", "/__init__.py")]
+
+    def is_explained(self, file: str, each: Import) -> bool:
+        """Whether it means the app's own data or extension module, or has a diagnostic already."""
+        top = each.module.partition(".")[0]
+        return top == WORKSPACE or top in self._top_members or self._fault(file, each) is not None
+
+    def may_be_given(self, file: str, name: str) -> bool:
+        """Whether another module may set this name in the file's module, or importing a submodule does."""
+        if file.endswith("/__init__.py") and name in _members(f"{self._root}/{parent(file)}"):
+            return True
+        return file in self.reached and name in self._names.assigned
+
+    @cached_property
+    def _top_members(self) -> set[str]:
+        return _members(f"{self._root}/{SOURCE_ROOT}")
+
     def mentions(self, name: str) -> bool:
         """Whether any file imports this name from `b4run`."""
         every = (each for report in self._reports.values() for each in report.imports)
         return any(each.name == name and each.module.partition(".")[0] == "b4run" for each in every)
 
-    def diagnostics(self, extras: Collection[str]) -> Iterator[Diagnostic]:
+    def diagnostics(self) -> Iterator[Diagnostic]:
         """Only once every file is added is it known which names each one has."""
-        lacks_langchain = "langchain" in self.outside and "langchain" not in (*self._declared, *extras)
         for file, report in self._reports.items():
             for each in report.imports:
-                if each.optional:
-                    continue
-                place = ((), each.line, each.column)
-                if fault := self._fault(file, each):
-                    yield Diagnostic(Code.IMPORT, fault[0], file, fault[1], *place)
-                elif lacks_langchain and not each.level and each.module.partition(".")[0] == "langchain":
-                    lacks_langchain = False  # once is enough
-                    message = "a bundle installs `langchain-core` and `langgraph`, but not `langchain`"
-                    hint = 'Add "langchain" to `dependencies` under `[project]` in `pyproject.toml`.'
-                    yield Diagnostic(Code.UNDECLARED, message, file, hint, *place)
+                if not each.optional and (fault := self._fault(file, each)):
+                    yield Diagnostic(Code.IMPORT, fault[0], file, fault[1], (), each.line, each.column)
 
     def _target(self, file: str, each: Import) -> str | _Fault | None:
         return self._follow_once(parent(file) if each.level else "", each.level, each.module, each.name)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from b4c import ir
+from b4c.checks.start.packages import check_packages
 from b4c.diagnostics import Diagnostic
 from b4c.names import CONFIG_FILE
 from b4c_targets.requirements import has_own_demands, needed_by
@@ -23,10 +24,13 @@ def check_targets(app: ir.App, asked: Sequence[str]) -> Iterator[Diagnostic]:
             anchor = ("config", "build", "targets", name)
             hint = suggest(name, known)
             yield Diagnostic(Code.UNKNOWN_TARGET, f"there is no target {name!r}", CONFIG_FILE, hint, anchor)
+    runtimes = {}
     for name in chosen_targets(app, asked):
         if name in known:
             target = load_target(name)
             yield from (*_check_features(app, name, target), *_check_pins(app, target), *target.check(app))
+            runtimes[name] = {**target.runtime, **dict.fromkeys(target.hosted, "")}
+    yield from check_packages(app, runtimes)
 
 
 def _check_features(app: ir.App, name: str, target: Target) -> Iterator[Diagnostic]:

@@ -20,7 +20,8 @@ def command(as_json: bool, cwd: str) -> None:
     compiled.report(as_json)
     routes = compiled.app.routes
     if as_json:
-        say_json({"routes": [_described(route, compiled.app) for route in routes]})
+        env = [each._asdict() for each in compiled.app.env]
+        say_json({"routes": [_described(route, compiled.app) for route in routes], "env": env})
         return
     width = max(len(route.key) for route in routes)
     for route in routes:

@@ -7,10 +7,18 @@ from collections.abc import Iterable
 from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.tree import walk
-from b4c.names import CONFIG_FILE, LANGGRAPH_FILE, SOURCE_ROOT, WORKSPACE
+from b4c.names import CONFIG_FILE, ENV_EXAMPLE, LANGGRAPH_FILE, SOURCE_ROOT, WORKSPACE
 
 _Stamp = tuple[int, ...]
-_SETTINGS = ("pyproject.toml", "uv.lock", "constraints.txt", LANGGRAPH_FILE, ".env", ".gitignore")
+_SETTINGS = (
+    "pyproject.toml",
+    "uv.lock",
+    "constraints.txt",
+    LANGGRAPH_FILE,
+    ".env",
+    ENV_EXAMPLE,
+    ".gitignore",
+)
 
 
 class SourceWatcher:

@@ -8,11 +8,14 @@ import tokenize
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 
-from b4c.diagnostics import Anchor, Diagnostic
+from b4c.diagnostics import HIDDEN, Anchor, Diagnostic
+from b4c.key_shapes import Key, find_keys, without_keys
 from b4run.contract.codes import Code
 
 _LARGEST_FILE = 4 * 1024 * 1024
+_MOST_KEYS = 20  # that each message is searched for
 _IGNORE = re.compile(r"#\s*b4c:\s*ignore\[([^\]]*)\]")
 # These foresee a failure at start-up, which a host that differs from the bundle's own may not have.
 _PREDICTED = (Code.UNDEFINED_AT_START, Code.PACKAGE_AT_START, Code.FILE_AT_START, Code.GRAPH, Code.TYPE_CHECK)
@@ -54,6 +57,27 @@ class SourceLines:
                 if token.type == tokenize.COMMENT:
                     found[token.start[0]] = token.string
         return found
+
+    @cached_property
+    def _keys(self) -> dict[int, list[Key]]:
+        """By line."""
+        lines = self.lines if find_keys("\n".join(self.lines)) else []
+        return {number: keys for number, line in enumerate(lines, 1) if (keys := find_keys(line))}
+
+    def conceal(self, diagnostic: Diagnostic) -> Diagnostic:
+        """Without its line if that holds a key, and without any key that its text quotes."""
+        quoted = find_keys(f"{diagnostic.message}\n{diagnostic.hint}")
+        on_line = self._keys.get(diagnostic.line, [])
+        keys = [
+            *quoted,
+            *on_line[:_MOST_KEYS],
+            *(each[0] for each in islice(self._keys.values(), _MOST_KEYS)),
+        ]
+        return diagnostic._replace(
+            message=without_keys(diagnostic.message, keys),
+            hint=without_keys(diagnostic.hint, keys),
+            width=HIDDEN if on_line else diagnostic.width,
+        )
 
     def ignores(self, diagnostic: Diagnostic) -> bool:
         """Whether its line says `# b4c: ignore[CODE]`. Most errors leave nothing to build, so they stay."""
@@ -151,5 +175,5 @@ def locate_all(root: str, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]
             line, column, width = source.place(diagnostic.anchor)
             diagnostic = diagnostic._replace(line=line, column=column, width=width)
         if not source.ignores(diagnostic):
-            located.add(diagnostic)
+            located.add(source.conceal(diagnostic))
     return sorted(located, key=lambda each: (each.file, each.line, each.column, each.code, each.message))

@@ -16,6 +16,11 @@ from b4c.checks.imports import ImportGraph
 from b4c.checks.offers import check_offers
 from b4c.checks.places import check_misplaced_gates, check_places, unused_api
 from b4c.checks.routes import check_ids
+from b4c.checks.start.loading import Loading
+from b4c.checks.start.packages import unmet_imports
+from b4c.checks.start.paths import check_paths
+from b4c.checks.start.undefined import check_undefined
+from b4c.checks.start.variables import check_variables, variables_read
 from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import AppLayout, find_layout
 from b4c.discovery.mirror import Mirror, plan_mirror
@@ -104,7 +109,11 @@ class _Pipeline:
                 imports.reports, (*self.project.copied, *(langgraph.code if langgraph else ()))
             ),
         )
-        self.diagnostics += (*imports.diagnostics(app.extras), *check_bundle_names(app, modules))
+        loading = Loading(app, imports, (unit.file for unit in _parts(layout)))
+        app = app._replace(env=variables_read(loading), unmet=unmet_imports(loading))
+        self.diagnostics += (*check_undefined(loading), *check_variables(self.root, loading))
+        self.diagnostics += check_paths(self.root, loading, self.secrets.is_secret)
+        self.diagnostics += (*imports.diagnostics(), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)
         self.diagnostics += check_fit(app, layout, imports.reports)
         self.diagnostics += check_offers(app, layout, self.cache.reports)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic, saved_as_text
-from b4c.names import CONFIG_FILE, LANGGRAPH_FILE
+from b4c.names import CONFIG_FILE, ENV_EXAMPLE, LANGGRAPH_FILE
 from b4run.contract.codes import Code
 
 
 def read_project(root: str, diagnostics: list[Diagnostic]) -> ir.Project:
     names = ("pyproject.toml", "uv.lock", "constraints.txt")
     diagnostics += miscased(root, *names)
-    for name in (*names, CONFIG_FILE, LANGGRAPH_FILE, ".env"):
+    for name in (*names, CONFIG_FILE, LANGGRAPH_FILE, ".env", ENV_EXAMPLE):
         if os.path.isfile(f"{root}/{name}.txt") and not os.path.exists(f"{root}/{name}"):
             diagnostics.append(saved_as_text(f"{name}.txt"))
     locks = (f"{folder}/uv.lock" for folder in folders_upward(root))

@@ -62,4 +62,6 @@ def limits(app: ir.App) -> Limits:
     return Limits(refused, ignored)
 
 
-TARGET = Target(emit, GRAPH_RUNTIME, limits, lambda app: LangGraphSettings(app).diagnostics)
+TARGET = Target(
+    emit, GRAPH_RUNTIME, limits, lambda app: LangGraphSettings(app).diagnostics, ("langgraph-api",)
+)

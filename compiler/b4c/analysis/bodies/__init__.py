@@ -15,13 +15,23 @@ from .blocking import read_blocking_calls
 from .body import Bodies, Body
 from .fit import read_context_uses
 from .graphs import read_graphs
+from .imports import read_imports
+from .keys import read_keys
+from .paths import read_paths
 from .prompts import read_prompt
+from .undefined import read_undefined
+from .variables import read_variables
 
 Reader = Callable[[Body, Unit], Iterable[Diagnostic | Fact]]
 
 # Each reader looks for a telling word in the text first, so that most files are not parsed again.
 _READERS: tuple[Reader, ...] = (
     # Will it start?
+    read_imports,
+    read_undefined,
+    read_paths,
+    read_variables,
+    read_keys,
     # Does it fit its route?
     read_context_uses,
     # Async

@@ -19,6 +19,7 @@ from . import nodes
 from .outline import opening_imports, without_bodies
 from .pieces import Pieces, cut
 from .survey import MAX_LINKS, ChainTooLong, Survey
+from .unbound import global_names
 
 MAX_BYTES = 2 * 1024 * 1024
 _SMALL_FILE = 50_000
@@ -37,6 +38,7 @@ class Checked(NamedTuple):
     imports: tuple[Import, ...]
     parts: tuple[list[str], str] | None  # for libcst, as `opening_imports` gives them; None if too heavy
     in_pieces: tuple[str, Pieces] | None = None  # as `cut` gives them
+    global_names: frozenset[str] = frozenset()
 
 
 class Refused(Exception):
@@ -62,7 +64,7 @@ def check_source(root: str, file: str, newer_python: str | None) -> Checked:
     parts = (
         None if survey.heavy or len(text) > _LARGE_FILE else opening_imports(without_bodies(text, tree), tree)
     )
-    return Checked(text, module, tuple(survey.imports), parts, in_pieces)
+    return Checked(text, module, tuple(survey.imports), parts, in_pieces, survey.global_names)
 
 
 def check_ahead(root: str, files: Iterable[str], newer_python: str | None) -> dict[str, Checked]:
@@ -112,7 +114,8 @@ def _check(text: str, newer_python: str | None) -> tuple[ast.Module, Survey, tup
         survey = Survey(tree, text)
         if survey.widest_call <= _WIDEST_COMPILED_CALL:
             # This finds `return` outside a function, and so on. The tree is quicker, but recurses.
-            compile(tree if survey.depth < _SHALLOW else text, "<app>", "exec", dont_inherit=True)
+            code = compile(tree if survey.depth < _SHALLOW else text, "<app>", "exec", dont_inherit=True)
+            survey.global_names = global_names(code, survey.loaded, text)
     except ChainTooLong as error:
         raise Refused(Code.LIMIT, too_long, _SPLIT_HINT, getattr(error.node, "lineno", 1)) from None
     except (RecursionError, MemoryError):

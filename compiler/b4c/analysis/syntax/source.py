@@ -29,6 +29,7 @@ class ParsedFile(NamedTuple):
     names: str | None = None  # as in a `Report`
     imports_dynamically: bool = False
     text: str = ""  # empty if the file is too large or too deep to read its bodies
+    unbound: frozenset[str] = frozenset()  # names that it may use, and does not bind at its top level
 
 
 def read_source(root: str, file: str, newer_python: str | None, checked: Checked | None = None) -> ParsedFile:
@@ -38,14 +39,16 @@ def read_source(root: str, file: str, newer_python: str | None, checked: Checked
     except Refused as refusal:
         return ParsedFile(None, error=refusal.diagnostic._replace(file=file))
     text = checked.text
+    names = _names(module, text)
     return ParsedFile(
         module,
         checked.imports,
         None,
         len(text),
-        _names(module, text),
+        names,
         imports_dynamically(text),
         text if checked.parts else "",
+        frozenset() if names is None else checked.global_names.difference(names.split()),
     )
 
 
