@@ -15,6 +15,7 @@ from .body import Body, Definition
 _MOST_PIECES = 500
 _MOST_MENTIONS = 200
 _LONGEST_PROMPT = 200_000
+_ONE_LITERAL = re.compile(r'system_prompt="([^"\\\n]*)"[,)]')
 _KEEP_THE_TEXT = ("textwrap.dedent", "inspect.cleandoc")
 
 
@@ -28,8 +29,7 @@ _UNKNOWN = _Piece("\0")
 
 
 def read_prompt(body: Body, unit: Unit) -> Iterator[ToolMention]:
-    may_have_one = "system_prompt" in body.text or ("agent" in body.text and "Agent(" not in body.text)
-    if unit.role != "entry" or not may_have_one or not (prompt := _prompt(body)):
+    if unit.role != "entry" or not _may_name_a_tool(body.text) or not (prompt := _prompt(body)):
         return
     pieces = list(itertools.islice(_pieces(*prompt), _MOST_PIECES))
     starts = [0, *itertools.accumulate(len(each.text) for each in pieces)]
@@ -41,6 +41,14 @@ def read_prompt(body: Body, unit: Unit) -> Iterator[ToolMention]:
             seen.add((name, reading))
             index = bisect.bisect_right(starts, offset) - 1
             yield ToolMention(name, _place(pieces[index], name, offset - starts[index]), reading)
+
+
+def _may_name_a_tool(source: str) -> bool:
+    """From the text alone, so that most files need not be parsed again."""
+    if "system_prompt" not in source:
+        return "agent" in source and "Agent(" not in source  # it is imported
+    plain = _ONE_LITERAL.findall(source)
+    return len(plain) < source.count("system_prompt") or any(any(tool_mentions(each)) for each in plain)
 
 
 def _prompt(body: Body) -> Definition | None:
