@@ -143,6 +143,9 @@ class Graph(NamedTuple):
     nodes: tuple[str, ...]
     edges: tuple[Edge, ...]
 
+    def to_json(self) -> dict[str, object]:
+        return {"nodes": list(self.nodes), "edges": [each._asdict() for each in self.edges]}
+
 
 class ModelLimits(NamedTuple):
     """Of an agent's model or one of its fallbacks."""

@@ -68,3 +68,48 @@ def test_without_sources_the_page_says_what_to_do(page):
     page.goto("/routes")
     expect(page.locator("main")).to_contain_text("in the app's folder")
     expect(page.locator(".attached")).to_contain_text("/greet")
+
+
+GRAPH = f"""
+    from langgraph.graph import END, START, MessagesState, StateGraph
+
+    graph = StateGraph(MessagesState)
+    graph.add_sequence([("plan", print), ("search", print), ("write", print), ("review", print)])
+    graph.add_node({MARKUP!r}, print).add_edge(START, "plan").add_edge("plan", {MARKUP!r})
+    graph.add_edge({MARKUP!r}, "write")
+    graph.add_conditional_edges("search", print, ["search", END])
+    graph.add_conditional_edges("review", print, ["plan", "write", END])
+"""
+# The nodes that each edge touches, in the order in which it does.
+TOUCHED = """edges => edges.map(edge => {
+    const nodes = [...edge.parentNode.querySelectorAll("g")].map(g => [g.querySelector("title").textContent, g.querySelector("rect").getBBox()]);
+    const points = Array.from({length: 201}, (_, i) => edge.getPointAtLength(edge.getTotalLength() * i / 200));
+    const at = p => nodes.find(([, b]) => p.x > b.x - 1 && p.x < b.x + b.width + 1 && p.y > b.y - 1 && p.y < b.y + b.height + 1)?.[0];
+    return points.map(at).filter((name, i, all) => name && name !== all[i - 1]);
+})"""  # noqa: E501
+
+
+def test_a_graph_is_drawn_with_each_edge_between_its_own_nodes(page, make_app):
+    app = make_app({"src/app/g/index.py": GRAPH})
+    page.route("**/api/routes", lambda route: route.fulfill(json=described(app)))
+    page.goto("/routes?route=/g")
+    picture = page.get_by_label("Nodes and edges")
+    expect(picture.locator("text")).to_have_text(
+        ["START", "plan", "search", "write", "review", MARKUP, "END"]
+    )
+    assert sorted(picture.locator(".conditional").evaluate_all(TOUCHED)) == [
+        ["review", "END"],
+        ["review", "plan"],
+        ["review", "write"],
+        ["search", "END"],
+        ["search", "search"],
+    ]
+    assert [len(each) for each in picture.locator(".edge:not(.conditional)").evaluate_all(TOUCHED)] == [2] * 6
+    for scheme, color in (("light", "rgb(29, 33, 35)"), ("dark", "rgb(231, 233, 234)")):
+        page.emulate_media(color_scheme=scheme)
+        expect(picture.locator("text").first).to_have_css("fill", color)
+    page.set_viewport_size({"width": 320, "height": 700})
+    assert page.evaluate("main.scrollWidth <= main.clientWidth")
+
+    app.write({"src/app/g/index.py": GRAPH + "    graph.add_node(str(1), print)\n"})
+    expect(page.get_by_label("Details")).to_contain_text("known only when the app runs")

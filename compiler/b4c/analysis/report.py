@@ -115,6 +115,14 @@ class ToolUse(NamedTuple):
     is_optional: bool  # as for a `KeyUse`
 
 
+class GraphFindings(NamedTuple):
+    """Of one graph. A function that several graphs share is at fault only where it suits none of them."""
+
+    certain: tuple[Diagnostic, ...]
+    suspected: tuple[Diagnostic, ...]
+    sound: tuple[Place, ...]
+
+
 # What a reader of bodies passes on to `checks`. The cache holds only the types of this module and of `ir`.
 Fact = tuple[object, ...]
 

@@ -10,18 +10,27 @@ if TYPE_CHECKING:
 
 @click.command("routes")
 @options.as_json
+@click.option("--mermaid", is_flag=True, help="Print the app as a Mermaid flowchart.")
 @options.cwd
-def command(as_json: bool, cwd: str) -> None:
+def command(as_json: bool, mermaid: bool, cwd: str) -> None:
     """List the app's routes and their tools."""
     from .compiled import Compiled
     from .terminal import printable, say, say_json
 
+    if as_json and mermaid:
+        raise click.UsageError("Give either --json or --mermaid.")
     compiled = Compiled(cwd, targets=None)
     compiled.report(as_json)
     routes = compiled.app.routes
     if as_json:
         env = [each._asdict() for each in compiled.app.env]
         say_json({"routes": [_described(route, compiled.app) for route in routes], "env": env})
+        return
+    if mermaid:
+        from .mermaid import flowchart
+
+        for line in flowchart(compiled.app):
+            say(line)
         return
     width = max(len(route.key) for route in routes)
     for route in routes:
@@ -56,8 +65,7 @@ def _described(route: "ir.Route", app: "ir.App") -> dict[str, object]:
         "schedule": route.schedule
         and {"cron": route.schedule.cron, "timezone": route.schedule.timezone, "file": route.schedule.file},
         "state": json.loads(route.state.schema.json) if route.state else None,
-        "graph": route.entry.graph
-        and {"nodes": route.entry.graph.nodes, "edges": [each._asdict() for each in route.entry.graph.edges]},
+        "graph": route.entry.graph and route.entry.graph.to_json(),
         "tools": [
             {
                 "name": tool.name,

@@ -12,6 +12,7 @@ from b4c.analysis.runtime_imports import runtime_imports
 from b4c.checks.bundle_names import check_bundle_names
 from b4c.checks.capabilities import check_capabilities
 from b4c.checks.fit import check_fit
+from b4c.checks.graphs import check_graphs
 from b4c.checks.imports import ImportGraph
 from b4c.checks.offers import check_offers
 from b4c.checks.places import check_misplaced_gates, check_places, unused_api
@@ -117,6 +118,7 @@ class _Pipeline:
         self.diagnostics += check_capabilities(app, layout)
         self.diagnostics += check_fit(app, layout, imports.reports)
         self.diagnostics += check_offers(app, layout, self.cache.reports)
+        self.diagnostics += check_graphs(imports.reports)
         found = (feature.file for feature in layout.features)
         self.diagnostics += check_misplaced_gates(
             self.root, self.places.app_dir, tree.files, found, imports.reached

@@ -55,6 +55,7 @@ def _route(route: ir.Route, sources: SourcePlaces) -> Json:
         "schedule": schedule and {"cron": schedule.cron, "timezone": schedule.timezone},
         "input": entry.input and json.loads(entry.input.json),
         "state": route.state and json.loads(route.state.schema.json),
+        "graph": entry.graph and entry.graph.to_json(),
         "delegation": sources.option(entry.call, "delegation"),
         "has_middleware": entry.has_middleware,
         "computed_rules": [key for key, names in entry.scope if None in names],

@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from b4c.analysis.bodies.body import Body, Definition, Function
@@ -24,7 +25,12 @@ class Mention(NamedTuple):
 class Action(NamedTuple):
     body: Body
     node: Function | ast.Lambda
-    is_wrapped: bool = False  # LangGraph does not see its annotations
+    is_wrapped: bool = False
+
+    @property
+    def hides_annotations(self) -> bool:
+        """Whether LangGraph may be given an object that lacks them."""
+        return self.is_wrapped or self.is_decorated
 
     @property
     def is_decorated(self) -> bool:
@@ -69,6 +75,7 @@ class Results:
     budget: int = _MAX_RESULTS
 
 
+@lru_cache(maxsize=32)  # many nodes may run one function
 def results_of(action: Action | None) -> Results:
     results = Results()
     if action is None or action.is_decorated:
@@ -133,21 +140,26 @@ class _Reader(NamedTuple):
         body, node = given
         match given.referent:
             case Definition(_, ast.Dict()):
-                return set()
-            case Definition(_, ast.arg()) if not is_goto and self.depth == 0:
-                return set()
+                return self.update(given)
+            case Definition(_, ast.arg() as parameter) if not is_goto and self.depth == 0:
+                function = body.scope_of(node)
+                if isinstance(function, Function | ast.Lambda) and function.args.args[:1] == [parameter]:
+                    return set()
         bindings = body.bindings(node.id, node) if isinstance(node, ast.Name) else []
-        if len(bindings) < 2:
+        if not 1 < len(bindings) < self.results.budget:
             return self.unknown()
+        assert isinstance(node, ast.Name)
+        # A value may never be returned if the code tests the variable, or goes on to replace it.
+        is_tested = len(body.uses(node.id, node)) > 1
         last = max(bindings, key=lambda each: getattr(each, "lineno", 0))
+        around_last = set(body.ancestors(last))
         for binding in bindings:
             match body.parents[binding]:
                 case ast.Assign(_, value) | ast.AnnAssign(value=ast.expr() as value) if not isinstance(
                     value, ast.List | ast.ListComp | ast.Dict
                 ):
-                    # A value that a later statement always replaces is never returned.
-                    is_replaced = binding is not last and _block_of(body, last) is body.scope_of(last)
-                    reader = self._replace(is_direct=self.is_direct and not is_replaced)
+                    is_doubtful = is_tested or _is_default(body, binding, last, around_last)
+                    reader = self._replace(is_direct=self.is_direct and not is_doubtful)
                     reader.result(given.to(value), is_goto)
                 case _:
                     self.unknown()
@@ -181,12 +193,46 @@ class _Reader(NamedTuple):
                 keys = [Mention(text, each, self.is_direct) for each in spelt if (text := each.text)]
             case Expression(body, ast.Call(keywords=named)) if found.callee == "dict":
                 keys = [Mention(k.arg, Expression(body, k.value), self.is_direct) for k in named if k.arg]
+            case None if self.results.budget > 0:
+                filled = _filled_keys(given)[: self.results.budget]
+                self.results.budget -= len(filled)
+                self.results.keys += (Mention(key, at, self.is_direct) for at in filled if (key := at.text))
+        del keys[max(self.results.budget, 0) :]
+        self.results.budget -= len(keys)
         self.results.keys += keys
         return {each.name for each in keys}
 
 
-def _block_of(body: Body, target: ast.AST) -> ast.AST | None:
-    return body.parents.get(body.parents[target])
+def _filled_keys(given: Expression) -> list[Expression]:
+    """The keys of a dict that is only assigned to, as in `update["key"] = value`, and then returned."""
+    body, node = given
+    created = given.definition
+    if not (isinstance(node, ast.Name) and created and isinstance(created.node, ast.Dict)):
+        return []
+    keys = [created.to(each) for each in created.node.keys if each]
+    for use in body.uses(node.id, node):
+        match body.parents[use]:
+            case ast.Subscript(_, key, ast.Store()):
+                keys.append(given.to(key))
+            case ast.Return() | ast.keyword("update"):
+                pass
+            case _:
+                return []
+    return keys
+
+
+def _is_default(body: Body, binding: ast.AST, last: ast.AST, around_last: set[ast.AST]) -> bool:
+    """Whether the last assignment can follow this one, which it cannot from the other arm of an `if`."""
+    if binding is last:
+        return False
+    inner = binding
+    for outer in body.ancestors(binding):
+        if outer in around_last:
+            if not (isinstance(outer, ast.If) and inner in outer.body):
+                return True
+            return around_last.isdisjoint(outer.orelse)
+        inner = outer
+    return True
 
 
 def _never_ends(statements: list[ast.stmt]) -> bool:

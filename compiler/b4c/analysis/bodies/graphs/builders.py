@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from b4c.analysis.bodies.body import Body, Definition, Function
@@ -32,7 +33,7 @@ class Builder:
     steps: list[Step] = field(default_factory=list)
     compilation: Expression | None = None
     escapes: bool = False  # code that is not read may add to it
-    is_unconditional: bool = True  # no branch or `try` lies on the way from its creation
+    is_unconditional: bool = True  # no branch, `try` or `with` lies on the way from its creation
 
 
 def exported(body: Body, name: str) -> Builder | None:
@@ -58,12 +59,23 @@ def trace(expression: Expression, depth: int = 0) -> Builder | None:
     if builder is None:
         return None
     builder.is_unconditional &= _block(body, node) is body.scope_of(node)
+    builder.is_unconditional &= not any(isinstance(each, ast.With) for each in body.ancestors(node))
     for method, call in reversed(chain):
         if method == "compile":
             builder.compilation = Expression(body, call)
         elif method in _CHAINED:
             builder.steps.append(Step(method, Expression(body, call), True))
     return builder
+
+
+def subgraph(given: Expression) -> Builder | None:
+    """The graph that a node runs. The result is shared, so it must not be changed."""
+    return _traced_once(given.definition or given)
+
+
+@lru_cache(maxsize=32)
+def _traced_once(expression: Expression) -> Builder | None:
+    return trace(expression)
 
 
 def _origin(expression: Expression, depth: int) -> Builder | None:
@@ -84,7 +96,16 @@ def _origin(expression: Expression, depth: int) -> Builder | None:
 
 def _made_by(factory: Definition, depth: int) -> Builder | None:
     result = only_result(factory.body, factory.node) if isinstance(factory.node, Function) else None
-    return trace(result, depth) if result else None
+    builder = trace(result, depth) if result else None
+    if builder and result:  # a call does not run the body of a coroutine or a generator
+        is_returned = isinstance(result.body.parents[result.node], ast.Return)
+        builder.is_unconditional &= is_returned and isinstance(factory.node, ast.FunctionDef)
+        builder.escapes |= is_returned and not builder.compilation and _is_cached(factory.node)
+    return builder
+
+
+def _is_cached(factory: ast.AST) -> bool:
+    return isinstance(factory, Function) and bool(factory.decorator_list)
 
 
 def _imported(importer: Body, module: object, name: str, depth: int, is_attribute: bool) -> Builder | None:
@@ -134,6 +155,7 @@ def _named(body: Body, name: str, use: ast.Name | None, depth: int) -> Builder |
         return builder
     # Once it has another name, or has been returned, what is done under this name still counts.
     is_final = use is None or _chain(body, use)[1] is None
+    builder.escapes |= not (is_final or is_local)  # each caller of the function gets the same builder
     rebound = min((end for end in ends.values() if end > ends[binding]), default=_LAST)
     for other in body.uses(name, binding):
         is_nested = body.scope_of(other) is not scope

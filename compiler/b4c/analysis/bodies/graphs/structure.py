@@ -7,7 +7,7 @@ from b4c import ir
 from b4c.analysis.bodies.body import Definition
 
 from .actions import Action, Mention, Results, action_of, results_of
-from .builders import Builder, Step, trace
+from .builders import Builder, Step, subgraph
 from .values import END, START, Expression
 
 
@@ -16,7 +16,7 @@ class Node(NamedTuple):
     given: Expression  # what it runs
     action: Action | None
     results: Results
-    is_deferred: bool
+    is_irregular: bool  # it is deferred, or an error handler may take over from it
 
 
 class Router(NamedTuple):
@@ -36,6 +36,7 @@ class Structure:
         self.declared: list[Mention] = []  # those that it may not look at
         self.schemas: list[Expression | None] = []  # whose keys the state has; None for an unknown one
         self.has_all_nodes = self.has_all_edges = not builder.escapes
+        self.has_entry = False
         creation = builder.creation
         self.schemas.append(None if creation.has_spread else creation.argument(0, "state_schema"))
         for names in (("input_schema", "input"), ("output_schema", "output")):
@@ -89,6 +90,7 @@ class Structure:
     def _connect(
         self, source: str | None, target: str | None, is_certain: bool = False, conditional: bool = False
     ) -> None:
+        self.has_entry |= source == START
         if source is None or target is None:
             self.has_all_edges = False
             return
@@ -117,15 +119,14 @@ class Structure:
             return None
         action = action_of(given)
         results = results_of(action)
-        is_deferred = bool(call and call.argument(None, "defer"))
-        self.nodes[name] = Node(at, given, action, results, is_deferred)
+        is_irregular = bool(call and call.argument(None, "defer", "error_handler"))
+        self.nodes[name] = Node(at, given, action, results, is_irregular)
         if schema := call and call.argument(None, "input_schema", "input"):
             self.schemas.append(schema)
         else:
             self._add_input(given, action)
         if call and call.argument(None, "error_handler"):
             self.has_all_edges = False
-            self.nodes[name] = self.nodes[name]._replace(is_deferred=True)  # its successors may not run
         if destinations := call and call.argument(None, "destinations"):
             pairs = _pairs(destinations)
             self.has_all_edges &= pairs is not None
@@ -140,7 +141,7 @@ class Structure:
         """LangGraph adds the keys of the first parameter's type to the state."""
         if action:
             self.schemas += [action.input_type] if action.input_type else []
-        elif not (given.library_name or is_tool_node(given) or trace(given)):
+        elif not (given.library_name or is_tool_node(given) or subgraph(given)):
             self.schemas.append(None)
 
     def _add_router(
@@ -152,20 +153,22 @@ class Structure:
         results = results_of(action)
         self._add_input(path, action)
         if path.library_name == "tools_condition":
-            results = Results(labels=[Mention("tools", path), Mention(END, path)])
+            results = Results(labels=[Mention("tools", path)])
+            if path_map:
+                results.labels.append(Mention(END, path_map))
+            else:
+                self._connect(source, END, conditional=True)
         written = path_map.value() if path_map else None
         if written and isinstance(written.node, ast.Tuple | ast.Set):
             path_map = None  # LangGraph ignores any map that is not a dict or a list
         pairs = _pairs(path_map) if path_map else None
-        if not path_map and action and action.result_type and not action.is_wrapped:
+        if not path_map and action and action.result_type and not action.hides_annotations:
             kind, arguments = action.result_type.annotation()
             pairs = [(each, each) for each in arguments] if kind == "Literal" else None
         if pairs:
             targets = [self._name(value, is_certain and path_map is not None) for _, value in pairs]
             keys = [key.text for key, _ in pairs]
             self.routers.append(Router(results, set(filter(None, keys)), None not in keys))
-            # A `Send` is not bound by the map.
-            self.has_all_edges &= results.is_complete or not (action and "Send" in action.body.text)
         else:
             targets = [] if path_map else [each.name for each in results.labels]
             self.routers.append(Router(results, None, path_map is None))
@@ -175,7 +178,7 @@ class Structure:
 
 
 def is_tool_node(given: Expression) -> bool:
-    found = given.value()
+    found = given.definition
     return found is not None and found.callee == "ToolNode"
 
 
@@ -192,7 +195,9 @@ def _pairs(given: Expression) -> list[tuple[Expression, Expression]] | None:
 
 def _command_ends(action: Action | None) -> list[Expression]:
     """The names in a return annotation of `Command[Literal[...]]`."""
-    kind, arguments = action.result_type.annotation() if action and action.result_type else (None, [])
+    if not (action and action.result_type) or action.hides_annotations:
+        return []
+    kind, arguments = action.result_type.annotation()
     options = [each.annotation() for each in arguments] if kind in ("Union", "Optional", "|") else []
     for generic, inside in options or [(kind, arguments)]:
         if generic == "Command" and inside and (literal := inside[0].annotation())[0] == "Literal":
@@ -206,7 +211,7 @@ def _default_name(given: Expression) -> str | None:
             return "<lambda>"
         case Definition(body, ast.FunctionDef(name) | ast.AsyncFunctionDef(name) as function):
             return None if Action(body, function).is_decorated else name
-    call = given.value()
+    call = given.definition
     if not (call and isinstance(call.node, ast.Call)) or call.has_spread:
         return None
     is_compiled = isinstance(call.node.func, ast.Attribute) and call.node.func.attr == "compile"

@@ -1,12 +1,14 @@
 """The constants, collections and annotations that graphs are built from."""
 
 import ast
+from functools import lru_cache
 from typing import NamedTuple
 
 from b4c.analysis.bodies.body import Body, Definition, Function, Referent
 from b4c.analysis.report import Place
 
 START, END = "__start__", "__end__"
+_MAX_USES = 200
 _READ_ONLY = ("get", "keys", "values", "items", "copy")
 
 
@@ -59,15 +61,20 @@ class Expression(NamedTuple):
         has_star = any(isinstance(each, ast.Starred) for each in self.node.args)
         return has_star or any(each.arg is None for each in self.node.keywords)
 
-    def value(self) -> "Expression | None":
-        """The expression that a name stands for, unless it is a collection that code may change."""
+    @property
+    def definition(self) -> "Expression | None":
+        """The expression that a name was given."""
         match self.referent:
             case Definition(body, ast.expr() as node):
-                is_named = node is not self.node and isinstance(node, ast.Dict | ast.List | ast.Set)
-                if is_named and (_may_change(body, node) or _may_change(self.body, self.node)):
-                    return None
                 return Expression(body, node)
         return None
+
+    def value(self) -> "Expression | None":
+        """Its definition, unless code may have changed the object since."""
+        found = self.definition
+        if found is None or found.node is self.node or isinstance(found.node, ast.Constant | ast.Tuple):
+            return found
+        return None if _may_change(*found) or _may_change(*self) else found
 
     def items(self) -> "list[Expression] | None":
         match self.value():
@@ -102,6 +109,7 @@ def is_none(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and node.value is None
 
 
+@lru_cache(maxsize=32)
 def exits(function: Function) -> list[ast.Return | ast.Yield | ast.YieldFrom]:
     """Its own `return` statements and `yield` expressions, without those of the functions inside it."""
     found: list[ast.Return | ast.Yield | ast.YieldFrom] = []
@@ -132,14 +140,22 @@ def _may_change(body: Body, node: ast.expr) -> bool:
             _,
             ast.Assign([ast.Name() as name]) | ast.AnnAssign(ast.Name() as name),
         ):
-            return not all(_only_reads(body, use) for use in body.uses(name.id, name))
+            uses = body.uses(name.id, name)
+            return len(uses) > _MAX_USES or not all(_only_reads(body, use) for use in uses)
     return not isinstance(node, ast.Attribute) or body.text.count(f".{node.attr}") > 1
 
 
 def _only_reads(body: Body, use: ast.Name) -> bool:
     parent = body.parents[use]
     match body.parents[parent] if isinstance(parent, ast.keyword) else parent:
-        case ast.Return() | ast.Compare() | ast.For() | ast.comprehension() | ast.Subscript(ctx=ast.Load()):
+        case (
+            ast.Return()
+            | ast.IfExp()
+            | ast.Compare()
+            | ast.For()
+            | ast.comprehension()
+            | ast.Subscript(ctx=ast.Load())
+        ):
             return True
         case ast.Attribute(_, method):
             return method in _READ_ONLY

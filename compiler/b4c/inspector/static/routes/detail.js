@@ -1,6 +1,7 @@
 // The selected route or tool.
 
 import { badge, h, notice } from "../dom.js";
+import { drawGraph } from "./graph.js";
 import { drawDiagnostic, drawHealth } from "./health.js";
 import { ACCESS, kind, link, place, prose, section, sentence, toolKey } from "./parts.js";
 import { drawSchema } from "./schema.js";
@@ -10,6 +11,7 @@ const NOTES = {
   subagents: "Only `delegation` governs this tool. A subagent that it denies is left out of the schema at start-up.",
 };
 const REMEMBER = "For a semantic or procedural memory, start-up adds a sentence that names the fields of a record's identity.";
+const UNREAD_GRAPH = "Its nodes are known only when the app runs.";
 const MCP = { command: "An MCP server, started by a command.", url: "An MCP server, reached at a URL." };
 const CALLED_BY_CODE = { tone: "", title: "Called by code", text: "This route is no agent, so b4c offers its tools to no model." };
 
@@ -56,6 +58,7 @@ function drawRoute(app, route) {
     route.computed_rules.map((key) => note(`Part of \`tools.${key}\` is computed at start-up.`)),
     route.has_middleware && note("Its LangChain middleware may add tools and approvals at start-up."),
     guarded.length > 0 && section("Tool rules", guarded.map(rule)),
+    route.kind === "graph" && section("Graph", route.graph ? drawGraph(route.graph) : note(UNREAD_GRAPH)),
     route.input && section("Input", drawSchema(route.input)),
     route.state && section("State", drawSchema(route.state)),
     diagnosticsIn(app, route.source),
