@@ -50,6 +50,7 @@ BLOCKING = {
         lib="from langchain.chat_models import init_chat_model\ndef load():\n    return init_chat_model('m')",
     ),
     "helper": work(f"import asyncio\n{FETCH}", "[[fetch()|await asyncio.to_thread(fetch)]]"),
+    "traced helper": work("import langsmith, os\n@langsmith.traceable()\ndef f(): os.wait()", "f[[()|]]"),
     "helper elsewhere": work("from lib import util", "util.fetch[[()|]]", lib=FETCH),
     "attribute": {
         FILE: "import httpx\nclass A:\n    def __init__(self):\n        self.c = httpx.Client()\n"

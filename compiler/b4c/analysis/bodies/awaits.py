@@ -10,7 +10,7 @@ from b4c.names import identifier, stem
 from b4run.contract.codes import Code
 
 from .body import Body, Definition, Function
-from .callees import Callees, may_call_app_modules, used_words
+from .callees import Callees, is_called, may_call_app_modules
 
 _ASYNC_DEF = re.compile(r"async def (\w+)")
 _METHODS = ("ainvoke", "abatch")  # LangChain's, on any object
@@ -26,11 +26,10 @@ _TAKE_VALUES = {"json.dumps", "json.loads", *(f"builtins.{name}" for name in _CO
 
 
 def read_unawaited_calls(body: Body, unit: Unit) -> Iterator[Diagnostic]:
-    words = used_words(body)
     if not (
         any(each in body.text for each in _TELLING)
-        or not words.isdisjoint(_ASYNC_DEF.findall(body.text))
-        or may_call_app_modules(body, words)
+        or any(is_called(body.text, name) for name in _ASYNC_DEF.findall(body.text))
+        or may_call_app_modules(body)
     ):
         return
     callees, uses = Callees(), Uses(unit)

@@ -10,7 +10,7 @@ from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 
 from .body import Body, Definition, Function
-from .callees import Callees, is_model, may_call_app_modules, own_nodes, used_words
+from .callees import Callees, is_called, is_model, may_call_app_modules, own_nodes
 
 _VERBS = "(get|post|put|patch|delete|head|options|request|send|stream)"
 _SQL = r"\(\)(\.cursor\(\))?\.(execute|executemany|executescript|commit)"
@@ -100,12 +100,13 @@ def _or_sync(unit: Unit, function: ast.AsyncFunctionDef) -> str:
 
 
 def _may_block(body: Body) -> bool:
-    words = used_words(body)
     for each in body.bodies.modules.source(body.file).imports:
         package = each.module.partition(".")[0]
         if package in _BLOCKING and (package != "b4run" or "client" in body.text):
             return True
-    return not words.isdisjoint(("input", *_MODEL_METHODS)) or may_call_app_modules(body, words)
+    return any(is_called(body.text, name) for name in ("input", *_MODEL_METHODS)) or may_call_app_modules(
+        body
+    )
 
 
 def _served_functions(body: Body, unit: Unit) -> list[ast.AsyncFunctionDef]:

@@ -10,8 +10,11 @@ from b4c.analysis.values import AppModule
 from .body import Body, Definition, Function, Referent
 
 _MAX_DEPTH = 5  # of an annotation
-_CALLED_OR_DOTTED = re.compile(r"\b(?<!def )(\w++)[(.]")
-_TRANSPARENT = ("builtins.staticmethod", "builtins.classmethod")
+# Decorators that keep a function sync or async, and run it on the caller's thread.
+_TRANSPARENT = (
+    *("builtins.staticmethod", "builtins.classmethod", "typing.override", "tenacity.retry"),
+    *("backoff.on_exception", "langsmith.traceable", "langsmith.run_helpers.traceable"),
+)
 _CACHES = ("functools.cache", "functools.lru_cache")
 _WRAPPERS = ("Optional", "Union", "Annotated")
 _MODEL = re.compile(
@@ -20,19 +23,22 @@ _MODEL = re.compile(
 )
 
 
-def used_words(body: Body) -> set[str]:
-    """The words of the text that are called, or that have an attribute."""
-    return set(_CALLED_OR_DOTTED.findall(body.text))
+def is_called(text: str, name: str) -> bool:
+    """Whether the whole word stands before a bracket, other than in its definition."""
+    before = text.split(f"{name}(")[:-1]
+    return any(not (each[-1:].isalnum() or each.endswith(("_", "def "))) for each in before)
 
 
-def may_call_app_modules(body: Body, words: set[str]) -> bool:
+def may_call_app_modules(body: Body) -> bool:
     """Told from the text, so that a file which only imports the app's types is not parsed again."""
     modules = body.bodies.modules
     for each in modules.source(body.file).imports:
         if not each.level and each.module.partition(".")[0] in sys.stdlib_module_names:
             continue
         if isinstance(found := modules.find(body.file, each.level, each.module), AppModule):
-            if each.name in (None, "*") or each.name in words or f"{each.name} as " in body.text:
+            if each.name in (None, "*") or any(
+                f"{each.name}{end}" in body.text for end in ("(", ".", " as ")
+            ):
                 return True
             if found.file and "def " in body.bodies.open(found.file).text:  # a class with methods
                 return True
@@ -88,10 +94,11 @@ class Callees:
         self._plain: dict[Function, bool] = {}
 
     def is_plain(self, body: Body, function: Function) -> bool:
-        """Whether a call runs its statements as they are written. A decorator can do anything."""
+        """Whether a call runs its statements as they are written. Most decorators could do anything."""
         if function not in self._plain:
             is_generator = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(function))
-            is_wrapped = any(body.resolve(each) not in _TRANSPARENT for each in function.decorator_list)
+            decorators = (getattr(each, "func", each) for each in function.decorator_list)
+            is_wrapped = any(body.resolve(each) not in _TRANSPARENT for each in decorators)
             self._plain[function] = not (is_generator or is_wrapped)
         return self._plain[function]
 

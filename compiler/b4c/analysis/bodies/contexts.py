@@ -71,8 +71,8 @@ def _receivers(body: Body, unit: Unit) -> Iterator[tuple[Body, ast.arg]]:
                 options = {each.arg: each.value for each in keywords}
                 if prompt := options.get("system_prompt"):
                     yield from _parameter(home.resolve(prompt), 0)
-                for key, rules in dict_items(home, options["tools"]) if "tools" in options else ():
-                    for _, predicate in dict_items(*rules) if key.text == "constrain" else ():
+                for key, rules in dict_items(home, options["tools"], set()) if "tools" in options else ():
+                    for _, predicate in dict_items(*rules, set()) if key.text == "constrain" else ():
                         yield from _parameter(predicate.body.resolve(predicate.node), 1)
         if not body.bindings("workflow", body.tree):
             return  # another function here may serve a subagent
@@ -104,9 +104,12 @@ class Key(NamedTuple):
     node: ast.expr | ast.keyword
 
 
-def dict_items(body: Body, node: ast.AST) -> Iterator[tuple[Key, Definition]]:
-    """The items of a dict that are in plain sight, with those that `name[key] = value` adds."""
-    pending, seen = [(body, node)], set()
+def dict_items(body: Body, node: ast.AST, seen: set[ast.AST]) -> Iterator[tuple[Key, Definition]]:
+    """The items of a dict that are in plain sight, with those that `name[key] = value` adds.
+
+    A dict that is in `seen` is left out, so that one which is used many times is read once.
+    """
+    pending = [(body, node)]
     while pending:
         body, node = pending.pop()
         found = body.resolve(node)

@@ -114,6 +114,7 @@ def _keys(unit: Unit, flows: list[Flow], guards: _Guards) -> Iterator[KeyUse]:
 
 
 def _updates(unit: Unit, body: Body, tool: Function, guards: _Guards) -> Iterator[KeyUse]:
+    seen: set[ast.AST] = set()
     for call in [each for each in body.parents if isinstance(each, ast.Call)]:
         if not isinstance(name := body.resolve(call.func), str):
             continue
@@ -124,7 +125,7 @@ def _updates(unit: Unit, body: Body, tool: Function, guards: _Guards) -> Iterato
             update, allowed = options.get("update") if body.scope_of(call) is tool else None, "messages"
         else:
             continue
-        for key, _ in dict_items(body, update) if update else ():
+        for key, _ in dict_items(body, update, seen) if update else ():
             if key.text != allowed and guards.tested.isdisjoint((key.text, None)):
                 yield KeyUse(unit.file, key.body.place(key.node), "update", key.text, guards.adapts)
 
