@@ -45,7 +45,7 @@ def test_an_app_with_no_key_passes_and_nothing_is_written(make_app):
     before = set(app.root.rglob("*"))
     done = app.b4c("verify", "--json")
     warned = {name for name, status in statuses(done).items() if status != "passed"}
-    assert warned == {"stubs", "keys"} and "OPENAI_API_KEY is not set" in done.stdout
+    assert warned == {"stubs", "keys", "threads"} and "OPENAI_API_KEY is not set" in done.stdout
     assert set(app.root.rglob("*")) == before
 
 

@@ -6,7 +6,7 @@ import click
 
 from b4c.errors import EnvironmentFault
 
-from . import build, data, eval, forwarded, init, pages, routes, run, serve, test, threads, verify
+from . import build, data, diff, eval, forwarded, init, pages, routes, run, serve, test, threads, verify
 
 
 class _Commands(click.Group):
@@ -31,6 +31,6 @@ def main() -> None:
 for _command in (
     *(build.check, build.build, build.typegen, pages.docs, pages.add, serve.dev, serve.inspect, serve.start),
     *(forwarded.grants, forwarded.memory),
-    *(each.command for each in (data, eval, init, routes, run, test, threads, verify)),
+    *(each.command for each in (data, diff, eval, init, routes, run, test, threads, verify)),
 ):
     main.add_command(_command)

@@ -17,7 +17,7 @@ _COLOURS = {"passed": "green", "warning": "yellow", "failed": "red", "skipped": 
 @options.env_file
 @options.cwd
 def command(as_json: bool, env_file: str | None, cwd: str) -> None:
-    """Check that the app can start here: its code, packages, keys and stores."""
+    """Check that the app can start here: its code, packages, keys, stores and threads."""
     from . import reporting
     from .compiled import Compiled
     from .terminal import count, printable, say, say_json, succeed
@@ -47,7 +47,7 @@ def command(as_json: bool, env_file: str | None, cwd: str) -> None:
         if not failed:
             succeed("Verified", f"{compiled.summary}, with {count(counts['warning'], 'warning')}.")
     if failed:  # the first is the cause: an app that lacks a package also fails to load
-        raise click.exceptions.Exit(1 if failed[0] in ("app", "load") else 2)
+        raise click.exceptions.Exit(1 if failed[0] in ("app", "load", "threads") else 2)
 
 
 def _checks(compiled: "Compiled", env_file: str | None) -> "list[Check]":

@@ -16,9 +16,14 @@ from b4run.support.logs import format_traceback, name_sources
 from . import Check, ProbeInput, gather
 from .keys import check_keys
 from .stores import check_stores
+from .threads import check_threads
 
 # Each runs once the app has been imported. Whatever else an app needs from its host is checked here.
-PROBES: dict[str, Callable[[ProbeInput], Check]] = {"keys": check_keys, "stores": check_stores}
+PROBES: dict[str, Callable[[ProbeInput], Check]] = {
+    "keys": check_keys,
+    "stores": check_stores,
+    "threads": check_threads,
+}
 
 
 def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check]:

@@ -9,12 +9,12 @@ from pydantic import Field
 from ..api.agent import Delegation, DelegationRule
 from ..contract.capabilities import TASK
 from ..contract.codes import Code
+from ..contract.delegation import MAX_DEPTH
 from ..errors import B4Error
 from ..permissions import Terms
 from .base import BuiltIn, CallContext, Capability
 from .predicates import Ruling, consult
 
-MAX_DEPTH = 3
 _GUIDE = (
     "Hand a piece of work to one of these with `task`. It sees only the `input` that you write, "
     "and you get its final answer."

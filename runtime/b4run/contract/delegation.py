@@ -19,6 +19,7 @@ from .shapes import (
     satisfying,
 )
 
+MAX_DEPTH = 3  # of subagents
 _ACTIONS = ("allow", "deny", "approve", "constrain")
 _RULE = record(action=one_of(*_ACTIONS), reason=optional(TEXT), predicate=FUNCTION)
 _SUBAGENTS = optional(

@@ -103,6 +103,10 @@ class Program(ABC):
         """Raises `InvalidValues` if a person's arguments do not fit the tool. `route_id` is a subagent's."""
         return
 
+    def lacks_tool(self, route_id: str | None, tool: str) -> bool:
+        """Whether the tool is certainly not offered. `route_id` is a subagent's."""
+        return False
+
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         """Called with a node's update, once it is on its way to the store."""
         return

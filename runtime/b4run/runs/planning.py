@@ -124,9 +124,7 @@ async def plan(
     try:
         if continues:
             program.context_for(graph, config)  # bad context is refused while the pause still stands
-            state = await graph.aget_state(config, subgraphs=True)
-            await _require_nodes(graph, checkpointer, state)
-            program.check_stored(config, state.values)
+            state = await check_continuation(program, graph, checkpointer, config)
             run.earlier_values = program.state_of(state.values)
         else:
             input = await program.accept(graph, config, input, params)
@@ -190,6 +188,16 @@ def _check_replay(saved: CheckpointTuple, thread: Thread, route: str, params: Ma
     ):
         message = "The checkpoint may be of another route or other parameters, so a fork of it needs `input`."
         raise RequestError(409, "replay_refused", message)
+
+
+async def check_continuation(
+    program: Program, graph: Graph, saver: BaseCheckpointSaver[Any], config: RunnableConfig
+) -> StateSnapshot:
+    """The unfinished run's state. Raises `RequestError` or `StateMismatch` if it cannot go on."""
+    state = await graph.aget_state(config, subgraphs=True)
+    await _require_nodes(graph, saver, state)
+    program.check_stored(config, state.values)
+    return state
 
 
 async def _require_nodes(graph: Graph, saver: BaseCheckpointSaver[Any], state: StateSnapshot) -> None:

@@ -100,6 +100,11 @@ class Loop:
         ):
             found.parameters.from_model(arguments)
 
+    def lacks_tool(self, route_id: str | None, tool: str) -> bool:
+        """A toolset that has not been opened may have any tool."""
+        loop = self._loops.get(route_id or self.route.id)
+        return loop is None or not (loop.route.toolsets or tool in loop._abilities.offered)
+
     def explained(self, error: Exception) -> Exception:
         if isinstance(error, GraphRecursionError):
             return RunError(f"The agent did not finish within its `recursion_limit` of {self._limit} steps.")

@@ -112,6 +112,9 @@ class AgentProgram(Program):
     def check_edit(self, route_id: str | None, tool: str, arguments: Mapping[str, Any]) -> None:
         self._loop.check_edit(route_id, tool, arguments)
 
+    def lacks_tool(self, route_id: str | None, tool: str) -> bool:
+        return self._loop.lacks_tool(route_id, tool)
+
     def on_update(self, update: Mapping[str, Any], config: RunnableConfig) -> None:
         self._loop.announce(update, config)
 

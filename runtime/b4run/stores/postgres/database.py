@@ -29,11 +29,14 @@ class Unreachable(StoreError):
 
 
 class PostgresDatabase:
-    def __init__(self, settings: Settings, migrations: Sequence[Migration] = MIGRATIONS) -> None:
+    def __init__(
+        self, settings: Settings, migrations: Sequence[Migration] = MIGRATIONS, *, read_only: bool = False
+    ) -> None:
         self.settings = settings
         self.tables = table_names(settings)
         self._migrations = migrations
-        self._migrated = False
+        self._read_only = read_only
+        self._migrated = read_only  # a reader takes the tables as they are
         self._pool = Pool(settings)
         self._password = settings.connection().get("password")
         self._failing_since: float | None = None
@@ -109,7 +112,11 @@ class PostgresDatabase:
     ) -> _Result:
         async with self._pool.connection(seconds) as db:
             try:
-                return await work(db)
+                if not self._read_only:
+                    return await work(db)
+                async with db.transaction():
+                    await db.execute("SET TRANSACTION READ ONLY")
+                    return await work(db)
             except psycopg.Error as error:
                 if error.sqlstate == _READ_ONLY:
                     await db.close()  # a new connection may reach the new primary

@@ -34,13 +34,19 @@ class _Busy(StoreError):
 
 
 class SqliteDatabase:
-    def __init__(self, path: Path, migrations: Sequence[Migration] = MIGRATIONS) -> None:
+    def __init__(
+        self, path: Path, migrations: Sequence[Migration] = MIGRATIONS, *, read_only: bool = False
+    ) -> None:
+        """With `read_only`, the file must exist, and stays in the format that it has."""
         self._path = path
         self._lock = threading.RLock()  # a graph's sync nodes save from worker threads
         self._thread = ThreadPoolExecutor(1, "b4-sqlite")  # the loop's own pool may be full of tools
         self._sync = SharedCall(self._sync_log)
         self._eraser = Eraser(self._truncate_log)
         self._is_closed = False
+        if read_only:
+            self._open_to_read(len(migrations))
+            return
         has_old_log = log_size(path) > 0
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -188,6 +194,22 @@ class SqliteDatabase:
             finally:
                 connection.rollback()
                 connection.execute(f"PRAGMA cache_size = {cache_size}")
+
+    def _open_to_read(self, newest: int) -> None:
+        # Even a reader creates the write-ahead log, unless it is told that the file cannot change.
+        mode = "mode=ro" if Path(f"{self._path}-wal").exists() else "immutable=1"
+        try:
+            self._connection = sqlite3.connect(
+                f"{self._path.as_uri()}?{mode}", uri=True, isolation_level=None, check_same_thread=False
+            )
+        except sqlite3.Error as error:
+            raise self._fault(str(error)) from error
+        try:
+            with self.transaction() as connection:
+                self._version(connection, newest)
+        except BaseException:
+            self._connection.close()
+            raise
 
     def _prepare(self, migrations: Sequence[Migration]) -> None:
         with self.transaction() as connection:
