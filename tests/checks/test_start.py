@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from b4c.analysis.syntax.source import read_source
 from b4c.dev.sources import SourceWatcher
 from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted, ir_of
 
@@ -188,3 +189,25 @@ def test_no_diagnostic_shows_a_key(make_app, line):
     for flags in ((), ("--json",)):
         done = app.b4c("check", "--strict", *flags, status=1)
         assert "B4_E" in done.stdout + done.stderr and RANDOM[:8] not in done.stdout + done.stderr
+
+
+def test_a_drift_shows_no_key(make_app):
+    app = make_app({INDEX: WORKFLOW})
+    app.b4c("build")
+    app.write({INDEX: f"KEY = 'sk-{RANDOM}'\n{WORKFLOW}"})
+    shown = app.b4c("build", "--check", status=1).stderr
+    assert "+KEY = '...'" in shown and RANDOM[:8] not in shown
+
+
+def test_a_sound_file_is_spared_pyflakes(make_app):
+    source = """
+from typing import Annotated, Literal
+class Filter:
+    column: Annotated[str, "a name"]
+    op: Literal["eq", "lt"] = "eq"
+    def __init__(self, column: str, other: "Filter"):
+        self.column = {"key": "value", "all": [each for each in column]}
+"""
+    app = make_app({"src/sound.py": source, "src/broken.py": source.replace("in column", "in colum")})
+    unbound = [read_source(str(app.root), f"src/{name}.py", None).unbound for name in ("sound", "broken")]
+    assert unbound == [set(), {"colum"}]

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from b4c.key_shapes import find_keys, without_keys
 from b4c.names import common_start
 from b4c.output import Content, Difference, OutputFolder
 
@@ -73,7 +74,7 @@ def _diff(output: OutputFolder, path: str) -> list[str]:
         return ["  (only the permission to execute differs)"] if old else []
     if [line.rstrip("\r") for line in old] == [line.rstrip("\r") for line in new]:
         return ["  (only the line ends differ: mark the folder `-text` in .gitattributes)"]
-    lines = [printable(line[:300]) for line in _hunks(old, new)]
+    lines = [printable(without_keys(line[:600], find_keys(line[:600]))[:300]) for line in _hunks(old, new)]
     if len(lines) > _LINES_PER_FILE:
         lines[_LINES_PER_FILE:] = [f"  ({count(len(lines) - _LINES_PER_FILE, 'more line')})"]
     return lines

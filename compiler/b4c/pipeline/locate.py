@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import io
+import os
 import re
 import tokenize
 import warnings
@@ -29,6 +30,8 @@ class SourceLines:
     @cached_property
     def lines(self) -> list[str]:
         """Empty for a folder, or a file that is not text."""
+        if not os.path.isfile(self.path):  # opening a pipe would wait for ever
+            return []
         try:
             with open(self.path, "rb") as file:
                 content = file.read(_LARGEST_FILE)

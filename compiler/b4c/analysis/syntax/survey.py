@@ -56,7 +56,7 @@ class Survey:
         self.mutated: dict[str, set[str]] = {}
         self.touches = Touches()
         self.generators: set[str] = set()
-        self.loaded: set[str] = set()  # the names that are used, in any scope
+        self.loaded: set[str] = set()  # the names that are read, in any scope
         self.global_names = frozenset[str]()  # those that may be globals; known once the file is compiled
         self.dynamic = False
         self.heavy = False
@@ -83,7 +83,8 @@ class Survey:
             if kind is ast.Constant:
                 continue
             if kind is ast.Name:
-                self.loaded.add(node.id)
+                if type(node.ctx) is ast.Load:
+                    self.loaded.add(node.id)
                 if pieces and node.id in pieces:
                     pending += [(c, depth, 0, context, function) for c in self._open(pieces[node.id], node)]
                 elif context & (_UNSTABLE | _LOCAL) == _UNSTABLE and type(node.ctx) is not ast.Load:
