@@ -95,7 +95,7 @@ def test_a_wheel(make_app):
         (by_path({}, 'dynamic = ["dependencies"]'), "only a build could tell"),
         (by_path({"README.md": ""}), "no code"),
         (by_path({"shared.py": ""}) | {"src/shared.py": ""}, "both be imported as `shared`"),
-        (by_path({"src/server.py": ""}), "installs `server`"),
+        (by_path({"src/server.py": "", "src/shared.py": ""}), "installs `server`"),
     ],
 )
 def test_what_cannot_be_copied_is_an_error(make_app, files, reason):
@@ -111,7 +111,7 @@ def test_the_lock_of_a_project_that_only_contains_the_app_is_skipped(make_app):
 
 def test_a_stale_pin_is_shown_in_the_workspaces_lock(make_app):
     outer = {"../pyproject.toml": '[tool.uv.workspace]\nmembers = ["*"]', "../uv.lock": LOCK}
-    app = make_app(ROUTE | outer | {"pyproject.toml": project("shop", "idna>=4")})
+    app = make_app(outer | {"src/app/a/index.py": WORKFLOW, "pyproject.toml": project("shop", "idna>=4")})
     assert diagnose(app) == [("B4_E1113", "../uv.lock")]
 
 

@@ -58,6 +58,7 @@ class _Pipeline:
         self.places = Places()
         self.secrets = Secrets(root, lambda path: cache.holds_key(f"{root}/{path}"))
         self.project = read_project(root, self.diagnostics)
+        self.knows_dependencies = not any(each.is_error for each in self.diagnostics)
         is_newer = tuple(map(int, self.project.python.split("."))) > sys.version_info[:2]
         self.newer_python = self.project.python if is_newer else None
 
@@ -111,7 +112,9 @@ class _Pipeline:
             ),
         )
         loading = Loading(app, imports, (unit.file for unit in _parts(layout)))
-        app = app._replace(env=variables_read(loading), unmet=unmet_imports(loading))
+        app = app._replace(env=variables_read(loading))
+        if self.knows_dependencies:
+            app = app._replace(unmet=unmet_imports(loading))
         self.diagnostics += (*check_undefined(loading), *check_variables(self.root, loading))
         self.diagnostics += check_paths(self.root, loading, self.secrets.is_secret)
         self.diagnostics += (*imports.diagnostics(), *check_bundle_names(app, modules))
