@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.apps import BIN, App, agent, clean_environment
+from tests.support.apps import BIN, App, clean_environment
 from tests.support.compiler import WORKFLOW, contents, tool
 from tests.support.terminal import in_terminal
 
@@ -94,7 +94,7 @@ def test_escape_sequences_in_a_source_do_not_reach_the_terminal(make_app):
 
 def test_a_long_build_shows_progress(make_app):
     app = make_app(
-        {"src/app/a/index.py": agent(), **{f"src/tools/t{n}.py": tool(f"t{n}") for n in range(219)}}
+        {"src/app/a/index.py": WORKFLOW, **{f"src/tools/t{n}.py": tool(f"t{n}") for n in range(219)}}
     )
     assert "220/220" in in_terminal(app, "build")
     assert app.b4c("build", "--clean").stderr == ""

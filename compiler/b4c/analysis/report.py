@@ -73,7 +73,6 @@ class PathUse(NamedTuple):
     place: "Place"
     writes: bool
     is_expected: bool = False  # the code allows for its absence
-    at_start: bool = False  # importing the file certainly fails without it
 
 
 class VariableUse(NamedTuple):

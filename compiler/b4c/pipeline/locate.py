@@ -19,7 +19,7 @@ _LARGEST_FILE = 4 * 1024 * 1024
 _MOST_KEYS = 20  # that each message is searched for
 _IGNORE = re.compile(r"#\s*b4c:\s*ignore\[([^\]]*)\]")
 # These foresee a failure at start-up, which a host that differs from the bundle's own may not have.
-_PREDICTED = (Code.UNDEFINED_AT_START, Code.PACKAGE_AT_START, Code.FILE_AT_START, Code.GRAPH, Code.TYPE_CHECK)
+_PREDICTED = (Code.UNDEFINED_AT_START, Code.PACKAGE_AT_START, Code.GRAPH, Code.TYPE_CHECK)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 

@@ -59,7 +59,6 @@ class Code(StrEnum):
     SCHEDULE = "B4_E1124", "`schedule.py` exports no `schedule`, or its cron, time zone or input is wrong."
     UNDEFINED_AT_START = "B4_E1125", "A name that nothing defines is used while the app loads."
     PACKAGE_AT_START = "B4_E1126", "The app loads a package that its bundle certainly does not install."
-    FILE_AT_START = "B4_E1127", "While it loads, the app opens a file by a path that its bundle lacks."
     GRAPH = "B4_E1128", "LangGraph would refuse to compile a graph while the app loads."
     SANDBOX_UNAVAILABLE = "B4_E2001", "The sandbox cannot be started."
     SANDBOX_PREFLIGHT = "B4_E2002", "The sandbox's preflight check failed."

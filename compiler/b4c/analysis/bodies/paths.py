@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from b4c.analysis.report import Alters, PathUse, Unit
 
 from .body import Body, Definition
-from .timing import is_caught, is_never_run, runs_at_start
+from .timing import is_caught, is_never_run
 from .wrappers import Wrappers
 
 _TELLING = ("open", "read_", "Path", "Loader", "dir", "glob", "walk", "_file", "File", "load", "src/")
@@ -19,7 +19,7 @@ _PATHS = ("pathlib.Path", "pathlib.PurePath", "pathlib.PosixPath", "anyio.Path")
 _JOINS = (*_PATHS, "os.path.join", "posixpath.join")
 _SAME = ("builtins.str", "os.fspath", "os.path.abspath", "os.path.realpath", "os.path.normpath")
 _OPENS = ("builtins.open", "io.open", "codecs.open", "gzip.open", "aiofiles.open", "anyio.open_file")
-_FAIL_AT_ONCE = (*_OPENS[:4], "os.listdir", "os.scandir")
+_LISTINGS = ("os.listdir", "os.scandir")
 _LOADERS = re.compile(
     r"glob\.i?glob|os\.walk|shutil\.copy\w*|numpy\.load\w*|PIL\.Image\.open|(pandas|polars)\.(read|scan)_\w+"
     r"|(langchain\w*|jinja2)\.(.*\.)?(?!Package)(\w+Loader|from_file|from_template_file|load_prompt|load_local)"
@@ -54,9 +54,7 @@ def read_paths(body: Body, unit: Unit) -> Iterator[PathUse | Alters]:
                 continue
             # Code that expects the file to be missing goes on without it, which is still worth a warning.
             is_expected = whole in tested or is_caught(body, call, _ERRORS)
-            fails = callee in _FAIL_AT_ONCE or (not isinstance(callee, str) and _method(call) in _READS[:3])
-            at_start = fails and path == posixpath.normpath(whole) and runs_at_start(body, call)
-            yield PathUse(path, body.place(operand), False, is_expected, at_start and not is_expected)
+            yield PathUse(path, body.place(operand), False, is_expected)
 
 
 def _method(call: ast.Call) -> str:
@@ -86,7 +84,7 @@ def _written(body: Body, call: ast.Call) -> ast.expr | None:
 def _read(body: Body, call: ast.Call) -> ast.expr | None:
     if isinstance(callee := body.resolve(call.func), str) and _LOADERS.fullmatch(callee):
         return _first(call)
-    return _operand(body, call, (*_OPENS, *_FAIL_AT_ONCE, *_READS))
+    return _operand(body, call, (*_OPENS, *_LISTINGS, *_READS))
 
 
 def _opened(body: Body, node: ast.AST) -> ast.AST | None:

@@ -25,10 +25,9 @@ def check_paths(root: str, loading: Loading, is_secret: Callable[[str], bool]) -
         if use.writes or path in written or path in bundle.held or file not in loading.used:
             continue
         if path in bundle.moved:
-            is_certain = use.at_start and file in loading.at_start
-            code = Code.FILE_AT_START if is_certain else Code.WORKING_FOLDER
+            # Never an error, since `b4c start` runs the bundle in the project's root.
             message = f"`{path}` is a path from the project's root, and a bundle has nothing there"
-            yield use.place.diagnostic(code, message, bundle.hint(file, path))
+            yield use.place.diagnostic(Code.WORKING_FOLDER, message, bundle.hint(file, path))
         elif use.is_expected or is_within(path, WORKSPACE) or any(n[0] == "." for n in path.split("/")):
             continue
         elif (beside := f"{parent(file)}/{path}") in bundle.moved:
