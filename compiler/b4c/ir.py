@@ -4,8 +4,8 @@ Everything is immutable. Paths run from the app's root, with forward slashes. Sc
 text, which keeps them frozen and makes them cheap to cache and to emit.
 """
 
-import json
 from collections.abc import Iterable
+from json.encoder import encode_basestring_ascii
 from typing import Literal, NamedTuple
 
 from b4c.diagnostics import Anchor, Diagnostic
@@ -37,7 +37,7 @@ class Schema(NamedTuple):
 
 def json_object(members: Iterable[tuple[str, str]]) -> str:
     """Joins values that are JSON already, a line each. `json.dumps` is slow when it indents."""
-    body = ",\n".join(f"{json.dumps(key)}: {value}" for key, value in members)
+    body = ",\n".join([f"{encode_basestring_ascii(key)}: {value}" for key, value in members])
     return "{\n  " + body.replace("\n", "\n  ") + "\n}" if body else "{}"
 
 

@@ -25,6 +25,7 @@ from .roles.state import analyze_reducer, analyze_state
 from .roles.tool import analyze_tool, analyze_toolset
 from .syntax import nodes
 from .syntax.checking import Checked
+from .syntax.source import without_validation
 from .values import TooComplex
 
 _USUAL = Places()
@@ -63,9 +64,10 @@ class Analyzer:
 
     def analyze_batch(self, units: Sequence[Unit]) -> list[Report]:
         """Each stage runs over all of them before the next, which suits the processor's caches."""
-        with warnings.catch_warnings(action="ignore"), suppress(Exception):  # `analyze` reports it
-            self._library.read_ahead([unit.file for unit in units])
-        return list(map(self.analyze, units))
+        with without_validation():
+            with warnings.catch_warnings(action="ignore"), suppress(Exception):  # `analyze` reports it
+                self._library.read_ahead([unit.file for unit in units])
+            return list(map(self.analyze, units))
 
     def analyze(self, unit: Unit) -> Report:
         # The config says what is included, so it must not depend on any of that.

@@ -14,7 +14,6 @@ from .awaits import read_unawaited_calls
 from .blocking import read_blocking_calls
 from .body import Bodies, Body
 from .fit import read_context_uses
-from .graphs import read_graphs
 from .imports import read_imports
 from .keys import read_keys
 from .paths import read_paths
@@ -23,6 +22,14 @@ from .undefined import read_undefined
 from .variables import read_variables
 
 Reader = Callable[[Body, Unit], Iterable[Diagnostic | Fact]]
+
+
+def _read_graphs(body: Body, unit: Unit) -> Iterator[Fact]:
+    if ".compile" in body.text or (unit.role == "entry" and "graph" in body.text):
+        from .graphs import read_graphs  # it is large, and many apps have only agents
+
+        yield from read_graphs(body, unit)
+
 
 # Each reader looks for a telling word in the text first, so that most files are not parsed again.
 _READERS: tuple[Reader, ...] = (
@@ -40,7 +47,7 @@ _READERS: tuple[Reader, ...] = (
     # What the model is told
     read_prompt,
     # Graphs
-    read_graphs,
+    _read_graphs,
 )
 
 

@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 
 from b4c.analysis.values import AppModule
 
@@ -25,10 +26,13 @@ _MODEL = re.compile(
 
 def is_called(text: str, name: str) -> bool:
     """Whether the whole word stands before a bracket, other than in its definition."""
-    before = text.split(f"{name}(")[:-1]
+    *before, _ = text.split(f"{name}(")
+    if not before:
+        return False
     return any(not (each[-1:].isalnum() or each.endswith(("_", "def "))) for each in before)
 
 
+@lru_cache(maxsize=1)  # several readers ask, one after another
 def may_call_app_modules(body: Body) -> bool:
     """Told from the text, so that a file which only imports the app's types is not parsed again."""
     modules = body.bodies.modules

@@ -1,9 +1,10 @@
 """One file as analysis sees it: libcst's reading of its declarations, or what is wrong with it."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import libcst as cst
 
@@ -17,6 +18,7 @@ from .checking import Checked, Refused, check_source
 from .outline import Outliner
 from .statements import lower_module
 
+_VALIDATE = cst.CSTNode.__post_init__
 # With one of these, a module may have names that no statement binds.
 _REFLECTION = ("globals(", "locals(", "vars(", "exec(", "modules[", "__path__", "global_enum", "(__name__,")
 
@@ -57,6 +59,20 @@ def _names(module: nodes.Module, text: str) -> str | None:
     if module.dynamic or "*" in bound or "__getattr__" in bound or any(sign in text for sign in _REFLECTION):
         return None
     return " ".join([*bound, *sorted(module.unstable)])
+
+
+@contextmanager
+def without_validation() -> Iterator[None]:
+    """libcst validates each node that it makes, which is a third of a parse. CPython has checked the file.
+
+    Enter it once for many files, since a change to the base class clears Python's caches for every subclass.
+    """
+    nodes_class: Any = cst.CSTNode
+    nodes_class.__post_init__ = lambda node: None
+    try:
+        yield
+    finally:
+        nodes_class.__post_init__ = _VALIDATE
 
 
 def _lower(checked: Checked) -> nodes.LexicalScope:

@@ -7,6 +7,7 @@ imports, mutations and unusual ways to bind a name.
 import ast
 import itertools
 import re
+from functools import cache
 from typing import Any
 
 from b4c.analysis.report import Import
@@ -112,13 +113,14 @@ class Survey:
             if depth > self.depth:
                 self.depth = depth
             context |= _CONTEXTS.get(kind, 0)
-            for field in node._fields:
-                if field not in _LEAF_FIELDS:
-                    child = getattr(node, field)
-                    if type(child) is list:
-                        pending += [(c, depth, 0, context, function) for c in child if isinstance(c, ast.AST)]
-                    elif isinstance(child, ast.AST):
-                        pending.append((child, depth, links if field in chained else 0, context, function))
+            for field in _inner_fields(kind):
+                child = getattr(node, field)
+                if type(child) is list:
+                    for each in child:
+                        if isinstance(each, ast.AST):
+                            pending.append((each, depth, 0, context, function))
+                elif isinstance(child, ast.AST):
+                    pending.append((child, depth, links if field in chained else 0, context, function))
         self.heavy = count > _MAX_NODES or self.depth > _MAX_DEPTH
 
     def _open(self, piece: Piece, stand_in: ast.Name) -> list[Any]:
@@ -255,6 +257,11 @@ _NOTABLE = frozenset(
     | {ast.Global, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.ExceptHandler, ast.If, ast.Lambda}
     | {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
 )
+
+
+@cache
+def _inner_fields(kind: Any) -> tuple[str, ...]:
+    return tuple(field for field in kind._fields if field not in _LEAF_FIELDS)
 
 
 def _is_main_guard(test: ast.expr) -> bool:
