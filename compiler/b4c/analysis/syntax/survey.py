@@ -113,7 +113,7 @@ class Survey:
             if depth > self.depth:
                 self.depth = depth
             context |= _CONTEXTS.get(kind, 0)
-            for field in _inner_fields(kind):
+            for field in _inner_fields(node._fields):
                 child = getattr(node, field)
                 if type(child) is list:
                     for each in child:
@@ -260,8 +260,8 @@ _NOTABLE = frozenset(
 
 
 @cache
-def _inner_fields(kind: Any) -> tuple[str, ...]:
-    return tuple(field for field in kind._fields if field not in _LEAF_FIELDS)
+def _inner_fields(fields: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(field for field in fields if field not in _LEAF_FIELDS)
 
 
 def _is_main_guard(test: ast.expr) -> bool:
