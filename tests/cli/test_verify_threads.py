@@ -3,7 +3,8 @@
 import asyncio
 import json
 import shutil
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -13,6 +14,7 @@ from b4run import Config
 from b4run.spec import AppSpec
 from b4run.stores import Thread
 from b4run.stores.sqlite import SqliteStore
+from b4run.support.data_folder import THREADS_FILE
 from tests.support.apps import agent
 from tests.support.compiler import contents, tool
 from tests.support.model import calls, says
@@ -91,9 +93,12 @@ def test_it_reads_every_page_and_names_only_a_few(tmp_path, monkeypatch):
         await store.close()
 
     asyncio.run(fill())
+    with closing(sqlite3.connect(tmp_path / THREADS_FILE, isolation_level=None)) as database:
+        database.execute("UPDATE threads SET record = '{' WHERE thread_id = 't0'")
     monkeypatch.setenv("B4_STORE", "sqlite")
     monkeypatch.setenv("B4_DATA_DIR", str(tmp_path))
     before = contents(tmp_path)
     check = check_threads(ProbeInput(AppSpec(name="app", routes=[], config=Config()), ["server"], []))
     assert (check.status, len(check.messages)) == ("failed", 22)
+    assert check.messages[0] == "`t0`: Its record is damaged, and cannot be read."
     assert check.messages[-1] == "430 more threads would not go on." and contents(tmp_path) == before

@@ -53,6 +53,19 @@ def test_a_revision_of_an_app_in_a_subfolder(tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_a_gate_behind_two_links(make_app, is_absolute):
+    app = make_app(
+        FILES | {"gates/v1/gate.py": "from b4run import allow\ndef middleware(req): return allow()\n"}
+    )
+    (app.root / "gates/now").symlink_to("v1")
+    link = app.root / "src/middleware.py"
+    link.symlink_to(f"{app.root if is_absolute else '..'}/gates/now/gate.py")
+    commit(app.root)
+    link.unlink()
+    assert messages(app, "HEAD", 1) == ["the middleware is gone"]
+
+
 @pytest.mark.parametrize("base", ["absent", "--output=x", "", "src", "HEAD:src", "HEAD..HEAD", "^HEAD"])
 def test_a_bad_base(make_app, base):
     app = make_app(FILES)

@@ -107,6 +107,20 @@ POLICY = (
 )
 
 
+MEMORY, SCHEDULE = "src/app/a/memory.py", "src/app/a/schedule.py"
+TICK = """
+from b4run import Principal, Schedule
+schedule = Schedule(cron="0 * * * *", principal=Principal("bot", roles=["clerk"]))
+"""
+
+
+def memory(*scope):
+    fact = "from pydantic import BaseModel\nclass Fact(BaseModel):\n    text: str\n"
+    return (
+        f"{fact}from b4run import Memory\nmemory = Memory(kind='episodic', scope={[*scope]}, schema=Fact)\n"
+    )
+
+
 def delegating(action):
     rule = f'{{"rules": {{"b": {{"action": "{action}"}}}}}}'
     return {A: agent(f'subagents={{"b": b}}, delegation={rule}', "from app.b.index import agent as b")}
@@ -142,6 +156,24 @@ def delegating(action):
         ({A: agent(), "src/middleware.py": GATE}, {"src/middleware.py": None}, "the middleware is gone"),
         ({A: agent(), "src/middleware.py": GATE}, {"src/middleware.py": GATE.replace("()", "({})")}, UNKNOWN),
         ({A: agent()}, {"src/middleware.py": GATE}, None),
+        (
+            {A: agent(), "src/toolsets/web.py": "import os\n" + TOOLSET},
+            {"src/toolsets/web.py": TOOLSET},
+            None,
+        ),
+        (
+            {A: agent(), MEMORY: memory("route", "workspace")},
+            {MEMORY: memory("workspace")},
+            "apart by `route`",
+        ),
+        ({A: agent(), MEMORY: memory("route", "workspace")}, {MEMORY: memory("workspace", "route")}, None),
+        (
+            {A: agent(), MEMORY: memory("route")},
+            {CONFIG: 'from b4run import Config\nconfig = Config(memory={"resolve_scope": lambda c: {}})\n'},
+            "`memory.resolve_scope` is new",
+        ),
+        ({A: WORKFLOW, SCHEDULE: TICK}, {SCHEDULE: TICK.replace("clerk", "boss")}, "changed principal"),
+        ({A: WORKFLOW, SCHEDULE: TICK}, {SCHEDULE: TICK.replace("0 *", "5 *")}, None),
         ({A: agent(), "src/middleware.py": GATE}, {"src/thread_access.py": POLICY}, "replaces the rule"),
     ],
 )
@@ -153,6 +185,7 @@ def sandbox(more=""):
     return f'sandbox={{"provider": DockerSandbox(), {more}}}'
 
 
+CORS = 'server={"cors": {"origins": ["https://a.example"], "credentials": %s}}'
 JWT = 'auth=Jwt(secret=os.environ["S"], issuer="me")'
 
 
@@ -187,6 +220,11 @@ JWT = 'auth=Jwt(secret=os.environ["S"], issuer="me")'
         (sandbox(), sandbox('"security": {"run_as_non_root": False}'), "is now off"),
         (sandbox('"resources": {"cpus": 1}'), sandbox(), "is now unlimited"),
         ("", 'workspace={"shared": True}', "`workspace.shared`"),
+        (sandbox('"env": {"A": "1"}'), sandbox('"env": {"A": os.environ["KEY"]}'), "`sandbox.env.A`"),
+        (sandbox('"env": {"A": "1"}'), sandbox('"env": {"A": "2"}'), None),
+        ("auth=os.gate(a=1, b=2)", "auth=os.gate(b=2, a=1)", None),
+        (CORS % False, CORS % True, "`server.cors.credentials`"),
+        ("", f'permissions={{"allow": {{"bash": ["curl -u sk-{"aB3dE6gH" * 5}"]}}}}', "`curl -u ...`"),
     ],
 )
 def test_settings(changes, old, new, text):
@@ -236,6 +274,10 @@ def state(field, item="id: str"):
         (["list[Item]"], ["list[Item] | None", "id: str; n: int = 0"], None),
         (["vendor.A"], ["vendor.A = None; y: int"], None),
         (["vendor.A"], ["vendor.B"], UNKNOWN),
+        (["list[Item]", "id: str; n: int"], ["list[Item]"], "`x[].n` in the state of `/a` is gone"),
+        (["Annotated[int, max]"], ["int"], "the reducer of `x`"),
+        (["Annotated[int, max]"], ["Annotated[int, min]"], "the reducer of `x`"),
+        (["Annotated[int, max]"], ["Annotated[float, max, Field(description='Top.')]"], None),
         (["int = 0; y: int"], ["int"], "`y` in the state of `/a` is gone"),
     ],
 )
@@ -256,7 +298,19 @@ graph = StateGraph(S).add_node(review).add_edge(START, "review").compile()
 """
 MODEL_GRAPH = GRAPH.replace("(TypedDict)", "(BaseModel)")
 APPROVED = PAY | {A: agent(f"tools={PLAIN}")}
-TOOL = "src/app/a/tools/pay.py"
+TOOL, REDUCER = "src/app/a/tools/pay.py", "src/app/a/reducers/x.py"
+REDUCED = {A: agent(), "src/app/a/state.py": state("int"), REDUCER: "def x(a, b): return a + b\n"}
+SUMMED = "import operator\nfrom typing import Annotated" + GRAPH.replace(
+    "float", "Annotated[float, operator.add]"
+)
+NESTED = (
+    GRAPH.replace("graph = ", "inner = ")
+    + 'graph = StateGraph(S).add_node("in", inner).add_edge(START, "in")\n'
+)
+
+
+def config(options):
+    return {CONFIG: f"from b4run import Config\nconfig = Config({options})\n"}
 
 
 @pytest.mark.parametrize(
@@ -275,6 +329,36 @@ TOOL = "src/app/a/tools/pay.py"
         (APPROVED, {TOOL: tool("pay", "euros: int")}, "`pay`, which needs approval in `/a`, has changed"),
         (APPROVED, {TOOL: tool("pay", "cents: int", "Pay.\n\n    Args:\n        cents: How much.\n")}, None),
         (PAY, {TOOL: tool("pay", "euros: int")}, None),
+        (
+            APPROVED | {TOOL: tool("pay", "a: int, b: int | str")},
+            {TOOL: tool("pay", "b: str | int, a: int")},
+            None,
+        ),
+        (REDUCED, {REDUCER: "def x(a, b): return b\n"}, "the reducer of `x`"),
+        (REDUCED, {REDUCER: "def x(a, b):\n    return a + b  # a sum\n"}, None),
+        ({A: SUMMED}, {A: GRAPH}, "the reducer of `a`"),
+        (
+            {A: SUMMED},
+            {A: SUMMED.replace("import operator", "from operator import add").replace("operator.", "")},
+            None,
+        ),
+        ({A: NESTED}, {A: NESTED.replace("review", "check")}, "no longer has the node `review`"),
+        ({A: GRAPH}, {A: "import os\n" + GRAPH.replace("(review)", "(os.name, review)")}, UNKNOWN),
+        ({A: agent() + 'expose = ["mcp"]\n'}, {A: agent()}, "no longer exposed by `mcp`"),
+        (
+            PAY | {"src/api.py": "from fastapi import FastAPI\napp = FastAPI()\n"},
+            {"src/api.py": None},
+            "endpoints",
+        ),
+        (PAY, config('database={"schema": "x"}'), "`database.schema` has changed"),
+        (PAY, config('database={"table_prefix": "b4_", "pool_size": 3}'), None),
+        (PAY, config("store=lambda: None"), "`store` has changed"),
+        (PAY, config('server={"thread_ttl_seconds": 60}'), "will be deleted"),
+        (
+            PAY | config('server={"thread_ttl_seconds": 60}'),
+            config('server={"thread_ttl_seconds": 90}'),
+            None,
+        ),
     ],
 )
 def test_what_callers_rely_on(changes, before, after, text):
@@ -284,3 +368,36 @@ def test_what_callers_rely_on(changes, before, after, text):
 def test_a_breakpoint_is_an_approval(changes):
     stops = GRAPH.replace("compile()", 'compile(interrupt_before=["review"])')
     assert changes({A: stops}, {A: GRAPH}) == ["authority: `/a` no longer pauses before `review`"]
+
+
+def factory(options, first="pass"):
+    head, _, built = GRAPH.partition("graph = ")
+    return f"{head}def graph():\n    {first}\n    return {built.replace('compile()', f'compile({options})')}"
+
+
+STOPS = 'interrupt_before=["review"]'
+ASKING = """
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware as Ask
+graph = create_agent("openai:gpt-5", system_prompt="Help.", middleware=[Ask({"pay": True})])
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        (factory(STOPS), factory(""), "no longer pauses before `review`"),
+        (GRAPH.replace("compile()", f"compile({STOPS})"), factory(STOPS), None),
+        (factory(STOPS), factory('interrupt_before="*"'), None),
+        (factory("interrupt_after=at", "at = ['review']"), factory("interrupt_after=at", "at = []"), UNKNOWN),
+        (ASKING, ASKING.replace("True", "False"), "`interrupt_on`"),
+        (ASKING, ASKING.replace("Help.", "Be kind."), None),
+    ],
+)
+def test_a_pause_counts_wherever_it_is_declared(changes, old, new, text):
+    assert_only(changes({A: old}, {A: new}), "authority", text)
+
+
+def test_the_line_ends_of_a_data_file_do_not_count(changes):
+    rules = {"src/lib/rules.py": RULES.replace("5", "len(open('caps.txt').read())")}
+    assert changes(GUARDED | rules | {"src/lib/caps.txt": "5\n"}, {"src/lib/caps.txt": "5\r\n"}) == []

@@ -3,9 +3,10 @@
 No build reads these, so no build pays for them.
 """
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from b4c import ir
@@ -14,6 +15,7 @@ from b4c.names import WORKSPACE, is_within
 from . import known
 from .evaluator import Evaluator
 from .fingerprints import Cursor, Fingerprints
+from .mentions import Mentions
 from .modules import Library, Modules
 from .schemas import documents
 from .values import AppClass, Called, Member, Method, TooComplex, Unknown, Value
@@ -32,24 +34,36 @@ class Computed:
 class GraphFacts(NamedTuple):
     state: ir.Schema | None = None
     input: ir.Schema | None = None  # if it is a pydantic model, since no other kind is validated
-    options: Mapping[str, Any] = {}  # the breakpoints of `compile`
+
+
+def _data_digest(path: str) -> str:
+    """Git may check a file out with other line ends than it stores."""
+    digest = hashlib.sha256()
+    with open(path, encoding="latin-1") as file:
+        while text := file.read(1 << 20):
+            digest.update(text.encode("latin-1"))
+    return digest.hexdigest()
 
 
 class Declarations:
     def __init__(self, root: str, app: ir.App) -> None:
         modules = [each.path for each in app.files if each.path.endswith(".py")]
-        data: dict[str, str] = defaultdict(str)
+        data: dict[str, list[str]] = defaultdict(list)
         for each in app.files:
             if not (each.path.endswith(".py") or is_within(each.path, WORKSPACE)):
-                data[each.path.rpartition("/")[2]] += each.digest.hex()
+                data[each.path.rpartition("/")[2]].append(f"{root}/{each.path}")
         self._library = Library(root, frozenset(modules), None, {})
         self._top_modules = app.places.top_modules
-        self._prints = Fingerprints(root, Modules(self._library, "", self._top_modules), modules, data)
+        digests = cache(lambda name: "".join(map(_data_digest, data.get(name, ()))))
+        self._prints = Fingerprints(root, Modules(self._library, "", self._top_modules), modules, digests)
 
     def options(self, file: str, name: str, keys: tuple[str, ...]) -> dict[str, Any]:
-        """These keywords of the exported `Agent(...)` or `Config(...)`. An absent one is None."""
+        """These keywords of the exported `Agent(...)`, `Config(...)` or the like. An absent one is None."""
         call, cursor = self._export(file, name)[1], self._prints.export(file, name)
-        if not (isinstance(call, Called) and known.from_b4run(call.function, "Agent", "Config")):
+        if not (
+            isinstance(call, Called)
+            and known.from_b4run(call.function, "Agent", "Config", "Memory", "Schedule")
+        ):
             return dict.fromkeys(keys, Computed(self._prints.digest(cursor)))
         return self._keywords(call, cursor, keys)
 
@@ -66,17 +80,16 @@ class Declarations:
             cursor = self._prints.step(cursor, step)
         return Computed(self._prints.digest(cursor))
 
+    def mentions(self, file: str, name: str) -> Mentions:
+        return Mentions(self._prints, self._prints.export(file, name))
+
     def graph(self, file: str) -> GraphFacts:
         """Of a graph that is built at the top of a module."""
         evaluator, value = self._export(file, "graph")
-        options = {}
         while isinstance(value, Called) and isinstance(value.function, Method):
-            if value.function.name == "compile":
-                for key in value.keywords.keys() & {"interrupt_before", "interrupt_after"}:
-                    options[key] = self._fold(value.keywords[key], self._prints.export(file, "graph"))
             value = value.function.of
         if not (isinstance(value, Called) and known.from_langchain(value.function, "StateGraph")):
-            return GraphFacts(options=options)
+            return GraphFacts()
         state = value.arguments[0] if value.arguments else value.keywords.get("state_schema")
         given = value.keywords.get("input_schema") or state
         try:
@@ -86,10 +99,9 @@ class Declarations:
             return GraphFacts(
                 documents.type_document(evaluator, state).schema if isinstance(state, AppClass) else None,
                 documents.type_document(evaluator, given).schema if is_model else None,
-                options,
             )
         except (TooComplex, RecursionError):
-            return GraphFacts(options=options)
+            return GraphFacts()
 
     def _export(self, file: str, name: str) -> tuple[Evaluator, Value]:
         modules = Modules(self._library, file, self._top_modules)

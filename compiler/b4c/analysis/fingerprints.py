@@ -8,7 +8,7 @@ import ast
 import hashlib
 import tokenize
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -52,7 +52,7 @@ class _Sources(Bodies):
             try:
                 with tokenize.open(path) as source:
                     body = Body(self, file, source.read())
-                _drop_docstrings(body.tree)
+                _normalise(body.tree)
             except (SyntaxError, ValueError, RecursionError, MemoryError):
                 with open(path, "rb") as raw:  # it stands for any name, and changes with its bytes
                     body = Body(self, file, f"from _{hashlib.sha256(raw.read()).hexdigest()} import *")
@@ -61,8 +61,8 @@ class _Sources(Bodies):
 
 
 class Fingerprints:
-    def __init__(self, root: str, modules: Modules, files: Iterable[str], data: Mapping[str, str]) -> None:
-        """`data` has the digests of data files by name. Code that spells such a name depends on the file."""
+    def __init__(self, root: str, modules: Modules, files: Iterable[str], data: Callable[[str], str]) -> None:
+        """`data` gives the digest of a data file by name. Code that spells the name depends on the file."""
         self._sources, self._modules, self._data = _Sources(root, modules), modules, data
         self._read = cache(self._read_code)
         self._changers: dict[_Home, list[Definition]] = defaultdict(list)
@@ -109,15 +109,25 @@ class Fingerprints:
             return cursor._replace(exact=False)
         return self._settle(body, found[-1], cursor.changers, 0)
 
-    def digest(self, cursor: Cursor) -> str:
+    def at(self, body: Body, node: ast.AST) -> Cursor:
+        return self._settle(body, node, (), 0)
+
+    def outside_name(self, body: Body, node: ast.AST) -> str | None:
+        """The dotted name, if the code names something from outside the app."""
+        return home if isinstance(home := self._home(body, node), str) else None
+
+    def used(self, cursor: Cursor) -> Iterator[Definition]:
+        """The cursor's code, and all the app's code that it can use."""
         pending = [*cursor.code, *cursor.changers]
-        seen, digest = set(pending), hashlib.sha256()
+        seen = set(pending)
         while pending:
-            text, uses = self._read(pending.pop())
-            digest.update(text)
+            yield (code := pending.pop())
+            uses = self._read(code)[1]
             pending += [each for each in uses if each not in seen]
             seen.update(uses)
-        return digest.hexdigest()
+
+    def digest(self, cursor: Cursor) -> str:
+        return hashlib.sha256(b"".join(self._read(each)[0] for each in self.used(cursor))).hexdigest()
 
     def _is_b4run(self, body: Body, function: ast.expr) -> bool:
         home = self._home(body, function)
@@ -160,7 +170,7 @@ class Fingerprints:
             if isinstance(node, ast.alias):
                 homes.append(self._imported(body, node))
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                parts.append(self._data.get(node.value.rpartition("/")[2], ""))
+                parts.append(self._data(node.value.rpartition("/")[2]))
             elif home := self._home(body, node):
                 homes.append(home)
             else:
@@ -264,7 +274,10 @@ def _changed_by(statement: ast.stmt) -> Iterator[ast.expr]:
             yield called.value
 
 
-def _drop_docstrings(tree: ast.Module) -> None:
+def _normalise(tree: ast.Module) -> None:
+    """Drops the docstrings, and sorts the keywords of calls."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | Function | ast.ClassDef) and ast.get_docstring(node) is not None:
             del node.body[0]
+        elif isinstance(node, ast.Call):
+            node.keywords.sort(key=lambda each: each.arg or "")

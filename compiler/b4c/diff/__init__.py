@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from b4c import ir
+from b4c.key_shapes import find_keys, without_keys
 from b4c.names import CONFIG_FILE, is_within
 from b4c.pipeline.cache import Cache
 from b4c.pipeline.locate import SourceLines
@@ -43,7 +44,13 @@ def diff(root: str, app: ir.App, base: str, cwd: str) -> list[Change]:
         broken = (each.file for each in found if each.is_error)
         changes = dict.fromkeys(_compare(Snapshot(old_root, old, broken), Snapshot(root, app)))
     source = cache(lambda file: SourceLines(root, file))
-    located = (each._replace(line=source(each.file).place(each.anchor)[0]) for each in changes)
+    located = (
+        each._replace(
+            message=without_keys(each.message, find_keys(each.message)),  # a rule or an enum can quote one
+            line=source(each.file).place(each.anchor)[0],
+        )
+        for each in changes
+    )
     return sorted(located, key=lambda each: (SEVERITIES.index(each.severity), each.route or ""))
 
 

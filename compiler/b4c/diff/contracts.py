@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from b4c import ir
-from b4c.analysis.declarations import Computed
+from b4c.analysis.mentions import Mentions
 
 from .changes import Change, Severity, listed, not_comparable
 from .reach import scope_of
@@ -25,6 +25,7 @@ class Contracts:
             yield self._change("breaking", message, new.file, new.entry.kind)
             return
         yield from self._state()
+        yield from self._reducers()
         yield from self._tools()
         if new.entry.kind == "workflow":
             changed = self._source_changed(old.file, new.file, "workflow", 0)
@@ -56,11 +57,31 @@ class Contracts:
             for severity, field, text in self._type("state", next(schemas), next(schemas), changed):
                 yield self._change(severity, text, state.file, "State", field)
 
+    def _reducers(self) -> Iterator[Change]:
+        def read(side: Snapshot, route: ir.Route) -> dict[str, set[str]]:
+            found = side.declared.mentions(route.state.file, "State").reducers if route.state else {}
+            return found | {f: {side.declared.digest(file, f).digest} for f, file in route.reducers}
+
+        if self._old.state and (state := self._new.state):
+            files = dict(self._new.reducers)
+            for name, text in self._other_reducers(read(self._base, self._old), read(self._head, self._new)):
+                place = (files[name], name) if name in files else (state.file, "State", name)
+                yield self._change("breaking", text, *place)
+
+    def _other_reducers(
+        self, before: dict[str, set[str]], after: dict[str, set[str]]
+    ) -> Iterator[tuple[str, str]]:
+        for name in sorted(before.keys() & after.keys()):
+            # Several classes can have a field of one name, and one of them can come or go.
+            if before[name] - after[name] and after[name] - before[name]:
+                subject = f"the reducer of `{name}` in the state of `{self._new.id}`"
+                yield name, f"{subject} has changed, so the same update may give another value"
+
     def _type(
         self, noun: str, old: ir.Schema | None, new: ir.Schema | None, changed: _SourceChanged
     ) -> _Found:
         id, before, after = self._new.id, Document(old), Document(new)
-        found = narrowings(before, after, tuple(each.name for each in self._new.params))
+        found = narrowings(before, after, tuple(each.name for each in self._new.params), noun == "state")
         broken = {path.partition(".")[0].partition("[")[0]: None for path, _ in found}
         for path, why in found:
             subject = f"`{path}` in the {noun} of `{id}`" if path else f"the {noun} of `{id}`"
@@ -100,18 +121,16 @@ class Contracts:
             for severity, _, text in found:
                 if severity == "breaking" and text.replace(" the input of ", " the state of ") not in texts:
                     texts[text] = severity
-        for key, stops in before.options.items():
-            now = after.options.get(key) or []
-            if stops and now not in (stops, "*"):
-                if isinstance(stops, list) and isinstance(now, list):
-                    lost = [each for each in stops if each not in now]
-                else:
-                    lost = [stops]
-                if isinstance(now, Computed) or any(isinstance(each, Computed) for each in lost):
-                    texts[not_comparable(f"`{key}` of `{new.id}`")] = "authority"
-                elif lost:
-                    texts[f"`{new.id}` no longer pauses {key.partition('_')[2]} {listed(lost)}"] = "authority"
+        was, now = (
+            self._base.declared.mentions(old.file, "graph"),
+            self._head.declared.mentions(new.file, "graph"),
+        )
+        texts |= {text: "breaking" for _, text in self._other_reducers(was.reducers, now.reducers)}
+        texts |= dict.fromkeys(self._lost_pauses(was, now), "authority")
         nodes, now_nodes = old.entry.graph, new.entry.graph
+        if now.computed_nodes <= was.computed_nodes:  # or else a name may now be computed
+            for name in sorted(was.nodes - now.nodes - set(now_nodes.nodes if now_nodes else ())):
+                texts[f"`{new.id}` no longer has the node `{name}`, where a thread may wait"] = "breaking"
         if nodes and now_nodes:
             for name in sorted(set(nodes.nodes) ^ set(now_nodes.nodes)):
                 if name in nodes.nodes:
@@ -125,6 +144,19 @@ class Contracts:
             text = not_comparable(f"the graph of `{new.id}`") + ". `b4c verify` checks the parked threads"
             texts[text] = "breaking" if nodes else "compatible"
         yield from (self._change(severity, text, new.file, "graph") for text, severity in texts.items())
+
+    def _lost_pauses(self, was: Mentions, now: Mentions) -> Iterator[str]:
+        id = self._new.id
+        for key in ("interrupt_before", "interrupt_after"):
+            if "*" in now.breakpoints[key]:
+                continue
+            lost, computed = was.breakpoints[key] - now.breakpoints[key], now.computed_breakpoints[key]
+            if was.computed_breakpoints[key] - computed or (lost and computed):
+                yield not_comparable(f"`{key}` of `{id}`")
+            elif lost:
+                yield f"`{id}` no longer pauses {key.partition('_')[2]} {listed(sorted(lost))}"
+        if was.approvals - now.approvals:
+            yield not_comparable(f"`interrupt_on` of `{id}`")
 
     def _tools(self) -> Iterator[Change]:
         if self._new.entry.kind not in ("agent", "workflow"):

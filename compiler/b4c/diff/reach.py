@@ -55,7 +55,9 @@ def compare_reach(base: Snapshot, head: Snapshot, old: ir.Route, new: ir.Route) 
     yield from _delegation_changes(base, head, old, new)
     earlier = {each.name: each.file for each in old.toolsets}
     for name, file, _ in new.toolsets:
-        if name in earlier and base.declared.digest(earlier[name]) != head.declared.digest(file):
+        if name in earlier and base.declared.digest(earlier[name], "toolset") != head.declared.digest(
+            file, "toolset"
+        ):
             message = not_comparable(f"what the toolset `{name}` gives `{new.id}`")
             yield Change("authority", new.id, message, file, ("toolset",))
     # Middleware can bring tools, and it can ask for approvals.
@@ -69,6 +71,33 @@ def compare_reach(base: Snapshot, head: Snapshot, old: ir.Route, new: ir.Route) 
             message = f"`{new.id}` {verb} {listed(gained)}"
             message = message if is_known else not_comparable(f"`{name}` of `{new.id}`")
             yield Change("authority", new.id, message, new.file, (name,))
+        lost = [each for each in was if each not in now]
+        if name == "expose" and lost and all(isinstance(each, str) for each in (*lost, *now)):
+            yield Change("breaking", new.id, f"`{new.id}` is no longer exposed by {listed(lost)}", new.file)
+    yield from _memory_changes(base, head, old, new)
+    yield from _schedule_changes(base, head, old, new)
+
+
+def _memory_changes(base: Snapshot, head: Snapshot, old: ir.Route, new: ir.Route) -> Iterator[Change]:
+    if not (old.memory and new.memory):
+        return
+    was = _names(base.declared.options(old.memory.file, "memory", ("scope",))["scope"])
+    now = _names(head.declared.options(new.memory.file, "memory", ("scope",))["scope"])
+    if lost := [each for each in was if each not in now]:
+        message = f"the memories of `{new.id}` are no longer kept apart by {listed(lost)}"
+        if not all(isinstance(each, str) for each in (*lost, *now)):
+            message = not_comparable(f"the scope of the memories of `{new.id}`")
+        yield Change("authority", new.id, message, new.memory.file, ("memory", "scope"))
+
+
+def _schedule_changes(base: Snapshot, head: Snapshot, old: ir.Route, new: ir.Route) -> Iterator[Change]:
+    was, now = (
+        route.schedule and side.declared.options(route.schedule.file, "schedule", ("principal",))["principal"]
+        for side, route in ((base, old), (head, new))
+    )
+    if new.schedule and now and now != was:
+        message = f"the schedule of `{new.id}` runs as a new or changed principal"
+        yield Change("authority", new.id, message, new.schedule.file, ("schedule", "principal"))
 
 
 def _names(value: Any) -> list[Any]:

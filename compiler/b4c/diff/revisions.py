@@ -7,7 +7,7 @@ import os
 import posixpath
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from b4c.discovery.tree import is_ignored
@@ -28,6 +28,7 @@ class Revision:
         if not shutil.which("git"):
             raise EnvironmentFault(f"{neither}: git is not installed.")
         self._prefix = self._git(neither, "rev-parse", "--show-prefix").removesuffix("\n")
+        self._top = self._git(neither, "rev-parse", "--show-toplevel").removesuffix("\n")
         hint = f"{neither} here. A shallow clone may have to fetch it first"
         # In two steps, since a name such as `:/text` would take a suffix as part of its text.
         found = self._git(hint, "rev-parse", "--verify", "--quiet", "--end-of-options", name).strip()
@@ -55,6 +56,8 @@ class Revision:
             assert git.stdin and git.stdout
             while wanted:
                 tops, wanted = set(wanted), []
+                # A link on the way to a path counts too.
+                tops |= {up for top in tops for up in _folders_above(top) if up in self._unwritten}
                 for path in [each for each in self._unwritten if _is_below(each, tops)]:
                     mode, id = self._unwritten.pop(path)
                     os.makedirs(f"{self._folder}/{parent(path)}", exist_ok=True)
@@ -63,15 +66,14 @@ class Revision:
                         continue  # of the workspace, only its existence counts
                     content = _read_object(git.stdin, git.stdout, id, path)
                     if mode == _LINK:
-                        links[path] = target = posixpath.normpath(
-                            posixpath.join(parent(path), os.fsdecode(content))
-                        )
-                        wanted.append(target)
+                        target = os.path.normpath(os.path.join(self._top, parent(path), os.fsdecode(content)))
+                        if is_within(target, self._top):  # the compiler skips any other
+                            links[path] = os.path.relpath(target, self._top)
+                            wanted.append(links[path])
                     else:
                         self._write(path, content)
         for path, target in links.items():  # last, so that nothing is written through one
-            if not (target.startswith(("/", "../")) or target == ".."):
-                os.symlink(f"{self._folder}/{target}", f"{self._folder}/{path}")
+            os.symlink(f"{self._folder}/{target}", f"{self._folder}/{path}")
         return root
 
     def _write(self, path: str, content: bytes) -> None:
@@ -86,6 +88,11 @@ class Revision:
             why = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
             raise EnvironmentFault(f"{failure} ({why})." if why else f"{failure}.")
         return os.fsdecode(done.stdout)
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := parent(path):
+        yield path
 
 
 def _is_below(path: str, tops: set[str]) -> bool:

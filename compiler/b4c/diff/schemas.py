@@ -10,6 +10,7 @@ from .changes import listed
 
 Json = dict[str, Any]
 _PROSE = ("title", "description", "examples", "deprecated")
+_UNORDERED = ("required", "enum", "anyOf", "oneOf", "type")
 _LOWER = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 _UPPER = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 _EXACT = ("pattern", "format", "uniqueItems", "not", "allOf")
@@ -56,13 +57,21 @@ class Document:
 def without_prose(node: Any, is_names: bool = False) -> Any:
     if isinstance(node, dict):
         kept = {key: value for key, value in node.items() if is_names or key not in _PROSE}
+        for key in () if is_names else _UNORDERED:
+            if isinstance(kept.get(key), list):
+                kept[key] = sorted(without_prose(kept[key]), key=lambda v: json.dumps(v, sort_keys=True))
         return {k: without_prose(v, not is_names and k in ("properties", "$defs")) for k, v in kept.items()}
     return [*map(without_prose, node)] if isinstance(node, list) else node
 
 
-def narrowings(old: Document, new: Document, supplied: tuple[str, ...] = ()) -> list[tuple[str, str]]:
-    """Each is a field's path, and the rest of a sentence about it. No caller sends a `supplied` field."""
-    found = _Comparison(old, new).narrowings(old.root, new.root)
+def narrowings(
+    old: Document, new: Document, supplied: tuple[str, ...] = (), is_stored: bool = False
+) -> list[tuple[str, str]]:
+    """Each is a field's path, and the rest of a sentence about it. No caller sends a `supplied` field.
+
+    A value that `is_stored` is also read back, so it may lose no field.
+    """
+    found = _Comparison(old, new, is_stored).narrowings(old.root, new.root)
     return [
         (path.removeprefix("."), why)
         for path, why in found
@@ -71,8 +80,8 @@ def narrowings(old: Document, new: Document, supplied: tuple[str, ...] = ()) -> 
 
 
 class _Comparison:
-    def __init__(self, old: Document, new: Document) -> None:
-        self._old, self._new = old, new
+    def __init__(self, old: Document, new: Document, is_stored: bool) -> None:
+        self._old, self._new, self._is_stored = old, new, is_stored
         self._done: dict[str, list[tuple[str, str]]] = {}
 
     def narrowings(self, old: Json, new: Json) -> list[tuple[str, str]]:
@@ -134,6 +143,8 @@ class _Comparison:
         for name, field in before.items():
             if name not in after and now_others is False:
                 yield f".{name}", "is no longer accepted"
+            elif name not in after and after and self._is_stored:
+                yield f".{name}", "is gone"
             else:
                 yield from self._inside(f".{name}", field, after.get(name, now_others))
         if others is not None and others is not False:  # a mapping, whose keys can be the new fields' names

@@ -26,10 +26,18 @@ def compare_settings(base: Snapshot, head: Snapshot) -> Iterator[Change]:
     yield from config.sandbox()
     yield from config.ranked(("workspace", "shared"), [False, True], False)
     yield from config.entries(("server", "cors", "origins"), widens=True)
+    yield from config.ranked(("server", "cors", "credentials"), [False, True], False)
+    yield from config.storage()
     for path in (("backends", "filesystem"), ("backends", "exec"), ("memory", "resolve_scope")):
         yield from config.opaque(path)
     if any(route.memory for route in head.app.routes):
         yield from config.ranked(("memory", "writes"), ["off", "candidate", "ask", "auto"], "candidate")
+        is_new = part(head.config, "memory", "resolve_scope") and not part(
+            base.config, "memory", "resolve_scope"
+        )
+        if is_new and any(route.memory for route in base.app.routes):
+            message = "`memory.resolve_scope` is new, and now decides whose memories a run reaches"
+            yield _change(("memory", "resolve_scope"), message)
 
 
 def _gates(base: Snapshot, head: Snapshot) -> Iterator[Change]:
@@ -48,6 +56,8 @@ def _gates(base: Snapshot, head: Snapshot) -> Iterator[Change]:
                 yield Change("compatible", None, f"{label} is new", new, (name,))
     if "api" in after and "api" not in before:
         yield Change("compatible", None, "the app now serves endpoints of its own", after["api"], ("app",))
+    elif "api" in before and "api" not in after:
+        yield Change("breaking", None, "the app no longer serves endpoints of its own", before["api"])
 
 
 def _langgraph_auth(base: Snapshot, head: Snapshot) -> Iterator[Change]:
@@ -107,6 +117,11 @@ class _Configs:
         if "deny" not in modes:
             yield from self.entries(("sandbox", "network", "denylist"), widens=False)
         yield from self.entries(("sandbox", "env"), widens=True)
+        env, now_env = self._values(("sandbox", "env"))
+        if isinstance(env, dict) and isinstance(now_env, dict):
+            for key, value in now_env.items():  # it may now be one of the server's secrets
+                if isinstance(value, Computed) and env.get(key, value) != value:
+                    yield _change(("sandbox", "env", key), not_comparable(f"`sandbox.env.{key}`"))
         for key in _HARDENING:
             was, now = map(_is_on, self._values(path := ("sandbox", "security", key), True))
             if was is not False and now is not True and was != now:
@@ -119,6 +134,23 @@ class _Configs:
                     yield unknown
                 elif now is None or now > was:
                     yield _change(path, f"`{'.'.join(path)}` was {was}, and is now {now or 'unlimited'}")
+
+    def storage(self) -> Iterator[Change]:
+        places = {("store",): None, ("database", "schema"): None, ("database", "table_prefix"): "b4_"}
+        for path, default in places.items():
+            old, new = self._values(path, default)
+            if old != new:
+                message = f"`{'.'.join(path)}` has changed, so the stored threads may be left behind"
+                yield (None if None in (old, new) else self._unknown(path)) or _change(
+                    path, message, "breaking"
+                )
+        old, new = self._values(path := ("server", "thread_ttl_seconds"))
+        if new is not None and old != new:
+            if unknown := self._unknown(path):
+                yield unknown
+            elif old is None or new < old:
+                message = f"`{'.'.join(path)}` is now {new}, so threads that were kept will be deleted"
+                yield _change(path, message, "breaking")
 
     def ranked(self, path: tuple[str, ...], strictest_first: list[Any], default: Any) -> Iterator[Change]:
         old, new = self._values(path, default)

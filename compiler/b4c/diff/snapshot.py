@@ -10,7 +10,17 @@ from b4c.checks.subagents import Families
 
 AGENT_OPTIONS = ("tools", "delegation", "subagents", "agent_middleware", "response_format")
 PROMPT_OPTIONS = ("system_prompt", "model", "provider", "fallback", "model_options", "reasoning")
-_CONFIG_OPTIONS = ("auth", "permissions", "sandbox", "workspace", "backends", "memory", "server")
+_CONFIG_OPTIONS = (
+    "auth",
+    "permissions",
+    "sandbox",
+    "workspace",
+    "backends",
+    "memory",
+    "server",
+    "database",
+    "store",
+)
 
 
 class Snapshot:

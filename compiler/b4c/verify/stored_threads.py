@@ -26,14 +26,21 @@ class StoredThreads(NamedTuple):
     # The ids and records after an id. Every format of the tables has that order.
     page: Callable[[str], Awaitable[Sequence[Any]]]
 
-    async def parked_first(self) -> AsyncIterator[Thread]:
+    async def parked_first(self) -> AsyncIterator[Thread | str]:
+        """A thread whose record cannot be read comes as its id."""
         for unfinished in (True, False):
             after = ""
             while rows := await self.page(after):
                 after = rows[-1][0]
-                for _, record in rows:
-                    if (thread := Thread.from_json(record)).unfinished == unfinished:
-                        yield thread
+                for id, record in rows:
+                    try:
+                        thread = Thread.from_json(record)
+                    except (ValueError, TypeError, KeyError, AttributeError):
+                        if unfinished:
+                            yield str(id)
+                    else:
+                        if thread.unfinished == unfinished:
+                            yield thread
 
 
 @asynccontextmanager

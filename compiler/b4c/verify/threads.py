@@ -17,6 +17,7 @@ from . import Check, Finding, ProbeInput, gather
 from .stored_threads import NoStore, StoredThreads, open_threads
 
 _MOST_NAMED = 20  # for each status
+_DAMAGED: Finding = ("failed", "Its record is damaged, and cannot be read.")
 _SECONDS = 80  # within the limit on all the probes
 
 
@@ -42,10 +43,15 @@ async def _check(spec: AppSpec, has_disk: bool) -> Check:
                 done = sum(counts.values())
                 findings.append(("warning", f"Time ran out after {done:,} threads. Parked ones came first."))
                 break
-            status, why = await _judge(thread, programs, stored)
+            if isinstance(thread, str):
+                name, finding = f"`{thread}`", _DAMAGED
+            else:
+                name = f"`{thread.thread_id}` ({thread.route})"
+                finding = await _judge(thread, programs, stored)
+            status, why = finding
             counts[status] += 1
             if status != "passed" and counts[status] <= _MOST_NAMED:
-                findings.append((status, f"`{thread.thread_id}` ({thread.route}): {why}"))
+                findings.append((status, f"{name}: {why}"))
     findings.sort(key=lambda each: each[0] != "failed")
     for name, what in (("failed", "would not go on"), ("warning", "have a warning")):
         if counts[name] > _MOST_NAMED:

@@ -1,0 +1,82 @@
+"""What the code behind a graph or a state spells out, even in a factory, a loop or a subgraph."""
+
+import ast
+from collections import defaultdict
+
+from .bodies.body import Body
+from .fingerprints import Cursor, Fingerprints
+
+
+class Mentions:
+    def __init__(self, prints: Fingerprints, cursor: Cursor) -> None:
+        self._prints = prints
+        self.nodes: set[str] = set()
+        self.computed_nodes = 0
+        # By option, the names of nodes, and the digests of what is computed.
+        self.breakpoints: dict[str, set[str]] = defaultdict(set)
+        self.computed_breakpoints: dict[str, set[str]] = defaultdict(set)
+        self.approvals: set[str] = set()  # a digest for each of LangChain's declarations
+        self.reducers: dict[str, set[str]] = defaultdict(set)  # digests by field; "" stands for none
+        for body, node in {(body, node) for body, top in prints.used(cursor) for node in ast.walk(top)}:
+            if isinstance(node, ast.Call):
+                self._read_call(body, node)
+            elif isinstance(node, ast.ClassDef):
+                for each in node.body:
+                    if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name):
+                        self.reducers[each.target.id].add(self._reducer(body, each.annotation))
+
+    def _read_call(self, body: Body, call: ast.Call) -> None:
+        keywords = {each.arg: each.value for each in call.keywords}
+        first = call.args[0] if call.args else None
+        if self._name(body, call.func) == "add_node" and (given := first or keywords.get("node")):
+            match self._value(self._prints.at(body, given)):
+                case ast.Constant(str(name)) | ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+                    self.nodes.add(name)
+                case _:
+                    self.computed_nodes += 1
+        is_asking = self._name(body, call.func) == "HumanInTheLoopMiddleware"
+        if asked := keywords.get("interrupt_on") or (first if is_asking else None):
+            self.approvals.add(self._digest(self._prints.at(body, asked)))
+        for key in ("interrupt_before", "interrupt_after"):
+            if key in keywords:
+                self._read_breakpoints(key, self._prints.at(body, keywords[key]))
+
+    def _read_breakpoints(self, key: str, cursor: Cursor, is_item: bool = False) -> None:
+        match self._value(cursor):
+            case ast.Constant(name):
+                self.breakpoints[key].update([name] if isinstance(name, str) else [])
+            case ast.List(items) | ast.Tuple(items) if not is_item:
+                for each in items:
+                    self._read_breakpoints(key, self._prints.at(cursor.code[0].body, each), is_item=True)
+            case _:
+                self.computed_breakpoints[key].add(self._digest(cursor))
+
+    def _reducer(self, body: Body, annotation: ast.expr) -> str:
+        cursor = self._prints.at(body, annotation)
+        match self._value(cursor):
+            case ast.Subscript(head, ast.Tuple([_, *metadata])):
+                body = cursor.code[0].body
+                for each in reversed(metadata) if self._name(body, head) == "Annotated" else ():
+                    given = self._prints.at(body, each)
+                    # A call is a constraint, such as `Field(...)`.
+                    if not isinstance(self._value(given), ast.Call | ast.Constant):
+                        return self._prints.outside_name(body, each) or self._prints.digest(given)
+        return ""
+
+    def _digest(self, cursor: Cursor) -> str:
+        """With the assignments of the function's own variables, which a digest of a part of it lacks."""
+        digests = [self._prints.digest(cursor)]
+        for body, code in cursor.code:
+            for name in (each for each in ast.walk(code) if isinstance(each, ast.Name)):
+                for bound in body.bindings(name.id, name):
+                    if isinstance(statement := body.parents.get(bound), ast.Assign | ast.AnnAssign):
+                        digests.append(self._prints.digest(self._prints.at(body, statement)))
+        return "".join(digests)
+
+    def _name(self, body: Body, node: ast.expr) -> str:
+        spelled = node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+        return (self._prints.outside_name(body, node) or spelled).rpartition(".")[2]
+
+    @staticmethod
+    def _value(cursor: Cursor) -> ast.AST | None:
+        return cursor.code[0].node if cursor.exact and not cursor.changers else None
