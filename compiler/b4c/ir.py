@@ -142,8 +142,11 @@ class Graph(NamedTuple):
 
     nodes: tuple[str, ...]
     edges: tuple[Edge, ...]
+    has_all_edges: bool = True  # if not, a drawing would mislead, so none is shown
 
-    def to_json(self) -> dict[str, object]:
+    def to_json(self) -> dict[str, object] | None:
+        if not self.has_all_edges:
+            return None
         return {"nodes": list(self.nodes), "edges": [each._asdict() for each in self.edges]}
 
 

@@ -9,12 +9,13 @@ import types
 import pytest
 from langgraph.errors import InvalidUpdateError
 
+from b4c.cli.mermaid import flowchart
 from tests.support.apps import agent
 from tests.support.compiler import diagnostics, ir_of, tool
 
 ROUTE = "src/app/g/index.py"
 HEAD = """
-import functools, operator, os
+import enum, functools, operator, os
 from dataclasses import dataclass
 from typing import Annotated, Literal, NotRequired, TypedDict, Union
 import langgraph.graph as lg
@@ -104,6 +105,10 @@ UNREADABLE = {
     "spread": AB + "graph.add_node(*('c', a))",
     "grown_list": AB + "steps = [('d', a)]\nsteps.append(('c', a))\ngraph.add_sequence(steps)",
     "renamed": AB + "def rename(f): return f\n@rename\ndef d(s): return {}\ngraph.add_node(d)",
+    "name_assigned": "a.__name__ = 'c'\n" + NEW + "graph.add_node(a).add_node('a', b)",
+    "subgraph_named": AB + "inner = StateGraph(S).add_node(a).set_entry_point('a').compile()\n"
+    "inner.name = 'c'\ngraph.add_node(inner)",
+    "constant_replaced": "class N: C = 'd'\nN.C = 'c'\n" + AB + "graph.add_node(N.C, a)",
     "cached": "@functools.cache\ndef base(): return StateGraph(S)\nbase().add_node('c', a)\ngraph = base()",
     "getter": "g = StateGraph(S)\ndef base(): return g\nbase().add_node('c', a)\ngraph = base()",
     "two_builders": AB + "if os.sep:\n    graph = StateGraph(S).add_node('c', a)",
@@ -115,6 +120,22 @@ def test_nothing_is_said_of_a_graph_whose_nodes_are_unknown(make_app, source):
     app = app_with(make_app, source + "\ngraph.add_edge('a', 'c')")
     assert ir_of(app).routes[0].entry.graph is None
     assert found_in(app) == []
+
+
+UNDRAWN = {
+    "loop": "for name in 'b':\n    graph.add_edge('a', name)",
+    "branch": "if os.sep: graph.add_edge('a', 'b')\nelse: graph.add_edge('a', END)",
+    "router": "graph.add_conditional_edges('a', lambda s: s['x'])",
+    "map": "graph.add_conditional_edges('a', b, {n: n for n in 'ab'})",
+    "goto": "graph.add_node('c', lambda s: Command(goto=s['x'])).add_edge('a', 'c')",
+}
+
+
+@pytest.mark.parametrize("source", UNDRAWN.values(), ids=UNDRAWN)
+def test_a_graph_with_unknown_edges_is_not_drawn(make_app, source):
+    app = ir_of(app_with(make_app, AB + source))
+    assert app.routes[0].entry.graph.to_json() is None
+    assert "subgraph" not in "".join(flowchart(app))
 
 
 def found_in(app):
@@ -142,6 +163,27 @@ def pair(second="return {'x': ''}", edges="graph.add_edge(START, 'q')", state="S
 MISTAKES = {
     "edge": ("E1128", AB + "graph.add_edge('a', '«c|b»')"),
     "source": ("E1128", AB + "graph.add_edge(['a', '«c|a»'], 'b')"),
+    "constants": ("E1128", "class N: B = '«c|b»'\n" + AB + "graph.add_edge('a', N.B)"),
+    "enum_value": ("E1128", "class N(enum.Enum): B = '«c|b»'\n" + AB + "graph.add_edge('a', N.B.value)"),
+    "enum_auto": ("E1128", "class N(enum.StrEnum): B = enum.auto(); C = enum.auto()\n"
+                  + AB + "graph.add_edge('a', N.«C|B»)"),
+    "dict_call_map": ("E1128", router("r = lambda s: 'go'", "dict(go='«c|a»')")),
+    "repeated": ("W1119", "def graph():\n    return StateGraph(S).add_sequence([a, b«, ('a', b)|»])"
+                 ".set_entry_point('a')"),
+    "added_twice": ("E1128", "graph = StateGraph(S).add_node(a)«.add_node('a', b)|».set_entry_point('a')"),
+    "table": ("W1119", router("r = lambda s: {1: '«c|a»', 2: END}[s['x']]")),
+    "table_default": ("W1119", router("r = lambda s: {1: END}.get(s['x'], '«c|a»')")),
+    "fallback": ("W1119", router("r = lambda s: s['x'] or '«c|a»'")),
+    "appended": ("W1119",
+        router("def r(s):\n    to = []\n    for x in s: to.append(Send('«c|a»', x))\n    return to")),
+    "merged": ("W1121", node("def n(s): return s | {'«y|x»': 1}")),
+    "state_changed": ("W1121", node("def n(s):\n    s['«y|x»'] = s['log']\n    return s")),
+    "constructed": ("W1121", node("def n(s): return S(«y|x»=1)")),
+    "agent_state": ("W1121", node("from langchain.agents import AgentState\nclass M(AgentState): x: int\n"
+                                  "def n(s): return {'«y|x»': 1, 'messages': []}", "M")),
+    "described": ("W1122", "class M(S): x: Annotated[str, «'Text.'|operator.add»]\n" + pair(state="M")),
+    "mapped": ("W1122", "def n(s): return {'«x|log»': []}\n" + NEW + "graph.add_node(n)\n"
+               "graph.add_conditional_edges(START, lambda s: [Send('n', x) for x in 'ab'])"),
     "end_in_quotes": ("E1128", AB + "graph.add_edge('a', 'b').add_edge('b', «'END'|END»)"),
     "map": ("E1128", router("r = lambda s: s[0]", "{1: '«c|a»'}")),
     "destinations": ("E1128", node("def n(s): pass", more="graph.add_node('d', a, destinations=('«c|a»',))\n"
@@ -216,7 +258,7 @@ def test_a_mistake_is_reported_once_and_its_twin_is_not(make_app, monkeypatch, c
     assert found_in(app_with(make_app, spelt(source, 2))) == []
     if code == "E1128" and isinstance(source, str):
         run(spelt(source, 2), monkeypatch)
-        with pytest.raises(ValueError, match=r"node|target|entrypoint"):
+        with pytest.raises(ValueError, match=r"[Nn]ode|target|entrypoint"):
             run(spelt(source, 1), monkeypatch)
     if code == "W1122":
         run(spelt(source, 2), monkeypatch).invoke({})
@@ -249,6 +291,14 @@ SOUND = {
     "label_tested": router("def r(s):\n    to = ''\n    if s: to = 'a'\n    if not to: to = END\n"
     "    return to"),
     "label_default": router("def r(s):\n    to = ''\n    if s: to = 'a'\n    else: to = END\n    return to"),
+    "map_changed_elsewhere": {
+        "src/lib/paths.py": "PATHS = [END]",
+        "src/lib/more.py": "from lib.paths import PATHS\nPATHS.append('a')",
+        ROUTE: "import lib.more\nfrom lib.paths import PATHS\n" + router("r = lambda s: 'a'", "PATHS"),
+    },
+    "scratch_key": node("def n(s):\n    s['y'] = 1\n    s['x'] = s['y']\n    return s"),
+    "one_send": "def n(s): return {'x': ''}\n" + NEW + "graph.add_node(n)\n"
+    "graph.add_conditional_edges(START, lambda s: [Send('n', x) for x in 'ab' if x == 'a'])",
     "dict_state": node("def n(s): return {'y': 1}", "dict"),
     "unknown_base": node("from other import Base\nclass M(Base): x: int\ndef n(s): return {'y': 1}", "M"),
     "reducer_in_an_alias": "from other import Log\nclass M(TypedDict):\n    x: NotRequired[Log]\n"

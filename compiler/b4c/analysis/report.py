@@ -132,8 +132,8 @@ class ToolMention(NamedTuple):
     name: str
     place: Place
     # `tool`: the words say that it is one. `call`: so they do, unless the agent writes code. `maybe`: only
-    # if the app has such a tool.
-    reading: Literal["tool", "call", "maybe"]
+    # if the app has such a tool. `listed`: as `call`, if a list also names a tool that the agent has.
+    reading: Literal["tool", "call", "maybe", "listed"]
 
 
 class Change(NamedTuple):

@@ -1,10 +1,11 @@
 """Finds where English prose tells a model to use a tool."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Literal
 
-Reading = Literal["tool", "call", "maybe"]  # as in a `ToolMention`
+Reading = Literal["tool", "call", "maybe", "listed"]  # as in a `ToolMention`
 
 _REACH = 160  # how far a sentence is followed in each direction
 _CANDIDATE = re.compile(
@@ -37,6 +38,13 @@ _ABSENCE = re.compile(
 _ABOUT_CODE = re.compile(
     r"\b(?:python|javascript|typescript|sql|pandas|coding|programm\w+|(?:write|source) code)\b", re.I
 )
+_LIST_HEADING = re.compile(
+    r"\btools\b[^\n:.]{0,30}:\**|^#+ [\w ]{0,20}\btools$|\bhave access to\b", re.I | re.M
+)
+_BULLET = re.compile(r"( *)(?:[-*]|\d+\.) +[`*]{0,3}(\w+)[`*]{0,3}(?:$|[:(]| [-\u2013\u2014(])")
+_IN_LINE = re.compile(r",? (?:and |or )?`?(\w+)`?(?=,|\.(?!\w)|\n|$| and | or )")
+_LONGEST_LIST = 4_000
+_MOST_LISTS = 20
 _NOT_NAMES = frozenset({"snake_case", "camelCase", "iPhone", "eBay"})
 
 
@@ -74,3 +82,28 @@ def tool_mentions(prompt: str) -> Iterator[tuple[str, int, Reading]]:
         else:
             continue
         yield name, found.start("name"), "maybe" if reading == "call" and is_about_code else reading
+    for heading in itertools.islice(_LIST_HEADING.finditer(text), _MOST_LISTS):
+        sentence = _SENTENCE_END.split(text[max(heading.start() - _REACH, 0) : heading.end()])[-1]
+        if not _DENIAL.search(sentence) and not _ABSENCE.search(sentence.lower().replace("available", "")):
+            yield from ((name, offset, "listed") for name, offset in _listed(text, heading.end()))
+
+
+def _listed(text: str, start: int) -> Iterator[tuple[str, int]]:
+    """The names that follow a heading, in its line or as the outermost bullets below it."""
+    end = start + _LONGEST_LIST
+    while item := _IN_LINE.match(text, start, end):
+        if _IDENTIFIER.fullmatch(item[1]):
+            yield item[1], item.start(1)
+        start = item.end()
+    rest, *lines = text[start:end].split("\n")
+    if rest.strip(": "):
+        return
+    offset, margin = start + len(rest) + 1, None
+    for line in lines:
+        if (item := _BULLET.match(line)) and margin in (None, len(item[1])):
+            margin = len(item[1])
+            if _IDENTIFIER.fullmatch(item[2]) and not _ABSENCE.search(line):
+                yield item[2], offset + item.start(2)
+        elif line.strip() and (margin is None or len(line) - len(line.lstrip()) <= margin):
+            return
+        offset += len(line) + 1

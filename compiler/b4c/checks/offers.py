@@ -52,12 +52,16 @@ class _Offers:
             or route.entry.is_open
             or None in scope.get("allow", ())
         )
+        # A list may be of anything, unless it also names a tool that the agent has.
+        lists_tools = any(each.reading == "listed" and each.name in offered for each in mentions)
         reported = set()
         for name, place, reading in mentions:
             if name in offered or name in reported or self._is_a_subagents(route, name):
                 continue
+            if reading == "listed" and not lists_tools:
+                continue
             # With a shell, the name may be a command's or a function's.
-            is_sure = reading == "tool" or (reading == "call" and "runBash" not in offered)
+            is_sure = reading == "tool" or (reading in ("call", "listed") and "runBash" not in offered)
             if name in scope.get("deny", ()):
                 why, hint = "which is denied", "Reword the prompt, or take the name out of `tools.deny`."
             elif may_have_more or self._means_something_else(route, name):

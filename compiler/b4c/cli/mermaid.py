@@ -30,7 +30,7 @@ def flowchart(app: ir.App) -> Iterator[str]:
         yield from (
             f"  {id} ==>|{_label(name)}| {ids[file]}" for file, name in children.items() if file in ids
         )
-        if route.entry.graph:
+        if route.entry.graph and route.entry.graph.has_all_edges:
             yield from _graph(id, route.id, route.entry.graph)
 
 

@@ -94,6 +94,7 @@ class Survey:
             if kind in _NOTABLE:
                 self._note(node, context, function)
                 if kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda):
+                    self._note_defaults(node.args)
                     function = "" if context & _LOCAL else getattr(node, "name", "")
                 elif kind is ast.If and _is_main_guard(node.test):
                     script = context | _OPTIONAL | _LOCAL | _SCRIPT
@@ -152,6 +153,10 @@ class Survey:
         elif kind in (ast.Assign, ast.AnnAssign):
             if not context & _LOCAL:
                 self._note_aliases(node.targets if kind is ast.Assign else [node.target], node.value)
+            elif type(node.value) in (ast.Name, ast.Attribute):
+                self.touches.alias(node.targets[0] if kind is ast.Assign else node.target, node.value)
+            if type(node.value) is ast.Attribute and node.value.attr in _MUTATORS:
+                self.touches.change(node.value.value)  # `register = NAMES.append`
         elif kind is ast.AugAssign:
             self._mutate(node.target)
             self.touches.change(node.target)
@@ -185,6 +190,15 @@ class Survey:
             self._aliases.setdefault(other.id, []).append(one)
         if names and sources:
             self._aliases.setdefault(names[0].id, []).extend(sources)
+
+    def _note_defaults(self, arguments: ast.arguments) -> None:
+        positional = reversed((*arguments.posonlyargs, *arguments.args))
+        for parameter, default in (
+            *zip(positional, reversed(arguments.defaults), strict=False),
+            *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+        ):
+            if isinstance(default, ast.Name | ast.Attribute):
+                self.touches.alias(ast.Name(parameter.arg), default)
 
     def _follow_aliases(self) -> None:
         pending = sorted(self.mutated)

@@ -71,7 +71,9 @@ class Results:
     jumps: list[Mention] = field(default_factory=list)  # by `goto` or `Send`
     keys: list[Mention] = field(default_factory=list)
     always_written: set[str] = field(default_factory=set)
+    mapped: set[str] = field(default_factory=set)  # the nodes that get a `Send` for each item of something
     is_complete: bool = True  # every label and jump is listed
+    has_computed_goto: bool = False
     budget: int = _MAX_RESULTS
 
 
@@ -126,14 +128,54 @@ class _Reader(NamedTuple):
                 return self.result(found.to(first), is_goto) & self.result(found.to(second), is_goto)
             case ast.List(items) | ast.Tuple(items):
                 return {key for each in items for key in self.result(found.to(each), is_goto)}
-            case ast.ListComp(item):
-                self.result(found.to(item), is_goto)
+            case ast.ListComp(item, loops):
+                send = found.to(item)
+                self.result(send, is_goto)
+                is_mapped = send.callee == "Send" and self.is_direct and not any(each.ifs for each in loops)
+                if is_mapped and (target := send.argument(0, "node")) and target.text:
+                    self.results.mapped.add(target.text)
                 return set()
+            case ast.BoolOp(ast.Or(), [*_, fallback]):
+                self.result(found.to(fallback), is_goto)
+            case ast.BinOp(_, ast.BitOr(), ast.Dict() as added):
+                return self.update(found.to(added))
+            case ast.Subscript(ast.Dict() as table, _):
+                return self.choice(found, table, [], is_goto)
+            case ast.Call(ast.Attribute(ast.Dict() as table, "get"), [_, *default]):
+                return self.choice(found, table, default, is_goto)
             case ast.Dict() | ast.DictComp():
                 return self.update(found)
             case ast.Call():
                 return self.call(found, is_goto)
         return set() if is_none(found.node) else self.unknown()
+
+    def choice(self, at: Expression, table: ast.Dict, default: list[ast.expr], is_goto: bool) -> set[str]:
+        """One value of a dict that is written in place."""
+        if None in table.keys:
+            return self.unknown()
+        for each in (*table.values, *default):
+            self.result(at.to(each), is_goto)
+        return set()
+
+    def appended(self, given: Expression, items: list[ast.expr], is_goto: bool) -> set[str]:
+        """A list that is only appended to, and then returned."""
+        body, node = given
+        uses = body.uses(node.id, node) if isinstance(node, ast.Name) else []
+        if not 0 < len(uses) < self.results.budget:
+            return self.unknown()
+        self.results.budget -= len(uses)
+        for use in uses:
+            parent = body.parents[use]
+            match parent, body.parents[parent]:
+                case ast.Attribute(_, "append"), ast.Call(called, [item]) if called is parent:
+                    items = [*items, item]
+                case ((ast.Return() | ast.keyword("goto") | ast.If() | ast.IfExp() | ast.UnaryOp()), _):
+                    pass
+                case _:
+                    return self.unknown()
+        for each in items:
+            self.result(given.to(each), is_goto)
+        return set()
 
     def variable(self, given: Expression, is_goto: bool) -> set[str]:
         """A name that is assigned in several places, a dict that is filled in, or the state itself."""
@@ -141,9 +183,12 @@ class _Reader(NamedTuple):
         match given.referent:
             case Definition(_, ast.Dict()):
                 return self.update(given)
+            case Definition(home, ast.List(items) as created) if home.scope_of(created) is not home.tree:
+                return self.appended(given, items, is_goto)
             case Definition(_, ast.arg() as parameter) if not is_goto and self.depth == 0:
                 function = body.scope_of(node)
                 if isinstance(function, Function | ast.Lambda) and function.args.args[:1] == [parameter]:
+                    self.update(given)
                     return set()
         bindings = body.bindings(node.id, node) if isinstance(node, ast.Name) else []
         if not 1 < len(bindings) < self.results.budget:
@@ -167,7 +212,7 @@ class _Reader(NamedTuple):
 
     def call(self, call: Expression, is_goto: bool) -> set[str]:
         assert isinstance(call.node, ast.Call)
-        if call.callee == "dict":
+        if _makes_a_dict(call):
             return self.update(call)
         if call.has_spread:
             return self.unknown()
@@ -177,7 +222,10 @@ class _Reader(NamedTuple):
             if call.argument(None, "graph"):  # it is meant for the parent graph
                 return set()
             if goto := call.argument(None, "goto"):
+                was_complete, self.results.is_complete = self.results.is_complete, True
                 self.result(goto, is_goto=True)
+                self.results.has_computed_goto |= not self.results.is_complete
+                self.results.is_complete &= was_complete
             update = call.argument(None, "update")
             return self.update(update) if update else set()
         helper = action_of(call.to(call.node.func))
@@ -191,7 +239,7 @@ class _Reader(NamedTuple):
             case Expression(body, ast.Dict(names)):
                 spelt = (Expression(body, each) for each in names if each)
                 keys = [Mention(text, each, self.is_direct) for each in spelt if (text := each.text)]
-            case Expression(body, ast.Call(keywords=named)) if found.callee == "dict":
+            case Expression(body, ast.Call(keywords=named)) if _makes_a_dict(found):
                 keys = [Mention(k.arg, Expression(body, k.value), self.is_direct) for k in named if k.arg]
             case None if self.results.budget > 0:
                 filled = _filled_keys(given)[: self.results.budget]
@@ -203,22 +251,38 @@ class _Reader(NamedTuple):
         return {each.name for each in keys}
 
 
+def _makes_a_dict(call: Expression) -> bool:
+    assert isinstance(call.node, ast.Call)
+    match call.body.resolve(call.node.func):
+        case Definition(body, ast.ClassDef(_, bases)):
+            return any(Expression(body, each).library_name == "TypedDict" for each in bases)
+    return call.callee == "dict"
+
+
 def _filled_keys(given: Expression) -> list[Expression]:
     """The keys of a dict that is only assigned to, as in `update["key"] = value`, and then returned."""
     body, node = given
-    created = given.definition
-    if not (isinstance(node, ast.Name) and created and isinstance(created.node, ast.Dict)):
+    match given.referent:
+        case Definition(home, ast.Dict(names)):
+            keys = [Expression(home, each) for each in names if each]
+        case Definition(_, ast.arg()):
+            keys = []
+        case _:
+            return []
+    if not isinstance(node, ast.Name) or len(uses := body.uses(node.id, node)) > _MAX_RESULTS:
         return []
-    keys = [created.to(each) for each in created.node.keys if each]
-    for use in body.uses(node.id, node):
+    read = set()
+    for use in uses:
         match body.parents[use]:
             case ast.Subscript(_, key, ast.Store()):
                 keys.append(given.to(key))
+            case ast.Subscript(_, key, ast.Load()):
+                read.add(given.to(key).text)
             case ast.Return() | ast.keyword("update"):
                 pass
             case _:
                 return []
-    return keys
+    return [each for each in keys if each.text not in read]  # one that is read may be meant as a local
 
 
 def _is_default(body: Body, binding: ast.AST, last: ast.AST, around_last: set[ast.AST]) -> bool:

@@ -35,12 +35,16 @@ class Faults:
         keys = state_keys(self.graph.schemas) if self.graph.has_all_nodes else None
         self._check_keys(keys)
         self.found += self._parallel_writes(keys or {})
+        self.found += self._mapped_writes(keys or {})
         return GraphFindings(tuple(self.found), tuple(self.suspected), tuple(sorted(self.sound)))
 
     def _check_names(self) -> None:
         graph = self.graph
         for code, mentions in ((self.refusal, graph.validated), (Code.UNKNOWN_NODE, graph.declared)):
             self.found += (self._no_node(code, each) for each in mentions if self._is_missing(each.name))
+        for name, at, _ in graph.repeated if graph.has_all_nodes else ():
+            message = f"the graph already has a node `{name}`"
+            self.found.append(at.place.diagnostic(self.refusal, message, "Give each node its own name."))
         jumps = [each for node in graph.nodes.values() for each in node.results.jumps]
         jumps += (each for router in graph.routers for each in router.results.jumps)
         for results, labels, is_readable in graph.routers:
@@ -91,7 +95,7 @@ class Faults:
     def _unreached(self) -> Iterator[Diagnostic]:
         graph = self.graph
         missed = [name for name in graph.nodes if name not in self._reached]
-        if not (missed and graph.has_all_nodes and graph.has_all_edges):
+        if not (missed and graph.has_all_nodes and graph.has_all_edges) or graph.has_error_handler:
             return
         if not graph.has_entry:
             code = Code.GRAPH if self.refusal is Code.GRAPH else Code.UNREACHABLE_NODE
@@ -157,6 +161,18 @@ class Faults:
                         message += ", which has no reducer, so the run fails"
                         hint = "Give it a reducer, as in `Annotated[list, operator.add]`, or use two keys."
                         yield key.at.place.diagnostic(Code.PARALLEL_WRITE, message, hint)
+
+    def _mapped_writes(self, keys: Keys) -> Iterator[Diagnostic]:
+        graph = self.graph
+        senders = [each.results for each in graph.routers] + [each.results for each in graph.nodes.values()]
+        for name in sorted({name for each in senders for name in each.mapped} & graph.nodes.keys()):
+            results = graph.nodes[name].results
+            for key in {each.name: each for each in results.keys}.values():
+                if keys.get(key.name) and key.name in results.always_written:
+                    message = f"`{name}` runs once for each `Send` and writes `{key.name}`"
+                    message += ", which has no reducer, so the run fails when there are two"
+                    hint = "Give it a reducer, as in `Annotated[list, operator.add]`."
+                    yield key.at.place.diagnostic(Code.PARALLEL_WRITE, message, hint)
 
     def _parallel_steps(self) -> Iterator[list[str]]:
         """Groups of nodes that certainly run in one step, after a node with several plain edges."""

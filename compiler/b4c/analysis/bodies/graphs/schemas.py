@@ -40,6 +40,8 @@ def _keys(schema: Expression, seen: list[ast.AST]) -> Keys | None:
     name = schema.annotation()[0]
     if name == "MessagesState":
         return {"messages": False}
+    if name == "AgentState":  # LangChain's or LangGraph's
+        return dict.fromkeys(("messages", "jump_to", "structured_response", "remaining_steps"), False)
     if name in _EMPTY_BASES:
         return {}
     match schema.unquoted().referent:
@@ -72,5 +74,8 @@ def _is_plain(annotation: Expression, depth: int = 0) -> bool:
     name, arguments = annotation.annotation()
     if name in _WRAPPERS and arguments and depth < len(_WRAPPERS):
         return _is_plain(arguments[0], depth + 1)
+    if name == "Annotated" and arguments[1:] and depth < len(_WRAPPERS):
+        is_described = all(each.text is not None or each.callee == "Field" for each in arguments[1:])
+        return is_described and _is_plain(arguments[0], depth + 1)
     found = annotation.unquoted().referent
     return name in _PLAIN or (isinstance(found, Definition) and isinstance(found.node, ast.ClassDef))

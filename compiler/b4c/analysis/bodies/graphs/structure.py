@@ -8,7 +8,7 @@ from b4c.analysis.bodies.body import Definition
 
 from .actions import Action, Mention, Results, action_of, results_of
 from .builders import Builder, Step, subgraph
-from .values import END, START, Expression
+from .values import END, START, Expression, is_assigned
 
 
 class Node(NamedTuple):
@@ -36,7 +36,9 @@ class Structure:
         self.declared: list[Mention] = []  # those that it may not look at
         self.schemas: list[Expression | None] = []  # whose keys the state has; None for an unknown one
         self.has_all_nodes = self.has_all_edges = not builder.escapes
-        self.has_entry = False
+        self.has_entry = self.has_error_handler = False
+        self.has_all_jumps = True  # no node has a `goto` that is computed and not declared
+        self.repeated: list[Mention] = []  # names that an earlier node has
         creation = builder.creation
         self.schemas.append(None if creation.has_spread else creation.argument(0, "state_schema"))
         for names in (("input_schema", "input"), ("output_schema", "output")):
@@ -52,13 +54,15 @@ class Structure:
     def to_ir(self) -> ir.Graph | None:
         names = {START, END, *self.nodes}
         edges = (each for each in self.edges if each.source in names and each.target in names)
-        return ir.Graph(tuple(self.nodes), tuple(edges)) if self.has_all_nodes else None
+        is_complete = self.has_all_edges and self.has_all_jumps
+        return ir.Graph(tuple(self.nodes), tuple(edges), is_complete) if self.has_all_nodes else None
 
     def _read(self, step: Step) -> None:
         method, call, is_certain = step
         if method in ("add_node", "add_sequence"):
             self.has_all_nodes &= is_certain and not call.has_spread
-        self.has_all_edges &= is_certain and not call.has_spread and method != "set_node_defaults"
+        self.has_all_edges &= is_certain and not call.has_spread
+        self.has_error_handler |= method == "set_node_defaults"
         if call.has_spread:
             self.schemas.append(None)
         elif method == "add_node":
@@ -120,19 +124,22 @@ class Structure:
         action = action_of(given)
         results = results_of(action)
         is_irregular = bool(call and call.argument(None, "defer", "error_handler"))
+        if name in self.nodes and self.nodes[name].at != at:
+            self.repeated.append(Mention(name, at))
         self.nodes[name] = Node(at, given, action, results, is_irregular)
         if schema := call and call.argument(None, "input_schema", "input"):
             self.schemas.append(schema)
         else:
             self._add_input(given, action)
         if call and call.argument(None, "error_handler"):
-            self.has_all_edges = False
+            self.has_error_handler = True
         if destinations := call and call.argument(None, "destinations"):
             pairs = _pairs(destinations)
             self.has_all_edges &= pairs is not None
             ends = [self._name(key, self.has_all_nodes) for key, _ in pairs or ()]
         else:
             ends = [self._name(each, is_certain=False) for each in _command_ends(action)]
+        self.has_all_jumps &= bool(ends) or not results.has_computed_goto
         for target in (*ends, *(each.name for each in results.jumps)):
             self._connect(name, target, conditional=True)
         return name
@@ -189,6 +196,13 @@ def _pairs(given: Expression) -> list[tuple[Expression, Expression]] | None:
             return [
                 (Expression(body, k), Expression(body, v)) for k, v in zip(keys, values, strict=True) if k
             ]
+        case Expression(body, ast.Call(_, [], named)) as call if (
+            call.callee == "dict" and not call.has_spread
+        ):
+            labels = [(ast.Constant(each.arg), each.value) for each in named]
+            for label, target in labels:
+                body.graft(label, target)
+            return [(call.to(label), call.to(target)) for label, target in labels]
     items = given.items()
     return None if items is None else [(each, each) for each in items]
 
@@ -206,6 +220,8 @@ def _command_ends(action: Action | None) -> list[Expression]:
 
 
 def _default_name(given: Expression) -> str | None:
+    if is_assigned(given.body, "name" if given.definition else "__name__"):
+        return None
     match given.referent:
         case Definition(_, ast.Lambda()):
             return "<lambda>"

@@ -1,15 +1,21 @@
 """The constants, collections and annotations that graphs are built from."""
 
 import ast
+import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from b4c.analysis.bodies.body import Body, Definition, Function, Referent
+from b4c.analysis.bodies.body import Bodies, Body, Definition, Function, Referent
 from b4c.analysis.report import Place
 
 START, END = "__start__", "__end__"
 _MAX_USES = 200
 _READ_ONLY = ("get", "keys", "values", "items", "copy")
+_ASSIGNED = re.compile(r"(?<!\bself)\.(\w+) *=(?!=)")
+_CHANGED = re.compile(
+    r"\b(\w++)(?:\.(?:append|extend|insert|update|setdefault|remove|pop|clear)\b"
+    r"|\[[^\n=]{1,80}\] *=(?!=)| *[+|]=)"
+)
 
 
 class Expression(NamedTuple):
@@ -46,7 +52,8 @@ class Expression(NamedTuple):
 
     @property
     def text(self) -> str | None:
-        return {"START": START, "END": END}.get(self.library_name or "") or self.body.text_of(self.node)
+        text = {"START": START, "END": END}.get(self.library_name or "") or self.body.text_of(self.node)
+        return _member_text(self) if text is None else text
 
     def argument(self, position: int | None, *names: str) -> "Expression | None":
         """An argument of this call. One that is a plain `None` counts as absent."""
@@ -74,7 +81,14 @@ class Expression(NamedTuple):
         found = self.definition
         if found is None or found.node is self.node or isinstance(found.node, ast.Constant | ast.Tuple):
             return found
-        return None if _may_change(*found) or _may_change(*self) else found
+        if _may_change(*found) or _may_change(*self):
+            return None
+        match found.body.parents[found.node]:
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+                is_shared = found.body.scope_of(found.node) is found.body.tree
+                if is_shared and name in _spelt(self.body.bodies, _CHANGED):  # in a third module
+                    return None
+        return found
 
     def items(self) -> "list[Expression] | None":
         match self.value():
@@ -103,6 +117,45 @@ class Expression(NamedTuple):
             return self
         self.body.graft(parsed, self.node)
         return self.to(parsed)
+
+
+def is_assigned(body: Body, attribute: str) -> bool:
+    """Whether the unit's modules set an attribute of this name on any object but `self`."""
+    return attribute in _spelt(body.bodies, _ASSIGNED)
+
+
+@lru_cache(maxsize=4)
+def _spelt(bodies: Bodies, pattern: re.Pattern[str]) -> set[str]:
+    return {
+        name for each in bodies.modules.imported() for name in pattern.findall(bodies.open(each.file).text)
+    }
+
+
+def _member_text(given: Expression) -> str | None:
+    """`Nodes.PLAN` of a class of constants or an enum of strings, or `Nodes.PLAN.value` of any enum."""
+    node, is_value = given.node, False
+    if isinstance(node, ast.Attribute) and node.attr == "value":
+        node, is_value = node.value, True
+    if not isinstance(node, ast.Attribute):
+        return None
+    owner = given.body.resolve(node.value)
+    if not (isinstance(owner, Definition) and isinstance(owner.node, ast.ClassDef)):
+        return None
+    body, bases = owner.body, [owner.body.resolve(each) for each in owner.node.bases]
+    is_text_enum = bases in (["enum.StrEnum"], ["builtins.str", "enum.Enum"])
+    if not (is_text_enum or bases == (["enum.Enum"] if is_value else [])) or is_assigned(body, node.attr):
+        return None
+    inside = owner.node.body[0]
+    if any(body.bindings(hook, inside) for hook in ("__new__", "__init__", "_generate_next_value_")):
+        return None
+    match body.bindings(node.attr, inside):
+        case [ast.Name() as member] if body.scope_of(member) is owner.node:
+            match body.resolve(member):
+                case Definition(_, ast.Constant(str(text))):
+                    return text
+                case Definition(home, ast.Call(called)) if bases == ["enum.StrEnum"]:
+                    return node.attr.lower() if home.resolve(called) == "enum.auto" else None
+    return None
 
 
 def is_none(node: ast.expr) -> bool:
