@@ -32,6 +32,12 @@ BLOCKING = {
     "annotated": work("import httpx", "c.[[get('u')|build_request()]]", signature="c: 'httpx.Client'"),
     "urllib": work("import urllib.request", "urllib.request.[[urlopen|Request]]('u')"),
     "subprocess": work("import subprocess", "subprocess.[[run|Popen]]('ls')"),
+    "second loop": work(f"import asyncio\n{SAVE}", "[[asyncio.run|await ]](save())"),
+    "embeddings": work(
+        "from langchain_openai import OpenAIEmbeddings as E",
+        "[[E().embed_query|await E().aembed_query]]('a')",
+    ),
+    "pipe": work("import os", "os.popen('ls')[[.read()|]]"),
     "input": work("", "return [[input|str]]()"),
     "database": work(
         "from lib.util import db",
@@ -67,6 +73,14 @@ UNAWAITED = {
     "own": work(SAVE, "[[|await ]]save()"),
     "elsewhere": work("from lib.util import save as keep", "[[|await ]]keep()", lib=SAVE),
     "module": work("import lib.util", "[[|await ]]lib.util.save()", lib=SAVE),
+    "returned by a tool": {
+        "src/tools/keep.py": f'{SAVE}async def keep():\n    "Keep."\n    return [[|await ]]save()'
+    },
+    "aiohttp": work(
+        "import aiohttp",
+        "async with aiohttp.ClientSession() as s, s.get('u') as r:",
+        "    return ([[|await ]]r.json())['a']",
+    ),
     "unused": work(SAVE, "x = [[|await ]]save()"),
     "formatted": work(SAVE, "x: int = [[|await ]]save()", "return f'{x}'"),
     "subscript": work(SAVE, "x = [[|await ]]save()", "return x['a'], len(x)"),
@@ -93,6 +107,13 @@ SOUND = {
     "shadowed": work("import requests", "requests.get('k'), input()", signature="requests, input"),
     "start-up": {"src/lifespan.py": LIFESPAN.format("async def warm():\n    time.sleep(1)", "await warm()")},
     "script": {FILE: "import asyncio\nasync def main():\n    input()\ndef cli():\n    asyncio.run(main())"},
+    "script's helper": {
+        FILE: "import asyncio\nasync def chat():\n    input()\nasync def main():\n    await chat()\n"
+        "if __name__ == '__main__':\n    asyncio.run(main())"
+    },
+    "own loop": work("import time\ndef cli(loop):\n    loop.run_until_complete(work())", "time.sleep(1)"),
+    "anyio's loop": work("import anyio, time\ndef cli():\n    anyio.run(work)", "time.sleep(1)"),
+    "returned by a plain tool": {"src/tools/keep.py": f'{SAVE}def keep():\n    "Keep."\n    return save()'},
     "cached helper": work(
         "import functools, time\n@functools.cache\ndef once():\n    time.sleep(1)", "once()"
     ),

@@ -36,6 +36,8 @@ TENANT = 'return ctx.params["tenant"]'
 
 KEYS = {
     "subscript": {OWN: find(READ)},
+    "attribute": {OWN: find('return ctx.params[[.tenant|.get("tenant")]]')},
+    "or empty": {OWN: find('return (ctx.params or {})["[[tenat|tenant]]"]')},
     "get": {OWN: find('return ctx.params.get("[[tenat|tenant]]", "")')},
     "state": {OWN: find('return ctx.state["[[order|orders]]"]')},
     "a field's alias": {OWN: find('return ctx.state["[[userName|user_name]]"]')},
@@ -117,11 +119,14 @@ CALLS = {
 UNTYPED = {
     "ctx": {OWN: find("return 1", signature="id: str, ctx[[|: ToolContext]]")},
     "default": {OWN: find("return 1", signature="ctx[[|: ToolContext]] = None")},
+    "any": {OWN: find("return c.fs", signature="c: [[Any|ToolContext]]", head="from typing import Any")},
     "by its use": {OWN: find("return context.thread_id", signature="context[[|: ToolContext]]")},
 }
 UNAWAITED = {
     "statement": {FLOW: flow('[[|await ]]ctx.tools.price(item="a")')},
     "in the result": {FLOW: flow('total = [[|await ]]ctx.tools.price(item="a")', 'return {"total": total}')},
+    "returned": {FLOW: flow('return [[|await ]]ctx.tools.price(item="a")')},
+    "comprehension": {FLOW: flow('return {i: [[|await ]]ctx.tools.price(item=i) for i in "ab"}')},
     "sum": {FLOW: flow('return 1 + [[|await ]]ctx.tools.price(item="a")')},
     "files": {OWN: find('[[|await ]]ctx.fs.write_file("a", "b")').replace("def ", "async def ")},
     "helper, reported once": {

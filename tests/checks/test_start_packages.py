@@ -72,6 +72,10 @@ def test_a_missing_package_is_named(make_app, source, package):
         ("import cryptography", project("pyjwt[crypto]")),
         ("import jinja2, anything", project("acme-sdk")),
         ("import jinja2", project("requests[unknown]")),
+        ("import ujson, attr, grpc, httpx2, tomli, magic", project("acme", "attrs", "python-magic")),
+        ("import strpie", project("stripe", "strpie")),
+        ("def f(on):\n    if not on:\n        return\n    import jinja2", {}),
+        ("def demo():\n    import jinja2\nif __name__ == '__main__':\n    demo()", {}),
         ("import cgi", {}),
         ("import compression", project(more='requires-python = ">=3.14"')),
         ("try:\n    import jinja2\nexcept ImportError:\n    import pandas", {}),
@@ -97,6 +101,7 @@ def test_what_may_be_there_is_passed_over(make_app, source, files):
     ("source", "files", "code"),
     [
         ("import nobody_has", {}, WARNING),
+        ("def f():\n    import jinja2\ndef g(): f()\nif __name__ == '__main__':\n    f()", {}, WARNING),
         ("import cgi", project(more='requires-python = ">=3.13"'), WARNING),
         ("import jinja2", project() | lock(jinja2=()), ERROR),
         ("import acme, jinja2", project("acme") | lock(acme=()), ERROR),
@@ -118,6 +123,15 @@ def test_it_is_an_error_only_at_start_up_with_everything_locked(make_app, source
 @pytest.mark.parametrize(("target", "expected"), [("server", []), ("edge", [WARNING]), ("langgraph", [])])
 def test_each_target_brings_its_own(make_app, target, expected):
     assert codes(make_app, "import uvicorn", {}, target) == expected
+
+
+@pytest.mark.parametrize(
+    ("typo", "meant"),
+    [("reqeusts", "requests"), ("jsno", "json"), ("datetme", "datetime"), ("twillio", "twilio")],
+)
+def test_a_misspelling_is_found_beside_an_unknown_package(make_app, typo, meant):
+    (found,) = diagnostics(make_app({INDEX: f"import {typo}\n{WORKFLOW}", **project("twilio")}))
+    assert (found.code, found.hint) == (WARNING, f"Did you mean `{meant}`?")
 
 
 def test_the_table_agrees_with_the_installed_packages():

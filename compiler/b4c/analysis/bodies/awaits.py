@@ -6,20 +6,29 @@ from collections.abc import Iterator
 
 from b4c.analysis.report import Unit
 from b4c.diagnostics import Diagnostic
-from b4c.names import identifier, stem
 from b4run.contract.codes import Code
 
 from .body import Body, Definition, Function
 from .callees import Callees, is_called, may_call_app_modules
+from .timing import served_name
 
 _ASYNC_DEF = re.compile(r"async def (\w+)")
 _METHODS = ("ainvoke", "abatch")  # LangChain's, on any object
 _OUTSIDE = re.compile(
     r"asyncio\.(sleep|wait|wait_for|to_thread|create_subprocess_(exec|shell))"
     r"|httpx\.AsyncClient\(\)\.(get|post|put|patch|delete|head|request|send|aclose)"
+    r"|aiohttp\.ClientSession\(\)\.(get|post|put|patch|delete|request)\(\)\.(json|text|read)"
     r"|(openai|anthropic)\.Async\w+\(\)\.(\w+\.)+create"
 )
-_TELLING = ("asyncio", "AsyncClient", "AsyncOpenAI", "AsyncAzureOpenAI", "AsyncAnthropic", *_METHODS)
+_TELLING = (
+    "asyncio",
+    "aiohttp",
+    "AsyncClient",
+    "AsyncOpenAI",
+    "AsyncAzureOpenAI",
+    "AsyncAnthropic",
+    *_METHODS,
+)
 _OWN_ATTRIBUTES = ("close", "send", "throw", "cr_", "__")
 _CONVERSIONS = ("str", "int", "float", "bool", "len", "list", "dict", "sorted", "sum", "round", "print")
 _TAKE_VALUES = {"json.dumps", "json.loads", *(f"builtins.{name}" for name in _CONVERSIONS)}
@@ -65,7 +74,7 @@ class Uses:
 
     def __init__(self, unit: Unit) -> None:
         self._file = unit.file
-        self._exported = {"entry": "workflow", "tool": identifier(stem(unit.file))}.get(unit.role)
+        self._exported = served_name(unit)
         self._lost: dict[ast.AST, bool] = {}  # by a variable's first binding
 
     def is_lost(self, body: Body, node: ast.expr) -> bool:
@@ -93,8 +102,12 @@ class Uses:
                 return value is node
             case ast.Call(function) if function is not node:
                 return body.resolve(function) in _TAKE_VALUES
-            case ast.Dict() | ast.List() | ast.Tuple():
+            case ast.Dict() | ast.List() | ast.Tuple() | ast.ListComp() | ast.DictComp():
                 return self._is_in_result(body, parent)
+            case ast.Return() if self._is_in_result(body, parent):
+                # The runtime awaits what a plain `def` returns, and so may a decorator.
+                scope = body.scope_of(parent)
+                return isinstance(scope, ast.AsyncFunctionDef) and not scope.decorator_list
         return False
 
     def _is_variable_lost(self, body: Body, target: ast.Name) -> bool:
@@ -110,7 +123,8 @@ class Uses:
 
     def _is_in_result(self, body: Body, node: ast.AST) -> bool:
         """The runtime turns what a workflow or a tool returns into JSON."""
-        while isinstance(node, ast.Dict | ast.List | ast.Tuple):
+        while isinstance(node, ast.Dict | ast.List | ast.Tuple | ast.ListComp | ast.DictComp):
             node = body.parents[node]
         function = body.scope_of(node) if isinstance(node, ast.Return) and body.file == self._file else None
-        return isinstance(function, Function) and function.name == self._exported
+        is_named = isinstance(function, Function) and function.name == self._exported
+        return is_named and function in body.bindings(self._exported or "", body.tree)

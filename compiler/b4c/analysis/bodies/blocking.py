@@ -11,6 +11,7 @@ from b4run.contract.codes import Code
 
 from .body import Body, Definition, Function
 from .callees import Callees, is_called, is_model, may_call_app_modules, own_nodes
+from .timing import is_caught, script_functions, served_name
 
 _VERBS = "(get|post|put|patch|delete|head|options|request|send|stream)"
 _SQL = r"\(\)(\.cursor\(\))?\.(execute|executemany|executescript|commit)"
@@ -23,7 +24,7 @@ _CLIENT = "Use the package's async client, and await the call."
 _BLOCKING = {
     "time": ("sleep", "Use `await asyncio.sleep(...)`."),
     "builtins": ("input", "A server has no terminal. To ask a person, use LangGraph's `interrupt`."),
-    "os": ("system|wait|waitpid", _PROCESS),
+    "os": (r"system|wait|waitpid|popen\(\)\.read(lines?)?", _PROCESS),
     "subprocess": (
         r"run|call|check_call|check_output|getoutput|getstatusoutput|Popen\(\)\.(wait|communicate)",
         _PROCESS,
@@ -62,10 +63,14 @@ _BLOCKING = {
     "openai": (r"((Azure)?OpenAI\(\)\.)?([a-z_]+\.)+(create|parse|generate|retrieve|list)", _CLIENT),
     "anthropic": (r"Anthropic(Bedrock|Vertex)?\(\)\.(\w+\.)+(create|parse|stream|count_tokens)", _CLIENT),
     "google": (r"genai\.Client\(\)\.models\.(generate|embed)_\w+", "Use the client's `aio`, and await it."),
+    "langchain_openai": (r"(Azure)?OpenAIEmbeddings\(\)\.embed_\w+", "Await its `aembed_` method."),
     "tavily": (r"TavilyClient\(\)\.(search|extract|crawl)", _CLIENT),
     "b4run": (r"client\.Client\(\)\.(?!close)\w+", "Use `AsyncClient`, and await the call."),
 }
 _MODEL_METHODS = ("invoke", "batch", "stream")
+# Most files that import these call nothing of them that blocks.
+_ONLY_WITH = {"b4run": "client", "langchain_openai": "embed_"}
+_RUNNERS = ("asyncio.run", "anyio.run", "trio.run", "uvloop.run")
 _MAX_DEPTH = 8  # of helpers that call helpers
 
 
@@ -83,6 +88,9 @@ def read_blocking_calls(body: Body, unit: Unit) -> Iterator[Diagnostic]:
     for function in _served_functions(body, unit):
         lines = set()
         for call in (each for each in own_nodes(function) if isinstance(each, ast.Call)):
+            if _starts_loop(body, call):
+                message = "`asyncio.run` cannot start an event loop inside an async function"
+                yield body.diagnostic(Code.BLOCKING_CALL, call.func, message, "Use `await` instead.")
             if call.lineno in lines or not (found := finder.blocker(body, call, 0)):
                 continue
             lines.add(call.lineno)
@@ -94,15 +102,21 @@ def read_blocking_calls(body: Body, unit: Unit) -> Iterator[Diagnostic]:
             yield body.diagnostic(Code.BLOCKING_CALL, call.func, message, instead + _or_sync(unit, function))
 
 
+def _starts_loop(body: Body, call: ast.Call) -> bool:
+    return body.resolve(call.func) == "asyncio.run" and not is_caught(body, call, ("RuntimeError",))
+
+
 def _or_sync(unit: Unit, function: ast.AsyncFunctionDef) -> str:
     is_tool = unit.role == "tool" and unit.file.endswith(f"/{function.name}.py")
     return " Or make the tool a plain `def`, which runs in a thread." if is_tool else ""
 
 
 def _may_block(body: Body) -> bool:
+    if "asyncio.run(" in body.text:
+        return True
     for each in body.bodies.modules.source(body.file).imports:
         package = each.module.partition(".")[0]
-        if package in _BLOCKING and (package != "b4run" or "client" in body.text):
+        if package in _BLOCKING and _ONLY_WITH.get(package, "") in body.text:
             return True
     return any(is_called(body.text, name) for name in ("input", *_MODEL_METHODS)) or may_call_app_modules(
         body
@@ -114,15 +128,18 @@ def _served_functions(body: Body, unit: Unit) -> list[ast.AsyncFunctionDef]:
     apart, spawned = set(), set()
     for node in body.parents:
         match node:
-            case ast.Call(starter, [ast.Call(ast.Name(name)), *_]):
-                if body.resolve(starter) == "asyncio.run":
+            case ast.Call(starter, [ast.Call(ast.Name(name)) | ast.Name(name), *_]):
+                if body.resolve(starter) in _RUNNERS or getattr(starter, "attr", "") == "run_until_complete":
                     apart.add(name)
                 elif getattr(starter, "attr", getattr(starter, "id", "")) == "create_task":
                     spawned.add(name)
     functions = (each for each in body.parents if isinstance(each, ast.AsyncFunctionDef))
     if unit.role == "lifespan":
         return [each for each in functions if each.name in spawned]
-    return [each for each in functions if each.name not in apart and each.name != "lifespan"]
+    scripted = script_functions(body, unit)
+    apart.add("lifespan")
+    apart.discard(served_name(unit) or "")
+    return [each for each in functions if each.name not in apart and each not in scripted]
 
 
 class _Finder:

@@ -168,6 +168,8 @@ class _Follower:
             case ast.NamedExpr(target):
                 self._bind(flow, target)
                 self._pending.append(flow._replace(node=parent))
+            case ast.BoolOp(ast.Or(), [first, ast.Dict([])]) if first is node:
+                self._pending.append(flow._replace(node=parent))
             case ast.Tuple(values) if len(values) < 10:
                 match body.parents[parent]:
                     case ast.Assign([ast.Tuple(targets)]) if len(targets) == len(values):

@@ -14,6 +14,7 @@ from .contexts import Flow, caught_at, dict_items, follow_contexts, is_tested, p
 
 _TOOL_WORDS = ("ctx", "Ctx", "Context", "context", ".params", ".state", ".fs", "ToolResult", "Command")
 _ATTRIBUTES = ("params", "state", "fs", "principal", "middleware", "thread_id", "route_id", "cancelled")
+_VAGUE_TYPES = ("typing.Any", "builtins.object")
 _ANY_ERROR = frozenset({"Exception", "BaseException"})
 _KEY_ERRORS = _ANY_ERROR | {"KeyError", "LookupError"}
 
@@ -28,6 +29,7 @@ def read_context_uses(body: Body, unit: Unit) -> Iterator[Diagnostic | Fact]:
     if unit.role in ("tool", "entry"):
         guards = _Guards(flows)
         yield from _keys(unit, flows, guards)
+        yield from _attributes(flows)
         yield from _tools(unit, flows, guards)
         if isinstance(tool := tool_function(body, unit), Definition) and isinstance(tool.node, Function):
             yield from _untyped(tool.body, tool.node)
@@ -113,6 +115,16 @@ def _keys(unit: Unit, flows: list[Flow], guards: _Guards) -> Iterator[KeyUse]:
             yield KeyUse(unit.file, flow.body.place(read[0]), flow.part, key, is_optional)
 
 
+def _attributes(flows: list[Flow]) -> Iterator[Diagnostic]:
+    for flow in flows:
+        node = flow.body.parents[flow.node]
+        if flow.part != "params" or not isinstance(node, ast.Attribute) or hasattr(dict, node.attr):
+            continue
+        if not (flow.is_conditional or flow.caught or caught_at(flow.body, node)):
+            message = f"`ctx.params` is a mapping, so it has no attribute `{node.attr}`"
+            yield flow.body.diagnostic(Code.UNKNOWN_KEY, node, message, f'Write `["{node.attr}"]`.')
+
+
 def _updates(unit: Unit, body: Body, tool: Function, guards: _Guards) -> Iterator[KeyUse]:
     seen: set[ast.AST] = set()
     for call in [each for each in body.parents if isinstance(each, ast.Call)]:
@@ -161,9 +173,13 @@ def _untyped(body: Body, tool: Function) -> Iterator[Diagnostic]:
     for parameter in parameters(tool):
         # What a model sends is JSON, which has none of these attributes.
         attributes = (getattr(body.parents[each], "attr", "") for each in body.reads(parameter))
-        if not parameter.annotation and (
-            parameter.arg == "ctx" or any(one in _ATTRIBUTES for one in attributes)
-        ):
-            message = f"`{parameter.arg}` has no annotation, so it is an argument for the model to supply"
+        is_used_as_one = any(one in _ATTRIBUTES for one in attributes)
+        if parameter.annotation:
+            is_meant = is_used_as_one and body.resolve(parameter.annotation) in _VAGUE_TYPES
+        else:
+            is_meant = is_used_as_one or parameter.arg == "ctx"
+        if is_meant:
+            fault = "is not a `ToolContext`" if parameter.annotation else "has no annotation"
+            message = f"`{parameter.arg}` {fault}, so it is an argument for the model to supply"
             hint = f"Write `{parameter.arg}: ToolContext`, and import that from `b4run`."
             yield body.diagnostic(Code.UNTYPED_CONTEXT, parameter, message, hint)

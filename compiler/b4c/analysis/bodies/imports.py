@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from b4c.analysis.report import Alters, NeededImport, Unit
 
 from .body import Body, Function
-from .timing import catches, is_caught
+from .timing import catches, is_caught, script_functions
 
 _ERRORS = ("ImportError", "ModuleNotFoundError")
 _SEARCH_PATH = re.compile(r"sys\.(path|meta_path|modules)\b|addsitedir|from sys import .*\b(path|modules)\b")
@@ -22,13 +22,16 @@ def read_imports(body: Body, unit: Unit) -> Iterator[NeededImport | Alters]:
         return
     needed: list[tuple[ast.Import | ast.ImportFrom, set[str]]] = []
     tried: set[str] = set()
+    scripted, exits = script_functions(body, unit), _first_exits(body)
     for node in body.parents:
         if isinstance(node, ast.Import | ast.ImportFrom) and node.col_offset:
             modules = [each.name for each in node.names] if isinstance(node, ast.Import) else [node.module]
             tops = {(module or "").partition(".")[0] for module in modules}
             if is_caught(body, node, _ERRORS):
                 tried |= tops
-            elif not _is_conditional(body, node):
+            elif node.lineno > exits.get(body.scope_of(node), node.lineno):
+                continue
+            elif not _is_conditional(body, node) and scripted.isdisjoint(body.ancestors(node)):
                 needed.append((node, tops))
     # A file that tests for a package elsewhere may call this code only if the package is there.
     if any(word in body.text for word in _PROBES):
@@ -38,6 +41,16 @@ def read_imports(body: Body, unit: Unit) -> Iterator[NeededImport | Alters]:
             if isinstance(each, ast.Constant) and isinstance(each.value, str)
         }
     yield from (NeededImport(node.lineno) for node, tops in needed if tried.isdisjoint(tops))
+
+
+def _first_exits(body: Body) -> dict[ast.AST, int]:
+    """The line of each function's first `return`. An import below it is as good as under an `if`."""
+    found: dict[ast.AST, int] = {}
+    for node in body.parents:
+        if isinstance(node, ast.Return):
+            scope = body.scope_of(node)
+            found[scope] = min(node.lineno, found.get(scope, node.lineno))
+    return found
 
 
 def _is_conditional(body: Body, node: ast.AST) -> bool:

@@ -19,6 +19,8 @@ _PATHS = ("pathlib.Path", "pathlib.PurePath", "pathlib.PosixPath", "anyio.Path")
 _JOINS = (*_PATHS, "os.path.join", "posixpath.join")
 _SAME = ("builtins.str", "os.fspath", "os.path.abspath", "os.path.realpath", "os.path.normpath")
 _OPENS = ("builtins.open", "io.open", "codecs.open", "gzip.open", "aiofiles.open", "anyio.open_file")
+_DATABASES = ("sqlite3.connect", "aiosqlite.connect")  # each makes the file if it is missing
+_PARSERS = ("configparser.ConfigParser", "configparser.RawConfigParser")
 _LISTINGS = ("os.listdir", "os.scandir")
 _LOADERS = re.compile(
     r"glob\.i?glob|os\.walk|shutil\.copy\w*|numpy\.load\w*|PIL\.Image\.open|(pandas|polars)\.(read|scan)_\w+"
@@ -53,7 +55,7 @@ def read_paths(body: Body, unit: Unit) -> Iterator[PathUse | Alters]:
             if not (path := _known_part(whole)) or is_never_run(body, call):
                 continue
             # Code that expects the file to be missing goes on without it, which is still worth a warning.
-            is_expected = whole in tested or is_caught(body, call, _ERRORS)
+            is_expected = whole in tested or callee in _DATABASES or is_caught(body, call, _ERRORS)
             yield PathUse(path, body.place(operand), False, is_expected)
 
 
@@ -84,7 +86,11 @@ def _written(body: Body, call: ast.Call) -> ast.expr | None:
 def _read(body: Body, call: ast.Call) -> ast.expr | None:
     if isinstance(callee := body.resolve(call.func), str) and _LOADERS.fullmatch(callee):
         return _first(call)
-    return _operand(body, call, (*_OPENS, *_LISTINGS, *_READS))
+    match call.func:
+        case ast.Attribute(owner, "read") if isinstance(made := body.resolve(owner), Definition):
+            if isinstance(made.node, ast.Call) and made.body.resolve(made.node.func) in _PARSERS:
+                return _first(call)
+    return _operand(body, call, (*_DATABASES, *_OPENS, *_LISTINGS, *_READS))
 
 
 def _opened(body: Body, node: ast.AST) -> ast.AST | None:
@@ -101,6 +107,10 @@ def _known_part(path: str) -> str:
     start, *rest = re.split(r"[\0*?]", path, maxsplit=1)
     known = posixpath.normpath(start.rpartition("/")[0] if rest else start)
     return "" if path.startswith("/") or known.split("/")[0] in (".", "..") else known
+
+
+def _before(template: str, mark: str) -> str:
+    return template.partition(mark)[0] + _UNKNOWN
 
 
 def _path(home: Body, expression: ast.AST) -> str:
@@ -120,10 +130,14 @@ def _path(home: Body, expression: ast.AST) -> str:
                 return text(body, value)
             case ast.BinOp(left, ast.Add(), right):
                 return text(body, left) + text(body, right)
+            case ast.BinOp(left, ast.Mod()):
+                return _before(text(body, left), "%")
             case ast.BinOp(left, ast.Div(), right):
                 return posixpath.join(text(body, left), text(body, right))
             case ast.Call(callee, arguments):
                 name = body.resolve(callee)
+                if isinstance(callee, ast.Attribute) and callee.attr == "format":
+                    return _before(text(body, callee.value), "{")
                 if name in ("os.getcwd", "pathlib.Path.cwd"):
                     return "."
                 if name in (*_JOINS, *_SAME):

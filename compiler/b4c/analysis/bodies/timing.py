@@ -3,6 +3,9 @@
 import ast
 from collections.abc import Collection
 
+from b4c.analysis.report import Unit
+from b4c.names import identifier, stem
+
 from .body import Body, Function
 
 _PLAIN = (
@@ -68,6 +71,37 @@ def is_never_run(body: Body, node: ast.AST) -> bool:
                 return True
         node = parent
     return False
+
+
+def served_name(unit: Unit) -> str | None:
+    """Of the function that the runtime calls in this file."""
+    return {"entry": "workflow", "tool": identifier(stem(unit.file))}.get(unit.role)
+
+
+def script_functions(body: Body, unit: Unit) -> set[ast.AST]:
+    """The top-level functions that the file uses only under `if __name__ == "__main__"`, at any remove."""
+    if "__main__" not in body.text:
+        return set()
+    functions = {each.name: each for each in body.tree.body if isinstance(each, Function)}
+    named: dict[ast.AST, set[str]] = {
+        statement: {each.id for each in ast.walk(statement) if isinstance(each, ast.Name)} & functions.keys()
+        for statement in body.tree.body
+    }
+
+    def reached(roots: list[ast.AST]) -> set[ast.AST]:
+        found: set[ast.AST] = set()
+        while roots:
+            if (node := roots.pop()) not in found:
+                found.add(node)
+                roots += (functions[name] for name in named[node])
+        return found
+
+    scripted = reached(
+        [each for each in named if isinstance(each, ast.If) and is_never_run(body, each.body[0])]
+    )
+    # A script often tries out the very function that the server calls.
+    served = functions.get(served_name(unit) or "")
+    return scripted - reached([each for each in named if each not in scripted or each is served])
 
 
 def _is_in(block: list[ast.stmt], child: ast.AST) -> bool:

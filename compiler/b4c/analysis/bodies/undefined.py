@@ -35,7 +35,7 @@ def read_undefined(body: Body, unit: Unit) -> Iterator[UndefinedName | Alters]:
     for each in sorted(found, key=lambda each: (each.lineno, each.col)):
         if type(each) is messages.UndefinedName and (name := each.message_args[0]) in source.unbound:
             node = nodes.get((each.lineno, each.col))
-            if node and not is_never_run(body, node):
+            if node and not is_never_run(body, node) and not _is_plain_text(body, node):
                 at_start = runs_at_start(body, node)
                 if name not in first or at_start > first[name][1]:
                     first[name] = node, at_start
@@ -45,6 +45,18 @@ def read_undefined(body: Body, unit: Unit) -> Iterator[UndefinedName | Alters]:
         hint = f"Add `import {name}`." if name in sys.stdlib_module_names else ""
         hint = hint or suggest(name, known - {name}, "Define it, or import it.")
         yield UndefinedName(name, body.place(use), at_start, hint)
+
+
+def _is_plain_text(body: Body, node: ast.expr) -> bool:
+    """pyflakes takes for a type a note such as `a: "count"`, and the value of a renamed `Literal`."""
+    if not (isinstance(node, ast.Constant) and isinstance(text := node.value, str)):
+        return False
+    parent = body.parents[node]
+    parent = body.parents[parent] if isinstance(parent, ast.Tuple) else parent
+    if isinstance(parent, ast.Subscript):
+        origin = body.resolve(parent.value)
+        return isinstance(origin, str) and origin.endswith((".Literal", ".Annotated"))
+    return text.isidentifier() and text.islower() and text not in sys.stdlib_module_names
 
 
 def _builtins_given(body: Body) -> Iterator[Alters]:

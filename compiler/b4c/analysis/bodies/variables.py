@@ -13,7 +13,7 @@ from .wrappers import Wrappers
 _ENVIRON = "os.environ"
 _LOOKUPS = ("os.getenv", "os.environ.get", "os.environ.pop")
 _SETTERS = ("os.putenv", "os.environ.setdefault", "os.environ.__setitem__")
-_ERRORS = ("KeyError", "LookupError")
+_ERRORS = ("KeyError", "LookupError", "TypeError")
 _SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _NAME_IN_BRACKETS = re.compile(r"""["'][A-Z][A-Z0-9]*+_[A-Z0-9_]++["'][)\]]""")  # as given to a wrapper
 
@@ -62,7 +62,27 @@ def _required(body: Body, node: ast.AST) -> ast.expr | None:
             "os.environ.__getitem__",
         ):
             return key
+        case ast.Call(callee, [key], []) if body.resolve(callee) in _LOOKUPS:
+            match body.parents[node]:
+                case ast.Call(ast.Name("int" | "float")):
+                    return key if body.text_of(key) else None
+                case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
+                    is_only = len(body.bindings(target.id, target)) == 1
+                    reads = body.reads(target)[:1] if is_only else []
+                    return key if any(_raises_without(body, each) for each in reads) else None
+            return key if _raises_without(body, node) else None
     return None
+
+
+def _raises_without(body: Body, value: ast.expr) -> bool:
+    """For `if not value: raise`, under no other condition."""
+    match test := body.parents[value]:
+        case ast.UnaryOp(ast.Not()) | ast.Compare(_, [ast.Is()], [ast.Constant(None)]):
+            match statement := body.parents[test]:
+                case ast.If(_, [ast.Raise()]) if isinstance(scope := body.parents[statement], _SCOPES):
+                    before = (each for each in getattr(scope, "body", [])[:10] if each.lineno < test.lineno)
+                    return scope is body.tree or not any(isinstance(each, ast.If) for each in before)
+    return False
 
 
 def _may_be_guarded(body: Body, node: ast.AST) -> bool:

@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from b4c import ir
 
+from .stdlib import is_standard
+from .typos import corrections
+
 TABLES = ("tested_packages.txt", "other_packages.txt")
 _REQUIREMENT = re.compile(r"([\w.-]+)\s*(?:\[([^\]]*)\])?")
 _FILLERS = frozenset(
@@ -74,7 +77,11 @@ class Closure:
     def lacks(self, dotted: str) -> bool:
         """In doubt, it does not."""
         module, owners = owners_of(dotted)
-        if self.is_open or not self.names.isdisjoint(owners):
+        if not self.names.isdisjoint(owners):
+            return False
+        if self.meant_by(module):
+            return True
+        if self.is_open:
             return False
         # A fork or a variant has a name like the original's: `pillow-simd`, `opencv-contrib-python`.
         if any(_resembles(name, each) for name in self._unknown for each in (module, *owners)):
@@ -82,6 +89,17 @@ class Closure:
         if owners or normalised(module) in self._locked:
             return True
         return module not in self._namespaces and not self._has_unexplained
+
+    def meant_by(self, module: str) -> str | None:
+        """The module that it is a misspelling of, which holds whatever the unknown packages bring."""
+        if module in _owners() or module in self._namespaces or normalised(module) in self.names:
+            return None
+        if any(normalised(module) in name.split("-") for name in self._unknown):  # as in `python-magic`
+            return None
+        for each in corrections(module):
+            if each in self._modules or is_standard(each, self._project.python):
+                return each
+        return None
 
     def is_certain(self, dotted: str) -> bool:
         """Of a module that it lacks. An unknown package could provide an unknown module under any name."""
@@ -97,6 +115,10 @@ class Closure:
     def _namespaces(self) -> set[str]:
         known = (known_packages()[name] for name in self.names - self._unknown)
         return {module.partition(".")[0] for package in known for module in package.modules}
+
+    @cached_property
+    def _modules(self) -> set[str]:
+        return self._namespaces | {name.replace("-", "_") for name in self._unknown}
 
     @cached_property
     def _has_unexplained(self) -> bool:

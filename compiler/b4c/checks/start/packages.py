@@ -58,6 +58,8 @@ def check_packages(app: ir.App, runtimes: Mapping[str, Mapping[str, str]]) -> It
         owners = owners_of(each.module)[1]
         package = f'"{owners[0]}"' if owners else "its package"
         hint = f"Add {package} to `dependencies` under `[project]` in `pyproject.toml`."
+        if meant := closures[lacking[0]].meant_by(each.module):
+            hint = f"Did you mean `{meant}`?"
         code = Code.PACKAGE_AT_START if is_certain else Code.UNDECLARED
         yield Diagnostic(code, message, each.file, hint, (), each.line, each.column)
 
