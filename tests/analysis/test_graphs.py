@@ -313,6 +313,27 @@ def test_what_may_be_sound_is_passed_over(make_app, source):
     assert found_in(app_with(make_app, source)) == []
 
 
+@pytest.mark.parametrize(
+    ("one", "more"),
+    [
+        ("['a']", "['a', 'b']"),
+        ("(s,)", "(*s,)"),
+        ("ONE", "GROWN"),
+        ("enumerate(ONE)", "enumerate(s)"),
+        ("{'a': 1}.items()", "{**s}.items()"),
+        ("range(1)", "range(2)"),
+        ("s['log'][:1]", "s['log'][:-1]"),
+        ("s['log'][-1:]", "s['log'][1:]"),
+        ("ONE for y in 'a'", "ONE for y in s"),
+    ],
+)
+def test_a_single_send_is_no_parallel_write(make_app, one, more):
+    source = "ONE = ['a']\nGROWN = ['a']\nGROWN.append('b')\ndef n(s): return {'x': ''}\n" + NEW
+    source += "graph.add_node(n).add_conditional_edges(START, lambda s: [Send('n', x) for x in ITEMS])"
+    counts = [len(found_in(app_with(make_app, source.replace("ITEMS", each)))) for each in (one, more)]
+    assert counts == [0, 1]
+
+
 def test_a_third_module_may_add_to_a_builder(make_app):
     files = {
         "src/lib/g.py": "built = StateGraph(S)",

@@ -10,6 +10,8 @@ from b4c.analysis.bodies.body import Body, Definition, Function
 from .values import Expression, exits, is_none, only_result
 
 _MAX_DEPTH = 4  # of helpers that return each other's results
+_MAX_WRAPPERS = 4
+_SAME_LENGTH = ("enumerate", "list", "reversed", "set", "sorted", "tuple")
 _MAX_RESULTS = 500
 _TRANSPARENT = ("traceable", "staticmethod")  # decorators that keep a function's name and results
 
@@ -132,6 +134,7 @@ class _Reader(NamedTuple):
                 send = found.to(item)
                 self.result(send, is_goto)
                 is_mapped = send.callee == "Send" and self.is_direct and not any(each.ifs for each in loops)
+                is_mapped = is_mapped and not all(_at_most_one(found.to(each.iter)) for each in loops)
                 if is_mapped and (target := send.argument(0, "node")) and target.text:
                     self.results.mapped.add(target.text)
                 return set()
@@ -311,3 +314,47 @@ def _never_ends(statements: list[ast.stmt]) -> bool:
         case [ast.Return() | ast.Raise()]:
             return True
     return False
+
+
+def _at_most_one(given: Expression, depth: int = 0) -> bool:
+    """Whether a loop over it certainly runs no more than once."""
+    found = given.value()
+    if found is None or depth > _MAX_WRAPPERS:
+        return False
+    match found.node:
+        case ast.List(items) | ast.Tuple(items) | ast.Set(items):
+            return len(items) < 2 and not any(isinstance(each, ast.Starred) for each in items)
+        case ast.Dict(keys):
+            return len(keys) < 2 and None not in keys
+        case ast.Constant(str(text)):
+            return len(text) < 2
+        case ast.Subscript(_, ast.Slice(lower, upper, None)):
+            start = 0 if lower is None else _integer(found.to(lower))
+            if upper is None:
+                return start == -1
+            stop = _integer(found.to(upper))
+            return start is not None and stop is not None and (start < 0) == (stop < 0) and stop - start < 2
+        case ast.Call(_, [*bounds]) if found.callee == "range":
+            numbers = [number for each in bounds if (number := _integer(found.to(each))) is not None]
+            is_known = 0 < len(numbers) == len(bounds) <= 3 and numbers[2:] != [0]
+            return is_known and not range(*numbers)[1:]
+        case ast.Call(_, [*zipped]) if found.callee == "zip":
+            return any(_at_most_one(found.to(each), depth + 1) for each in zipped[:2])
+        case ast.Call(_, [inner, *_]) if found.callee in _SAME_LENGTH:
+            return _at_most_one(found.to(inner), depth + 1)
+        case ast.Call(ast.Attribute(inner, "items" | "keys" | "values"), []):
+            return _at_most_one(found.to(inner), depth + 1)
+        case ast.ListComp(_, [loop]) | ast.GeneratorExp(_, [loop]):
+            return _at_most_one(found.to(loop.iter), depth + 1)
+        case ast.IfExp(_, first, second):
+            return all(_at_most_one(found.to(each), depth + 1) for each in (first, second))
+    return False
+
+
+def _integer(given: Expression) -> int | None:
+    match given.definition:
+        case Expression(_, ast.Constant(int(number))):
+            return number
+        case Expression(_, ast.UnaryOp(ast.USub(), ast.Constant(int(number)))):
+            return -number
+    return None
