@@ -139,12 +139,26 @@ def test_a_docstring_argument_that_is_gone(found, section):
         ("Args:\n    a: One.\n    Note: it is slow.\n    example: 12", "a: int"),
         ("Args:\n    a: One of\n        low: cheap", "a: str"),
         ("Args:\n    a: One of\n    low: cheap", "a: Literal['low', 'high']"),
+        ("Args:\n    a: One of:\n    open: not paid\n    closed: paid", "a: str"),
+        ("Args:\n    a: The status, one of\n    open: not paid\n    b: More.", "a: str | None, b: int"),
+        ("Args:\n    a: The status.\n    Possible values:\n    - open: not paid", "a: str"),
+        ("Args:\n    a: The status.\n    open: not paid\n    closed: paid", "a: str = 'closed'"),
+        ("Args:\n    a: Either open or closed.\n    open: not paid\n    closed: paid", "a: str"),
         ("Args:\n    a: With the keys\n    colour: any", "a: dict"),
         ("Parameters\n----------\na : int\n    One.\nsee the manual for\n    more.", "a: int"),
     ],
 )
 def test_prose_that_looks_like_an_argument(found, section, signature):
     assert found(documented(section, signature)) == []
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["a: The text.", "a: One of low or high.", "a: One of:\n    open: not paid\n    b: More.", "b: One of:"],
+)
+def test_an_argument_that_is_gone_after_others(found, before):
+    wrong = documented(f"Args:\n    {before}\n    limit: How many.", "a: str, b: int")
+    assert [pointed_at(each, wrong) for each in found(wrong)] == [("DOCSTRING_ARGUMENT", "limit")]
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

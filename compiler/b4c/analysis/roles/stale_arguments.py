@@ -18,6 +18,9 @@ _LABELS = frozenset(
 )
 _SPHINX = re.compile(r"\s*:(?:param|parameter|arg|argument|key|keyword) (?:[^:]* )?(\w+):")
 _OTHER = re.compile(r"\s*(?:[-*+] +)?[`*]*(\w+(?:, ?\w+)*)[`*]*(?: ?\(.*\))?(?: ?:|$)")
+_OPENS_A_LIST = re.compile(
+    r"(?::|\b(?:of|either|are|be|is)|\b(?:one of|following|these|below|values|options|choices)\.?)$", re.I
+)
 
 
 def stale_arguments(
@@ -37,6 +40,7 @@ def stale_arguments(
         return
     inner, folded = set(_names_in(schema)), {name.lower() for name in taken}
     lines = _entry_lines(function, source)
+    inner.update(_listed_values(function.node.docstring or "", taken, properties))
     for name in suspects:
         is_label = name.lower() in _LABELS or not (name[0].islower() or name.lower() in folded)
         if is_label or name in inner or name not in lines:
@@ -45,6 +49,27 @@ def stale_arguments(
         hint = suggest(name, undocumented, "Rename or remove the entry, or add the parameter.")
         place = (*lines[name], len(name))
         yield Diagnostic(Code.DOCSTRING_ARGUMENT, message, function.place.module.file, hint, (), *place)
+
+
+def _listed_values(docstring: str, taken: set[str], properties: dict[str, object]) -> Iterator[str]:
+    """The entries after a string's own that are its values, though they are not indented under it."""
+    groups: list[tuple[str, list[str], list[str]]] = []  # a parameter, its text, and the entries after it
+    for line in docstring.split("\n"):
+        entry = _SPHINX.match(line) or _OTHER.match(line)
+        if entry and entry[1] in taken:
+            groups.append((entry[1], [line[entry.end() :]], []))
+        elif groups and entry and entry[1][0].islower() and entry[1] not in _LABELS:
+            groups[-1][2].append(entry[1])
+        elif groups and not groups[-1][2]:
+            groups[-1][1].append(line)
+    for parameter, lines, after in groups:
+        schema, text = properties.get(parameter), " ".join(lines).strip()
+        if not isinstance(schema, dict) or '"string"' not in json.dumps(schema):
+            continue
+        named = {*re.findall(r"[\"'`](\w+)[\"'`]", text), *re.findall(r"\b(\w+),? or\b", text)}
+        named.update(re.findall(r"\bor (\w+)", text))
+        if _OPENS_A_LIST.search(text) or schema.get("default") in after or named.intersection(after[:1]):
+            yield from after
 
 
 def _is_open(schema: dict[str, object], deferred: bool) -> bool:
