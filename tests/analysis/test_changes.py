@@ -86,6 +86,25 @@ SHARED = {
         class Limits:
             MOST = 5
             SIZES = [1]
+        class Wider(Limits): ...
+        class Holder:
+            def __init__(self):
+                self.held, self.own = None, []
+                self.shared = L
+            def names(self): return self.shared
+            @property
+            def table(self): return D
+        holder = Holder()
+        def get(key=None): return L
+        async def fetch(key=None):
+            found = D[key] if key else None
+            return found
+        def model(): return Order
+        def copied(): return list(L)
+        def wrapped(): return {"items": L}
+        def shadowed():
+            L = []
+            return L
         def edit(value): ...
     """,
     "src/lib/again.py": "from .r import *\nfrom . import r\nSAME = r.L",
@@ -127,6 +146,24 @@ def tool_beside(make_app, parameter, other):
         ("x: Order", IMPORTS + "edit(Order)"),
         ("x=Limits.MOST", IMPORTS + "Limits.MOST = 6"),
         ("x=Limits.SIZES", "from lib import r\nr.Limits.SIZES.append(2)"),
+        ("x=L", "from .again import get as g\ng().append(2)"),
+        ("x=L", "from . import r\ndef add():\n    to = r.get('k')\n    to += [2]"),
+        ("x=L", "def mine():\n    from .r import get\n    return get()\nmine()[0] = 2"),
+        ("x=L", "from .r import L\nmine = lambda: L\nmine().append(2)"),
+        ("x=L", IMPORTS + "wrapped()['items'].append(2)"),
+        ("x=L", IMPORTS + "done = edit(get())"),
+        ("x=L", IMPORTS + "holder.names().append(2)"),
+        ("x=L", IMPORTS + "class C:\n    def a(self): return L\n    def b(self): self.a().clear()"),
+        ("x=D", IMPORTS + "Holder().table.clear()"),
+        ("x=D", IMPORTS + "async def f():\n    (await fetch('a'))['m'] = 2"),
+        ("x: Order", IMPORTS + "model().model_fields['count'].default = 2"),
+        ("x=Limits.SIZES", IMPORTS + "Limits().SIZES.append(2)"),
+        ("x=Limits.SIZES", IMPORTS + "one = Wider()\none.SIZES.append(2)"),
+        ("x=L", "from importlib import import_module as load\nload('lib.r').L.append(2)"),
+        ("x=L", "import importlib\nimportlib.import_module('.again', __package__).get().append(2)"),
+        ("x=L", "import importlib\ndef f(name):\n    m = importlib.import_module(name)\n    m.L.clear()"),
+        ("x=L", "import sys\nsys.modules['lib.r'].L.append(2)"),
+        ("x=N", "import sys\ndef f():\n    m = sys.modules.get('lib.r')\n    m.N = 2"),
     ],
 )
 def test_changed_by_a_module_that_the_tool_does_not_import(make_app, parameter, other):
@@ -145,10 +182,36 @@ def test_changed_by_a_module_that_the_tool_does_not_import(make_app, parameter, 
         ("x=N", IMPORTS + "edit(N)\nprint(N)\nN += 1"),
         ("x: Order", IMPORTS + "import atexit\natexit.register(print, Order)\nOrder(count=2).count = 3"),
         ("x=Limits.MOST", IMPORTS + "Limits.SIZES.append(2)\nedit(Limits.MOST)"),
+        ("x=L", IMPORTS + "d = {}\nd.setdefault('k', []).append(L[0])\nprint(len(get()))"),
+        ("x=L", IMPORTS + "copied().append(2)\nshadowed().append(2)\nwrapped().clear()"),
+        ("x=L", IMPORTS + "def f():\n    at = L.index(1)\n    at += 1\nHolder().own.append(2)"),
+        ("x=Limits.MOST", IMPORTS + "Limits().MOST = 6"),
+        ("x: Order", IMPORTS + "Order().__dict__.update(count=2)\nOrder().model_dump().clear()"),
+        ("x=L", "import sys\nsys.modules['json'].L.append(2)\nsys.modules[__name__].L.append(2)"),
+        ("x=L", "def f(): return f().get()\nf()" + ".get().pop()" * 100),
     ],
 )
 def test_left_alone_by_another_module(make_app, parameter, other):
     assert codes(tool_beside(make_app, parameter, other)) == []
+
+
+def test_changed_through_a_result_in_the_tools_own_module(make_app):
+    source = "X = [1]\ndef _get(): return X\n_get().append(2)\ndef t(x=X): ..."
+    root = str(make_app(SHARED | {"src/tools/t.py": source}).root)
+    compile_app(root, cache := Cache(root))
+    assert codes(cache.reports[Unit("tool", "src/tools/t.py")]) == ["DEFERRED"]
+
+
+def test_a_warm_build_sees_what_a_function_now_returns(make_app):
+    files = {
+        "src/tools/t.py": IMPORTS + 'def t(x: list[int] = L):\n    "Do it."',
+        "src/lib/getter.py": "",
+        "src/lib/other.py": "from .getter import get\nget().append(2)",
+    }
+    app = make_app(SHARED | files)
+    for result, is_deferred in (("[]", False), ("L", True), ("list(L)", False)):
+        (app.root / "src/lib/getter.py").write_text(f"from .r import L\ndef get(): return {result}\n")
+        assert ("may be modified in src/lib/other.py" in app.b4c("check", "--json").stdout) == is_deferred
 
 
 def test_the_model_is_offered_the_schema_as_it_was_changed(make_app, model):

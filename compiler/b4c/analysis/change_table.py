@@ -1,8 +1,11 @@
 """What the app's modules do to each other's names. Loading this module does not load libcst."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from .report import Change, Report
+
+ANY_FILE = "*"  # a module that is imported by a computed name
 
 
 class ChangeTable:
@@ -20,11 +23,13 @@ class ChangeTable:
         return cls(change for report in reports for change in report.changes)
 
     def to_name(self, file: str, name: str) -> list[Change]:
-        return self._by_name.get((file, name), [])
+        return self._by_name.get((file, name), []) + self._by_name.get((ANY_FILE, name), [])
 
     def to_files(self, files: Iterable[str]) -> tuple[Change, ...]:
         if not self._by_file:
             return ()
         return tuple(
-            change for file in sorted(self._by_file.keys() & files) for change in self._by_file[file]
+            change
+            for file in sorted(self._by_file.keys() & chain(files, [ANY_FILE]))
+            for change in self._by_file[file]
         )

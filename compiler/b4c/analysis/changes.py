@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from .change_table import ChangeTable
+from .origins import Origins
 from .report import Change
 from .syntax import nodes
-from .values import AppClass, AppFunction, AppModule, Called, External, Method, Site, TooComplex, Value
+from .values import AppClass, AppFunction, Called, External, Method, Site, TooComplex, Value
 
 if TYPE_CHECKING:
     from .evaluator import Evaluator
 
 _CONTAINERS = (list, dict, set, tuple)
-_MOST_ORIGINS = 2_000
-_MOST_ADDED_STEPS = 3  # aliases can form a cycle that lengthens a dotted name
 _SCHEMA_ATTRIBUTES = ("__", "model_", "_member_", "_value")
 
 
@@ -58,7 +57,7 @@ def _alters(change: Change, value: Value, path: tuple[str, ...]) -> bool:
 class Changes:
     def __init__(self, evaluator: Evaluator, table: ChangeTable) -> None:
         self._evaluator = evaluator
-        self._modules = evaluator.modules
+        self._origins = Origins(evaluator.modules)
         self._table = table
         self._callees: dict[tuple[str, tuple[str, ...]], bool] = {}
 
@@ -85,30 +84,38 @@ class Changes:
         return None
 
     def made_by(self, module: nodes.Module) -> Iterator[Change]:
-        """What `module` may do to the names of the app's other modules."""
+        """What `module` may do to the names of other modules, and to its own through a call's result."""
+        for name, touch in self._far_touches(module):
+            try:
+                if touch.callee and not self._calls_the_app(module, touch.callee):
+                    continue
+            except TooComplex:
+                pass
+            for file, there in self._origins.of(module, name, touch):
+                yield Change(file, there.path[0], there.path[1:], there.inside, there.how, module.file)
+
+    def _far_touches(self, module: nodes.Module) -> Iterator[tuple[str, nodes.Touch]]:
         bindings = module.scope.bindings
         for name, touches in module.touches.items():
-            if not (name in module.inner_imports or "*" in bindings or self._is_imported(module, name)):
-                continue
-            for touch in sorted(touches):
-                try:
-                    if touch.callee and not self._calls_the_app(module, touch.callee):
-                        continue
-                except TooComplex:
-                    pass
-                for file, (first, *rest) in self._origins(module, name, touch):
-                    if file != module.file:
-                        yield Change(file, first, tuple(rest), touch.inside, touch.how, module.file)
+            if name in module.inner_imports or "*" in bindings or self._is_imported(module, name):
+                yield from ((name, touch) for touch in sorted(touches))
+            elif name in bindings:
+                yield from ((name, touch) for touch in sorted(touches) if nodes.has_call(touch.path))
+        # `self.names().append(...)` is put down to each class that has such a method.
+        own = [touch for name in ("self", "cls") for touch in module.touches.get(name, ())]
+        by_method: dict[str, list[nodes.Touch]] = {}
+        for touch in own:
+            if nodes.has_call(touch.path[1:2]):
+                by_method.setdefault(touch.path[0], []).append(touch)
+        for name, bound in bindings.items() if by_method else ():
+            if isinstance(cls := bound[-1].definition, nodes.Class):
+                for method in by_method.keys() & cls.body.bindings.keys():
+                    yield from ((name, touch) for touch in by_method[method])
 
     def _is_imported(self, module: nodes.Module, name: str) -> bool:
         """From one of the app's modules."""
         bound = (binding.definition for binding in module.scope.bindings.get(name, ()))
-        return any(isinstance(each, nodes.Imported) and self._source(module, each) for each in bound)
-
-    def _source(self, module: nodes.Module, bound: nodes.Imported) -> AppModule | None:
-        named = bound.module.partition(".")[0] if bound.binds_root else bound.module
-        source = self._modules.find(module.file, bound.level, named)
-        return source if isinstance(source, AppModule) else None
+        return any(isinstance(each, nodes.Imported) and self._origins.source(module, each) for each in bound)
 
     def _calls_the_app(self, module: nodes.Module, callee: tuple[str, ...]) -> bool:
         """Libraries are trusted to leave their arguments alone: `Field(examples=EXAMPLES)`."""
@@ -134,40 +141,3 @@ class Changes:
     def _defines(self, cls: Value, *names: str) -> bool:
         order = self._evaluator.classes.lineage(cls).order if isinstance(cls, AppClass) else ()
         return any(name in each.node.body.bindings for each in order for name in names)
-
-    def _origins(
-        self, start: nodes.Module, root: str, touch: nodes.Touch
-    ) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """Each file that a touch leads through, with the dotted name that it has there."""
-        dotted = (root, *touch.path)
-        pending = [(AppModule(start.file.removesuffix(".py"), start.file), dotted)]
-        seen: set[tuple[AppModule, tuple[str, ...]]] = set()
-        while pending and len(seen) < _MOST_ORIGINS:
-            owner, steps = step = pending.pop()
-            if not steps or step in seen or len(steps) > len(dotted) + _MOST_ADDED_STEPS:
-                continue
-            seen.add(step)
-            name, rest = steps[0], steps[1:]
-            if submodule := self._modules.submodule(owner, name):
-                pending.append((submodule, rest))
-            module = self._modules.source(owner.file).module if owner.file else None
-            if module is None:
-                continue
-            bindings = module.scope.bindings
-            if not submodule or name in bindings:
-                yield module.file, steps
-            if touch.how == "assigned" and not rest:  # the name is bound anew, and the object stays as it is
-                continue
-            definitions = [each.definition for each in (*bindings.get(name, ()), *bindings.get("*", ()))]
-            for bound in (*definitions, *(start.inner_imports.get(name, ()) if len(seen) == 1 else ())):
-                if isinstance(bound, nodes.Imported):
-                    if source := self._source(module, bound):
-                        first = () if bound.name is None else (name if bound.name == "*" else bound.name,)
-                        pending.append((source, (*first, *rest)))
-                    continue
-                path = rest
-                while isinstance(bound, nodes.Attribute):
-                    path = (bound.name, *path)
-                    bound = bound.base
-                if isinstance(bound, nodes.Identifier):
-                    pending.append((owner, (bound.id, *path)))

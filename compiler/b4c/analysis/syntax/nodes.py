@@ -160,10 +160,22 @@ class LexicalScope(NamedTuple):
     irregular: bool  # a class body with control flow, calls or other effects
 
 
+# A step of a touch's path. What may be the name of a module stands between the brackets.
+CALL = "()"
+
+
+def is_call(step: str) -> bool:
+    return step.startswith("(")
+
+
+def has_call(path: tuple[str, ...]) -> bool:
+    return "(" in "".join(path)
+
+
 class Touch(NamedTuple):
     """A place where the object behind a name may be changed."""
 
-    path: tuple[str, ...] = ()  # the attributes that lead from the name to the object
+    path: tuple[str, ...] = ()  # the attributes and calls that lead from the name to the object
     inside: bool = False  # not the object itself, but something that it holds
     callee: tuple[str, ...] = ()  # it is only passed to the function with this dotted name
     how: Literal["", "assigned", "passed"] = ""  # the last attribute is set, or a call is made for its effect

@@ -14,7 +14,7 @@ from b4c.analysis.report import Import
 
 from .nodes import Imported
 from .pieces import Piece, Pieces
-from .touches import Touches, distinct
+from .touches import Touches, distinct, is_result
 
 MAX_LINKS = 1_000
 # libcst recurses on the C stack, and takes some 25 microseconds for a node. Past these it gets an outline.
@@ -153,7 +153,7 @@ class Survey:
         elif kind in (ast.Assign, ast.AnnAssign):
             if not context & _LOCAL:
                 self._note_aliases(node.targets if kind is ast.Assign else [node.target], node.value)
-            elif type(node.value) in (ast.Name, ast.Attribute):
+            elif type(node.value) in (ast.Name, ast.Attribute) or is_result(node.value):
                 self.touches.alias(node.targets[0] if kind is ast.Assign else node.target, node.value)
             if type(node.value) is ast.Attribute and node.value.attr in _MUTATORS:
                 self.touches.change(node.value.value)  # `register = NAMES.append`

@@ -1,11 +1,13 @@
 """Collects the places where a module may change an object, and follows them back through aliases."""
 
 import ast
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 
-from .nodes import Touch
+from .nodes import CALL, Touch, has_call, is_call
 
 _LONGEST_PATH = 6
+_MOST_CALLS = 2
 _MAX_STEPS = 50_000
 _VIEWS = frozenset({"copy", "get", "items", "values"})
 _REGROUPING = frozenset({"dict", "enumerate", "iter", "list", "next", "reversed", "sorted", "tuple", "zip"})
@@ -16,15 +18,16 @@ class Touches:
     def __init__(self) -> None:
         self.by_name: dict[str, set[Touch]] = {}
         self._aliases: dict[str, list[tuple[ast.expr, bool]]] = {}
+        self._followed: set[tuple[ast.expr, Touch]] = set()
 
     def change(self, node: ast.expr) -> None:
-        self._add(node, Touch())
+        self.add(node, Touch())
 
     def assign(self, node: ast.Attribute) -> None:
-        self._add(node, Touch(how="assigned"))
+        self.add(node, Touch(how="assigned"))
 
     def pass_on(self, node: ast.expr) -> None:
-        self._add(node, Touch(how="passed"))
+        self.add(node, Touch(how="passed"))
 
     def hand_over(self, call: ast.Call) -> None:
         """Whether the callee is the app's own is only worked out if an argument turns out to matter."""
@@ -32,7 +35,7 @@ class Touches:
         given = [one for one in arguments if type(one) is not ast.Constant]
         if given and (callee := _dotted(call.func)):
             for argument in given:
-                self._add(argument, Touch(callee=callee))
+                self.add(argument, Touch(callee=callee))
 
     def alias(self, target: ast.expr, value: ast.expr, is_item: bool = False) -> None:
         """`target` now names `value` or, if `is_item`, something that it holds."""
@@ -43,6 +46,9 @@ class Touches:
                     self._aliases.setdefault(target.id, []).append((ast.Tuple(items), is_item))
             elif _may_name(value):
                 self._aliases.setdefault(target.id, []).append((value, is_item))
+            elif type(call := value.value if type(value) is ast.Await else value) is ast.Call:
+                brief = ast.Call(call.func, [ast.Constant(_module_name(call))], [])
+                self._aliases.setdefault(target.id, []).append((brief, is_item))
         elif isinstance(target, ast.Tuple | ast.List):
             for each in target.elts:
                 self.alias(each, value, True)
@@ -52,15 +58,28 @@ class Touches:
         pending = [
             (name, touch) for name in self.by_name.keys() & self._aliases for touch in self.by_name[name]
         ]
+        # Results come last and have their own budget, so that they never make a file count as tangled.
+        results: list[tuple[str, Touch]] = []
         steps = 0
         while pending and steps < _MAX_STEPS:
-            name, touch = pending.pop()
-            for value, is_item in self._aliases.get(name, ()):
-                steps += 1
-                pending += self._add(value, Touch((), True, touch.callee) if is_item else touch)
+            name, touch = step = pending.pop()
+            if has_call(touch.path):
+                results.append(step)
+            else:
+                steps += len(self._aliases.get(name, ()))
+                pending += self._through_aliases(name, touch)
+        queue, steps = deque(sorted(results)), 0
+        while queue and steps < _MAX_STEPS:
+            name, touch = queue.popleft()
+            steps += len(self._aliases.get(name, ()))
+            queue += self._through_aliases(name, touch)
         return not pending
 
-    def _add(self, start: ast.expr, first: Touch) -> list[tuple[str, Touch]]:
+    def _through_aliases(self, name: str, touch: Touch) -> Iterator[tuple[str, Touch]]:
+        for value, is_item in self._aliases.get(name, ()):
+            yield from self.add(value, Touch((), True, touch.callee) if is_item else touch)
+
+    def add(self, start: ast.expr, first: Touch) -> list[tuple[str, Touch]]:
         """Notes the touch under each name that the expression comes from, and gives those that are new."""
         added = []
         pending = [(start, first)]
@@ -76,9 +95,61 @@ class Touches:
             elif isinstance(node, _DISPLAYS):
                 items = node.values if isinstance(node, ast.Dict) else node.elts
                 pending += ((item, Touch(callee=touch.callee)) for item in items)
+            elif type(node) is ast.Await:
+                pending.append((node.value, touch))
             else:
+                if called := _called(node):
+                    if (node, touch) in self._followed:  # `a.get().get()` forks at each link
+                        continue
+                    self._followed.add((node, touch))
+                    if sum(map(is_call, touch.path)) < _MOST_CALLS:
+                        name = _module_name(node)
+                        step = f"({name})" if name else CALL
+                        pending.append((called, touch._replace(path=(step, *touch.path)[:_LONGEST_PATH])))
                 pending += ((holder, Touch((), True, touch.callee)) for holder in _holders(node))
         return added
+
+
+def is_result(node: ast.expr | None) -> bool:
+    """A call's result, an item of one, or an entry of `sys.modules`. A copy is not."""
+    while isinstance(node, ast.Subscript | ast.Await) and not _called(node):
+        node = node.value
+    if type(node) is ast.Call and _holders(node):
+        return type(node.func) is ast.Attribute and node.func.attr == "get"
+    return node is not None and _called(node) is not None
+
+
+def is_new_container(node: ast.expr) -> bool:
+    if type(node) is ast.Call:
+        is_copy = type(node.func) is ast.Attribute and node.func.attr == "copy"
+        return is_copy or (type(node.func) is ast.Name and node.func.id in _REGROUPING - {"next"})
+    return isinstance(node, _DISPLAYS)
+
+
+def _called(node: ast.expr) -> ast.expr | None:
+    """`sys.modules[name]` counts as a call."""
+    if type(node) is ast.Subscript:
+        return node.value if _dotted(node.value)[-1:] == ("modules",) else None
+    return node.func if type(node) is ast.Call else None
+
+
+def _module_name(node: ast.expr) -> str:
+    """The module that a call would import. Empty if that is not written in place."""
+    match node:
+        case (
+            ast.Subscript(_, given) | ast.Call(_, [given], []) | ast.Call(_, [], [ast.keyword("name", given)])
+        ):
+            pass
+        case ast.Call(_, [given, ast.Name("__package__")]):
+            pass
+        case _:
+            return ""
+    match given:
+        case ast.Name("__name__"):
+            return "__name__"
+        case ast.Constant(str(name)) if name.replace(".", "").isidentifier():
+            return name
+    return ""
 
 
 def distinct(expressions: Iterable[ast.expr]) -> list[ast.expr]:
