@@ -100,7 +100,7 @@ def test_providers(entry, options, provider, expected):
 def test_option_errors_stand_where_the_call_does(entry):
     call = "bot = Agent(model='gpt-5', description='Hi', retry={'max_attempts': 0})"
     report = entry("from lib import bot as agent", {"src/lib.py": IMPORTS + call})
-    assert report.value._replace(call=None) == ir.Entry("agent", "Hi", "openai")
+    assert report.value._replace(call=None, limits=()) == ir.Entry("agent", "Hi", "openai")
     assert [(one.file, one.anchor) for one in report.diagnostics] == [
         ("src/lib.py", ("bot", "retry", "max_attempts"))
     ]

@@ -35,16 +35,16 @@ def messages(app, base, status):
 def test_a_revision_of_an_app_in_a_subfolder(tmp_path):
     commit(tmp_path)
     config = (
-        'from b4run import Config\nconfig = Config(include=["../shared"], auth=lambda r: __import__("os"))\n'
+        'from b4run import Config\nconfig = Config(include=["../common"], auth=lambda r: __import__("os"))\n'
     )
-    guarded = agent('tools={"approve": NAMES}', "from shared.names import NAMES")
-    more = {"b4_config.py": config, "../shared/names.py": "NAMES = ['refund']\n", "workspace/.keep": ""}
+    guarded = agent('tools={"approve": NAMES}', "from common.names import NAMES")
+    more = {"b4_config.py": config, "../common/names.py": "NAMES = ['refund']\n", "workspace/.keep": ""}
     app = App(tmp_path / "my app", FILES | more | {INDEX: guarded, "kept/look.py": tool("look")})
     (app.root / "src/tools/look.py").symlink_to("../../kept/look.py")
     commit(tmp_path)
     assert messages(app, "HEAD", 0) == []
     assert messages(app, "HEAD~", 0) == ["`/support` is new"]
-    app.write({"../shared/names.py": "NAMES = []\n", "../.gitattributes": "* filter=mark\n"})
+    app.write({"../common/names.py": "NAMES = []\n", "../.gitattributes": "* filter=mark\n"})
     git(tmp_path, "config", "filter.mark.smudge", "touch filtered; cat")
     before = contents(tmp_path)
     assert json.loads(app.b4c("diff", "HEAD", "--json", status=1).stdout)["changes"] == [
