@@ -90,7 +90,8 @@ def test_gates_are_refused_without_an_auth_that_runs(make_app, own):
 
 def test_with_auth_the_gates_get_a_warning(make_app):
     app = make_app({**ROUTE, **GATES, "auth.py": AUTH, **settings(auth={"path": "./auth.py:auth"})})
-    assert diagnose(app, "langgraph") == [("B4_W1103", file) for file in GATES]
+    undeclared = ("B4_W1105", "src/thread_access.py")  # its `vendor`
+    assert diagnose(app, "langgraph") == [*(("B4_W1103", file) for file in GATES), undeclared]
 
 
 @pytest.mark.parametrize("content", ['{\n"a": 1,\n}', "[]", "[" * 100_000, b"\xff"], ids=range(4))
