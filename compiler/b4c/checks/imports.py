@@ -97,6 +97,9 @@ class ImportGraph:
         self._places, self._top_modules = places, places.top_modules
         self._modules = modules | {f"{parent(index)}/_route.py" for index in routes}
         self._packages = folders_above(modules)
+        self._own_names = {
+            path.rpartition("/")[2].removesuffix(".py") for path in (*modules, *self._packages)
+        }
         self._declared = {name.replace("-", "_") for name in project.declared} | project.provided
         self._follow_once = cache(self._follow)
         self._check_name = cache(self._names.check)
@@ -234,6 +237,8 @@ class ImportGraph:
 
     def _meant_as_relative(self, file: str, each: Import) -> _Fault | None:
         """`from state import State` beside `state.py`, unless an installed package may be what is meant."""
+        if each.module.partition(".")[0] not in self._own_names:  # as for nearly every import
+            return None
         path = f"{parent(file)}/{each.module.replace('.', '/')}"
         if each.level or not (f"{path}.py" in self._modules or path in self._packages):
             return None

@@ -1,5 +1,6 @@
 """The `b4c` command. Command modules import only click at the top, which keeps `--help` quick."""
 
+import gc
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ from . import build, data, diff, eval, forwarded, init, pages, routes, run, serv
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(200_000)  # imports, the cache and the IR make many objects, and keep them all
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

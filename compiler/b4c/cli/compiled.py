@@ -1,6 +1,5 @@
 """The steps that commands share: compile the app, stop at errors, write a bundle."""
 
-import gc
 from collections.abc import Sequence
 
 import click
@@ -29,7 +28,6 @@ class Compiled:
                 hint = suggest(name, target_names())
                 raise EnvironmentFault(f"{Code.UNKNOWN_TARGET}: there is no target {name!r}. {hint}")
         self.root = find_root(cwd)
-        gc.set_threshold(200_000)  # imports, the cache and the IR make many objects, and keep them all
         self.cache = Cache(self.root, use_cache)
         self.app, found = compile_app(self.root, self.cache, progress)
         self.targets = chosen_targets(self.app, targets or ())
