@@ -10,6 +10,7 @@ from .sandbox import SandboxSettings
 
 if TYPE_CHECKING:
     from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
 
     from .backends import ExecBackend, FilesystemBackend
@@ -40,6 +41,23 @@ class Database(TypedDict, total=False):
     table_prefix: str
     pool_size: int
     lease_seconds: float
+
+
+class StoreIndex(TypedDict, total=False):
+    dims: Required[int]
+    embed: Required["str | Embeddings | Callable[..., object]"]  # a function takes a list of texts
+    fields: Sequence[str]
+
+
+class StoreTtl(TypedDict, total=False):
+    default_seconds: float
+    refresh_on_read: bool
+    sweep_interval_seconds: float
+
+
+class GraphStore(TypedDict, total=False):
+    index: StoreIndex
+    ttl: StoreTtl
 
 
 class Server(TypedDict, total=False):
@@ -103,6 +121,7 @@ class Config:
         memory: How long-term memories are written, scoped, ranked, stored and distilled.
         database: Where in Postgres the tables go, and how the pool and the leases behave.
         store: Makes a store of your own for threads, checkpoints and grants.
+        graph_store: How the items of LangGraph's store are embedded for search, and when they expire.
         telemetry: Send OpenTelemetry traces and metrics, as the `OTEL_*` variables say.
         callbacks: LangChain callback handlers, for every run.
         app_dir: The folder of the routes, from the app's root. The default is `src/app`.
@@ -124,6 +143,7 @@ class Config:
     memory: MemorySettings | None = None
     database: Database | None = None
     store: "Callable[[], Store | Awaitable[Store]] | None" = None
+    graph_store: GraphStore | None = None
     telemetry: bool | None = None
     callbacks: "Sequence[BaseCallbackHandler] | None" = None
     app_dir: str | None = None

@@ -29,7 +29,20 @@ from ..contract.shapes import (
     whole_number,
 )
 from .auth import Jwt
-from .config import Backends, Build, Config, Cors, Database, Permissions, Server, Summarization, ToolOutput
+from .config import (
+    Backends,
+    Build,
+    Config,
+    Cors,
+    Database,
+    GraphStore,
+    Permissions,
+    Server,
+    StoreIndex,
+    StoreTtl,
+    Summarization,
+    ToolOutput,
+)
 from .memory import Consolidate, Distill, Episodes, MemorySettings, Recall, Vector
 from .sandbox_rules import check_sandbox
 
@@ -80,6 +93,16 @@ _EMBEDDER = satisfying(
     lambda value: hasattr(value, "aembed_query") and not isinstance(value, type),
     "an instance of a LangChain `Embeddings`",
 )
+_EMBED = satisfying(
+    lambda value: (
+        bool(re.fullmatch(r"[\w-]+:.+", value))
+        if isinstance(value, str)
+        else not isinstance(value, type) and (callable(value) or hasattr(value, "aembed_query"))
+    ),
+    'an id such as "openai:text-embedding-3-small", a function of a list of texts, or an `Embeddings`',
+)
+_INDEX = shape_of(StoreIndex, embed=_EMBED)
+_ITEM_TTL = shape_of(StoreTtl, default_seconds=_DURATION, sweep_interval_seconds=_DURATION)
 _CORS = shape_of(
     Cors, origins=lambda value, path: iter(()) if value == "*" else list_of(_ORIGIN)(value, path)
 )
@@ -95,6 +118,13 @@ def _cors_faults(value: object, path: Path) -> Iterator[Fault]:
             yield (*path, "credentials"), "credentials cannot be allowed for every origin", hint
 
 
+def _index_faults(value: object, path: Path) -> Iterator[Fault]:
+    yield from _INDEX(value, path)
+    for name in ("dims", "embed"):
+        if isinstance(value, Mapping) and name not in value:
+            yield path, f"{label(path)} has no `{name}`", "Give the model as `embed`, and its size as `dims`."
+
+
 _CONFIG = shape_of(
     Config,
     build=shape_of(Build, targets=list_of(TEXT)),
@@ -105,6 +135,7 @@ _CONFIG = shape_of(
     summarization=shape_of(Summarization, keep_recent_turns=whole_number(0), model=MODEL),
     database=shape_of(Database, schema=_SQL_NAME, table_prefix=_SQL_NAME, lease_seconds=_LEASE),
     store=optional(FUNCTION),
+    graph_store=shape_of(GraphStore, index=_index_faults, ttl=_ITEM_TTL),
     callbacks=optional(list_of(_HANDLER)),
     include=list_of(TEXT),
     # These three have checks of their own.

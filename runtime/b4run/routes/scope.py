@@ -30,6 +30,17 @@ class StateHolder(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RunLabels:
+    """What LangGraph's wire says about a run, for its config. All of it is JSON data."""
+
+    assistant_id: str | None = None  # by default, that of the route's own assistant
+    graph_id: str | None = None  # by default, the route's
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # the assistant's, then the client's
+    tags: Sequence[str] = ()
+    run_name: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scope:
     """The defaults suit a host such as LangGraph's server, which streams tokens by its own means."""
 

@@ -14,7 +14,7 @@ from ..errors import RequestError, StateMismatch, describe
 from ..langgraph_internals import DEFAULT_RECURSION_LIMIT, waiting_nodes
 from ..routes import Program, Scope, run_config, run_context
 from ..routes.program import Graph
-from ..routes.scope import Tap, at_checkpoint, root_config
+from ..routes.scope import RunLabels, Tap, at_checkpoint, root_config
 from ..routes.spent_answers import spend_answers
 from ..stores import Store, Thread
 from ..support.logs import log
@@ -34,6 +34,7 @@ class Options:
     most_steps: int | None = None  # the client's `recursion_limit`
     writes_only: bool = False  # the input goes into the state, and no node runs
     job: jobs.RunJob | None = None  # for a try of a background run
+    labels: RunLabels | None = None
 
 
 PLAIN = Options()
