@@ -11,6 +11,7 @@ from ..errors import RequestError
 from ..routes.answers import CANCELLED
 from ..runs import BackgroundRun, Caller
 from ..runs.approvals import Answers
+from ..runs.planning import PLAIN, Options
 from ..stores import Thread
 from ..support.jsonable import survives_json
 from . import records
@@ -22,6 +23,7 @@ class RunRequest(NamedTuple):
     caller: Caller
     context: Mapping[str, Any]
     answers: Answers | None  # with these, it is a resume
+    options: Options = PLAIN
 
     def to_json(self) -> str:
         for name, value in self.caller.middleware.items():
@@ -30,13 +32,15 @@ class RunRequest(NamedTuple):
                 raise RequestError(500, "context_not_json", message)
         answers = [[id] if payload is CANCELLED else [id, payload] for id, payload in self.answers or ()]
         fields = {"input": self.input, "context": dict(self.context), "answers": answers or None}
+        fields["options"] = self.options.to_json()
         return json.dumps(fields | self.caller.to_json())
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields = json.loads(text)
         answers = [(id, payload[0] if payload else CANCELLED) for id, *payload in fields["answers"] or ()]
-        return cls(fields["input"], Caller.from_json(fields), fields["context"], answers or None)
+        options = Options.from_json(fields.get("options", {}))
+        return cls(fields["input"], Caller.from_json(fields), fields["context"], answers or None, options)
 
 
 class IdempotencyKey(NamedTuple):

@@ -13,6 +13,7 @@ from ..errors import RequestError
 from ..runs import BackgroundRun, Caller, Runner, jobs, refusals
 from ..runs.approvals import Answers, resumption
 from ..runs.background_run import Strategy
+from ..runs.planning import PLAIN, Options
 from ..stores import Thread
 from . import records, schedules
 from .database import RunsDatabase
@@ -80,6 +81,7 @@ class BackgroundService:
         metadata: Mapping[str, Any] | None = None,
         answers: Answers | None = None,
         command: Any = None,
+        options: Options = PLAIN,
     ) -> BackgroundRun:
         """With `answers` it is a resume, and `command` is how the client put them.
 
@@ -100,8 +102,8 @@ class BackgroundService:
         if answers is not None:
             resumed = resumption(self._runner.programs, thread, answers, caller)
             route, checked = resumed.program.route.key, resumed.command
-        params = await self._runner.check(thread, route, checked, caller, context or {})
-        request = RunRequest(input, caller, context or {}, answers).to_json()
+        params = await self._runner.check(thread, route, checked, caller, context or {}, options)
+        request = RunRequest(input, caller, context or {}, answers, options).to_json()
         if is_new or strategy == "interrupt":  # a refusal must leave no thread, and cancel nothing
             await self._ask(self._check_room)
         await self._keep(thread, is_new)

@@ -6,6 +6,7 @@ import contextvars
 import json
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -100,11 +101,10 @@ class Worker:
 
         if not await change(status="running", tries=row.tries + 1):
             return True
-        options = Options(job=jobs.RunJob(run_id, settle))
+        request = RunRequest.from_json(row.request)
+        options = replace(request.options, job=jobs.RunJob(run_id, settle))
         try:
-            run = await self._start(
-                jobs.before_first_try(thread, run_id), route, RunRequest.from_json(row.request), options
-            )
+            run = await self._start(jobs.before_first_try(thread, run_id), route, request, options)
         except (RequestError, StoreError) as error:
             if isinstance(error, RequestError) and error.reason not in _NOT_NOW:
                 log.error("Background run %s of %s cannot start: %s", run_id, route, error)
@@ -133,7 +133,7 @@ class Worker:
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _start(self, thread: Thread, route: str, request: RunRequest, options: Options) -> Run:
-        input, caller, context, answers = request
+        input, caller, context, answers, _ = request
         if answers is None:
             return await self._runner.start(thread, route, input, caller, False, context, options)
         if thread.route != route:  # the gates judged this route

@@ -1,8 +1,8 @@
 """Checks a run against its thread and route, and works out what it has to do."""
 
 from collections.abc import Coroutine, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
@@ -35,6 +35,17 @@ class Options:
     writes_only: bool = False  # the input goes into the state, and no node runs
     job: jobs.RunJob | None = None  # for a try of a background run
     labels: RunLabels | None = None
+    stream: Mapping[str, Any] | None = None  # what those who join are sent: `modes`, `subgraphs`, `resumable`
+
+    def to_json(self) -> dict[str, Any]:
+        """What differs from the defaults, for a run that starts later. A tap and a job are not stored."""
+        stored = asdict(replace(self, tap=None, job=None))
+        return {name: value for name, value in stored.items() if value != getattr(PLAIN, name)}
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        labels = RunLabels(**fields["labels"]) if "labels" in fields else None
+        return replace(cls(**fields), labels=labels)
 
 
 PLAIN = Options()

@@ -10,6 +10,7 @@ from ...errors import RequestError
 from ...runs import Runner, refusals
 from ...runs.approvals import Answers, awaits_approval
 from ...runs.background_run import BackgroundRun, RunStatus, Strategy
+from ...runs.planning import PLAIN, Options
 from ...stores import Thread
 from ..bodies import invalid
 from .thread_policy import Ask
@@ -38,6 +39,7 @@ class BackgroundAccess:
         strategy: Strategy = "enqueue",
         metadata: Mapping[str, Any] | None = None,
         creates: bool = True,
+        options: Options = PLAIN,
     ) -> BackgroundRun:
         key = _key_of(request)
         while True:
@@ -57,6 +59,7 @@ class BackgroundAccess:
                     idempotency_key=key,
                     strategy=strategy,
                     metadata=metadata,
+                    options=options,
                 )
             except RequestError as error:
                 # If another request has just made the thread, that one must be judged.
@@ -71,6 +74,7 @@ class BackgroundAccess:
         answers: Callable[[Thread], Answers],
         context: Mapping[str, Any],
         metadata: Mapping[str, Any],
+        options: Options = PLAIN,
     ) -> BackgroundRun:
         key = _key_of(request)
         thread, caller = await self._access.authorize_resume(request, "run.resume", thread_id)
@@ -87,6 +91,7 @@ class BackgroundAccess:
             metadata=metadata,
             answers=answers(thread),
             command=command,
+            options=options,
         )
 
     async def get(self, request: Request, operation: str) -> BackgroundRun | None:

@@ -6,10 +6,12 @@ from typing import Any
 
 from ...errors import InvalidValues, RequestError
 from ...routes.answers import payloads_by_key
+from ...routes.scope import RunLabels
 from ...runs import refusals
 from ...runs.approvals import Answers
+from ...runs.planning import Options
 from ...stores import Thread
-from ..bodies import context_of, invalid, number
+from ..bodies import context_of, invalid, metadata_of, number
 from .fields import checkpoint_of, choice, field, only, strings
 from .translator import MODES
 
@@ -19,7 +21,25 @@ SERVED = (
     *("stream_mode", "stream_subgraphs", "stream_resumable", "multitask_strategy", "if_not_exists"),
     *("on_disconnect", "on_completion"),
     *("durability", "checkpoint_during", "strict_resume"),  # every run is as durable and strict as these ask
+    *("feedback_keys", "langsmith_tracer"),  # for LangSmith, which changes nothing about the run
 )
+
+
+def options_in(body: Mapping[str, Any], assistant_id: str | None = None) -> Options:
+    """All that a body asks of a run, direct or in the background, beyond its input, context and answers."""
+    config = field(body, "config", dict) or {}
+    labels = RunLabels(
+        assistant_id=assistant_id,
+        metadata={**metadata_of(config), **metadata_of(body)},
+        tags=strings(config, "tags"),
+        run_name=field(config, "run_name", str),
+    )
+    stream = {
+        "modes": modes_in(body),
+        "subgraphs": bool(field(body, "stream_subgraphs", bool)),
+        "resumable": bool(field(body, "stream_resumable", bool)),
+    }
+    return Options(checkpoint_id=fork_in(body), most_steps=most_steps_in(body), labels=labels, stream=stream)
 
 
 def resume_in(body: Mapping[str, Any]) -> Mapping[str, Any] | None:

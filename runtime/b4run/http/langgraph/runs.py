@@ -6,6 +6,7 @@ import functools
 import uuid
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 from starlette.requests import Request
@@ -33,9 +34,8 @@ from .run_bodies import (
     cancels_in,
     context_in,
     creates_in,
-    fork_in,
     modes_in,
-    most_steps_in,
+    options_in,
     resume_in,
     unserved_when_busy,
 )
@@ -89,8 +89,6 @@ class Runs:
         """Queues a background run."""
         body = await read_object(request, self._settings.max_body_bytes)
         only(body, *SERVED)
-        if fork_in(body) or most_steps_in(body):
-            raise refusals.not_served("`checkpoint` or `recursion_limit` for a background run")
         if choice(body, "on_completion", "keep", "delete") == "delete" and "id" not in request.path_params:
             raise refusals.not_served("`on_completion: delete` for a background run")
         strategy = choice(body, "multitask_strategy", "enqueue", "reject", "interrupt", "rollback")
@@ -124,9 +122,10 @@ class Runs:
             )
         id = request.path_params.get("id") or str(uuid.uuid4())
         route, context, metadata = self._assistants.route_in(body), context_in(body, id), metadata_of(body)
+        options = options_in(body)
         if command := resume_in(body):
             return await self._background.resume(
-                request, id, command, lambda thread: answers_in(thread, command), context, metadata
+                request, id, command, lambda thread: answers_in(thread, command), context, metadata, options
             )
         return await self._background.submit(
             request,
@@ -138,6 +137,7 @@ class Runs:
             strategy,
             metadata,
             creates_in(body, request.path_params),
+            options,
         )
 
     async def _begin(
@@ -149,7 +149,7 @@ class Runs:
         is_temporary = choice(body, "on_completion", "delete", "keep") == "delete" and not given_id
         strategy = choice(body, "multitask_strategy", "reject", "interrupt", "enqueue", "rollback")
         thread_id = given_id or str(uuid.uuid4())
-        options = Options(checkpoint_id=fork_in(body), tap=translator, most_steps=most_steps_in(body))
+        options = replace(options_in(body), tap=translator)
         run = await self._start_by_strategy(request, operation, thread_id, body, options, strategy)
         translator.program = self._runner.programs[run.route]
         record = DirectRun(run.id, thread_id, run.route, feed, metadata)
@@ -198,7 +198,7 @@ class Runs:
             return await start()
         if strategy == "rollback" or not self._runner.background:
             raise unserved_when_busy(strategy)
-        if operation == "run.wait" and not (options.checkpoint_id or options.most_steps):
+        if operation == "run.wait":
             raise _MustQueue
         # A stream's events exist only in the process that runs it, so it waits here and not in the queue.
         async with self._lines.setdefault(thread_id, asyncio.Lock()):
