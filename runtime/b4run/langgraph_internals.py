@@ -93,12 +93,14 @@ def replace_msgpack_hook(serializer: Any, hook: Callable[[int, bytes], Any]) -> 
     return standard
 
 
-def auth_handlers(auth: Any) -> set[tuple[str, str]]:
-    """The resources and actions that an `Auth` guards, of which it has no public list.
+def auth_handlers(auth: Any) -> dict[tuple[str, str], Any]:
+    """An `Auth`'s handlers by resource and action, of which it has no public list.
 
-    If these names change, nothing counts as guarded.
+    The SDK counts a change to these names as a breaking one.
     """
-    handlers = {*getattr(auth, "_handlers", ())}
-    if getattr(auth, "_global_handlers", None):
-        handlers.add(("*", "*"))
-    return handlers
+    handlers = {**getattr(auth, "_handlers", {}), ("*", "*"): getattr(auth, "_global_handlers", ())}
+    return {key: listed[-1] for key, listed in handlers.items() if listed}
+
+
+def auth_authenticator(auth: Any) -> Any:
+    return auth._authenticate_handler

@@ -32,7 +32,7 @@ FEATURES = {
     "hosted": FeatureCode("hosted contract.langgraph_auth", "graph disk"),
     "disk": FeatureCode("workspace"),
     # These come with what the app declares.
-    "graph": FeatureCode("routes.graph"),
+    "graph": FeatureCode("routes.graph", "auth_user"),
     "workflow": FeatureCode("routes.workflow routes.chain"),
     "agent_middleware": FeatureCode("routes.agent.hooks"),
     "planning": FeatureCode("capabilities.planning"),
@@ -59,6 +59,8 @@ FEATURES = {
     "retention": FeatureCode("runs.retention"),
     "own_store": FeatureCode("stores.own"),
     "jwt": FeatureCode("http.access.tokens http.access.jwks"),
+    "sdk_auth": FeatureCode("http.access.sdk_auth", "auth_user"),
+    "auth_user": FeatureCode("api.auth_user"),
     "telemetry": FeatureCode("telemetry", "http"),
     # These come only with an import.
     "client": FeatureCode("client"),
@@ -140,6 +142,7 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "retention": is_server and may_set("server"),
         "own_store": may_set("store"),
         "jwt": has_http and may_set("auth.jwt"),
+        "sdk_auth": has_http and may_set("auth.sdk"),
         "telemetry": has_http and may_set("telemetry"),
     }
     yield from (name for name, is_used in used.items() if is_used)

@@ -27,7 +27,8 @@ PLAIN = {"src/app/a/index.py": agent(), "src/tools/pay.py": tool("pay")}
 GUARDS = {
     "hosted.graphs": "memory",
     "http.access.sign_in": "jwt",
-    "http.app": "telemetry background retention",
+    "http.access.gates": "sdk_auth",
+    "http.app": "telemetry background retention sdk_auth",
     "http.native.candidates": "memory",
     "permissions.gate": "workspace",
     "routes.agent.abilities": "lifespan memory workspace planning skills summarization",

@@ -1,10 +1,15 @@
 """What `Config(auth=...)` is written with."""
 
+import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import keep_secret
+
+if TYPE_CHECKING:
+    from langgraph_sdk import Auth
+    from typing_extensions import TypeIs
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,12 @@ class Jwt:
     def __post_init__(self) -> None:
         if isinstance(self.secret, str):
             keep_secret(self.secret)
+
+
+def is_sdk_auth(value: object) -> "TypeIs[Auth]":
+    """Whether it is a `langgraph_sdk.Auth`. An app that has none does not pay for the import."""
+    module = sys.modules.get("langgraph_sdk.auth")
+    return module is not None and isinstance(value, module.Auth)
 
 
 Authenticate = Callable[[AuthRequest], Principal | Awaitable[Principal | None] | None]

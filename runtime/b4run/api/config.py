@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
+    from langgraph_sdk import Auth
 
     from .backends import ExecBackend, FilesystemBackend
     from .store import Store
@@ -65,6 +66,7 @@ class Server(TypedDict, total=False):
     heartbeat_seconds: float
     cors: Cors
     thread_ttl_seconds: float | None
+    authenticate_api: bool
 
 
 class Permissions(TypedDict, total=False):
@@ -107,9 +109,10 @@ class Config:
     Attributes:
         env: The file of variables that `b4c run` loads, from the app's root. The default is `.env`.
         build: The targets that `b4c build` emits when the command names none.
-        auth: Signs callers in: a `Jwt`, or a function of the request that returns a `Principal` or None.
-        server: The largest request body, the time between a quiet stream's pings, CORS, and how long an
-            idle thread is kept.
+        auth: Signs callers in: a `Jwt`, a function of the request that returns a `Principal` or None, or a
+            `langgraph_sdk.Auth`.
+        server: The largest request body, the time between a quiet stream's pings, CORS, how long an idle
+            thread is kept, and whether `auth` and the API key cover the paths of `src/api.py`.
         background: Turns background runs on, even when empty: how many run at once in a process, how
             many may wait, and how often one is tried.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
@@ -131,7 +134,7 @@ class Config:
 
     env: str | None = None
     build: Build | None = None
-    auth: Jwt | Authenticate | None = None
+    auth: "Jwt | Authenticate | Auth | None" = None
     server: Server | None = None
     background: Background | None = None
     permissions: Permissions | None = None

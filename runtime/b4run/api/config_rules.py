@@ -28,7 +28,7 @@ from ..contract.shapes import (
     shape_of,
     whole_number,
 )
-from .auth import Jwt
+from .auth import Jwt, is_sdk_auth
 from .config import (
     Backends,
     Build,
@@ -182,10 +182,18 @@ def _check_auth(auth: object) -> list[Problem]:
     """
     if isinstance(auth, Jwt):
         return [Problem(Code.CONFIG, ("auth", *path), why, hint) for path, why, hint in _jwt_faults(auth)]
-    if auth is None or auth is UNKNOWN or (callable(auth) and not isinstance(auth, type)):
+    if (
+        auth is None
+        or auth is UNKNOWN
+        or is_sdk_auth(auth)
+        or (callable(auth) and not isinstance(auth, type))
+    ):
         return []
     kind = "class" if isinstance(auth, type) else type(auth).__name__
-    hint = "It must be a `Jwt(...)`, or a function of the request that returns a `Principal` or `None`."
+    hint = (
+        "It must be a `Jwt(...)`, a `langgraph_sdk.Auth()`, "
+        "or a function of the request that returns a `Principal` or `None`."
+    )
     return [Problem(Code.CONFIG, ("auth",), f"`auth` cannot be a {kind}", hint)]
 
 

@@ -3,12 +3,15 @@
 import asyncio
 import math
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from starlette.applications import Starlette
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp
 
+from ..api.auth import Principal, is_sdk_auth
 from ..boot import starting
 from ..errors import B4Error
 from ..runs import Runner
@@ -19,7 +22,7 @@ from .access.local_only import LocalOnly, allows_open
 from .access.sign_in import PROBES, SignIn, api_key, authenticator
 from .access.threads import Access
 from .hosting.lifespans import Lifespan, Started
-from .hosting.own_api import OwnApi
+from .hosting.own_api import OwnApi, is_for_own_api
 from .hosting.own_loop import OwnLoop
 from .native import attach
 from .native.background import BackgroundEndpoints
@@ -56,7 +59,14 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         runner = runner or _runner(spec, has_disk)
         key = api_key()
         access = Access(runner, has_api_key=key is not None)
-        authenticate = None if spec.config.auth is None else authenticator(spec.config.auth)
+        settings, auth, sign_in = ServerSettings(**spec.config.server or {}), spec.config.auth, SignIn
+        authenticate: Callable[[HTTPConnection], Awaitable[Principal]] | None
+        if is_sdk_auth(auth):
+            from .access.sdk_auth.sign_in import Authenticator, SignInWithBody
+
+            authenticate, sign_in = Authenticator(auth, settings.max_body_bytes), SignInWithBody
+        else:
+            authenticate = None if auth is None else authenticator(auth)
         is_local = not (allows_open() or key is not None or spec.has_owners)
         drain_seconds = _drain_seconds()
         memories = runner.memories if runner.has_memory else None
@@ -107,7 +117,6 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
             if spec.config.telemetry:
                 await asyncio.to_thread(telemetry.flush)
 
-    settings = ServerSettings(**spec.config.server or {})
     routes = [
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
@@ -120,14 +129,15 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     app = ServerApp(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
     if api:
         api.serve_as_fallback(app.router)
+    is_public = partial(is_for_own_api, app.router) if api and not settings.authenticate_api else None
     if authenticate:  # inside `Started`, since the function may use what the lifespan holds
-        app.add_middleware(SignIn, key, authenticate)
+        app.add_middleware(sign_in, key, authenticate, is_public)
     if api or runner.background or spec.lifespan is not None:
         app.add_middleware(Started, start, hides_errors=spec.has_owners)
     if not has_disk:
         app.add_middleware(OwnLoop)
     if key is not None and not authenticate:
-        app.add_middleware(SignIn, key, None)
+        app.add_middleware(SignIn, key, None, is_public)
     if is_local and is_deployed:
         app.add_middleware(LocalOnly, settings.origins, exempt=PROBES)
     app.router.redirect_slashes = False

@@ -19,8 +19,13 @@ STREAM_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering"
 class GateRefusal(Exception):
     """A refusal in the words of the app's own gate."""
 
-    def __init__(self, status: int, body: Any) -> None:
-        self.status, self.body = status, body
+    def __init__(self, status: int, body: Any, headers: Mapping[str, str] | None = None) -> None:
+        self.status, self.body, self.headers = status, body, headers
+
+    def response(self) -> Response:
+        if self.body is None or self.status in (204, 304):
+            return Response(status_code=self.status, headers=self.headers)
+        return json_response(jsonable(self.body, lenient=True), self.status, self.headers)
 
 
 def json_response(plain: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -69,9 +74,7 @@ async def _on_refusal(request: Request, error: RequestError) -> Response:
 
 
 async def _on_answer(request: Request, answer: GateRefusal) -> Response:
-    if answer.body is None or answer.status in (204, 304):
-        return Response(status_code=answer.status)
-    return json_response(jsonable(answer.body, lenient=True), answer.status)
+    return answer.response()
 
 
 async def _on_no_endpoint(request: Request, error: HTTPException) -> Response:

@@ -15,6 +15,7 @@ class ServerSettings(NamedTuple):
     heartbeat_seconds: float = 15.0
     cors: Cors | None = None
     thread_ttl_seconds: float | None = None
+    authenticate_api: bool = True
 
     @property
     def origins(self) -> list[str]:

@@ -66,8 +66,7 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         given += ("background",)
     if isinstance(server := options.get("server"), dict) and server.get("thread_ttl_seconds") is not None:
         given += ("server.thread_ttl_seconds",)
-    if described(auth) is None:  # it is, or may be, a `Jwt`
-        given += ("auth.jwt",)
+    given += _auth_kinds(auth)
     providers = tuple(filter(None, _providers(evaluator, call, diagnostics)))
     places, faults = _read_places(options)
     diagnostics += (
@@ -82,6 +81,16 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     has_blank = any(value == {} for name, value in options.items() if name != "background")
     config = config._replace(sandbox=sandbox, is_open=call.open or has_blank)
     return RoleResult(_with_memory(config, options.get("memory", absent)), diagnostics)
+
+
+def _auth_kinds(auth: Value) -> tuple[str, ...]:
+    """Whether it may be a `Jwt`, and whether a `langgraph_sdk.Auth`."""
+    made_by = auth.function if isinstance(auth, Called) else None
+    if isinstance(made_by, External) and (made_by.package, made_by.last) == ("langgraph_sdk", "Auth"):
+        return ("auth.sdk",)
+    if isinstance(auth, Called) and known.from_b4run(auth.function, "Jwt"):
+        return ("auth.jwt",)
+    return () if described(auth) else ("auth.jwt", "auth.sdk")
 
 
 def _fold_jwt(evaluator: Evaluator, call: Called, diagnostics: list[Diagnostic]) -> Jwt:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.requests import Request
 
+from ...api.auth import is_sdk_auth
 from ...api.gates import Action
 from ...errors import B4Error, RequestError
 from ...routes.params import known_params
@@ -16,6 +17,9 @@ from ..responses import GateRefusal
 from .middleware import Middleware
 from .sign_in import CALLER
 from .thread_policy import Ask, ThreadPolicy, denied
+
+if TYPE_CHECKING:
+    from .sdk_auth.handlers import Handlers
 
 REFUSALS = (GateRefusal, RequestError, B4Error)  # what a gate raises
 _ANONYMOUS = Caller()
@@ -28,6 +32,11 @@ class Gates:
         self.policy = ThreadPolicy(self._app.thread_access)
         self.has_api_key = has_api_key
         self._has_auth = self._app.config.auth is not None
+        self.handlers: Handlers | None = None
+        if is_sdk_auth(auth := self._app.config.auth):
+            from .sdk_auth import handlers
+
+            self.handlers = handlers.Handlers(auth)
 
     def signed_in(self, request: Request) -> Caller:
         """The caller as far as `auth` and the key tell, before the middleware is asked."""

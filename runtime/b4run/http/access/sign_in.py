@@ -4,7 +4,7 @@ import hmac
 import os
 from collections.abc import Awaitable, Callable
 
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
@@ -12,7 +12,7 @@ from ...api.auth import Authenticate, AuthRequest, Jwt, Principal
 from ...errors import B4Error, RequestError
 from ...runs import Caller
 from ...support.logs import log
-from ..responses import failure, refusal_response
+from ..responses import GateRefusal, failure, refusal_response
 from .middleware import consult, request_fields
 
 PROBES = ("/healthz", "/readyz")
@@ -32,14 +32,23 @@ def own_path(scope: Scope) -> str:
     return str(scope["path"]).removeprefix(scope.get("root_path", ""))
 
 
-def authenticator(auth: Jwt | Authenticate) -> Callable[[AuthRequest], Awaitable[Principal]]:
+def request_as(caller: Caller, method: str, path: str) -> Request:
+    """For the gates to judge a stored caller, who has no headers to show."""
+    return Request(
+        {"type": "http", "method": method, "path": path, "query_string": b"", "headers": [], CALLER: caller}
+    )
+
+
+def authenticator(auth: Jwt | Authenticate) -> Callable[[HTTPConnection], Awaitable[Principal]]:
     """The function that it gives raises unless the caller is signed in."""
     if isinstance(auth, Jwt):
         from .tokens import TokenVerifier
 
-        return TokenVerifier(auth).authenticate
+        verifier = TokenVerifier(auth)
+        return lambda connection: verifier.authenticate(AuthRequest(**request_fields(connection)))
 
-    async def authenticate(request: AuthRequest) -> Principal:
+    async def authenticate(connection: HTTPConnection) -> Principal:
+        request = AuthRequest(**request_fields(connection))
         if isinstance(found := await consult(auth, request, "`auth` function"), Principal):
             return found
         if found is None:
@@ -55,19 +64,23 @@ class SignIn:
         self,
         app: ASGIApp,
         key: str | None,
-        authenticate: Callable[[AuthRequest], Awaitable[Principal]] | None,
+        authenticate: Callable[[HTTPConnection], Awaitable[Principal]] | None,
+        is_public: Callable[[Scope], bool] | None = None,
     ) -> None:
-        self._app = app
+        self._app, self._is_public = app, is_public
         self._key = None if key is None else os.fsencode(key)
         self._authenticate = authenticate
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        if scope["type"] != "lifespan" and own_path(scope) not in PROBES and CALLER not in scope:
+        is_guarded = scope["type"] != "lifespan" and own_path(scope) not in PROBES and CALLER not in scope
+        if is_guarded and not (self._is_public and self._is_public(scope)):
             try:
                 scope = {**scope, CALLER: await self._caller(HTTPConnection(scope))}
             except RequestError as error:
                 app = refusal_response(error, {"www-authenticate": "Bearer"} if error.status == 401 else None)
+            except GateRefusal as refusal:
+                app = refusal.response()
             except B4Error as error:
                 app = failure(error)
             if app is not self._app and scope["type"] == "websocket":
@@ -80,7 +93,7 @@ class SignIn:
             return Caller(is_operator=self._authenticate is not None)
         if self._authenticate is None:
             raise RequestError(401, "unauthorized", "Send the server's key as `Authorization: Bearer <key>`.")
-        return Caller(await self._authenticate(AuthRequest(**request_fields(request))))
+        return Caller(await self._authenticate(request))
 
     def _has_key(self, request: HTTPConnection) -> bool:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")

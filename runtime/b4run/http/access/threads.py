@@ -20,6 +20,7 @@ from ...runs.planning import PLAIN, Options
 from ...stores import Thread
 from ..bodies import metadata_of
 from ..responses import GateRefusal
+from .allowed import Allowed
 from .gates import REFUSALS, Gates
 from .thread_policy import Ask
 
@@ -31,6 +32,14 @@ class Access:
     def __init__(self, runner: Runner, has_api_key: bool) -> None:
         self._runner = runner
         self.gates = Gates(runner, has_api_key)
+
+    async def authorize_resource(
+        self, request: Request, resource: str, action: str, value: dict[str, Any]
+    ) -> Allowed:
+        """Runs the handler of the app's `langgraph_sdk.Auth`, which may deny, or change `value`."""
+        if handlers := self.gates.handlers:
+            return await handlers.ask(self.gates.signed_in(request), resource, action, value)
+        return Allowed()
 
     def require_shared_data(self, request: Request, what: str) -> None:
         """The rule for data that belongs to no thread, and so is every user's at once."""

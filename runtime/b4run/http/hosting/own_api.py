@@ -30,7 +30,7 @@ class OwnApi:
     def serve_as_fallback(self, router: Router) -> None:
         async def unmatched(scope: Scope, receive: Receive, send: Send) -> None:
             # A websocket matches no HTTP route, and at a probe's path it may not have been asked for the key.
-            if scope["type"] == "websocket" and _serves_http(router, scope):
+            if scope["type"] == "websocket" and not is_for_own_api(router, scope):
                 await router.not_found(scope, receive, send)
             else:
                 await self._app(self._own(scope), receive, send)
@@ -76,6 +76,7 @@ class OwnApi:
         return own
 
 
-def _serves_http(router: Router, scope: Scope) -> bool:
+def is_for_own_api(router: Router, scope: Scope) -> bool:
+    """Whether b4c serves nothing at the path, by any method."""
     request = {**scope, "type": "http", "method": "GET"}
-    return any(route.matches(request)[0] is not Match.NONE for route in router.routes)
+    return all(route.matches(request)[0] is Match.NONE for route in router.routes)

@@ -1,0 +1,1 @@
+"""Runs a `langgraph_sdk.Auth` that is given as `Config(auth=...)`."""
