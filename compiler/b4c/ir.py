@@ -241,6 +241,7 @@ class Config(NamedTuple):
     memory_tools: tuple[str, ...] | None = None  # when the settings are known to take some away
     sandbox: str | None = None  # the class of its provider, if that is b4run's and in plain sight
     is_open: bool = False  # a `**spread`, or code that fills an empty option, may set more
+    graph_ids: tuple[tuple[str, str], ...] = ()  # each with its route's key, as far as they are written out
 
 
 class Need(NamedTuple):

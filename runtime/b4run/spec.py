@@ -4,6 +4,7 @@ import json
 import os
 import pkgutil
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from .support.logs import format_traceback
 Kind = Literal["agent", "workflow", "graph", "chain"]
 ParamKind = Literal["one", "rest", "optional_rest"]  # [name], [...name], [[...name]]
 NO_GATE: Final = object()  # not None, which a gate's file could export by mistake
+_LANGGRAPH_IDS = uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,16 @@ class AppSpec:
     @property
     def has_background(self) -> bool:
         return self.config.background is not None or any(route.schedule for route in self.routes)
+
+    def graph_id(self, key: str) -> str:
+        """The route's first id in `graph_ids`, or else its key."""
+        return next((id for id, each in (self.config.graph_ids or {}).items() if each == key), key)
+
+    def assistant_id(self, key: str) -> str:
+        """Of the route's own assistant. A moved graph keeps the one that LangGraph's server gave it."""
+        if (id := self.graph_id(key)) != key:
+            return str(uuid.uuid5(_LANGGRAPH_IDS, id))
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, f"b4run:{key}"))
 
 
 def load_json(module: str, name: str) -> Any:

@@ -8,6 +8,7 @@ from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import RouteFolder
 from b4c.names import parent
 from b4run.contract.codes import Code
+from b4run.contract.graph_ids import check_graph_ids
 from b4run.contract.hints import suggest
 from b4run.contract.schedules import check_params
 from b4run.contract.shapes import UNKNOWN
@@ -22,6 +23,13 @@ def check_ids(folders: Sequence[RouteFolder]) -> Iterator[Diagnostic]:
             message = f"this and `{other}` are both the route `{folder.id}`"
             hint = "A `(group)` is not part of the id. Rename or remove one of the folders."
             yield Diagnostic(Code.DUPLICATE_ROUTE, message, folder.file, hint)
+
+
+def check_named_graphs(app: ir.App, folders: Sequence[RouteFolder]) -> Iterator[Diagnostic]:
+    if app.config and len(app.routes) == len(folders):  # a route that does not compile has no key
+        keys = [route.key for route in app.routes]
+        for code, path, message, hint in check_graph_ids(dict(app.config.graph_ids), keys):
+            yield Diagnostic(code, message, app.config.file, hint, ("config", *path))
 
 
 def check_route(route: ir.Route, folder: RouteFolder) -> Iterator[Diagnostic]:

@@ -124,6 +124,7 @@ class Config:
         memory: How long-term memories are written, scoped, ranked, stored and distilled.
         database: Where in Postgres the tables go, and how the pool and the leases behave.
         store: Makes a store of your own for threads, checkpoints and grants.
+        graph_ids: From each id that a graph had on LangGraph's server to the key of its route.
         graph_store: How the items of LangGraph's store are embedded for search, and when they expire.
         telemetry: Send OpenTelemetry traces and metrics, as the `OTEL_*` variables say.
         callbacks: LangChain callback handlers, for every run.
@@ -146,6 +147,7 @@ class Config:
     memory: MemorySettings | None = None
     database: Database | None = None
     store: "Callable[[], Store | Awaitable[Store]] | None" = None
+    graph_ids: Mapping[str, str] | None = None
     graph_store: GraphStore | None = None
     telemetry: bool | None = None
     callbacks: "Sequence[BaseCallbackHandler] | None" = None

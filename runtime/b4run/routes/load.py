@@ -28,6 +28,12 @@ def load_programs(services: Services) -> dict[str, Program]:
     """By route key. Raises one `B4Error` that lists every fault in the routes."""
     programs = {}
     faults: list[str] = []
+    if graph_ids := services.app.config.graph_ids:
+        from ..contract.graph_ids import check_graph_ids
+
+        faults += _errors(
+            "b4_config.py", check_graph_ids(graph_ids, [each.key for each in services.app.routes])
+        )
     for route in services.app.routes:
         if found := list(_errors(route.source, _agent_problems(route))):
             faults += found

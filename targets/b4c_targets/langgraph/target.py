@@ -18,6 +18,8 @@ def emit(app: ir.App) -> Files:
     for route in app.routes:
         name = f"{slug(route)}_{route.entry.kind}"
         variables[f"{name}_{len(variables)}" if name in variables else name] = route.key
+    graphs = {key: f"./{_ENTRY}:{name}" for name, key in variables.items()}
+    graphs |= {id: graphs[key] for id, key in (app.config.graph_ids if app.config else ()) if key in graphs}
     settings = LangGraphSettings(app)
     files: Files = {
         **settings.files,
@@ -34,7 +36,7 @@ def emit(app: ir.App) -> Files:
             graphs=variables.items(),
             may_hide_auth=bool(app.config) and not settings.has_auth,
         ),
-        "langgraph.json": settings.merged({key: f"./{_ENTRY}:{name}" for name, key in variables.items()}),
+        "langgraph.json": settings.merged(graphs),
     }
     if settings.unproven_auth:
         files[AUTH_ENTRY] = render("langgraph/templates/b4-auth.py.jinja", reference=settings.unproven_auth)

@@ -80,6 +80,9 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     # An option that is written out as empty may be filled after the call.
     has_blank = any(value == {} for name, value in options.items() if name != "background")
     config = config._replace(sandbox=sandbox, is_open=call.open or has_blank)
+    if isinstance(ids := options.get("graph_ids"), dict):
+        pairs = ((id, key) for id, key in ids.items() if isinstance(id, str) and isinstance(key, str))
+        config = config._replace(graph_ids=tuple(pairs))
     return RoleResult(_with_memory(config, options.get("memory", absent)), diagnostics)
 
 
