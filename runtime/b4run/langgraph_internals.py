@@ -18,6 +18,8 @@ CONFIG_KEY_SCRATCHPAD = _constants.CONFIG_KEY_SCRATCHPAD
 # For a task that was sent one tool call to read the state, as LangGraph's own ToolNode does. Sending the
 # state along with each call would store the whole conversation again for each.
 CONFIG_KEY_READ = _constants.CONFIG_KEY_READ
+# To tell a node's retry from its first attempt on LangGraph 1.0, which has no `execution_info`.
+CONFIG_KEY_RESUMING = _constants.CONFIG_KEY_RESUMING
 
 # The scratchpad's counters, by which LangGraph finds the answer to an `interrupt()`, a subgraph's
 # checkpoints and a task's result. A tool call that is skipped must keep the numbers that it drew.
@@ -88,7 +90,8 @@ def wrap_tool_calls(tool_node: Any, wrap: Callable[[Any], Any], awrap: Callable[
 def replace_msgpack_hook(serializer: Any, hook: Callable[[int, bytes], Any]) -> Any:
     """Gives LangGraph's own hook, which forgets a class that has moved and has no public replacement."""
     standard = serializer._unpack_ext_hook
-    if serializer._allowed_msgpack_modules is True:  # or else `LANGGRAPH_STRICT_MSGPACK` limits the classes
+    # Unless `LANGGRAPH_STRICT_MSGPACK` limits the classes, which older versions cannot do.
+    if getattr(serializer, "_allowed_msgpack_modules", True) is True:
         serializer._unpack_ext_hook = hook
     return standard
 

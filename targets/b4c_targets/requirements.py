@@ -9,10 +9,12 @@ from .render import HEADER
 from .target import Files
 
 # A test holds these equal to b4c's own dependencies, so `b4c run` and a bundle run the same versions.
-GRAPH_RUNTIME = {"langchain-core": ">=1.9.6,<2", "langgraph": ">=1.3.6,<1.4", "pydantic": ">=2.14,<3"}
-HTTP_RUNTIME = {"ag-ui-protocol": ">=1.0,<2", "starlette": ">=1.0,<2"}
+GRAPH_RUNTIME = {"langchain-core": ">=1.0,<2", "langgraph": ">=1.0,<1.4", "pydantic": ">=2.11.2,<3"}
+# b4c's own loop and model calls use newer parts. A graph brings its own.
+AGENT_RUNTIME = {"langchain-core": ">=1.9.6,<2", "langgraph": ">=1.3.6,<1.4", "pydantic": ">=2.14,<3"}
+HTTP_RUNTIME = {"ag-ui-protocol": ">=1.0,<2", "starlette": ">=0.46.2,<2"}
 POSTGRES_RUNTIME = {"psycopg": "[binary,pool]>=3.2,<4"}  # a variable turns it on, so it is always there
-SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.40", "uvloop": ">=0.21"}
+SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.34", "uvloop": ">=0.21"}
 WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,<0.26"}
 TELEMETRY_RUNTIME = {"opentelemetry-exporter-otlp-proto-http": ">=1.30,<2", "opentelemetry-sdk": ">=1.30,<2"}
 JWT_RUNTIME = {"pyjwt": "[crypto]>=2.10,<3"}
@@ -24,7 +26,9 @@ DEBIAN_EXTRAS = ("bubblewrap",)  # programs, which the Dockerfile installs
 
 def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
     """The packages that b4c itself asks for: a target's `runtime`, and those of the features in use."""
-    needed = dict(runtime)
+    needed, called = dict(runtime), _providers_called(app)
+    if called or any(route.entry.kind == "agent" for route in app.routes):
+        needed |= AGENT_RUNTIME
     if app.config and "telemetry" in app.config.options:
         needed |= TELEMETRY_RUNTIME
     # Only b4c's own HTTP server verifies tokens.
@@ -37,7 +41,17 @@ def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
     if app.has_workspace:
         needed |= WORKSPACE_RUNTIME
     needed |= {name: EXTRAS[name] for name in app.extras if name not in DEBIAN_EXTRAS}
-    return needed | {PROVIDERS[id].package: PROVIDERS[id].versions for id in app.providers}
+    imported = {PROVIDERS[id].package: "" for id in app.providers}
+    return needed | imported | {PROVIDERS[id].package: PROVIDERS[id].versions for id in called}
+
+
+def _providers_called(app: ir.App) -> set[str]:
+    """Those that b4c itself calls. The others' packages serve only the app's own code, at any version."""
+    agents = [route.entry for route in app.routes if route.entry.kind == "agent"]
+    if any(not each.provider or each.has_middleware or each.is_open for each in agents):
+        return set(app.providers)  # it may be given any model that the code imports
+    named = {id for each in agents for id in (each.provider, *each.fallback_providers) if id}
+    return named.union(app.config.providers if app.config else ())
 
 
 def has_own_demands(project: ir.Project) -> bool:

@@ -84,7 +84,7 @@ def test_only_the_providers_in_use(make_app):
 
 def test_the_apps_dependencies_without_b4c(make_app):
     lines = requirements(make_app(ROUTE | project("B4C>=0.1", "HTTPX[http2] >= 0.28", "pydantic[email]")))
-    assert {"httpx[http2]>=0.28", "pydantic[email]<3,>=2.14"} <= set(lines)
+    assert {"httpx[http2]>=0.28", "pydantic[email]<3,>=2.11.2"} <= set(lines)
     assert not [line for line in lines if "b4c" in line.lower()]
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from langchain_core.exceptions import ContextOverflowError
+from langchain_core import exceptions
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import var_child_runnable_config
 
@@ -190,7 +190,8 @@ def overflow_in(error: BaseException) -> _Overflow | None:
     if 413 not in statuses:
         if 429 in statuses or _RATE_LIMIT.search(text):
             return None
-        if not (_TOO_LARGE.search(text) or any(isinstance(each, ContextOverflowError) for each in chain)):
+        overflow = getattr(exceptions, "ContextOverflowError", ())  # langchain-core 1.0 lacks it
+        if not (_TOO_LARGE.search(text) or any(isinstance(each, overflow) for each in chain)):
             return None
     if not (stated := _LIMIT.search(text)):
         return _Overflow(None, None)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, cast
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.errors import is_invalid_resume
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt, StateSnapshot, StreamMode
 from pydantic import ValidationError
@@ -16,6 +15,7 @@ from pydantic import ValidationError
 from ..errors import B4Error, InvalidValues, StoreError, describe
 from ..langgraph_internals import INTERRUPT, state_values, waiting_nodes
 from ..spec import RouteSpec
+from ..support.compat import is_invalid_resume
 from ..support.jsonable import NotJson, jsonable
 from ..support.logs import log
 from .call_guard import CallGuard

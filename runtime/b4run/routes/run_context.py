@@ -30,8 +30,7 @@ def typed_context(graph: Any, config: RunnableConfig, entry: object = None) -> A
         return values
     try:
         if issubclass(schema, BaseModel):
-            extra: Any = "ignore" if schema.model_config.get("extra") == "forbid" else None
-            return schema.model_validate(values, by_name=True, extra=extra)
+            return _model(schema, values)
         return _dataclass(schema, values) if dataclasses.is_dataclass(schema) else values
     except ValidationError as error:
         raise InvalidValues.of(error.errors(), "context") from None
@@ -59,6 +58,17 @@ def with_guarded_checkpointer(graph: Any, config: RunnableConfig, continues: boo
         return config
     withheld = {CONFIG_KEY_CHECKPOINTER: _GuardedCheckpointer(saver, scope, continues)}
     return {**config, "configurable": {**config["configurable"], **withheld}}
+
+
+def _model(schema: type[BaseModel], values: Mapping[str, Any]) -> BaseModel:
+    try:
+        return schema.model_validate(values, by_name=True)
+    except ValidationError as error:  # `extra="ignore"` would need pydantic 2.12
+        extra = {each["loc"] for each in error.errors() if each["type"] == "extra_forbidden"}
+        known = {name: value for name, value in values.items() if (name,) not in extra}
+        if len(known) == len(values):
+            raise
+    return schema.model_validate(known, by_name=True)
 
 
 def _dataclass(schema: type, values: Mapping[str, Any]) -> Any:

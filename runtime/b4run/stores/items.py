@@ -24,7 +24,6 @@ from langgraph.store.base import (
     Result,
     SearchItem,
     SearchOp,
-    validate_op_namespace,
 )
 
 from ..api.store import next_serial
@@ -131,7 +130,7 @@ class TableItems(BaseStore):
         results: list[Result] = []
         changes: dict[bytes, ItemRow | None] = {}
         for op in ops:
-            validate_op_namespace(op)
+            _check_labels(op)
             if isinstance(op, GetOp):
                 rows = await self._rows(_GET, {"digest": _digest(op)})
                 results.append(Item(**self._fields(ItemRow(*rows[0]))) if rows else None)
@@ -224,6 +223,20 @@ def _fits(namespace: Namespace, condition: MatchCondition) -> bool:
 def _check_page(op: SearchOp | ListNamespacesOp) -> None:
     if op.limit < 0 or op.offset < 0:
         raise ValueError("`limit` and `offset` must be 0 or more.")
+
+
+def _check_labels(op: Op) -> None:
+    """`BaseStore` checks only the namespace of a `put`, and nothing that is given straight to `batch`."""
+    if isinstance(op, ListNamespacesOp):
+        labels = [label for each in op.match_conditions or () for label in each.path]
+    else:
+        labels = [*(op.namespace_prefix if isinstance(op, SearchOp) else op.namespace)]
+    for label in labels:
+        if not (isinstance(label, str) and label) or "." in label or "\0" in label:
+            raise InvalidNamespaceError(
+                f"Invalid namespace label {label!r}. Labels must be strings that are not empty, "
+                "and cannot contain periods ('.') or NUL bytes."
+            )
 
 
 def _digest(op: GetOp | PutOp) -> bytes:

@@ -5,6 +5,7 @@ runs validators a second time. Here a model is its class and its fields. Huge in
 and a datetime keeps its zone.
 """
 
+import copy
 import dataclasses
 import logging
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -107,7 +108,7 @@ class _Tagger:
         if kind is bytearray:
             return self._tag("bytearray", bytes(value))
         if kind is Send:
-            return Send(value.node, self.tagged(value.arg), timeout=value.timeout)
+            return _with_arg(value, self.tagged(value.arg))
         if isinstance(value, datetime | time):
             return self._tag("datetime" if isinstance(value, datetime) else "time", *_clock_parts(value))
         if isinstance(value, Enum):
@@ -161,6 +162,12 @@ class _Tagger:
         return {_TAG: parts}
 
 
+def _with_arg(send: Send, arg: Any) -> Send:
+    send = copy.copy(send)  # its other fields differ between versions of LangGraph
+    send.arg = arg
+    return send
+
+
 def _fields(value: Any) -> dict[str, Any]:
     return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
 
@@ -198,7 +205,7 @@ def _untagged(value: Any) -> Any:
     if type(value) is list:
         return [_untagged(item) for item in value]
     if type(value) is Send:
-        return Send(value.node, _untagged(value.arg), timeout=value.timeout)
+        return _with_arg(value, _untagged(value.arg))
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map(_untagged, value))
     if type(value) is not dict:

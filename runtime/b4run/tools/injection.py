@@ -65,15 +65,17 @@ def _state_as(cls: Any, state: Mapping[str, Any]) -> Any:
 
 
 def _tool_runtime(cls: Any, invocation: Invocation) -> Any:
-    runtime = get_runtime()
-    return getattr(cls, "__origin__", cls)(
-        state=dict(invocation.context.state),
-        context=runtime.context,
-        config=invocation.config,
-        stream_writer=runtime.stream_writer,
-        tool_call_id=invocation.context.tool_call_id,
-        store=runtime.store,
-        tools=invocation.peers(),
-        execution_info=runtime.execution_info,
-        server_info=runtime.server_info,
-    )
+    runtime, cls = get_runtime(), getattr(cls, "__origin__", cls)
+    values = {
+        "state": dict(invocation.context.state),
+        "context": runtime.context,
+        "config": invocation.config,
+        "stream_writer": runtime.stream_writer,
+        "tool_call_id": invocation.context.tool_call_id,
+        "store": runtime.store,
+        "tools": invocation.peers(),
+        "execution_info": getattr(runtime, "execution_info", None),
+        "server_info": getattr(runtime, "server_info", None),
+    }
+    # An older LangGraph's class has fewer fields.
+    return cls(**{each.name: values[each.name] for each in dataclasses.fields(cls) if each.name in values})

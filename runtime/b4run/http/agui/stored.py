@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START
-from langgraph.types import Overwrite
 
 from ...errors import StoreError, describe
 from ...langgraph_internals import INTERRUPT, RESUME
@@ -17,6 +16,7 @@ from ...routes.scope import at_checkpoint, root_config
 from ...runs import Runner
 from ...runs.approvals import Answers
 from ...stores import Thread
+from ...support.compat import Overwrite
 from ...support.jsonable import jsonable
 from ...support.logs import log
 from .matching import Said, said

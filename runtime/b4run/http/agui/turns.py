@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from ag_ui import core
 from langchain_core.messages import AIMessage, ToolMessage
-from langgraph.types import Overwrite
 
 from ...errors import InvalidValues, RequestError
 from ...models.reply import result_event
 from ...routes.params import known_params
 from ...runs import Runner
 from ...stores import Thread
+from ...support.compat import Overwrite
 from ...support.jsonable import jsonable
 from . import inbound, stored
 from .matching import MessageMatch, Said, digest, match, said

@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import ToolException
-from langgraph.errors import GraphBubbleUp, is_invalid_resume
+from langgraph.errors import GraphBubbleUp
 
 from ...capabilities.base import CallContext
 from ...contract.hints import suggest
@@ -18,6 +18,7 @@ from ...langgraph_internals import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_READ, par
 from ...models.conversation import EDITED
 from ...models.reply import ParsedCall
 from ...spec import RouteSpec
+from ...support.compat import is_invalid_resume
 from ...support.logs import log
 from ...tools import Failed, Invocation, Tool
 from ..interrupts import Interrupter

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
-from langgraph.errors import GraphBubbleUp, is_invalid_resume
+from langgraph.errors import GraphBubbleUp
 
 from ...capabilities.base import CallContext
 from ...capabilities.subagents import Subagent
@@ -18,6 +18,7 @@ from ...contract.codes import Code
 from ...errors import B4Error, InvalidValues, RunError, StoreError, describe, unexpected
 from ...events import Emit, EventName
 from ...models.endings import ending_of
+from ...support.compat import is_invalid_resume
 from ...support.jsonable import jsonable
 from ...support.logs import log
 from ..params import read_params

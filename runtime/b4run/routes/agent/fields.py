@@ -14,10 +14,10 @@ from typing import Annotated, Any, Final, Self, get_origin
 from annotated_types import BaseMetadata
 from langgraph.channels import BaseChannel
 from langgraph.errors import EmptyChannelError
-from langgraph.types import Overwrite
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from ...errors import InvalidValues, StateMismatch
+from ...support.compat import Overwrite
 from ...support.logs import log
 from ...tools.annotations import adapter_for, alternatives, declared_fields, parameter_type, split
 

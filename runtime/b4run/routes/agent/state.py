@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypedDict, get_origin
 
-from langgraph.types import Overwrite
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
@@ -14,6 +13,7 @@ from ...contract.hints import suggest
 from ...errors import B4Error, InvalidValues, describe
 from ...models.conversation import merge_messages
 from ...spec import RouteSpec
+from ...support.compat import Overwrite
 from ...support.jsonable import NotJson, jsonable
 from ...tools.annotations import adapter_for, declared_fields
 from .fields import UNSET, FieldChannel, StateField, append, is_list, replace

@@ -6,15 +6,15 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
+from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.graph import StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Overwrite
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from ...errors import InvalidValues
 from ...langgraph_internals import ROOT_CHANNEL
 from ...models.conversation import read_messages
+from ...support.compat import DeltaChannel, Overwrite
 from ...tools.annotations import adapter_for, split
 from ..program import Graph
 from .open_calls import last_checkpoint, merges_by_id

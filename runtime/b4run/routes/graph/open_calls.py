@@ -6,13 +6,14 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
+from langgraph.channels import BinaryOperatorAggregate
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
 from ...langgraph_internals import ROOT_CHANNEL
 from ...models.conversation import missing_results
+from ...support.compat import DeltaChannel
 from ..program import Graph
 from ..run_context import with_guarded_checkpointer
 from .tool_nodes import finished_results

@@ -19,6 +19,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 
 from ...langgraph_internals import (
     CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_RESUMING,
     CONFIG_KEY_SCRATCHPAD,
     INTERRUPT_COUNTER,
     NS_SEP,
@@ -31,6 +32,7 @@ from ..run_context import with_guarded_checkpointer
 _CHANNEL = "__b4_finished_call"  # no graph has it, so LangGraph ignores the write
 _KEY = "__b4_finished_calls"  # in `configurable`
 _OUTER = "__b4_outer_call"  # likewise: the key of the call that the code runs in
+_ATTEMPT = "__b4_attempt"  # likewise: the attempt of the node that made that call
 
 _Record = dict[str, Any]  # a call's `key`, `task` and `output`, and the numbers that it drew
 _Group = tuple[str, int, str | None]  # calls that run side by side: their task, attempt and outer call
@@ -68,12 +70,26 @@ class _Journal:
         # A record that has given up its answers replaces the one that had them.
         for record in sorted(_records(saved), key=lambda each: not each[INTERRUPT_COUNTER]):
             self.records[record["task"]][record["key"]] = {**record, "attempt": 0}
+        self._retries: dict[str, dict[object, int]] = defaultdict(dict)  # by task, then by callback run
+
+    def attempt(self, runtime: Any) -> int:
+        """Which attempt of its node a call belongs to. LangGraph 1.0 does not count them."""
+        if info := getattr(runtime, "execution_info", None):
+            return int(info.node_attempt)
+        config = _config_of(runtime)
+        configurable = config["configurable"]
+        if _ATTEMPT in configurable or not configurable.get(CONFIG_KEY_RESUMING):
+            return int(configurable.get(_ATTEMPT, 1))
+        # A retry is marked as resuming, and is a new run to the callbacks.
+        retries = self._retries[configurable["checkpoint_ns"]]
+        return retries.setdefault(getattr(config.get("callbacks"), "parent_run_id", None), len(retries) + 2)
 
 
 class _JournaledCall:
     def __init__(self, journal: _Journal, call: dict[str, Any], runtime: Any) -> None:
-        configurable = runtime.config["configurable"]
-        self.task, self.attempt = configurable["checkpoint_ns"], runtime.execution_info.node_attempt
+        config = _config_of(runtime)
+        configurable = config["configurable"]
+        self.task, self.attempt = configurable["checkpoint_ns"], journal.attempt(runtime)
         self.group: _Group = self.task, self.attempt, configurable.get(_OUTER)
         self._records = journal.records[self.task]
         # With the arguments, since some gateways repeat ids.
@@ -86,9 +102,9 @@ class _JournaledCall:
         self._shared = configurable[CONFIG_KEY_SCRATCHPAD]
         counters = {name: functools.partial(self._draw, name) for name in SCRATCHPAD_COUNTERS}
         own = {**configurable, CONFIG_KEY_SCRATCHPAD: dataclasses.replace(self._shared, **counters)}
-        own[_OUTER] = self._key
-        self.runtime = dataclasses.replace(runtime, config={**runtime.config, "configurable": own})
-        var_child_runnable_config.set(self.runtime.config)  # for `wrap_tool_call`, in this call's context
+        config = {**config, "configurable": {**own, _OUTER: self._key, _ATTEMPT: self.attempt}}
+        self.runtime = config if isinstance(runtime, dict) else dataclasses.replace(runtime, config=config)
+        var_child_runnable_config.set(config)  # for `wrap_tool_call`, in this call's context
 
     def earlier(self) -> _Record | None:
         """From an earlier run, or from an earlier attempt of a node that has a retry policy."""
@@ -120,9 +136,14 @@ class _JournaledCall:
         return number
 
 
+def _config_of(runtime: Any) -> Any:
+    """Before langgraph-prebuilt 1.0.2, a call is given its config in place of a `ToolRuntime`."""
+    return runtime if isinstance(runtime, dict) else runtime.config
+
+
 def _journal_of(runtime: Any) -> _Journal | None:
-    configurable = runtime.config.get("configurable", {})
-    is_in_a_node = runtime.execution_info and "" in configurable.get("checkpoint_map", ())
+    configurable = _config_of(runtime).get("configurable", {})
+    is_in_a_node = CONFIG_KEY_SCRATCHPAD in configurable and "" in configurable.get("checkpoint_map", ())
     return configurable.get(_KEY) if is_in_a_node else None
 
 
