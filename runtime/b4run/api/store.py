@@ -56,6 +56,7 @@ class Thread:
     owner: str | None = None
     requester: Mapping[str, Any] = field(default_factory=dict)  # whom the paused run goes on as
     approvals: Sequence[Mapping[str, Any]] = ()  # who answered each prompt, what and when
+    ttl: Mapping[str, Any] = field(default_factory=dict)  # its own: `seconds` and `strategy`
 
     @property
     def waiting(self) -> list[Mapping[str, Any]]:
@@ -80,12 +81,21 @@ class Thread:
             self, metadata=thread_index.without_index(self.metadata) | dict(thread_index.entries(self))
         )
 
+    def with_amendments(self, claimed: "Thread", stored: "Thread") -> Self:
+        """With what a store's `amend` has changed since a run claimed the thread."""
+        before = thread_index.labels(claimed.metadata)
+        changes = {
+            name: value
+            for name, value in stored.metadata.items()
+            if not thread_index.labels({name: value}) <= before
+        }
+        return replace(self, metadata={**self.metadata, **changes}, ttl=stored.ttl).indexed()
+
     def to_json(self) -> str:
         """ASCII only, so that any text column can hold it."""
         # What a thread does not use is left out, so that an older replica can read it during an upgrade.
-        unused = [
-            name for name in ("job", "owner", "requester", "approvals") if vars(self)[name] in (None, {}, ())
-        ]
+        optional = "job", "owner", "requester", "approvals", "ttl"
+        unused = [name for name in optional if vars(self)[name] in (None, {}, ())]
         return json.dumps({name: value for name, value in vars(self).items() if name not in unused})
 
     @classmethod
@@ -109,6 +119,10 @@ class Store(Protocol):
 
     Writes name the record that they expect to find. That is all it takes to keep to one run per thread,
     in one process or in several.
+
+    A store may also have `async amend(thread_id, revision, change) -> Thread | None`. It applies `change` to
+    the metadata and `ttl` of a busy thread, atomically, and leaves its revision and its run alone. The `save`
+    that ends the run must then keep the change. Without it, a busy thread cannot be updated.
     """
 
     @property

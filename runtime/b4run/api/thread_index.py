@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _PREFIX = "b4:index:"
 OWNER = f"{_PREFIX}owner"
 ANSWERED = f"{_PREFIX}answered"
+EXPIRES = f"{_PREFIX}expires"
 
 
 def labels(metadata: Mapping[str, Any]) -> set[str]:
@@ -50,6 +51,8 @@ def without_index(metadata: Mapping[str, Any]) -> dict[str, Any]:
 def entries(thread: "Thread") -> Iterator[tuple[str, Any]]:
     if thread.owner:
         yield OWNER, thread.owner
+    if thread.ttl:
+        yield EXPIRES, True
     if thread.is_answered:
         yield ANSWERED, True
     for record in thread.interrupts:

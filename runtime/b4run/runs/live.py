@@ -14,6 +14,11 @@ _POLL_SECONDS = 0.25  # for what another process does
 _CANCEL_SECONDS = 5.0  # how long to wait for a cancelled run to stop
 
 
+def is_running(claimed: Thread, now: Thread | None) -> bool:
+    """Whether the same run still has the thread, whose metadata can change meanwhile."""
+    return now is not None and (now.status, now.revision) == ("busy", claimed.revision)
+
+
 class LiveRuns:
     def __init__(self) -> None:
         self._tasks: dict[Run, asyncio.Task[None]] = {}
@@ -44,7 +49,7 @@ class LiveRuns:
             return await store.get(thread.thread_id)
         await store.request_cancel(thread)
         deadline = time.monotonic() + _CANCEL_SECONDS
-        while (now := await store.get(thread.thread_id)) == thread and time.monotonic() < deadline:
+        while is_running(thread, now := await store.get(thread.thread_id)) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS / 5)
         return now
 

@@ -109,6 +109,16 @@ def unpack(values: Values, key: Key, row: CheckpointRow, writes: Iterable[Write]
     )
 
 
+def writes_by_task(saved: CheckpointTuple) -> Iterator[tuple[list[tuple[str, Any]], str, str]]:
+    """The arguments of `put_writes` that store its pending writes again. The paths keep their order."""
+    tasks: dict[str, list[tuple[str, Any]]] = {}
+    for task_id, channel, value in saved.pending_writes or ():
+        tasks.setdefault(task_id, []).append((channel, value))
+    for index, (task_id, writes) in enumerate(tasks.items()):
+        # A write is known by its position, which the special ones must not shift.
+        yield sorted(writes, key=lambda write: write[0] in WRITES_IDX_MAP), task_id, f"{index:08}" * (index > 0)
+
+
 def ends_in_channels(channels: bytes) -> list[bytes]:
     """The last digest of each chain that a checkpoint refers to."""
     return [end for _, reference in ormsgpack.unpackb(channels).values() if (end := chain_end(reference))]

@@ -1,7 +1,7 @@
 """A store for trials: it ends with the process."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -76,8 +76,16 @@ class EphemeralStore:
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
         if self._revision(thread) != (replacing and replacing.revision):
             return False
+        if replacing and replacing.status == "busy" and replacing != self._threads[thread.thread_id]:
+            thread = thread.with_amendments(replacing, self._threads[thread.thread_id])
         self._threads[thread.thread_id] = thread
         return True
+
+    async def amend(self, thread_id: str, revision: str, change: Callable[[Thread], Thread]) -> Thread | None:
+        if not (stored := self._threads.get(thread_id)) or stored.revision != revision:
+            return None
+        self._threads[thread_id] = change(stored)
+        return self._threads[thread_id]
 
     async def delete(self, thread: Thread) -> bool:
         if self._revision(thread) != thread.revision:

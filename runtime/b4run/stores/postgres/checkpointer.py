@@ -96,6 +96,33 @@ _DELETE = """
     writes AS (DELETE FROM {writes} USING fence WHERE thread_id = %(thread)s),
     items AS (DELETE FROM {items} USING fence WHERE thread_id = %(thread)s)
 """
+_COPY = """
+    checkpoints AS (
+        INSERT INTO {checkpoints}
+        SELECT %(thread)s, namespace, checkpoint_id, parent_id, channels, type, data, chain_ends
+        FROM fence, {checkpoints} WHERE thread_id = %(source)s ON CONFLICT DO NOTHING
+    ), writes AS (
+        INSERT INTO {writes}
+        SELECT %(thread)s, namespace, checkpoint_id, task_id, position, task_path, channel, value, chain_end
+        FROM fence, {writes} WHERE thread_id = %(source)s ON CONFLICT DO NOTHING
+    ), items AS (
+        INSERT INTO {items} SELECT %(thread)s, digest, previous, type, data
+        FROM fence, {items} WHERE thread_id = %(source)s ON CONFLICT DO NOTHING
+    )
+"""
+_LAST = "SELECT namespace, max(checkpoint_id) FROM {checkpoints} WHERE thread_id = %(thread)s GROUP BY 1"
+_OF_EARLIER = f"thread_id = %(thread)s AND (namespace, checkpoint_id) NOT IN ({_LAST})"
+_PRUNE = f"""
+    checkpoints AS (DELETE FROM {{checkpoints}} USING fence WHERE {_OF_EARLIER}),
+    writes AS (DELETE FROM {{writes}} USING fence WHERE {_OF_EARLIER}),
+    parents AS (
+        UPDATE {{checkpoints}} SET parent_id = NULL FROM fence
+        WHERE thread_id = %(thread)s AND (namespace, checkpoint_id) IN ({_LAST})
+    ), items AS (
+        DELETE FROM {{items}} USING fence
+        WHERE thread_id = %(thread)s AND digest NOT IN (SELECT unnest(%(kept)b::bytea[]))
+    )
+"""
 
 
 def _with_items(insert: str, has_items: bool) -> str:
@@ -223,10 +250,22 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
         await self._insert(_PUT_WRITES, key_of(config), values, items)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        if lease := lease_on(str(thread_id)):
-            lease.digests.clear()
-            lease.channels.clear()
-        await self._change(_DELETE, (str(thread_id), "", ""), {})
+        await self._remove(_DELETE, str(thread_id), {})
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await self._change(_COPY, (str(target_thread_id), "", ""), {"source": escaped(str(source_thread_id))})
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        for id in map(str, thread_ids):
+            kept = _Batch(id)
+            for namespace, _ in await self._rows(_LAST, _naming((id, "", ""))):
+                rows = await self._rows(_LOAD_NEWEST, _naming((id, unescaped(namespace), "")))
+                for table, _, _, kind, _, digest, previous, data in rows:
+                    if table == "item":
+                        kept.add(Item(digest, previous, kind, data))
+            if not await self._load_parts((id, "", ""), kept):
+                raise StoreError("The thread changed while it was pruned.")
+            await self._remove(_PRUNE if strategy == "keep_latest" else _DELETE, id, {"kept": [*kept]})
 
     # A sync node that calls a subgraph comes through these, on a worker thread.
 
@@ -280,6 +319,12 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
         await self._change(_with_items(insert, bool(new)), key, values)
         if lease := lease_on(key[0]):
             lease.digests.update(items)
+
+    async def _remove(self, changes: str, thread_id: str, values: dict[str, Any]) -> None:
+        if lease := lease_on(thread_id):
+            lease.digests.clear()
+            lease.channels.clear()
+        await self._change(changes, (thread_id, "", ""), values)
 
     async def _change(self, changes: str, key: Key, values: dict[str, Any]) -> None:
         lease = lease_on(key[0])

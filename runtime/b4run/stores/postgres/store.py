@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, Self
@@ -36,9 +36,14 @@ _REPLACE = f"""
         revision = %(revision)s, record = %(record)s, status = %(status)s, labels = %(labels)s,
         lease_until = {_LEASE}, cancel_requested = cancel_requested AND revision = %(revision)s
     WHERE thread_id = %(thread)s AND (
-        revision = %(revision)s OR revision = %(replacing)s AND ({LIVE} OR NOT %(needs_lease)s)
+        revision = %(revision)s
+        OR revision = %(replacing)s AND (%(running)s::text IS NULL OR {LIVE} AND record = %(running)s)
     )
     RETURNING true
+"""
+_AMEND = """
+    UPDATE {threads} SET record = %(record)s, labels = %(labels)s
+    WHERE thread_id = %(thread)s AND record IN (%(before)s, %(record)s) RETURNING true
 """
 _HAS_STATUS = {
     None: "true",
@@ -97,6 +102,10 @@ class _PostgresItems(TableItems):
         await self._rows(_WRITE, {**columns, "deleted": deleted})
 
 
+def _columns(thread: Thread) -> dict[str, Any]:
+    return {"record": thread.to_json(), "labels": sorted(labels(thread.metadata))}
+
+
 class PostgresStore:
     def __init__(self, settings: Settings) -> None:
         self.database = PostgresDatabase(settings)
@@ -145,18 +154,24 @@ class PostgresStore:
         values = {
             "thread": escaped(thread.thread_id),
             "revision": thread.revision,
-            "record": thread.to_json(),
+            **_columns(thread),
             "status": thread.status,
             "serial": thread.serial,
-            "labels": sorted(labels(thread.metadata)),
             "seconds": self.database.settings.lease_seconds,
             "replacing": replacing and replacing.revision,
-            "needs_lease": running is not None,
+            "running": running and running.to_json(),
         }
         since = time.monotonic()
         try:
             statement = _REPLACE if replacing else _CREATE
             saved = await self.database.rows(statement, values, until=lease_end if running else None)
+            while running and not saved:  # it was amended meanwhile, or the lease is lost
+                record = await self._record(thread.thread_id, running.revision)
+                if record is None or record == values["running"]:
+                    break
+                values |= _columns(thread.with_amendments(running, Thread.from_json(record)))
+                values["running"] = record
+                saved = await self.database.rows(statement, values, until=lease_end)
         except BaseException:
             for each in (thread, running):
                 if each and each.status == "busy":
@@ -168,6 +183,14 @@ class PostgresStore:
         if saved and thread.status == "busy":
             self._leases.hold(thread, since)
         return bool(saved)
+
+    async def amend(self, thread_id: str, revision: str, change: Callable[[Thread], Thread]) -> Thread | None:
+        while record := await self._record(thread_id, revision):
+            thread = change(Thread.from_json(record))
+            values = {"thread": escaped(thread_id), "before": record, **_columns(thread)}
+            if await self.database.rows(_AMEND, values):
+                return thread
+        return None
 
     async def delete(self, thread: Thread) -> bool:
         tables, name = self.database.tables, escaped(thread.thread_id)
@@ -209,6 +232,11 @@ class PostgresStore:
         await self._leases.close()
         await self.items.close()
         await self.database.close()
+
+    async def _record(self, thread_id: str, revision: str) -> str | None:
+        query = "SELECT record FROM {threads} WHERE thread_id = %(thread)s AND revision = %(revision)s"
+        values = {"thread": escaped(thread_id), "revision": revision}
+        return next((record for (record,) in await self.database.rows(query, values, until=lease_end)), None)
 
     async def _find(self, query: str, values: Mapping[str, Any], seconds: float) -> list[Thread]:
         rows = await self.database.rows(query, values, seconds=seconds)

@@ -25,6 +25,7 @@ from ..checkpoints import (
     pack,
     pack_writes,
     unpack,
+    writes_by_task,
 )
 from ..serializer import Serializer
 from ..values import Item, Values
@@ -165,6 +166,35 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self._database.run(lambda db: delete_checkpoints(db, str(thread_id)), write=True)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        def copy(db: sqlite3.Connection) -> None:
+            for table in ("checkpoints", "writes", "items"):
+                names = [each[1] for each in db.execute(f"PRAGMA table_info({table})")]
+                columns = ", ".join(":target" if name == "thread_id" else name for name in names)
+                db.execute(
+                    f"INSERT OR IGNORE INTO {table} SELECT {columns} FROM {table} WHERE thread_id = :source",
+                    {"source": str(source_thread_id), "target": str(target_thread_id)},
+                )
+
+        await self._database.run(copy, write=True, slow=True)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        def prune(db: sqlite3.Connection, thread_id: str) -> None:
+            """Writes the last checkpoints anew, so that no value of an earlier one stays."""
+            query = "SELECT namespace, max(checkpoint_id) FROM checkpoints WHERE thread_id = ? GROUP BY 1"
+            last = db.execute(query, (thread_id,)).fetchall() if strategy == "keep_latest" else ()
+            kept = [self._load(db, (thread_id, *each)) for each in last]
+            delete_checkpoints(db, thread_id)
+            for saved in filter(None, kept):
+                first = config_of((thread_id, key_of(saved.config)[1], ""))
+                self._put(db, first, saved.checkpoint, saved.metadata, {})
+                for task in writes_by_task(saved):
+                    self._put_writes(db, saved.config, *task)
+
+        for id in thread_ids:
+            await self._database.run(functools.partial(prune, thread_id=str(id)), write=True, slow=True)
+        await self._database.flush_log()
 
     def _get(self, db: sqlite3.Connection, config: RunnableConfig) -> CheckpointTuple | None:
         thread_id, namespace, checkpoint_id = key_of(config)

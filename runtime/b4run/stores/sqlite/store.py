@@ -113,6 +113,17 @@ class _SqliteGrants:
             await self._database.sync()
 
 
+def _record(db: Connection, thread_id: str, revision: str) -> str | None:
+    query = "SELECT record FROM threads WHERE thread_id = ? AND revision = ?"
+    return next((record for (record,) in db.execute(query, (thread_id, revision)).fetchall()), None)
+
+
+def _write_labels(db: Connection, thread: Thread) -> None:
+    db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
+    rows = [(label, thread.serial, thread.thread_id) for label in labels(thread.metadata)]
+    db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
+
+
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
         self._database = SqliteDatabase(folder / FILE_NAME)
@@ -179,6 +190,19 @@ class SqliteStore:
             await self._database.sync()
         return saved
 
+    async def amend(self, thread_id: str, revision: str, change: Callable[[Thread], Thread]) -> Thread | None:
+        def write(db: Connection) -> Thread | None:
+            if not (record := _record(db, thread_id, revision)):
+                return None
+            thread = change(Thread.from_json(record))
+            db.execute("UPDATE threads SET record = ? WHERE thread_id = ?", (thread.to_json(), thread_id))
+            _write_labels(db, thread)
+            return thread
+
+        if amended := await self._database.run(write, write=True):
+            await self._database.sync()
+        return amended
+
     async def delete(self, thread: Thread) -> bool:
         def remove(db: Connection) -> bool:
             statement = "DELETE FROM threads WHERE thread_id = ? AND revision = ?"
@@ -210,6 +234,11 @@ class SqliteStore:
         self._owner.close()
 
     def _write(self, db: Connection, thread: Thread, replacing: Thread | None) -> bool:
+        if replacing and replacing.status == "busy":
+            record = _record(db, thread.thread_id, replacing.revision)
+            if record and record != replacing.to_json():
+                claimed, replacing = replacing, Thread.from_json(record)
+                thread = thread.with_amendments(claimed, replacing)
         owner = self._owner.name if thread.status == "busy" else None
         values = (thread.revision, thread.to_json(), thread.status, thread.serial, owner, thread.thread_id)
         if replacing is None:
@@ -227,9 +256,7 @@ class SqliteStore:
         if not cursor.rowcount:
             return False
         if replacing is None or json.dumps(replacing.metadata) != json.dumps(thread.metadata):
-            db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
-            rows = [(label, thread.serial, thread.thread_id) for label in labels(thread.metadata)]
-            db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
+            _write_labels(db, thread)
         return True
 
     def _read(self, record: str, owner: str | None) -> Thread:
