@@ -5,7 +5,7 @@ A paused graph keeps its waiting tasks and interrupts, so there the change is sa
 follow that node's edges again, and could lead round the pause.
 """
 
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -15,11 +15,13 @@ from langgraph.graph import END, START, StateGraph
 
 from ..errors import InvalidValues, RequestError, describe
 from ..langgraph_internals import MISSING, NULL_TASK_ID
+from ..routes.answers import reviewed_calls
 from ..routes.program import Graph, Program
 from ..routes.run_context import with_guarded_checkpointer
 from ..routes.scope import at_checkpoint
 from ..stores import Thread
 from . import refusals
+from .run import Result
 
 Edit = tuple[RunnableConfig, list[tuple[str, Any]], str]  # the arguments of `aput_writes`
 
@@ -30,6 +32,45 @@ def check_write(program: Program, graph: Graph, unfinished: bool) -> None:
         raise refusals.not_served("state updates for a route that has no state of its own")
     if unfinished:
         raise refusals.unfinished()
+
+
+def check_updates(
+    program: Program,
+    graph: Graph,
+    thread: Thread,
+    params: Mapping[str, Any],
+    updates: Sequence[Mapping[str, Any]],
+) -> None:
+    """For updates that are made as nodes. One as `__end__` only withdraws what waits, so any route takes it."""
+    check_write(program, graph, unfinished=False)
+    ends = all(each["as_node"] == END and not (each["values"] or each["goto"]) for each in updates)
+    if program.route.kind == "agent" and not ends:
+        why = "An `agent` route's nodes are not its own to name. Leave it out, or send `__end__` with no values"
+        raise InvalidValues([("as_node", why)])
+    if changed := [name for name, value in params.items() if thread.params.get(name, value) != value]:
+        raise InvalidValues((name, "A route parameter cannot be changed") for name in changed)
+    if not ends and any("event" in each or reviewed_calls(each["value"]) for each in thread.interrupts):
+        message = "A tool call waits for a decision. Answer it, or end the run with `as_node` `__end__`."
+        raise RequestError(409, "approval_pending", message)
+
+
+async def plan_step(
+    graph: Graph,
+    saver: BaseCheckpointSaver[Any],
+    config: RunnableConfig,
+    updates: Sequence[Mapping[str, Any]],
+    params: Mapping[str, Any],
+) -> Coroutine[Any, Any, Result]:
+    """For a `graph` route. The thread is left paused if the updates' edges lead to a node."""
+    from ..routes.graph.updates import plan_updates
+
+    store = await plan_updates(graph, saver, config, updates, params)
+
+    async def work() -> Result:
+        state = await graph.aget_state(await store())
+        return Result(output=state.config["configurable"]["checkpoint_id"], paused=bool(state.next))
+
+    return work()
 
 
 async def write_state(graph: Graph, config: RunnableConfig, input: Any) -> str:
@@ -43,7 +84,7 @@ async def write_state(graph: Graph, config: RunnableConfig, input: Any) -> str:
 def is_editable(program: Program, thread: Thread, params: Mapping[str, Any]) -> bool:
     """Not while a permission is pending or an answer is stored, since it is for the call that was shown."""
     return (
-        (program.route.kind, program.route.key, thread.status) == ("graph", thread.route, "interrupted")
+        (program.route.kind, program.route.key) == ("graph", thread.route)
         and not (thread.interrupts and thread.answers)
         and not any("event" in each for each in thread.interrupts)
         and params.items() <= thread.params.items()

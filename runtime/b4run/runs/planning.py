@@ -1,6 +1,6 @@
 """Checks a run against its thread and route, and works out what it has to do."""
 
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -19,7 +19,7 @@ from ..routes.spent_answers import spend_answers
 from ..stores import Store, Thread
 from ..support.logs import log
 from . import jobs, refusals
-from .edits import check_write, is_editable, plan_edit, save_edit, write_state
+from .edits import check_updates, check_write, is_editable, plan_edit, plan_step, save_edit, write_state
 from .owners import Caller, owner_key
 from .resources import AppResources
 from .run import Result, Run
@@ -33,6 +33,7 @@ class Options:
     tap: Tap | None = None
     most_steps: int | None = None  # the client's `recursion_limit`
     writes_only: bool = False  # the input goes into the state, and no node runs
+    updates: Sequence[Mapping[str, Any]] | None = None  # with `writes_only`: one step, made as these nodes
     job: jobs.RunJob | None = None  # for a try of a background run
     labels: RunLabels | None = None
     stream: Mapping[str, Any] | None = None  # what those who join are sent: `modes`, `subgraphs`, `resumable`
@@ -111,9 +112,15 @@ async def plan(
             _check_replay(fork, thread, program.route.key, params)
     if options.most_steps:
         config = _with_step_limit(program, graph, config, options.most_steps)
-    if options.writes_only:
+    if options.updates:
+        check_updates(program, graph, thread, params, options.updates)
+        if program.route.kind == "graph":
+            if options.checkpoint_id and fork:
+                _check_replay(fork, thread, program.route.key, params)
+            return RunPlan(await plan_step(graph, checkpointer, config, options.updates, params), note, False)
+    elif options.writes_only:
         check_write(program, graph, previous is not None and not is_editable(program, thread, params))
-    if options.writes_only and previous:
+    if options.writes_only and previous and not options.updates:
         values = await program.accept(graph, config, input, params)
         changes = {name: value for name, value in values.items() if name not in params}
         edit = await plan_edit(graph, checkpointer, config, changes)

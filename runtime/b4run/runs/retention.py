@@ -1,20 +1,25 @@
-"""Deletes the threads that have been idle for longer than `thread_ttl_seconds`."""
+"""Deletes the threads that have been idle for longer than `thread_ttl_seconds`, or than their own `ttl`."""
 
 import asyncio
 import contextlib
+import math
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from datetime import UTC, datetime
+from typing import Any
 
+from ..api.thread_index import EXPIRES
 from ..errors import RequestError, StoreError, describe
 from ..stores import Thread
 from ..support.logs import log
 from ..support.times import instant
+from .histories import keep_latest
 from .runner import Runner
 
 _PAGE = 200
 _SHORTEST_WAIT, _LONGEST_WAIT, _LONGEST_FIRST_WAIT = 0.5, 3600.0, 60.0
+_OWN_TTL_WAIT = 300.0
 _LONGEST_REST = 0.05
 _STOP_SECONDS = 3.0
 
@@ -22,42 +27,59 @@ _STOP_SECONDS = 3.0
 class Retention:
     """Every replica sweeps. They need no lock, since a store deletes only the revision that was read."""
 
-    def __init__(self, runner: Runner, ttl_seconds: float) -> None:
+    def __init__(self, runner: Runner, ttl_seconds: float | None) -> None:
         self._runner = runner
         self._ttl = ttl_seconds
         self._stopping = asyncio.Event()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        task = asyncio.create_task(self._keep_sweeping())
+        period = min(max((self._ttl or math.inf) / 10, _SHORTEST_WAIT), _LONGEST_WAIT)
+        sweeps = (self.sweep, period), (self.sweep_own, min(period, _OWN_TTL_WAIT))
+        tasks = [asyncio.create_task(self._keep_sweeping(*each)) for each in sweeps]
         try:
             yield
         finally:
             self._stopping.set()  # not a cancel, which could part a thread from its sandbox and its runs
-            await asyncio.wait([task], timeout=_STOP_SECONDS)
-            task.cancel()
+            await asyncio.wait(tasks, timeout=_STOP_SECONDS)
+            for task in tasks:
+                task.cancel()
 
     async def sweep(self) -> int:
-        """One pass. Returns how many threads it deleted."""
-        store = await self._runner.store()
+        """One pass for the app's limit. Returns how many threads it deleted."""
+        if not self._ttl:
+            return 0
         cutoff = max(time.time() - self._ttl, 0)
         moment = instant(datetime.fromtimestamp(cutoff, UTC))
         # A thread that is younger than the limit cannot have expired, so the walk starts past them all.
         after = Thread("", created_at=moment, updated_at=moment, serial=int(cutoff * 1e9))
+        return await self._walk({}, after, lambda _: {"seconds": self._ttl, "strategy": "delete"})
+
+    async def sweep_own(self) -> int:
+        """One pass over the threads that have a `ttl` of their own, which the index finds."""
+        return await self._walk({EXPIRES: True}, None, lambda thread: thread.ttl)
+
+    async def _walk(
+        self, metadata: Mapping[str, Any], after: Thread | None, ttl_of: Callable[[Thread], Mapping[str, Any]]
+    ) -> int:
+        store = await self._runner.store()
         deleted, began = 0, time.monotonic()
-        while page := await store.search({}, None, _PAGE, after):
+        while page := await store.search(metadata, None, _PAGE, after):
             for thread in page:
-                if _has_expired(thread, cutoff):
-                    deleted += await self._delete(thread)
+                if (ttl := ttl_of(thread)) and _has_expired(thread, time.time() - ttl["seconds"]):
+                    deleted += await self._expire(thread, ttl["strategy"])
                     began = await _rest(began)
                 if self._stopping.is_set():
                     return deleted
             after, began = page[-1], await _rest(began)
         return deleted
 
-    async def _delete(self, thread: Thread) -> bool:
+    async def _expire(self, thread: Thread, strategy: str) -> bool:
         try:
             if (background := self._runner.background) and await background.has_pending(thread):
+                return False
+            if strategy == "keep_latest":
+                await keep_latest(await self._runner.store(), thread, ttl={})
                 return False
             await self._runner.delete(thread, if_unchanged=True)
         except StoreError:
@@ -69,8 +91,7 @@ class Retention:
             return False
         return True
 
-    async def _keep_sweeping(self) -> None:
-        period = min(max(self._ttl / 10, _SHORTEST_WAIT), _LONGEST_WAIT)
+    async def _keep_sweeping(self, sweep: Callable[[], Awaitable[int]], period: float) -> None:
         wait = min(period, _LONGEST_FIRST_WAIT)  # a process may never live for a whole period
         while True:
             with contextlib.suppress(TimeoutError):  # at random, so that replicas take turns
@@ -78,7 +99,7 @@ class Retention:
                 return
             wait = period
             try:
-                if count := await self.sweep():
+                if count := await sweep():
                     log.info("Deleted %d expired thread%s.", count, "" if count == 1 else "s")
             except Exception as error:  # an app's own store can raise anything
                 log.warning("Expired threads are kept until the next sweep: %s", describe(error))

@@ -20,7 +20,7 @@ from ..support.times import timestamp
 from . import jobs, refusals
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
 from .background_run import RunQueue
-from .live import LiveRuns
+from .live import LiveRuns, is_running
 from .owners import Caller, adopted, answering, as_requester, kept_requester, owner_key, thread_key
 from .planning import PLAIN, Options, fork_point, plan
 from .resources import AppResources
@@ -154,7 +154,7 @@ class Runner(AppResources):
     async def cancel(self, thread: Thread, caller: Caller = ANYONE) -> bool:
         """Whether the run has stopped by now. A run that waits for an approver has its prompts withdrawn."""
         if thread.status == "busy":
-            return await self._live.stop(thread, await self.store()) != thread
+            return not is_running(thread, await self._live.stop(thread, await self.store()))
         if not (awaits_approval(thread) or thread.is_answered):
             raise refusals.not_busy()
         entries = filter(None, (log_entry(each, CANCELLED, caller) for each in thread.interrupts))

@@ -25,6 +25,7 @@ from .gates import REFUSALS, Gates
 from .thread_policy import Ask
 
 _SEARCH_PAGE = 200
+_UPDATE_TRIES = 10
 _T = TypeVar("_T")
 
 
@@ -70,14 +71,36 @@ class Access:
             raise RequestError(409, "thread_exists", "There is already a thread with this id.")
         return thread
 
-    async def update_metadata(self, request: Request, thread_id: str, metadata: Mapping[str, Any]) -> Thread:
-        """Merges metadata. Not during a run, whose claim on the thread is the record as it stands."""
-        given = _writable(metadata)
-        thread, _ = await self.authorize_update(Ask(request, "thread.update", metadata=given), thread_id)
-        changed = thread.changed(metadata=metadata_of({"metadata": without_index(thread.metadata) | given}))
-        if thread.status == "busy" or not await (await self._runner.store()).save(changed, replacing=thread):
-            raise refusals.busy()
-        return changed
+    async def update_metadata(
+        self,
+        request: Request,
+        thread_id: str,
+        metadata: Mapping[str, Any],
+        ttl: Mapping[str, Any] | None = None,
+    ) -> Thread:
+        """Merges metadata. During a run, only in a store that has `amend`."""
+        given, store = _writable(metadata), await self._runner.store()
+
+        def change(thread: Thread) -> Thread:
+            merged = metadata_of({"metadata": without_index(thread.metadata) | given})
+            return replace(thread, metadata=merged, ttl=ttl or thread.ttl).indexed()
+
+        for _try in range(_UPDATE_TRIES):  # a run can begin or end meanwhile
+            thread, _ = await self.authorize_update(Ask(request, "thread.update", metadata=given), thread_id)
+            if ttl:
+                await self.require_delete(request, thread)
+            if thread.status != "busy":
+                if await store.save(changed := change(thread).changed(), replacing=thread):
+                    return changed
+            elif (amend := getattr(store, "amend", None)) is None:
+                break
+            elif changed := await amend(thread_id, thread.revision, change):
+                return changed
+        raise refusals.busy()
+
+    async def require_delete(self, request: Request, thread: Thread) -> None:
+        """Also for a `ttl` and for pruning, which delete later or in part."""
+        await self.gates.authorize(Ask(request, "thread.delete"), "delete", thread.thread_id, thread)
 
     async def read_with(
         self, request: Request, operation: str, thread_id: str, load: Callable[[Thread], Awaitable[_T]]

@@ -23,7 +23,7 @@ _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
     assistants = Assistants(access, runner, settings)
     states = States(access, runner, assistants, settings)
-    threads = Threads(access, assistants, states, settings)
+    threads = Threads(access, runner, assistants, states, settings)
     joins = Joins(access, runner, states, settings)
     runs = Runs(access, runner, assistants, joins, settings)
     items = Items(access, runner, settings)
@@ -36,6 +36,8 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
         ("POST", "/threads", threads.create),
         ("POST", "/threads/search", threads.search),
         ("POST", "/threads/count", threads.count),
+        ("POST", "/threads/prune", threads.prune),
+        ("POST", "/threads/{id}/copy", threads.copy),
         ("GET", "/threads/{id}", threads.get),
         ("PATCH", "/threads/{id}", threads.update),
         ("DELETE", "/threads/{id}", threads.delete),

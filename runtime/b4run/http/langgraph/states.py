@@ -1,7 +1,7 @@
 """A thread's state, now and at each earlier checkpoint."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -19,16 +19,16 @@ from ...routes.program import Graph
 from ...routes.scope import at_checkpoint
 from ...runs import Runner, refusals
 from ...runs.planning import Options
+from ...runs.run import Result
 from ...stores import Thread
 from ..access.threads import Access, has_same_routes
-from ..bodies import metadata_of, number, read_object
+from ..bodies import invalid, metadata_of, number, read_object
 from ..responses import failure, json_response, run_cancelled
 from ..settings import ServerSettings
 from . import shapes
 from .arrays import array_response
 from .assistants import Assistants
-from .fields import checkpoint_of, field, only
-from .run_bodies import fork_in
+from .fields import checkpoint_of, field, only, selected, strings
 
 
 class _Stored:
@@ -65,7 +65,9 @@ class States:
         body = await read_object(request, self._settings.max_body_bytes)
         namespace, id = checkpoint_of({"checkpoint_id": request.path_params.get("checkpoint"), **body})
         subgraphs = bool(field(body, "subgraphs", bool) or request.query_params.get("subgraphs") == "true")
-        return json_response(await self.read(request, request.path_params["id"], namespace, id, subgraphs))
+        names = strings(body, "select") or listed(request, "select")
+        state = await self.read(request, request.path_params["id"], namespace, id, subgraphs)
+        return json_response(_selected(state, names))
 
     async def read(
         self,
@@ -93,7 +95,7 @@ class States:
         only(body, "limit", "before", "metadata", "checkpoint", "select")
         (namespace, id), before = checkpoint_of(body), _before(body)
         limit, metadata = number(body, "limit", 10), metadata_of(body)
-
+        names = strings(body, "select")
         snapshots = self._history(request, namespace, id, before)
 
         async def states() -> AsyncIterator[Any]:
@@ -102,7 +104,7 @@ class States:
                 snapshot, shown = found
                 if all((snapshot.metadata or {}).get(name) == value for name, value in metadata.items()):
                     left -= 1
-                    yield shapes.plain(shapes.state(snapshot, shown))
+                    yield _selected(shapes.plain(shapes.state(snapshot, shown)), names)
                 await asyncio.sleep(0)
 
         return await array_response(request, states())
@@ -138,19 +140,41 @@ class States:
 
     async def update(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
-        only(body, "values", "checkpoint", "checkpoint_id")
-        values, id = field(body, "values", dict, True), request.path_params["id"]
-        options = Options(checkpoint_id=fork_in(body), writes_only=True)
-        thread = await self._access.read(request, "thread.get", id)
-        if not (route := thread.route or self._assistants.key_of(thread.metadata.get("route"))):
-            raise refusals.never_run()
-        run = await self._access.start(request, "thread.update_state", id, route, values, {}, options, False)
-        if (result := await run.result()).error is not None:
+        only(body, "values", "as_node", "checkpoint", "checkpoint_id")
+        (namespace, fork), id = checkpoint_of(body), request.path_params["id"]
+        if namespace:
+            raise refusals.not_served("updating the state at a subgraph's checkpoint")
+        if field(body, "as_node", str):
+            result = await self.write_step(request, id, [update_in(body)], fork)
+        else:
+            options = Options(checkpoint_id=fork, writes_only=True)
+            result = await self._write(request, id, field(body, "values", dict) or {}, options)
+        if result.error is not None:
             return failure(result.error)
-        if result.cancelled:
-            raise run_cancelled("update")
         written = {"thread_id": id, "checkpoint_ns": "", "checkpoint_id": result.output}
         return json_response({"checkpoint": written, "configurable": written, "checkpoint_id": result.output})
+
+    async def write_step(
+        self, request: Request, id: str, updates: Sequence[Mapping[str, Any]], fork: str | None = None
+    ) -> Result:
+        """The gates judge a run's input, so that has every value, and the route's parameters at its top."""
+        given = [each["values"] for each in updates if each["values"]]
+        input = {name: value for each in given if isinstance(each, dict) for name, value in each.items()}
+        if given != [input] and given:
+            input["updates"] = [*given, input.get("updates")]
+        return await self._write(
+            request, id, input, Options(checkpoint_id=fork, writes_only=True, updates=updates)
+        )
+
+    async def _write(self, request: Request, id: str, input: Any, options: Options) -> Result:
+        thread = await self._access.read(request, "thread.get", id)
+        named = thread.metadata.get("route") or thread.metadata.get("graph_id")
+        if not (route := thread.route or self._assistants.key_of(named)):
+            raise refusals.never_run()
+        run = await self._access.start(request, "thread.update_state", id, route, input, {}, options, False)
+        if (result := await run.result()).cancelled:
+            raise run_cancelled("update")
+        return result
 
     async def _graph(self, thread: Thread, namespace: str) -> _Source | None:
         """The graph, its config, and what shows its values. None if there can be no state."""
@@ -173,6 +197,32 @@ class States:
         if not any(graph.get_subgraphs(namespace=path, recurse=True)):
             return None
         return graph, config, lambda values: values
+
+
+def update_in(given: Mapping[str, Any]) -> dict[str, Any]:
+    """An update that is made as a node, in the form of `Options.updates`."""
+    command, values = field(given, "command", dict) or {}, given.get("values")
+    if command.get("resume") is not None or (values and command):
+        raise invalid("An update has `values`, or a `command` with only `update` and `goto`.")
+    goto = [command["goto"]] if isinstance(command.get("goto"), str) else strings(command, "goto")
+    return {
+        "as_node": field(given, "as_node", str, True),
+        "values": field(command, "update", dict) or values,
+        "goto": goto,
+    }
+
+
+def _selected(state: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """`values.KEY` names one key of the state."""
+    shown, keys = selected(state, names), [name[7:] for name in names if name.startswith("values.")]
+    if keys and "values" not in shown:
+        shown["values"] = selected(state["values"], keys) if isinstance(state["values"], dict) else {}
+    return shown
+
+
+def listed(request: Request, name: str) -> list[str]:
+    """The SDKs repeat a query's parameter, or join its values with commas."""
+    return [each for value in request.query_params.getlist(name) for each in value.split(",") if each]
 
 
 def _before(body: Mapping[str, Any]) -> str | None:

@@ -16,6 +16,7 @@ from ...langgraph_internals import NULL_TASK_ID, ROOT_CHANNEL
 from ..run_context import with_guarded_checkpointer
 from ..scope import at_checkpoint
 from .input import checked_input
+from .open_calls import end_round
 
 _INPUT, _COPY = "__input__", "__copy__"
 _REVIEW_NODE = ".after_model"  # `HumanInTheLoopMiddleware` reviews tool calls in such a node
@@ -32,6 +33,7 @@ async def plan_updates(
 
     A reducer or an edge can fail, and must not leave a part of the step behind. Raises `InvalidValues`.
     """
+    latest = None if config["configurable"].get("checkpoint_id") else config
     if saved := await saver.aget_tuple(config):
         config = at_checkpoint(config, saved.checkpoint["id"])
     step = [await _checked(graph, config, each, params, saved is None) for each in updates]
@@ -60,6 +62,10 @@ async def plan_updates(
         raise InvalidValues([("values", describe(error))]) from None
 
     async def store() -> RunnableConfig:
+        if saved and latest and step[0].as_node == END:
+            await end_round(graph, latest)  # which keeps the results of the tools that did finish
+            if (last := await saver.aget_tuple(latest)) and last.checkpoint["id"] != saved.checkpoint["id"]:
+                return latest
         for method, arguments, options in calls:
             await method(*arguments, **options)
         return at_checkpoint(config, written["configurable"]["checkpoint_id"])
