@@ -45,7 +45,9 @@ def check_updates(
     check_write(program, graph, unfinished=False)
     ends = all(each["as_node"] == END and not (each["values"] or each["goto"]) for each in updates)
     if program.route.kind == "agent" and not ends:
-        why = "An `agent` route's nodes are not its own to name. Leave it out, or send `__end__` with no values"
+        why = (
+            "An `agent` route's nodes are not its own to name. Leave it out, or send `__end__` with no values"
+        )
         raise InvalidValues([("as_node", why)])
     if changed := [name for name, value in params.items() if thread.params.get(name, value) != value]:
         raise InvalidValues((name, "A route parameter cannot be changed") for name in changed)

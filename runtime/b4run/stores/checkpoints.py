@@ -116,7 +116,11 @@ def writes_by_task(saved: CheckpointTuple) -> Iterator[tuple[list[tuple[str, Any
         tasks.setdefault(task_id, []).append((channel, value))
     for index, (task_id, writes) in enumerate(tasks.items()):
         # A write is known by its position, which the special ones must not shift.
-        yield sorted(writes, key=lambda write: write[0] in WRITES_IDX_MAP), task_id, f"{index:08}" * (index > 0)
+        yield (
+            sorted(writes, key=lambda write: write[0] in WRITES_IDX_MAP),
+            task_id,
+            f"{index:08}" * (index > 0),
+        )
 
 
 def ends_in_channels(channels: bytes) -> list[bytes]:

@@ -60,7 +60,9 @@ class Threads:
             if ttl:
                 thread = await self._access.update_metadata(request, thread.thread_id, {}, ttl)
             for step in steps:
-                if (error := (await self._states.write_step(request, thread.thread_id, step)).error) is not None:
+                if (
+                    error := (await self._states.write_step(request, thread.thread_id, step)).error
+                ) is not None:
                     await self._discard(thread)
                     return failure(error)
         if steps:
@@ -136,7 +138,9 @@ class Threads:
             found = found[offset : offset + limit]
 
         async def shown(thread: Thread) -> dict[str, Any]:
-            whole = await self._shown(request, thread, names and [*names, *(each[0] for each in paths.values())])
+            whole = await self._shown(
+                request, thread, names and [*names, *(each[0] for each in paths.values())]
+            )
             extracted = {alias: value_at(whole, path) for alias, path in paths.items()}
             return selected(whole, names) | ({"extracted": extracted} if paths else {})
 
@@ -177,10 +181,16 @@ class Threads:
         if (given := field(body, "ttl", dict)) is None:
             return None
         minutes = given.get("ttl")
-        if isinstance(minutes, bool) or not isinstance(minutes, int | float) or not 0 < minutes <= _MOST_MINUTES:
+        if (
+            isinstance(minutes, bool)
+            or not isinstance(minutes, int | float)
+            or not 0 < minutes <= _MOST_MINUTES
+        ):
             raise invalid(f"`ttl.ttl` must be a number of minutes, above 0 and at most {_MOST_MINUTES}.")
         if not self._runner.has_disk:
-            raise invalid("A `ttl` needs the `server` target, since an edge host does no work between requests.")
+            raise invalid(
+                "A `ttl` needs the `server` target, since an edge host does no work between requests."
+            )
         return {"seconds": minutes * 60, "strategy": choice(given, "strategy", *_STRATEGIES)}
 
     @contextlib.asynccontextmanager
@@ -221,8 +231,13 @@ class Threads:
 
 
 def _supersteps_in(body: Mapping[str, Any]) -> list[list[dict[str, Any]]]:
-    steps = [each.get("updates") if isinstance(each, dict) else None for each in field(body, "supersteps", list) or ()]
-    if not all(isinstance(step, list) and step and all(isinstance(each, dict) for each in step) for step in steps):
+    steps = [
+        each.get("updates") if isinstance(each, dict) else None
+        for each in field(body, "supersteps", list) or ()
+    ]
+    if not all(
+        isinstance(step, list) and step and all(isinstance(each, dict) for each in step) for step in steps
+    ):
         raise invalid("Each of `supersteps` must have `updates`, an array of one or more objects.")
     checked = [[update_in(each) for each in step or ()] for step in steps]
     if sum(map(len, checked)) > _MOST_UPDATES:

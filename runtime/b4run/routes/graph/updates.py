@@ -109,7 +109,9 @@ def _writable(values: Any, params: Mapping[str, Any]) -> dict[str, Any]:
 
 def _with_edits(graph: Any, saved: CheckpointTuple, step: Sequence[StateUpdate]) -> StateUpdate:
     """The step's first update, after the edits of this pause, which LangGraph would leave behind."""
-    given = [each.values if isinstance(each.values, Command) else Command(update=each.values) for each in step]
+    given = [
+        each.values if isinstance(each.values, Command) else Command(update=each.values) for each in step
+    ]
     written = {name for each in given if isinstance(each.update, dict) for name in each.update}
     edits = [
         (name, value)
