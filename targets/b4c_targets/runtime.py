@@ -25,7 +25,8 @@ FEATURES = {
     ),
     "server": FeatureCode(
         "commands.backup memory_admin http.hosting.serve http.hosting.connections support.shutdown "
-        "stores.sqlite stores.memories.sqlite stores.memories.sqlite_rows stores.memories.sqlite_schema",
+        "stores.sqlite stores.memories.sqlite stores.memories.sqlite_rows stores.memories.sqlite_schema "
+        "runs.retention",
         "http disk",
         "stores.open_store",
     ),
@@ -56,7 +57,6 @@ FEATURES = {
     "docker": FeatureCode("sandbox.docker", "sandbox", "sandbox.DockerSandbox"),
     "kubernetes": FeatureCode("sandbox.kubernetes", "sandbox", "sandbox.KubernetesSandbox"),
     "background": FeatureCode("background contract.schedules", "server"),
-    "retention": FeatureCode("runs.retention"),
     "own_store": FeatureCode("stores.own"),
     "jwt": FeatureCode("http.access.tokens http.access.jwks"),
     "sdk_auth": FeatureCode("http.access.sdk_auth", "auth_user"),
@@ -139,7 +139,6 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "workspace": "disk" in certain and (app.has_workspace_folder or may_set("backends")),
         "sandbox": has_sandbox,
         "background": is_server and (app.has_background or may_set("background")),
-        "retention": is_server and may_set("server"),
         "own_store": may_set("store"),
         "jwt": has_http and may_set("auth.jwt"),
         "sdk_auth": has_http and may_set("auth.sdk"),

@@ -104,7 +104,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
                 runner.stored_answers.watch()
                 if runner.has_memory:
                     await runner.memories()
-            if has_disk and settings.thread_ttl_seconds:
+            if has_disk:
                 from ..runs.retention import Retention
 
                 async with Retention(runner, settings.thread_ttl_seconds).running():

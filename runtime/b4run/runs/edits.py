@@ -41,7 +41,7 @@ def check_updates(
     params: Mapping[str, Any],
     updates: Sequence[Mapping[str, Any]],
 ) -> None:
-    """For updates that are made as nodes. One as `__end__` only withdraws what waits, so any route takes it."""
+    """For updates that are made as nodes. One as `__end__` only withdraws what waits."""
     check_write(program, graph, unfinished=False)
     ends = all(each["as_node"] == END and not (each["values"] or each["goto"]) for each in updates)
     if program.route.kind == "agent" and not ends:

@@ -20,7 +20,7 @@ class AppResources:
         self.programs = load_programs(self.services)
         self.app = app
         self._config = app.config
-        self._has_disk = has_disk
+        self.has_disk = has_disk
         self._store: Store | None = None
         self.has_memory = bool(self.services.has_memory)
         self.memory_settings = app.config.memory
@@ -31,7 +31,7 @@ class AppResources:
         """Opened at first use, since not every host sends lifespan events."""
         if self._store is None:
             async with self._opening:
-                self._store = self._store or await open_store(self._config, self._has_disk)
+                self._store = self._store or await open_store(self._config, self.has_disk)
         return self._store
 
     async def memories(self) -> "MemoryStore":
@@ -42,7 +42,7 @@ class AppResources:
             await self.open()  # the app's own store may need what its lifespan holds
             async with self._opening:
                 if self._memories is None:
-                    self._memories = await open_memories(self._config, store, self._has_disk)
+                    self._memories = await open_memories(self._config, store, self.has_disk)
         return self._memories
 
     async def open(self) -> None:
