@@ -44,6 +44,7 @@ _NOUNS = {
     "checkpoints": ("checkpoint", "checkpoints"),
     "grants": ("grant", "grants"),
     "store_items": ("store item", "store items"),
+    "assistants": ("assistant", "assistants"),
     "memories": ("memory", "memories"),
     "runs": ("background run", "background runs"),
 }
@@ -75,11 +76,13 @@ async def _fill(
 async def _copy_threads(
     source: sqlite3.Connection, db: Connection, tables: Mapping[str, str]
 ) -> dict[str, int]:
-    """Copies `b4.sqlite`: threads with their checkpoints, grants and store items."""
+    """Copies `b4.sqlite`: threads with their checkpoints, assistants, grants and store items."""
     await _refuse_taken(source, db, tables)
     counts = {"threads": await _fill(db, tables["threads"], _threads(source), "threads", _THREAD_COLUMNS)}
     for table in ("checkpoints", "writes", "items"):
         counts[table] = await _fill(db, tables[table], _rows(source, table), "threads")
+    for table in ("assistants", "assistant_versions"):
+        counts[table] = await _fill(db, tables[table], source.execute(f"SELECT * FROM {table}"), "assistants")
     grants = [grant_values(*row) for row in source.execute("SELECT key, pattern FROM grants")]
     for grant in grants:
         await db.execute(ADD.format_map(tables), grant)

@@ -10,6 +10,7 @@ from langgraph.store.memory import InMemoryStore
 
 from ..api.store import Status, Thread
 from ..api.thread_index import labels
+from .assistants import EphemeralAssistants
 from .serializer import Serializer
 
 
@@ -53,6 +54,7 @@ class MemoryItems(InMemoryStore):
 class EphemeralStore:
     def __init__(self) -> None:
         self.checkpointer = InMemorySaver(serde=Serializer())
+        self.assistants = EphemeralAssistants()
         self.grants = EphemeralGrants()
         self.items = MemoryItems()
         self._threads: dict[str, Thread] = {}

@@ -35,7 +35,9 @@ class PostgresAssistants(SqlAssistants):
             f"WITH saved AS ({_REPLACE if replacing else _CREATE} RETURNING assistant_id, record),"
             f" added AS ({_ADD_VERSION}) SELECT true FROM saved"
         )
-        return bool(await self._rows(statement, assistant.row() | {"replacing": replacing and replacing.revision}))
+        return bool(
+            await self._rows(statement, assistant.row() | {"replacing": replacing and replacing.revision})
+        )
 
     async def delete(self, assistant: SavedAssistant) -> bool:
         return bool(await self._rows(_DELETE, assistant.row()))

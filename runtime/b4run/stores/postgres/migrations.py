@@ -82,13 +82,25 @@ MIGRATIONS: Sequence[Migration] = [
     ],
     # An owner's threads, in order: the first label is the owner's.
     ["CREATE INDEX ON {threads} ((labels[1]), serial, thread_id)"],
+    [
+        """CREATE TABLE {assistants} (
+            assistant_id text PRIMARY KEY, owner text NOT NULL, revision text NOT NULL, record text NOT NULL
+        )""",
+        "CREATE INDEX ON {assistants} (owner)",
+        """CREATE TABLE {assistant_versions} (
+            assistant_id text NOT NULL REFERENCES {assistants} ON DELETE CASCADE,
+            version integer NOT NULL,
+            record text NOT NULL,
+            PRIMARY KEY (assistant_id, version)
+        )""",
+    ],
 ]
 
 
 def table_names(settings: Settings) -> Mapping[str, str]:
     """What to put for the names in braces in a statement."""
     names = "format", "threads", "checkpoints", "writes", "items", "grants", "store_items"
-    return {name: settings.table(name) for name in names}
+    return {name: settings.table(name) for name in (*names, "assistants", "assistant_versions")}
 
 
 async def migrate(

@@ -14,6 +14,7 @@ from ...api.store import Status, Thread
 from ...api.thread_index import OWNER, labels
 from ...support.workers import start_loop_thread
 from ..items import ON_CONFLICT, ItemRow, TableItems
+from .assistants import PostgresAssistants
 from .checkpointer import PostgresCheckpointer
 from .database import QUICK_SECONDS, SLOW_SECONDS, PostgresDatabase, Unreachable
 from .grants import PostgresGrants
@@ -111,6 +112,7 @@ class PostgresStore:
         self.database = PostgresDatabase(settings)
         self._leases = Leases(self.database)
         self.checkpointer = PostgresCheckpointer(self.database)
+        self.assistants = PostgresAssistants(self.database)
         self.grants = PostgresGrants(self.database)
         self.items = _PostgresItems(self.database, asyncio.get_running_loop())
 

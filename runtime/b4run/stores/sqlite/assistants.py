@@ -36,7 +36,9 @@ class SqliteAssistants(SqlAssistants):
     async def delete(self, assistant: SavedAssistant) -> bool:
         def remove(db: Connection) -> bool:
             statement = "DELETE FROM assistants WHERE assistant_id = ? AND revision = ?"
-            if was_there := bool(db.execute(statement, (assistant.assistant_id, assistant.revision)).rowcount):
+            if was_there := bool(
+                db.execute(statement, (assistant.assistant_id, assistant.revision)).rowcount
+            ):
                 db.execute("DELETE FROM assistant_versions WHERE assistant_id = ?", (assistant.assistant_id,))
             return was_there
 

@@ -94,4 +94,16 @@ MIGRATIONS: Sequence[Migration] = [
         "CREATE INDEX store_items_in_order ON store_items (namespace, updated, digest)",
     ],
     [],  # Records can have an owner, and items can be split. An older server would know neither.
+    [
+        """CREATE TABLE assistants (
+            assistant_id TEXT PRIMARY KEY, owner TEXT NOT NULL, revision TEXT NOT NULL, record TEXT NOT NULL
+        )""",
+        "CREATE INDEX assistants_by_owner ON assistants (owner)",
+        """CREATE TABLE assistant_versions (
+            assistant_id TEXT NOT NULL,
+            version INTEGER NOT NULL,
+            record TEXT NOT NULL,
+            PRIMARY KEY (assistant_id, version)
+        )""",
+    ],
 ]

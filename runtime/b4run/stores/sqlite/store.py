@@ -20,6 +20,7 @@ from ...contract.codes import Code
 from ...errors import StoreError
 from ...support.data_folder import THREADS_FILE
 from ..items import ON_CONFLICT, ItemRow, TableItems
+from .assistants import SqliteAssistants
 from .checkpointer import SqliteCheckpointer, delete_checkpoints
 from .database import SqliteDatabase
 from .owners import Owner
@@ -134,6 +135,7 @@ class SqliteStore:
             raise StoreError(f"the data folder cannot be used: {error}.", Code.DATA_FORMAT) from error
         self._held: set[tuple[str, str]] = set()  # the id and revision of each thread that runs here
         self.checkpointer = SqliteCheckpointer(self._database)
+        self.assistants = SqliteAssistants(self._database)
         self.grants = _SqliteGrants(self._database)
         self.items = _SqliteItems(self._database)
 
