@@ -16,7 +16,8 @@ _REPLACE = """
     WHERE assistant_id = %(assistant_id)s AND revision IN (%(revision)s, %(replacing)s)
 """
 _ADD_VERSION = """
-    INSERT INTO {assistant_versions} SELECT assistant_id, %(version)s, record FROM saved ON CONFLICT DO NOTHING
+    INSERT INTO {assistant_versions} SELECT assistant_id, %(version)s, record FROM saved
+    ON CONFLICT DO NOTHING
 """
 _DELETE = """
     DELETE FROM {assistants} WHERE assistant_id = %(assistant_id)s AND revision = %(revision)s RETURNING true
