@@ -268,7 +268,11 @@ class Project(NamedTuple):
     name: str = "app"
     python: str = "3.11"
     dependencies: tuple[str, ...] = ()
-    constraints: tuple[str, ...] = ()  # the lines of constraints.txt
+    constraints: tuple[str, ...] = ()  # those of constraints.txt, and uv's
+    overrides: tuple[str, ...] = ()  # uv's: each replaces what any package asks for
+    listed_in: tuple[tuple[str, str], ...] = ()  # each of those lines, with the file that holds it
+    left_out: tuple[str, ...] = ()  # the packages of LangGraph's own server that it lists
+    settings_files: tuple[str, ...] = ()  # all those that were read
     locked: tuple[Locked, ...] = ()
     declared: frozenset[str] = frozenset()  # the dependencies' normalised names
     copied: tuple[tuple[str, bytes], ...] = ()  # the files of path dependencies, by their paths in a bundle

@@ -21,8 +21,10 @@ def conflicts(project: ir.Project, needed: Mapping[str, str]) -> Iterator[Diagno
     demands: dict[str, list[tuple[str, SpecifierSet]]] = defaultdict(list)
     for name, versions in needed.items():
         demands[name].append(("a bundle needs", Requirement(name + versions).specifier))
-    for file, lines in (("pyproject.toml", project.dependencies), ("constraints.txt", project.constraints)):
-        for name, wanted in _in_force(lines, project.python):
+    files = dict(project.listed_in)
+    for line in dict.fromkeys((*project.dependencies, *project.overrides, *project.constraints)):
+        file = files.get(line, "pyproject.toml")
+        for name, wanted in _in_force([line], project.python):
             if _can_meet([wanted, *(each for _, each in demands[name])]):
                 demands[name].append((f"{file} asks for", wanted))
             else:

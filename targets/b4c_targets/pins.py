@@ -16,7 +16,8 @@ def pinned_lines(project: ir.Project, runtime: Iterable[str]) -> list[str]:
     locked: dict[str, list[ir.Locked]] = defaultdict(list)
     for package in project.locked:
         locked[package.name].append(package)
-    constraints = [each for each in map(Requirement, project.constraints) if not each.marker and not each.url]
+    demands = map(Requirement, (*project.constraints, *project.overrides))
+    constraints = [each for each in demands if not each.marker and not each.url]
     versions = {canonicalize_name(each.name): each.specifier for each in constraints}
 
     lines = [*_locked_lines(direct, locked)]
@@ -27,6 +28,16 @@ def pinned_lines(project: ir.Project, runtime: Iterable[str]) -> list[str]:
                 requirement.specifier = pin if is_exact else requirement.specifier & pin
             lines.append(str(requirement))
     return sorted(lines)
+
+
+def override_lines(project: ir.Project, lines: Iterable[str]) -> list[str]:
+    """An override replaces a pin too, so where the bundle has a line for the package, that line is used."""
+    overrides = [(canonicalize_name(Requirement(line).name), line) for line in project.overrides]
+    listed = [(canonicalize_name(Requirement(line).name), line) for line in lines]
+    settled = {name for name, _ in listed} | {package.name for package in project.locked}
+    overridden = dict(overrides)
+    own = [line for name, line in listed if name in overridden]
+    return own + [line for name, line in overrides if name not in settled]
 
 
 def _merged(requirements: Iterable[Requirement]) -> list[Requirement]:

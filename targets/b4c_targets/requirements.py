@@ -21,6 +21,7 @@ JWT_RUNTIME = {"pyjwt": "[crypto]>=2.10,<3"}
 BACKGROUND_RUNTIME = {"dbos": ">=3.9,<4"}
 SCHEDULE_RUNTIME = {"croniter": ">=6.2.4", "tzdata": ">=2025.1"}  # a slim image may have no zones of its own
 EXTRAS = {"langchain": ">=1.7,<2", "mcp": ">=2.4,<3", "docker": ">=7.1,<8", "kubernetes": ">=37,<38"}
+OVERRIDES = "b4_overrides.txt"
 DEBIAN_EXTRAS = ("bubblewrap",)  # programs, which the Dockerfile installs
 
 
@@ -56,7 +57,7 @@ def _providers_called(app: ir.App) -> set[str]:
 
 def has_own_demands(project: ir.Project) -> bool:
     """An app with none is spared `packaging`, which is slow to import."""
-    return bool(project.dependencies or project.constraints or project.locked)
+    return bool(project.dependencies or project.constraints or project.overrides or project.locked)
 
 
 def requirement_lines(app: ir.App, runtime: Mapping[str, str]) -> list[str]:
@@ -71,13 +72,20 @@ def requirement_lines(app: ir.App, runtime: Mapping[str, str]) -> list[str]:
 def requirement_files(app: ir.App, runtime: Mapping[str, str], standalone: bool = False) -> Files:
     """A `standalone` file refers to no other, so constraints reach only the packages that it lists."""
     lines, constraints = requirement_lines(app, runtime), app.project.constraints
-    if standalone or not constraints:
+    if standalone:
         return {"requirements.txt": _file(lines)}
     # Only an installer knows which constraints apply to the dependencies' own dependencies.
-    return {
-        "requirements.txt": _file([*lines, "-c constraints.txt"]),
-        "constraints.txt": _file([*constraints]),
-    }
+    files: Files = {"requirements.txt": _file([*lines, "-c constraints.txt"] if constraints else lines)}
+    if constraints:
+        files["constraints.txt"] = _file([*constraints])
+    if app.project.overrides:
+        from .pins import override_lines
+
+        if overrides := override_lines(app.project, lines):
+            files[OVERRIDES] = _file(
+                [f"# uv pip install -r requirements.txt --override {OVERRIDES}", *overrides]
+            )
+    return files
 
 
 def _file(lines: list[str]) -> bytes:

@@ -1,7 +1,6 @@
 """What `init --from-langgraph` makes of the projects that people have."""
 
 import json
-import tomllib
 
 import pytest
 from click.testing import CliRunner
@@ -101,10 +100,9 @@ def test_the_langgraph_target_warns_only_of_what_was_not_migrated(migrate, tmp_p
     done = app.b4c("build", "--target", "langgraph")
     assert "carry over" not in done.stdout + done.stderr
     settings["graphs"]["new"] = "./shop/main.py:graph"
-    settings["dependencies"].append("rich")
     app.write({"langgraph.json": json.dumps(settings)})
     done = app.b4c("build", "--target", "langgraph")
-    assert (done.stdout + done.stderr).count("does not carry over") == 2
+    assert (done.stdout + done.stderr).count("does not carry over") == 1
 
 
 def test_a_graph_called_app_is_not_an_http_app(migrate, tmp_path):
@@ -165,22 +163,6 @@ def test_what_cannot_be_carried_over_is_listed(migrate):
         *result["notes"]
     }
     assert "hunter2" not in str(result)
-
-
-def test_requirements_become_a_pyproject(migrate):
-    lines = "httpx>=0.28  # http\r\n\r\n-r more.txt\r\nours @ git+https://me:hunter2@git.test/ours\r\n"
-    settings = ONE | {"dependencies": [".", "rich; os_name == 'posix'"], "python_version": "3.12"}
-    result = migrate(settings, {"agent.py": GRAPH, "requirements.txt": lines})
-    project = tomllib.loads(result["pyproject.toml"])["project"]
-    assert project["dependencies"] == ['rich; os_name == "posix"', "httpx>=0.28"]
-    assert project["requires-python"] == ">=3.12"
-    assert {"requirements.txt:3", "requirements.txt:4"} < {*result["notes"]} and "hunter2" not in str(result)
-
-
-def test_a_pyproject_is_told_what_it_lacks(migrate):
-    files = {"agent.py": GRAPH, "pyproject.toml": '[project]\nname = "a"\ndependencies = ["my-db"]'}
-    result = migrate(ONE | {"dependencies": [".", "My_DB", "rich"]}, files)
-    assert result["notes"]["dependencies"].endswith(": rich.")
 
 
 def test_a_second_run_adds_only_what_is_new(migrate):

@@ -153,7 +153,8 @@ def test_a_misspelt_key_is_not_skipped(make_app, content):
 
 
 def test_dependencies_that_would_be_left_out_get_a_warning(make_app):
-    assert diagnose(make_app({**ROUTE, "requirements.txt": "httpx\n"})) == [("B4_W1103", "requirements.txt")]
+    app = make_app({**ROUTE, "setup.py": "setup(install_requires=read_them())"})
+    assert diagnose(app) == [("B4_W1103", "setup.py")]
 
 
 def test_listing_a_providers_package_answers_the_warning(make_app):

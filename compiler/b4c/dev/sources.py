@@ -44,7 +44,7 @@ class SourceWatcher:
         faulty = (each.file for each in diagnostics if each.is_error)
         for file in (*app.project.origins, *app.ignore_files):  # a `.gitignore` may be yet to come
             self.include(os.path.normpath(f"{self._root}/{file}"))
-        for file in (app.project.lock_file, *faulty):
+        for file in (*app.project.settings_files, *faulty):
             if os.path.isfile(path := os.path.normpath(f"{self._root}/{file}")):
                 self.include(path)
 

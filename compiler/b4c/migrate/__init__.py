@@ -11,9 +11,8 @@ from b4c.discovery.tree import is_ignored
 from b4c.errors import EnvironmentFault
 from b4c.names import APP_DIR, CONFIG_FILE, SOURCE_ROOT, Places, identifier, is_within, root_name
 from b4c.project import read_project
-from b4c.project.files import PYPROJECT, strings
+from b4c.project.files import strings
 
-from .packages import carry_packages, is_local
 from .settings import Note, left_behind, read_settings
 from .sources import NotImportable, ProjectCode, Reference, relative_path
 
@@ -56,7 +55,7 @@ class Migration:
         self.notes: list[Note] = []
         self._files: dict[str, str] = {}
         self._settings = settings = read_settings(path)
-        listed = filter(is_local, strings(settings.get("dependencies")))
+        listed = (each for each in strings(settings.get("dependencies")) if each.startswith("."))
         local = [folder for each in listed if (folder := relative_path(self.root, each)) != "."]
         project = read_project(self.root, [])
         self._sources = ProjectCode(self.root, local, project.provided)
@@ -77,8 +76,6 @@ class Migration:
                 folder = self._folder_for(id)
                 self.routes[id] = f"/{folder}#graph"
                 self._files[f"{places.app_dir}/{folder}/index.py"] = self._export(reference, "graph")
-        if text := carry_packages(self.root, settings, local, project, self.notes):
-            self._files[PYPROJECT] = text
         self.notes += (*_context_notes(self._sources.trees), *left_behind(settings))
 
     def write(self) -> tuple[list[str], list[str]]:

@@ -17,6 +17,7 @@ from b4c.checks.imports import ImportGraph
 from b4c.checks.offers import check_offers
 from b4c.checks.places import check_misplaced_gates, check_places, unused_api
 from b4c.checks.routes import check_ids, check_named_graphs
+from b4c.checks.start.langgraph_server import without_server
 from b4c.checks.start.loading import Loading
 from b4c.checks.start.packages import unmet_imports
 from b4c.checks.start.paths import check_paths
@@ -97,7 +98,7 @@ class _Pipeline:
             packages.discard("langchain_aws")  # it also holds stores and retrievers, at any version
         providers |= {provider.id for name in packages if (provider := provider_of_class([name]))}
         app = ir.App(
-            project=self.project,
+            project=without_server(self.project, imports.outside, is_moved=langgraph is not None),
             routes=routes,
             files=files,
             packages=tuple(sorted(folders_above(mirror.paths[path] for path in modules - left_out))),

@@ -18,7 +18,8 @@ def read_project(root: str, diagnostics: list[Diagnostic]) -> ir.Project:
             diagnostics.append(saved_as_text(f"{name}.txt"))
     locks = (f"{folder}/uv.lock" for folder in folders_upward(root))
     lock = next((os.path.relpath(path, root) for path in locks if os.path.isfile(path)), None)
-    if not lock and not any(os.path.isfile(f"{root}/{name}") for name in (*names, "requirements.txt")):
+    others = ("requirements.txt", "setup.py", LANGGRAPH_FILE)
+    if not lock and not any(os.path.isfile(f"{root}/{name}") for name in (*names, *others)):
         return ir.Project()
     from .reader import ProjectReader  # `packaging` is slow to import
 

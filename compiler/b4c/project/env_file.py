@@ -1,6 +1,7 @@
 """The app's `.env`."""
 
 import io
+import json
 import os
 
 from b4c import ir
@@ -14,7 +15,14 @@ def env_file_path(root: str, app: ir.App, given: str | None) -> str:
 
 
 def read_env_file(root: str, app: ir.App, given: str | None) -> dict[str, str]:
-    return read_variables(env_file_path(root, app, given), must_exist=bool(given))
+    variables = read_variables(env_file_path(root, app, given), must_exist=bool(given))
+    inline = json.loads(app.langgraph.json).get("env") if app.langgraph and not given else None
+    if not isinstance(inline, dict):  # `langgraph.json` can hold the values themselves
+        return variables
+    usable = {
+        name: str(value) for name, value in inline.items() if name.isidentifier() and "\0" not in str(value)
+    }
+    return {name: value for name, value in usable.items() if name not in os.environ} | variables
 
 
 def read_variables(path: str, *, must_exist: bool) -> dict[str, str]:

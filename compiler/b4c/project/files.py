@@ -10,12 +10,14 @@ from urllib.parse import parse_qsl, urlsplit
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from b4c.diagnostics import Diagnostic
+from b4c.diagnostics import HIDDEN, Diagnostic
 from b4c.discovery.texts import PROJECT_FILE_LIMIT, read_text
 from b4run.contract.codes import Code
 
 PYPROJECT, LOCK, CONSTRAINTS = "pyproject.toml", "uv.lock", "constraints.txt"
+POETRY_LOCK = "poetry.lock"
 OURS = ("b4c", "b4run")  # a bundle carries its own copy of the runtime
+EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)["']""")
 _SECRET_KEY = re.compile("token|key|secret|sig|auth|pass|pwd|cred|jwt|^(pat|code)$", re.IGNORECASE)
 _LONG_BUT_PUBLIC = ("ref", "rev", "sha", "sha256", "branch", "tag", "at", "path", "subdirectory", "egg")
 
@@ -26,6 +28,7 @@ class ProjectFiles:
     def __init__(self, root: str, diagnostics: list[Diagnostic]) -> None:
         self.root = root
         self.diagnostics = diagnostics
+        self.read: set[str] = set()
         self._documents: dict[str, dict[str, Any]] = {}
 
     def path(self, *steps: str) -> str:
@@ -34,11 +37,14 @@ class ProjectFiles:
         return os.path.relpath(path, os.path.realpath(self.root))
 
     def refuse(self, file: str, message: str, hint: str, near: str = "", line: int = 0) -> None:
-        self.diagnostics.append(Diagnostic(Code.PROJECT_FILE, message, file, hint, (near,), line))
+        fault = Diagnostic(Code.PROJECT_FILE, message, file, hint, (near,), line)
+        # With no place the first line would be shown, and it may hold a credential.
+        self.diagnostics.append(fault if near or line else fault._replace(line=1, width=HIDDEN))
 
     def text(self, file: str) -> str:
         if not os.path.isfile(f"{self.root}/{file}"):
             return ""
+        self.read.add(file)
         return read_text(self.root, file, PROJECT_FILE_LIMIT, Code.PROJECT_FILE, self.diagnostics) or ""
 
     def toml(self, file: str) -> dict[str, Any]:
@@ -51,6 +57,13 @@ class ProjectFiles:
                 self.refuse(file, f"this is not valid TOML: {error}", "Correct the syntax.", line=line)
                 self._documents[file] = {}
         return self._documents[file]
+
+    def name_of(self, folder: str) -> str:
+        """The name of the project in a folder, or nothing."""
+        document = self.toml(pyproject_in(folder))
+        return canonicalize_name(
+            str(setting(document, "project.name") or setting(document, "tool.poetry.name") or "")
+        )
 
     def value(self, file: str, keys: str, kind: type) -> Any:
         """What lies at these dotted keys, or an empty `kind`."""
@@ -104,6 +117,13 @@ def _holds_secret(query: str) -> bool:
         and (_SECRET_KEY.search(key) or (len(value or key) >= 20 and key not in _LONG_BUT_PUBLIC))
         for key, value in parse_qsl(query, keep_blank_values=True)
     )
+
+
+def decide_extra(text: str, extra: str) -> str:
+    """With the tests of `extra` decided, because a requirements file has no extra."""
+    always, never = 'python_version >= "3"', 'python_version < "3"'
+    decided = EXTRA.sub(lambda test: always if canonicalize_name(test[1]) == extra else never, text)
+    return re.sub(rf"(^|\s*(;|\band)\s*){always}$", "", decided) if extra else text
 
 
 def pyproject_in(folder: str) -> str:

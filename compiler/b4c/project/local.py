@@ -1,5 +1,6 @@
 """What a local project or wheel says about itself."""
 
+import os
 import re
 import zlib
 from collections import defaultdict
@@ -7,10 +8,11 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from .files import ProjectFiles, pyproject_in, setting, strings
+from .files import EXTRA, ProjectFiles, decide_extra, pyproject_in, setting, strings
+from .poetry import poetry_needs, poetry_python
+from .requirements_file import Line, read_requirements, read_setup
 
 LIMIT = 256 * 1024 * 1024  # of one dependency's files, which are held in memory
-_EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)["']""")
 
 
 class Unusable(Exception):
@@ -24,15 +26,29 @@ class Local(NamedTuple):
     python: str
     needs: dict[str, list[str]]  # by extra, with "" for what it always needs
     unpacked: dict[str, bytes] | None = None  # a wheel's files
+    listed: tuple[Line, ...] = ()  # what a folder always needs, and its constraints, each with its file
 
 
 def read_folder(files: ProjectFiles, folder: str) -> Local:
     file = pyproject_in(folder)
+    document = files.toml(file)
     extras = files.value(file, "project.optional-dependencies", dict)
-    needs = {str(canonicalize_name(extra)): strings(lines) for extra, lines in extras.items()}
-    needs[""] = list(map(str, files.value(file, "project.dependencies", list)))
-    name = canonicalize_name(str(setting(files.toml(file), "project.name") or ""))
-    return Local(name, folder, file, files.value(file, "project.requires-python", str), needs)
+    by_poetry = poetry_needs(document)
+    needs = by_poetry | {str(canonicalize_name(extra)): strings(lines) for extra, lines in extras.items()}
+    own = files.value(file, "project.dependencies", list) or by_poetry[""]
+    lines = [Line(str(each), file) for each in own] or _listed_elsewhere(files, folder)
+    needs[""] = [each.text for each in lines if not each.is_constraint]
+    python = files.value(file, "project.requires-python", str) or poetry_python(document)
+    return Local(files.name_of(folder), folder, file, python, needs, listed=tuple(lines))
+
+
+def _listed_elsewhere(files: ProjectFiles, folder: str) -> list[Line]:
+    """The requirements of a project whose `pyproject.toml` lists none."""
+    dynamic = setting(files.toml(pyproject_in(folder)), "tool.setuptools.dynamic.dependencies.file")
+    paths = (files.path(folder, name) for name in strings(dynamic) or ["requirements.txt"])
+    found = [path for path in paths if os.path.isfile(f"{files.root}/{path}")]
+    lines = [line for path in found for line in read_requirements(files, path, folder)]
+    return lines + (read_setup(files, files.path(folder, "setup.py")) or [])
 
 
 def read_wheel(files: ProjectFiles, path: str) -> Local:
@@ -57,17 +73,10 @@ def read_wheel(files: ProjectFiles, path: str) -> Local:
     metadata = email.message_from_string(unpacked[described[0]].decode(errors="replace"))
     needs = defaultdict(list)
     for line in metadata.get_all("Requires-Dist", ()):
-        for extra in _EXTRA.findall(line) or [""]:
-            needs[str(canonicalize_name(extra))].append(_for_extra(line, extra))
+        for extra in map(canonicalize_name, EXTRA.findall(line) or [""]):
+            needs[str(extra)].append(decide_extra(line, extra))
     name = canonicalize_name(metadata.get("Name", ""))
     return Local(name, path, path, metadata.get("Requires-Python", ""), dict(needs), unpacked)
-
-
-def _for_extra(line: str, extra: str) -> str:
-    """With the tests of `extra` decided, because a requirements file has no extra."""
-    always, never = 'python_version >= "3"', 'python_version < "3"'
-    decided = _EXTRA.sub(lambda test: always if test[1] == extra else never, line)
-    return re.sub(rf"\s*(;|\band)\s*{always}$", "", decided) if extra else line
 
 
 def refuse_if_large(size: int) -> None:

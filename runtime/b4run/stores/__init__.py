@@ -1,12 +1,18 @@
 """Where threads and their checkpoints are kept."""
 
+import os
+
 from ..api.config import Config
 from ..api.store import Grants, Status, Store, Thread
 from ..contract.codes import Code
 from ..errors import StoreError
+from ..support.logs import log
 from .choice import choose_store
 
 __all__ = ["Grants", "Status", "Store", "Thread", "open_store"]
+
+# These may name the app's own database, so b4c never puts its tables there unasked.
+_OTHER_HOSTS_URLS = ("DATABASE_URL", "DATABASE_URI", "POSTGRES_URI", "POSTGRES_URI_CUSTOM", "POSTGRES_URL")
 
 
 async def open_store(config: Config, has_disk: bool = True) -> Store:
@@ -36,6 +42,9 @@ async def open_store(config: Config, has_disk: bool = True) -> Store:
         case "sqlite":
             from .sqlite import SqliteStore
 
+            if not is_forced and (name := next(filter(os.environ.get, _OTHER_HOSTS_URLS), None)):
+                advice = "Set B4_DATABASE_URL for Postgres, or B4_STORE=sqlite if this is meant."
+                log.warning("%s is set, but b4c does not read it: threads go to SQLite. %s", name, advice)
             return SqliteStore(folder.absolute())
         case other:
             message = f"B4_STORE cannot be {other!r}. Use `sqlite`, `postgres` or `memory`."
