@@ -134,7 +134,8 @@ def pending(raised: Interrupt) -> dict[str, Any]:
     """An interrupt as a thread records it. `resumeKey` is LangGraph's id for it."""
     value = jsonable(raised.value, lenient=True)
     if not is_permission(value):
-        schema = {"schema": raised.response_schema} if raised.response_schema else {}
+        asked_for = getattr(raised, "response_schema", None)  # only a newer LangGraph has it
+        schema = {"schema": asked_for} if asked_for else {}
         return {"interruptId": raised.id, "resumeKey": raised.id, "value": value, **schema}
     event = {name: each for name, each in value.items() if name not in _REVIEW}
     return {

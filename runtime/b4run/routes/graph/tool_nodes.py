@@ -136,9 +136,10 @@ class _JournaledCall:
         return number
 
 
-def _config_of(runtime: Any) -> Any:
+def _config_of(runtime: Any) -> RunnableConfig:
     """Before langgraph-prebuilt 1.0.2, a call is given its config in place of a `ToolRuntime`."""
-    return runtime if isinstance(runtime, dict) else runtime.config
+    config: RunnableConfig = getattr(runtime, "config", runtime)
+    return config
 
 
 def _journal_of(runtime: Any) -> _Journal | None:

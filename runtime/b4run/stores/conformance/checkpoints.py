@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, TypedDict
 
-from langgraph.channels import DeltaChannel
+from langgraph import channels
 from langgraph.types import Command, interrupt
 
 from ...api.store import Store, Thread
@@ -15,9 +15,15 @@ def _extend(state: list[int], writes: Sequence[int]) -> list[int]:
     return [*state, *writes]
 
 
+def _delta_channel() -> Any:
+    if not hasattr(channels, "DeltaChannel"):  # an older LangGraph stores each value whole
+        return lambda state, write: [*state, write]
+    return channels.DeltaChannel(_extend, snapshot_frequency=2)
+
+
 class _Deltas(TypedDict):
     rows: list[int]
-    deltas: Annotated[list[int], DeltaChannel(_extend, snapshot_frequency=2)]
+    deltas: Annotated[list[int], _delta_channel()]
 
 
 async def check_state_holds_any_text(store: Store) -> None:
