@@ -64,6 +64,9 @@ class Compiled:
 
     def local_bundle(self, folder: str) -> OutputFolder:
         """With the whole runtime: b4c's commands also open the data of features that the app has dropped."""
+        from b4c.checks.installed import check_installed
+
+        check_installed(self.app)
         files = load_target("server").emit(self.app._replace(runtime_imports=None))
         return BundleOutput(self.root, folder, files, self.cache.file_digest)
 

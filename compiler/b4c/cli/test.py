@@ -18,12 +18,15 @@ def command(arguments: tuple[str, ...], env_file: str | None, cwd: str) -> None:
     import subprocess
     import sys
 
+    from b4c.checks.installed import check_installed
+
     from .compiled import Compiled
     from .folders import existing_path
     from .terminal import complain
 
     compiled = Compiled(cwd, None)
     compiled.report()
+    check_installed(compiled.app)
     compiled.cache.save()
     rest, paths = list(arguments), []
     while rest and not rest[0].startswith("-"):

@@ -53,6 +53,8 @@ def command(as_json: bool, env_file: str | None, cwd: str) -> None:
 def _checks(compiled: "Compiled", env_file: str | None) -> "list[Check]":
     import tempfile
 
+    from b4c.checks.installed import check_installed
+    from b4c.errors import EnvironmentFault
     from b4c.verify import Check, probe
     from b4c.verify.packages import check_packages
 
@@ -70,6 +72,10 @@ def _checks(compiled: "Compiled", env_file: str | None) -> "list[Check]":
     if stale := sum(map(len, compiled.stubs().compare())):
         stubs = Check("stubs", "warning", [f"{count(stale, 'file')} out of date. Run `b4c typegen`."])
     packages = check_packages(compiled.app, compiled.targets)
+    try:
+        check_installed(compiled.app)
+    except EnvironmentFault as fault:  # a failed check, so that `--json` still gets its report
+        return [app, stubs, Check("packages", "failed", [f"Nothing was run, because {fault}"])]
     with tempfile.TemporaryDirectory(prefix="b4c-verify-") as folder:
         bundle = f"{folder}/bundle"
         environment = write_bundle(compiled, environment, bundle)

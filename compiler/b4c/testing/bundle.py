@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from b4c.checks.installed import check_installed
 from b4c.checks.targets import check_targets
 from b4c.discovery.mirror import is_test_file
 from b4c.discovery.tree import find_root
@@ -42,6 +43,7 @@ class Bundle:
                 for each in errors
             )
             raise AppError("\n".join(("The app does not compile.", *lines)), self.diagnostics)
+        check_installed(self.ir)
         # One for each process, so that test runs at the same time share nothing.
         self.scratch = Path(tempfile.mkdtemp(prefix="b4c-test-")).resolve()
         atexit.register(_remove, self.scratch, os.getpid())

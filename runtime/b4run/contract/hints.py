@@ -23,8 +23,8 @@ def suggest(word: str, choices: Iterable[str], otherwise: str | None = None) -> 
     return otherwise or "Use one of: " + ", ".join(f"`{choice}`" for choice in known) + "."
 
 
-def install_command(requirement: str) -> str:
+def install_command(*requirements: str) -> str:
     """It names the interpreter: under `uv tool` or pipx, the `pip` on the PATH is another environment's."""
     if find_spec("pip"):
-        return shlex.join([sys.executable, "-m", "pip", "install", requirement])
-    return shlex.join(["uv", "pip", "install", "--python", sys.executable, requirement])
+        return shlex.join([sys.executable, "-m", "pip", "install", *requirements])
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, *requirements])
