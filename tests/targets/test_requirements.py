@@ -65,7 +65,6 @@ def test_a_bundle_asks_for_the_versions_that_b4c_runs_on(target):
         **BACKGROUND_RUNTIME,
         **SCHEDULE_RUNTIME,
         **JWT_RUNTIME,
-        "langchain-openai": PROVIDERS["openai"].versions,
     }
     assert {Requirement(name + versions) for name, versions in needed.items()} <= set(map(Requirement, own))
 
