@@ -153,3 +153,22 @@ def test_a_server_sweeps(make_app):
         assert server.wait("/w#workflow", {"a": 1}, "t") == {"a": 1}
         until(lambda: server.http.get("/threads/t").status_code == 404)
         assert server.http.get("/threads/t/state").status_code == 404
+
+
+async def test_a_thread_expires_by_its_own_ttl_in_an_app_with_none(store):
+    for name, seconds, strategy in [
+        ("gone", TTL, "delete"),
+        ("young", 3 * TTL, "delete"),
+        ("cut", TTL, "keep_latest"),
+    ]:
+        running = await old(store, name, status="busy", ttl={"seconds": seconds, "strategy": strategy})
+        for _ in range(2):
+            await appending(store).ainvoke({"rows": []}, on(name))
+        await store.save(replace(running, status="idle", revision="ended").indexed(), running)
+    await old(store, "plain")
+    values = (await appending(store).aget_state(on("cut"))).values
+
+    assert await Retention(runner_on(store), None).sweep_own() == 1
+    assert await names(store) == {"young", "cut", "plain"}
+    assert [each.values async for each in appending(store).aget_state_history(on("cut"))] == [values]
+    assert (await store.get("cut")).ttl == {}

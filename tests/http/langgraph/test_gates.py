@@ -123,7 +123,7 @@ def test_nothing_gets_round_an_approval(client, model, thread):
     assert status(client.runs.wait, thread, "a", command={"goto": "tools"}) == 501
     assert status(client.runs.wait, thread, "a", command={"resume": "once", "update": {"a": 1}}) == 501
     assert status(client.runs.wait, thread, "a", command={"resume": {"decision": "approve"}}) == 400
-    assert status(client.threads.update_state, thread, user(), as_node="tools") == 501
+    assert status(client.threads.update_state, thread, user(), as_node="tools") == 400
     assert status(client.threads.update_state, thread, user()) == 409
     assert results(client.runs.wait(thread, "a", command={"resume": "once"}, checkpoint=paused)) == [
         "refund 1"

@@ -1,5 +1,6 @@
 """Values, checkpoints and interrupts, as LangGraph's server spells them."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -39,13 +40,19 @@ def error_of(error: BaseException) -> Any:
     return plain({"error": kind, "message": describe(error).removeprefix(f"{kind}: ")})
 
 
+def stored_error(text: str) -> dict[str, str]:
+    """A checkpoint keeps a task's exception as its `repr`."""
+    found = re.fullmatch(r"(\w+)\((['\"])(.*)\2\)", text, re.DOTALL)
+    return {"error": found[1], "message": found[3]} if found else {"error": "Exception", "message": text}
+
+
 def interrupts_of(records: Sequence[Mapping[str, Any]]) -> Any:
     return plain([{"id": each["resumeKey"], "value": as_raised(each)} for each in records])
 
 
 def checkpoint(config: RunnableConfig | None) -> dict[str, Any] | None:
-    names = ("thread_id", "checkpoint_ns", "checkpoint_id")
-    return {name: config["configurable"].get(name) for name in names} if config else None
+    names, given = ("thread_id", "checkpoint_ns", "checkpoint_id"), config["configurable"] if config else {}
+    return {name: given[name] for name in names if name in given} or None
 
 
 def state(snapshot: StateSnapshot | None, shown: Callable[[Any], Any] = lambda values: values) -> Any:
@@ -61,7 +68,7 @@ def state(snapshot: StateSnapshot | None, shown: Callable[[Any], Any] = lambda v
         "checkpoint": own,
         "parent_checkpoint": parent,
         "interrupts": _raised(snapshot.interrupts),
-        "checkpoint_id": own and own["checkpoint_id"],
+        "checkpoint_id": own and own.get("checkpoint_id"),
         "parent_checkpoint_id": parent and parent["checkpoint_id"],
     }
 

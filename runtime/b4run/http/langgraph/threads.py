@@ -1,6 +1,7 @@
 """Threads: the same records as on the main wire, shown with their values."""
 
 import contextlib
+import math
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -19,6 +20,7 @@ from ..access.threads import Access
 from ..bodies import invalid, metadata_of, page, read_object, search_of
 from ..responses import GateRefusal, failure, json_response
 from ..settings import ServerSettings
+from . import shapes
 from .arrays import array_response
 from .assistants import Assistants, assistant_id
 from .fields import choice, field, only, selected, strings
@@ -67,7 +69,8 @@ class Threads:
                     return failure(error)
         if steps:
             thread = await self._runner.find(thread.thread_id) or thread
-        return json_response(await self._shown(request, thread))
+        shown = await self._shown(request, thread) | {"config": {}}
+        return json_response({name: each for name, each in shown.items() if steps or name != "interrupts"})
 
     async def copy(self, request: Request) -> Response:
         """For a caller who may read the history and create a thread."""
@@ -102,7 +105,8 @@ class Threads:
         thread = await self._access.read(request, "thread.get", request.path_params["id"])
         shown = await self._shown(request, thread)
         if thread.ttl and "ttl" in listed(request, "include"):
-            end = datetime.fromisoformat(thread.updated_at) + timedelta(seconds=thread.ttl["seconds"])
+            seconds = min(thread.ttl["seconds"], self._settings.thread_ttl_seconds or math.inf)
+            end = datetime.fromisoformat(thread.updated_at) + timedelta(seconds=seconds)
             minutes, strategy = thread.ttl["seconds"] / 60, thread.ttl["strategy"]
             shown["ttl"] = {"strategy": strategy, "ttl_minutes": minutes, "expires_at": instant(end)}
         return json_response(shown)
@@ -207,7 +211,7 @@ class Threads:
 
     async def _shown(self, request: Request, thread: Thread, names: Sequence[str] = ()) -> dict[str, Any]:
         state: Any = {"values": None, "tasks": ()}
-        if thread.route and (not names or "values" in names or "interrupts" in names):
+        if thread.route and (not names or {"values", "interrupts", "error"} & {*names}):
             try:
                 state = await self._states.read(request, thread.thread_id)
             except (RequestError, GateRefusal):  # the gates let the caller see the record, and not the state
@@ -223,10 +227,13 @@ class Threads:
                 **({"graph_id": key, "assistant_id": assistant_id(key)} if key else {}),
             },
             "status": _status(thread),
-            "config": {},
+            "config": {"configurable": {}} if thread.route else {},
             "values": state["values"],
             "interrupts": {each["id"]: each["interrupts"] for each in state["tasks"] if each["interrupts"]},
         }
+        if thread.route:
+            errors = (shapes.stored_error(each["error"]) for each in state["tasks"] if each["error"])
+            whole["error"] = next(errors, None) if whole["status"] == "error" else None
         return selected(whole, names)
 
 
