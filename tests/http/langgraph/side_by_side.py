@@ -1,4 +1,4 @@
-"""A LangGraph project, and what a client does with it. Only the calls of `sdk` are compared, not `setup`'s."""
+"""A LangGraph project, and what a client does with it. Only the calls of `sdk` are compared."""
 
 import contextlib
 import json
@@ -41,7 +41,8 @@ STEPS = """
 
     inner = StateGraph(Text).add_node("shout", lambda state: {"text": state.get("text", "") + "!"})
     builder = StateGraph(State, context_schema=Context).add_edge(START, "first")
-    graph = builder.add_sequence([first, second, ("third", inner.add_edge(START, "shout").compile())]).compile()
+    third = inner.add_edge(START, "shout").compile()
+    graph = builder.add_sequence([first, second, ("third", third)]).compile()
 """
 GRAPHS = {"talk": "./talk.py:graph", "steps": "./steps.py:graph"}
 PROJECT = {
