@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -83,11 +83,25 @@ class Places(NamedTuple):
     app_dir: str = APP_DIR
     tools_dir: str = TOOLS_DIR
     include: tuple[str, ...] = ()
+    data_files: tuple[str, ...] = ()
+
+    @property
+    def keeps_src(self) -> bool:
+        """Whether `src` is a package in a bundle. Usually its content lies at the bundle's root."""
+        return SOURCE_ROOT in self.include
+
+    @property
+    def nested(self) -> tuple[str, ...]:
+        """The included paths inside another one. They are bundled with it, and get their own names too."""
+        return tuple(
+            each for each in self.include if any(is_within(parent(each), top) for top in self.include)
+        )
 
     @property
     def roots(self) -> tuple[str, ...]:
         """What lies outside `src`, but is bundled as if it were directly in it."""
-        roots = list(self.include)
+        nested = self.nested
+        roots = [each for each in self.include if each not in nested]
         for folder in sorted((self.app_dir, self.tools_dir)):
             if not any(is_within(folder, each) for each in (SOURCE_ROOT, *roots)):
                 roots.append(folder)
@@ -95,14 +109,20 @@ class Places(NamedTuple):
 
     @property
     def top_modules(self) -> dict[str, str]:
-        """The paths of `roots`, without `.py`, by import name."""
-        return {root_name(root): root.removesuffix(".py") for root in self.roots}
+        """The paths of `roots` and `nested`, without `.py`, by import name."""
+        return {root_name(root): root.removesuffix(".py") for root in (*self.roots, *self.nested)}
 
     def import_root(self, path: str) -> str | None:
         """The folder at which imports of this path start. None if it is not among the sources."""
-        if is_within(parent(path), SOURCE_ROOT):
+        if is_within(parent(path), SOURCE_ROOT) and not self.keeps_src:
             return SOURCE_ROOT
         return next((parent(root) for root in self.roots if is_within(path, root)), None)
+
+
+def top_module_path(name: str, top_modules: Mapping[str, str]) -> str:
+    """Where the app would have the module of this top-level name, without `.py`."""
+    # If `src` is a package, its modules have no top-level names. No file of an app has an absolute path.
+    return top_modules.get(name, f"/{name}" if SOURCE_ROOT in top_modules else f"{SOURCE_ROOT}/{name}")
 
 
 def folders_above(paths: Iterable[str]) -> set[str]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 
 from b4c import ir
-from b4c.names import parent
+from b4c.names import is_within, parent
 
 from .manifest import render_manifest
 from .render import HEADER, json_file, render
@@ -31,7 +31,11 @@ def shared_files(app: ir.App, features: Collection[str]) -> Files:
     files.update(runtime_files(app, features))
     files["b4_manifest.py"] = render_manifest(app, bundled)
     files["b4_schemas.json"] = _schemas(app)
-    sources = ((path, source) for source, path in bundled.items() if path.endswith(".py"))
+    sources = (
+        (path, source)
+        for source, path in bundled.items()
+        if path.endswith(".py") or any(is_within(source, each) for each in app.places.data_files)
+    )
     files["b4_sources.json"] = json_file(
         ir.json_object((path, json.dumps(source)) for path, source in sources)
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from b4c import ir
-from b4c.names import identifier, module_name, parent
+from b4c.names import identifier, is_within, module_name, parent, root_name
 from b4run.contract.codes import Code
 
 from .render import import_line, literal, render
@@ -100,6 +100,7 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
             if name in ir.GATES
         ],
         hosting=hosting,
+        import_names=[(root_name(path), _bundled_folder(parent(path), app)) for path in app.places.nested],
         has_config=app.config is not None,
         has_tools=any(route.tools for route in app.routes),
         imports=imports.lines(),
@@ -109,6 +110,11 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
         skills={route.file: [_skill(each, bundled) for each in route.skills] for route in app.routes},
         has_workspace=app.has_workspace_folder,
     )
+
+
+def _bundled_folder(folder: str, app: ir.App) -> str:
+    root = next(each for each in app.places.roots if is_within(folder, each))
+    return root_name(root) + folder[len(root) :]
 
 
 def _skill(skill: ir.Skill, bundled: Mapping[str, str]) -> _Skill:

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 
-from b4c.names import SOURCE_ROOT, folders_above
+from b4c.names import folders_above, top_module_path
 from b4run.contract.codes import Code
 
 from .known import ROUTE_STUB
@@ -92,7 +92,7 @@ class Modules:
             found = self._package("/".join(folder)) if folder else None
         else:
             first = parts.pop(0)
-            found = self._at(self._top_modules.get(first, f"{SOURCE_ROOT}/{first}")) or (
+            found = self._at(top_module_path(first, self._top_modules)) or (
                 self._at(first) if first == _CONFIG_MODULE else None
             )
             if found is None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
-from b4c.names import CONFIG_FILE, WORKSPACE, is_within, parent
+from b4c.names import CONFIG_FILE, WORKSPACE, is_within, parent, root_name
 from b4run.contract.codes import Code
 from b4run.contract.providers import PROVIDERS
 
@@ -24,6 +24,11 @@ _RUNTIME_IMPORTS = {
 _BACKGROUND_IMPORTS = ("croniter", "dateutil", "dbos", "greenlet", "psycopg", "sqlalchemy", "tzdata")
 
 
+def is_reserved(module: str) -> bool:
+    """Whether the app can never have a top-level module of this name."""
+    return any(_check_top_level(module, module, True, _BACKGROUND_IMPORTS))
+
+
 def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnostic]:
     folders: dict[str, str] = {}  # from the path in the bundle to the path in the app
     packages: dict[str, str] = {}
@@ -31,9 +36,9 @@ def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnos
     for file in app.files:
         if file.path == CONFIG_FILE or is_within(file.path, WORKSPACE):
             continue
-        if (other := taken.setdefault(file.bundled, file.path)) != file.path and parent(other) == parent(
-            file.path
-        ):
+        other = taken.setdefault(file.bundled, file.path)
+        is_data = any(is_within(path, each) for path in (other, file.path) for each in app.places.data_files)
+        if other != file.path and (parent(other) == parent(file.path) or is_data):
             yield _clash(file.path, f"this and `{other}` would both be `{file.bundled}` in the bundle")
         path, bundled = parent(file.path), parent(file.bundled)
         is_module = file.path in modules
@@ -53,7 +58,10 @@ def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnos
         if "/" not in bundled:
             importable = path in modules or bundled in packages
             yield from _check_top_level(bundled, path, importable, extras)
+    for path in app.places.nested:
+        yield from _check_top_level(root_name(path), path, True, extras)
     own = {name.removesuffix(".py"): path for name, path in (*taken.items(), *folders.items())}
+    own |= {root_name(path): path for path in app.places.nested}
     for name in sorted(app.project.provided):
         if name in own:
             yield _clash(own[name], f"this and a local dependency would both be imported as `{name}`")

@@ -11,6 +11,7 @@ from functools import cache, cached_property
 import b4run
 from b4c import ir
 from b4c.analysis.report import Import, Report
+from b4c.checks.start.closure import owners_of
 from b4c.diagnostics import Diagnostic
 from b4c.names import (
     CONFIG_FILE,
@@ -21,6 +22,7 @@ from b4c.names import (
     identifier,
     package_name,
     parent,
+    top_module_path,
 )
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
@@ -172,7 +174,7 @@ class ImportGraph:
         steps = module.split(".") if module else []
         if not level:
             top = steps.pop(0)
-            folder = self._top_modules.get(top, f"{SOURCE_ROOT}/{top}")
+            folder = top_module_path(top, self._top_modules)
             if not self._exists(folder):
                 self.outside.add(top)
                 return None
@@ -224,6 +226,9 @@ class ImportGraph:
             or top in sys.stdlib_module_names
         ):
             return None
+        if self._places.keeps_src and top in self._top_members and not owners_of(module)[1]:
+            hint = f"Write `{SOURCE_ROOT}.{module}`, or list its path in `include` too."
+            return f"`include` makes `{SOURCE_ROOT}` a package, so `{top}` is not at the top level", hint
         # A folder with no `__init__.py` counts only if it holds the very module that is asked for.
         paths = (top, "/".join(steps), "/".join([*steps, name or "__init__"]))
         if any(

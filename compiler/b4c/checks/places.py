@@ -16,20 +16,18 @@ _DECISIONS = re.compile(rb"b4run\b[\s\S]*\b(allow|reject|ThreadAccess)\b")
 def check_places(places: Places, tree: Tree) -> Iterator[Diagnostic]:
     moved = [(name, path) for name, path in places._asdict().items() if path != getattr(Places(), name)]
     for option, paths in moved:
-        for path in paths if option == "include" else [paths]:
-            if path not in tree.folders and not (option == "include" and _is_module(path, tree)):
-                message = f"`{option}` names `{path}`, but the app has no such folder"
+        for path in paths if isinstance(paths, tuple) else [paths]:
+            may_be_file = option == "data_files" or (option == "include" and path.endswith(".py"))
+            if path not in tree.folders and not (may_be_file and path in tree.files):
+                kind = "file or folder" if option == "data_files" else "folder"
+                message = f"`{option}` names `{path}`, but the app has no such {kind}"
                 hint = "The path starts at the app's root, and its letter case counts."
                 yield Diagnostic(Code.CONFIG, message, CONFIG_FILE, hint, ("config", option))
-    for root in places.roots:
+    for root in () if places.keeps_src else (*places.roots, *places.nested):
         twin = f"{SOURCE_ROOT}/{root_name(root)}"
         if twin in tree.folders or f"{twin}.py" in tree.files:
             message = f"`{root}` and `{twin}` would both be imported as `{root_name(root)}`"
             yield Diagnostic(Code.NAME_CLASH, message, CONFIG_FILE, "Rename one of them.", ("config",))
-
-
-def _is_module(path: str, tree: Tree) -> bool:
-    return path.endswith(".py") and path in tree.files
 
 
 def unused_api(file: str) -> Diagnostic:

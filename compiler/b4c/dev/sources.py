@@ -29,6 +29,7 @@ class SourceWatcher:
         self._stamps: dict[str, _Stamp] = {"": ()}  # so that the first look finds a change
         self._folders: set[str] = set()
         self._roots: tuple[str, ...] = ()
+        self._data: tuple[str, ...] = ()
 
     def include(self, path: str) -> None:
         """One more file, as it is now."""
@@ -39,7 +40,8 @@ class SourceWatcher:
     def follow(self, app: ir.App, diagnostics: Iterable[Diagnostic]) -> None:
         """What a compilation read outside `src`, and the files in which it found an error."""
         added, self._roots = set(app.places.roots) - set(self._roots), app.places.roots
-        found = walk(self._root, (), added).files
+        data, self._data = set(app.places.data_files) - set(self._data), app.places.data_files
+        found = walk(self._root, (), added - {SOURCE_ROOT}, data).files
         self._stamps |= {path: _stamp(status) for path, status in found.items()}
         faulty = (each.file for each in diagnostics if each.is_error)
         for file in (*app.project.origins, *app.ignore_files):  # a `.gitignore` may be yet to come
@@ -61,7 +63,7 @@ class SourceWatcher:
         """The paths that differ from the last time."""
         if self.closed:
             return []
-        tree = walk(self._root, (CONFIG_FILE, SOURCE_ROOT), self._roots)
+        tree = walk(self._root, (CONFIG_FILE, SOURCE_ROOT), self._roots, self._data)
         stamps = {path: _stamp(status) for path, status in tree.files.items()}
         for path in self._others:
             stamps |= self._stamp_of(path)

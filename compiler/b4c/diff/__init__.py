@@ -38,8 +38,9 @@ def diff(root: str, app: ir.App, base: str, cwd: str) -> list[Change]:
             revision = Revision(root, base, folder)
             old_root = revision.restore()
             old, found = compile_app(old_root, Cache(old_root, load=False))
-            if old.places.roots:  # only the config could say where the rest is
-                revision.restore(old.places.roots)
+            # Only the config could say where the rest is.
+            if rest := (*old.places.roots, *old.places.data_files):
+                revision.restore(rest)
                 old, found = compile_app(old_root, Cache(old_root, load=False))
         broken = (each.file for each in found if each.is_error)
         changes = dict.fromkeys(_compare(Snapshot(old_root, old, broken), Snapshot(root, app)))

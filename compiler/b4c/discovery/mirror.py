@@ -50,9 +50,14 @@ def plan_mirror(tree: Tree, layout: AppLayout, places: Places) -> Mirror:
     for root in places.roots:
         if root in tree.folders:
             pending.append((root, f"{root_name(root)}/", True, False, False))
-        elif root in tree.files:
+        elif root in tree.files and root.endswith(".py"):
             paths[root] = f"{root_name(root)}.py"
             modules.add(root)
+    for path in places.data_files:
+        if path in tree.folders:
+            pending.append((path, f"{path}/", False, False, True))
+        elif path in tree.files:
+            paths[path] = path
     while pending:
         folder, prefix, importable, in_tests, in_skill = pending.pop()
         listing, inside = tree.folders[folder], f"{folder}/" if folder else ""
@@ -71,7 +76,7 @@ def plan_mirror(tree: Tree, layout: AppLayout, places: Places) -> Mirror:
         for name in listing.folders:
             path = inside + name
             if path == SOURCE_ROOT:
-                pending.append((path, "", True, False, False))
+                pending += [] if places.keeps_src else [(path, "", True, False, False)]
             elif path in needed:
                 pending.append((path, f"{prefix}{package_name(name)}/", True, False, False))
             elif in_skill or path in skills:  # data, whatever it looks like

@@ -50,13 +50,24 @@ def is_ignored(path: str) -> bool:
 
 
 def walk(
-    root: str, tops: tuple[str, ...] = (CONFIG_FILE, SOURCE_ROOT, WORKSPACE), more: Iterable[str] = ()
+    root: str,
+    tops: tuple[str, ...] = (CONFIG_FILE, SOURCE_ROOT, WORKSPACE),
+    more: Iterable[str] = (),
+    data: Iterable[str] = (),
 ) -> Tree:
-    """`more` are the paths that the app adds by name. They are in no folder's listing."""
+    """`more` and `data` are the code and the data that the app adds by name. No folder lists them."""
     tree = Tree({}, {}, [])
     # Each folder comes with the real paths of those above it, to notice a link that loops.
     pending: list[tuple[str, tuple[str, ...]]] = [("", (root,))]
-    for path in more:
+    for path in data:
+        real = os.path.realpath(f"{root}/{path}")
+        if not real.startswith(f"{root}/") or is_ignored(real[len(root) + 1 :]):
+            continue  # a link to a secret, or out of the app
+        if os.path.isdir(real):
+            pending.append((path, (real,)))
+        elif os.path.isfile(real):
+            tree.files[path] = os.stat(real)
+    for path in (each for each in more if each not in tops):
         real = os.path.realpath(f"{root}/{path}")
         if os.path.isdir(real) and not is_within(root, real):
             pending.append((path, (real,)))

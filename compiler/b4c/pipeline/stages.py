@@ -137,7 +137,7 @@ class _Pipeline:
         earlier = list(self.diagnostics)
         for _ in range(3):  # the last places, and at worst the usual ones and then the right ones
             self.diagnostics[:], self.places = earlier, self._configured_places()
-            tree = walk(self.root, more=self.places.roots)
+            tree = walk(self.root, more=self.places.roots, data=self.places.data_files)
             layout = find_layout(tree, self.places, self.secrets.is_secret)
             mirror = plan_mirror(tree, layout, self.places)
             digests = self._digests(tree, sorted(mirror.modules))

@@ -38,7 +38,8 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
         and not path.startswith(f"{WORKSPACE}/")
     }
     sources = {file.bundled: file.path for file in app.files}
-    folders = {parent(path): parent(bundled) for bundled, path in sources.items()} | {SOURCE_ROOT: ""}
+    folders = {parent(path): parent(bundled) for bundled, path in sources.items()}
+    folders[SOURCE_ROOT] = SOURCE_ROOT if app.places.keeps_src else ""
     # Fresh stubs, so that the answer does not depend on when `typegen` last ran.
     for path, content in emit_stubs(app).items():
         bundled = os.path.join(folders[parent(path)], os.path.basename(path))

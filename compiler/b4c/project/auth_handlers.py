@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Collection, Iterator
 
 from b4c import ir
-from b4c.names import SOURCE_ROOT, Places
+from b4c.names import Places, top_module_path
 from b4run.contract.langgraph_auth import Handler
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -59,7 +59,7 @@ def _content(root: str, path: str) -> bytes:
 def _module_files(dotted: str, places: Places) -> list[str]:
     path = dotted.replace(".", "/")
     top, slash, rest = path.partition("/")
-    stems = (places.top_modules.get(top, f"{SOURCE_ROOT}/{top}") + slash + rest, path)
+    stems = (top_module_path(top, places.top_modules) + slash + rest, path)
     return [stem + ending for stem in stems for ending in ("/__init__.py", ".py")]
 
 

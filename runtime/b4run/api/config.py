@@ -130,7 +130,9 @@ class Config:
         callbacks: LangChain callback handlers, for every run.
         app_dir: The folder of the routes, from the app's root. The default is `src/app`.
         tools_dir: The folder of the tools that every route has. The default is `src/tools`.
-        include: Packages and modules outside `src`, each bundled under its own name.
+        include: Packages and modules outside `src`, each bundled under its own name. With "src" among
+            them, `src` is a package too.
+        data_files: Other files and folders that the code opens, each bundled at the path that it has.
     """
 
     env: str | None = None
@@ -154,3 +156,4 @@ class Config:
     app_dir: str | None = None
     tools_dir: str | None = None
     include: Sequence[str] | None = None
+    data_files: Sequence[str] | None = None

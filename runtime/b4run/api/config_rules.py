@@ -140,6 +140,7 @@ _CONFIG = shape_of(
     graph_store=shape_of(GraphStore, index=_index_faults, ttl=_ITEM_TTL),
     callbacks=optional(list_of(_HANDLER)),
     include=list_of(TEXT),
+    data_files=list_of(TEXT),
     # These three have checks of their own.
     auth=ANYTHING,
     sandbox=ANYTHING,

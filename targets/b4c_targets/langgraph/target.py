@@ -50,6 +50,8 @@ def limits(app: ir.App) -> Limits:
         ("server", "database", "store", "telemetry"),
         "LangGraph's server has its own settings, in `langgraph.json`.",
     )
+    if app.langgraph:  # the project runs on both servers, and `b4c init --from-langgraph` turned this on
+        del refused["background"]
     ignored["api"] = 'Name it in a root `langgraph.json`: `"http": {"app": "./src/api.py:app"}`.'
     settings = LangGraphSettings(app)
     if settings.has_api:

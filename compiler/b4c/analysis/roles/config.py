@@ -24,7 +24,7 @@ from b4run.contract.shapes import UNKNOWN, Fault, Problem
 from . import RoleResult, refuse, refuse_missing
 from .agent import provider_of_model
 
-_OPTIONS = ("app_dir", "tools_dir", "include")
+_OPTIONS = ("app_dir", "tools_dir", "include", "data_files")
 
 
 def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
@@ -145,19 +145,22 @@ def _with_memory(config: ir.Config, settings: object) -> ir.Config:
 
 
 def _read_places(options: Mapping[str, object]) -> tuple[Places, list[Fault]]:
-    """Reads `app_dir`, `tools_dir` and `include`. If any is wrong, the defaults are used.
+    """Reads the options that say where files are. If any is wrong, the defaults are used.
 
     A value of the wrong type is another rule's to report.
     """
     folders = {name: _path(value) for name in _OPTIONS[:2] if isinstance(value := options.get(name), str)}
-    listed = options.get("include")
-    paths = (
-        [_path(each) for each in listed if isinstance(each, str)] if isinstance(listed, list | tuple) else []
-    )
-    include = tuple(sorted({path for path in paths if parent(path) != SOURCE_ROOT}))  # those are in already
-    places = Places(**folders, include=include)
+    include, data = (_paths(options.get(name)) for name in _OPTIONS[2:])
+    if SOURCE_ROOT not in include:  # what lies directly in it is at the top level already
+        include = tuple(path for path in include if parent(path) != SOURCE_ROOT)
+    places = Places(**folders, include=include, data_files=data)
     faults = list(_faults(places))
     return Places() if faults else places, faults
+
+
+def _paths(listed: object) -> tuple[str, ...]:
+    given = listed if isinstance(listed, list | tuple) else ()
+    return tuple(sorted({_path(each) for each in given if isinstance(each, str)}))
 
 
 def _path(text: str) -> str:
@@ -166,10 +169,11 @@ def _path(text: str) -> str:
 
 def _faults(places: Places) -> Iterator[Fault]:
     given = [("app_dir", places.app_dir), ("tools_dir", places.tools_dir)]
+    listed = [(option, path) for option in _OPTIONS[2:] for path in getattr(places, option)]
     unusable = [
         ((option,), f"`{option}` cannot be {path!r}", hint)
-        for option, path in (*given, *(("include", path) for path in places.include))
-        if (hint := _why_not(option, path))
+        for option, path in (*given, *listed)
+        if (hint := _why_not(option, path, places))
     ]
     if unusable:
         yield from unusable
@@ -177,28 +181,39 @@ def _faults(places: Places) -> Iterator[Fault]:
     if is_within(places.app_dir, places.tools_dir):
         yield ("tools_dir",), "`tools_dir` holds the routes", "Give the shared tools a folder of their own."
     names: dict[str, str] = {}
-    for root in places.roots:
+    for root in (*places.roots, *places.nested):
         option = next((name for name, path in given if path == root), "include")
         if (other := names.setdefault(root_name(root), root)) != root:
             message = f"`{root}` and `{other}` would both be imported as `{root_name(root)}`"
             yield (option,), message, "Rename one of them."
-        elif outer := next((each for each in places.roots if is_within(parent(root), each)), None):
+        elif root not in places.nested and (outer := _holder(parent(root), places)):
             yield (option,), f"`{root}` lies inside `{outer}`, which is bundled whole", "List only that one."
 
 
-def _why_not(option: str, path: str) -> str | None:
+def _holder(path: str, places: Places) -> str | None:
+    return next((each for each in places.roots if is_within(path, each)), None)
+
+
+def _why_not(option: str, path: str, places: Places) -> str | None:
     steps = [step for step in path.split("/") if step != ".."]
     if path.startswith("/") or not path.isprintable():
         return "Write a path from the app's root, so that the build is the same on every machine."
-    if not steps or path in (".", SOURCE_ROOT):
+    if not steps or path == "." or (path == SOURCE_ROOT and option in _OPTIONS[:2]):
         return "Name a folder inside it."
     if any(step.startswith(".") for step in steps) or is_within(path, WORKSPACE):
         return f"Hidden folders and `{WORKSPACE}` hold no sources."
+    if option == "data_files":
+        if is_within(path, SOURCE_ROOT) or _holder(path, places):
+            return "It is bundled already, with the code around it."
+        if path.endswith(".py") or any(is_within(each, path) for each in places.roots):
+            return "List code in `include`."
+        return "Data files must lie inside the app." if path.startswith("..") else None
     if option != "include":
         return "The routes and tools must lie inside the app." if path.startswith("..") else None
-    if is_within(path, SOURCE_ROOT):
+    if is_within(path, SOURCE_ROOT) and not places.keeps_src:
         dotted = ".".join(steps[1:]).removesuffix(".py")
         return f"All of `{SOURCE_ROOT}` is bundled. Remove this, and import it as `{dotted}`."
-    if not is_importable(steps[-1].removesuffix(".py")):
+    name = steps[-1].removesuffix(".py") if path.endswith(".py") else steps[-1].replace("-", "_")
+    if not is_importable(name):
         return "Name a package's folder, or a module's file, as an import statement would spell it."
     return None
