@@ -52,7 +52,7 @@ class Reply:
             # A message with the id of an earlier one would replace it, and some gateways repeat ids.
             self.id = part.id if part.id and part.id not in self._taken_ids else str(uuid.uuid4())
         self._parts.append(part)
-        if reasoning := _reasoning(part):
+        if reasoning := reasoning_of(part):
             self._send("reasoning", reasoning)
         if text := part.content if isinstance(part.content, str) else str(part.text):
             self._has_text = True
@@ -183,7 +183,7 @@ def _parsed(draft: _Draft) -> ParsedCall:
     return ParsedCall(draft.id, name, args, None)
 
 
-def _reasoning(part: AIMessage) -> str:
+def reasoning_of(part: AIMessage) -> str:
     if isinstance(text := part.additional_kwargs.get("reasoning_content"), str):
         return text
     if isinstance(part.content, str):

@@ -151,6 +151,7 @@ class Program(ABC):
     ) -> ProgramResult:
         emit, tap = scope_of(config).emit, scope_of(config).tap
         modes: list[StreamMode] = ["values", "updates", "custom"]
+        modes += tap.extra_modes if tap else ()
         if relay:
             modes.append("messages")  # which also makes `invoke` on a model stream
         context = self.context_for(graph, config)
@@ -169,6 +170,8 @@ class Program(ABC):
                 async for namespace, mode, data in parts:
                     if tap:
                         tap.on_part(namespace, mode, data)
+                    if mode in ("tasks", "checkpoints"):
+                        continue
                     if mode == "custom" and relay:
                         relay.on_custom(data)
                     elif mode == "custom":

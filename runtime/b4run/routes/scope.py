@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import StreamMode
 
 from ..api.auth import Principal
 from ..events import Emit
@@ -19,6 +20,8 @@ _KEY = "__b4_scope"  # LangGraph keeps names with this prefix out of traces and 
 
 class Tap(Protocol):
     """Sees a run as LangGraph streams it."""
+
+    extra_modes: Sequence[StreamMode]  # those that it needs beyond what every run streams
 
     def on_part(self, namespace: tuple[str, ...], mode: str, data: Any) -> None: ...
 

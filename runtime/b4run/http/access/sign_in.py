@@ -18,6 +18,7 @@ from .middleware import consult, request_fields
 PROBES = ("/healthz", "/readyz")
 # The key of a request's `Caller` in its ASGI scope. A host around the app, such as the test kit, may set it.
 CALLER = "b4.caller"
+_SIGN_IN = "b4.sign_in"  # the function that found the caller
 
 
 def api_key() -> str | None:
@@ -37,6 +38,13 @@ def request_as(caller: Caller, method: str, path: str) -> Request:
     return Request(
         {"type": "http", "method": method, "path": path, "query_string": b"", "headers": [], CALLER: caller}
     )
+
+
+async def signed_in_again(request: Request) -> Request:
+    """For a stream that stays open for so long that its credentials may have expired or been revoked."""
+    if not (find_caller := request.scope.get(_SIGN_IN)):
+        return request
+    return Request({**request.scope, CALLER: await find_caller(HTTPConnection(request.scope))})
 
 
 def authenticator(auth: Jwt | Authenticate) -> Callable[[HTTPConnection], Awaitable[Principal]]:
@@ -76,7 +84,7 @@ class SignIn:
         is_guarded = scope["type"] != "lifespan" and own_path(scope) not in PROBES and CALLER not in scope
         if is_guarded and not (self._is_public and self._is_public(scope)):
             try:
-                scope = {**scope, CALLER: await self._caller(HTTPConnection(scope))}
+                scope = {**scope, CALLER: await self._caller(HTTPConnection(scope)), _SIGN_IN: self._caller}
             except RequestError as error:
                 app = refusal_response(error, {"www-authenticate": "Bearer"} if error.status == 401 else None)
             except GateRefusal as refusal:

@@ -12,6 +12,8 @@ from ..responses import json_response
 from ..settings import ServerSettings
 from .assistants import Assistants
 from .joins import Joins
+from .protocol.commands import Commands
+from .protocol.streams import Streams
 from .runs import Runs
 from .states import States
 from .store import Items
@@ -27,6 +29,8 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
     joins = Joins(access, runner, states, settings)
     runs = Runs(access, runner, assistants, joins, settings)
     items = Items(access, runner, settings)
+    streams = Streams(access, runner, states, settings)
+    commands = Commands(access, runner, assistants, runs, joins, streams, settings)
     table = [
         ("GET", "/info", _info),
         ("GET", "/ok", _ok),
@@ -46,6 +50,8 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
         ("POST", "/threads/{id}/state/checkpoint", states.get),
         ("GET", "/threads/{id}/state/{checkpoint}", states.get),
         ("POST", "/threads/{id}/history", states.history),
+        ("POST", "/threads/{id}/commands", commands.post),
+        ("POST", "/threads/{id}/stream/events", streams.open),
         ("POST", "/threads/{id}/runs/stream", runs.stream),
         ("POST", "/threads/{id}/runs/wait", runs.wait),
         ("POST", "/threads/{id}/runs", runs.create),

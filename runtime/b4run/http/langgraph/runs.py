@@ -58,7 +58,7 @@ class Runs:
         body = await read_object(request, self._settings.max_body_bytes)
         cancels, feed = cancels_in(body), Feed(bool(field(body, "stream_resumable", bool)))
         translator = Translator(modes_in(body), bool(field(body, "stream_subgraphs", bool)), feed.send)
-        record, _ = await self._begin(request, "run.stream", body, feed, translator)
+        record, _ = await self.begin(request, "run.stream", body, feed, translator)
         frames = self._joins.frames(request, record, feed, cancels)
         feed.send("", "metadata", {"run_id": record.run_id, "attempt": 1})
         return stream_response(frames, location(record.thread_id, record.run_id))
@@ -68,7 +68,7 @@ class Runs:
         cancels, feed = cancels_in(body), Feed(resumable=False)
         translator = Translator(["values"], False, feed.send)  # for those who join
         try:
-            record, ending = await self._begin(request, "run.wait", body, feed, translator)
+            record, ending = await self.begin(request, "run.wait", body, feed, translator)
         except _MustQueue:
             return await self._wait_in_queue(request, body)
         while cancels and not (await asyncio.wait([ending], timeout=_POLL_SECONDS))[0]:
@@ -140,7 +140,7 @@ class Runs:
             options,
         )
 
-    async def _begin(
+    async def begin(
         self, request: Request, operation: str, body: Mapping[str, Any], feed: Feed, translator: Translator
     ) -> tuple[DirectRun, asyncio.Task[Result]]:
         """The run has not taken a step by the time this returns."""
@@ -196,9 +196,9 @@ class Runs:
                 request, operation, thread_id, route, input, context, options
             )
             return await start()
-        if strategy == "rollback" or not self._runner.background:
+        if strategy == "rollback":
             raise unserved_when_busy(strategy)
-        if operation == "run.wait":
+        if operation == "run.wait" and self._runner.background:
             raise _MustQueue
         # A stream's events exist only in the process that runs it, so it waits here and not in the queue.
         async with self._lines.setdefault(thread_id, asyncio.Lock()):

@@ -1,10 +1,11 @@
 """Turns what a run streams into the events of the modes that a client asked for."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk, BaseMessage, BaseMessageChunk, message_chunk_to_message
 from langgraph.config import get_config
+from langgraph.types import StreamMode
 
 from ...events import Emit, EventName
 from ...langgraph_internals import INTERRUPT, UPDATE_METADATA, is_cached
@@ -25,6 +26,7 @@ class Translator:
         self, modes: Collection[str], subgraphs: bool, send: Callable[[str, str, Any], None]
     ) -> None:
         self.program: Program | None = None  # known once the run is admitted, which is before it streams
+        self.extra_modes: Sequence[StreamMode] = ()
         self._modes, self._subgraphs, self._send = modes, subgraphs, send
         self._wants_messages = "messages" in modes or "messages-tuple" in modes
         self._values: Any = {}
@@ -119,13 +121,13 @@ class Translator:
     def _returned(self, namespace: Namespace, update: Mapping[str, Any]) -> None:
         """The messages of an agent's step that did not stream, such as the results of tools."""
         for node, written in update.items():
-            for message in _messages_in(written):
+            for message in messages_in(written):
                 if getattr(message, "type", None) in ("ai", "tool") and self._is_new(namespace, message.id):
                     self._message(namespace, message, {"langgraph_node": node})
 
     def _is_new(self, namespace: Namespace, id: str | None) -> bool:
         """Middleware writes old messages again, as when it trims, and a client would add them to its own."""
-        earlier = _messages_in(self._states.get(namespace))
+        earlier = messages_in(self._states.get(namespace))
         return id not in self._drafts and not (
             id and any(getattr(each, "id", None) == id for each in earlier)
         )
@@ -154,7 +156,7 @@ class Translator:
             self._send(mode, "|".join((name, *namespace)), plain(data))
 
 
-def _messages_in(state: Any) -> list[Any]:
+def messages_in(state: Any) -> list[Any]:
     """A graph that a tool calls can have a state of any shape."""
     messages = state.get("messages") if isinstance(state, dict) else None
     return messages if isinstance(messages, list) else []
