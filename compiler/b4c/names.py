@@ -84,6 +84,7 @@ class Places(NamedTuple):
     tools_dir: str = TOOLS_DIR
     include: tuple[str, ...] = ()
     data_files: tuple[str, ...] = ()
+    server_dir: str = SOURCE_ROOT
 
     @property
     def keeps_src(self) -> bool:

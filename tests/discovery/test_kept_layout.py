@@ -40,3 +40,19 @@ def test_data_files_that_cannot_be_bundled_are_refused(make_app, path):
     app = make_app({**ROUTE, **files, **config(f"data_files={[path]}")})
     (app.root / "link.md").symlink_to(".env")
     assert [code[3] for code, _ in diagnose(app)] == ["E"]
+
+
+GATE = "from b4run import reject\ndef middleware(req):\n    return reject(403)\n"
+
+
+def test_server_dir_frees_the_names_in_src(make_app):
+    files = {"src/middleware.py": "class Trim: ...", "src/hosting/middleware.py": GATE}
+    app = make_app({**ROUTE, **files, **config('server_dir="src/hosting"')})
+    assert diagnose(app) == []
+    assert "hosting" in str(emitted(app)["b4_manifest.py"])
+
+
+def test_a_gate_that_server_dir_leaves_behind_is_an_error(make_app):
+    files = {"src/middleware.py": GATE, "src/hosting/__init__.py": ""}
+    app = make_app({**ROUTE, **files, **config('server_dir="src/hosting"')})
+    assert [(code[3], file) for code, file in diagnose(app)] == [("E", "src/middleware.py")]

@@ -36,21 +36,20 @@ def unused_api(file: str) -> Diagnostic:
 
 
 def check_misplaced_gates(
-    root: str, app_dir: str, paths: Iterable[str], known: Iterable[str], imported: set[str]
+    root: str, places: Places, paths: Iterable[str], known: Iterable[str], imported: set[str]
 ) -> Iterator[Diagnostic]:
     """A gate in the wrong place would leave the server open, and nothing would show it.
 
     `known` are the gates that were found. A file that the app imports is in use, wherever it is.
     """
-    near = rf"{SOURCE_ROOT}/|{re.escape(parent(app_dir))}/|{re.escape(app_dir)}/(?:.*/)?"
+    app_dir, home = places.app_dir, places.server_dir
+    near = rf"{SOURCE_ROOT}/|{re.escape(home)}/|{re.escape(parent(app_dir))}/|{re.escape(app_dir)}/(?:.*/)?"
     gate = re.compile(f"(?:{near})?{_GATE}", re.I)
     for path in sorted({*paths, *os.listdir(root)} - imported - set(known)):
         if (match := gate.fullmatch(path)) and _is_written_as_a_gate(f"{root}/{path}"):
             is_middleware = match[1].lower() == "middleware"
             code = Code.MIDDLEWARE_LOAD if is_middleware else Code.THREAD_POLICY_LOAD
-            hint = (
-                f"An app has one, at `{SOURCE_ROOT}/{'middleware' if is_middleware else 'thread_access'}.py`."
-            )
+            hint = f"An app has one, at `{home}/{'middleware' if is_middleware else 'thread_access'}.py`."
             yield Diagnostic(code, "this gate would never run, because of its name or its place", path, hint)
 
 

@@ -124,16 +124,16 @@ def find_layout(tree: Tree, places: Places, is_secret: Callable[[str], bool]) ->
         if places.app_dir == APP_DIR and (spelled := find.folder(SOURCE_ROOT, "app")) not in (None, APP_DIR):
             hint = f"Rename `{spelled}` to `{APP_DIR}`, in lower case."
         find.diagnostics.append(Diagnostic(Code.NO_ROUTES, "the app has no routes", places.app_dir, hint))
-    toolsets = find.modules(find.folder(SOURCE_ROOT, "toolsets"))
+    toolsets = find.modules(find.folder(places.server_dir, "toolsets"))
     features = _features(
-        middleware=find.file(SOURCE_ROOT, "middleware.py"),
-        thread_access=find.file(SOURCE_ROOT, "thread_access.py"),
-        lifespan=find.file(SOURCE_ROOT, "lifespan.py"),
+        middleware=find.file(places.server_dir, "middleware.py"),
+        thread_access=find.file(places.server_dir, "thread_access.py"),
+        lifespan=find.file(places.server_dir, "lifespan.py"),
         toolsets=_first(toolsets),
         workspace=WORKSPACE if WORKSPACE in tree.folders else None,
     )
     tools_dir = find.folder(SOURCE_ROOT, "tools") if places.tools_dir == TOOLS_DIR else places.tools_dir
-    shared_tools, api = _tools(find, tools_dir), find.file(SOURCE_ROOT, "api.py")
+    shared_tools, api = _tools(find, tools_dir), find.file(places.server_dir, "api.py")
     config = CONFIG_FILE if CONFIG_FILE in tree.files else None
     find.diagnostics += _misnamed_notes(find.listing(WORKSPACE).files)
     return AppLayout(routes, shared_tools, toolsets, config, api, features, find.diagnostics)

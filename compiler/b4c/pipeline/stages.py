@@ -124,9 +124,7 @@ class _Pipeline:
         self.diagnostics += check_offers(app, layout, self.cache.reports)
         self.diagnostics += (*check_graphs(imports.reports), *check_named_graphs(app, layout.routes))
         found = (feature.file for feature in layout.features)
-        self.diagnostics += check_misplaced_gates(
-            self.root, self.places.app_dir, tree.files, found, imports.reached
-        )
+        self.diagnostics += check_misplaced_gates(self.root, self.places, tree.files, found, imports.reached)
         if self.project.declared & {provider.package for provider in PROVIDERS.values()}:
             # The app has done what this warning asks.
             self.diagnostics[:] = [each for each in self.diagnostics if each.code is not Code.HIDDEN_PROVIDER]

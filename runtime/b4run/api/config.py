@@ -130,6 +130,8 @@ class Config:
         callbacks: LangChain callback handlers, for every run.
         app_dir: The folder of the routes, from the app's root. The default is `src/app`.
         tools_dir: The folder of the tools that every route has. The default is `src/tools`.
+        server_dir: The folder of `middleware.py`, `thread_access.py`, `lifespan.py`, `api.py` and
+            `toolsets`. The default is `src`.
         include: Packages and modules outside `src`, each bundled under its own name. With "src" among
             them, `src` is a package too.
         data_files: Other files and folders that the code opens, each bundled at the path that it has.
@@ -155,5 +157,6 @@ class Config:
     callbacks: "Sequence[BaseCallbackHandler] | None" = None
     app_dir: str | None = None
     tools_dir: str | None = None
+    server_dir: str | None = None
     include: Sequence[str] | None = None
     data_files: Sequence[str] | None = None

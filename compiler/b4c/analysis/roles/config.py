@@ -24,7 +24,9 @@ from b4run.contract.shapes import UNKNOWN, Fault, Problem
 from . import RoleResult, refuse, refuse_missing
 from .agent import provider_of_model
 
-_OPTIONS = ("app_dir", "tools_dir", "include", "data_files")
+_FOLDERS = ("app_dir", "tools_dir", "server_dir")
+_LISTS = ("include", "data_files")
+_OPTIONS = (*_FOLDERS, *_LISTS)
 
 
 def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
@@ -149,8 +151,8 @@ def _read_places(options: Mapping[str, object]) -> tuple[Places, list[Fault]]:
 
     A value of the wrong type is another rule's to report.
     """
-    folders = {name: _path(value) for name in _OPTIONS[:2] if isinstance(value := options.get(name), str)}
-    include, data = (_paths(options.get(name)) for name in _OPTIONS[2:])
+    folders = {name: _path(value) for name in _FOLDERS if isinstance(value := options.get(name), str)}
+    include, data = (_paths(options.get(name)) for name in _LISTS)
     if SOURCE_ROOT not in include:  # what lies directly in it is at the top level already
         include = tuple(path for path in include if parent(path) != SOURCE_ROOT)
     places = Places(**folders, include=include, data_files=data)
@@ -169,10 +171,10 @@ def _path(text: str) -> str:
 
 def _faults(places: Places) -> Iterator[Fault]:
     given = [("app_dir", places.app_dir), ("tools_dir", places.tools_dir)]
-    listed = [(option, path) for option in _OPTIONS[2:] for path in getattr(places, option)]
+    listed = [(option, path) for option in _LISTS for path in getattr(places, option)]
     unusable = [
         ((option,), f"`{option}` cannot be {path!r}", hint)
-        for option, path in (*given, *listed)
+        for option, path in (*given, ("server_dir", places.server_dir), *listed)
         if (hint := _why_not(option, path, places))
     ]
     if unusable:
@@ -198,7 +200,10 @@ def _why_not(option: str, path: str, places: Places) -> str | None:
     steps = [step for step in path.split("/") if step != ".."]
     if path.startswith("/") or not path.isprintable():
         return "Write a path from the app's root, so that the build is the same on every machine."
-    if not steps or path == "." or (path == SOURCE_ROOT and option in _OPTIONS[:2]):
+    if option == "server_dir":
+        is_package = is_within(path, SOURCE_ROOT) and all(map(is_importable, steps))
+        return None if is_package else f"Name a package in `{SOURCE_ROOT}`, such as `{SOURCE_ROOT}/hosting`."
+    if not steps or path == "." or (path == SOURCE_ROOT and option in _FOLDERS):
         return "Name a folder inside it."
     if any(step.startswith(".") for step in steps) or is_within(path, WORKSPACE):
         return f"Hidden folders and `{WORKSPACE}` hold no sources."
