@@ -1,5 +1,6 @@
 """The gate in front of every path but the probes: `B4_API_KEY`, and `Config(auth=...)`."""
 
+import functools
 import hmac
 import os
 from collections.abc import Awaitable, Callable
@@ -44,7 +45,7 @@ async def signed_in_again(request: Request) -> Request:
     """For a stream that stays open for so long that its credentials may have expired or been revoked."""
     if not (find_caller := request.scope.get(_SIGN_IN)):
         return request
-    return Request({**request.scope, CALLER: await find_caller(HTTPConnection(request.scope))})
+    return Request({**request.scope, CALLER: await find_caller()})
 
 
 def authenticator(auth: Jwt | Authenticate) -> Callable[[HTTPConnection], Awaitable[Principal]]:
@@ -84,7 +85,8 @@ class SignIn:
         is_guarded = scope["type"] != "lifespan" and own_path(scope) not in PROBES and CALLER not in scope
         if is_guarded and not (self._is_public and self._is_public(scope)):
             try:
-                scope = {**scope, CALLER: await self._caller(HTTPConnection(scope)), _SIGN_IN: self._caller}
+                find_caller = functools.partial(self._caller, HTTPConnection(scope))
+                scope = {**scope, CALLER: await find_caller(), _SIGN_IN: find_caller}
             except RequestError as error:
                 app = refusal_response(error, {"www-authenticate": "Bearer"} if error.status == 401 else None)
             except GateRefusal as refusal:
