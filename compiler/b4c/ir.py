@@ -279,6 +279,7 @@ class Project(NamedTuple):
     provided: frozenset[str] = frozenset()  # the top-level modules of those
     origins: tuple[str, ...] = ()  # where those files came from, and the `.gitignore` files that chose them
     lock_file: str = "uv.lock"  # a workspace's lies above the app
+    locks_older_python: bool = False  # the lock also covers Pythons that no bundle runs on
 
 
 class AuthHandlers(NamedTuple):

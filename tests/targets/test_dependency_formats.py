@@ -1,6 +1,8 @@
 """Dependencies as Poetry, pip, uv and `langgraph.json` list them."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 import zipfile
@@ -8,7 +10,7 @@ import zipfile
 import pytest
 from uv import find_uv_bin
 
-from tests.support.compiler import WORKFLOW, diagnose, emitted
+from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted
 
 ROUTE = {"src/app/a/index.py": WORKFLOW}
 
@@ -28,6 +30,20 @@ def uv_lock(**packages):
         f"dependencies = [{', '.join(f'{{ name = {json.dumps(each)} }}' for each in needs)}]\n"
         for name, (version, *needs) in zip(packages, map(str.split, packages.values()), strict=True)
     )
+
+
+def publish(folder, *releases, python="3.9"):
+    """From `"name version need need"`."""
+    for name, version, *needs in map(str.split, releases):
+        fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+        fields += (f"Requires-Python: >={python}", *(f"Requires-Dist: {each}" for each in needs))
+        with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(f"{name}-{version}.dist-info/METADATA", "\n".join(fields))
+
+
+def uv(app, folder, command):
+    options = ["--quiet", "--no-index", "--find-links", folder, "--python", sys.executable]
+    subprocess.run([find_uv_bin(), *shlex.split(command), *options], cwd=app.root, check=True)
 
 
 @pytest.mark.parametrize(
@@ -118,13 +134,7 @@ def test_langgraph_json_lists_packages_folders_and_a_python(make_app):
 
 @pytest.mark.parametrize("lock", ["", uv_lock(my_plugin="1 my-base", my_base="2")], ids=["free", "locked"])
 def test_an_override_installs(make_app, tmp_path, lock):
-    for name, version, needs in (
-        ("my_plugin", 1, "Requires-Dist: my-base<2"),
-        *(("my_base", n, "") for n in (2, 3)),
-    ):
-        with zipfile.ZipFile(tmp_path / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-            metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}"
-            wheel.writestr(f"{name}-{version}.dist-info/METADATA", metadata)
+    publish(tmp_path, "my_plugin 1 my-base<2", "my_base 2", "my_base 3")
     more = '[tool.uv]\noverride-dependencies = ["my-base>=2"]\nconstraint-dependencies = ["my-base<4"]'
     app = make_app({**ROUTE, "pyproject.toml": pyproject("my-plugin", more=more), "uv.lock": lock})
     files = emitted(app)
@@ -153,3 +163,50 @@ def test_langgraphs_server_stays_out_unless_it_is_imported(make_app, code, kept)
     )
     lines = emitted(app)["requirements.txt"].splitlines()
     assert [line.removesuffix("==1") for line in lines if line.endswith("==1")] == kept
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.11"])
+def test_the_hint_for_a_pin_that_another_package_holds_back(make_app, tmp_path, python):
+    publish(tmp_path, "a_kit 1 langgraph<1", "langgraph 0.6")
+    app = make_app({**ROUTE, "pyproject.toml": pyproject("a-kit", more=f'requires-python = ">={python}"')})
+    uv(app, tmp_path, "lock")
+    publish(tmp_path, "a_kit 2 langgraph", "langgraph 1.2", "langgraph 2", python="3.11")
+    (found,) = diagnostics(app)
+    assert (app.root / found.file).read_text().splitlines()[found.line - 1] == 'name = "langgraph"'
+    uv(app, tmp_path, re.search("`uv (lock.*?)`", found.hint)[1])
+    assert diagnose(app) == []
+    assert "langgraph==1.2" in emitted(app)["requirements.txt"]
+
+
+def test_the_hint_for_a_range_also_moves_the_lock(make_app, tmp_path):
+    publish(tmp_path, "langgraph 0.6", "langgraph 1.2")
+    python = 'requires-python = ">=3.11"'
+    app = make_app({**ROUTE, "pyproject.toml": pyproject("langgraph<1", more=python)})
+    uv(app, tmp_path, "lock")
+    (found,) = diagnostics(app)
+    wanted, command = re.findall("`(.*?)`", found.hint)
+    app.write({found.file: pyproject(wanted, more=python)})
+    uv(app, tmp_path, command.removeprefix("uv "))
+    assert diagnose(app) == []
+
+
+def test_poetrys_hint_names_what_holds_a_pin_back(make_app):
+    lock = '[[package]]\nname = "a-kit"\nversion = "1"\ndependencies.langgraph = "<1"\n'
+    lock += '[[package]]\nname = "langgraph"\nversion = "0.6"'
+    settings = '[tool.poetry.dependencies]\na-kit = "^1"'
+    (found,) = diagnostics(make_app({**ROUTE, "pyproject.toml": settings, "poetry.lock": lock}))
+    assert found.file == "poetry.lock"
+    assert re.findall("`(.*?)`", found.hint) == ["poetry update a-kit langgraph", "a-kit<2,>=1"]
+
+
+def test_a_pre_release_is_kept(make_app):
+    app = make_app({**ROUTE, "pyproject.toml": pyproject(), "uv.lock": uv_lock(langgraph="1.0.10rc1")})
+    assert "langgraph==1.0.10rc1" in emitted(app)["requirements.txt"].splitlines()
+
+
+@pytest.mark.parametrize(("declared", "faults"), [((), []), (("croniter",), [("B4_E1113", "uv.lock")])])
+def test_background_runs_raise_a_pin_that_the_app_did_not_choose(make_app, declared, faults):
+    files = {"pyproject.toml": pyproject(*declared), "uv.lock": uv_lock(croniter="6.0.0")}
+    app = make_app({**ROUTE, **files, "b4_config.py": "import b4run\nconfig = b4run.Config(background={})"})
+    assert diagnose(app) == faults
+    assert faults or "croniter==6.2.4" in emitted(app)["requirements.txt"].splitlines()

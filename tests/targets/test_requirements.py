@@ -111,7 +111,8 @@ def test_pins_from_constraints_as_pip_tools_and_windows_write_them(make_app):
 
 def test_a_lock_that_the_runtime_cannot_run_on(make_app):
     (found,) = diagnostics(make_app({**ROUTE, **project(), "uv.lock": LOCK.replace("2.14.1", "2.9.0")}))
-    assert (found.file, found.line, found.hint) == ("uv.lock", 9, "Run `uv lock --upgrade-package pydantic`.")
+    assert (found.file, found.line) == ("uv.lock", 9)
+    assert found.hint == "Run `uv lock --upgrade-package 'pydantic<3,>=2.11.2'`."
 
 
 def test_a_git_source_is_not_mistaken_for_a_published_package(make_app):

@@ -96,6 +96,8 @@ class SourceLines:
         if not anchor or not anchor[0]:
             return 1, 1, 0
         if not self.path.lower().endswith(".py"):
+            if anchor[0] in self.lines:  # a lock mentions a package before that package's own entry
+                return self.lines.index(anchor[0]) + 1, 1, len(anchor[0])
             found = ((n, line.find(anchor[0])) for n, line in enumerate(self.lines, 1) if anchor[0] in line)
             return next(((n, column + 1, len(anchor[0])) for n, column in found), (1, 1, 0))
         node = self._bindings.get(anchor[0])

@@ -74,7 +74,15 @@ class ProjectReader:
             origins=tuple(sorted(copies.origins)),
             settings_files=tuple(sorted(self.files.read)),
             lock_file=self.lock,
+            locks_older_python=self._locks_older_python(),
         )
+
+    def _locks_older_python(self) -> bool:
+        allowed = setting(self.files.toml(self.lock), "requires-python")
+        try:
+            return isinstance(allowed, str) and "3.10.99" in SpecifierSet(allowed)
+        except ValueError:
+            return False
 
     def _own_lock(self) -> str:
         """Beside the app, or else in the one folder that `langgraph.json` installs."""
