@@ -21,6 +21,7 @@ SERVED = (
     *("stream_mode", "stream_subgraphs", "stream_resumable", "multitask_strategy", "if_not_exists"),
     *("on_disconnect", "on_completion"),
     *("durability", "checkpoint_during", "strict_resume"),  # every run is as durable and strict as these ask
+    "raise_error",  # which the client acts on, though version 0.2 of the Python SDK also sends it
     *("feedback_keys", "langsmith_tracer"),  # for LangSmith, which changes nothing about the run
 )
 
