@@ -29,7 +29,7 @@ _ENVIRONMENT = {"LANG": "C.UTF-8", "LANGSMITH_TRACING": "false"}
 _READ_EARLY = ("PYTHON", "LANG", "LC_", "TZ", "OTEL_", "SSL_", "PYDANTIC_", "OPENAI_LOG")
 
 
-def start(arguments, *, cwd, env, stdin, stdout, stderr, libraries=RUNTIME):
+def start(arguments, *, cwd, env, stdin, stdout, stderr, libraries=RUNTIME, python=sys.executable):
     """Like `Popen([python, *arguments])`, with files as streams. With no `libraries`, it is just that."""
     arguments = list(map(str, arguments))
     # What the interpreter or a library reads as it loads would come too late for a fork.
@@ -37,12 +37,12 @@ def start(arguments, *, cwd, env, stdin, stdout, stderr, libraries=RUNTIME):
     has_options = arguments[0].startswith("-") and arguments[0] != "-c"
     unfit = early != _ENVIRONMENT or has_options or sys.platform != "linux"
     if unfit or not libraries or os.environ.get("COLD_STARTS"):
-        command = [sys.executable, *arguments]
+        command = [python, *arguments]
         return subprocess.Popen(command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr)
     request = json.dumps({"arguments": arguments, "cwd": cwd, "env": env}, default=os.fspath)
     reader, writer = os.pipe()
     descriptors = [writer, stdin.fileno(), stdout.fileno(), stderr.fileno()]
-    socket.send_fds(_fork_server(libraries), [request.encode()], descriptors)
+    socket.send_fds(_fork_server(libraries, python), [request.encode()], descriptors)
     os.close(writer)
     return Fork(arguments, reader)
 
@@ -110,7 +110,7 @@ def _is_measured():
 
 
 @functools.cache
-def _fork_server(libraries):
+def _fork_server(libraries, python):
     """The socket for its requests. It ends when that closes."""
     here = Path(__file__).parent
     runtime = here.parents[1] / "runtime/b4run" if libraries == RUNTIME else ""
@@ -118,7 +118,7 @@ def _fork_server(libraries):
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         server = subprocess.Popen(
-            [sys.executable, "-P", here / "fork_server.py", str(theirs.fileno()), runtime, data, *libraries],
+            [python, "-P", here / "fork_server.py", str(theirs.fileno()), runtime, data, *libraries],
             env=_ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import tempfile
 import time
 import uuid
@@ -77,6 +78,7 @@ class Server:
     """
 
     ADDRESS = r"(?:Listening|running) on (http://\S+:\d+)\s"
+    python = sys.executable
 
     def __init__(self, bundle, env=None, arguments=("server.py", "--port", "0"), cold=False):
         self._folder = tempfile.TemporaryDirectory()
@@ -104,7 +106,12 @@ class Server:
         with self._log.open("w") as log, open(os.devnull) as nothing:
             streams = {"stdin": nothing, "stdout": log, "stderr": log}
             self.process = forks.start(
-                self._arguments, cwd=self.bundle, env=self.env, libraries=self._libraries, **streams
+                self._arguments,
+                cwd=self.bundle,
+                env=self.env,
+                libraries=self._libraries,
+                python=self.python,
+                **streams,
             )
         address = re.compile(self.ADDRESS)
         until(lambda: address.search(self.log) or self.process.poll() is not None)
