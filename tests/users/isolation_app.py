@@ -1,4 +1,4 @@
-"""The app of `test_isolation.py`, its three ways of gating, and a model that does as each message says."""
+"""The app of `test_isolation.py`, its ways of gating, and a model that does as each message says."""
 
 import json
 
@@ -109,7 +109,34 @@ _POLICY = {  # the manual's, which also lets a manager who is on call resume any
         thread_access = ThreadAccess(create=create, fallback=owned)
     """
 }
+_HANDLERS = {  # a project's own from LangGraph, which keeps users apart by metadata and namespace
+    "b4_config.py": _CONFIG.replace("AUTH", "auth").replace(
+        "import Config, Principal", "import Config, Principal\n    from lib.handlers import auth"
+    ),
+    "src/lib/handlers.py": """
+        from langgraph_sdk import Auth
+        from lib.users import roles_of, user_of
+
+        auth = Auth()
+
+        @auth.authenticate
+        async def sign_in(request):
+            if not (user := user_of(request.headers)):
+                raise Auth.exceptions.HTTPException(401)
+            return {"identity": user, "permissions": roles_of(user), "badge": request.headers["x-badge"]}
+
+        @auth.on
+        async def own(ctx, value):
+            value.setdefault("metadata", {})["owner"] = ctx.user.identity
+            return {"owner": ctx.user.identity}
+
+        @auth.on.store
+        async def own_items(ctx, value):
+            value["namespace"] = (ctx.user.identity, *(value["namespace"] or ()))
+    """,
+}
 APPS = {
+    "handlers": _APP | _HANDLERS,
     "auth": _APP | {"b4_config.py": _CONFIG.replace("AUTH", "sign_in")},
     "middleware": _APP | _MIDDLEWARE,
     "policy": _APP | _MIDDLEWARE | _POLICY,

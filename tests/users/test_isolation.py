@@ -83,6 +83,7 @@ class Game:
     def __init__(self, server, model, gating, seed):
         self.server, self.model, self.chance = server, model, random.Random(f"{gating} {seed}")
         self.has_policy, self.can_search = gating == "policy", gating != "middleware"
+        self.has_handlers = gating == "handlers"
         self.threads = {}
         self.files = {who: {} for who in USERS}
         self.notes = {}
@@ -323,6 +324,7 @@ def search(game, who):
     for query in (
         {"ids": [target.id]},
         {"metadata": {"label": target.label}},
+        {"metadata": {"owner": target.owner}},
         {"metadata": {"b4:access": {"owner": target.owner}}},
         {"metadata": {"b4:index:owner": target.owner}},
     ):
@@ -400,16 +402,17 @@ def delete_and_reuse_the_id(game, prefix):
 
 @move()
 def use_the_store(game):
-    """A graph keeps its items apart by itself. The wire cannot tell whose they are, so it serves nobody."""
+    """A graph keeps its items apart by itself. The wire serves users only if a handler does that too."""
     thread = game.pick(NOTES)
     game.run(thread)
     item = {"namespace": ["notes", thread.owner], "key": "last"}
     for who in (*USERS, None):
-        game.refused(who, "GET", f"/langgraph/store/items?namespace=notes.{thread.owner}&key=last")
-        game.refused(who, "POST", "/langgraph/store/items/search", {"namespace_prefix": []})
-        game.refused(who, "POST", "/langgraph/store/namespaces", {})
-        game.refused(who, "PUT", "/langgraph/store/items", item | {"value": {"text": game.mark(who)}})
-        game.refused(who, "DELETE", "/langgraph/store/items", item)
+        send = game.allowed if who and game.has_handlers else game.refused
+        send(who, "GET", f"/langgraph/store/items?namespace=notes.{thread.owner}&key=last")
+        send(who, "POST", "/langgraph/store/items/search", {"namespace_prefix": []})
+        send(who, "POST", "/langgraph/store/namespaces", {})
+        send(who, "DELETE", "/langgraph/store/items", item)
+        send(who, "PUT", "/langgraph/store/items", item | {"value": {"text": game.mark(who)}})
         game.refused(who, "GET", "/memory/candidates")
     game.run(thread)
 

@@ -10,6 +10,7 @@ from ..errors import RequestError
 from ..routes.answers import CANCELLED
 from ..support.jsonable import loads
 
+BODY = "b4.body"  # in a request's ASGI scope, once it is read, for the handlers of an `Auth`
 _MOST_FOUND = 1000
 _MOST_FILTERS = 50
 _MOST_METADATA_KEYS = 1000
@@ -35,6 +36,7 @@ async def read_object(request: Request, max_bytes: int) -> dict[str, Any]:
         raise RequestError(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
         raise invalid("The body must be a JSON object.")
+    request.scope[BODY] = body
     return body
 
 

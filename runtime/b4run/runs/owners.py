@@ -24,6 +24,7 @@ class Caller:
     middleware: Mapping[str, Any] = field(default_factory=dict)  # what the middleware attached
     is_operator: bool = False  # holds the API key of an app with `auth`, or runs the app at a terminal
     is_alone: bool = False  # nobody else can reach the thread, so each answer will bring the same context
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # what an `Auth` handler wrote for the run
 
     def to_json(self) -> dict[str, Any]:
         """Without the values of the context that are not JSON."""
@@ -34,6 +35,7 @@ class Caller:
             },
             "is_operator": self.is_operator,
             "is_alone": self.is_alone,
+            "metadata": dict(self.metadata),
         }
 
     @classmethod
@@ -44,6 +46,7 @@ class Caller:
             fields["middleware"],
             fields.get("is_operator", False),
             fields.get("is_alone", False),
+            fields.get("metadata", {}),
         )
 
 

@@ -58,7 +58,7 @@ class BackgroundAccess:
                     context,
                     idempotency_key=key,
                     strategy=strategy,
-                    metadata=metadata,
+                    metadata={**(metadata or {}), **caller.metadata},
                     options=options,
                 )
             except RequestError as error:
@@ -88,7 +88,7 @@ class BackgroundAccess:
             False,
             context,
             idempotency_key=key,
-            metadata=metadata,
+            metadata={**metadata, **caller.metadata},
             answers=answers(thread),
             command=command,
             options=options,

@@ -20,6 +20,7 @@ from .thread_policy import Ask, ThreadPolicy, denied
 
 if TYPE_CHECKING:
     from .sdk_auth.handlers import Handlers
+    from .sdk_auth.threads import ThreadHandlers
 
 REFUSALS = (GateRefusal, RequestError, B4Error)  # what a gate raises
 _ANONYMOUS = Caller()
@@ -33,10 +34,12 @@ class Gates:
         self.has_api_key = has_api_key
         self._has_auth = self._app.config.auth is not None
         self.handlers: Handlers | None = None
+        self.thread_handlers: ThreadHandlers | None = None
         if is_sdk_auth(auth := self._app.config.auth):
-            from .sdk_auth import handlers
+            from .sdk_auth import handlers, threads
 
             self.handlers = handlers.Handlers(auth)
+            self.thread_handlers = threads.ThreadHandlers(self.handlers, self._app, self.policy.exists)
 
     def signed_in(self, request: Request) -> Caller:
         """The caller as far as `auth` and the key tell, before the middleware is asked."""
@@ -116,15 +119,21 @@ class Gates:
                 caller = await self.identify(ask.request)
         except REFUSALS as error:  # it waits, so that it does not give away a thread that the policy hides
             refusal = error
+        handlers = self.thread_handlers
+        is_allowed = handlers and await handlers.require(ask, action, thread_id, thread, miss)
         if self.policy.exists:
             await self.policy.require(ask, caller.principal, action, thread_id, thread, miss)
-        elif thread and not may_reach(thread, caller.principal) and (caller.principal or not refusal):
+        elif (
+            thread
+            and not (is_allowed or may_reach(thread, caller.principal))
+            and (caller.principal or not refusal)
+        ):
             raise (miss or refusals.unknown_thread()) if action == "read" else denied()
         if refusal and thread and (thread.routes or not self.policy.exists):
             raise refusal
         if thread and action != "delete" and self.asks_middleware(ask.request):
             self._require_known_routes(thread, caller)
-        return self.mark_if_alone(thread, caller)
+        return self.caller_of_run(ask.request, thread, caller)
 
     def _require_known_routes(self, thread: Thread, caller: Caller) -> None:
         """A rule in the middleware follows its route to a new name, and leaves the old name unguarded."""
@@ -132,7 +141,10 @@ class Gates:
         if not is_own and not all(key in self._programs for key in thread.routes):
             raise refusals.route_gone()
 
-    def mark_if_alone(self, thread: Thread | None, caller: Caller) -> Caller:
-        """Sets the caller's `is_alone` if nobody else can answer the thread's interrupts."""
+    def caller_of_run(self, request: Request, thread: Thread | None, caller: Caller) -> Caller:
+        """With what a handler wrote for the run, and `is_alone` if nobody else can answer its interrupts."""
         has_others = self.policy.exists or (self._has_auth and self.has_api_key)
+        if thread and (handlers := self.thread_handlers):
+            caller = handlers.amended(request, thread.thread_id, caller)
+            has_others |= handlers.may_share_runs
         return replace(caller, is_alone=bool(thread and thread.owner and not has_others))

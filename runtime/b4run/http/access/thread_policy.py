@@ -1,7 +1,6 @@
 """Calls the app's `src/thread_access.py`: may this caller touch this thread?"""
 
 import copy
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from starlette.requests import Request
@@ -30,7 +29,9 @@ class Ask(NamedTuple):
     request: Request
     operation: str
     resuming: bool = False
-    metadata: Mapping[str, Any] | None = None
+    metadata: dict[str, Any] | None = None  # the handler of an `Auth` may change it
+    route: str | None = None  # of a new run, as is `input`
+    input: Any = None
 
 
 class ThreadPolicy:

@@ -79,13 +79,14 @@ class Access:
         ttl: Mapping[str, Any] | None = None,
     ) -> Thread:
         """Merges metadata. During a run, only in a store that has `amend`."""
-        given, store = _writable(metadata), await self._runner.store()
+        store = await self._runner.store()
 
         def change(thread: Thread) -> Thread:
-            merged = metadata_of({"metadata": without_index(thread.metadata) | given})
+            merged = metadata_of({"metadata": without_index(thread.metadata) | _writable(given)})
             return replace(thread, metadata=merged, ttl=ttl or thread.ttl).indexed()
 
         for _try in range(_UPDATE_TRIES):  # a run can begin or end meanwhile
+            given = _writable(metadata)
             thread, _ = await self.authorize_update(Ask(request, "thread.update", metadata=given), thread_id)
             if ttl:
                 await self.require_delete(request, thread)
@@ -139,8 +140,10 @@ class Access:
         where: Callable[[Thread], bool] = lambda thread: True,
     ) -> list[Thread]:
         ask, found = Ask(request, "thread.search"), []
-        wanted = without_index(metadata) | await self.owner_filter(request)
         gates = self.gates
+        if handlers := gates.thread_handlers:
+            metadata, where = await handlers.search(request, metadata, where)
+        wanted = without_index(metadata) | await self.owner_filter(request)
         can_authorize = gates.policy.exists or gates.has_api_key or gates.signed_in(request).principal
         if gates.asks_middleware(request) and not can_authorize:
             raise _search_disabled()
@@ -156,9 +159,11 @@ class Access:
                     break
         return found
 
-    async def owner_filter(self, request: Request) -> dict[str, str]:
+    async def owner_filter(self, request: Request) -> dict[str, Any]:
         """The metadata that narrows a search to the caller's threads. Empty if there is none."""
         gates = self.gates
+        if gates.thread_handlers and (equal := await gates.thread_handlers.narrowing(request)) is not None:
+            return equal
         if not self._runner.app.has_owners or gates.policy.exists or gates.signed_in(request).is_operator:
             return {}
         if principal := (await gates.identify(request)).principal:
@@ -250,7 +255,7 @@ class Access:
         if (program := self._runner.programs.get(route)) is None:
             # Nobody has been admitted yet, so a guarded app suggests no names.
             raise refusals.unknown_route(route, () if app.has_owners else self._runner.programs)
-        ask, thread = Ask(request, operation), await self._find(thread_id)
+        ask, thread = Ask(request, operation, route=route, input=input), await self._find(thread_id)
         caller = await self.gates.admit_to_route(request, route, input, thread.params if thread else {})
         is_new = thread is None
         if is_new and creates:
@@ -263,7 +268,11 @@ class Access:
         if is_customer and (field := system_message_in(input, program.route.kind in ("graph", "chain"))):
             why = "A signed-in caller cannot send a system message"
             raise refusals.invalid_input(InvalidValues([(field, why)]))
-        return thread, self.gates.mark_if_alone(adopted(app, thread, caller.principal), caller), is_new
+        return (
+            thread,
+            self.gates.caller_of_run(request, adopted(app, thread, caller.principal), caller),
+            is_new,
+        )
 
     async def resume(
         self,
@@ -313,9 +322,10 @@ class Access:
     ) -> Thread:
         """Not yet saved. Saving it fails if another caller has taken the id meanwhile."""
         metadata, policy, principal = _writable(requested), self.gates.policy, caller.principal
-        thread = Thread(
-            thread_id or str(uuid.uuid4()), metadata, owner=new_owner(self._runner.app, principal)
-        )
+        id = thread_id or str(uuid.uuid4())
+        if handlers := self.gates.thread_handlers:
+            metadata = _writable(await handlers.create(ask, id, metadata))
+        thread = Thread(id, metadata, owner=new_owner(self._runner.app, principal))
         if policy.exists and not caller.is_operator:
             stamp = await policy.require(
                 ask._replace(metadata=metadata), principal, "create", thread_id, None

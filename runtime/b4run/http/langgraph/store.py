@@ -22,56 +22,76 @@ class Items:
         self._access, self._runner, self._settings = access, runner, settings
 
     async def get(self, request: Request) -> Response:
-        store, _ = await self._open(request)
         namespace, key = (field(request.query_params, name, str, True) for name in ("namespace", "key"))
+        store, asked = await self._open(request, "get", namespace=tuple(namespace.split(".")), key=key)
         with _checked():
-            item = await store.aget(tuple(namespace.split(".")), key)
+            item = await store.aget(asked["namespace"], asked["key"])
         return json_response(item and plain(item.dict()))
 
     async def put(self, request: Request) -> Response:
-        store, body = await self._open(request)
+        body = await read_object(request, self._settings.max_body_bytes)
         only(body, "namespace", "key", "value")
+        value = field(body, "value", dict, True)
+        store, asked = await self._open(request, "put", **_address(body), value=value, index=None)
         with _checked():
-            await store.aput(*_address(body), field(body, "value", dict, True))
+            await store.aput(asked["namespace"], asked["key"], asked["value"])
         return Response(status_code=204)
 
     async def delete(self, request: Request) -> Response:
-        store, body = await self._open(request)
+        body = await read_object(request, self._settings.max_body_bytes)
+        store, asked = await self._open(request, "delete", **_address(body))
         with _checked():
-            await store.adelete(*_address(body))
+            await store.adelete(asked["namespace"], asked["key"])
         return Response(status_code=204)
 
     async def search(self, request: Request) -> Response:
-        store, body = await self._open(request)
+        body = await read_object(request, self._settings.max_body_bytes)
         only(body, "namespace_prefix", "filter", "limit", "offset", "refresh_ttl")
         prefix, (limit, offset) = tuple(strings(body, "namespace_prefix")), page(body)
+        store, asked = await self._open(
+            request,
+            "search",
+            namespace=prefix,
+            filter=field(body, "filter", dict),
+            query=None,
+            limit=limit,
+            offset=offset,
+        )
         with _checked():
-            found = await store.asearch(
-                prefix, filter=field(body, "filter", dict), limit=limit, offset=offset
-            )
+            found = await store.asearch(asked.pop("namespace"), **asked)
         return json_response({"items": plain([each.dict() for each in found])})
 
     async def namespaces(self, request: Request) -> Response:
-        store, body = await self._open(request)
+        body = await read_object(request, self._settings.max_body_bytes)
         only(body, "prefix", "suffix", "max_depth", "limit", "offset")
         limit, offset = page(body, 100)
+        store, asked = await self._open(
+            request,
+            "list_namespaces",
+            namespace=tuple(strings(body, "prefix")) or None,
+            suffix=tuple(strings(body, "suffix")) or None,
+            max_depth=None if body.get("max_depth") is None else number(body, "max_depth", 1),
+            limit=limit,
+            offset=offset,
+        )
         with _checked():
-            found = await store.alist_namespaces(
-                prefix=tuple(strings(body, "prefix")) or None,
-                suffix=tuple(strings(body, "suffix")) or None,
-                max_depth=None if body.get("max_depth") is None else number(body, "max_depth", 1),
-                limit=limit,
-                offset=offset,
-            )
+            found = await store.alist_namespaces(prefix=asked.pop("namespace") or None, **asked)
         return json_response({"namespaces": plain(found)})
 
-    async def _open(self, request: Request) -> tuple[BaseStore, dict[str, Any]]:
-        self._access.require_shared_data(request, "the store")
-        return (await self._runner.store()).items, await read_object(request, self._settings.max_body_bytes)
+    async def _open(self, request: Request, action: str, **asked: Any) -> tuple[BaseStore, dict[str, Any]]:
+        """The store, and the operation's arguments as the handler of the app's `Auth` left them."""
+        gates, value, is_handled = self._access.gates, dict(asked), False
+        if gates.handlers:
+            from ..access.sdk_auth.store import authorize_store
+
+            is_handled = await authorize_store(gates.handlers, gates.signed_in(request), action, value)
+        if not is_handled:
+            self._access.require_shared_data(request, "the store")
+        return (await self._runner.store()).items, {name: value.get(name, asked[name]) for name in asked}
 
 
-def _address(body: Mapping[str, Any]) -> tuple[tuple[str, ...], str]:
-    return tuple(strings(body, "namespace", True)), field(body, "key", str, True)
+def _address(body: Mapping[str, Any]) -> dict[str, Any]:
+    return {"namespace": tuple(strings(body, "namespace", True)), "key": field(body, "key", str, True)}
 
 
 @contextmanager
