@@ -121,8 +121,10 @@ class Streams:
                         yield frames
                     ended = await self._runner.find(thread.thread_id)
                     shown = ended if ended and self._log_of(ended) is log else None
-        except REFUSALS:
-            yield frame("error", _CLOSED)
+        except REFUSALS as error:
+            # A stream that just ends is opened again, with the client's newer token if it has one.
+            if getattr(error, "status", None) != 401:
+                yield frame("error", _CLOSED)
 
     async def _changes(
         self, request: Request, wants: _Filter, first: Thread | None
