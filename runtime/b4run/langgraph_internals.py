@@ -96,6 +96,19 @@ def replace_msgpack_hook(serializer: Any, hook: Callable[[int, bytes], Any]) -> 
     return standard
 
 
+def server_runtime(**fields: Any) -> Any:
+    """A `ServerRuntime`, which is a union of private classes. Raises `ImportError` on an older SDK."""
+    from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
+
+    return _ExecutionRuntime(**fields) if "context" in fields else _ReadRuntime(**fields)
+
+
+def store_in(config: RunnableConfig) -> Any:
+    """The store that LangGraph's server has put in a config."""
+    values = config["configurable"]
+    return values.get("__pregel_store") or getattr(values.get(CONFIG_KEY_RUNTIME), "store", None)
+
+
 def auth_handlers(auth: Any) -> dict[tuple[str, str], Any]:
     """An `Auth`'s handlers by resource and action, of which it has no public list.
 

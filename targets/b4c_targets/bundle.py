@@ -8,7 +8,7 @@ from b4c.names import is_within, parent
 
 from .manifest import render_manifest
 from .render import HEADER, json_file, render
-from .runtime import runtime_files
+from .runtime import calls_in_process, runtime_files
 from .target import Files
 
 # Without one, any installed package of the same name would win over the app's.
@@ -29,7 +29,7 @@ def shared_files(app: ir.App, features: Collection[str]) -> Files:
     files.update((f"{parent(bundled[route.file])}/_route.py", route_module) for route in app.routes)
     files.update(app.project.copied)
     files.update(runtime_files(app, features))
-    files["b4_manifest.py"] = render_manifest(app, bundled)
+    files["b4_manifest.py"] = render_manifest(app, bundled, calls_in_process(app, features))
     files["b4_schemas.json"] = _schemas(app)
     sources = (
         (path, source)

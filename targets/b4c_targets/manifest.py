@@ -76,7 +76,7 @@ class _Imports:
         ]
 
 
-def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
+def render_manifest(app: ir.App, bundled: Mapping[str, str], connects_sdk: bool) -> bytes:
     imports = _Imports(bundled)
     for name in ("app_config", *ir.GATES):
         imports.reserve(name)
@@ -100,6 +100,7 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str]) -> bytes:
             if name in ir.GATES
         ],
         hosting=hosting,
+        connects_sdk=connects_sdk,
         import_names=[(root_name(path), _bundled_folder(parent(path), app)) for path in app.places.nested],
         has_config=app.config is not None,
         has_tools=any(route.tools for route in app.routes),

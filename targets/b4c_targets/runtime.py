@@ -34,6 +34,7 @@ FEATURES = {
     "disk": FeatureCode("workspace"),
     # These come with what the app declares.
     "graph": FeatureCode("routes.graph", "auth_user"),
+    "in_process": FeatureCode("in_process http.access.acting", "http"),
     "workflow": FeatureCode("routes.workflow routes.chain"),
     "agent_middleware": FeatureCode("routes.agent.hooks"),
     "planning": FeatureCode("capabilities.planning"),
@@ -94,6 +95,12 @@ def features_of(app: ir.App, of_target: Collection[str]) -> set[str]:
     return with_needs([*certain, *_declared(app, certain)])
 
 
+def calls_in_process(app: ir.App, of_target: Collection[str]) -> bool:
+    """Whether b4c connects the SDK's `get_client()`. LangGraph's own server does that itself."""
+    is_ours = "http" in with_needs(of_target) and "hosted" not in of_target
+    return is_ours and any(route.entry.kind == "graph" for route in app.routes)
+
+
 def with_needs(features: Iterable[str]) -> set[str]:
     found = set(features)
     while more := {need for name in found for need in FEATURES[name].needs.split()} - found:
@@ -129,6 +136,7 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
     has_sandbox = is_server and may_set("sandbox")
     used = {
         "graph": "graph" in kinds,
+        "in_process": calls_in_process(app, certain),
         "workflow": "workflow" in kinds or "chain" in kinds,
         "agent_middleware": any(route.entry.has_middleware or route.entry.is_open for route in routes),
         "planning": any(route.plan is not None for route in routes),

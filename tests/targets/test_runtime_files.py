@@ -28,7 +28,7 @@ GUARDS = {
     "hosted.graphs": "memory",
     "http.access.sign_in": "jwt",
     "http.access.gates": "sdk_auth",
-    "http.app": "telemetry background server sdk_auth",
+    "http.app": "in_process telemetry background server sdk_auth",
     "http.native.candidates": "memory",
     "permissions.gate": "workspace",
     "routes.agent.abilities": "lifespan memory workspace planning skills summarization",

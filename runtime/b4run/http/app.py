@@ -129,6 +129,13 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     app = ServerApp(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
     if api:
         api.serve_as_fallback(app.router)
+    if any(route.kind == "graph" for route in spec.routes):
+        from .access.acting import ActAsCaller, as_operator
+
+        runner.asgi = app
+        app.add_middleware(ActAsCaller, runner)
+        if api:
+            api.around_lifespan = partial(as_operator, runner=runner)
     is_public = partial(is_for_own_api, app.router) if api and not settings.authenticate_api else None
     if authenticate:  # inside `Started`, since the function may use what the lifespan holds
         app.add_middleware(sign_in, key, authenticate, is_public)

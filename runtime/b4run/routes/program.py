@@ -22,7 +22,7 @@ from .call_guard import CallGuard
 from .interrupts import as_event, pending
 from .relay import Relay
 from .run_context import typed_context, with_context
-from .scope import at_checkpoint, scope_of
+from .scope import RunLabels, at_checkpoint, scope_of
 from .services import Services
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -39,6 +39,7 @@ class Program(ABC):
     """A route, ready to run. The constructor only checks it: whatever is costly waits for the first run."""
 
     relays_models = False  # whether events come from watching the models that the app's own code calls
+    is_per_run = False  # whether the app's own code makes a graph for each run
     # Wraps each run, on any host. It reads the run's checkpoints afterwards.
     recorder: Callable[[Graph, RunnableConfig], AbstractAsyncContextManager[None]] | None = None
 
@@ -60,6 +61,12 @@ class Program(ABC):
         if self._built is None or self._built[0] is not checkpointer:
             self._built = checkpointer, await self.build(checkpointer, config)
         return self._built[1]
+
+    def labelled(
+        self, config: RunnableConfig, labels: RunLabels, thread_metadata: Mapping[str, Any]
+    ) -> RunnableConfig:
+        """A run's config, with what the route's code expects its server to add."""
+        return config
 
     def warm_up(self) -> None:
         """Slow work that a server should do before it listens."""

@@ -17,15 +17,18 @@ from ..langgraph_internals import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME, E
 from .scope import Scope, scope_of
 
 _ADDRESS = frozenset({"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map", "run_id"})
+_USER_IDS = frozenset({"user_id", "langgraph_auth_user_id"})
 
 
 def typed_context(graph: Any, config: RunnableConfig, entry: object = None) -> Any:
-    """As the `context_schema` of the graph, or of the `entry` that it wraps. Raises `InvalidValues`.
-
-    Middleware serves every route, so a key that a class lacks is left out.
-    """
-    values = dict(scope_of(config).context)
+    """As the `context_schema` of the graph, or of the `entry` that it wraps. Raises `InvalidValues`."""
     schema = graph.context_schema or (entry.context_schema if isinstance(entry, Pregel) else None)
+    return as_schema(schema, scope_of(config).context)
+
+
+def as_schema(schema: object, context: Mapping[str, Any]) -> Any:
+    """Middleware serves every route, so a key that a class lacks is left out."""
+    values = dict(context)
     if not isinstance(schema, type):
         return values
     try:
@@ -93,7 +96,7 @@ class _GuardedCheckpointer:
 
     def __init__(self, saver: Any, scope: Scope, continues: bool) -> None:
         self._saver, self._scope, self._continues = saver, scope, continues
-        self._names = scope.context.keys() - _ADDRESS
+        self._names = (scope.context.keys() - _ADDRESS) | _USER_IDS
         self._error = RunError(unexpected(scope.run_id)) if scope.principal else None
 
     def __getattr__(self, name: str) -> Any:

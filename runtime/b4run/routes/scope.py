@@ -58,6 +58,8 @@ class Scope:
     thread_created_at: str = ""  # tells the thread from an earlier one that had its id
     context: Mapping[str, Any] = field(default_factory=dict)  # LangGraph's; see `run_context`
     run_id: str = ""
+    executes: bool = False  # nodes will run, as they do not for a check or a write to the state
+    writes_only: bool = False
     reviewed: Collection[str] = ()  # the ids of calls whose review an earlier run has spent
     # The state updates of an agent's parallel calls: by the round's checkpoint id, then by call id.
     updates: dict[str, dict[str, Mapping[str, Any]]] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from langgraph.types import StateSnapshot
 from ..errors import RequestError, StateMismatch, describe
 from ..langgraph_internals import DEFAULT_RECURSION_LIMIT, waiting_nodes
 from ..routes import Program, Scope, run_config, run_context
+from ..routes.acting import acting_as
 from ..routes.program import Graph
 from ..routes.scope import RunLabels, Tap, at_checkpoint, root_config
 from ..routes.spent_answers import spend_answers
@@ -67,6 +68,7 @@ async def plan(
     params: Mapping[str, Any],
     caller: Caller,
     options: Options,
+    is_check: bool = False,
 ) -> RunPlan:
     """Stores nothing. Raises `InvalidValues` or `RequestError` for a run that must be refused."""
     store = await resources.store()
@@ -85,14 +87,18 @@ async def plan(
         owner=owner_key(resources.app, thread),
         thread_created_at=thread.created_at,
         run_id=run.id,
+        executes=not (is_check or options.writes_only),
+        writes_only=options.writes_only,
         reviewed=reviewed,
         other_routes=[
             each for key in thread.routes if (each := resources.programs.get(key)) and each is not program
         ],
         context=run_context(program.route, run.context, params, middleware),
     )
-    await resources.open()
+    with acting_as(None):  # what a lifespan starts outlives this caller
+        await resources.open()
     config = run_config(run.thread_id, params, scope)
+    config = program.labelled(config, options.labels or RunLabels(), thread.metadata)
     graph = await program.graph(checkpointer, config)
     if graph.store is None:
         graph.store = store.items

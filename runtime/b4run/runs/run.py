@@ -109,6 +109,7 @@ class Run:
         self.context = context or {}  # the client's
         self.earlier_values: Any = None  # for a run that continues: with what had finished before it
         self.resumes = resumes
+        self.headers: Sequence[tuple[bytes, bytes]] | None = None  # if the request in hand is its requester's
         self.claim: str | None = None  # the revision of the thread that it made busy
         self.cancelled = threading.Event()
         self.is_cut_short = False  # cancelled by a shutdown, and not by a client

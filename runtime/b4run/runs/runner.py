@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Final
@@ -12,6 +13,7 @@ from ..api.store import LOST_THREAD
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..permissions.grants import forget_owner
 from ..routes import Program, read_params
+from ..routes.acting import ACTING, Acting, acting_as
 from ..routes.answers import CANCELLED
 from ..spec import AppSpec
 from ..stores import Store, Thread
@@ -38,6 +40,7 @@ class Runner(AppResources):
         """Raises `B4Error` if the app's real values break a rule. The queue calls back into its runner."""
         super().__init__(app, has_disk)
         self.draining = False
+        self.asgi: Any = None  # the app that serves it, for calls in process
         self.stored_answers = StoredAnswers(self)
         self._live = LiveRuns()
         self.background: Final = make_queue(self) if make_queue else None
@@ -64,7 +67,14 @@ class Runner(AppResources):
         params: Mapping[str, Any] = {}
         try:
             params = read_params(program.route, input, thread.params)
-            (await plan(self, run, thread, program, input, params, caller, options)).work.close()
+            trial = functools.partial(plan, self, run, thread, program, input, params, caller, options)
+            with self._acting_for(run, caller, params):
+                try:
+                    (await trial(is_check=True)).work.close()
+                except (InvalidValues, RequestError):
+                    if not program.is_per_run:
+                        raise
+                    (await trial()).work.close()  # a factory's outline can lack what its real graph has
         except InvalidValues as error:
             raise refusals.invalid_input(error) from None
         except (RequestError, StoreError):
@@ -234,7 +244,14 @@ class Runner(AppResources):
             id=options.job.run_id if options.job else None,
             hides_errors=bool(caller.principal or requester.principal),
         )
+        if requester is caller and not options.job and (acting := ACTING.get()):
+            run.headers = acting.headers
         return run, requester
+
+    def _acting_for(
+        self, run: Run, caller: Caller, params: Mapping[str, Any]
+    ) -> AbstractContextManager[None]:
+        return acting_as(Acting(self, caller, run.headers, (run.route, params)))
 
     async def _admit(
         self,
@@ -256,7 +273,10 @@ class Runner(AppResources):
             raise refusals.busy()
         try:
             params = read_params(program.route, input, before.params)
-            work, note, continues = await plan(self, run, owned, program, input, params, caller, options)
+            with self._acting_for(run, caller, params):
+                work, note, continues = await plan(self, run, owned, program, input, params, caller, options)
+            if program.is_per_run and not is_new and (now := await self._relabelled(before)):
+                before, owned = now, adopted(self.app, now, caller.principal)
         except InvalidValues as error:
             raise refusals.invalid_input(error) from None
         except (RequestError, StoreError):
@@ -296,10 +316,19 @@ class Runner(AppResources):
             sandboxes.admit(claimed, run.cancelled, elsewhere)
         # A change of state leaves the run paused, and still its requester's.
         requester = None if options.writes_only else caller
-        self._live.add(
-            run, self._see_through(run, program, work, store, claimed, requester, options.job), store
-        )
+        with self._acting_for(run, caller, params):
+            self._live.add(
+                run, self._see_through(run, program, work, store, claimed, requester, options.job), store
+            )
         return run
+
+    async def _relabelled(self, before: Thread) -> Thread | None:
+        """The thread as it is now, if no more than its metadata has changed, as a graph factory may do."""
+        now = await self.find(before.thread_id)
+        if now is None or now.revision == before.revision:
+            return None
+        free = {name: getattr(before, name) for name in ("metadata", "ttl", "revision", "updated_at")}
+        return now if replace(now, **free).to_json() == before.to_json() else None
 
     async def _see_through(
         self,

@@ -151,8 +151,12 @@ def _wrong_shape(evaluator: Evaluator, kind: ir.Kind, value: Value) -> tuple[str
     parameters = function.node.parameters if function else getattr(value, "parameters", ())
     if kind == "graph":
         needed = [one for one in parameters if one.default is None and one.kind in ("positional", "keyword")]
-        if len(needed) > 1 or not all(_is_config(evaluator, function, one) for one in needed):
-            hint = "A graph factory takes nothing, or `config`. Name a function of `(state, ctx)` `workflow`."
+        taken = [_factory_argument(evaluator, function, one) for one in needed]
+        if None in taken or len({*taken}) < len(taken):
+            hint = (
+                "A graph factory takes nothing, `config`, a `ServerRuntime`, or both. "
+                "Name a function of `(state, ctx)` `workflow`."
+            )
             return "is a function with parameters that a graph factory does not get", hint
     elif function and is_generator(function):
         return "is a generator", "Return the output instead of yielding it."
@@ -164,13 +168,23 @@ def _wrong_shape(evaluator: Evaluator, kind: ir.Kind, value: Value) -> tuple[str
     return None
 
 
-def _is_config(evaluator: Evaluator, function: AppFunction | None, parameter: nodes.Parameter) -> bool:
-    """LangGraph's server passes it by position, so existing factories have other names for it."""
-    if parameter.name.strip("_") in ("config", "cfg", ""):
-        return True
-    return function is not None and known.from_langchain(
-        parameter_type(evaluator, function, parameter), "RunnableConfig"
-    )
+def _factory_argument(
+    evaluator: Evaluator, function: AppFunction | None, parameter: nodes.Parameter
+) -> str | None:
+    """LangGraph's server goes by annotations and position, so existing factories have any names."""
+    annotated = parameter_type(evaluator, function, parameter) if function else None
+    if known.from_langchain(annotated, "RunnableConfig"):
+        return "config"
+    for part in (annotated, *getattr(annotated, "arguments", ())):  # it may be in a union with None
+        origin = getattr(part, "origin", part)
+        if isinstance(origin, External) and (origin.package, origin.last) == (
+            "langgraph_sdk",
+            "ServerRuntime",
+        ):
+            return "runtime"
+    if parameter.name == "runtime":
+        return "runtime"
+    return "config" if parameter.name.strip("_") in ("config", "cfg", "") else None
 
 
 def _workflow(evaluator: Evaluator, module: nodes.Module, value: Value) -> RoleResult:

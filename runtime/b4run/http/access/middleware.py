@@ -18,7 +18,9 @@ from ...support.logs import log
 from ...support.workers import call
 from ..responses import GateRefusal
 
-_DECISIONS = "b4.middleware"  # in a request's ASGI scope
+# Keys of a request's ASGI scope.
+DECISIONS = "b4.middleware"
+IN_PROCESS = "b4.in_process"  # for whom the app's own code makes the request
 
 
 class Middleware:
@@ -42,10 +44,7 @@ class Middleware:
         It is asked once for each request, route and parameters. If the request did not choose the route,
         which `is_guess` says, the middleware may well fail for want of parameters, and that is not logged.
         """
-        decisions, source = (
-            request.scope.setdefault(_DECISIONS, {}),
-            (key, json.dumps(params, sort_keys=True)),
-        )
+        decisions, source = request.scope.setdefault(DECISIONS, {}), decision_key(key, params)
         if source not in decisions:
             asked = MiddlewareRequest(
                 params=copy.deepcopy(params),
@@ -64,6 +63,10 @@ class Middleware:
             "The middleware returned a %s. It must return allow() or reject().", type(decision).__name__
         )
         raise B4Error("The middleware failed.")
+
+
+def decision_key(route: str, params: Mapping[str, Any]) -> tuple[str, str]:
+    return route, json.dumps(params, sort_keys=True)
 
 
 def request_fields(request: HTTPConnection) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from starlette.websockets import WebSocketClose
 
 from ...errors import B4Error, describe
 from ...support.logs import log
+from ..access.middleware import IN_PROCESS
 from ..access.sign_in import own_path
 from ..responses import failure, json_response
 
@@ -95,7 +96,12 @@ class Started:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        if scope["type"] != "lifespan" and (path := own_path(scope)) != "/healthz":
+        # A call in process may come from a lifespan, which would wait for itself.
+        if (
+            scope["type"] != "lifespan"
+            and IN_PROCESS not in scope
+            and (path := own_path(scope)) != "/healthz"
+        ):
             try:
                 await self._start()
             except B4Error as error:

@@ -24,6 +24,7 @@ class OwnApi:
             raise B4Error(f"`app` in src/api.py must be an ASGI app, not {type(app).__name__}.", Code.HOSTING)
         self._app = cast(ASGIApp, app)
         self._memories = memories
+        self.around_lifespan: Callable[[ASGIApp], ASGIApp] = lambda app: app
         self._starting: asyncio.Task[None] | None = None
         self._lifespan: Lifespan | None = None
 
@@ -56,7 +57,7 @@ class OwnApi:
             log.error("src/api.py failed to shut down: %s", describe(error), exc_info=error)
 
     async def _start(self) -> None:
-        lifespan = Lifespan(self._app)
+        lifespan = Lifespan(self.around_lifespan(self._app))
         try:
             await lifespan.start()
         except Exception as error:

@@ -23,8 +23,11 @@ from ...spec import RouteSpec
 from ...support.logs import log
 from ...support.workers import call
 from ..program import Graph
+from .factory_arguments import factory_config, factory_runtime, runtime_type
 
-_WANTED = "a StateGraph, a compiled graph, or a function that takes nothing or `config` and returns one"
+_WANTED = (
+    "a StateGraph, a compiled graph, or a function that makes one from nothing, `config` or a `ServerRuntime`"
+)
 _open: set[asyncio.Task[None]] = set()  # the loop keeps only weak references
 
 
@@ -51,25 +54,34 @@ class Factory:
         self._function = function
         parameters = inspect.signature(function).parameters.values()
         named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        required = [each for each in named if each.default is each.empty]
+        self._runtime, self._context_schema = None, None
+        for each in named:
+            is_runtime, schema = runtime_type(function, each)
+            if is_runtime and self._runtime is None:
+                self._runtime, self._context_schema = each, schema
+        required = [each for each in named if each.default is each.empty and each is not self._runtime]
         if len(required) > 1:
             message = f"`graph` must be {_WANTED}. For a function of `(state, ctx)`, name it `workflow`."
             raise B4Error(f"{route.source}: {message}", Code.ENTRY_SHAPE)
         optional = [
             each for each in named if each.name == "config" or "RunnableConfig" in str(each.annotation)
         ]
-        self._parameter = next(iter(required or optional), None)
-        self.takes_config = self._parameter is not None
+        takes = next(iter(required or optional), None), self._runtime
+        self._parameters = [each for each in named if each in takes]
+        self.is_per_run = bool(self._parameters)
 
     async def call(self, config: RunnableConfig) -> object:
-        if self._parameter is None:
-            return await call(self._function)
-        # A copy with nothing of the runtime's in it, which the factory may keep or change.
-        public = {name: value for name, value in config["configurable"].items() if not name.startswith("__")}
-        given = {"configurable": public, "metadata": {**config.get("metadata", {})}}
-        if self._parameter.kind is self._parameter.POSITIONAL_ONLY:
-            return await call(self._function, given)
-        return await call(self._function, **{self._parameter.name: given})
+        positional, named = [], {}
+        for each in self._parameters:
+            is_runtime = each is self._runtime
+            value = (
+                await factory_runtime(config, self._context_schema) if is_runtime else factory_config(config)
+            )
+            if each.kind is each.POSITIONAL_ONLY:
+                positional.append(value)
+            else:
+                named[each.name] = value
+        return await call(self._function, *positional, **named)
 
     @asynccontextmanager
     async def entered(self, made: object) -> AsyncIterator[Graph]:

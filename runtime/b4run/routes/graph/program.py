@@ -12,14 +12,17 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
 from ...spec import RouteSpec
+from ..acting import acting_as
 from ..params import with_params
 from ..program import Checkpointer, Graph, Program, ProgramResult, continues
 from ..run_context import typed_context
-from ..scope import Scope, scope_of
+from ..scope import RunLabels, scope_of
 from ..services import Services
 from .factories import Factory, Held, compiled, is_manager
+from .factory_arguments import is_for_execution
 from .input import checked_input
 from .open_calls import answer_open_calls, end_round, last_checkpoint, save_results
+from .server_config import server_config
 from .tool_nodes import keeping_calls
 
 _UNCLAIMED_SECONDS = 10.0  # a run can be refused after its graph is made
@@ -34,12 +37,16 @@ class GraphProgram(Program):
         self._making = asyncio.Lock()
         self._held: WeakKeyDictionary[Graph, Held] = WeakKeyDictionary()  # each for one run
         self._lasting: Held | None = None
-        self.is_per_run = False
         if isinstance(route.entry, StateGraph | Pregel) or not callable(route.entry):
             self._made = compiled(route, route.entry)
         else:
             self._factory = Factory(route, route.entry)
-            self.is_per_run = self._factory.takes_config
+            self.is_per_run = self._factory.is_per_run
+
+    def labelled(
+        self, config: RunnableConfig, labels: RunLabels, thread_metadata: Mapping[str, Any]
+    ) -> RunnableConfig:
+        return server_config(self.services.app, self.route, config, labels, thread_metadata)
 
     async def graph(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
         if self.is_per_run:
@@ -50,14 +57,15 @@ class GraphProgram(Program):
         if not self.is_per_run:
             async with self._making:
                 if self._made is None:
-                    self._made, self._lasting = await self._make(config)
+                    with acting_as(None):  # what it starts outlives the first caller, and is not theirs
+                        self._made, self._lasting = await self._make(config)
             return self._made.copy({"checkpointer": checkpointer})
         made, held = await self._make(config)
         graph = made.copy({"checkpointer": checkpointer})
-        if held and any(isinstance(each, Scope) for each in config["configurable"].values()):
+        if held and is_for_execution(config):
             self._held[graph] = held
             held.expire_in(_UNCLAIMED_SECONDS)
-        elif held:  # only to read the state
+        elif held:  # no node will run
             await held.release()
         return graph
 
