@@ -20,6 +20,7 @@ from ..models.conversation import system_message_in
 from ..routes import Program, Scope, load_programs, load_services, read_params, run_config, run_context
 from ..routes.answers import payloads_by_key, resume_value
 from ..routes.graph.program import GraphProgram
+from ..routes.graph.server_config import FOR_EXECUTION
 from ..routes.interrupts import approver_roles, not_an_approver, pending
 from ..routes.program import Graph
 from ..routes.run_context import with_context
@@ -60,6 +61,8 @@ def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Abstract
                 ours = run_config(
                     thread_id, {}, Scope(context=_user_of(config), principal=_principal_of(_user_of(config)))
                 )
+                if program.takes_runtime:  # which has the run's context, so `astream` makes the real graph
+                    ours["configurable"][FOR_EXECUTION] = False
                 made = await stack.enter_async_context(program.made_for(merge_configs(config, ours)))
             else:
                 made = await program.graph(None, config)
@@ -104,11 +107,12 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                     if (
                         isinstance(program, GraphProgram)
                         and program.is_per_run
-                        and (program.route.params or approver)
+                        and (program.route.params or approver or program.takes_runtime)
                     ):
-                        # The server called the factory without the parameters, or for whoever answered.
+                        # The first call lacked the parameters and context, or was for whoever answered.
+                        for_run = merge_configs(config, {"configurable": {FOR_EXECUTION: True}})
                         made = program.for_other_hosts(
-                            await stack.enter_async_context(program.made_for(config))
+                            await stack.enter_async_context(program.made_for(for_run))
                         )
                         graph = made.copy({"checkpointer": self.checkpointer, "store": self.store})
                         stream = graph.astream

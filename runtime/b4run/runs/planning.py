@@ -98,7 +98,9 @@ async def plan(
     with acting_as(None):  # what a lifespan starts outlives this caller
         await resources.open()
     config = run_config(run.thread_id, params, scope)
-    config = program.labelled(config, options.labels or RunLabels(), thread.metadata)
+    labels = options.labels or RunLabels()
+    labels = replace(labels, metadata={**labels.metadata, **caller.metadata})  # an `Auth`'s stamp wins
+    config = program.labelled(config, labels, thread.metadata)
     graph = await program.graph(checkpointer, config)
     if graph.store is None:
         graph.store = store.items

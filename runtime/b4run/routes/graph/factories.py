@@ -68,7 +68,7 @@ class Factory:
         ]
         takes = next(iter(required or optional), None), self._runtime
         self._parameters = [each for each in named if each in takes]
-        self.is_per_run = bool(self._parameters)
+        self.is_per_run, self.takes_runtime = bool(self._parameters), self._runtime is not None
 
     async def call(self, config: RunnableConfig) -> object:
         positional, named = [], {}

@@ -30,6 +30,7 @@ _UNCLAIMED_SECONDS = 10.0  # a run can be refused after its graph is made
 
 class GraphProgram(Program):
     relays_models = True
+    takes_runtime = False
 
     def __init__(self, route: RouteSpec, services: Services) -> None:
         super().__init__(route, services)
@@ -41,7 +42,7 @@ class GraphProgram(Program):
             self._made = compiled(route, route.entry)
         else:
             self._factory = Factory(route, route.entry)
-            self.is_per_run = self._factory.is_per_run
+            self.is_per_run, self.takes_runtime = self._factory.is_per_run, self._factory.takes_runtime
 
     def labelled(
         self, config: RunnableConfig, labels: RunLabels, thread_metadata: Mapping[str, Any]

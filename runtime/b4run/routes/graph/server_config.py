@@ -15,7 +15,7 @@ from ..scope import RunLabels, scope_of
 FOR_EXECUTION = "__is_for_execution__"
 USER = "langgraph_auth_user"
 # Metadata and tags that say who is calling, or steer LangGraph. `langsmith:hidden` would hide an interrupt.
-_OWN_KEYS = frozenset({STAMP, "route", "principal", "user_id", "counters_since_delta_snapshot"})
+_OWN_KEYS = frozenset({STAMP, "route", "principal", "counters_since_delta_snapshot"})
 _OWN_PREFIXES = ("__", "b4_", "checkpoint_", "langgraph_", "lc_")
 _OWN_TAGS = ("langsmith:", "graph:", "seq:", "nostream")
 
@@ -60,6 +60,8 @@ def server_config(
         for name, value in {**without_index(thread_metadata), **labels.metadata}.items()
         if not (name in _OWN_KEYS or name in declared or name.startswith(_OWN_PREFIXES))
     }
+    if app.has_owners:
+        metadata.pop("user_id", None)
     if scope.principal:
         metadata |= {**user, "langgraph_auth_user_id": scope.principal.id}
     config = {
