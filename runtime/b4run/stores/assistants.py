@@ -22,7 +22,7 @@ class SavedAssistant:
     """An assistant as it stands, or one of its versions."""
 
     assistant_id: str
-    route: str
+    graph_id: str
     name: str = "Untitled"
     description: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
