@@ -21,7 +21,8 @@ from ..bodies import metadata_of, page, read_object
 from ..responses import json_response
 from ..settings import ServerSettings
 from .assistant_graphs import describe_graph
-from .fields import choice, contains, field, only, selected, strings
+from .fields import choice, field, only, selected, strings
+from .json_paths import contains
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PART = re.compile(r"/(graph|schemas|subgraphs(/[^/]+)?)\Z")

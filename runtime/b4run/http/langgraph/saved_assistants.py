@@ -23,7 +23,8 @@ from ..bodies import context_of, invalid, metadata_of, number, page, read_object
 from ..responses import json_response
 from ..settings import ServerSettings
 from .assistants import UUID, Assistants, no_owner, shown
-from .fields import choice, contains, field, only
+from .fields import choice, field, only
+from .json_paths import contains
 from .run_bodies import context_in, options_in
 
 MOST_ASSISTANTS = 1000  # for each owner

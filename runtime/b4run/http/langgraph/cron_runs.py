@@ -1,0 +1,127 @@
+"""Starts a cron's runs as the caller who made it, through the gates of any background run."""
+
+import contextlib
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+from starlette.requests import Request
+
+from ...api.gates import Allow
+from ...background import BackgroundService
+from ...background.crons import Cron
+from ...background.records import id_from, key_of
+from ...background.requests import RunRequest
+from ...errors import RequestError
+from ...runs import Caller, Runner
+from ...stores import Thread
+from ..access.gates import REFUSALS
+from ..access.middleware import DECISIONS
+from ..access.sign_in import request_as
+from ..access.threads import Access
+from ..responses import GateRefusal
+from .assistants import Assistants
+from .run_bodies import context_in, options_in
+from .runs import Runs
+
+TIMES = ("schedule", "timezone", "end_time", "enabled")
+
+
+class CronRuns:
+    def __init__(self, access: Access, runner: Runner, assistants: Assistants, runs: Runs) -> None:
+        self._access, self._runner, self._assistants, self._runs = access, runner, assistants, runs
+
+    async def authorize(
+        self, request: Request, thread_id: str | None, payload: Mapping[str, Any]
+    ) -> tuple[str, Thread, dict[str, Any]]:
+        """Refuses now what each tick would. Gives the assistant's id, the thread, and the caller to store."""
+        body = await self._assistants.apply(request, _run_body(payload, thread_id))
+        route, input, id = self._assistants.route_in(body), body.get("input"), thread_id or str(uuid.uuid4())
+        options, context = options_in(body), context_in(body, id)
+
+        async def admit(asking: Request) -> tuple[Thread, Caller]:
+            thread, caller, _ = await self._access.authorize_run(
+                asking, "run.create", id, route, input, not thread_id
+            )
+            if thread_id and body.get("multitask_strategy") in ("interrupt", "rollback"):
+                await self._access.require_cancel(asking, thread)
+            return thread, caller
+
+        thread, caller = await admit(request)
+        try:
+            await self._runner.check(thread, route, input, caller, context, options)
+        except RequestError as error:
+            if error.reason != "approval_pending":  # which will have passed by a later tick
+                raise
+        maker = replace(caller, middleware={}).to_json()
+        maker["verdicts"] = await self._verdicts_to_keep(request, caller)
+        try:
+            await admit(_request_as(maker, thread_id))
+        except (GateRefusal, RequestError):
+            message = "A cron's runs come with no headers, and the thread policy refuses such a run."
+            raise RequestError(403, "thread_access_denied", message) from None
+        return self._assistants.saved_id_in(body) or self._runner.app.assistant_id(route), thread, maker
+
+    async def _verdicts_to_keep(self, request: Request, caller: Caller) -> list[Any]:
+        """What the middleware allowed this request, if it would not say the same without the headers.
+
+        Headers are not stored. Wherever the middleware does not need them, each tick asks it again.
+        """
+        kept, bare = [], request_as(replace(caller, middleware={}), request.method, request.scope["path"])
+        for (key, params), verdict in request.scope.get(DECISIONS, {}).items():
+            if isinstance(verdict, Allow):
+                with contextlib.suppress(*REFUSALS):
+                    again = await self._access.gates.middleware.admit(
+                        bare, caller.principal, key, json.loads(params), is_guess=True
+                    )
+                    if again == verdict.context:
+                        continue
+                RunRequest(None, Caller(middleware=verdict.context), {}, None).to_json()  # it must be JSON
+                kept.append([key, params, dict(verdict.context)])
+        return kept
+
+    async def may_see(self, request: Request, cron: Cron) -> bool:
+        """Whether the middleware admits the caller to the cron's route, with its parameters."""
+        if not self._access.gates.asks_middleware(request):
+            return True
+        saved = await self._assistants.stored(cron.assistant_id)
+        key = self._assistants.route_of(saved) if saved else self._assistants.key_of(cron.assistant_id)
+        thread = await self._runner.find(cron.thread_id) if cron.thread_id else None
+        try:
+            params = thread.params if thread else {}
+            await self._access.gates.admit_to_route(request, key or "", cron.payload.get("input"), params)
+        except REFUSALS:
+            return False
+        return True
+
+    async def fire(self, cron: Cron) -> str | None:
+        """Gives the run's id. A cron whose thread has gone is deleted."""
+        if cron.thread_id:
+            thread = await self._runner.find(cron.thread_id)
+            if thread is None or key_of(thread) != cron.thread_key:
+                await cast(BackgroundService, self._runner.background).crons.remove(cron_id=cron.cron_id)
+                return None
+        tick = id_from(f"{cron.cron_id} {cron.due}")
+        request = _request_as(cron.maker, cron.thread_id, tick)
+        body = _run_body(cron.payload, cron.thread_id)
+        body["metadata"] = cron.metadata | {"cron_id": cron.cron_id}
+        try:
+            run = await self._runs.queue(request, body, tick)
+        except GateRefusal as refusal:
+            raise RequestError(refusal.status, "access_denied", "A gate refused its maker.") from None
+        return run.run_id
+
+
+def _run_body(payload: Mapping[str, Any], thread_id: str | None) -> dict[str, Any]:
+    body = {name: each for name, each in payload.items() if name not in (*TIMES, "on_run_completed")}
+    return body if thread_id else body | {"on_completion": payload.get("on_run_completed", "delete")}
+
+
+def _request_as(maker: Mapping[str, Any], thread_id: str | None, idempotency_key: str = "") -> Request:
+    path = f"/langgraph/threads/{thread_id}/runs" if thread_id else "/langgraph/runs"
+    scope = request_as(Caller.from_json(maker), "POST", path).scope
+    scope[DECISIONS] = {(key, params): Allow(context) for key, params, context in maker["verdicts"]}
+    scope["headers"] = [(b"idempotency-key", idempotency_key.encode())] if idempotency_key else []
+    return Request({**scope, "path_params": {"id": thread_id} if thread_id else {}})
