@@ -10,6 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,7 +18,8 @@ from croniter import CroniterBadDateError
 
 from ..api.store import new_revision
 from ..errors import RequestError, StoreError, describe
-from ..runs import Runner
+from ..runs import BackgroundRun, Runner
+from ..runs.approvals import awaits_approval
 from ..support.logs import log
 from .database import tables
 from .records import runs
@@ -40,6 +42,12 @@ crons = sa.Table(
     sa.Column("claimed_until", sa.Double, nullable=False, default=0),
     sa.Column("last_run_id", sa.Text),
 )
+temporary_threads = sa.Table(  # to delete once their runs have ended
+    "cron_threads",
+    tables,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("thread_id", sa.Text, nullable=False),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +66,10 @@ class Cron:
     revision: str = field(default_factory=new_revision)
 
     @property
+    def deletes_threads(self) -> bool:
+        return not self.thread_id and self.payload.get("on_run_completed") != "keep"
+
+    @property
     def ends_at(self) -> float:
         end = self.payload.get("end_time")
         return datetime.fromisoformat(end).timestamp() if end else float("inf")
@@ -73,11 +85,11 @@ class Cron:
 
 
 class Crons:
-    """`fire` starts a tick's run through the gates, and gives its id. Only a server sets it."""
+    """`fire` starts a tick's run through the gates. Only a server sets it."""
 
     def __init__(self, runner: Runner, ask: Callable[[Callable[[sa.Connection], Any]], Awaitable[Any]]) -> None:
         self._runner, self._ask = runner, ask
-        self.fire: Callable[[Cron], Awaitable[str | None]] | None = None
+        self.fire: Callable[[Cron], Awaitable[BackgroundRun | None]] | None = None
 
     async def find(self, **columns: str) -> Sequence[Cron]:
         rows = await self._ask(lambda db: db.execute(crons.select().filter_by(**columns)).all())
@@ -111,6 +123,7 @@ class Crons:
             claimed = []
             try:
                 if self.fire:
+                    await self._delete_temporary_threads()
                     claimed = await self._ask(_claim)
             except (StoreError, RequestError):
                 pass  # the store reports an outage, and the ticks stay due
@@ -123,13 +136,13 @@ class Crons:
     async def _tick(self, cron: Cron, is_behind: bool) -> None:
         """However many ticks were missed, it fires once. If it raises, the tick is due when its claim ends."""
         assert self.fire
-        run_id = None
+        run = None
         try:
             if is_behind:
                 log.warning("Cron %s skipped a tick, since its last run has not begun.", cron.cron_id)
             elif time.time() < cron.ends_at + 2 * _CLAIM_SECONDS:
                 async with asyncio.timeout(_CLAIM_SECONDS):  # a gate that hangs must not stop the other crons
-                    run_id = await self.fire(cron)
+                    run = await self.fire(cron)
         except StoreError:
             raise
         except Exception as error:
@@ -140,10 +153,32 @@ class Crons:
 
         def advance(db: sa.Connection) -> None:
             this = crons.update().filter_by(cron_id=cron.cron_id)
-            db.execute(this.values(claimed_until=0, **({"last_run_id": run_id} if run_id else {})))
+            db.execute(this.values(claimed_until=0, **({"last_run_id": run.run_id} if run else {})))
             db.execute(this.filter_by(due=cron.due).values(due=cron.next_tick(time.time())))
+            if run and cron.deletes_threads:  # only now, since the thread is what tells a repeat of the tick
+                db.execute(temporary_threads.delete().filter_by(run_id=run.run_id))
+                db.execute(temporary_threads.insert().values(run_id=run.run_id, thread_id=run.thread_id))
 
         await self._ask(advance)
+
+    async def _delete_temporary_threads(self) -> None:
+        is_open = sa.exists().where(
+            runs.c.run_id == temporary_threads.c.run_id, runs.c.status.in_(("pending", "running"))
+        )
+        for run_id, thread_id in await self._ask(
+            lambda db: db.execute(temporary_threads.select().where(~is_open)).all()
+        ):
+            thread = await self._runner.find(thread_id)
+            try:
+                if thread and not awaits_approval(thread):  # an approver must still find it
+                    await self._runner.delete(thread)
+            except RequestError:  # it is in use, so the next round tries again
+                continue
+            await self._ask(partial(_forget_temporary_thread, run_id))
+
+
+def _forget_temporary_thread(run_id: str, db: sa.Connection) -> None:
+    db.execute(temporary_threads.delete().filter_by(run_id=run_id))
 
 
 def _claim(db: sa.Connection) -> list[tuple[Cron, bool]]:

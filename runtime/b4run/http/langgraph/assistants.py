@@ -3,12 +3,13 @@
 import contextlib
 import re
 import uuid
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ...api.store import SAVED_ASSISTANT
 from ...errors import InvalidValues, RequestError
 from ...routes.params import run_context
 from ...runs import Runner, refusals
@@ -23,23 +24,18 @@ from ..settings import ServerSettings
 from .assistant_graphs import describe_graph
 from .fields import choice, field, only, selected, strings
 from .json_paths import contains
+from .run_bodies import ChosenAssistant
 
+Endpoint = tuple[str, str, Callable[[Request], Awaitable[Response]]]  # with its method and path
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PART = re.compile(r"/(graph|schemas|subgraphs(/[^/]+)?)\Z")
 _ORDERS = ("name", "assistant_id", "graph_id", "created_at", "updated_at")
 _SHOWN = (*_ORDERS, "description", "config", "context", "metadata", "version")
 
 
-def assistant_id(key: str) -> str:
+def _id_from_key(key: str) -> str:
     """What a route's own assistant is called until the route has a graph id."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"b4run:{key}"))
-
-
-class _Chosen(NamedTuple):
-    """Takes the place of a saved assistant's id in a run's body. No client can send one."""
-
-    route: str
-    assistant_id: str
 
 
 class Assistants:
@@ -60,7 +56,7 @@ class Assistants:
         self._by_name = {
             name: each.key
             for each in routes
-            for name in (each.id.removeprefix("/"), each.id, assistant_id(each.key), app.assistant_id(each.key))
+            for name in (each.id.removeprefix("/"), each.id, _id_from_key(each.key), app.assistant_id(each.key))
         }
         self._by_name |= {**(app.config.graph_ids or {}), **{each.key: each.key for each in routes}}
 
@@ -73,21 +69,19 @@ class Assistants:
 
     def route_in(self, body: Mapping[str, Any]) -> str:
         """A name that is not known is left for the gates to refuse."""
-        if isinstance(chosen := body.get("assistant_id"), _Chosen):
+        if isinstance(chosen := body.get("assistant_id"), ChosenAssistant):
             return chosen.route
         name: str = field(body, "assistant_id", str, True)
         return self.key_of(name) or name
 
-    def saved_id_in(self, body: Mapping[str, Any]) -> str | None:
-        return chosen.assistant_id if isinstance(chosen := body.get("assistant_id"), _Chosen) else None
-
     async def apply(self, request: Request, body: Mapping[str, Any]) -> dict[str, Any]:
         """A run's body, with what its saved assistant holds under what it says itself."""
         saved = await self.stored(body.get("assistant_id"))
-        if saved:
-            allowed = await self.ask(request, "read", {"assistant_id": saved.assistant_id, "metadata": {}})
-        if not (saved and await self.permits(request, allowed, saved)):
+        if not saved:
             return dict(body)
+        allowed = await self.ask(request, "read", {"assistant_id": saved.assistant_id, "metadata": {}})
+        if not await self.permits(request, allowed, saved):
+            raise refusals.unknown_route(body["assistant_id"], ())
         given = {name: each for name, each in (field(body, "config", dict) or {}).items() if each is not None}
         config = saved.config | given
         config["configurable"] = saved.context | (field(given, "configurable", dict) or {})
@@ -95,9 +89,9 @@ class Assistants:
         inherited = {name: each for name, each in saved.metadata.items() if name not in metadata_of(given)}
         return {
             **body,
-            "assistant_id": _Chosen(self.route_of(saved), saved.assistant_id),
+            "assistant_id": ChosenAssistant(self.route_of(saved), saved.assistant_id),
             "config": config,
-            "metadata": inherited | metadata_of(body),
+            "metadata": inherited | metadata_of(body) | {SAVED_ASSISTANT: saved.assistant_id},
         }
 
     async def table(self) -> AssistantTable | None:
@@ -175,9 +169,7 @@ class Assistants:
         if body.get("sort_by") or body.get("sort_order"):
             descending = choice(body, "sort_order", "asc", "desc") == "desc"
             found.sort(key=lambda each: getattr(each, order), reverse=descending)
-        names = strings(body, "select")
-        # `route` is b4c's own, so it is sent only to a client that asks for it.
-        return paged([shown(each) | ({"route": self.route_of(each)} if names else {}) for each in found], body)
+        return paged([shown(each) for each in found], body)
 
     async def count(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)

@@ -15,7 +15,7 @@ from ...background.crons import Cron
 from ...background.records import id_from, key_of
 from ...background.requests import RunRequest
 from ...errors import RequestError
-from ...runs import Caller, Runner
+from ...runs import BackgroundRun, Caller, Runner
 from ...stores import Thread
 from ..access.gates import REFUSALS
 from ..access.middleware import DECISIONS
@@ -23,7 +23,7 @@ from ..access.sign_in import request_as
 from ..access.threads import Access
 from ..responses import GateRefusal
 from .assistants import Assistants
-from .run_bodies import context_in, options_in
+from .run_bodies import context_in, options_in, saved_id_in
 from .runs import Runs
 
 TIMES = ("schedule", "timezone", "end_time", "enabled")
@@ -37,7 +37,7 @@ class CronRuns:
         self, request: Request, thread_id: str | None, payload: Mapping[str, Any]
     ) -> tuple[str, Thread, dict[str, Any]]:
         """Refuses now what each tick would. Gives the assistant's id, the thread, and the caller to store."""
-        body = await self._assistants.apply(request, _run_body(payload, thread_id))
+        body = await self._assistants.apply(request, _run_body(payload))
         route, input, id = self._assistants.route_in(body), body.get("input"), thread_id or str(uuid.uuid4())
         options, context = options_in(body), context_in(body, id)
 
@@ -58,11 +58,11 @@ class CronRuns:
         maker = replace(caller, middleware={}).to_json()
         maker["verdicts"] = await self._verdicts_to_keep(request, caller)
         try:
-            await admit(_request_as(maker, thread_id))
+            await admit(_request_as(maker, id))
         except (GateRefusal, RequestError):
             message = "A cron's runs come with no headers, and the thread policy refuses such a run."
             raise RequestError(403, "thread_access_denied", message) from None
-        return self._assistants.saved_id_in(body) or self._runner.app.assistant_id(route), thread, maker
+        return saved_id_in(body) or self._runner.app.assistant_id(route), thread, maker
 
     async def _verdicts_to_keep(self, request: Request, caller: Caller) -> list[Any]:
         """What the middleware allowed this request, if it would not say the same without the headers.
@@ -96,32 +96,30 @@ class CronRuns:
             return False
         return True
 
-    async def fire(self, cron: Cron) -> str | None:
-        """Gives the run's id. A cron whose thread has gone is deleted."""
+    async def fire(self, cron: Cron) -> BackgroundRun | None:
+        """A cron whose thread has gone is deleted."""
         if cron.thread_id:
             thread = await self._runner.find(cron.thread_id)
             if thread is None or key_of(thread) != cron.thread_key:
                 await cast(BackgroundService, self._runner.background).crons.remove(cron_id=cron.cron_id)
                 return None
         tick = id_from(f"{cron.cron_id} {cron.due}")
-        request = _request_as(cron.maker, cron.thread_id, tick)
-        body = _run_body(cron.payload, cron.thread_id)
+        request = _request_as(cron.maker, cron.thread_id or tick, tick)
+        body = _run_body(cron.payload) | ({} if cron.thread_id else {"if_not_exists": "create"})
         body["metadata"] = cron.metadata | {"cron_id": cron.cron_id}
         try:
-            run = await self._runs.queue(request, body, tick)
+            return await self._runs.submit(request, "run.create", body, body.get("multitask_strategy", "enqueue"))
         except GateRefusal as refusal:
             raise RequestError(refusal.status, "access_denied", "A gate refused its maker.") from None
-        return run.run_id
 
 
-def _run_body(payload: Mapping[str, Any], thread_id: str | None) -> dict[str, Any]:
-    body = {name: each for name, each in payload.items() if name not in (*TIMES, "on_run_completed")}
-    return body if thread_id else body | {"on_completion": payload.get("on_run_completed", "delete")}
+def _run_body(payload: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in payload.items() if name not in (*TIMES, "on_run_completed")}
 
 
-def _request_as(maker: Mapping[str, Any], thread_id: str | None, idempotency_key: str = "") -> Request:
-    path = f"/langgraph/threads/{thread_id}/runs" if thread_id else "/langgraph/runs"
+def _request_as(maker: Mapping[str, Any], thread_id: str, idempotency_key: str = "") -> Request:
+    path = f"/langgraph/threads/{thread_id}/runs"
     scope = request_as(Caller.from_json(maker), "POST", path).scope
     scope[DECISIONS] = {(key, params): Allow(context) for key, params, context in maker["verdicts"]}
     scope["headers"] = [(b"idempotency-key", idempotency_key.encode())] if idempotency_key else []
-    return Request({**scope, "path_params": {"id": thread_id} if thread_id else {}})
+    return Request({**scope, "path_params": {"id": thread_id}})

@@ -25,7 +25,7 @@ from ..access.threads import Access
 from ..bodies import invalid, metadata_of, page, read_object
 from ..responses import json_response
 from ..settings import ServerSettings
-from .assistants import UUID, Assistants, no_owner, paged
+from .assistants import UUID, Assistants, Endpoint, no_owner, paged
 from .cron_runs import TIMES, CronRuns
 from .fields import choice, field, only
 from .json_paths import contains
@@ -50,7 +50,19 @@ class CronEndpoints:
         self._crons = cast(BackgroundService, runner.background).crons
         self._app = runner.app
         self._adding = asyncio.Lock()  # keeps to the limit exactly within a replica
-        self.runs = CronRuns(access, runner, assistants, runs)
+        self._runs = CronRuns(access, runner, assistants, runs)
+        self._crons.fire = self._runs.fire
+
+    def table(self) -> list[Endpoint]:
+        return [
+            ("POST", "/runs/crons", self.create),
+            ("POST", "/threads/{id}/runs/crons", self.create),
+            ("POST", "/runs/crons/search", self.search),
+            ("POST", "/runs/crons/count", self.count),
+            ("GET", "/runs/crons/{cron}", self.get),
+            ("PATCH", "/runs/crons/{cron}", self.update),
+            ("DELETE", "/runs/crons/{cron}", self.delete),
+        ]
 
     async def create(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
@@ -67,7 +79,7 @@ class CronEndpoints:
         }
         allowed, metadata = await self._ask_to_write(request, "create", value, payload)
         require_within_filter(allowed, metadata)
-        assistant_id, thread, maker = await self.runs.authorize(request, thread_id, payload)
+        assistant_id, thread, maker = await self._runs.authorize(request, thread_id, payload)
         if (owner := await self._assistants.owner(request)) is None:
             raise no_owner("cron")
         cron = Cron(
@@ -107,7 +119,7 @@ class CronEndpoints:
             if given.keys() - TIMES:
                 # Whoever says what the runs are is whom they run as, so nobody can borrow another's rights.
                 # The operator has every right, and leaves a user's cron running as that user.
-                *_, maker = await self.runs.authorize(request, old.thread_id, payload)
+                *_, maker = await self._runs.authorize(request, old.thread_id, payload)
                 if old.owner == SHARED or not self._access.gates.signed_in(request).is_operator:
                     new = replace(new, maker=maker)
             if await self._crons.change(new, old):
@@ -166,7 +178,7 @@ class CronEndpoints:
         if not allowed.permits(cron.metadata, is_own):
             return False
         # A user can always stop their own cron. For any other, the middleware judges its route.
-        return (is_own and cron.owner != SHARED) or await self.runs.may_see(request, cron)
+        return (is_own and cron.owner != SHARED) or await self._runs.may_see(request, cron)
 
     async def _ask(self, request: Request, action: str, value: dict[str, Any]) -> Allowed:
         return await self._access.authorize_resource(request, "crons", action, value)
@@ -177,10 +189,6 @@ class CronEndpoints:
         """Also gives the metadata, as the handler left it."""
         asked = {**value, "payload": dict(payload), "metadata": dict(metadata_of(payload))}
         return await self._ask(request, action, asked), asked["metadata"]
-
-
-async def forget_assistant(runner: Runner, assistant_id: str) -> None:
-    await cast(BackgroundService, runner.background).crons.remove(assistant_id=assistant_id)
 
 
 async def _checked(body: Mapping[str, Any]) -> dict[str, Any]:

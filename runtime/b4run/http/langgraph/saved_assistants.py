@@ -6,7 +6,7 @@ import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -22,10 +22,13 @@ from ..access.threads import Access
 from ..bodies import context_of, invalid, metadata_of, number, page, read_object
 from ..responses import json_response
 from ..settings import ServerSettings
-from .assistants import UUID, Assistants, no_owner, shown
+from .assistants import UUID, Assistants, Endpoint, no_owner, shown
 from .fields import choice, field, only
 from .json_paths import contains
 from .run_bodies import context_in, options_in
+
+if TYPE_CHECKING:
+    from ...background import BackgroundService
 
 MOST_ASSISTANTS = 1000  # for each owner
 MOST_VERSIONS = 1000
@@ -39,6 +42,15 @@ class SavedAssistants:
     ) -> None:
         self._access, self._runner, self._assistants, self._settings = access, runner, assistants, settings
         self._adding = asyncio.Lock()  # keeps to the limit exactly within a replica
+
+    def table(self) -> list[Endpoint]:
+        return [
+            ("POST", "/assistants", self.create),
+            ("POST", "/assistants/{id:path}/versions", self.versions),
+            ("POST", "/assistants/{id:path}/latest", self.set_latest),
+            ("PATCH", "/assistants/{id:path}", self.update),
+            ("DELETE", "/assistants/{id:path}", self.delete),
+        ]
 
     async def create(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
@@ -120,9 +132,8 @@ class SavedAssistants:
             if await (await self._table()).delete(old):
                 break
         if self._runner.background:
-            from .crons import forget_assistant
-
-            await forget_assistant(self._runner, old.assistant_id)
+            crons = cast("BackgroundService", self._runner.background).crons
+            await crons.remove(assistant_id=old.assistant_id)
         return Response(status_code=204)
 
     async def _delete_threads(self, request: Request, assistant: SavedAssistant) -> None:
