@@ -94,6 +94,11 @@ class AppSpec:
     def has_background(self) -> bool:
         return self.config.background is not None or any(route.schedule for route in self.routes)
 
+    @property
+    def saves_assistants(self) -> bool:
+        """Whether clients can save assistants. The compiler has the same rule for bundling the code."""
+        return any(route.kind == "graph" or route.client_context for route in self.routes)
+
     def graph_id(self, key: str) -> str:
         """The route's first id in `graph_ids`, or else its key."""
         return next((id for id, each in (self.config.graph_ids or {}).items() if each == key), key)

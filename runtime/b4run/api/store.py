@@ -16,6 +16,7 @@ from . import thread_index
 Status = Literal["idle", "busy", "interrupted"]
 
 STAMP = "b4:access"  # where the thread policy's stamp is in the metadata
+SAVED_ASSISTANT = "b4:assistant"  # where the metadata of a run, and of its thread, names one
 NOBODY = ""
 LOST_THREAD = "The run was stopped, because it lost its lease on the thread."
 

@@ -87,7 +87,9 @@ class Cron:
 class Crons:
     """`fire` starts a tick's run through the gates. Only a server sets it."""
 
-    def __init__(self, runner: Runner, ask: Callable[[Callable[[sa.Connection], Any]], Awaitable[Any]]) -> None:
+    def __init__(
+        self, runner: Runner, ask: Callable[[Callable[[sa.Connection], Any]], Awaitable[Any]]
+    ) -> None:
         self._runner, self._ask = runner, ask
         self.fire: Callable[[Cron], Awaitable[BackgroundRun | None]] | None = None
 

@@ -18,6 +18,7 @@ from dbos import DBOS, DBOSClient, EnqueueOptions, Serializer
 from ..errors import StoreError, describe, redact
 from ..support.logs import log
 from . import records, schedules
+from .crons import Crons
 from .database import RunsDatabase, off_loop
 from .replicas import Replicas, replicas_of
 from .ticks import Ticks
@@ -51,12 +52,13 @@ class Queue:
         wanted: Sequence[schedules.ScheduleEntry],
         perform: Callable[[str, int], Coroutine[Any, Any, bool]],
         ticks: Ticks,
+        crons: Crons,
     ) -> None:
         self._database = database
         self._concurrency = concurrency
         self._wanted = wanted
         self._perform = perform
-        self._ticks = ticks
+        self._ticks, self._crons = ticks, crons
         self._loop = asyncio.get_running_loop()
         self._replicas = replicas_of(database, routes)
         self._client: DBOSClient | None = None
@@ -236,6 +238,7 @@ class Queue:
                     chores = chores or [
                         asyncio.create_task(self._recover_and_prune()),
                         asyncio.create_task(self._ticks.keep_firing()),
+                        asyncio.create_task(self._crons.keep_firing()),
                     ]
                 await asyncio.sleep(self._replicas.pause)
         finally:

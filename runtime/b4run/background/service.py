@@ -16,6 +16,7 @@ from ..runs.background_run import Strategy
 from ..runs.planning import PLAIN, Options
 from ..stores import Thread
 from . import records, schedules
+from .crons import Crons
 from .database import RunsDatabase
 from .queue import Queue
 from .records import key_of, runs
@@ -37,6 +38,7 @@ class BackgroundService:
         self._has_retention = bool((app.config.server or {}).get("thread_ttl_seconds"))
         self._schedules = schedules.entries(app)
         self._queue: Queue | None = None
+        self.crons = Crons(runner, self._ask)
         self._opening = asyncio.Lock()
         self._adding = asyncio.Lock()  # keeps to the cap exactly within a replica
 
@@ -54,6 +56,7 @@ class BackgroundService:
                     self._schedules,
                     self._worker.perform,
                     Ticks(self._runner, self._database, self.submit),
+                    self.crons,
                 )
                 await queue.open()
                 self._queue = queue
@@ -203,7 +206,8 @@ class BackgroundService:
         return await self._cancel(thread)
 
     async def forget(self, thread: Thread) -> None:
-        if await self._ask(lambda db: records.remove(db, key_of(thread))):
+        had_crons = await self.crons.remove(thread_key=key_of(thread))
+        if await self._ask(lambda db: records.remove(db, key_of(thread))) or had_crons:
             await self._database.flush_log()
 
     async def _ask(self, work: Callable[[sa.Connection], T]) -> T:

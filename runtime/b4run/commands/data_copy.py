@@ -149,7 +149,7 @@ async def _prepare_runs(
     DBOS's own tables stay behind, so a server queues the unfinished runs again.
     """
     try:
-        from ..background import database, outputs, records, schedules
+        from ..background import crons, database, outputs, records, schedules
     except ImportError as error:
         why = f"copying {RUNS_FILE} needs the package `dbos` ({describe(error)})"
         raise StoreError(f"{why}. Install it, or move that file away. Nothing was copied.") from None
@@ -163,7 +163,8 @@ async def _prepare_runs(
     async def copy(db: Connection) -> int:
         count = 0
         present = {name for (name,) in source.execute("SELECT name FROM sqlite_master")}
-        for table in (outputs.messages, records.digests, schedules.schedules, records.runs):
+        of_crons = crons.crons, crons.temporary_threads
+        for table in (*of_crons, outputs.messages, records.digests, schedules.schedules, records.runs):
             if table.name not in present:  # the file has not been opened since the table was added
                 continue
             columns = table.c.keys()

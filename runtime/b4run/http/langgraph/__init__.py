@@ -20,4 +20,6 @@ def mount(access: Access, runner: Runner, settings: ServerSettings) -> list[Base
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         await load()(scope, receive, send)
 
+    if runner.background:
+        load()  # crons are due whether or not a request comes
     return [Mount("/langgraph", app)]

@@ -4,13 +4,13 @@ import contextlib
 import re
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from ...api.store import SAVED_ASSISTANT
-from ...errors import InvalidValues, RequestError
+from ...errors import InvalidValues
 from ...routes.params import run_context
 from ...runs import Runner, refusals
 from ...stores.assistants import SHARED, AssistantTable, SavedAssistant, owner_digest
@@ -24,7 +24,6 @@ from ..settings import ServerSettings
 from .assistant_graphs import describe_graph
 from .fields import choice, field, only, selected, strings
 from .json_paths import contains
-from .run_bodies import ChosenAssistant
 
 Endpoint = tuple[str, str, Callable[[Request], Awaitable[Response]]]  # with its method and path
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -36,6 +35,18 @@ _SHOWN = (*_ORDERS, "description", "config", "context", "metadata", "version")
 def _id_from_key(key: str) -> str:
     """What a route's own assistant is called until the route has a graph id."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"b4run:{key}"))
+
+
+class _Chosen(NamedTuple):
+    """Takes the place of a saved assistant's id in a run's body. No client can send one."""
+
+    route: str
+    assistant_id: str
+
+
+def saved_id_in(body: Mapping[str, Any]) -> str | None:
+    """Of a body that `Assistants.apply` gave."""
+    return chosen.assistant_id if isinstance(chosen := body.get("assistant_id"), _Chosen) else None
 
 
 class Assistants:
@@ -56,7 +67,12 @@ class Assistants:
         self._by_name = {
             name: each.key
             for each in routes
-            for name in (each.id.removeprefix("/"), each.id, _id_from_key(each.key), app.assistant_id(each.key))
+            for name in (
+                each.id.removeprefix("/"),
+                each.id,
+                _id_from_key(each.key),
+                app.assistant_id(each.key),
+            )
         }
         self._by_name |= {**(app.config.graph_ids or {}), **{each.key: each.key for each in routes}}
 
@@ -69,7 +85,7 @@ class Assistants:
 
     def route_in(self, body: Mapping[str, Any]) -> str:
         """A name that is not known is left for the gates to refuse."""
-        if isinstance(chosen := body.get("assistant_id"), ChosenAssistant):
+        if isinstance(chosen := body.get("assistant_id"), _Chosen):
             return chosen.route
         name: str = field(body, "assistant_id", str, True)
         return self.key_of(name) or name
@@ -89,7 +105,7 @@ class Assistants:
         inherited = {name: each for name, each in saved.metadata.items() if name not in metadata_of(given)}
         return {
             **body,
-            "assistant_id": ChosenAssistant(self.route_of(saved), saved.assistant_id),
+            "assistant_id": _Chosen(self.route_of(saved), saved.assistant_id),
             "config": config,
             "metadata": inherited | metadata_of(body) | {SAVED_ASSISTANT: saved.assistant_id},
         }
@@ -208,8 +224,3 @@ def paged(found: list[dict[str, Any]], body: Mapping[str, Any]) -> Response:
         [selected(each, names) for each in found[offset:end]],
         headers={"x-pagination-next": str(end)} if end < len(found) else None,
     )
-
-
-def no_owner(what: str) -> RequestError:
-    message = f"No gate names this caller, so the {what} would be nobody's. Sign in, or send B4_API_KEY."
-    return RequestError(403, "api_key_required", message)

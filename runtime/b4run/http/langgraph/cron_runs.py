@@ -22,8 +22,8 @@ from ..access.middleware import DECISIONS
 from ..access.sign_in import request_as
 from ..access.threads import Access
 from ..responses import GateRefusal
-from .assistants import Assistants
-from .run_bodies import context_in, options_in, saved_id_in
+from .assistants import Assistants, saved_id_in
+from .run_bodies import context_in, options_in
 from .runs import Runs
 
 TIMES = ("schedule", "timezone", "end_time", "enabled")
@@ -108,7 +108,9 @@ class CronRuns:
         body = _run_body(cron.payload) | ({} if cron.thread_id else {"if_not_exists": "create"})
         body["metadata"] = cron.metadata | {"cron_id": cron.cron_id}
         try:
-            return await self._runs.submit(request, "run.create", body, body.get("multitask_strategy", "enqueue"))
+            return await self._runs.submit(
+                request, "run.create", body, body.get("multitask_strategy", "enqueue")
+            )
         except GateRefusal as refusal:
             raise RequestError(refusal.status, "access_denied", "A gate refused its maker.") from None
 

@@ -25,12 +25,12 @@ from ..access.threads import Access
 from ..bodies import invalid, metadata_of, page, read_object
 from ..responses import json_response
 from ..settings import ServerSettings
-from .assistants import UUID, Assistants, Endpoint, no_owner, paged
+from .assistants import UUID, Assistants, Endpoint, paged
 from .cron_runs import TIMES, CronRuns
 from .fields import choice, field, only
 from .json_paths import contains
 from .runs import Runs
-from .saved_assistants import require_small, require_within_filter
+from .saving import no_owner, require_small, require_within_filter
 
 MOST_CRONS, MOST_SHARED_CRONS = 100, 10_000  # for each user; for the operator, or an app with one owner
 _CHANGEABLE = (
@@ -96,7 +96,9 @@ class CronEndpoints:
         )
         async with self._adding:
             if not await self._crons.add(cron, most := MOST_SHARED_CRONS if owner == SHARED else MOST_CRONS):
-                raise RequestError(409, "too_many_crons", f"An owner can have {most} crons. Delete one first.")
+                raise RequestError(
+                    409, "too_many_crons", f"An owner can have {most} crons. Delete one first."
+                )
         return json_response(_shown(cron))
 
     async def get(self, request: Request) -> Response:
@@ -115,7 +117,9 @@ class CronEndpoints:
             merged = metadata_of({"metadata": old.metadata | metadata})
             payload = await _checked(old.payload | given | {"metadata": merged})
             require_within_filter(allowed, merged)
-            new = replace(old, payload=payload, metadata=merged, updated_at=timestamp(), revision=new_revision())
+            new = replace(
+                old, payload=payload, metadata=merged, updated_at=timestamp(), revision=new_revision()
+            )
             if given.keys() - TIMES:
                 # Whoever says what the runs are is whom they run as, so nobody can borrow another's rights.
                 # The operator has every right, and leaves a user's cron running as that user.
@@ -132,7 +136,10 @@ class CronEndpoints:
 
     async def search(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
-        order, descending = choice(body, "sort_by", *_ORDERS), choice(body, "sort_order", "desc", "asc") == "desc"
+        order, descending = (
+            choice(body, "sort_by", *_ORDERS),
+            choice(body, "sort_order", "desc", "asc") == "desc",
+        )
         found = await self._matching(request, body)
         shown = await asyncio.to_thread(lambda: [_shown(each) for each in found])
         shown.sort(key=lambda each: (each[order] or "", each["cron_id"]), reverse=descending)
@@ -143,7 +150,18 @@ class CronEndpoints:
         return json_response(len(await self._matching(request, body)))
 
     async def _matching(self, request: Request, body: Mapping[str, Any]) -> list[Cron]:
-        only(body, "assistant_id", "thread_id", "enabled", "metadata", "limit", "offset", "sort_by", "sort_order", "select")
+        only(
+            body,
+            "assistant_id",
+            "thread_id",
+            "enabled",
+            "metadata",
+            "limit",
+            "offset",
+            "sort_by",
+            "sort_order",
+            "select",
+        )
         name, thread_id = field(body, "assistant_id", str), field(body, "thread_id", str)
         assistant_id = self._app.assistant_id(key) if (key := self._assistants.key_of(name)) else name
         enabled, wanted, (limit, offset) = field(body, "enabled", bool), metadata_of(body), page(body)
@@ -201,7 +219,9 @@ async def _checked(body: Mapping[str, Any]) -> dict[str, Any]:
     for problem in await asyncio.to_thread(check_schedule, options):
         raise invalid(f"Invalid `schedule` or `timezone`: {problem.message}. {problem.hint}")
     end = _time(field(body, "end_time", str))
-    return {name: each for name, each in {**body, "end_time": end and end.isoformat()}.items() if each is not None}
+    return {
+        name: each for name, each in {**body, "end_time": end and end.isoformat()}.items() if each is not None
+    }
 
 
 def _time(text: str | None) -> datetime | None:
@@ -216,7 +236,10 @@ def _time(text: str | None) -> datetime | None:
 def _shown(cron: Cron) -> dict[str, Any]:
     payload, due = cron.payload, cron.next_tick(time.time())
     return {
-        **{name: getattr(cron, name) for name in ("cron_id", "assistant_id", "thread_id", "payload", "metadata")},
+        **{
+            name: getattr(cron, name)
+            for name in ("cron_id", "assistant_id", "thread_id", "payload", "metadata")
+        },
         **{name: payload.get(name) for name in ("schedule", "timezone", "end_time")},
         "enabled": payload.get("enabled") is not False,
         "on_run_completed": None if cron.thread_id else payload.get("on_run_completed", "delete"),

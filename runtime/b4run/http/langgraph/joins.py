@@ -10,12 +10,14 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ...api.store import SAVED_ASSISTANT
 from ...errors import B4Error, RequestError
 from ...langgraph_internals import INTERRUPT
 from ...runs import Result, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.background_run import BackgroundRun
 from ...runs.run import run_id
+from ...spec import AppSpec
 from ...stores import Thread
 from ...support.jsonable import loads
 from ...support.times import timestamp
@@ -24,7 +26,6 @@ from ..access.threads import Access
 from ..bodies import invalid, page
 from ..responses import GateRefusal, json_response, stream_response
 from ..settings import ServerSettings
-from .assistants import assistant_id
 from .feed import Feed, frame, frames_of
 from .fields import choice, selected
 from .shapes import error_of, plain
@@ -63,13 +64,14 @@ class DirectRun:
 AnyRun = DirectRun | BackgroundRun
 
 
-def shown(run: AnyRun, strategy: str | None = None) -> dict[str, Any]:
+def shown(app: AppSpec, run: AnyRun, strategy: str | None = None) -> dict[str, Any]:
     """LangGraph's `Run` object."""
     names = ("run_id", "thread_id", "status", "created_at", "updated_at")
+    metadata = dict(run.metadata or {})
     return {name: getattr(run, name) for name in names} | {
-        "assistant_id": assistant_id(run.route),
+        "assistant_id": metadata.pop(SAVED_ASSISTANT, None) or app.assistant_id(run.route),
         "multitask_strategy": strategy or ("enqueue" if isinstance(run, BackgroundRun) else "reject"),
-        "metadata": dict(run.metadata or {}),
+        "metadata": metadata,
     }
 
 
@@ -95,10 +97,12 @@ class Joins:
         runs += [each for each in reversed(direct) if status in (None, each.status)]
         runs.sort(key=lambda each: each.created_at, reverse=True)
         names = query.getlist("select")
-        return json_response([selected(shown(each), names) for each in runs[offset:][:limit]])
+        return json_response(
+            [selected(shown(self._runner.app, each), names) for each in runs[offset:][:limit]]
+        )
 
     async def get(self, request: Request) -> Response:
-        return json_response(shown(await self._find(request, _RECORD)))
+        return json_response(shown(self._runner.app, await self._find(request, _RECORD)))
 
     async def join(self, request: Request) -> Response:
         if not (run := await self._wait_for_end(request, await self._find(request, _OUTPUT))):

@@ -1,16 +1,18 @@
 """Every path of the wire. What is not here is a 501."""
 
+from functools import partial
 from importlib.metadata import version
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
+from ...errors import RequestError
 from ...runs import Runner, refusals
 from ..access.threads import Access
 from ..responses import json_response
 from ..settings import ServerSettings
-from .assistants import Assistants
+from .assistants import Assistants, Endpoint
 from .joins import Joins
 from .protocol.commands import Commands
 from .protocol.streams import Streams
@@ -31,8 +33,8 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
     items = Items(access, runner, settings)
     streams = Streams(access, runner, states, settings)
     commands = Commands(access, runner, assistants, runs, joins, streams, settings)
-    table = [
-        ("GET", "/info", _info),
+    table: list[Endpoint] = [
+        ("GET", "/info", partial(_info, runner)),
         ("GET", "/ok", _ok),
         ("POST", "/assistants/search", assistants.search),
         ("POST", "/assistants/count", assistants.count),
@@ -69,12 +71,25 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
         ("POST", "/store/items/search", items.search),
         ("POST", "/store/namespaces", items.namespaces),
     ]
+    if runner.app.saves_assistants:
+        from .saved_assistants import SavedAssistants
+
+        table += SavedAssistants(access, runner, assistants, settings).table()
+    else:
+        table += [("POST", "/assistants", _no_saved_assistants)]
+    if runner.background:
+        from .crons import CronEndpoints
+
+        table[:0] = CronEndpoints(access, runner, assistants, runs, settings).table()
+    else:
+        paths = ("/runs/crons{rest:path}", "/threads/{id}/runs/crons")
+        table[:0] = [(method, path, _no_crons) for method in _METHODS for path in paths]
     routes = [Route(path, endpoint, methods=[method]) for method, path, endpoint in table]
     return Router([*routes, Route("/{rest:path}", _unserved, methods=_METHODS)], redirect_slashes=False)
 
 
-async def _info(request: Request) -> Response:
-    flags = {"assistants": True, "crons": False, "langsmith": False}
+async def _info(runner: Runner, request: Request) -> Response:
+    flags = {"assistants": True, "crons": runner.background is not None, "langsmith": False}
     return json_response(
         {
             "version": "b4run",
@@ -87,6 +102,15 @@ async def _info(request: Request) -> Response:
 
 async def _ok(request: Request) -> Response:
     return json_response({"ok": True})
+
+
+async def _no_saved_assistants(request: Request) -> Response:
+    raise refusals.not_served("saved assistants in an app with no `graph` route and no `client_context`")
+
+
+async def _no_crons(request: Request) -> Response:
+    hint = "Set `Config(background={})` in b4_config.py, and build for the `server` target."
+    raise RequestError(409, "background_disabled", f"Crons need background runs. {hint}", hint=hint)
 
 
 async def _unserved(request: Request) -> Response:

@@ -24,7 +24,7 @@ from ..access.threads import Access
 from ..bodies import invalid, metadata_of, read_object
 from ..responses import json_response, run_cancelled, stream_response
 from ..settings import ServerSettings
-from .assistants import Assistants
+from .assistants import Assistants, saved_id_in
 from .feed import Feed
 from .fields import choice, field, only
 from .joins import DirectRun, Joins, shown
@@ -94,16 +94,18 @@ class Runs:
         strategy = choice(body, "multitask_strategy", "enqueue", "reject", "interrupt", "rollback")
         try:
             served = cast(Strategy, "reject" if strategy == "rollback" else strategy)
-            run = await self._submit(request, "run.create", body, served)
+            run = await self.submit(request, "run.create", body, served)
         except RequestError as error:
             if error.reason == "run_in_flight" and strategy == "rollback":
                 raise unserved_when_busy(strategy) from None
             raise
-        return json_response(shown(run, strategy), headers=location(run.thread_id, run.run_id))
+        return json_response(
+            shown(self._runner.app, run, strategy), headers=location(run.thread_id, run.run_id)
+        )
 
     async def _wait_in_queue(self, request: Request, body: Mapping[str, Any]) -> Response:
         """A `runs/wait` on a thread that is taken."""
-        queued = await self._submit(request, "run.wait", body, "enqueue")
+        queued = await self.submit(request, "run.wait", body, "enqueue")
         if not (run := await self._background.ended(request, queued)):
             if cancels_in(body):
                 await self._joins.abandon(request, queued)
@@ -113,7 +115,7 @@ class Runs:
         output = await self._joins.output(request, run)
         return json_response(output, headers=location(run.thread_id, run.run_id))
 
-    async def _submit(
+    async def submit(
         self, request: Request, operation: str, body: Mapping[str, Any], strategy: Strategy
     ) -> BackgroundRun:
         if "id" not in request.path_params and "idempotency-key" in request.headers:
@@ -121,8 +123,9 @@ class Runs:
                 "`Idempotency-Key` needs a thread: without one, each repeat would run on a new thread."
             )
         id = request.path_params.get("id") or str(uuid.uuid4())
+        body = await self._assistants.apply(request, body)
         route, context, metadata = self._assistants.route_in(body), context_in(body, id), metadata_of(body)
-        options = options_in(body)
+        options = options_in(body, saved_id_in(body))
         if command := resume_in(body):
             return await self._background.resume(
                 request, id, command, lambda thread: answers_in(thread, command), context, metadata, options
@@ -145,11 +148,12 @@ class Runs:
     ) -> tuple[DirectRun, asyncio.Task[Result]]:
         """The run has not taken a step by the time this returns."""
         only(body, *SERVED)
+        body = await self._assistants.apply(request, body)
         metadata, given_id = metadata_of(body), request.path_params.get("id")
         is_temporary = choice(body, "on_completion", "delete", "keep") == "delete" and not given_id
         strategy = choice(body, "multitask_strategy", "reject", "interrupt", "enqueue", "rollback")
         thread_id = given_id or str(uuid.uuid4())
-        options = replace(options_in(body), tap=translator)
+        options = replace(options_in(body, saved_id_in(body)), tap=translator)
         run = await self._start_by_strategy(request, operation, thread_id, body, options, strategy)
         translator.program = self._runner.programs[run.route]
         record = DirectRun(run.id, thread_id, run.route, feed, metadata)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,17 +21,17 @@ from ..access.threads import Access
 from ..bodies import context_of, invalid, metadata_of, number, page, read_object
 from ..responses import json_response
 from ..settings import ServerSettings
-from .assistants import UUID, Assistants, Endpoint, no_owner, shown
+from .assistants import UUID, Assistants, Endpoint, shown
 from .fields import choice, field, only
 from .json_paths import contains
 from .run_bodies import context_in, options_in
+from .saving import no_owner, require_small, require_within_filter
 
 if TYPE_CHECKING:
     from ...background import BackgroundService
 
 MOST_ASSISTANTS = 1000  # for each owner
 MOST_VERSIONS = 1000
-MOST_BYTES = 256 * 2**10  # of one version, as JSON
 _FIELDS = ("graph_id", "config", "context", "metadata", "name", "description")
 
 
@@ -104,7 +103,9 @@ class SavedAssistants:
             if not (chosen and await self._assistants.is_visible(request, allowed, chosen)):
                 raise RequestError(404, "version_not_found", f"The assistant has no version {version}.")
             self._assistants.check_context(self._assistants.route_of(chosen), chosen.context)
-            new = replace(chosen, last_version=old.last_version, updated_at=timestamp(), revision=new_revision())
+            new = replace(
+                chosen, last_version=old.last_version, updated_at=timestamp(), revision=new_revision()
+            )
             if await table.save(new, old):
                 return json_response(shown(new))
 
@@ -116,7 +117,9 @@ class SavedAssistants:
         is_routes_own = self._assistants.key_of(found.assistant_id)
         versions = [
             each
-            for each in ([found] if is_routes_own else await (await self._table()).versions(found.assistant_id))
+            for each in (
+                [found] if is_routes_own else await (await self._table()).versions(found.assistant_id)
+            )
             if contains(each.metadata, wanted) and await self._assistants.is_visible(request, allowed, each)
         ]
         fields = [shown(each) for each in versions[offset : offset + limit]]
@@ -172,7 +175,9 @@ class SavedAssistants:
             old,
             graph_id=self._runner.app.graph_id(key),
             name=field(body, "name", str) or old.name,
-            description=old.description if body.get("description") is None else field(body, "description", str),
+            description=old.description
+            if body.get("description") is None
+            else field(body, "description", str),
             config=config,
             context=context,
             metadata=metadata_of({"metadata": old.metadata | metadata_of(body)}),
@@ -193,14 +198,3 @@ class SavedAssistants:
 def _for_handler(body: Mapping[str, Any]) -> dict[str, Any]:
     given = {"config": field(body, "config", dict) or {}, "context": context_of(body)}
     return {name: body.get(name) for name in _FIELDS} | given | {"metadata": dict(metadata_of(body))}
-
-
-def require_within_filter(allowed: Allowed, metadata: Mapping[str, Any]) -> None:
-    """Otherwise a caller could put something into another's view."""
-    if not allowed.matches(metadata):
-        raise RequestError(403, "access_denied", "The metadata is outside what the `Auth` handler allows.")
-
-
-def require_small(what: str, value: Any) -> None:
-    if len(json.dumps(value, ensure_ascii=False).encode(errors="replace")) > MOST_BYTES:
-        raise RequestError(413, "body_too_large", f"{what} can hold {MOST_BYTES} bytes of JSON.")

@@ -10,6 +10,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ...api.store import SAVED_ASSISTANT
 from ...api.thread_index import without_index
 from ...errors import RequestError
 from ...runs import Runner, refusals
@@ -22,7 +23,7 @@ from ..responses import GateRefusal, failure, json_response
 from ..settings import ServerSettings
 from . import shapes
 from .arrays import array_response
-from .assistants import Assistants, assistant_id
+from .assistants import Assistants
 from .fields import choice, field, only, selected, strings
 from .json_paths import contains, paths_in, value_at
 from .states import States, listed, update_in
@@ -162,6 +163,9 @@ class Threads:
         metadata, stored, _, _ = search_of(
             {"metadata": body.get("metadata"), "status": "idle" if status == "error" else status}
         )
+        if saved := await self._assistants.stored(metadata.get("assistant_id")):
+            metadata[SAVED_ASSISTANT] = saved.assistant_id
+            del metadata["assistant_id"]
         for name in ("graph_id", "assistant_id"):
             key = self._assistants.key_of(metadata.get(name))
             if key and metadata.setdefault("route", key) == key:
@@ -217,15 +221,16 @@ class Threads:
             except (RequestError, GateRefusal):  # the gates let the caller see the record, and not the state
                 state = {"values": None, "tasks": ()}
         key = self._assistants.key_of(thread.route or thread.metadata.get("route"))
+        metadata, app = without_index(thread.metadata), self._runner.app
+        if key:
+            metadata["graph_id"] = app.graph_id(key)
+            metadata["assistant_id"] = metadata.pop(SAVED_ASSISTANT, None) or app.assistant_id(key)
         whole = {
             "thread_id": thread.thread_id,
             "created_at": thread.created_at,
             "updated_at": thread.updated_at,
             "state_updated_at": thread.updated_at,
-            "metadata": {
-                **without_index(thread.metadata),
-                **({"graph_id": key, "assistant_id": assistant_id(key)} if key else {}),
-            },
+            "metadata": metadata,
             "status": _status(thread),
             "config": {"configurable": {}} if thread.route else {},
             "values": state["values"],
