@@ -57,7 +57,11 @@ FEATURES = {
     "bubblewrap": FeatureCode("sandbox.bubblewrap", "sandbox", "sandbox.BubblewrapSandbox"),
     "docker": FeatureCode("sandbox.docker", "sandbox", "sandbox.DockerSandbox"),
     "kubernetes": FeatureCode("sandbox.kubernetes", "sandbox", "sandbox.KubernetesSandbox"),
-    "background": FeatureCode("background contract.schedules", "server"),
+    "background": FeatureCode(
+        "background contract.schedules http.langgraph.crons http.langgraph.cron_runs", "server saving"
+    ),
+    "saved_assistants": FeatureCode("http.langgraph.saved_assistants", "saving"),
+    "saving": FeatureCode("http.langgraph.saving", "http"),
     "import_names": FeatureCode("import_names"),
     "own_store": FeatureCode("stores.own"),
     "jwt": FeatureCode("http.access.tokens http.access.jwks"),
@@ -149,6 +153,8 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "sandbox": has_sandbox,
         "background": is_server and (app.has_background or may_set("background")),
         "import_names": bool(app.places.nested),
+        "saved_assistants": has_http
+        and ("graph" in kinds or any(route.entry.has_client_context for route in routes)),
         "own_store": may_set("store"),
         "jwt": has_http and may_set("auth.jwt"),
         "sdk_auth": has_http and may_set("auth.sdk"),

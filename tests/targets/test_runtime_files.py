@@ -29,6 +29,7 @@ GUARDS = {
     "http.access.sign_in": "jwt",
     "http.access.gates": "sdk_auth",
     "http.app": "in_process telemetry background server sdk_auth",
+    "http.langgraph.router": "background saved_assistants",
     "http.native.candidates": "memory",
     "permissions.gate": "workspace",
     "routes.agent.abilities": "lifespan memory workspace planning skills summarization",

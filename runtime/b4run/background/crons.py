@@ -136,7 +136,7 @@ class Crons:
                 await asyncio.sleep(_POLL_SECONDS)
 
     async def _tick(self, cron: Cron, is_behind: bool) -> None:
-        """However many ticks were missed, it fires once. If it raises, the tick is due when its claim ends."""
+        """It fires once for all missed ticks. If it raises, the tick is due again when its claim ends."""
         assert self.fire
         run = None
         try:

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from langgraph.types import Command
 
-from ..api.store import LOST_THREAD
+from ..api.store import LOST_THREAD, SAVED_ASSISTANT
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..permissions.grants import forget_owner
 from ..routes import Program, read_params
@@ -286,11 +286,16 @@ class Runner(AppResources):
             run.finish(Result(error=error))
             return run
         key = program.route.key
+        metadata = {**before.metadata, "route": key}
+        if options.labels and options.labels.assistant_id:
+            metadata[SAVED_ASSISTANT] = options.labels.assistant_id
+        elif not (continues or options.writes_only):
+            metadata.pop(SAVED_ASSISTANT, None)
         claimed = owned.changed(
             status="busy",
             route=key,
             routes=list(dict.fromkeys([*before.routes, key])),
-            metadata={**before.metadata, "route": key},
+            metadata=metadata,
             params={**before.params, **params},
             unfinished=True,
             interrupts=(),

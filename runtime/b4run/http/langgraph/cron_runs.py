@@ -21,6 +21,7 @@ from ..access.gates import REFUSALS
 from ..access.middleware import DECISIONS
 from ..access.sign_in import request_as
 from ..access.threads import Access
+from ..bodies import BODY
 from ..responses import GateRefusal
 from .assistants import Assistants, saved_id_in
 from .run_bodies import context_in, options_in
@@ -37,6 +38,9 @@ class CronRuns:
         self, request: Request, thread_id: str | None, payload: Mapping[str, Any]
     ) -> tuple[str, Thread, dict[str, Any]]:
         """Refuses now what each tick would. Gives the assistant's id, the thread, and the caller to store."""
+        request.scope[BODY] = _run_body(
+            payload
+        )  # an `Auth` handler judges the whole run, not one change to it
         body = await self._assistants.apply(request, _run_body(payload))
         route, input, id = self._assistants.route_in(body), body.get("input"), thread_id or str(uuid.uuid4())
         options, context = options_in(body), context_in(body, id)
@@ -58,7 +62,7 @@ class CronRuns:
         maker = replace(caller, middleware={}).to_json()
         maker["verdicts"] = await self._verdicts_to_keep(request, caller)
         try:
-            await admit(_request_as(maker, id))
+            await admit(_request_as(maker, id, _run_body(payload)))
         except (GateRefusal, RequestError):
             message = "A cron's runs come with no headers, and the thread policy refuses such a run."
             raise RequestError(403, "thread_access_denied", message) from None
@@ -104,9 +108,9 @@ class CronRuns:
                 await cast(BackgroundService, self._runner.background).crons.remove(cron_id=cron.cron_id)
                 return None
         tick = id_from(f"{cron.cron_id} {cron.due}")
-        request = _request_as(cron.maker, cron.thread_id or tick, tick)
         body = _run_body(cron.payload) | ({} if cron.thread_id else {"if_not_exists": "create"})
         body["metadata"] = cron.metadata | {"cron_id": cron.cron_id}
+        request = _request_as(cron.maker, cron.thread_id or tick, body, tick)
         try:
             return await self._runs.submit(
                 request, "run.create", body, body.get("multitask_strategy", "enqueue")
@@ -119,9 +123,11 @@ def _run_body(payload: Mapping[str, Any]) -> dict[str, Any]:
     return {name: each for name, each in payload.items() if name not in (*TIMES, "on_run_completed")}
 
 
-def _request_as(maker: Mapping[str, Any], thread_id: str, idempotency_key: str = "") -> Request:
+def _request_as(
+    maker: Mapping[str, Any], thread_id: str, body: Mapping[str, Any], idempotency_key: str = ""
+) -> Request:
     path = f"/langgraph/threads/{thread_id}/runs"
     scope = request_as(Caller.from_json(maker), "POST", path).scope
     scope[DECISIONS] = {(key, params): Allow(context) for key, params, context in maker["verdicts"]}
     scope["headers"] = [(b"idempotency-key", idempotency_key.encode())] if idempotency_key else []
-    return Request({**scope, "path_params": {"id": thread_id}})
+    return Request({**scope, BODY: body, "path_params": {"id": thread_id}})
