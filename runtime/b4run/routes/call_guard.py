@@ -4,12 +4,15 @@ LangChain completes the JSON of a streamed call, so `{"cents": 12` would run as 
 guard stops a call whose review has been spent.
 """
 
+import functools
 import json
 import sys
 from collections.abc import Container, Mapping
+from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
+import langchain_core
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, InvalidToolCall, ToolCall
 from langchain_core.messages.ai import add_ai_message_chunks
@@ -31,6 +34,7 @@ _SUFFIX = "__arguments_were_not_valid_json"
 _ENDING_SUFFIX = "__not_run_as_the_answer_was_cut_short"
 _LONGEST_NAME = 64  # that providers accept
 _CALL_BLOCKS = ("tool_call", "tool_call_chunk", "invalid_tool_call", "tool_use")
+_CALL_ID: ContextVar[str | None] = ContextVar("call_id", default=None)
 
 
 class CallGuard(BaseCallbackHandler):
@@ -40,6 +44,8 @@ class CallGuard(BaseCallbackHandler):
     raise_error = True
 
     def __init__(self, graph: Pregel[Any, Any, Any, Any]) -> None:
+        if langchain_core.__version__.startswith(("1.0.", "1.1.", "1.2.")):
+            _track_call_ids()
         self._graph = graph
         self._chunks: dict[UUID, list[AIMessageChunk]] = {}
         self._refused: set[str | None] = set()
@@ -110,6 +116,7 @@ class CallGuard(BaseCallbackHandler):
     def on_tool_start(
         self, *about: Any, tool_call_id: str | None = None, inputs: Any = None, **__: Any
     ) -> None:
+        tool_call_id = tool_call_id or _CALL_ID.get()
         # A node that adds up the chunks of `stream` has a message of its own, which was not edited.
         if tool_call_id in self._refused:
             raise _refusal(f"{_FAULT}, or their answer was cut short")
@@ -119,6 +126,31 @@ class CallGuard(BaseCallbackHandler):
                 confirm_repeat(config, Interrupter(config, *call), *call)
             except Denied as error:
                 raise _refusal(str(error)) from None
+
+
+@functools.cache
+def _track_call_ids() -> None:
+    """An older langchain-core does not tell callbacks which call a tool starts for."""
+    from langchain_core.tools import BaseTool
+
+    tool: Any = BaseTool
+    run, arun = tool.run, tool.arun
+
+    def tracked(*arguments: Any, **options: Any) -> Any:
+        token = _CALL_ID.set(options.get("tool_call_id"))
+        try:
+            return run(*arguments, **options)
+        finally:
+            _CALL_ID.reset(token)
+
+    async def async_tracked(*arguments: Any, **options: Any) -> Any:
+        token = _CALL_ID.set(options.get("tool_call_id"))
+        try:
+            return await arun(*arguments, **options)
+        finally:
+            _CALL_ID.reset(token)
+
+    tool.run, tool.arun = tracked, async_tracked
 
 
 def _refusal(why: str) -> ValidationError:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -40,8 +41,9 @@ async def plan_updates(
     if step[0].as_node == _INPUT and saved and (await graph.aget_state(config)).next:
         why = "The waiting nodes would pass for a new turn's. End the run first, as `__end__`"
         raise InvalidValues([("as_node", why)])
-    if saved and step[0].as_node in graph.nodes:
-        step[0] = _with_edits(graph, saved, step)
+    deferred: Any = copy.copy(saver)
+    if saved and step[0].as_node in graph.nodes and (first := _with_edits(graph, saved, step)) is not step[0]:
+        step[0], deferred.aget_tuple = first, partial(_without_edits, saver)
     calls: list[tuple[Callable[..., Awaitable[Any]], tuple[Any, ...], dict[str, Any]]] = []
 
     async def put(*arguments: Any, **options: Any) -> RunnableConfig:
@@ -51,7 +53,6 @@ async def plan_updates(
     async def put_writes(*arguments: Any, **options: Any) -> None:
         calls.append((saver.aput_writes, arguments, options))
 
-    deferred: Any = copy.copy(saver)
     deferred.aput, deferred.aput_writes = put, put_writes
     trial = graph.copy({"checkpointer": deferred})
     # Under the id of this run, LangGraph would take a later run for a retry of it.
@@ -105,6 +106,14 @@ def _writable(values: Any, params: Mapping[str, Any]) -> dict[str, Any]:
         if name.startswith(("b4_", "__", "branch:", "join:")) or name == "jump_to":
             raise InvalidValues([(name[:100], "Clients cannot write this key")])
     return {name: value for name, value in values.items() if name not in params}
+
+
+async def _without_edits(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> CheckpointTuple | None:
+    """An older LangGraph would apply them a second time."""
+    if not (saved := await saver.aget_tuple(config)):
+        return None
+    writes = [each for each in saved.pending_writes or () if each[0] != NULL_TASK_ID]
+    return saved._replace(pending_writes=writes)
 
 
 def _with_edits(graph: Any, saved: CheckpointTuple, step: Sequence[StateUpdate]) -> StateUpdate:
