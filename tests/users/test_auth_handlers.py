@@ -1,0 +1,251 @@
+"""An app whose `auth` is a `langgraph_sdk.Auth`: its handlers decide, and without one the owner rules do."""
+
+import uuid
+
+import pytest
+from langgraph_sdk import get_sync_client
+
+from tests.support.server import Server, until
+from tests.users.people import Person
+
+KEY = "the-operators-key"
+WHO, ASK = "/who#graph", "/ask#graph"
+SIGN_IN = """
+    from langgraph_sdk import Auth
+    from b4run import Config
+
+    auth, sign_ins = Auth(), []
+    config = Config(auth=auth, background={}, server={"authenticate_api": False})
+
+    @auth.authenticate
+    async def sign_in(headers, path, method, body):
+        name, *permissions = headers.get(b"x-user", b"").decode().split(",")
+        if not name:
+            raise Auth.exceptions.HTTPException(401, "Who?", {"www-authenticate": "Name"})
+        sign_ins.append(f"{method} {path}")
+        return {"identity": name, "permissions": permissions, "team": name[0]}
+"""
+ROUTES = {
+    "src/api.py": """
+        from starlette.applications import Starlette
+        from starlette.responses import JSONResponse
+        from starlette.routing import Route
+        from b4_config import sign_ins
+
+        async def seen(request):
+            return JSONResponse([sign_ins.pop(0) for _ in range(len(sign_ins))])
+
+        app = Starlette(routes=[Route("/sign-ins", seen)])
+    """,
+    "src/app/who/index.py": """
+        from typing import TypedDict
+        from langgraph.graph import START, StateGraph
+
+        class State(TypedDict, total=False):
+            seen: dict
+
+        def who(state, config):
+            values = config["configurable"]
+            by = config["metadata"].get("by")
+            return {"seen": {"user": values["principal"].id, "plan": values.get("plan"), "by": by}}
+
+        graph = StateGraph(State).add_node(who).add_edge(START, "who")
+    """,
+    "src/app/ask/index.py": """
+        from typing import TypedDict
+        from langgraph.graph import START, StateGraph
+        from langgraph.types import interrupt
+
+        class State(TypedDict, total=False):
+            answer: str
+
+        graph = StateGraph(State).add_node("ask", lambda state: {"answer": interrupt("Sure?")})
+        graph.add_edge(START, "ask")
+    """,
+}
+FILES = ROUTES | {
+    "b4_config.py": SIGN_IN
+    + """
+    def member(ctx):
+        return {"team": {"$eq": ctx.user.team}, "members": {"$contains": ctx.user.identity}}
+
+    @auth.on
+    async def nothing_else(ctx, value):
+        return False
+
+    @auth.on.assistants.read
+    async def any_assistant(ctx, value):
+        return None
+
+    @auth.on.threads
+    async def members(ctx, value):
+        if "broken" in ctx.permissions:
+            raise RuntimeError("hunter2")
+        return {"team": {"$ne": "z"}} if "odd" in ctx.permissions else member(ctx)
+
+    @auth.on.threads.create
+    async def create(ctx, value):
+        value["metadata"]["team"] = ctx.user.team
+        value["metadata"].setdefault("members", [ctx.user.identity])
+        return member(ctx)
+
+    @auth.on.threads.create_run
+    async def run(ctx, value):
+        if "unpaid" in ctx.permissions:
+            raise Auth.exceptions.HTTPException(402, "Pay first.")
+        value["metadata"]["by"] = ctx.user.identity
+        value["kwargs"]["config"]["configurable"]["plan"] = "gold"
+        return member(ctx)
+
+    @auth.on.threads.delete
+    async def delete(ctx, value):
+        assert "admin" in ctx.permissions, "Admins only."
+        return member(ctx)
+
+    @auth.on.store
+    async def own_items(ctx, value):
+        if "filter" in ctx.permissions:
+            return {"owner": ctx.user.identity}
+        value["namespace"] = (ctx.user.identity, *(value["namespace"] or ()))
+    """
+}
+
+
+@pytest.fixture(scope="module")
+def server(bundle):
+    with Server(bundle, {"B4_API_KEY": KEY}) as running:
+        yield running
+
+
+def client_of(server, name):
+    return get_sync_client(url=f"{server.url}/langgraph", api_key=None, headers={"x-user": name})
+
+
+def new_thread(person, **metadata):
+    response = person.post("/langgraph/threads", metadata=metadata)
+    assert response.is_success, response.text
+    return response.json()["thread_id"]
+
+
+def found(person, prefix="/langgraph", **query):
+    return [each["thread_id"] for each in person.post(f"{prefix}/threads/search", **query).json()]
+
+
+def test_a_request_is_authenticated_once_and_the_apps_own_paths_stay_open(server):
+    nobody, id = Person(server), new_thread(Person(server, "ann"))
+    refused = nobody.get(f"/langgraph/threads/{id}")
+    assert (refused.status_code, refused.json()) == (401, {"detail": "Who?"})
+    assert refused.headers["www-authenticate"] == "Name"
+    nobody.get("/sign-ins")
+    client_of(server, "ann").runs.wait(id, WHO, input={})
+    assert nobody.get("/sign-ins").json() == [f"POST /threads/{id}/runs/wait"]
+
+
+def test_a_filter_shares_a_thread_with_those_whom_it_matches(server):
+    ann, amy = Person(server, "ann"), Person(server, "amy")
+    id = new_thread(ann, members=["ann", "amy", "bob"], team="b", topic="shared")
+    assert amy.get(f"/threads/{id}").json()["metadata"]["team"] == "a"
+    assert amy.run(WHO, id, {}).json()["seen"]["user"] == "amy"
+    assert found(amy, metadata={"topic": "shared"}) == found(amy, "", metadata={"topic": "shared"}) == [id]
+    for other in (Person(server, "abe"), Person(server, "bob")):  # no member, and not of the team
+        path = f"/langgraph/threads/{id}"
+        responses = [
+            other.get(path),
+            other.get(f"{path}/state"),
+            other.get(f"{path}/runs"),
+            other.run(WHO, id, {}),
+            other.post(f"{path}/copy"),
+            other.post(f"{path}/runs", assistant_id=WHO, input={}),
+            other.post(f"{path}/state", values={}),
+            other.send("PATCH", path, {"metadata": {"team": "b", "members": ["abe", "bob"]}}),
+            other.post("/langgraph/threads", thread_id=id, if_exists="do_nothing"),
+        ]
+        assert [each.status_code for each in responses] == [404] * len(responses)
+        assert id not in found(other) + found(other, ids=[id]) + found(other, metadata={"team": "a"})
+    assert amy.send("PATCH", f"/langgraph/threads/{id}", {"metadata": {"members": ["amy"]}}).is_success
+    assert ann.get(f"/threads/{id}").status_code == 404
+    assert Person(server, authorization=f"Bearer {KEY}").get(f"/threads/{id}").is_success
+
+
+def test_nobody_can_plant_a_thread_among_anothers(server):
+    ann = Person(server, "ann")
+    assert ann.post("/langgraph/threads", metadata={"members": ["amy"]}).status_code == 403
+    path = f"/langgraph/threads/{new_thread(ann)}"
+    assert ann.send("PATCH", path, {"metadata": {"members": ["amy"]}}).status_code == 403
+
+
+def test_the_most_specific_handler_decides(server):
+    ann = Person(server, "ann")
+    path = f"/threads/{(id := new_thread(ann))}"
+    refused = ann.send("DELETE", path)
+    assert (refused.status_code, refused.json()) == (403, {"detail": "Admins only."})
+    assert Person(server, "ann,unpaid").run(WHO, id, {}).status_code == 402
+    assert Person(server, "bob,admin").send("DELETE", path).status_code == 404
+    assert Person(server, "ann,admin").send("DELETE", path).status_code == 204
+
+
+@pytest.mark.parametrize("how", ["broken", "odd"])
+def test_a_handler_that_fails_or_cannot_be_followed_refuses(server, how):
+    id, person = new_thread(Person(server, "ann")), Person(server, f"ann,{how}")
+    for response in (person.get(f"/threads/{id}"), person.post("/threads/search")):
+        assert response.status_code == 500 and "hunter2" not in response.text
+
+
+def test_what_a_handler_writes_for_a_run_overrides_the_clients(server):
+    client, expected = client_of(server, "ann"), {"user": "ann", "plan": "gold", "by": "ann"}
+    forged = {"input": {}, "metadata": {"by": "amy"}}
+    assert client.runs.wait(None, WHO, **forged)["seen"] == expected
+    run = client.runs.create(id := client.threads.create()["thread_id"], WHO, **forged)
+    assert run["metadata"]["by"] == "ann"
+    assert client.runs.join(id, run["run_id"])["seen"] == expected
+    assert Person(server, "ann").run(WHO, str(uuid.uuid4()), {}).json()["seen"] == expected
+
+
+def test_the_streaming_protocol_passes_the_handlers(server):
+    ann = Person(server, "ann")
+    path = f"/langgraph/threads/{(id := new_thread(ann))}"
+    start = {"id": 1, "method": "run.start", "params": {"assistant_id": WHO, "input": {}}}
+    assert Person(server, "bob").post(f"{path}/commands", **start).status_code == 404
+    assert Person(server, "ann,unpaid").post(f"{path}/commands", **start).status_code == 402
+    assert ann.post(f"{path}/commands", **start).json()["type"] == "success"
+    until(lambda: ann.get(f"/langgraph/threads/{id}/state").json()["values"])
+    assert ann.get(f"{path}/state").json()["values"]["seen"]["by"] == "ann"
+
+
+def test_the_inbox_follows_the_handlers(server):
+    ann, amy, abe = (Person(server, name) for name in ("ann", "amy", "abe"))
+    ann.run(ASK, id := new_thread(ann, members=["ann", "amy"]), {})
+    (prompt,) = amy.get("/b4/approvals").json()["approvals"]
+    path = f"/b4/approvals/{prompt['interruptId']}"
+    assert abe.get("/b4/approvals").json()["approvals"] == []
+    assert abe.post(path, payload="no").status_code == 404
+    assert amy.post(path, payload="yes").status_code == 202
+    until(lambda: ann.get(f"/langgraph/threads/{id}/state").json()["values"] == {"answer": "yes"})
+
+
+def test_a_store_handler_rewrites_the_namespace(server):
+    ann, anna = client_of(server, "ann").store, client_of(server, "anna").store
+    anna.put_item(["notes"], "k", {"of": "anna"})
+    assert ann.get_item(["notes"], "k") is None and ann.search_items([])["items"] == []
+    ann.put_item(["notes"], "k", {"of": "ann"})
+    assert ann.list_namespaces()["namespaces"] == [["ann", "notes"]]
+    ann.delete_item(["notes"], "k")
+    assert [each["value"] for each in anna.search_items(["notes"])["items"]] == [{"of": "anna"}]
+    # Items have no metadata, so a filter would keep nobody apart.
+    search = Person(server, "ann,filter").post("/langgraph/store/items/search", namespace_prefix=[])
+    assert search.status_code == 403
+
+
+def test_the_owner_rules_hold_where_no_handler_decides(make_app):
+    only_stamps = """
+    @auth.on.threads.create_run
+    async def run(ctx, value):
+        value["metadata"]["by"] = ctx.user.identity
+    """
+    with Server(make_app(ROUTES | {"b4_config.py": SIGN_IN + only_stamps}).build(), {}) as server:
+        ann, bob = Person(server, "ann"), Person(server, "bob")
+        assert ann.run(WHO, id := new_thread(ann), {}).is_success
+        assert (found(ann), found(bob)) == ([id], [])
+        assert bob.get(f"/threads/{id}/state").status_code == bob.run(WHO, id, {}).status_code == 404
+        assert bob.send("DELETE", f"/threads/{id}").status_code == 403
+        assert ann.post("/langgraph/store/namespaces").status_code == 403
