@@ -85,6 +85,7 @@ FILES = ROUTES | {
 
     @auth.on.threads.create
     async def create(ctx, value):
+        assert "guest" not in ctx.permissions
         value["metadata"]["team"] = ctx.user.team
         value["metadata"].setdefault("members", [ctx.user.identity])
         return member(ctx)
@@ -93,6 +94,8 @@ FILES = ROUTES | {
     async def run(ctx, value):
         if "unpaid" in ctx.permissions:
             raise Auth.exceptions.HTTPException(402, "Pay first.")
+        if "guest" in ctx.permissions:  # may only make one-off runs, with no settings
+            return value["thread_id"] is None and not value["kwargs"]["config"]["configurable"]
         value["metadata"]["by"] = ctx.user.identity
         value["kwargs"]["config"]["configurable"]["plan"] = "gold"
         return member(ctx)
@@ -118,7 +121,9 @@ def server(bundle):
 
 
 def client_of(server, name):
-    return get_sync_client(url=f"{server.url}/langgraph", api_key=None, headers={"x-user": name})
+    return get_sync_client(
+        url=str(server.http.base_url.join("/langgraph")), api_key=None, headers={"x-user": name}
+    )
 
 
 def new_thread(person, **metadata):
@@ -199,6 +204,13 @@ def test_what_a_handler_writes_for_a_run_overrides_the_clients(server):
     assert run["metadata"]["by"] == "ann"
     assert client.runs.join(id, run["run_id"])["seen"] == expected
     assert Person(server, "ann").run(WHO, str(uuid.uuid4()), {}).json()["seen"] == expected
+
+
+def test_a_run_with_no_thread_needs_only_its_own_handler(server):
+    guest, run = Person(server, "gus,guest"), {"assistant_id": WHO, "input": {}}
+    assert guest.post("/langgraph/runs/wait", **run).json()["seen"]["user"] == "gus"
+    assert guest.post("/langgraph/runs/wait", **run, context={"plan": "gold"}).status_code == 403
+    assert guest.run(WHO, "mine", {}).status_code == guest.post("/threads").status_code == 403
 
 
 def test_the_streaming_protocol_passes_the_handlers(server):

@@ -53,7 +53,7 @@ class ThreadHandlers:
         return allowed.is_handled
 
     async def create(self, ask: Ask, thread_id: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        """A new thread's metadata. A run that makes its thread must pass `create` as well as `create_run`."""
+        """A new thread's metadata. A run on an unused id must pass `create` as well as `create_run`."""
         for_run = Allowed()
         if ask.operation.startswith("run."):
             for_run, run = await self._run(ask, thread_id, ask.route)
@@ -63,7 +63,12 @@ class ThreadHandlers:
             "metadata": copy.deepcopy(metadata),
             "if_exists": _body(ask.request).get("if_exists") or "raise",
         }
-        allowed = await self._handlers.ask(_caller(ask.request), "threads", "create", value)
+        try:
+            allowed = await self._handlers.ask(_caller(ask.request), "threads", "create", value)
+        except GateRefusal:
+            if not (for_run.is_handled and _names_no_thread(ask)):
+                raise
+            allowed, value = Allowed(), {"metadata": dict(metadata)}  # it asked for a run, not for a thread
         stamped: dict[str, Any] = value.get("metadata", {})
         if not (allowed.matches(stamped) and for_run.matches(stamped)):
             raise forbidden("The thread's metadata would put it outside what you may reach.")
@@ -107,9 +112,9 @@ class ThreadHandlers:
         allowed, value = _verdicts(request).get(("create_run", thread_id), (Allowed(), {}))
         if not allowed.is_handled:
             return caller
-        body, kwargs = _body(request), value.get("kwargs", {})
-        written = _written(_part(body, "config", "configurable"), _part(kwargs, "config", "configurable"))
-        written |= _written(_part(body, "context"), _part(kwargs, "context"))
+        given = _context(_body(request))
+        written = _written(given, _part(value, "kwargs", "config", "configurable"))
+        written |= _written(given, _part(value, "kwargs", "context"))
         return replace(
             caller, middleware={**caller.middleware, **written}, metadata=value.get("metadata", {})
         )
@@ -159,7 +164,7 @@ class ThreadHandlers:
         named = as_uuid(body.get("assistant_id"))
         strategy = body.get("multitask_strategy") or "reject"
         value = {
-            "thread_id": thread_id,
+            "thread_id": None if _names_no_thread(ask) else thread_id,
             "assistant_id": named
             if isinstance(named, uuid.UUID)
             else route and self._app.assistant_id(route),
@@ -173,10 +178,8 @@ class ThreadHandlers:
             "kwargs": {
                 **{name: body.get(name) for name in _RUN_OPTIONS},
                 "input": ask.input,
-                "config": copy.deepcopy(
-                    {**_part(body, "config"), "configurable": _part(body, "config", "configurable")}
-                ),
-                "context": copy.deepcopy(_part(body, "context")),
+                "config": copy.deepcopy({**_part(body, "config"), "configurable": _context(body)}),
+                "context": copy.deepcopy(_context(body)),
             },
         }
         return await self._ask(ask.request, "create_run", thread_id, value)
@@ -207,9 +210,21 @@ def _verdicts(request: Request) -> dict[tuple[str, str], tuple[Allowed, dict[str
 
 
 def _body(request: Request) -> dict[str, Any]:
-    """A command of the streaming protocol has its run's fields under `params`."""
-    body = _part(request.scope, BODY)
-    return _part(body, "params") if request.scope["path"].endswith("/commands") else body
+    """The request's fields, under the names that LangGraph's wire has for them."""
+    body, path = _part(request.scope, BODY), request.scope["path"]
+    if not (path.startswith("/langgraph/") or request.scope.get("root_path", "").endswith("/langgraph")):
+        # Other wires ignore these two, so a handler must not be misled by them.
+        return {name: each for name, each in body.items() if name not in ("assistant_id", "config")}
+    return _part(body, "params") if path.endswith("/commands") else body
+
+
+def _context(body: Mapping[str, Any]) -> dict[str, Any]:
+    """A graph gets both under either name, so a handler that checks one must see both."""
+    return _part(body, "config", "configurable") | _part(body, "context")
+
+
+def _names_no_thread(ask: Ask) -> bool:
+    return not (ask.resuming or ask.request.path_params)
 
 
 def _is_open(allowed: Allowed) -> bool:
