@@ -14,6 +14,11 @@ GRAPH = "from langgraph.graph import StateGraph\n\ngraph = StateGraph(dict)\nrai
 ONE = {"graphs": {"a": "./agent.py:graph"}}
 
 
+def settings_in(result):
+    exec(result["b4_config.py"], names := {})
+    return names["config"]
+
+
 @pytest.fixture
 def migrate(tmp_path):
     def run(settings, files=None, status=0):
@@ -51,7 +56,7 @@ def migrate(tmp_path):
 def test_where_a_graph_lies(migrate, dependency, place, file, module, include):
     result = migrate({"dependencies": [dependency], "graphs": {"a": f"{place}:graph"}}, {file: GRAPH})
     assert result["src/app/a/index.py"].startswith(f"from {module} import graph\n")
-    assert result["b4_config.py"].endswith(f'Config(include=["{include}"])\n' if include else "Config()\n")
+    assert settings_in(result).include == ([include] if include else None)
 
 
 def test_local_imports_are_followed(migrate):
@@ -61,7 +66,8 @@ def test_local_imports_are_followed(migrate):
         "utils/text.py": "",
     }
     result = migrate(ONE | {"env": "./conf/dev.env"}, files | {"unused.py": ""})
-    assert 'Config(include=["agent.py", "prompts.py", "utils"], env="conf/dev.env")' in result["b4_config.py"]
+    config = settings_in(result)
+    assert (config.include, config.env) == (["agent.py", "prompts.py", "utils"], "conf/dev.env")
 
 
 def test_a_folder_that_turns_out_to_be_the_package(migrate):
@@ -74,7 +80,8 @@ def test_a_folder_that_turns_out_to_be_the_package(migrate):
 def test_the_projects_own_app_and_tools_stay_code(migrate, package):
     files = {f"{package}/graph.py": GRAPH, f"{package}/rag/index.py": "", "src/tools/helpers.py": "x = 1"}
     result = migrate({"graphs": {"a": f"./{package}/graph.py:graph"}}, files)
-    assert 'app_dir="src/routes", tools_dir="src/shared_tools"' in result["b4_config.py"]
+    config = settings_in(result)
+    assert (config.app_dir, config.tools_dir) == ("src/routes", "src/shared_tools")
     assert result["diagnostics"] == []
 
 
@@ -171,21 +178,90 @@ def test_a_second_run_adds_only_what_is_new(migrate):
     settings["graphs"]["b"] = "./app/one.py:graph"
     second = migrate(settings, {"src/routes/a/index.py": "from app.one import graph  # edited"})
     assert (second["files"], second["kept"]) == (["src/routes/b/index.py"], first["files"])
+    assert [what for what, advice in second["notes"].items() if "Add to it" in advice] == ["graph_ids"]
 
 
-def test_an_api_that_would_lose_its_guard_is_refused(migrate, tmp_path):
-    settings = ONE | {
-        "auth": {"path": "a:b"},
-        "http": {"app": "src/api.py:app", "enable_custom_route_auth": True},
+@pytest.mark.parametrize(
+    ("path", "files", "reason"),
+    [
+        ("./gone.py:auth", {}, "no file `gone.py`"),
+        ("./agent.py:auth", {"b4_config.py": "from b4run import Config\nconfig = Config()"}, "anyone could"),
+    ],
+)
+def test_a_guarded_project_is_never_moved_without_its_auth(migrate, tmp_path, path, files, reason):
+    with pytest.raises(EnvironmentFault, match=reason):
+        migrate(ONE | {"auth": {"path": path}}, {"agent.py": GRAPH, **files})
+    assert not (tmp_path / "src").exists()
+
+
+def test_store_lifetimes_and_cors_are_carried_over(migrate):
+    index = {"dims": 3, "embed": "openai:text-embedding-3-small", "fields": ["text"]}
+    ttl = {"default_ttl": 1.5, "sweep_interval_minutes": 2, "refresh_on_read": False}
+    cors = {"allow_origins": ["https://shop.example"], "allow_credentials": True, "max_age": 5}
+    more = {"store": {"index": index, "ttl": ttl}, "checkpointer": {"ttl": {"default_ttl": 60}}}
+    config = settings_in(migrate(ONE | more | {"http": {"cors": cors}}))
+    assert config.background == {}
+    assert config.graph_store == {
+        "index": index,
+        "ttl": {"default_seconds": 90, "sweep_interval_seconds": 120, "refresh_on_read": False},
     }
-    with pytest.raises(EnvironmentFault, match="to anyone"):
-        migrate(settings, {"agent.py": GRAPH, "src/api.py": ""})
-    assert not (tmp_path / "b4_config.py").exists()
+    assert config.server == {
+        "cors": {"origins": ["https://shop.example"], "credentials": True, "max_age_seconds": 5},
+        "thread_ttl_seconds": 3600,
+    }
 
 
-def test_names_that_b4c_gives_a_meaning_are_listed(migrate):
-    result = migrate(ONE, {"agent.py": GRAPH, "src/api.py": "import fastapi\napp = fastapi.FastAPI()"})
-    assert "over HTTP" in result["notes"]["src/api.py"]
+def test_no_setting_becomes_one_that_loses_or_allows_more(migrate):
+    more = {
+        "checkpointer": {"ttl": {"strategy": "keep_latest", "default_ttl": 60}},
+        "http": {"cors": {"allow_origins": ["*"], "allow_credentials": True}},
+    }
+    result = migrate(ONE | more)
+    assert settings_in(result).server == {"cors": {"origins": "*"}}
+    assert {"checkpointer.ttl", "http.cors.allow_credentials"} < {*result["notes"]}
+
+
+def test_each_graph_takes_the_keys_of_its_own_schema(migrate):
+    files = {
+        "shop/base.py": "class Base:\n    tone: str",
+        "shop/context.py": "from .base import Base as B\nclass Context(B):\n    size: int",
+        "shop/graphs.py": """
+from langgraph.graph import StateGraph
+from . import context
+class Context:
+    depth: int
+def node(state, config):
+    given = config.get("configurable") or {}
+    return given["thread_id"], given.get("plan"), config["configurable"]["langgraph_auth_user"]
+inner = StateGraph(dict, Context).compile()
+builder = StateGraph(dict, context_schema=context.Context)
+builder.add_node("inner", inner).add_node(node).set_entry_point("inner")
+outer = builder.compile()
+def plain():
+    return StateGraph(dict).add_node(node).set_entry_point("node").compile()
+""",
+    }
+    names = ("inner", "outer", "plain")
+    result = migrate({"graphs": {name: f"./shop/graphs.py:{name}" for name in names}}, files)
+    assert [result[f"src/app/{name}/index.py"].rpartition("client_context = ")[2] for name in names] == [
+        '["depth"]\n',
+        '["size", "tone"]\n',
+        '["plan"]\n',
+    ]
+    assert "also reads plan." in result["notes"]["src/app/outer/index.py"]
+
+
+def test_only_the_data_that_the_code_names_is_bundled(migrate):
+    code = """
+import os
+KIND = "docs"
+FILES = [open("conf/a.md"), open(f"texts/{KIND}.md"), os.listdir("skills"), open("credentials.json")]
+DATABASE, OTHERS = "sqlite:///shop.db", [open("Dockerfile"), open(".env"), open("../outside.md")]
+"""
+    names = "docs/a.md conf/a.md conf/b.md texts/a.md skills/a.md credentials.json shop.db Dockerfile .env"
+    result = migrate(ONE, {"agent.py": code + GRAPH, **dict.fromkeys(names.split(), "")})
+    assert settings_in(result).data_files == ["conf/a.md", "shop.db", "skills", "texts"]
+    assert "secret" in result["notes"]["credentials.json"]
 
 
 def test_a_name_that_the_module_lacks_is_a_diagnostic(migrate):
@@ -201,6 +277,8 @@ def test_a_name_that_the_module_lacks_is_a_diagnostic(migrate):
         ("{}", "lists no `graphs`"),
         ('{"graphs": {"a": "a.py:g"}, "Auth": {}}', "Spell it `auth`"),
         ('{"graphs": ["a"]}', "must be an object"),
+        ('{"graphs": {"a": "a:g"}, "store": {"index": 3}}', "`store.index` in .* must be an object"),
+        ('{"graphs": {"a": "a:g"}, "store": {"ttl": {"default_ttl": "1d"}}}', "number of minutes"),
         ('{"graphs": {"a": "./gone.py:graph"}}', "no file `gone.py`"),
     ],
 )

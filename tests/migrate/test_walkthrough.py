@@ -3,8 +3,8 @@
 import json
 import re
 import shutil
-import subprocess
 
+import pytest
 from langgraph_sdk import get_sync_client
 
 from tests.support.apps import FIXTURES, REPOSITORY, App
@@ -22,10 +22,8 @@ def test_from_langgraph_json_to_a_running_bundle(tmp_path):
 
     shown = app.b4c("init", "--from-langgraph").stdout
     assert shown.startswith(re.search(r"```text\n(.*?)```", PAGE, re.S)[1])
-    assert "store.ttl" in shown and "The context schemas have: customer." in shown
     assert before.items() <= contents(app.root).items()
 
-    subprocess.run(re.search(r"^echo .*", PAGE, re.M)[0], shell=True, cwd=app.root, check=True)
     calls = re.findall(r"curl localhost:8000(\S+) -H .*\n +-d '(.*)'", PAGE)
     with Server(app.build()) as server:
         _, second, ticket = (server.http.post(path, json=json.loads(body)).json() for path, body in calls)
@@ -38,15 +36,31 @@ def test_from_langgraph_json_to_a_running_bundle(tmp_path):
                 assert client.runs.wait(thread, assistant, input={"text": "password"})["queue"] == "accounts"
 
 
-def test_a_project_with_auth_starts_closed(tmp_path):
+AUTH = """
+from langgraph_sdk import Auth
+
+guard = Auth()
+
+
+@guard.authenticate
+async def sign_in(authorization):
+    if authorization != "Bearer ann":
+        raise Auth.exceptions.HTTPException(status_code=401)
+    return "ann"
+"""
+
+
+@pytest.mark.parametrize(("covers_the_app", "status"), [(True, 401), (False, 200)])
+def test_auth_guards_what_it_guarded_before(tmp_path, covers_the_app, status):
     shutil.copytree(FIXTURES / "langgraph/helpdesk", tmp_path / "helpdesk")
     app = App(tmp_path / "helpdesk")
     settings = json.loads((app.root / "langgraph.json").read_text())
-    settings["auth"] = {"path": "./src/helpdesk/auth.py:auth"}
-    settings["http"]["enable_custom_route_auth"] = True
-    app.write({"langgraph.json": json.dumps(settings)})
-    assert "auth: b4c does not run it" in app.b4c("init", "--from-langgraph").stdout
+    settings["auth"] = {"path": "./security.py:guard"}
+    settings["http"]["enable_custom_route_auth"] = covers_the_app
+    app.write({"langgraph.json": json.dumps(settings), "security.py": AUTH})
+    app.b4c("init", "--from-langgraph")
     with Server(app.build()) as server:
-        assert server.post_run("/triage#graph", {"text": "hello"}).status_code == 403
-        assert server.http.post("/threads", json={}).status_code == 403
-        assert server.http.get("/queues").status_code == 404
+        assert server.post_run("/triage#graph", {"text": "hello"}).status_code == 401
+        assert server.http.get("/queues").status_code == status
+        server.http.headers["authorization"] = "Bearer ann"
+        assert server.post_run("/triage#graph", {"text": "hello"}).status_code == 200

@@ -15,8 +15,8 @@ from .terminal import count, printable, say, say_json, shown_path, succeed
 def migrate(path: str, as_json: bool) -> None:
     root, name = (path, LANGGRAPH_FILE) if os.path.isdir(path) else os.path.split(path)
     root = os.path.realpath(root)
-    configured = Compiled(root, targets=None).app.places if os.path.isfile(f"{root}/{CONFIG_FILE}") else None
-    migration = Migration(f"{root}/{name}", configured)
+    existing = Compiled(root, targets=None).app if os.path.isfile(f"{root}/{CONFIG_FILE}") else None
+    migration = Migration(f"{root}/{name}", existing)
     written, kept = migration.write()
     compiled = Compiled(root)
     if as_json:
@@ -26,6 +26,7 @@ def migrate(path: str, as_json: bool) -> None:
                 "files": written,
                 "kept": kept,
                 "routes": migration.routes,
+                "review": [note._asdict() for note in migration.review],
                 "not_carried_over": [note._asdict() for note in migration.notes],
                 "diagnostics": reporting.as_json(compiled.diagnostics),
             }
@@ -36,6 +37,7 @@ def migrate(path: str, as_json: bool) -> None:
         "": written,
         "\nThere already, and left as they are:": kept,
         "\nGraphs and their routes:": [f"{id}  {key}" for id, key in migration.routes.items()],
+        "\nReview before you deploy:": [f"{what}: {advice}" for what, advice in migration.review],
         "\nNot carried over:": [f"{what}: {advice}" for what, advice in migration.notes],
     }.items():
         if heading and lines:
@@ -44,4 +46,5 @@ def migrate(path: str, as_json: bool) -> None:
             say(f"  {printable(line)}")
     say()
     compiled.report()
+    say("LangGraph's clients take the server's address plus /langgraph as their URL.")
     say("Next: b4c dev, or b4c build && b4c start")

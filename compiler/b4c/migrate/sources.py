@@ -5,12 +5,13 @@ import os
 import posixpath
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from b4c import ir
 from b4c.discovery.tree import is_ignored, walk
-from b4c.names import SOURCE_ROOT, is_importable, is_within, module_name, parent, root_name
+from b4c.names import SOURCE_ROOT, is_importable, is_within, parent, root_name
 
 _PARSE_LIMIT = 2 * 1024 * 1024
 
@@ -21,18 +22,20 @@ class NotImportable(Exception):
 
 class Reference(NamedTuple):
     file: str  # empty for an installed package's
-    module: str
+    module: str  # empty for the project's own, whose name depends on the layout
     name: str
 
 
 class ProjectCode:
     """Paths run from the project's root."""
 
-    def __init__(self, root: str, local_dependencies: Iterable[str], provided: Collection[str]) -> None:
+    def __init__(self, root: str, local_dependencies: Iterable[str], project: ir.Project) -> None:
+        self.root = root
         self.trees: dict[str, ast.Module] = {}
-        self._root = root
-        self._provided = provided  # bundled already, as path dependencies
-        self._tops: set[str] = set()
+        self.tops: set[str] = set()  # the top-level packages and modules
+        self.imported: set[str] = set()  # those that an import statement names
+        self.entries: dict[str, str] = {}  # the files that `langgraph.json` names, each with its top
+        self.project = project
         # The folders that LangGraph's server imports from. A dependency may itself be the package.
         bases = [SOURCE_ROOT, ""]
         modules = {folder: self._modules_in(folder) for folder in ("", *local_dependencies)}
@@ -42,12 +45,6 @@ class ProjectCode:
             bases += [parent(folder)] if is_package else [f"{folder}/{SOURCE_ROOT}", folder]
         self._bases = list(dict.fromkeys(bases))
 
-    @property
-    def include(self) -> list[str]:
-        """What must be bundled, and lies outside `src`."""
-        outside = {top for top in self._tops if not is_within(top, SOURCE_ROOT)}
-        return sorted(top for top in outside if not any(is_within(parent(top), each) for each in outside))
-
     def find(self, spelled: object) -> Reference:
         """From `./src/graph.py:name` or `package.graph:name`."""
         place, _, name = spelled.strip().rpartition(":") if isinstance(spelled, str) else ("", "", "")
@@ -56,27 +53,51 @@ class ProjectCode:
         if place.endswith((".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")):
             raise NotImportable("b4c runs Python only.")
         if place.endswith(".py"):
-            file = relative_path(self._root, place)
+            file = relative_path(self.root, place)
         elif not all(map(is_importable, place.split("."))):
             raise NotImportable(f"{place!r} is neither a Python file nor a module's name.")
-        elif not (file := next((each for _, each in self._files_of(place)), "")):
+        elif not (file := self.file_of(place)):
             return Reference("", place, name)
-        if not os.path.isfile(f"{self._root}/{file}"):
+        if not os.path.isfile(f"{self.root}/{file}"):
             raise NotImportable(f"There is no file `{file}`.")
         base = self._base_of(file)
         below = file[len(base) :].lstrip("/")
         if below == "__init__.py" or is_ignored(below) or not _can_spell(below):
             raise NotImportable(f"No import statement can name `{file}`. Rename it, and run this again.")
-        self._add(posixpath.join(base, below.partition("/")[0]))
-        return Reference(file, module_name(below), name)
+        top = self.entries[file] = posixpath.join(base, below.partition("/")[0])
+        self.add(top)
+        return Reference(file, "", name)
 
-    def module_of(self, reference: Reference) -> str:
-        """Ask once everything is found: a later import can bring in the package around a module."""
-        top = next((each for each in self.include if is_within(reference.file, each)), None)
-        return module_name(reference.file[len(parent(top)) :].lstrip("/")) if top else reference.module
+    def file_of(self, module: str, importer: str = "", level: int = 0) -> str | None:
+        """The project's file that an import leads to. `level` counts the dots of a relative one."""
+        if not level:
+            return next((file for _, file in self._files_of(module, importer)), None)
+        folder = posixpath.normpath(posixpath.join(importer, *[".."] * level))
+        return next(self._files_in("" if folder == "." else folder, module), None)
+
+    def is_installed(self, top: str) -> bool:
+        """Whether it is bundled already, as part of a path dependency."""
+        origins = self.project.origins
+        return root_name(top) in self.project.provided and any(is_within(each, top) for each in origins)
+
+    def add(self, top: str) -> None:
+        """Reads a package, a module or any folder, and the local code that it imports."""
+        pending = [top]
+        while pending:
+            top = pending.pop()
+            if top in self.tops:
+                continue
+            self.tops.add(top)
+            for file in walk(self.root, (), [top]).files:
+                is_new = file.endswith(".py") and file not in self.trees and not _is_test(file[len(top) :])
+                if is_new and (tree := self._parse(file)):
+                    self.trees[file] = tree
+                    found = set() if self.is_installed(top) else set(self._imported_by(file))
+                    self.imported |= found
+                    pending += sorted(found)
 
     def _modules_in(self, folder: str) -> set[str]:
-        files = Path(self._root, folder).glob("*.py")
+        files = Path(self.root, folder).glob("*.py")
         return {file.stem for file in files if file.name != "setup.py" and not _is_test(file.name)}
 
     def _needs_package(self, folder: str, names: set[str], others: set[str]) -> bool:
@@ -84,7 +105,7 @@ class ProjectCode:
         if not is_importable(posixpath.basename(folder)):
             return False
         trees = [tree for name in names if (tree := self._parse(f"{folder}/{name}.py"))]
-        if any(module in names for tree in trees for module in _absolute_imports(tree)):
+        if any(module in names for tree in trees for module in absolute_imports(tree)):
             return False  # they import each other as top-level modules
         nodes = (node for tree in trees for node in ast.walk(tree))
         return bool(names & others) or any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
@@ -103,36 +124,30 @@ class ProjectCode:
             self._bases.append(base)
         return base
 
-    def _files_of(self, module: str) -> Iterator[tuple[str, str]]:
-        for base in self._bases:
-            for ending in ("/__init__.py", ".py"):
-                file = posixpath.join(base, module.replace(".", "/") + ending)
-                if os.path.isfile(f"{self._root}/{file}"):
-                    yield base, file
+    def _files_of(self, module: str, importer: str) -> Iterator[tuple[str, str]]:
+        """Where two folders have a module of one name, the importer means the one that is nearest."""
+        bases = sorted(
+            self._bases, key=lambda base: -len(base) if is_within(importer, base) else int(bool(base))
+        )
+        for base in bases if importer else self._bases:
+            yield from ((base, file) for file in self._files_in(base, module))
 
-    def _add(self, top: str) -> None:
-        pending = [top]
-        while pending:
-            top = pending.pop()
-            if top in self._tops or root_name(top) in self._provided:
-                continue
-            self._tops.add(top)
-            for file in walk(self._root, (), [top]).files:
-                if file.endswith(".py") and not _is_test(file[len(top) :]) and (tree := self._parse(file)):
-                    self.trees[file] = tree
-                    pending += self._imported_by(tree)
+    def _files_in(self, folder: str, module: str) -> Iterator[str]:
+        stem = posixpath.join(folder, module.replace(".", "/")).removesuffix("/")
+        files = (f"{stem}/__init__.py", f"{stem}.py")
+        return (file for file in files if stem and os.path.isfile(f"{self.root}/{file}"))
 
-    def _imported_by(self, tree: ast.Module) -> Iterator[str]:
-        for module in _absolute_imports(tree):
-            if module.partition(".")[0] not in (SOURCE_ROOT, *sys.stdlib_module_names):
-                for base, file in self._files_of(module):
+    def _imported_by(self, importer: str) -> Iterator[str]:
+        for module in absolute_imports(self.trees[importer]):
+            if module.partition(".")[0] not in sys.stdlib_module_names:
+                for base, file in self._files_of(module, importer):
                     yield posixpath.join(base, file[len(base) :].lstrip("/").partition("/")[0])
                     break
 
     def _parse(self, file: str) -> ast.Module | None:
         """What cannot be parsed is left for the compiler to report."""
         try:
-            with open(f"{self._root}/{file}", "rb") as stream, warnings.catch_warnings():
+            with open(f"{self.root}/{file}", "rb") as stream, warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 return ast.parse(stream.read(_PARSE_LIMIT))
         except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
@@ -151,7 +166,7 @@ def _is_test(path: str) -> bool:
     return "/tests/" in path or posixpath.basename(path).startswith(("test_", "conftest."))
 
 
-def _absolute_imports(tree: ast.Module) -> Iterator[str]:
+def absolute_imports(tree: ast.Module) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (each.name for each in node.names)
