@@ -110,7 +110,8 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                         and (program.route.params or approver or program.takes_runtime)
                     ):
                         # The first call lacked the parameters and context, or was for whoever answered.
-                        for_run = merge_configs(config, {"configurable": {FOR_EXECUTION: True}})
+                        for_run = with_context(self, config, None)  # for its store
+                        for_run["configurable"][FOR_EXECUTION] = True
                         made = program.for_other_hosts(
                             await stack.enter_async_context(program.made_for(for_run))
                         )

@@ -12,7 +12,7 @@ from starlette.requests import HTTPConnection, Request
 from ...api.auth import Principal
 from ...api.gates import Allow, MiddlewareRequest, Reject
 from ...contract.codes import Code
-from ...errors import B4Error
+from ...errors import B4Error, RequestError
 from ...spec import NO_GATE
 from ...support.logs import log
 from ...support.workers import call
@@ -56,6 +56,7 @@ class Middleware:
             decisions[source] = await consult(self._function, asked, "middleware", is_quiet=is_guess)
         match decision := decisions[source]:
             case Allow(context):
+                _require_same_user(request, context)
                 return context
             case Reject(status, body):
                 raise GateRefusal(status, body)
@@ -63,6 +64,15 @@ class Middleware:
             "The middleware returned a %s. It must return allow() or reject().", type(decision).__name__
         )
         raise B4Error("The middleware failed.")
+
+
+def _require_same_user(request: Request, context: Mapping[str, Any]) -> None:
+    """A background run's calls have no headers, so the middleware may take them for a guest's."""
+    acting = request.scope.get(IN_PROCESS)
+    user = acting.caller.middleware.get("user") if acting and acting.admitted else None
+    if user is not None and context.get("user", user) != user:
+        message = "The middleware named another user than the run's. Have it read `req.principal` first."
+        raise RequestError(403, "thread_access_denied", message)
 
 
 def decision_key(route: str, params: Mapping[str, Any]) -> tuple[str, str]:
