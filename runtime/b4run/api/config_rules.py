@@ -45,7 +45,6 @@ from .config import (
     ToolOutput,
 )
 from .memory import Consolidate, Distill, Episodes, MemorySettings, Recall, Vector
-from .sandbox_rules import check_sandbox
 
 _PUBLIC_KEY_MARKS = ("-----BEGIN ", "---- BEGIN ", "ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-", '"kty"')
 _UNSET = "If it comes from an environment variable, set that variable."
@@ -162,7 +161,10 @@ def check_config(options: Mapping[str, object]) -> list[Problem]:
     if isinstance(summarization := options.get("summarization"), Mapping):
         problems += check_model_id(summarization, Code.CONFIG, ("summarization", "model"), WRITE_PROVIDER)
     problems += _check_auth(options.get("auth"))
-    problems += check_sandbox(options.get("sandbox"), options.get("backends"))
+    if (sandbox := options.get("sandbox")) is not None:
+        from .sandbox_rules import check_sandbox
+
+        problems += check_sandbox(sandbox, options.get("backends"))
     problems += _check_memory_settings(memory := options.get("memory"))
     if isinstance(memory, Mapping) and isinstance(distill := memory.get("distill"), Mapping):
         problems += check_model(distill, Code.MEMORY_CONFIG, ("memory", "distill"))

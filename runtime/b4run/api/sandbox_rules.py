@@ -86,8 +86,6 @@ _SANDBOX = shape_of(
 
 
 def check_sandbox(sandbox: object, backends: object) -> list[Problem]:
-    if sandbox is None:
-        return []
     faults = list(_SANDBOX(sandbox, _AT))
     if isinstance(sandbox, Mapping):
         if "provider" not in sandbox:

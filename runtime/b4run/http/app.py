@@ -22,7 +22,6 @@ from .access.local_only import LocalOnly, allows_open
 from .access.sign_in import PROBES, SignIn, api_key, authenticator
 from .access.threads import Access
 from .hosting.lifespans import Lifespan, Started
-from .hosting.own_api import OwnApi, is_for_own_api
 from .hosting.own_loop import OwnLoop
 from .native import attach
 from .native.background import BackgroundEndpoints
@@ -70,7 +69,11 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         is_local = not (allows_open() or key is not None or spec.has_owners)
         drain_seconds = _drain_seconds()
         memories = runner.memories if runner.has_memory else None
-        api = None if spec.api is None else OwnApi(spec.api, memories)
+        api = None
+        if spec.api is not None:
+            from .hosting.own_api import OwnApi, is_for_own_api
+
+            api = OwnApi(spec.api, memories)
         if spec.config.telemetry:
             from .. import telemetry
 

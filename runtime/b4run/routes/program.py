@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -18,12 +18,13 @@ from ..spec import RouteSpec
 from ..support.compat import is_invalid_resume
 from ..support.jsonable import NotJson, jsonable
 from ..support.logs import log
-from .call_guard import CallGuard
 from .interrupts import as_event, pending
-from .relay import Relay
 from .run_context import typed_context, with_context
 from .scope import RunLabels, at_checkpoint, scope_of
 from .services import Services
+
+if TYPE_CHECKING:
+    from .relay import Relay
 
 Graph = Pregel[Any, Any, Any, Any]
 Checkpointer = BaseCheckpointSaver[Any] | None
@@ -120,7 +121,11 @@ class Program(ABC):
 
     def for_other_hosts(self, graph: Graph) -> Graph:
         """A copy whose own state and output are what `state_of` and `output_of` give."""
-        return graph.with_config(callbacks=[CallGuard(graph)]) if self.relays_models else graph.copy()
+        if not self.relays_models:
+            return graph.copy()
+        from .call_guard import CallGuard
+
+        return graph.with_config(callbacks=[CallGuard(graph)])
 
     def input_schema(self) -> dict[str, Any] | None:
         """None if it is the graph's own."""
@@ -138,6 +143,9 @@ class Program(ABC):
             return await self._stream(
                 graph, {**config, "callbacks": [*callbacks]} if callbacks else config, input, None
             )
+        from .call_guard import CallGuard
+        from .relay import Relay
+
         relay, guard = Relay(scope_of(config).emit), CallGuard(graph)
         outcome = None
         try:
@@ -154,7 +162,7 @@ class Program(ABC):
                 await self.keep_results(graph, at_checkpoint(config, None), relay.results)
 
     async def _stream(
-        self, graph: Graph, config: RunnableConfig, input: Any, relay: Relay | None
+        self, graph: Graph, config: RunnableConfig, input: Any, relay: "Relay | None"
     ) -> ProgramResult:
         emit, tap = scope_of(config).emit, scope_of(config).tap
         modes: list[StreamMode] = ["values", "updates", "custom"]

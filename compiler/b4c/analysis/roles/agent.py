@@ -71,7 +71,8 @@ def analyze_agent(evaluator: Evaluator, module: nodes.Module, value: Value) -> R
         registers="subagents" in value.keywords and bool(options["subagents"]),
         has_middleware=bool(options.get("agent_middleware")),
         fallback_providers=tuple(filter(None, _fallback_providers(evaluator, value, provider, diagnostics))),
-        is_open=value.open or options.get("agent_middleware") == [],  # which may be filled after the call
+        # An empty list or dict may be filled after the call.
+        is_open=value.open or options.get("agent_middleware") == [] or options.get("subagents") == {},
         limits=tuple(model_limits(value, options, provider)),
     )
     return RoleResult(entry, diagnostics)

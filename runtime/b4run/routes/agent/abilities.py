@@ -9,7 +9,6 @@ from langchain_core.runnables import RunnableConfig
 
 from ...api.agent import Agent
 from ...capabilities.base import CallContext, Capability, RouteMemory
-from ...capabilities.subagents import Dispatch, Subagent, Subagents
 from ...contract.capabilities import TASK, built_in_tools, offered_tools
 from ...contract.codes import Code
 from ...contract.scope import check_tool_scope, names_under
@@ -20,10 +19,10 @@ from ...support.logs import log
 from ...tools import Tool, load_tools
 from ..scope import scope_of
 from ..services import Services
-from .dispatch import child_has_begun
 
 if TYPE_CHECKING:
     from ...capabilities.memory.capability import LongTermMemory
+    from ...capabilities.subagents import Dispatch, Subagent
 
 
 class Abilities:
@@ -32,7 +31,7 @@ class Abilities:
         route: RouteSpec,
         agent: Agent,
         services: Services,
-        dispatch: Dispatch,
+        dispatch: "Dispatch",
         room: Callable[[], int | None],
         more: Sequence[ToolSpec] = (),
     ) -> None:
@@ -151,8 +150,8 @@ def memory_of(route: RouteSpec, services: Services) -> "LongTermMemory | None":
     return services.shared(key, lambda: LongTermMemory(load_collection(route, services.app), caller))
 
 
-def _observed(dispatch: Dispatch) -> Dispatch:
-    async def run(child: Subagent, input: str, ctx: CallContext) -> str:
+def _observed(dispatch: "Dispatch") -> "Dispatch":
+    async def run(child: "Subagent", input: str, ctx: CallContext) -> str:
         with around_subagent.get()(child.route_id):
             return await dispatch(child, input, ctx)
 
@@ -160,7 +159,7 @@ def _observed(dispatch: Dispatch) -> Dispatch:
 
 
 def _capabilities(
-    route: RouteSpec, agent: Agent, services: Services, dispatch: Dispatch, room: Callable[[], int | None]
+    route: RouteSpec, agent: Agent, services: Services, dispatch: "Dispatch", room: Callable[[], int | None]
 ) -> Iterator[Capability]:
     """In the order of the prompt's sections. Each is imported only by an app that uses it."""
     config = services.app.config
@@ -187,6 +186,9 @@ def _capabilities(
 
         yield Skills(route.skills)
     if children := services.family.children(route):
+        from ...capabilities.subagents import Subagent, Subagents
+        from .dispatch import child_has_begun
+
         described = [
             Subagent(name, each.id, getattr(each.entry, "description", None))
             for name, each in children.items()

@@ -5,7 +5,7 @@ Each call is its own task, so its result is saved when it finishes, whatever hap
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
@@ -16,7 +16,6 @@ from langgraph.types import Command, Send
 from ...api.agent import Agent
 from ...api.context import ToolContext
 from ...capabilities.base import CONTEXT_INTRODUCTION, CallContext
-from ...capabilities.subagents import Subagent
 from ...errors import B4Error, RunError
 from ...langgraph_internals import is_cached
 from ...models.conversation import missing_results, paired
@@ -29,10 +28,12 @@ from ..services import Services
 from .abilities import Abilities
 from .answering import Answerer
 from .calls import CallRunner
-from .dispatch import run_child
 from .fields import StateField
 from .state import RouteState, StateView
 from .structured import CHANNEL
+
+if TYPE_CHECKING:
+    from ...capabilities.subagents import Subagent
 
 MODEL, TOOL = "model", "tools"
 
@@ -160,7 +161,9 @@ class Loop:
         update, ends_turn = await self._calls.run(ParsedCall(**state), config, self.answerer.structured)
         return Command(update=update, goto=() if ends_turn else MODEL)
 
-    async def _dispatch(self, child: Subagent, input: str, ctx: CallContext) -> str:
+    async def _dispatch(self, child: "Subagent", input: str, ctx: CallContext) -> str:
+        from .dispatch import run_child
+
         return await run_child(self._loops[child.route_id], child, input, ctx)
 
 
