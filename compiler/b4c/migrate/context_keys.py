@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from .sources import ProjectCode, Reference
+from .sources import ProjectCode, Reference, import_statements
 
 _Symbol = tuple[str, str]  # a file, and a name at its top level
 _Definition = tuple[str, ast.stmt]  # a file, and a statement in it
@@ -80,10 +80,10 @@ def _bindings(tree: ast.Module) -> dict[str, list[ast.stmt]]:
 def _module_aliases(tree: ast.Module) -> dict[str, tuple[str, int]]:
     """Each name that may stand for a module, with the module and the dots before it."""
     aliases = {}
-    for node in ast.walk(tree):
+    for node in import_statements(tree):
         if isinstance(node, ast.Import):
             aliases |= {each.asname or each.name: (each.name, 0) for each in node.names}
-        elif isinstance(node, ast.ImportFrom):
+        else:
             package = f"{node.module}." if node.module else ""
             aliases |= {each.asname or each.name: (package + each.name, node.level) for each in node.names}
     return aliases
@@ -116,6 +116,8 @@ def _schemas(code: ProjectCode, file: str, statement: ast.stmt) -> list[_Symbol]
             given.append(node.value)
         elif isinstance(node, ast.Call) and _dotted(node.func).endswith("StateGraph"):
             given += node.args[1:2]
+    if not given:
+        return []
     inner = [each for each in ast.walk(statement) if isinstance(each, ast.ImportFrom)]
     names = {name for each in given for _, name in _symbols(code, file, each)}
     return [

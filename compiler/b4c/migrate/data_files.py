@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from b4c.discovery.tree import is_ignored
 from b4c.names import parent
@@ -29,7 +30,7 @@ def named_paths(root: str, file: str, tree: ast.Module, from_code: bool) -> Iter
     starts = [parent(file)] if from_code else [""]
     while starts[-1] and not starts[-1].endswith(".."):
         starts.append(parent(starts[-1]))
-    for text, may_be_folder in dict.fromkeys(_candidates(tree)):
+    for text, may_be_folder in _distinct_candidates(tree):
         for start in starts:
             path = posixpath.normpath(posixpath.join(start, text))
             is_inside = not (path == "." or is_ignored(path) or _NOT_DATA.fullmatch(posixpath.basename(path)))
@@ -47,6 +48,11 @@ def named_paths(root: str, file: str, tree: ast.Module, from_code: bool) -> Iter
 
 def looks_secret(path: str) -> bool:
     return bool(_SECRET.search(posixpath.basename(path)))
+
+
+@lru_cache(maxsize=4096)
+def _distinct_candidates(tree: ast.Module) -> list[tuple[str, bool]]:
+    return list(dict.fromkeys(_candidates(tree)))
 
 
 def _candidates(tree: ast.Module) -> Iterator[tuple[str, bool]]:

@@ -22,7 +22,7 @@ from b4c.names import (
 
 from .data_files import looks_secret, named_paths
 from .settings import Note
-from .sources import ProjectCode, Reference
+from .sources import ProjectCode, Reference, import_statements
 
 _SERVER_FILES = ("api.py", "middleware.py", "thread_access.py", "lifespan.py", "toolsets")
 _NO_CODE = ("tests", "__init__.py", "__pycache__")
@@ -120,7 +120,7 @@ class Layout:
     def _climbing_imports(self) -> Iterator[tuple[str, str]]:
         """Each top in which a relative import leads out of it, with the folder that it leads to."""
         for file, tree in self._code.trees.items():
-            levels = (node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+            levels = (node.level for node in import_statements(tree) if isinstance(node, ast.ImportFrom))
             steps = file.split("/")
             folder = "/".join(steps[: max(0, len(steps) - max(levels, default=0))])
             for top in self._named():
@@ -129,8 +129,7 @@ class Layout:
 
     def _find_data(self) -> None:
         trees = dict(self._code.trees)
-        names = (node for tree in trees.values() for node in ast.walk(tree) if isinstance(node, ast.Name))
-        from_code = any(node.id == "__file__" for node in names)
+        from_code = self._code.reads_own_path
         for file, tree in trees.items():
             top = min((each for each in self._code.tops if is_within(file, each)), key=len)
             if self._code.is_installed(top):

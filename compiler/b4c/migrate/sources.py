@@ -35,6 +35,7 @@ class ProjectCode:
         self.tops: set[str] = set()  # the top-level packages and modules
         self.imported: set[str] = set()  # those that an import statement names
         self.entries: dict[str, str] = {}  # the files that `langgraph.json` names, each with its top
+        self.reads_own_path = False  # whether any module uses `__file__`
         self.project = project
         # The folders that LangGraph's server imports from. A dependency may itself be the package.
         bases = [SOURCE_ROOT, ""]
@@ -105,7 +106,7 @@ class ProjectCode:
         if not is_importable(posixpath.basename(folder)):
             return False
         trees = [tree for name in names if (tree := self._parse(f"{folder}/{name}.py"))]
-        if any(module in names for tree in trees for module in absolute_imports(tree)):
+        if any(module in names for tree in trees for module in _absolute_imports(tree)):
             return False  # they import each other as top-level modules
         nodes = (node for tree in trees for node in ast.walk(tree))
         return bool(names & others) or any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
@@ -138,7 +139,7 @@ class ProjectCode:
         return (file for file in files if stem and os.path.isfile(f"{self.root}/{file}"))
 
     def _imported_by(self, importer: str) -> Iterator[str]:
-        for module in absolute_imports(self.trees[importer]):
+        for module in _absolute_imports(self.trees[importer]):
             if module.partition(".")[0] not in sys.stdlib_module_names:
                 for base, file in self._files_of(module, importer):
                     yield posixpath.join(base, file[len(base) :].lstrip("/").partition("/")[0])
@@ -149,7 +150,9 @@ class ProjectCode:
         try:
             with open(f"{self.root}/{file}", "rb") as stream, warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return ast.parse(stream.read(_PARSE_LIMIT))
+                source = stream.read(_PARSE_LIMIT)
+                self.reads_own_path |= b"__file__" in source
+                return ast.parse(source)
         except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
             return None
 
@@ -166,8 +169,18 @@ def _is_test(path: str) -> bool:
     return "/tests/" in path or posixpath.basename(path).startswith(("test_", "conftest."))
 
 
-def absolute_imports(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
+def import_statements(tree: ast.Module) -> Iterator[ast.Import | ast.ImportFrom]:
+    """It skips expressions, which hold no statement and are most of a tree."""
+    pending: list[ast.AST] = [tree]
+    for node in pending:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield node
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            pending += getattr(node, block, ())
+
+
+def _absolute_imports(tree: ast.Module) -> Iterator[str]:
+    for node in import_statements(tree):
         if isinstance(node, ast.Import):
             yield from (each.name for each in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
