@@ -24,9 +24,9 @@ from b4run.memory import (
     writes,
 )
 from b4run.memory.embedding import Embedder
-from b4run.memory.terms import query_words, words
 from b4run.runs import Runner
 from b4run.support.times import instant
+from b4run.support.words import query_words, words
 
 from .refusals import refusal
 

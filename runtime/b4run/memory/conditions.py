@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from ..api.memory_browse import BrowseQuery, members
 from ..api.memory_store import MemoryQuery
 from ..contract.memory import RECONCILED_KINDS
+from ..support.words import folded
 from .checking import as_column, milliseconds
 from .rows import MemoryRow
-from .terms import folded, term
+from .terms import term
 
 Order = Sequence[tuple[str, str]]  # columns and directions
 

@@ -4,8 +4,9 @@ import json
 from typing import NamedTuple
 
 from ..api.memory_records import MemoryRecord, Source
+from ..support.words import folded
 from .checking import as_column, as_stored, check_record, from_milliseconds, milliseconds
-from .terms import folded, record_terms, term
+from .terms import record_terms, term
 
 _TIMES = ("created_at", "updated_at", "effective_at", "expires_at")
 _LISTS = ("tags", "supersedes", "identity")

@@ -8,9 +8,10 @@ as a namespace grows.
 from collections.abc import Iterable, Sequence
 
 from ..api.memory_store import MemoryQuery
+from ..support.words import query_words
 from .checking import milliseconds
 from .ranking import Candidate, Ranking, idf, keeping
-from .terms import query_words, term, whole_term
+from .terms import term, whole_term
 
 MAX_WORDS = 128
 _MAX_PAIRED = 6

@@ -9,7 +9,7 @@ from ..api.memory_records import now
 from ..api.memory_store import walk
 from ..contract.memory import DEFAULT_EPISODE_CAP
 from ..memory import BrowseQuery, MemoryStore, writes
-from ..memory.terms import folded
+from ..support.words import folded
 from ..support.workers import call
 from .output import CommandFailed, Printer, count, printable, safe_json
 

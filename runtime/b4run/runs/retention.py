@@ -1,4 +1,4 @@
-"""Deletes the threads that have been idle for longer than `thread_ttl_seconds`, or than their own `ttl`."""
+"""Deletes expired store items, and threads idle for longer than `thread_ttl_seconds` or their own `ttl`."""
 
 import asyncio
 import contextlib
@@ -12,6 +12,7 @@ from typing import Any
 from ..api.thread_index import EXPIRES
 from ..errors import RequestError, StoreError, describe
 from ..stores import Thread
+from ..stores.items import TableItems
 from ..support.logs import log
 from ..support.times import instant
 from .histories import keep_latest
@@ -35,7 +36,12 @@ class Retention:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         period = min(max((self._ttl or math.inf) / 10, _SHORTEST_WAIT), _LONGEST_WAIT)
-        sweeps = (self.sweep, period), (self.sweep_own, min(period, _OWN_TTL_WAIT))
+        items = (self._runner.app.config.graph_store or {}).get("ttl", {})
+        sweeps = (
+            (self.sweep, period),
+            (self.sweep_own, min(period, _OWN_TTL_WAIT)),
+            (self.sweep_items, max(items.get("sweep_interval_seconds", _OWN_TTL_WAIT), _SHORTEST_WAIT)),
+        )
         tasks = [asyncio.create_task(self._keep_sweeping(*each)) for each in sweeps]
         try:
             yield
@@ -58,6 +64,10 @@ class Retention:
     async def sweep_own(self) -> int:
         """One pass over the threads that have a `ttl` of their own, which the index finds."""
         return await self._walk({EXPIRES: True}, None, lambda thread: thread.ttl)
+
+    async def sweep_items(self) -> None:
+        if isinstance(items := (await self._runner.store()).items, TableItems):
+            await items.sweep()
 
     async def _walk(
         self, metadata: Mapping[str, Any], after: Thread | None, ttl_of: Callable[[Thread], Mapping[str, Any]]
@@ -91,7 +101,7 @@ class Retention:
             return False
         return True
 
-    async def _keep_sweeping(self, sweep: Callable[[], Awaitable[int]], period: float) -> None:
+    async def _keep_sweeping(self, sweep: Callable[[], Awaitable[int | None]], period: float) -> None:
         wait = min(period, _LONGEST_FIRST_WAIT)  # a process may never live for a whole period
         while True:
             with contextlib.suppress(TimeoutError):  # at random, so that replicas take turns
@@ -102,7 +112,7 @@ class Retention:
                 if count := await sweep():
                     log.info("Deleted %d expired thread%s.", count, "" if count == 1 else "s")
             except Exception as error:  # an app's own store can raise anything
-                log.warning("Expired threads are kept until the next sweep: %s", describe(error))
+                log.warning("What has expired is kept until the next sweep: %s", describe(error))
 
 
 def _has_expired(thread: Thread, cutoff: float) -> bool:

@@ -17,6 +17,19 @@ _OTHER_HOSTS_URLS = ("DATABASE_URL", "DATABASE_URI", "POSTGRES_URI", "POSTGRES_U
 
 async def open_store(config: Config, has_disk: bool = True) -> Store:
     """The store that the app or the environment asks for. Each one is imported only if it is used."""
+    store = await _open(config, has_disk)
+    if config.graph_store:
+        from .item_settings import configure
+
+        try:
+            configure(store.items, config.graph_store)
+        except BaseException:
+            await store.close()
+            raise
+    return store
+
+
+async def _open(config: Config, has_disk: bool) -> Store:
     kind, url, folder, is_forced = choose_store(has_disk)
     if config.store and not is_forced:
         from .own import own_store, with_items

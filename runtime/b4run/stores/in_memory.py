@@ -1,16 +1,14 @@
 """A store for trials: it ends with the process."""
 
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.store.base import Op, Result
-from langgraph.store.memory import InMemoryStore
 
 from ..api.store import Status, Thread
 from ..api.thread_index import labels
 from .assistants import EphemeralAssistants
+from .in_memory_items import MemoryItems
 from .serializer import Serializer
 
 
@@ -33,22 +31,6 @@ class EphemeralGrants:
                 self._patterns.pop(key, None)
             else:
                 self._patterns.get(key, set()).discard(pattern)
-
-
-class MemoryItems(InMemoryStore):
-    """With a lock, because sync nodes run in worker threads."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._lock = threading.Lock()
-
-    def batch(self, ops: Iterable[Op]) -> list[Result]:
-        ops = list(ops)
-        with self._lock:
-            return super().batch(ops)
-
-    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return self.batch(ops)
 
 
 class EphemeralStore:

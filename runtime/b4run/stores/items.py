@@ -1,16 +1,14 @@
-"""A LangGraph store on one table. SQLite and Postgres hold the same rows, and only fetch and write them.
+"""A LangGraph store on one table. SQLite and Postgres hold the same rows, and only fetch and write them."""
 
-A namespace is its labels as bytes, each ended by NUL, which no label can hold. So a prefix is a range of
-the index, and no character in a label has any meaning.
-"""
-
-import hashlib
-import operator
+import asyncio
+import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from langgraph.store.base import (
     BaseStore,
@@ -27,96 +25,88 @@ from langgraph.store.base import (
 )
 
 from ..api.store import next_serial
+from .item_matching import Keywords, has_fields
+from .item_rows import (
+    PAST,
+    ItemRow,
+    Namespace,
+    check_labels,
+    check_page,
+    decoded,
+    digest_of,
+    encoded,
+    packed,
+    paths_of,
+    ttl_of,
+    unpacked,
+)
 from .serializer import Serializer
 
-Namespace = tuple[str, ...]
+if TYPE_CHECKING:
+    from .item_index import ItemIndex
+    from .item_index.vectors import ItemVectors
+
+T = TypeVar("T")
 
 _LONGEST_NAMESPACE = 2000  # bytes. An entry of a Postgres index is limited to some 2,700.
 _PAGE = 500
 _MOST = 2**63 - 1
-_PAST = b"\xff"  # sorts after any UTF-8
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
-_GET = "SELECT * FROM {store_items} WHERE digest = %(digest)s"
+_LIVE = "(expires IS NULL OR expires > %(now)s)"
 # Newest first, as in LangGraph's own databases: a search with a small limit must see the latest items.
-_SEARCH = """
-    SELECT * FROM {store_items}
+_SEARCH = f"""
+    SELECT {{columns}} FROM {{{{store_items}}}}
     WHERE (namespace, updated, digest) < (%(namespace)s, %(updated)s, %(digest)s) AND namespace >= %(end)s
+        AND {_LIVE} AND {{also}}
     ORDER BY namespace DESC, updated DESC, digest DESC LIMIT %(limit)s OFFSET %(offset)s
 """
 # One step on the index for each namespace, however many items it has.
-_NEXT = "SELECT namespace FROM {store_items} WHERE namespace > %s AND namespace < %%(end)s ORDER BY 1 LIMIT 1"
+_NEXT = f"""
+    SELECT namespace FROM {{store_items}}
+    WHERE namespace > AFTER AND namespace < %(end)s AND {_LIVE} ORDER BY 1 LIMIT 1
+"""
 _NAMESPACES = f"""
     WITH RECURSIVE walk (name) AS (
-        SELECT ({_NEXT % "%(after)s"}) UNION ALL SELECT ({_NEXT % "name"}) FROM walk WHERE name IS NOT NULL
+        SELECT ({_NEXT.replace("AFTER", "%(after)s")})
+        UNION ALL SELECT ({_NEXT.replace("AFTER", "name")}) FROM walk WHERE name IS NOT NULL
     )
     SELECT name FROM walk WHERE name IS NOT NULL LIMIT {_PAGE}
 """
-ON_CONFLICT = """
-    ON CONFLICT (digest) DO UPDATE SET updated = excluded.updated, type = excluded.type, data = excluded.data
+# The test is made twice, since a write may renew an item while this waits for it.
+_SWEEP = f"""
+    DELETE FROM {{store_items}} WHERE expires <= %(now)s
+    AND digest IN (SELECT digest FROM {{store_items}} WHERE expires <= %(now)s LIMIT {_PAGE})
 """
-_Test = Callable[[Any], bool]
-
-_EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
-_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
-
-
-def _has_fields(wanted: Mapping[str, Any]) -> _Test:
-    """A missing field counts as None. Raises `ValueError` for an unknown operator."""
-    tests = {name: _test(each) for name, each in wanted.items()}
-    return lambda value: (
-        isinstance(value, dict) and all(test(value.get(name)) for name, test in tests.items())
-    )
+ON_CONFLICT = """
+    ON CONFLICT (digest) DO UPDATE SET
+        created = CASE WHEN stored.expires <= excluded.updated / 1000000
+            THEN excluded.created ELSE stored.created END,
+        updated = excluded.updated, type = excluded.type, data = excluded.data,
+        ttl = excluded.ttl, expires = excluded.expires, paths = excluded.paths, embedder = excluded.embedder
+"""
 
 
-def _test(wanted: Any) -> _Test:
-    if isinstance(wanted, dict):
-        if not any(str(name).startswith("$") for name in wanted):
-            return _has_fields(wanted)
-        bounds = [_comparison(name, operand) for name, operand in wanted.items()]
-        return lambda value: all(test(value) for test in bounds)
-    if isinstance(wanted, list | tuple):
-        tests = [_test(each) for each in wanted]
-        return lambda value: (
-            isinstance(value, list | tuple)
-            and len(value) == len(tests)
-            and all(map(operator.call, tests, value))
-        )
-    return _comparison("$eq", wanted)
-
-
-def _comparison(name: str, operand: Any) -> _Test:
-    if name in _EQUALITIES:
-        return lambda value: bool(_EQUALITIES[name](value, operand))
-    if name not in _ORDERINGS:
-        raise ValueError(f"Unsupported operator: {name}. Use one of {', '.join(_EQUALITIES | _ORDERINGS)}.")
-
-    def ordered(value: Any) -> bool:
-        try:
-            pair = float(value), float(operand)
-        except (TypeError, ValueError, OverflowError):  # dates, for example
-            pair = value, operand
-        try:
-            return bool(_ORDERINGS[name](*pair))
-        except TypeError:
-            return False
-
-    return ordered
-
-
-class ItemRow(NamedTuple):
-    digest: bytes  # of the namespace and the key, which may be too long for an index
-    namespace: bytes
-    key: bytes
-    created: int  # nanoseconds
-    updated: int
-    type: str
-    data: bytes
+_COLUMNS = ", ".join(ItemRow._fields)
 
 
 class TableItems(BaseStore):
+    supports_ttl = True
+    index: "ItemIndex | None" = None
+    blocks_loop = False  # its caller is async code that called a sync method
+
     def __init__(self) -> None:
         self._serde = Serializer()
+
+    def like(self, other: "TableItems") -> Self:
+        self.ttl_config, self.index = other.ttl_config, other.index
+        return self
+
+    @abstractmethod
+    def vectors(self) -> "ItemVectors": ...
+
+    @abstractmethod
+    async def _change(self, statement: str, values: Mapping[str, Any]) -> None: ...
 
     @abstractmethod
     async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]: ...
@@ -125,31 +115,44 @@ class TableItems(BaseStore):
     async def _write(self, rows: Sequence[ItemRow], deleted: Sequence[bytes]) -> None:
         """All or nothing."""
 
+    async def wait(self, future: Future[T], seconds: float) -> T:
+        return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
+
+    async def sweep(self) -> None:
+        """Deletes the expired items, which reads already skip."""
+        now = {"now": _now()}
+        while await self._rows("SELECT 1 FROM {store_items} WHERE expires <= %(now)s LIMIT 1", now):
+            await self._change(_SWEEP, now)
+
     async def _batch(self, ops: Iterable[Op]) -> list[Result]:
         """As in LangGraph's stores, the reads come before the writes, and an item's last write wins."""
         results: list[Result] = []
         changes: dict[bytes, ItemRow | None] = {}
         for op in ops:
-            _check_labels(op)
+            check_labels(op)
             if isinstance(op, GetOp):
-                rows = await self._rows(_GET, {"digest": _digest(op)})
-                results.append(Item(**self._fields(ItemRow(*rows[0]))) if rows else None)
+                rows = await self._renewed(op, await self.fetch([digest_of(op)]))
+                results.append(Item(**self._fields(rows[0])) if rows else None)
             elif isinstance(op, SearchOp):
-                results.append(await self._search(op))
+                found = await self._search(op)
+                await self._renewed(op, [row for row, _ in found])
+                results.append([SearchItem(**self._fields(row), score=score) for row, score in found])
             elif isinstance(op, ListNamespacesOp):
                 results.append(await self._namespaces(op))
             elif isinstance(op, PutOp):
-                changes[_digest(op)] = self._row(op)
+                changes[digest_of(op)] = self._row(op)
                 results.append(None)
             else:
                 raise ValueError(f"Unknown operation type: {type(op)}")
         if changes:
             now = next_serial(len(changes))
-            kept = [row for row in changes.values() if row]
-            await self._write(
-                [row._replace(created=now + index, updated=now + index) for index, row in enumerate(kept)],
-                [digest for digest, row in changes.items() if not row],
-            )
+            kept = [
+                row._replace(created=now + index, updated=now + index)
+                for index, row in enumerate(filter(None, changes.values()))
+            ]
+            await self._write(kept, [digest for digest, row in changes.items() if not row])
+            if self.index:
+                await self.index.embed_items(self, kept)
         return results
 
     def _row(self, op: PutOp) -> ItemRow | None:
@@ -157,59 +160,120 @@ class TableItems(BaseStore):
             return None
         if not isinstance(op.value, Mapping):
             raise TypeError(f"An item's value must be a dict, not a {type(op.value).__name__}.")
-        namespace = _packed(op.namespace)
+        namespace = packed(op.namespace)
         if not 0 < len(namespace) <= _LONGEST_NAMESPACE:
             raise InvalidNamespaceError(f"A namespace must have 1 to {_LONGEST_NAMESPACE:,} bytes.")
+        ttl = ttl_of(op)
         return ItemRow(
-            _digest(op), namespace, _encoded(op.key), 0, 0, *self._serde.dumps_typed(dict(op.value))
-        )
+            digest_of(op), namespace, encoded(op.key), 0, 0, *self._serde.dumps_typed(dict(op.value)),
+            ttl, None if ttl is None else _now() + ttl, paths_of(op),
+        )  # fmt: skip
+
+    def value(self, row: ItemRow) -> dict[str, Any]:
+        value: dict[str, Any] = self._serde.loads_typed((row.type, row.data))
+        return value
 
     def _fields(self, row: ItemRow) -> dict[str, Any]:
         return {
-            "namespace": _unpacked(row.namespace),
-            "key": _decoded(row.key),
-            "value": self._serde.loads_typed((row.type, row.data)),
+            "namespace": unpacked(row.namespace),
+            "key": decoded(row.key),
+            "value": self.value(row),
             "created_at": _EPOCH + timedelta(microseconds=row.created // 1000),
             "updated_at": _EPOCH + timedelta(microseconds=row.updated // 1000),
         }
 
-    async def _search(self, op: SearchOp) -> list[SearchItem]:
-        _check_page(op)
-        prefix = _packed(op.namespace_prefix)
-        start = {"namespace": prefix + _PAST, "updated": 0, "digest": b"", "end": prefix}
-        if not op.filter:
-            page = {"limit": min(op.limit, _MOST), "offset": min(op.offset, _MOST)}
-            return [
-                SearchItem(**self._fields(ItemRow(*row))) for row in await self._rows(_SEARCH, start | page)
-            ]
-        matches = _has_fields(op.filter)
-        found: list[SearchItem] = []
-        while len(found) < op.offset + op.limit:
-            rows = [
-                ItemRow(*row) for row in await self._rows(_SEARCH, {**start, "limit": _PAGE, "offset": 0})
-            ]
-            found += (SearchItem(**each) for each in map(self._fields, rows) if matches(each["value"]))
-            if len(rows) < _PAGE:
-                break
-            start |= {"namespace": rows[-1].namespace, "updated": rows[-1].updated, "digest": rows[-1].digest}
-        return found[op.offset : op.offset + op.limit]
+    async def fetch(self, digests: Sequence[bytes]) -> list[ItemRow]:
+        """Those that exist and have not expired, in the order given."""
+        found: dict[bytes, ItemRow] = {}
+        for start in range(0, len(digests), _PAGE):
+            among, values = _among(digests[start : start + _PAGE])
+            query = f"SELECT {_COLUMNS} FROM {{store_items}} WHERE {among} AND {_LIVE}"
+            found.update((row[0], ItemRow(*row)) for row in await self._rows(query, values))
+        return [found[digest] for digest in digests if digest in found]
+
+    async def scan(
+        self, op: SearchOp, *, size: int = _PAGE, skip: int = 0, unless_embedder: str = ""
+    ) -> AsyncGenerator[ItemRow, None]:
+        """The items under the search's prefix that pass its filter."""
+        prefix, matches = packed(op.namespace_prefix), has_fields(op.filter or {})
+        # Two ranges, unlike `<>`, can be read from an index.
+        also = "(embedder < %(embedder)s OR embedder > %(embedder)s)" if unless_embedder else "true"
+        query = _SEARCH.format(columns=_COLUMNS, also=also)
+        values = {"namespace": prefix + PAST, "updated": 0, "digest": b"", "end": prefix, "now": _now()}
+        values |= {"embedder": unless_embedder, "limit": size, "offset": min(skip, _MOST)}
+        while True:
+            rows = [ItemRow(*row) for row in await self._rows(query, values)]
+            for row in rows:
+                if not op.filter or matches(self.value(row)):
+                    yield row
+            if len(rows) < size:
+                return
+            values |= {"namespace": row.namespace, "updated": row.updated, "digest": row.digest, "offset": 0}
+
+    async def by_keywords(self, op: SearchOp, unless_embedder: str = "") -> dict[bytes, float]:
+        keywords = Keywords[bytes](op.query or "")
+        async for row in self.scan(op, unless_embedder=unless_embedder):
+            if row.paths != "false":
+                keywords.add(row.digest, self.value(row))
+        return keywords.scores()
+
+    async def _search(self, op: SearchOp) -> list[tuple[ItemRow, float | None]]:
+        """As in LangGraph's `InMemoryStore`, the items that have no score come after those that have."""
+        check_page(op)
+        has_fields(op.filter or {})  # a bad filter is refused before anything is embedded
+        if not op.limit:
+            return []
+        scores: dict[bytes, float] = {}
+        if op.query and op.query.strip():
+            scores = await (self.index.scores(self, op) if self.index else self.by_keywords(op))
+        best = sorted(scores, key=lambda digest: -scores[digest])[op.offset : op.offset + op.limit]
+        found = [(row, scores.get(row.digest)) for row in await self.fetch(best)]
+        if len(found) < op.limit:
+            skip = max(op.offset - len(scores), 0)
+            if op.filter or scores:
+                rest = self.scan(op)
+            else:
+                rest, skip = self.scan(op, size=min(op.limit, _PAGE), skip=skip), 0
+            async with aclosing(rest):
+                async for row in rest:
+                    if row.digest not in scores and (skip := skip - 1) < 0:
+                        found.append((row, None))
+                        if len(found) == op.limit:
+                            break
+        return found
+
+    async def _renewed(self, op: GetOp | SearchOp, rows: list[ItemRow]) -> list[ItemRow]:
+        digests = [row.digest for row in rows if op.refresh_ttl and row.ttl is not None]
+        for start in range(0, len(digests), _PAGE):
+            among, values = _among(digests[start : start + _PAGE])
+            await self._change(f"UPDATE {{store_items}} SET expires = %(now)s + ttl WHERE {among}", values)
+        return rows
 
     async def _namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
-        _check_page(op)
+        check_page(op)
         conditions = op.match_conditions or ()
         path = next((each.path for each in conditions if each.match_type == "prefix"), ())
-        prefix = _packed(takewhile(lambda label: label != "*", path))
+        prefix = packed(takewhile(lambda label: label != "*", path))
         after = prefix[:-1]
         found: dict[Namespace, None] = {}
         while len(found) < op.offset + op.limit:
-            rows = await self._rows(_NAMESPACES, {"after": after, "end": prefix + _PAST})
+            rows = await self._rows(_NAMESPACES, {"after": after, "end": prefix + PAST, "now": _now()})
             for (after,) in rows:
-                namespace = _unpacked(after)
+                namespace = unpacked(after)
                 if all(_fits(namespace, each) for each in conditions):
                     found[namespace[: op.max_depth]] = None
             if len(rows) < _PAGE:
                 break
         return list(found)[op.offset : op.offset + op.limit]
+
+
+def _now() -> int:
+    return round(time.time() * 1000)
+
+
+def _among(digests: Sequence[bytes]) -> tuple[str, dict[str, Any]]:
+    values = {f"d{index}": digest for index, digest in enumerate(digests)}
+    return f"digest IN ({', '.join(f'%({name})s' for name in values)})", {**values, "now": _now()}
 
 
 def _fits(namespace: Namespace, condition: MatchCondition) -> bool:
@@ -218,42 +282,3 @@ def _fits(namespace: Namespace, condition: MatchCondition) -> bool:
     return spare >= 0 and all(
         wanted in ("*", label) for wanted, label in zip(condition.path, labels, strict=False)
     )
-
-
-def _check_page(op: SearchOp | ListNamespacesOp) -> None:
-    if op.limit < 0 or op.offset < 0:
-        raise ValueError("`limit` and `offset` must be 0 or more.")
-
-
-def _check_labels(op: Op) -> None:
-    """`BaseStore` checks only the namespace of a `put`, and nothing that is given straight to `batch`."""
-    if isinstance(op, ListNamespacesOp):
-        labels = [label for each in op.match_conditions or () for label in each.path]
-    else:
-        labels = [*(op.namespace_prefix if isinstance(op, SearchOp) else op.namespace)]
-    for label in labels:
-        if not (isinstance(label, str) and label) or "." in label or "\0" in label:
-            raise InvalidNamespaceError(
-                f"Invalid namespace label {label!r}. Labels must be strings that are not empty, "
-                "and cannot contain periods ('.') or NUL bytes."
-            )
-
-
-def _digest(op: GetOp | PutOp) -> bytes:
-    return hashlib.sha256(_packed(op.namespace) + _PAST + _encoded(op.key)).digest()
-
-
-def _packed(labels: Iterable[str]) -> bytes:
-    return _encoded("".join(f"{label}\0" for label in labels))
-
-
-def _unpacked(namespace: bytes) -> Namespace:
-    return tuple(_decoded(namespace).split("\0")[:-1])
-
-
-def _encoded(text: str) -> bytes:
-    return str(text).encode(errors="surrogatepass")
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode(errors="surrogatepass")

@@ -5,7 +5,7 @@ import math
 
 from langchain_core.embeddings import Embeddings
 
-from b4run.memory.terms import words
+from b4run.support.words import words
 
 
 class FakeEmbedder(Embeddings):

@@ -48,8 +48,10 @@ class _Space(NamedTuple):
 
 
 class Vectors:
-    def __init__(self, database: PostgresDatabase) -> None:
+    def __init__(self, database: PostgresDatabase, table: str = "memories") -> None:
         self._database = database
+        self._table = database.tables[table]
+        self._without = "Recall uses keywords only" if table == "memories" else "Store searches are slower"
         self._spaces: dict[str, _Space] = {}
         self._refused: dict[str, float] = {}  # until when
 
@@ -62,7 +64,7 @@ class Vectors:
                 self._spaces[space] = found
             else:
                 if space not in self._refused:
-                    log.warning("Recall uses keywords only, because %s.", found)
+                    log.warning("%s, because %s.", self._without, found)
                 self._refused[space] = time.monotonic() + _LOOK_AGAIN_SECONDS
         return self._spaces.get(space)
 
@@ -70,7 +72,7 @@ class Vectors:
         """Rows, nearest first, each with its cosine distance last."""
         if not (space := await self.prepare(to.space)):
             return []
-        eligible = f"FROM {self._database.tables['memories']} WHERE {where.text} AND space = '{to.space}'"
+        eligible = f"FROM {self._table} WHERE {where.text} AND space = '{to.space}'"
         indexed = f"SELECT {columns}, {space.distance} AS distance {eligible} ORDER BY distance LIMIT {count}"
         exact = indexed.replace(" AS distance", " + 0 AS distance")  # no index gives this order
 
@@ -106,11 +108,11 @@ class Vectors:
         if (await db.execute("SELECT WHERE to_regclass(%s) IS NULL", (settings.table(name),))).rowcount:
             index = (
                 f"CREATE INDEX IF NOT EXISTS {sql.Identifier(settings.table_prefix + name).as_string()} "
-                f"ON {self._database.tables['memories']} "
+                f"ON {self._table} "
                 f"USING hnsw ((embedding{cast}) {schema}.{kind}_cosine_ops) WHERE space = '{space}'"
             )
             if why := await _alter(db, index):
-                log.warning("Recall compares every vector of a namespace, for want of an index: %s.", why)
+                log.warning("A search compares every vector of a namespace, for want of an index: %s.", why)
         distance = f"(embedding{cast} OPERATOR({schema}.<=>) ?::real[]{cast})"
         return _Space(distance, can_resume=version >= [0, 8])
 

@@ -94,12 +94,28 @@ MIGRATIONS: Sequence[Migration] = [
             PRIMARY KEY (assistant_id, version)
         )""",
     ],
+    [
+        """ALTER TABLE {store_items} ADD ttl bigint, ADD expires bigint,
+            ADD paths text NOT NULL DEFAULT 'null', ADD embedder text COLLATE "C" NOT NULL DEFAULT ''
+        """,
+        "CREATE INDEX ON {store_items} (expires) WHERE expires IS NOT NULL",
+        "CREATE INDEX ON {store_items} (embedder)",
+        """CREATE TABLE {store_vectors} (
+            digest bytea NOT NULL REFERENCES {store_items} ON DELETE CASCADE,
+            position integer NOT NULL,
+            namespace bytea NOT NULL,
+            space text NOT NULL,
+            embedding real[] NOT NULL
+        )""",
+        "CREATE INDEX ON {store_vectors} (digest)",
+        "CREATE INDEX ON {store_vectors} (space, namespace, digest, position)",
+    ],
 ]
 
 
 def table_names(settings: Settings) -> Mapping[str, str]:
     """What to put for the names in braces in a statement."""
-    names = "format", "threads", "checkpoints", "writes", "items", "grants", "store_items"
+    names = "format", "threads", "checkpoints", "writes", "items", "grants", "store_items", "store_vectors"
     return {name: settings.table(name) for name in (*names, "assistants", "assistant_versions")}
 
 

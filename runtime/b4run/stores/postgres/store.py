@@ -1,23 +1,19 @@
-"""Thread records and the LangGraph store in Postgres. Nothing is cached, so replicas see writes at once."""
+"""Thread records in Postgres. Nothing is cached, so replicas see writes at once."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from langgraph.store.base import Op, Result
-
 from ...api.store import Status, Thread
 from ...api.thread_index import OWNER, labels
-from ...support.workers import start_loop_thread
-from ..items import ON_CONFLICT, ItemRow, TableItems
 from .assistants import PostgresAssistants
 from .checkpointer import PostgresCheckpointer
 from .database import QUICK_SECONDS, SLOW_SECONDS, PostgresDatabase, Unreachable
 from .grants import PostgresGrants
+from .items import PostgresItems
 from .leases import EXPIRY, LAPSED, LIVE, Leases, lease_end
 from .pool import Connection
 from .settings import Settings
@@ -52,55 +48,6 @@ _HAS_STATUS = {
     "busy": f"status <> 'idle' AND {LIVE}",
     "interrupted": f"status <> 'idle' AND NOT {LIVE}",
 }
-_WRITE = f"""
-    WITH deleted AS (DELETE FROM {{store_items}} WHERE digest = ANY(%(deleted)b::bytea[]))
-    INSERT INTO {{store_items}} SELECT * FROM unnest(
-        %(digest)b::bytea[], %(namespace)b::bytea[], %(key)b::bytea[], %(created)s::bigint[],
-        %(updated)s::bigint[], %(type)s::text[], %(data)b::bytea[]
-    ) ORDER BY 1 {ON_CONFLICT}
-"""
-
-
-class _PostgresItems(TableItems):
-    """Its connections belong to one event loop, which does the work for callers on any other thread."""
-
-    def __init__(self, database: PostgresDatabase, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__()
-        self._database = database
-        self._loop = loop
-        self._spare: _PostgresItems | None = None
-
-    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        if asyncio.get_running_loop() is self._loop:
-            return await self._batch(ops)
-        return await asyncio.wrap_future(self._submit(ops))
-
-    def batch(self, ops: Iterable[Op]) -> list[Result]:
-        if asyncio._get_running_loop() is not self._loop:
-            return self._submit(ops).result()
-        # Async code called a sync method. Its loop cannot work while it waits, so another one must.
-        if self._spare is None:
-            loop = start_loop_thread("b4run-items")
-            self._spare = _PostgresItems(
-                PostgresDatabase(replace(self._database.settings, pool_size=1)), loop
-            )
-        return self._spare.batch(ops)
-
-    async def close(self) -> None:
-        spare, self._spare = self._spare, None
-        if spare:
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(spare._database.close(), spare._loop))
-            spare._loop.call_soon_threadsafe(spare._loop.stop)
-
-    def _submit(self, ops: Iterable[Op]) -> Future[list[Result]]:
-        return asyncio.run_coroutine_threadsafe(self._batch(list(ops)), self._loop)
-
-    async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
-        return await self._database.rows(query, values, until=lease_end, seconds=SLOW_SECONDS)
-
-    async def _write(self, rows: Sequence[ItemRow], deleted: Sequence[bytes]) -> None:
-        columns = {name: [getattr(row, name) for row in rows] for name in ItemRow._fields}
-        await self._rows(_WRITE, {**columns, "deleted": deleted})
 
 
 def _columns(thread: Thread) -> dict[str, Any]:
@@ -114,7 +61,7 @@ class PostgresStore:
         self.checkpointer = PostgresCheckpointer(self.database)
         self.assistants = PostgresAssistants(self.database)
         self.grants = PostgresGrants(self.database)
-        self.items = _PostgresItems(self.database, asyncio.get_running_loop())
+        self.items = PostgresItems(self.database, asyncio.get_running_loop())
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:

@@ -106,4 +106,26 @@ MIGRATIONS: Sequence[Migration] = [
             PRIMARY KEY (assistant_id, version)
         )""",
     ],
+    [
+        "ALTER TABLE store_items ADD COLUMN ttl INTEGER",
+        "ALTER TABLE store_items ADD COLUMN expires INTEGER",
+        "ALTER TABLE store_items ADD COLUMN paths TEXT NOT NULL DEFAULT 'null'",
+        "ALTER TABLE store_items ADD COLUMN embedder TEXT NOT NULL DEFAULT ''",
+        "CREATE INDEX store_items_expiring ON store_items (expires) WHERE expires IS NOT NULL",
+        """CREATE TABLE store_vectors (
+            digest BLOB NOT NULL,
+            position INTEGER NOT NULL,
+            namespace BLOB NOT NULL,
+            space TEXT NOT NULL,
+            embedding BLOB NOT NULL
+        )""",
+        "CREATE INDEX store_vectors_by_item ON store_vectors (digest)",
+        "CREATE INDEX store_vectors_in_order ON store_vectors (space, namespace, digest, position)",
+        """CREATE TRIGGER store_item_deleted AFTER DELETE ON store_items BEGIN
+            DELETE FROM store_vectors WHERE digest = old.digest;
+        END""",
+        """CREATE TRIGGER store_item_changed AFTER UPDATE OF embedder ON store_items BEGIN
+            DELETE FROM store_vectors WHERE digest = old.digest;
+        END""",
+    ],
 ]

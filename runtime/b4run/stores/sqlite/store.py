@@ -1,9 +1,7 @@
-"""Thread records, permission grants and the LangGraph store in SQLite."""
+"""Thread records and permission grants in SQLite."""
 
-import asyncio
 import json
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -11,18 +9,15 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
-from langgraph.config import get_config
-from langgraph.store.base import Op, PutOp, Result
-
 from ...api.store import Status, Thread
 from ...api.thread_index import labels
 from ...contract.codes import Code
 from ...errors import StoreError
 from ...support.data_folder import THREADS_FILE
-from ..items import ON_CONFLICT, ItemRow, TableItems
 from .assistants import SqliteAssistants
 from .checkpointer import SqliteCheckpointer, delete_checkpoints
 from .database import SqliteDatabase
+from .items import SqliteItems
 from .owners import Owner
 
 FILE_NAME = THREADS_FILE
@@ -33,60 +28,6 @@ _HAS_LABELS = """NOT EXISTS (
     )
 )"""
 T = TypeVar("T")
-
-
-class _SqliteItems(TableItems):
-    """The LangGraph store in SQLite."""
-
-    def __init__(self, database: SqliteDatabase) -> None:
-        super().__init__()
-        self._database = database
-
-    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        ops = list(ops)
-        results = await self._batch(ops)
-        if any(isinstance(op, PutOp) for op in ops) and not _is_in_run():  # a run syncs once, at its end
-            await self._database.sync()
-        return results
-
-    def batch(self, ops: Iterable[Op]) -> list[Result]:
-        steps = _BlockingItems(self._database)._batch(ops)
-        try:
-            while True:
-                steps.send(None)
-        except StopIteration as end:
-            results: list[Result] = end.value
-            return results
-
-    async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
-        await asyncio.sleep(0)  # other runs go on between the pages of a long search
-        query = re.sub(r"%\((\w+)\)s", r":\1", query.format(store_items="store_items"))
-        return await self._run(lambda db: db.execute(query, values).fetchall())
-
-    async def _write(self, rows: Sequence[ItemRow], deleted: Sequence[bytes]) -> None:
-        def write(db: Connection) -> None:
-            db.executemany(f"INSERT INTO store_items VALUES (?, ?, ?, ?, ?, ?, ?) {ON_CONFLICT}", rows)
-            db.executemany("DELETE FROM store_items WHERE digest = ?", zip(deleted))
-
-        await self._run(write, write=True)
-
-    async def _run(self, work: Callable[[Connection], T], *, write: bool = False) -> T:
-        return await self._database.run(work, write=write)
-
-
-class _BlockingItems(_SqliteItems):
-    """For sync callers. Its coroutines block where the others would await, so they need no event loop."""
-
-    async def _run(self, work: Callable[[Connection], T], *, write: bool = False) -> T:
-        with self._database.transaction(write=write) as db:
-            return work(db)
-
-
-def _is_in_run() -> bool:
-    try:
-        return bool(get_config())
-    except RuntimeError:
-        return False
 
 
 class _SqliteGrants:
@@ -137,7 +78,7 @@ class SqliteStore:
         self.checkpointer = SqliteCheckpointer(self._database)
         self.assistants = SqliteAssistants(self._database)
         self.grants = _SqliteGrants(self._database)
-        self.items = _SqliteItems(self._database)
+        self.items = SqliteItems(self._database)
 
     async def get(self, thread_id: str) -> Thread | None:
         def read(db: Connection) -> Thread | None:

@@ -1,0 +1,5 @@
+"""Semantic search of a LangGraph store, for `Config(graph_store={"index": ...})`."""
+
+from .index import ItemIndex
+
+__all__ = ["ItemIndex"]
