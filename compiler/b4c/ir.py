@@ -242,6 +242,7 @@ class Config(NamedTuple):
     sandbox: str | None = None  # the class of its provider, if that is b4run's and in plain sight
     is_open: bool = False  # a `**spread`, or code that fills an empty option, may set more
     graph_ids: tuple[tuple[str, str], ...] = ()  # each with its route's key, as far as they are written out
+    embedder: str | None = None  # the provider of `graph_store`'s model, if an id names it
 
 
 class Need(NamedTuple):

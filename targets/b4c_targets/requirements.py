@@ -44,6 +44,9 @@ def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
         needed |= WORKSPACE_RUNTIME
     needed |= {name: EXTRAS[name] for name in app.extras if name not in DEBIAN_EXTRAS}
     imported = {PROVIDERS[id].package: "" for id in app.providers}
+    if embedder := app.config and app.config.embedder:  # LangChain makes the model from its id
+        needed.setdefault("langchain", "")
+        imported |= {PROVIDERS[embedder].package: ""} if embedder in PROVIDERS else {}
     return needed | imported | {PROVIDERS[id].package: PROVIDERS[id].versions for id in called}
 
 

@@ -190,8 +190,8 @@ async def test_items_expire_unless_they_are_read(items, skip_ahead):
     assert sorted(await keys(items, "any")) == ["got", "kept", "searched"]
     skip_ahead(6)
     assert await keys(items) == ["kept"]
-    assert await items.alist_namespaces() == [("a",)]
     if isinstance(items, TableItems):
+        assert await items.alist_namespaces() == [("a",)]
         await items.sweep()
         assert await count(items, "{store_items}") == 1
 

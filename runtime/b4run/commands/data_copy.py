@@ -87,6 +87,11 @@ async def _copy_threads(
     for grant in grants:
         await db.execute(ADD.format_map(tables), grant)
     items = await _fill(db, tables["store_items"], source.execute("SELECT * FROM store_items"), "store items")
+    vectors = (
+        (*row, list(struct.unpack(f"<{len(packed) // 4}f", packed)))
+        for *row, packed in source.execute("SELECT * FROM store_vectors")
+    )
+    await _fill(db, tables["store_vectors"], vectors, "store items")
     return {**counts, "grants": len(grants), "store_items": items}
 
 

@@ -47,11 +47,11 @@ def limits(app: ir.App) -> Limits:
     refused = dict.fromkeys(("schedule", "background"), "Use the platform's own crons and background runs.")
     refused["sandbox"] = "LangGraph's server has no sandbox manager. Remove it, or build for `server`."
     ignored = dict.fromkeys(
-        ("server", "database", "store", "telemetry"),
+        ("server", "database", "store", "graph_store", "telemetry"),
         "LangGraph's server has its own settings, in `langgraph.json`.",
     )
-    if app.langgraph:  # the project runs on both servers, and `b4c init --from-langgraph` turned this on
-        del refused["background"]
+    if app.langgraph:  # the project runs on both servers, and `b4c init --from-langgraph` turned these on
+        del refused["background"], ignored["graph_store"]
     ignored["api"] = 'Name it in a root `langgraph.json`: `"http": {"app": "./src/api.py:app"}`.'
     settings = LangGraphSettings(app)
     if settings.has_api:

@@ -85,6 +85,12 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     if isinstance(ids := options.get("graph_ids"), dict):
         pairs = ((id, key) for id, key in ids.items() if isinstance(id, str) and isinstance(key, str))
         config = config._replace(graph_ids=tuple(pairs))
+    embed = options.get("graph_store")
+    for key in ("index", "embed"):
+        embed = embed.get(key) if isinstance(embed, dict) else None
+    if isinstance(embed, str):
+        name = embed.partition(":")[0]
+        config = config._replace(embedder=named.id if (named := provider_named(name)) else name)
     return RoleResult(_with_memory(config, options.get("memory", absent)), diagnostics)
 
 

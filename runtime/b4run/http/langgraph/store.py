@@ -16,6 +16,8 @@ from ..settings import ServerSettings
 from .fields import field, only, strings
 from .shapes import plain
 
+_BOOLEANS = {"": None, "true": True, "false": False}
+
 
 class Items:
     def __init__(self, access: Access, runner: Runner, settings: ServerSettings) -> None:
@@ -24,17 +26,23 @@ class Items:
     async def get(self, request: Request) -> Response:
         namespace, key = (field(request.query_params, name, str, True) for name in ("namespace", "key"))
         store, asked = await self._open(request, "get", namespace=tuple(namespace.split(".")), key=key)
+        refresh = request.query_params.get("refresh_ttl", "").lower()
+        if refresh not in _BOOLEANS:
+            raise invalid("`refresh_ttl` must be true or false.")
         with _checked():
-            item = await store.aget(asked["namespace"], asked["key"])
+            item = await store.aget(asked["namespace"], asked["key"], refresh_ttl=_BOOLEANS[refresh])
         return json_response(item and plain(item.dict()))
 
     async def put(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
-        only(body, "namespace", "key", "value")
+        only(body, "namespace", "key", "value", "index", "ttl")
         value = field(body, "value", dict, True)
-        store, asked = await self._open(request, "put", **_address(body), value=value, index=None)
+        store, asked = await self._open(request, "put", **_address(body), value=value, index=body.get("index"))
+        ttl = {"ttl": body["ttl"]} if "ttl" in body else {}  # an explicit null overrides the default
+        if body.get("ttl") is not None and not store.supports_ttl:
+            raise invalid("The app's store has no `ttl`.")
         with _checked():
-            await store.aput(asked["namespace"], asked["key"], asked["value"])
+            await store.aput(asked["namespace"], asked["key"], asked["value"], asked["index"], **ttl)
         return Response(status_code=204)
 
     async def delete(self, request: Request) -> Response:
@@ -46,19 +54,20 @@ class Items:
 
     async def search(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
-        only(body, "namespace_prefix", "filter", "limit", "offset", "refresh_ttl")
+        only(body, "namespace_prefix", "filter", "limit", "offset", "query", "refresh_ttl")
         prefix, (limit, offset) = tuple(strings(body, "namespace_prefix")), page(body)
         store, asked = await self._open(
             request,
             "search",
             namespace=prefix,
             filter=field(body, "filter", dict),
-            query=None,
+            query=field(body, "query", str),
             limit=limit,
             offset=offset,
         )
+        refresh = field(body, "refresh_ttl", bool)
         with _checked():
-            found = await store.asearch(asked.pop("namespace"), **asked)
+            found = await store.asearch(asked.pop("namespace"), refresh_ttl=refresh, **asked)
         return json_response({"items": plain([each.dict() for each in found])})
 
     async def namespaces(self, request: Request) -> Response:
