@@ -21,6 +21,7 @@ FEATURES = {
     "http": FeatureCode(
         "http runs commands stores.postgres stores.in_memory stores.items stores.checkpoints "
         "stores.serializer stores.memories.postgres stores.memories.postgres_tables "
+        "stores.in_memory_items stores.item_rows stores.item_matching "
         "stores.memories.postgres_vectors"
     ),
     "server": FeatureCode(
@@ -68,6 +69,10 @@ FEATURES = {
     "saving": FeatureCode("http.langgraph.saving", "http"),
     "import_names": FeatureCode("import_names"),
     "own_api": FeatureCode("http.hosting.own_api", "memory_rules"),
+    "graph_store": FeatureCode(
+        "stores.item_settings stores.item_index stores.sqlite.item_vectors stores.postgres.item_vectors",
+        "http memory",
+    ),
     "own_store": FeatureCode("stores.own"),
     "jwt": FeatureCode("http.access.tokens http.access.jwks"),
     "sdk_auth": FeatureCode("http.access.sdk_auth", "auth_user"),
@@ -163,6 +168,7 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "saved_assistants": has_http
         and ("graph" in kinds or any(route.entry.has_client_context for route in routes)),
         "own_api": has_http and "api" in dict(app.features),
+        "graph_store": has_http and may_set("graph_store"),
         "own_store": may_set("store"),
         "jwt": has_http and may_set("auth.jwt"),
         "sdk_auth": has_http and may_set("auth.sdk"),

@@ -104,7 +104,7 @@ async def test_with_no_index_rare_words_rank_first_and_the_rest_follow(items):
     assert found[0].key == "allergy" and found[0].score > found[1].score > 0
     assert {item.key for item in found if item.score is None} == {"hidden", "tokyo"}
     pages = [await keys(items, "the peanuts", limit=2, offset=at) for at in range(0, 16, 2)]
-    assert sum(pages, []) == [item.key for item in found]
+    assert [key for page in pages for key in page] == [item.key for item in found]
     assert await keys(items, "cafe", limit=1) == ["allergy"]
     assert await keys(items, "東京", limit=1) == ["tokyo"]
     assert await keys(items, "film", filter={"n": 1}) == ["film1", "allergy"]
@@ -129,7 +129,9 @@ async def test_an_index_ranks_as_langgraphs_store_does_for_any_caller(items, mod
             await asyncio.to_thread(items.search, ("a",), query="food", **options),
         ):
             assert [item.key for item in found] == [item.key for item in expected]
-            assert [each.score for each in found] == pytest.approx([each.score for each in expected], abs=1e-5)
+            assert [each.score for each in found] == pytest.approx(
+                [each.score for each in expected], abs=1e-5
+            )
     await items.aput(("a",), "nut", {"text": "film", "day": date(2030, 1, 2)})
     assert await keys(items, "food", limit=1) == ["own"]
 

@@ -1,10 +1,10 @@
 """The store's index and ttl, for a graph's code and on the wire, with a provider's embeddings on loopback."""
 
+import json
 import sqlite3
+import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-import json
-import threading
 
 import pytest
 from langgraph_sdk import get_sync_client

@@ -37,7 +37,9 @@ class Items:
         body = await read_object(request, self._settings.max_body_bytes)
         only(body, "namespace", "key", "value", "index", "ttl")
         value = field(body, "value", dict, True)
-        store, asked = await self._open(request, "put", **_address(body), value=value, index=body.get("index"))
+        store, asked = await self._open(
+            request, "put", **_address(body), value=value, index=body.get("index")
+        )
         ttl = {"ttl": body["ttl"]} if "ttl" in body else {}  # an explicit null overrides the default
         if body.get("ttl") is not None and not store.supports_ttl:
             raise invalid("The app's store has no `ttl`.")
