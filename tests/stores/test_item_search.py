@@ -10,6 +10,7 @@ from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
 
 from b4run import Config
+from b4run.commands.backup import back_up
 from b4run.commands.data_copy import copy_store
 from b4run.errors import StoreError
 from b4run.stores import open_store
@@ -205,15 +206,16 @@ async def test_bad_options_are_named(items, bad):
         await items.aput(("a",), "k", {}, **bad)
 
 
-async def test_the_copy_carries_vectors_and_a_deletion_takes_them(tmp_path, pgvector, skip_ahead):
-    source = SqliteStore(tmp_path)
+async def test_a_backup_and_its_copy_carry_vectors_and_expiry(tmp_path, pgvector, skip_ahead):
+    source = SqliteStore(tmp_path / "data")
     indexed(source.items, Topics())
     for key in ("peanut", "film", "film", "rain"):
         await source.items.aput(("a",), key, {"text": key}, ttl=1)
     await source.items.adelete(("a",), "rain")
     assert await count(source.items, "store_vectors") == 2
+    back_up(tmp_path / "data", tmp_path / "backup")
     await source.close()
-    await copy_store(tmp_path, settings := Settings(pgvector.new_database()))
+    await copy_store(tmp_path / "backup", settings := Settings(pgvector.new_database()))
     target = await PostgresStore.open(settings)
     indexed(target.items, model := Topics())
     assert (await keys(target.items, "food"), model.seen) == (["peanut", "film"], [])
