@@ -73,9 +73,15 @@ FILES = ROUTES | {
     async def nothing_else(ctx, value):
         return False
 
-    @auth.on.assistants.read
-    async def any_assistant(ctx, value):
-        return None
+    @auth.on(resources=["assistants", "crons"])
+    async def team(ctx, value):
+        if ctx.action == "create":
+            value.setdefault("metadata", {})["team"] = ctx.user.team
+        return {"team": ctx.user.team}
+
+    @auth.on.assistants.delete
+    async def keep(ctx, value):
+        return False
 
     @auth.on.threads
     async def members(ctx, value):
@@ -233,6 +239,22 @@ def test_the_inbox_follows_the_handlers(server):
     assert abe.post(path, payload="no").status_code == 404
     assert amy.post(path, payload="yes").status_code == 202
     until(lambda: ann.get(f"/langgraph/threads/{id}/state").json()["values"] == {"answer": "yes"})
+
+
+def test_a_team_shares_its_assistants_and_crons(server):
+    ann, amy, bob = (Person(server, name) for name in ("ann", "amy", "bob"))
+    assistant = ann.post("/langgraph/assistants", graph_id=WHO).json()["assistant_id"]
+    run = {"assistant_id": assistant, "input": {}}
+    assert amy.post("/langgraph/runs/wait", **run).json()["seen"]["by"] == "amy"
+    assert bob.post("/langgraph/runs/wait", **run).status_code == 404
+    assert ann.send("DELETE", f"/langgraph/assistants/{assistant}").status_code == 403
+    path = f"/langgraph/threads/{new_thread(ann)}"
+    assert bob.post(f"{path}/runs/crons", assistant_id=WHO, schedule="0 0 * * *").status_code == 404
+    cron = ann.post(f"{path}/runs/crons", **run, schedule="* * * * * *").json()["cron_id"]
+    until(lambda: ann.get(f"{path}/state").json()["values"].get("seen"))
+    assert bob.send("DELETE", f"/langgraph/runs/crons/{cron}").status_code == 404
+    assert amy.send("DELETE", f"/langgraph/runs/crons/{cron}").is_success
+    assert ann.get(f"{path}/state").json()["values"]["seen"] == {"user": "ann", "plan": "gold", "by": "ann"}
 
 
 def test_a_store_handler_rewrites_the_namespace(server):

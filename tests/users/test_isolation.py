@@ -417,6 +417,24 @@ def use_the_store(game):
     game.run(thread)
 
 
+@move("assistants", "runs/crons")
+def save_an_assistant_or_a_cron(game, kind):
+    who, path = game.chance.choice(USERS), f"/langgraph/{kind}"
+    text = game.mark(who)
+    if kind == "assistants":
+        given, id = {"graph_id": CHAT, "name": text}, "assistant_id"
+    else:
+        given, id = {"assistant_id": CHAT, "schedule": "0 0 29 2 *", "input": user(text)}, "cron_id"
+    one = f"{path}/{game.allowed(who, 'POST', path, given).json()[id]}"
+    for other in game.others(who):
+        game.send(other, "POST", f"{path}/search", {"limit": 100})
+        game.refused(other, "GET", one)
+        game.refused(other, "PATCH", one, {"metadata": {"owner": other}})
+        game.refused(other, "DELETE", one)
+    assert text in game.allowed(who, "POST", f"{path}/search", {"limit": 100}).text
+    game.allowed(who, "DELETE", one)
+
+
 def one_thread_of_each(game):
     threads = [each for each in game.threads.values() if THREADS[each.id] == CHAT]
     game.chance.shuffle(threads)

@@ -70,7 +70,8 @@ class ThreadAccessHarness:
         id = thread.thread_id if thread else None if action == "create" else str(uuid.uuid4())
         sent = [(name.lower().encode(), value.encode()) for name, value in (headers or {}).items()]
         request = Request({"type": "http", "method": method, "path": path.format(id), "headers": sent})
-        ask, who = Ask(request, operation or usual, resuming, metadata), as_principal(principal)
+        ask = Ask(request, operation or usual, resuming, None if metadata is None else dict(metadata))
+        who = as_principal(principal)
         try:
             return AccessDecision(True, stamp=self._call(self._policy.require(ask, who, action, id, thread)))
         except GateRefusal as answer:
