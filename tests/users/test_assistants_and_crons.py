@@ -10,8 +10,8 @@ import pytest
 
 from tests.http.langgraph.side_by_side import STEPS, YEARLY
 from tests.http.langgraph.test_gates import status
-from tests.support.server import Server, until
-from tests.users.people import AUTH
+from tests.support.server import Server, read_events, until
+from tests.users.people import AUTH, Person
 from tests.users.test_thread_operations import client_of
 
 EACH_SECOND = "* * * * * *"
@@ -37,12 +37,29 @@ FILES = {
     "b4_config.py": AUTH.format(options='background={}, graph_ids={"Old Steps": "/steps#graph"}'),
     "src/app/steps/index.py": STEPS + '    client_context = ["tone"]\n',
     "src/app/mark/index.py": MARK,
+    "src/app/ask/index.py": """
+        from langgraph.graph import START, StateGraph
+        from langgraph.types import interrupt
+        from typing_extensions import TypedDict
+
+        client_context = ["tone"]
+
+        class State(TypedDict, total=False):
+            seen: list
+
+        def ask(state, config):
+            interrupt("Go?")
+            return {"seen": [config["configurable"].get(name) for name in ("tone", "assistant_id")]}
+
+        graph = StateGraph(State).add_node(ask).add_edge(START, "ask")
+    """,
     "src/middleware.py": """
         import os
         from b4run import allow, reject
 
         def middleware(req):
-            is_barred = os.path.exists(os.path.join(os.environ["MARKS"], f"barred-{req.principal.id}"))
+            name = req.principal.id + req.headers.get("x-age", "")
+            is_barred = os.path.exists(os.path.join(os.environ["MARKS"], f"barred-{name}"))
             return reject(403, {"message": "Barred"}) if is_barred else allow()
     """,
 }
@@ -136,6 +153,18 @@ def test_a_run_gets_the_context_of_the_assistants_current_version(ann):
     assert [each["version"] for each in ann.assistants.get_versions(id)] == [6, 5, 4, 3, 2, 1]
     assert len(ann.assistants.get(id)["metadata"]) == 4
     assert status(ann.assistants.set_latest, id, 9) == 404
+
+
+def test_a_stream_asks_the_middleware_again_for_each_run(server, marks):
+    dee = Person(server, "dee")
+    dee.run("/steps#graph", thread := str(uuid.uuid4()), {"text": "a"})
+    path, body = f"/langgraph/threads/{thread}/stream/events", {"channels": ["values"]}
+    with server.http.stream("POST", path, json=body, headers=dee.headers | {"x-age": "-old"}) as response:
+        events = read_events(response.iter_lines())
+        assert next(events)[0] == "values"
+        (marks / "barred-dee-old").touch()
+        dee.run("/steps#graph", thread, {"text": "b"})
+        assert next(events)[0] == "error"
 
 
 def test_runs_and_threads_name_their_saved_assistant_and_can_go_with_it(ann):

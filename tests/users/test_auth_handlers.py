@@ -5,7 +5,7 @@ import uuid
 import pytest
 from langgraph_sdk import get_sync_client
 
-from tests.support.server import Server, until
+from tests.support.server import Server, read_events, until
 from tests.users.people import Person
 
 KEY = "the-operators-key"
@@ -41,6 +41,8 @@ ROUTES = {
         from typing import TypedDict
         from langgraph.graph import START, StateGraph
 
+        client_context = ["model"]
+
         class State(TypedDict, total=False):
             seen: dict
 
@@ -59,8 +61,10 @@ ROUTES = {
         class State(TypedDict, total=False):
             answer: str
 
-        graph = StateGraph(State).add_node("ask", lambda state: {"answer": interrupt("Sure?")})
-        graph.add_edge(START, "ask")
+        def ask(state, config):
+            return {"answer": f"{interrupt('Sure?')} for {config['configurable']['principal'].id}"}
+
+        graph = StateGraph(State).add_node(ask).add_edge(START, "ask")
     """,
 }
 FILES = ROUTES | {
@@ -102,6 +106,11 @@ FILES = ROUTES | {
             raise Auth.exceptions.HTTPException(402, "Pay first.")
         if "guest" in ctx.permissions:  # may only make one-off runs, with no settings
             return value["thread_id"] is None and not value["kwargs"]["config"]["configurable"]
+        assert value["kwargs"]["context"].get("model") != "dear"
+        assert str(value["assistant_id"]) not in ctx.permissions, "Not this assistant."
+        assert "no-commands" not in ctx.permissions or not value["kwargs"]["command"]
+        if "plain" in ctx.permissions:
+            value["kwargs"]["config"]["configurable"].pop("model", None)
         value["metadata"]["by"] = ctx.user.identity
         value["kwargs"]["config"]["configurable"]["plan"] = "gold"
         return member(ctx)
@@ -238,7 +247,16 @@ def test_the_inbox_follows_the_handlers(server):
     assert abe.get("/b4/approvals").json()["approvals"] == []
     assert abe.post(path, payload="no").status_code == 404
     assert amy.post(path, payload="yes").status_code == 202
-    until(lambda: ann.get(f"/langgraph/threads/{id}/state").json()["values"] == {"answer": "yes"})
+    until(lambda: ann.get(f"/langgraph/threads/{id}/state").json()["values"] == {"answer": "yes for ann"})
+
+
+def test_a_stream_signs_its_caller_in_again_with_the_same_body(server):
+    ann = Person(server, "ann")
+    path, body = f"/langgraph/threads/{(id := new_thread(ann))}/stream/events", {"channels": ["values"]}
+    with server.http.stream("POST", path, json=body, headers=ann.headers, timeout=10) as response:
+        ann.run(WHO, id, {})
+        _, event = next(read_events(response.iter_lines()))
+    assert event["params"]["data"]["seen"]["user"] == "ann"
 
 
 def test_a_team_shares_its_assistants_and_crons(server):

@@ -425,6 +425,8 @@ def save_an_assistant_or_a_cron(game, kind):
         given, id = {"graph_id": CHAT, "name": text}, "assistant_id"
     else:
         given, id = {"assistant_id": CHAT, "schedule": "0 0 29 2 *", "input": user(text)}, "cron_id"
+        if game.has_policy:  # this one reads headers, which a cron's runs lack
+            return game.refused(who, "POST", path, given)
     one = f"{path}/{game.allowed(who, 'POST', path, given).json()[id]}"
     for other in game.others(who):
         game.send(other, "POST", f"{path}/search", {"limit": 100})

@@ -22,6 +22,21 @@ FILES = {
     "src/app/desk/index.py": agent('tools={"approve": [{"tool": "refund", "by": ["manager"]}]}'),
     "src/app/own/index.py": agent('tools={"approve": ["refund"]}'),
     "src/app/graph/index.py": REVIEWED["src/app/graph/index.py"],
+    "src/app/deltas/index.py": """
+        from typing import Annotated
+        from langgraph.channels import DeltaChannel
+        from langgraph.graph import START, StateGraph
+        from langgraph.types import interrupt
+        from typing_extensions import TypedDict
+
+        class State(TypedDict, total=False):
+            log: Annotated[list, DeltaChannel(lambda state, writes: sum(writes, state))]
+            text: str
+
+        graph = StateGraph(State).add_node("add", lambda state: {"log": [state["text"]]})
+        graph.add_node("ask", lambda state: {"text": interrupt("Go?")} if state["text"] == "ask" else None)
+        graph.add_edge(START, "add").add_edge("add", "ask")
+    """,
     "src/app/nested/index.py": """
         from langgraph.graph import START, MessagesState, StateGraph
         from langgraph.types import interrupt
@@ -242,6 +257,8 @@ def test_search_by_values_with_extract_and_select(ann, bob, thread):
     ]
     assert [client.threads.count(values=wanted) for client in (ann, bob)] == [2, 0]
     assert status(ann.threads.search, extract={"a": "owner"}) == 400
+    many = {"log": ["second"] * 100}
+    assert status(ann.threads.search, values=many) == status(ann.assistants.search, metadata=many) == 400
     state = ann.threads.get_state(newer, select=["next", "values.log"])
     assert state == {"next": [], "values": {"log": ["first", "second"]}}
     assert ann.threads.get_history(newer, limit=2, select=["next"]) == [{"next": []}, {"next": ["third"]}]

@@ -14,7 +14,7 @@ from ...errors import B4Error, RequestError
 from ...runs import Caller
 from ...support.logs import log
 from ..responses import GateRefusal, failure, refusal_response
-from .middleware import consult, request_fields
+from .middleware import DECISIONS, IN_PROCESS, consult, request_fields
 
 PROBES = ("/healthz", "/readyz")
 # The key of a request's `Caller` in its ASGI scope. A host around the app, such as the test kit, may set it.
@@ -42,10 +42,14 @@ def request_as(caller: Caller, method: str, path: str) -> Request:
 
 
 async def signed_in_again(request: Request) -> Request:
-    """For a stream that stays open for so long that its credentials may have expired or been revoked."""
-    if not (find_caller := request.scope.get(_SIGN_IN)):
-        return request
-    return Request({**request.scope, CALLER: await find_caller()})
+    """For a stream that stays open for so long that its credentials may have expired or been revoked.
+
+    The middleware is asked again too, except in process, where a call may have no headers to show it.
+    """
+    scope = {**request.scope} if IN_PROCESS in request.scope else {**request.scope, DECISIONS: {}}
+    if find_caller := scope.get(_SIGN_IN):
+        scope[CALLER] = await find_caller()
+    return Request(scope)
 
 
 def authenticator(auth: Jwt | Authenticate) -> Callable[[HTTPConnection], Awaitable[Principal]]:

@@ -23,7 +23,7 @@ from ..responses import json_response
 from ..settings import ServerSettings
 from .assistant_graphs import describe_graph
 from .fields import choice, field, only, selected, strings
-from .json_paths import contains
+from .json_paths import checked_pattern, contains
 
 Endpoint = tuple[str, str, Callable[[Request], Awaitable[Response]]]  # with its method and path
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -196,7 +196,8 @@ class Assistants:
         only(body, "metadata", "graph_id", "name", "limit", "offset", "sort_by", "sort_order", "select")
         graph, name = field(body, "graph_id", str), (field(body, "name", str) or "").lower()
         limit, offset = page(body)
-        value = {"graph_id": graph, "metadata": metadata_of(body), "limit": limit, "offset": offset}
+        wanted = checked_pattern("metadata", metadata_of(body))
+        value = {"graph_id": graph, "metadata": wanted, "limit": limit, "offset": offset}
         allowed, saved = await self.ask(request, "search", value), list[SavedAssistant]()
         if table := await self.table():
             sees_all = allowed.is_handled or self._access.gates.signed_in(request).is_operator

@@ -28,7 +28,7 @@ from ..settings import ServerSettings
 from .assistants import UUID, Assistants, Endpoint, paged
 from .cron_runs import TIMES, CronRuns
 from .fields import choice, field, only
-from .json_paths import contains
+from .json_paths import checked_pattern, contains
 from .runs import Runs
 from .saving import no_owner, require_small, require_within_filter
 
@@ -164,7 +164,8 @@ class CronEndpoints:
         )
         name, thread_id = field(body, "assistant_id", str), field(body, "thread_id", str)
         assistant_id = self._app.assistant_id(key) if (key := self._assistants.key_of(name)) else name
-        enabled, wanted, (limit, offset) = field(body, "enabled", bool), metadata_of(body), page(body)
+        enabled, (limit, offset) = field(body, "enabled", bool), page(body)
+        wanted = checked_pattern("metadata", metadata_of(body))
         value = {"assistant_id": assistant_id, "thread_id": thread_id, "limit": limit, "offset": offset}
         allowed = await self._ask(request, "search", value | {"metadata": dict(wanted)})
         if allowed.is_handled or self._access.gates.signed_in(request).is_operator:

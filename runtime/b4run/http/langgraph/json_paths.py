@@ -10,6 +10,18 @@ from .fields import field
 _PATH = re.compile(r"(values|metadata|config|interrupts)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*")
 _STEP = re.compile(r"([^.\[\]]+)|\[(-?[0-9]+)\]")
 _MOST_PATHS = 10
+_MOST_WANTED = 100
+
+
+def checked_pattern(name: str, pattern: dict[str, Any]) -> dict[str, Any]:
+    """For `contains`, which compares each item of a wanted array with every item of the stored one."""
+    parts: list[Any] = [*pattern.values()]
+    for each in parts:  # which grows
+        if len(parts) > _MOST_WANTED:
+            raise invalid(f"`{name}` can have at most {_MOST_WANTED} values in a search, nested ones too.")
+        if isinstance(each, dict | list):
+            parts += each.values() if isinstance(each, dict) else each
+    return pattern
 
 
 def contains(whole: Any, part: Any) -> bool:

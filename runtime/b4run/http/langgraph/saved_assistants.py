@@ -23,7 +23,7 @@ from ..responses import json_response
 from ..settings import ServerSettings
 from .assistants import UUID, Assistants, Endpoint, shown
 from .fields import choice, field, only
-from .json_paths import contains
+from .json_paths import checked_pattern, contains
 from .run_bodies import context_in, options_in
 from .saving import no_owner, require_small, require_within_filter
 
@@ -112,7 +112,7 @@ class SavedAssistants:
     async def versions(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
         only(body, "metadata", "limit", "offset")
-        (limit, offset), wanted = page(body), metadata_of(body)
+        (limit, offset), wanted = page(body), checked_pattern("metadata", metadata_of(body))
         found, allowed = await self._assistants.find(request, request.path_params["id"])
         is_routes_own = self._assistants.key_of(found.assistant_id)
         versions = [

@@ -25,7 +25,7 @@ from . import shapes
 from .arrays import array_response
 from .assistants import Assistants
 from .fields import choice, field, only, selected, strings
-from .json_paths import contains, paths_in, value_at
+from .json_paths import checked_pattern, contains, paths_in, value_at
 from .states import States, listed, update_in
 
 _ORDERS = ("created_at", "updated_at", "state_updated_at", "thread_id", "status")
@@ -174,7 +174,7 @@ class Threads:
         def where(thread: Thread) -> bool:
             return status in (None, _status(thread)) and (not ids or thread.thread_id in ids)
 
-        if not (values := field(body, "values", dict)):
+        if not (values := checked_pattern("values", field(body, "values", dict) or {})):
             return await self._access.search(request, metadata, stored, limit, offset, where)
         found: list[Thread] = []
         for thread in await self._access.search(request, metadata, stored, sys.maxsize, 0, where):

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -115,36 +114,41 @@ def _principal_of(user: Any) -> Principal:
 
 
 class _BodyCopy:
-    """Keeps what sign-in reads of a request's body, so that the endpoint can read it again."""
+    """Keeps what sign-in reads of a request's body, for the endpoint and for a stream's next sign-in."""
 
-    def __init__(self, receive: Receive | None) -> None:
+    def __init__(self, receive: Receive, has_body: bool) -> None:
         self._receive, self._size = receive, 0
-        self.messages: deque[Message] = deque()
+        self._messages: list[Message] = []
+        self._given = 0  # how many of them the endpoint has had
+        self._may_receive = has_body  # not once the endpoint does, since a message comes only once
+
+    async def read_for_endpoint(self) -> Message:
+        self._may_receive = False
+        if self._given == len(self._messages):
+            return await self._receive()
+        self._given += 1
+        return self._messages[self._given - 1]
 
     def reader(self, max_bytes: int) -> Receive:
         position = 0
 
         async def read() -> Message:
             nonlocal position
-            if self._receive is None:  # a websocket
-                return {"type": "http.request"}
-            if position == len(self.messages):
-                self.messages.append(await self._receive())
-                self._size += len(self.messages[-1].get("body", b""))
+            if position == len(self._messages):
+                if not self._may_receive:
+                    return {"type": "http.request"}
+                self._messages.append(await self._receive())
+                self._size += len(self._messages[-1].get("body", b""))
             if self._size > max_bytes:
                 raise RequestError(413, "body_too_large", f"The body is larger than {max_bytes} bytes.")
             position += 1
-            return self.messages[position - 1]
+            return self._messages[position - 1]
 
         return read
 
 
 class SignInWithBody(SignIn):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        body = _BodyCopy(receive if scope["type"] == "http" else None)
-
-        async def read_again() -> Message:
-            return body.messages.popleft() if body.messages else await receive()
-
+        body = _BodyCopy(receive, has_body=scope["type"] == "http")
         is_lifespan = scope["type"] == "lifespan"
-        await super().__call__(scope if is_lifespan else {**scope, _BODY: body}, read_again, send)
+        await super().__call__(scope if is_lifespan else {**scope, _BODY: body}, body.read_for_endpoint, send)

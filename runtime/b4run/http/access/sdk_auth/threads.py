@@ -38,7 +38,7 @@ class ThreadHandlers:
         """Raises if a handler keeps the caller from the thread. False if there was none to decide."""
         request, is_run = ask.request, ask.operation.startswith("run.") and action == "update"
         if is_run:
-            allowed, _ = await self._run(ask, thread_id, ask.route or (thread.route if thread else None))
+            allowed, _ = await self._run(ask, thread_id, ask.route or (thread and thread.route))
         elif ask.operation == "thread.search":
             allowed, _ = await self._ask(request, "search", "", _search())
         elif action == "update":
@@ -58,7 +58,7 @@ class ThreadHandlers:
         if ask.operation.startswith("run."):
             for_run, run = await self._run(ask, thread_id, ask.route)
             metadata = {**metadata, **run.get("metadata", {})} if for_run.is_handled else metadata
-        value: dict[str, Any] = {
+        value = {
             "thread_id": thread_id,
             "metadata": copy.deepcopy(metadata),
             "if_exists": _body(ask.request).get("if_exists") or "raise",
