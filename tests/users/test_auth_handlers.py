@@ -1,5 +1,6 @@
 """An app whose `auth` is a `langgraph_sdk.Auth`: its handlers decide, and without one the owner rules do."""
 
+import contextlib
 import uuid
 
 import pytest
@@ -275,6 +276,22 @@ def test_a_team_shares_its_assistants_and_crons(server):
     assert ann.get(f"{path}/state").json()["values"]["seen"] == {"user": "ann", "plan": "gold", "by": "ann"}
 
 
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_a_search_finds_what_a_filter_matches(request, bundle, store):
+    with contextlib.ExitStack() as stack:
+        server = request.getfixturevalue("server")
+        if store == "postgres":
+            env = {"B4_DATABASE_URL": request.getfixturevalue("postgres").new_database()}
+            server = stack.enter_context(Server(bundle, env))
+        for kind, given in (
+            ("assistants", {"graph_id": WHO}),
+            ("runs/crons", {"assistant_id": WHO, "schedule": "0 0 29 2 *", "input": {}}),
+        ):
+            for team in '%"_':  # each means something in JSON or in a pattern
+                assert Person(server, team).post(f"/langgraph/{kind}", **given).is_success
+                assert Person(server, f"{team}mate").post(f"/langgraph/{kind}/count").json() == 1
+
+
 def test_a_store_handler_rewrites_the_namespace(server):
     ann, anna = client_of(server, "ann").store, client_of(server, "anna").store
     anna.put_item(["notes"], "k", {"of": "anna"})
@@ -283,6 +300,8 @@ def test_a_store_handler_rewrites_the_namespace(server):
     assert ann.list_namespaces()["namespaces"] == [["ann", "notes"]]
     ann.delete_item(["notes"], "k")
     assert [each["value"] for each in anna.search_items(["notes"])["items"]] == [{"of": "anna"}]
+    item = {"namespace": ["notes"], "key": "k", "value": {}, "index": ["$"] * 1000}
+    assert Person(server, "ann").send("PUT", "/langgraph/store/items", item).status_code == 400
     # Items have no metadata, so a filter would keep nobody apart.
     search = Person(server, "ann,filter").post("/langgraph/store/items/search", namespace_prefix=[])
     assert search.status_code == 403

@@ -93,8 +93,12 @@ class Crons:
         self._runner, self._ask = runner, ask
         self.fire: Callable[[Cron], Awaitable[BackgroundRun | None]] | None = None
 
-    async def find(self, **columns: str) -> Sequence[Cron]:
-        rows = await self._ask(lambda db: db.execute(crons.select().filter_by(**columns)).all())
+    async def find(self, containing: str = "", **columns: str) -> Sequence[Cron]:
+        """`containing` is text that a cron's JSON must have."""
+        query = crons.select().filter_by(**columns)
+        if containing:
+            query = query.where(crons.c.record.contains(containing, autoescape=True))
+        rows = await self._ask(lambda db: db.execute(query).all())
         return [_cron(row) for row in rows]
 
     async def add(self, cron: Cron, most: int) -> bool:

@@ -53,8 +53,11 @@ class AssistantTable(ABC):
         """Newest first."""
 
     @abstractmethod
-    async def owned_by(self, owner: str | None) -> Sequence[SavedAssistant]:
-        """With None, everyone's."""
+    async def owned_by(self, owner: str) -> Sequence[SavedAssistant]: ...
+
+    @abstractmethod
+    async def containing(self, text: str) -> Sequence[SavedAssistant]:
+        """Of any owner, those whose JSON has the text."""
 
     @abstractmethod
     async def count(self, owner: str) -> int: ...
@@ -81,14 +84,18 @@ class SqlAssistants(AssistantTable):
         source = "{assistant_versions} WHERE assistant_id = %(key)s ORDER BY version DESC"
         return await self._read(source, assistant_id)
 
-    async def owned_by(self, owner: str | None) -> Sequence[SavedAssistant]:
-        return await self._read("{assistants}" + ("" if owner is None else " WHERE owner = %(key)s"), owner)
+    async def owned_by(self, owner: str) -> Sequence[SavedAssistant]:
+        return await self._read("{assistants} WHERE owner = %(key)s", owner)
+
+    async def containing(self, text: str) -> Sequence[SavedAssistant]:
+        where = " WHERE replace(record, %(key)s, '') <> record"  # both databases have this function
+        return await self._read("{assistants}" + (where if text else ""), text)
 
     async def count(self, owner: str) -> int:
         rows = await self._rows("SELECT count(*) FROM {assistants} WHERE owner = %(key)s", {"key": owner})
         return int(rows[0][0])
 
-    async def _read(self, source: str, key: str | None) -> list[SavedAssistant]:
+    async def _read(self, source: str, key: str) -> list[SavedAssistant]:
         rows = await self._rows(f"SELECT record FROM {source}", {"key": key})
         return [SavedAssistant.from_json(record) for (record,) in rows]
 
@@ -104,8 +111,11 @@ class EphemeralAssistants(AssistantTable):
     async def versions(self, assistant_id: str) -> Sequence[SavedAssistant]:
         return [*reversed(self._versions.get(assistant_id, {}).values())]
 
-    async def owned_by(self, owner: str | None) -> Sequence[SavedAssistant]:
-        return [each for each in self._current.values() if owner in (None, each.owner)]
+    async def owned_by(self, owner: str) -> Sequence[SavedAssistant]:
+        return [each for each in self._current.values() if each.owner == owner]
+
+    async def containing(self, text: str) -> Sequence[SavedAssistant]:
+        return [each for each in self._current.values() if text in each.row()["record"]]
 
     async def count(self, owner: str) -> int:
         return len(await self.owned_by(owner))

@@ -12,6 +12,10 @@ class Allowed:
     def matches(self, metadata: Mapping[str, Any]) -> bool:
         return True
 
+    def json_fragment(self) -> str:
+        """Text that is in the JSON of all metadata that matches, so that a database can leave the rest."""
+        return ""
+
     def permits(self, metadata: Mapping[str, Any], is_own: bool) -> bool:
         """A handler's filter replaces the rule on owners, whose verdict is `is_own`."""
         return self.matches(metadata) if self.is_handled else is_own

@@ -200,9 +200,11 @@ class Assistants:
         value = {"graph_id": graph, "metadata": wanted, "limit": limit, "offset": offset}
         allowed, saved = await self.ask(request, "search", value), list[SavedAssistant]()
         if table := await self.table():
-            sees_all = allowed.is_handled or self._access.gates.signed_in(request).is_operator
-            for owner in {None} if sees_all else {SHARED, await self.owner(request) or SHARED}:
-                saved += await table.owned_by(owner)
+            if allowed.is_handled or self._access.gates.signed_in(request).is_operator:
+                saved += await table.containing(allowed.json_fragment())
+            else:
+                for owner in {SHARED, await self.owner(request) or SHARED}:
+                    saved += await table.owned_by(owner)
         saved.sort(key=lambda each: (each.created_at, each.assistant_id), reverse=True)
         return [
             each

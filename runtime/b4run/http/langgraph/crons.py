@@ -169,7 +169,7 @@ class CronEndpoints:
         value = {"assistant_id": assistant_id, "thread_id": thread_id, "limit": limit, "offset": offset}
         allowed = await self._ask(request, "search", value | {"metadata": dict(wanted)})
         if allowed.is_handled or self._access.gates.signed_in(request).is_operator:
-            found = await self._crons.find()
+            found = await self._crons.find(containing=allowed.json_fragment())
         else:
             owner = await self._assistants.owner(request)
             found = [] if owner is None else await self._crons.find(owner=owner)

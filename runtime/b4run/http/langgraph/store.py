@@ -16,6 +16,7 @@ from ..settings import ServerSettings
 from .fields import field, only, strings
 from .shapes import plain
 
+_LONGEST_INDEX = 1000
 _BOOLEANS = {"": None, "true": True, "false": False}
 
 
@@ -37,6 +38,8 @@ class Items:
         body = await read_object(request, self._settings.max_body_bytes)
         only(body, "namespace", "key", "value", "index", "ttl")
         value = field(body, "value", dict, True)
+        if len(str(body.get("index"))) > _LONGEST_INDEX:  # each path can make a copy of the whole value
+            raise invalid(f"`index` can be at most {_LONGEST_INDEX} characters long.")
         store, asked = await self._open(
             request, "put", **_address(body), value=value, index=body.get("index")
         )

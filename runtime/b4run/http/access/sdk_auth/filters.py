@@ -1,5 +1,6 @@
 """The filter that a handler returns: conditions on a resource's metadata, all of which must hold."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
@@ -33,6 +34,10 @@ class Filter(Allowed):
             and all(any(same(one, each) for one in held) for each in wanted)
             for name, wanted in self._contained.items()
         )
+
+    def json_fragment(self) -> str:
+        texts = (json.dumps({name: each}) for name, each in self.equal.items() if isinstance(each, str))
+        return next(texts, "")[1:-1]
 
 
 def same(one: Any, other: Any) -> bool:
