@@ -251,6 +251,36 @@ def plain():
     assert "also reads plan." in result["notes"]["src/app/outer/index.py"]
 
 
+@pytest.mark.parametrize("is_client", [True, False])
+def test_a_graph_takes_the_keys_that_its_own_project_sends(migrate, is_client):
+    sender = """
+async def start(thread):
+    configurable: dict = {"source": "mail", "thread_id": thread}
+    configurable["urgent"] = True
+    configurable.update({"a": 1}, b=2)
+    configurable.setdefault("c", {"inner": 3})
+    config = {"configurable": {**configurable, "d": 4}, "metadata": {"label": 5}}
+    await get_client(url=URL).runs.create(thread, "plain", config=config)
+"""
+    graphs = """
+from langgraph.graph import StateGraph
+class Context:
+    depth: int
+def node(state, config):
+    return config["configurable"]["plan"], config["configurable"]["x-tenant"]
+plain = StateGraph(dict).add_node(node).set_entry_point("node")
+typed = StateGraph(dict, Context)
+"""
+    module = "langgraph_sdk" if is_client else "httpx"
+    files = {"shop/graphs.py": graphs, "shop/mail.py": f"from {module} import get_client{sender}"}
+    result = migrate({"graphs": {name: f"./shop/graphs.py:{name}" for name in ("plain", "typed")}}, files)
+    plain, typed = (result[f"src/app/{name}/index.py"].rpartition(" = ")[2] for name in ("plain", "typed"))
+    assert json.loads(plain) == (["a", "b", "c", "d", "plan", "source", "urgent"] if is_client else ["plan"])
+    assert json.loads(typed) == ["depth"]
+    assert ("get_client" in [each["what"] for each in result["review"]]) == is_client
+    assert {"x-tenant", "CORS for any origin"} < {*result["notes"]}
+
+
 def test_only_the_data_that_the_code_names_is_bundled(migrate):
     code = """
 import os

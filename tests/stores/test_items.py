@@ -151,12 +151,20 @@ async def test_values_come_back_as_they_were_and_an_update_comes_first(table):
     assert await table.asearch((), filter={"missing": {"$gt": 0}}) == []
 
 
+async def test_a_value_need_not_be_a_dict(store):  # noqa: F811
+    values = {"text": "Prefers email", "empty": "", "list": ["a", 1], "zero": 0, "dict": {"n": 1}}
+    table = store.items
+    await table.abatch([PutOp(("a",), key, value) for key, value in values.items()])
+    assert {key: (await table.aget(("a",), key)).value for key in values} == values
+    assert [item.key for item in await table.asearch((), filter={"n": 1})] == ["dict"]
+    assert (await table.asearch((), query="email"))[0].key == "text"
+
+
 @pytest.mark.parametrize(
     "bad, error, words",
     [
         (PutOp(("x" * 2000,), "k", {}), InvalidNamespaceError, "2,000 bytes"),
         (PutOp(("a\0b",), "k", {}), InvalidNamespaceError, "NUL"),
-        (PutOp(("a",), "k", "text"), TypeError, "must be a dict"),
         (PutOp(("a",), "k", {"lock": object()}), TypeError, "cannot be stored"),
         (SearchOp((), {"n": {"$in": [1]}}), ValueError, "Unsupported operator"),
         (SearchOp((), limit=-1), ValueError, "0 or more"),

@@ -16,7 +16,7 @@ from .context_keys import context_keys
 from .layout import Layout
 from .settings import Note, item_ttl, left_behind, read_settings, server_options
 from .source_text import Name, assignment, config_module, import_statement
-from .sources import NotImportable, ProjectCode, Reference, relative_path
+from .sources import CLIENT_FACTORIES, NotImportable, ProjectCode, Reference, relative_path, uses_sdk_client
 
 
 class Migration:
@@ -52,6 +52,7 @@ class Migration:
         if existing is None and os.path.isdir(f"{self.root}/{WORKSPACE}"):
             advice = "b4c bundles this folder, and gives `Agent` routes file and shell tools in it."
             self.review.append(Note(WORKSPACE, advice))
+        self._note_clients()
         self.notes += left_behind(settings)
 
     def write(self) -> tuple[list[str], list[str]]:
@@ -111,6 +112,21 @@ class Migration:
             return model[0]
         return self._find("store.index", spelled)
 
+    def _note_clients(self) -> None:
+        """What would stop a client that reaches LangGraph's server today."""
+        if files := [file for file, tree in self._code.trees.items() if _gives_client_a_url(tree)]:
+            advice = (
+                f"{files[0]} gives it a URL. One that means this server must now end in /langgraph, "
+                "and the default port is 8000."
+            )
+            self.review.append(Note("get_client", advice))
+        if not self._settings.get("http", {}).get("cors"):
+            advice = (
+                "A page on another origin, such as Agent Chat UI, is refused until you list it: "
+                '`Config(server={"cors": {"origins": ["http://localhost:3000"]}})`.'
+            )
+            self.notes.append(Note("CORS for any origin", advice))
+
     def _export(self, reference: Reference, name: str) -> str:
         statement = import_statement(Name(self._layout.module_of(reference), reference.name, name))
         return f'{statement}\n__all__ = ["{name}"]\n'
@@ -119,7 +135,7 @@ class Migration:
         folder = self._folder_for(id)
         self.routes[id] = f"/{folder}#graph"
         path, text = f"{self._layout.places.app_dir}/{folder}/index.py", self._export(reference, "graph")
-        keys, others = context_keys(self._code, reference)
+        keys, others, headers = context_keys(self._code, reference)
         if keys:
             text += "\n# Any caller can set these. Remove those that only the server may set.\n"
             text += assignment("client_context", keys)
@@ -131,6 +147,11 @@ class Migration:
         if others:
             advice = f"The graph also reads {', '.join(others)}. To allow one, list it in `client_context`."
             self.notes.append(Note(path, advice))
+        if headers:
+            advice = (
+                f"{path} gets no headers in its config. Read them in middleware, and pass them to `allow()`."
+            )
+            self.notes.append(Note(", ".join(headers), advice))
 
     def _add_config(
         self,
@@ -198,3 +219,12 @@ class Migration:
 def _adds_middleware(tree: ast.Module) -> bool:
     spelled = (getattr(node, "attr", None) or getattr(node, "arg", None) for node in ast.walk(tree))
     return any(name in ("add_middleware", "middleware") for name in spelled)
+
+
+def _gives_client_a_url(tree: ast.Module) -> bool:
+    return uses_sdk_client(tree) and any(
+        isinstance(node, ast.Call)
+        and getattr(node.func, "attr", getattr(node.func, "id", "")) in CLIENT_FACTORIES
+        and any(each.arg == "url" for each in node.keywords)
+        for node in ast.walk(tree)
+    )

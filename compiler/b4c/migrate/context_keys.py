@@ -3,27 +3,39 @@
 import ast
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
-from .sources import ProjectCode, Reference, import_statements
+from .sources import ProjectCode, Reference, import_statements, uses_sdk_client
 
 _Symbol = tuple[str, str]  # a file, and a name at its top level
 _Definition = tuple[str, ast.stmt]  # a file, and a statement in it
 
 _SET_BY_THE_SERVER = ("thread_id", "run_id", "assistant_id", "graph_id", "configurable")
-_SERVER_PREFIXES = ("_", "checkpoint_", "langgraph_", "x-", "b4_")
+_HEADER_PREFIX = "x-"
+_SERVER_PREFIXES = ("_", "checkpoint_", "langgraph_", _HEADER_PREFIX, "b4_")
 
 
-def context_keys(code: ProjectCode, graph: Reference) -> tuple[list[str], list[str]]:
-    """The keys that callers may set, and the other keys of `configurable` that the graph's code uses.
+class ContextKeys(NamedTuple):
+    allowed: list[str]  # those that callers may set
+    others: list[str]  # the other keys of `configurable` that the graph's code uses
+    headers: list[str]  # those that LangGraph's server would fill from a request's headers
 
-    A context schema states what is meant for callers. Without one, all that the code uses is.
+
+def context_keys(code: ProjectCode, graph: Reference) -> ContextKeys:
+    """A context schema states what is meant for callers. Without one, all that the code uses is.
+
+    That includes what the project sends when it starts a run itself, since an unlisted key refuses the run.
     """
     definitions = list(_definitions(code, [(graph.file, graph.name)]))
     used = [key for file, statement in definitions for key in _configurable_keys(statement)]
     schemas = (_schemas(code, file, statement) for file, statement in definitions)
-    nearest = next(filter(None, schemas), None)  # those further away are subgraphs'
-    keys = _for_callers(_fields(code, nearest) if nearest else used)
-    return keys, [key for key in _for_callers(used) if key not in keys]
+    if nearest := next(filter(None, schemas), None):  # those further away are subgraphs'
+        keys = _for_callers(_fields(code, nearest))
+    else:
+        senders = code.trees.values() if any(map(uses_sdk_client, code.trees.values())) else ()
+        keys = _for_callers([*used, *(key for tree in senders for key in _sent_keys(tree))])
+    headers = sorted({key for key in used if key.startswith(_HEADER_PREFIX)})
+    return ContextKeys(keys, [key for key in _for_callers(used) if key not in keys], headers)
 
 
 def _for_callers(keys: Iterable[str]) -> list[str]:
@@ -163,6 +175,40 @@ def _configurable_keys(statement: ast.stmt) -> list[str]:
         isinstance(each, ast.FunctionDef) and each.name == "from_runnable_config" for each in statement.body
     )
     return [*keys, *(_own_fields(statement) if is_settings and isinstance(statement, ast.ClassDef) else ())]
+
+
+@lru_cache(maxsize=4096)
+def _sent_keys(tree: ast.Module) -> list[str]:
+    """The keys that a module writes into a `configurable`."""
+    keys: list[str | None] = []
+    for node in ast.walk(tree):
+        given: list[ast.expr | None] = []
+        if isinstance(node, ast.Dict):
+            given += (value for key, value in zip(node.keys, node.values, strict=True) if _is_outgoing(key))
+        elif isinstance(node, ast.keyword) and node.arg == "configurable":
+            given.append(node.value)
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if _is_outgoing(target):
+                given.append(node.value)
+            elif isinstance(target, ast.Subscript) and _is_outgoing(target.value):
+                keys.append(_text(target.slice))
+        elif (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Attribute)
+            and node.func.attr in ("update", "setdefault")
+            and _is_outgoing(node.func.value)
+        ):
+            given += node.args[:1]
+            keys += (*map(_text, node.args[:1]), *(each.arg for each in node.keywords))
+        keys += (key for each in given if each for key in _literal_keys(each))
+    return list(filter(None, keys))
+
+
+def _is_outgoing(node: ast.expr | None) -> bool:
+    if isinstance(node, ast.Name):
+        return node.id.endswith("configurable")
+    return _text(node.slice if isinstance(node, ast.Subscript) else node) == "configurable"
 
 
 def _is_configurable(node: ast.expr, aliases: set[str]) -> bool:

@@ -13,6 +13,7 @@ from b4c import ir
 from b4c.discovery.tree import is_ignored, walk
 from b4c.names import SOURCE_ROOT, is_importable, is_within, parent, root_name
 
+CLIENT_FACTORIES = ("get_client", "get_sync_client")
 _PARSE_LIMIT = 2 * 1024 * 1024
 
 
@@ -177,6 +178,16 @@ def import_statements(tree: ast.Module) -> Iterator[ast.Import | ast.ImportFrom]
             yield node
         for block in ("body", "orelse", "finalbody", "handlers", "cases"):
             pending += getattr(node, block, ())
+
+
+def uses_sdk_client(tree: ast.Module) -> bool:
+    clients = ("langgraph_sdk", "langgraph_sdk.client")
+    return any(
+        any(each.name == "langgraph_sdk" for each in node.names)
+        if isinstance(node, ast.Import)
+        else node.module in clients and any(each.name in CLIENT_FACTORIES for each in node.names)
+        for node in import_statements(tree)
+    )
 
 
 def _absolute_imports(tree: ast.Module) -> Iterator[str]:

@@ -158,14 +158,14 @@ class TableItems(BaseStore):
     def _row(self, op: PutOp) -> ItemRow | None:
         if op.value is None:
             return None
-        if not isinstance(op.value, Mapping):
-            raise TypeError(f"An item's value must be a dict, not a {type(op.value).__name__}.")
+        # LangGraph's types ask for a dict, but its older stores take any value, so graphs keep bare text.
+        value = dict(op.value) if isinstance(op.value, Mapping) else op.value
         namespace = packed(op.namespace)
         if not 0 < len(namespace) <= _LONGEST_NAMESPACE:
             raise InvalidNamespaceError(f"A namespace must have 1 to {_LONGEST_NAMESPACE:,} bytes.")
         ttl = ttl_of(op)
         return ItemRow(
-            digest_of(op), namespace, encoded(op.key), 0, 0, *self._serde.dumps_typed(dict(op.value)),
+            digest_of(op), namespace, encoded(op.key), 0, 0, *self._serde.dumps_typed(value),
             ttl, None if ttl is None else _now() + ttl, paths_of(op),
         )  # fmt: skip
 
