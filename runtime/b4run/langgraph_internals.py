@@ -74,9 +74,11 @@ def waiting_nodes(checkpoint: Checkpoint) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*nodes, *(send.node for send in stored.get(_constants.TASKS, ()))]))
 
 
-def loaded_tool_node() -> Any:
-    """The class `ToolNode`, or None if the app has not imported it."""
-    return getattr(sys.modules.get("langgraph.prebuilt.tool_node"), "ToolNode", None)
+def loaded_tool_nodes() -> tuple[Any, ...]:
+    """The `ToolNode` classes that the app has imported. LangChain 1.0 began with a copy of its own."""
+    places = {"langgraph.prebuilt.tool_node": "ToolNode", "langchain.tools.tool_node": "_ToolNode"}
+    found = (getattr(sys.modules.get(module), name, None) for module, name in places.items())
+    return tuple(filter(None, found))
 
 
 def wrap_tool_calls(tool_node: Any, wrap: Callable[[Any], Any], awrap: Callable[[Any], Any]) -> None:

@@ -6,7 +6,6 @@ guard stops a call whose review has been spent.
 
 import functools
 import json
-import sys
 from collections.abc import Container, Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -22,6 +21,7 @@ from langgraph.pregel import Pregel
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
+from ..langgraph_internals import loaded_tool_nodes
 from ..models.endings import Ending, IncompleteAnswer, ending_of, has_ended, refusal_text
 from ..permissions import Denied
 from ..support.jsonable import jsonable, loads
@@ -218,9 +218,9 @@ def _drop_block(message: AIMessage, id: str | None) -> None:
 
 
 def _tool_node_tools(graph: Pregel[Any, Any, Any, Any]) -> set[str]:
-    if not (module := sys.modules.get("langgraph.prebuilt.tool_node")):  # then the app has no ToolNode
+    if not (classes := loaded_tool_nodes()):
         return set()
     graphs = [graph, *(each for _, each in graph.get_subgraphs(recurse=True))]
     nodes = [node.bound for each in graphs for node in getattr(each, "nodes", {}).values()]
     nodes += [getattr(node, wrapped, None) for node in nodes for wrapped in ("runnable", "bound")]
-    return {name for node in nodes if isinstance(node, module.ToolNode) for name in node.tools_by_name}
+    return {name for node in nodes if isinstance(node, classes) for name in node.tools_by_name}

@@ -24,7 +24,7 @@ from ...langgraph_internals import (
     INTERRUPT_COUNTER,
     NS_SEP,
     SCRATCHPAD_COUNTERS,
-    loaded_tool_node,
+    loaded_tool_nodes,
     wrap_tool_calls,
 )
 from ..run_context import with_guarded_checkpointer
@@ -40,9 +40,10 @@ _Group = tuple[str, int, str | None]  # calls that run side by side: their task,
 
 def keeping_calls(graph: Any, config: RunnableConfig, saved: CheckpointTuple | None) -> RunnableConfig:
     """The config for a run. `saved` is the checkpoint that it continues from, if it does."""
-    if not (tool_node := loaded_tool_node()):
+    if not (classes := loaded_tool_nodes()):
         return config
-    _hook(tool_node)
+    for each in classes:
+        _hook(each)
     saver = (
         with_guarded_checkpointer(graph, config)["configurable"].get(CONFIG_KEY_CHECKPOINTER)
         or graph.checkpointer
