@@ -23,6 +23,7 @@ BACKGROUND_RUNTIME = {"dbos": ">=3.9,<4", "croniter": ">=6.2.4", "sqlalchemy": "
 SCHEDULE_RUNTIME = {"croniter": ">=6.2.4", "tzdata": ">=2025.1"}  # a slim image may have no zones of its own
 EXTRAS = {"langchain": ">=1.7,<2", "mcp": ">=2.4,<3", "docker": ">=7.1,<8", "kubernetes": ">=37,<38"}
 OVERRIDES = "b4_overrides.txt"
+INSTALL_WITH_OVERRIDES = f"uv pip install -r requirements.txt --override {OVERRIDES}"
 DEBIAN_EXTRAS = ("bubblewrap",)  # programs, which the Dockerfile installs
 
 
@@ -88,9 +89,7 @@ def requirement_files(app: ir.App, runtime: Mapping[str, str], standalone: bool 
         from .pins import override_lines
 
         if overrides := override_lines(app.project, lines):
-            files[OVERRIDES] = _file(
-                [f"# uv pip install -r requirements.txt --override {OVERRIDES}", *overrides]
-            )
+            files[OVERRIDES] = _file([f"# {INSTALL_WITH_OVERRIDES}", *overrides])
     return files
 
 

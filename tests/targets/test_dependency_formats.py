@@ -8,8 +8,10 @@ import sys
 import zipfile
 
 import pytest
+from click.testing import CliRunner
 from uv import find_uv_bin
 
+from b4c.cli.init import command as init
 from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted
 
 ROUTE = {"src/app/a/index.py": WORKFLOW}
@@ -145,6 +147,20 @@ def test_an_override_installs(make_app, tmp_path, lock):
     options = ["--no-index", "-f", ".", "-p", sys.executable, "--override", "overrides.txt", "own.txt"]
     resolved = subprocess.check_output([find_uv_bin(), "pip", "compile", *options], cwd=tmp_path, text=True)
     assert f"my-base=={2 if lock else 3}" in resolved
+    assert diagnose(app, "server") == []
+    [warning] = diagnostics(app, "langgraph")
+    assert (warning.file, "override-dependencies" in warning.message) == ("pyproject.toml", True)
+
+
+def test_init_says_where_a_bundle_installs_differently(tmp_path):
+    more = '[tool.uv]\noverride-dependencies = ["my-base>=2"]'
+    (tmp_path / "pyproject.toml").write_text(pyproject("langgraph-cli[inmem]", "my-plugin", more=more))
+    (tmp_path / "langgraph.json").write_text('{"graphs": {"a": "./agent.py:graph"}}')
+    (tmp_path / "agent.py").write_text("from langgraph.graph import StateGraph\ngraph = StateGraph(dict)\n")
+    done = CliRunner().invoke(init, ["--json", "--from-langgraph", f"{tmp_path}/langgraph.json"])
+    notes = {each["what"]: each["advice"] for each in json.loads(done.stdout)["not_carried_over"]}
+    assert "LangGraph's server" in notes["langgraph-cli"]
+    assert "--override b4_overrides.txt" in notes["override-dependencies"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import click
 
 from b4c.migrate import Migration
+from b4c.migrate.settings import dependency_notes
 from b4c.names import CONFIG_FILE, LANGGRAPH_FILE
 
 from . import reporting
@@ -19,6 +20,7 @@ def migrate(path: str, as_json: bool) -> None:
     migration = Migration(f"{root}/{name}", existing)
     written, kept = migration.write()
     compiled = Compiled(root)
+    notes = [*dependency_notes(compiled.app), *migration.notes]
     if as_json:
         say_json(
             {
@@ -27,7 +29,7 @@ def migrate(path: str, as_json: bool) -> None:
                 "kept": kept,
                 "routes": migration.routes,
                 "review": [note._asdict() for note in migration.review],
-                "not_carried_over": [note._asdict() for note in migration.notes],
+                "not_carried_over": [note._asdict() for note in notes],
                 "diagnostics": reporting.as_json(compiled.diagnostics),
             }
         )
@@ -38,7 +40,7 @@ def migrate(path: str, as_json: bool) -> None:
         "\nThere already, and left as they are:": kept,
         "\nGraphs and their routes:": [f"{id}  {key}" for id, key in migration.routes.items()],
         "\nReview before you deploy:": [f"{what}: {advice}" for what, advice in migration.review],
-        "\nNot carried over:": [f"{what}: {advice}" for what, advice in migration.notes],
+        "\nNot carried over:": [f"{what}: {advice}" for what, advice in notes],
     }.items():
         if heading and lines:
             say(heading)

@@ -4,9 +4,12 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.errors import EnvironmentFault
 from b4c.project import langgraph
+from b4c_targets.requirements import INSTALL_WITH_OVERRIDES, OVERRIDES, requirement_files
+from b4c_targets.target import load_target
 
 _SECTIONS = ("auth", "http", "store", "checkpointer")
 _SHAPES: dict[str, type | tuple[type, ...]] = {
@@ -108,6 +111,18 @@ def left_behind(settings: dict[str, Any]) -> Iterator[Note]:
         "They are in the old server's database, which b4c does not read. "
         "New ones go to SQLite, or to Postgres if `B4_DATABASE_URL` is set.",
     )
+
+
+def dependency_notes(app: ir.App) -> Iterator[Note]:
+    """Where a bundle's `requirements.txt` does not install as the project does."""
+    if app.project.left_out:
+        advice = (
+            "b4c takes the place of LangGraph's server, so a bundle has only what your code imports of it."
+        )
+        yield Note(", ".join(app.project.left_out), advice)
+    if OVERRIDES in requirement_files(app, load_target("server").runtime):
+        advice = "`requirements.txt` cannot hold them. The Dockerfile applies them. Without it, run "
+        yield Note("override-dependencies", f"{advice}`{INSTALL_WITH_OVERRIDES}`.")
 
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:

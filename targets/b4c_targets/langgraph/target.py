@@ -1,11 +1,15 @@
 """The files of a langgraph bundle, and what it cannot serve."""
 
+from collections.abc import Iterator
+
 from b4c import ir
+from b4c.diagnostics import Diagnostic
+from b4run.contract.codes import Code
 
 from ..bundle import shared_files
 from ..manifest import slug
 from ..render import render
-from ..requirements import GRAPH_RUNTIME, requirement_files
+from ..requirements import GRAPH_RUNTIME, OVERRIDES, requirement_files
 from ..target import Files, Limits, Target
 from .settings import AUTH_ENTRY, LangGraphSettings
 
@@ -66,6 +70,13 @@ def limits(app: ir.App) -> Limits:
     return Limits(refused, ignored)
 
 
-TARGET = Target(
-    emit, GRAPH_RUNTIME, limits, lambda app: LangGraphSettings(app).diagnostics, ("langgraph-api",)
-)
+def check(app: ir.App) -> Iterator[Diagnostic]:
+    yield from LangGraphSettings(app).diagnostics
+    if app.project.overrides and OVERRIDES in requirement_files(app, GRAPH_RUNTIME):
+        message = "a `langgraph` bundle cannot carry `override-dependencies`, so it may not install"
+        hint = "Choose versions that fit without an override, or build for `server`."
+        file = dict(app.project.listed_in)[app.project.overrides[0]]
+        yield Diagnostic(Code.NO_EFFECT, message, file, hint, ("override-dependencies",))
+
+
+TARGET = Target(emit, GRAPH_RUNTIME, limits, check, ("langgraph-api",))
