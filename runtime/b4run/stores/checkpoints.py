@@ -72,7 +72,11 @@ def pack(
     parent_channels: bytes | None,
 ) -> CheckpointRow:
     head = {**checkpoint, "channel_values": {}}
-    kind, data = values.serde.dumps_typed((head, get_checkpoint_metadata(config, metadata)))
+    # An older LangGraph adds the thread's id, which would be wrong in a copy of the thread.
+    about = {
+        name: each for name, each in get_checkpoint_metadata(config, metadata).items() if name != "thread_id"
+    }
+    kind, data = values.serde.dumps_typed((head, about))
     versions = checkpoint["channel_versions"]
     inherited = ormsgpack.unpackb(parent_channels) if parent_channels else {}
     # An unchanged channel is kept even if this graph lacks it: another route may share the thread.

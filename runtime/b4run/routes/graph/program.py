@@ -77,7 +77,9 @@ class GraphProgram(Program):
             yield graph.copy({"checkpointer": None})
 
     async def run(self, graph: Graph, config: RunnableConfig, input: Any) -> ProgramResult:
-        saved = await last_checkpoint(graph, config) if continues(input) else None
+        # A replay repeats every call. On LangGraph 1.0 its tasks keep their ids, so they would be skipped.
+        replays = config["configurable"].get("checkpoint_id") and getattr(input, "resume", None) is None
+        saved = await last_checkpoint(graph, config) if continues(input) and not replays else None
         config = keeping_calls(graph, config, saved)
         if not (held := self._held.pop(graph, None) or self._lasting):
             return await super().run(graph, config, input)
