@@ -8,7 +8,7 @@ LIVE := $(VENV)/live
 # Node is only for tests. Without it, those that need pyright are skipped.
 NODE_TOOLS := $(if $(shell command -v npm),$(VENV)/node/.ready)
 
-.PHONY: demo test test-floors test-live lint drift generate format bench lock
+.PHONY: demo test test-floors test-provider-floors test-graph-floors test-live lint drift generate format bench lock
 
 demo: $(READY)  ## Build the example app, serve it, and send it a request
 	$(BIN)/b4c build --cwd fixtures/apps/demo
@@ -18,12 +18,20 @@ test: $(READY) $(NODE_TOOLS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(if $(COVERAGE),--cov --cov-report=)
 	$(if $(COVERAGE),@echo "Line coverage: $$($(BIN)/coverage report --format=total)%")
 
-# The same tests of the providers, in an environment that has the oldest package that a bundle may install.
-test-floors: $(READY)
+test-floors: test-provider-floors test-graph-floors  ## The oldest packages that a bundle may install
+
+test-provider-floors: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/floors
 	$(BIN)/uv pip install --quiet --python $(VENV)/floors -r requirements-dev.txt --editable .
 	$(BIN)/uv pip install --quiet --python $(VENV)/floors $$($(BIN)/python -m tests.models.floors)
 	$(VENV)/floors/bin/pytest --numprocesses 2 --dist loadfile tests/models
+
+test-graph-floors: $(READY) $(NODE_TOOLS)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/graph-floors
+	$(BIN)/uv pip install --quiet --python $(VENV)/graph-floors --resolution lowest-direct \
+		-r pyproject.toml -r tests/floors/requirements.txt
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -p tests.floors.plugin \
+		--server-python $(VENV)/graph-floors/bin/python $$(grep -v '^#' tests/floors/selection.txt)
 
 test-live: $(READY) $(LIVE)/conda/bin/llama-server $(LIVE)/tiny.gguf  ## Real models: see docs/live-models.md
 	$(BIN)/pytest -rs tests/live/real_llama_cpp.py tests/live/real_providers.py
