@@ -102,7 +102,7 @@ def _requirement(name: str, entry: dict[str, Any]) -> str:
 def _specifier(constraint: str) -> str:
     """`^1.2` is `>=1.2,<2`. The standard has no "or", so alternatives keep only the first lower bound."""
     first, *others = re.split(r"\|\|?", constraint)
-    clauses = []
+    clauses: list[str] = []
     for operator, version in _CLAUSE.findall(first):
         if operator in ("^", "~"):
             release = [int(each) for each in re.split(r"[^\d.]", version)[0].strip(".").split(".") if each]
