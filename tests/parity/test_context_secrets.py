@@ -36,7 +36,7 @@ FILES = {
                     raise ValueError("size must be positive")
 
         @tool
-        def remember(runtime: ToolRuntime[Context]) -> str:
+        def remember(runtime: ToolRuntime[Context, dict]) -> str:
             "Remember."
             space = ("memories", runtime.context.user)
             runtime.store.put(space, "a", {"text": "tea"})

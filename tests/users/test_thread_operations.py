@@ -24,13 +24,18 @@ FILES = {
     "src/app/graph/index.py": REVIEWED["src/app/graph/index.py"],
     "src/app/deltas/index.py": """
         from typing import Annotated
-        from langgraph.channels import DeltaChannel
+        from langgraph import channels
         from langgraph.graph import START, StateGraph
         from langgraph.types import interrupt
         from typing_extensions import TypedDict
 
+        if hasattr(channels, "DeltaChannel"):
+            appending = channels.DeltaChannel(lambda state, writes: sum(writes, state))
+        else:  # the oldest LangGraph
+            appending = lambda state, write: state + write
+
         class State(TypedDict, total=False):
-            log: Annotated[list, DeltaChannel(lambda state, writes: sum(writes, state))]
+            log: Annotated[list, appending]
             text: str
 
         graph = StateGraph(State).add_node("add", lambda state: {"log": [state["text"]]})
