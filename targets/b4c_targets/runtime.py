@@ -34,7 +34,7 @@ FEATURES = {
     "hosted": FeatureCode("hosted contract.langgraph_auth", "graph disk"),
     "disk": FeatureCode("workspace"),
     # These come with what the app declares.
-    "graph": FeatureCode("routes.graph", "auth_user relay"),
+    "graph": FeatureCode("routes.graph runs.steering", "auth_user relay"),
     "in_process": FeatureCode("in_process http.access.acting", "http"),
     "workflow": FeatureCode("routes.workflow routes.chain", "relay"),
     "relay": FeatureCode("routes.relay routes.call_guard"),

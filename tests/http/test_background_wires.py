@@ -166,7 +166,6 @@ def test_the_sdk_enqueues(sdk, thread, tmp_path):
     first = sdk.runs.create(thread, "log", input=said(gate), metadata={"n": 1})["run_id"]
     until(lambda: sdk.threads.get(thread)["status"] == "busy")
     assert status(sdk.runs.create, thread, "log", input=said("x"), multitask_strategy="reject") == 409
-    assert status(sdk.runs.create, thread, "log", input=said("x"), multitask_strategy="rollback") == 501
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(sdk.runs.wait, thread, "log", input=said("b"), multitask_strategy="enqueue")
         until(lambda: [each["status"] for each in sdk.runs.list(thread)] == ["pending", "running"])

@@ -81,9 +81,10 @@ class Queue:
         if not self._is_ready.is_set():
             raise StoreError("Background runs are waiting for their database.")
 
-    def enqueue(self, db: sa.Connection, run_id: str, thread_key: str, position: int) -> None:
+    def enqueue(self, db: sa.Connection, run_id: str, thread_key: str, position: int, due: str) -> None:
         """In the caller's transaction. The time alone could not order two runs of one millisecond."""
-        self._add(db, run_id, thread_key, position, run_id)
+        delay = datetime.fromisoformat(due).timestamp() - time.time()
+        self._add(db, run_id, thread_key, position, run_id, delay=delay)
 
     def wake(self) -> None:
         if self._is_ready.is_set() and not self._stopping:
@@ -145,9 +146,11 @@ class Queue:
 
     def _enqueue_copied(self, db: sa.Connection) -> None:
         for row in records.take_unqueued(db):
-            self.enqueue(db, row.run_id, row.thread_key, row.position)
+            self.enqueue(db, row.run_id, row.thread_key, row.position, row.created_at)
 
-    def _add(self, db: sa.Connection, id: str, partition: str, place: int, *given: Any) -> None:
+    def _add(
+        self, db: sa.Connection, id: str, partition: str, place: int, *given: Any, delay: float = 0
+    ) -> None:
         assert self._client
         options: EnqueueOptions = {
             "queue_name": _QUEUE,
@@ -157,6 +160,8 @@ class Queue:
             "queue_partition_key": partition,
             "priority": place,
         }
+        if delay > 0:
+            options["delay_seconds"] = delay
         self._client.enqueue_in_transaction(db, options, *given)
 
     def _pass_on(self, partition: str, place: int, *given: Any) -> None:

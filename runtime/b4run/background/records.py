@@ -4,6 +4,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,11 +13,13 @@ from ..runs import BackgroundRun
 from ..runs.background_run import RunStatus
 from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
-from ..support.times import timestamp
+from ..support.times import instant, timestamp
 from . import outputs
 from .database import tables
 
 UNQUEUED = -1  # the `turn` of a run that was copied from another database, without DBOS's tables
+# The status of a deleted run. Its row stays, since DBOS would not run an idempotency key's id again.
+DELETED = "deleted"
 _NAMESPACE = uuid.UUID("6f0c1b0e-5a57-4c0b-9d0e-b4b4b4b4b4b4")
 
 runs = sa.Table(
@@ -71,11 +74,23 @@ def count_open(db: sa.Connection, *tests: sa.ColumnElement[bool]) -> int:
     return db.scalar(sa.select(sa.func.count()).select_from(runs).where(_OPEN, *tests)) or 0
 
 
+def is_due() -> sa.ColumnElement[bool]:
+    """A delayed run's `created_at` is the time that it waits for."""
+    return sa.or_(runs.c.created_at <= runs.c.updated_at, runs.c.created_at <= timestamp())
+
+
 def add(
-    db: sa.Connection, run_id: str, key: str, position: int, about: Mapping[str, Any], request: str
+    db: sa.Connection,
+    run_id: str,
+    key: str,
+    position: int,
+    about: Mapping[str, Any],
+    request: str,
+    delay: float = 0,
 ) -> BackgroundRun:
     now = timestamp()
-    shown: dict[str, Any] = {"run_id": run_id, "status": "pending", "created_at": now, "updated_at": now}
+    due = instant(datetime.now(UTC) + timedelta(seconds=delay)) if delay else now
+    shown: dict[str, Any] = {"run_id": run_id, "status": "pending", "created_at": due, "updated_at": now}
     db.execute(
         runs.insert(),
         {**shown, "thread_key": key, "position": position, "about": json.dumps(about), "request": request},
@@ -86,8 +101,8 @@ def add(
 def find(
     db: sa.Connection, key: str, *tests: sa.ColumnElement[bool], limit: int = 1, offset: int = 0
 ) -> list[BackgroundRun]:
-    query = sa.select(*_SHOWN).where(runs.c.thread_key == key, *tests).order_by(runs.c.position.desc())
-    rows = db.execute(query.limit(limit).offset(offset)).all()
+    query = sa.select(*_SHOWN).where(runs.c.thread_key == key, runs.c.status != DELETED, *tests)
+    rows = db.execute(query.order_by(runs.c.position.desc()).limit(limit).offset(offset)).all()
     ended = [row.status not in ("pending", "running") for row in rows]
     values = outputs.unpack(
         db, key, [row.output if is_over else None for row, is_over in zip(rows, ended, strict=True)]
@@ -103,6 +118,15 @@ def find(
             **json.loads(row.about),
         )
         for row, output, is_over in zip(rows, values, ended, strict=True)
+    ]
+
+
+def all_open(db: sa.Connection) -> list[BackgroundRun]:
+    """Those that wait come first."""
+    names = ("run_id", "status", "created_at", "updated_at")
+    rows = db.execute(sa.select(*_SHOWN).where(_OPEN).order_by(runs.c.status))
+    return [
+        BackgroundRun(**{name: getattr(row, name) for name in names}, **json.loads(row.about)) for row in rows
     ]
 
 
@@ -124,7 +148,9 @@ def open_among(db: sa.Connection, run_ids: Sequence[str]) -> dict[str, sa.Row[An
 def take_unqueued(db: sa.Connection) -> Sequence[sa.Row[Any]]:
     """For the caller to enqueue, in this transaction."""
     taken = runs.update().where(_OPEN, runs.c.turn == UNQUEUED).values(turn=0)
-    return db.execute(taken.returning(runs.c.run_id, runs.c.thread_key, runs.c.position)).all()
+    return db.execute(
+        taken.returning(runs.c.run_id, runs.c.thread_key, runs.c.position, runs.c.created_at)
+    ).all()
 
 
 def change(db: sa.Connection, run_id: str, turn: int, /, **values: Any) -> bool:
@@ -159,6 +185,24 @@ def cancel(db: sa.Connection, key: str, *tests: sa.ColumnElement[bool]) -> list[
             )
         )
     return run_ids
+
+
+def ask_rollback(db: sa.Connection, key: str, *tests: sa.ColumnElement[bool]) -> None:
+    """Tells the workers of these runs to take them back once they are cancelled."""
+    query = sa.select(runs.c.run_id, runs.c.request).where(runs.c.thread_key == key, _OPEN, *tests)
+    for run_id, request in db.execute(query).all():
+        marked = json.dumps(json.loads(request) | {"rollback": True})
+        db.execute(runs.update().where(runs.c.run_id == run_id, _OPEN).values(request=marked))
+
+
+def wants_rollback(db: sa.Connection, run_id: str) -> bool:
+    row = read_open(db, run_id)
+    return bool(row and row.cancel_requested and json.loads(row.request).get("rollback"))
+
+
+def delete(db: sa.Connection, key: str, *tests: sa.ColumnElement[bool]) -> None:
+    these = runs.update().where(runs.c.thread_key == key, *tests)
+    db.execute(these.values(status=DELETED, about="{}", request=None, output=None, error=None))
 
 
 def remove(db: sa.Connection, key: str) -> bool:

@@ -5,6 +5,7 @@ import contextlib
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -14,15 +15,16 @@ from ..runs import BackgroundRun, Caller, Runner, jobs, refusals
 from ..runs.approvals import Answers, resumption
 from ..runs.background_run import Strategy
 from ..runs.planning import PLAIN, Options
+from ..runs.rollback import last_run_id, require_rollback, roll_back
 from ..stores import Thread
 from . import records, schedules
-from .crons import Crons
+from .crons import Crons, temporary_threads
 from .database import RunsDatabase
 from .queue import Queue
 from .records import key_of, runs
 from .requests import IdempotencyKey, RunRequest
 from .ticks import Ticks
-from .worker import Worker
+from .worker import Audience, Worker
 
 T = TypeVar("T")
 
@@ -39,6 +41,7 @@ class BackgroundService:
         self._schedules = schedules.entries(app)
         self._queue: Queue | None = None
         self.crons = Crons(runner, self._ask)
+        self.audience: Audience | None = None  # set by the wire that has live joins
         self._opening = asyncio.Lock()
         self._adding = asyncio.Lock()  # keeps to the cap exactly within a replica
 
@@ -48,7 +51,9 @@ class BackgroundService:
         async with self._opening:
             if not self._queue:
                 self._database = RunsDatabase.beside(await self._runner.store())
-                self._worker = Worker(self._runner, self._database, self._settings["max_attempts"])
+                self._worker = Worker(
+                    self._runner, self._database, self._settings["max_attempts"], lambda: self.audience
+                )
                 queue = Queue(
                     self._database,
                     self._settings["concurrency"],
@@ -94,6 +99,8 @@ class BackgroundService:
             raise refusals.shutting_down()
         key = key_of(thread)
         named, body = (route, input) if answers is None else (None, command)
+        if options.command and answers is None:
+            body = options.command
         once = (
             IdempotencyKey.of(thread, idempotency_key, named, body, context or {})
             if idempotency_key
@@ -107,14 +114,19 @@ class BackgroundService:
             route, checked = resumed.program.route.key, resumed.command
         params = await self._runner.check(thread, route, checked, caller, context or {}, options)
         request = RunRequest(input, caller, context or {}, answers, options).to_json()
-        if is_new or strategy == "interrupt":  # a refusal must leave no thread, and cancel nothing
+        replaces, rolls_back = strategy in ("interrupt", "rollback"), strategy == "rollback"
+        if rolls_back:
+            require_rollback(await self._runner.store())
+        if is_new or replaces:  # a refusal must leave no thread, and cancel nothing
             await self._ask(self._check_room)
         await self._keep(thread, is_new)
         run_id = once.run_id if once else str(uuid.uuid4())
-        if strategy == "interrupt":
-            await self._cancel(thread, runs.c.run_id != run_id)
+        if replaces:
+            await self._cancel(thread, runs.c.run_id != run_id, rolls_back=rolls_back)
             if thread.status == "busy" and not jobs.open_run_id(thread):
                 await self._runner.cancel(thread)
+                if rolls_back:
+                    await roll_back(await self._runner.store(), thread.thread_id, last_run_id(thread) or "")
         about = {
             "thread_id": thread.thread_id,
             "route": route,
@@ -133,17 +145,19 @@ class BackgroundService:
                 raise refusals.busy()
             # Behind another run, the answers would reach a question that the client has not seen.
             if answers is not None and records.count_open(
-                db, runs.c.thread_key == key, runs.c.run_id != thread.job.get("run_id", "")
+                db, runs.c.thread_key == key, records.is_due(), runs.c.run_id != thread.job.get("run_id", "")
             ):
                 raise refusals.busy()
             self._check_room(db)
             try:
-                run = records.add(db, run_id, key, position, about, request)
+                run = records.add(db, run_id, key, position, about, request, options.after_seconds)
             except sa.exc.IntegrityError:
                 raise _PlaceTaken from None
             if once:
                 once.store(db, key)
-            self._queue.enqueue(db, run_id, key, position)
+            if options.deletes_thread:
+                db.execute(temporary_threads.insert().values(run_id=run_id, thread_id=thread.thread_id))
+            self._queue.enqueue(db, run_id, key, position, run.created_at)
             return run
 
         while True:
@@ -189,21 +203,31 @@ class BackgroundService:
             pause = min(pause * 1.3, _LONGEST_PAUSE)
         return run
 
-    async def cancel(self, thread: Thread, run_id: str) -> BackgroundRun:
+    async def cancel(self, thread: Thread, run_id: str, rolls_back: bool = False) -> BackgroundRun:
         """A run that has ended stays as it is. One that is slow to stop still reads as running."""
-        await self._known(thread, run_id)
-        await self._cancel(thread, runs.c.run_id == run_id)
-        return await self._known(thread, run_id)
+        run = await self._known(thread, run_id)
+        await self._cancel(thread, runs.c.run_id == run_id, rolls_back=rolls_back)
+        return await self.get(thread, run_id) or replace(run, status="interrupted")
+
+    async def delete(self, thread: Thread, run_id: str) -> None:
+        if (run := await self.get(thread, run_id)) and not run.has_ended:
+            raise refusals.busy()
+        await self._ask(lambda db: records.delete(db, key_of(thread), runs.c.run_id == run_id))
+
+    async def open_runs(self) -> Sequence[BackgroundRun]:
+        return await self._ask(records.all_open)
 
     async def has_pending(self, thread: Thread) -> bool:
-        return bool(await self._ask(lambda db: records.count_open(db, runs.c.thread_key == key_of(thread))))
+        """A run that waits for its time keeps no other off the thread."""
+        its = runs.c.thread_key == key_of(thread)
+        return bool(await self._ask(lambda db: records.count_open(db, its, records.is_due())))
 
     async def holds(self, thread: Thread) -> bool:
         run_id = jobs.open_run_id(thread)
         return run_id is not None and bool(await self._ask(lambda db: records.open_among(db, [run_id])))
 
-    async def halt(self, thread: Thread) -> bool:
-        return await self._cancel(thread)
+    async def halt(self, thread: Thread, rolls_back: bool = False) -> bool:
+        return await self._cancel(thread, rolls_back=rolls_back)
 
     async def forget(self, thread: Thread) -> None:
         had_crons = await self.crons.remove(thread_key=key_of(thread))
@@ -223,13 +247,32 @@ class BackgroundService:
             return run
         raise refusals.unknown_run()
 
-    async def _cancel(self, thread: Thread, *tests: sa.ColumnElement[bool]) -> bool:
-        if not (run_ids := await self._ask(lambda db: records.cancel(db, key_of(thread), *tests))):
+    async def _cancel(self, thread: Thread, *tests: sa.ColumnElement[bool], rolls_back: bool = False) -> bool:
+        key = key_of(thread)
+
+        def cancel(db: sa.Connection) -> Sequence[str]:
+            if rolls_back:
+                records.ask_rollback(db, key, *tests)
+            run_ids = records.cancel(db, key, *tests)
+            if rolls_back:  # those that never began leave nothing else to take back
+                unbegun = runs.c.status == "interrupted", runs.c.run_id != (jobs.open_run_id(thread) or "")
+                records.delete(db, key, runs.c.run_id.in_(run_ids), *unbegun)
+            return run_ids
+
+        if not (run_ids := await self._ask(cancel)):
             return False
         await self._worker.stop_unwanted()
         deadline = time.monotonic() + _CANCEL_SECONDS
         while await self._ask(lambda db: records.open_among(db, run_ids)) and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
+        id = jobs.open_run_id(thread) or ""
+        is_between_tries = thread.status != "busy" and id in run_ids  # so no worker has it
+        if (
+            rolls_back
+            and is_between_tries
+            and await roll_back(await self._runner.store(), thread.thread_id, id)
+        ):
+            await self.delete(thread, id)
         return True
 
     def _check_room(self, db: sa.Connection) -> None:

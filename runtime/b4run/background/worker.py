@@ -7,14 +7,16 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
 from ..errors import RequestError, StoreError, describe, unexpected
+from ..routes.scope import Tap
 from ..runs import Result, Run, Runner, jobs, refusals
 from ..runs.background_run import RunStatus
 from ..runs.planning import Options
+from ..runs.rollback import last_run_id, roll_back
 from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
 from ..support.logs import log
@@ -27,8 +29,23 @@ _OUTAGE_SECONDS = 300
 _NOT_NOW = ("run_in_flight", "resume_in_progress", "shutting_down")
 
 
+class Audience(Protocol):
+    """Those who may join the runs that this process performs."""
+
+    def tap(self, run_id: str, route: str, options: Options) -> Tap: ...
+
+    def follow(self, run: Run, tap: Any) -> None: ...
+
+
 class Worker:
-    def __init__(self, runner: Runner, database: RunsDatabase, max_attempts: int) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        database: RunsDatabase,
+        max_attempts: int,
+        audience: Callable[[], Audience | None],
+    ) -> None:
+        self._audience = audience
         self._runner = runner
         self._database = database
         self._max_attempts = max_attempts
@@ -65,11 +82,11 @@ class Worker:
             await self._database.run(lambda db: records.remove(db, row.thread_key))
             return True
         if jobs.has_ended(thread, run_id):
-            await self._database.run(lambda db: records.publish(db, run_id, turn))
-            return True
+            return await self._publish(row, turn)
         if thread.status == "busy" or self._runner.draining:
             return False
         if row.cancel_requested:
+            await self._roll_back_if_asked(row)
             return await self._end(run_id, turn, "interrupted", CANCELLED_OUTPUT)
         if row.tries >= self._max_attempts:
             why = f"Its process or its database failed in each of {row.tries} tries (`max_attempts`)."
@@ -102,7 +119,9 @@ class Worker:
         if not await change(status="running", tries=row.tries + 1):
             return True
         request = RunRequest.from_json(row.request)
-        options = replace(request.options, job=jobs.RunJob(run_id, settle))
+        audience = self._audience() if request.options.stream else None
+        tap = audience.tap(run_id, route, request.options) if audience else None
+        options = replace(request.options, job=jobs.RunJob(run_id, settle), tap=tap)
         try:
             run = await self._start(jobs.before_first_try(thread, run_id), route, request, options)
         except (RequestError, StoreError) as error:
@@ -111,15 +130,32 @@ class Worker:
                 return await self._end(run_id, turn, "error", error=str(error))
             await change(status="pending", tries=row.tries)
             return False
+        if audience and run.claim:
+            audience.follow(run, tap)
         result = await self._follow(run, run_id, turn)
         if run.claim is None:  # the route could not be prepared
             return await self._end(run_id, turn, *_ending(result))
         if not was_offered:  # a shutdown is not a try
             await change(status="pending", tries=row.tries)
         elif is_settled and not isinstance(result.error, StoreError):
-            await self._database.run(lambda db: records.publish(db, run_id, turn))
-            return True
+            return await self._publish(row, turn)
         return False
+
+    async def _publish(self, row: sa.Row[Any], turn: int) -> bool:
+        await self._roll_back_if_asked(row)
+        await self._database.run(lambda db: records.publish(db, row.run_id, turn))
+        return True
+
+    async def _roll_back_if_asked(self, row: sa.Row[Any]) -> None:
+        """Here, since the thread's next run cannot start until this worker is done."""
+        thread = await self._runner.find(json.loads(row.about)["thread_id"])
+        if not (thread and last_run_id(thread) == row.run_id):
+            return
+        if await self._database.run(lambda db: records.wants_rollback(db, row.run_id)):
+            with contextlib.suppress(RequestError):  # something else has the thread, so the run stays listed
+                if await roll_back(await self._runner.store(), thread.thread_id, row.run_id):
+                    this = records.runs.c.run_id == row.run_id
+                    await self._database.run(lambda db: records.delete(db, row.thread_key, this))
 
     async def _write_through_outage(self, write: Callable[[sa.Connection], bool]) -> bool:
         """A result that is not stored costs another try, in which a workflow starts from its beginning."""

@@ -17,6 +17,13 @@ _MOST_METADATA_KEYS = 1000
 
 
 async def read_object(request: Request, max_bytes: int) -> dict[str, Any]:
+    if not isinstance(body := await read_json(request, max_bytes), dict):
+        raise invalid("The body must be a JSON object.")
+    request.scope[BODY] = body
+    return body
+
+
+async def read_json(request: Request, max_bytes: int) -> Any:
     """An empty body reads as an empty object."""
     too_large = RequestError(413, "body_too_large", f"The body is larger than {max_bytes} bytes.")
     declared = request.headers.get("content-length", "")
@@ -31,13 +38,9 @@ async def read_object(request: Request, max_bytes: int) -> dict[str, Any]:
     except ClientDisconnect:
         raise invalid("The body was cut short.") from None
     try:
-        body = loads(data.decode("utf-8-sig")) if data else {}
+        return loads(data.decode("utf-8-sig")) if data else {}
     except ValueError as error:
         raise RequestError(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
-    if not isinstance(body, dict):
-        raise invalid("The body must be a JSON object.")
-    request.scope[BODY] = body
-    return body
 
 
 def metadata_of(body: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from langchain_core.messages import ToolMessage
@@ -170,13 +171,17 @@ class Program(ABC):
         if relay:
             modes.append("messages")  # which also makes `invoke` on a model stream
         context = self.context_for(graph, config)
-        stream = graph.astream(
+        if tap:
+            tap.on_graph(graph)
+        start: Any = partial(_with_events, graph) if tap and tap.wants_events else graph.astream
+        stream = start(
             input,
             with_context(graph, config, context, self.route.entry, continues(input)),
             stream_mode=modes,
             subgraphs=True,
             output_keys=graph.output_channels,
             durability="sync",
+            **breakpoints_of(graph, config),
         )
         values, paused = None, False
         interrupts: dict[str, Interrupt] = {}
@@ -185,7 +190,7 @@ class Program(ABC):
                 async for namespace, mode, data in parts:
                     if tap:
                         tap.on_part(namespace, mode, data)
-                    if mode in ("tasks", "checkpoints"):
+                    if mode in ("tasks", "checkpoints", "events"):
                         continue
                     if mode == "custom" and relay:
                         relay.on_custom(data)
@@ -227,6 +232,23 @@ class Program(ABC):
             return jsonable(output)
         except NotJson as error:
             raise B4Error(f"The output of {self.route.source} cannot be sent: {error}.") from None
+
+
+async def _with_events(graph: Any, *arguments: Any, **options: Any) -> AsyncGenerator[Any, None]:
+    """The parts that `astream` gives, with LangChain's events between them."""
+    async with aclosing(graph.astream_events(*arguments, version="v2", **options)) as events:
+        async for event in events:
+            is_part = event["event"] == "on_chain_stream" and not event["parent_ids"]
+            yield event["data"]["chunk"] if is_part else ((), "events", event)
+
+
+def breakpoints_of(graph: Graph, config: RunnableConfig) -> dict[str, Any]:
+    """The client's, with the graph's own, which LangGraph would let the client's replace."""
+    merged = {}
+    for name, given in scope_of(config).breakpoints.items():
+        own = getattr(graph, f"{name}_nodes")
+        merged[name] = "*" if "*" in (given, own) else [*own, *given]
+    return merged
 
 
 def continues(input: Any) -> bool:

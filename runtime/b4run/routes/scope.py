@@ -23,6 +23,10 @@ class Tap(Protocol):
 
     extra_modes: Sequence[StreamMode]  # those that it needs beyond what every run streams
 
+    wants_events: bool  # LangChain's own, which come as parts of the mode `events`
+
+    def on_graph(self, graph: Any) -> None: ...
+
     def on_part(self, namespace: tuple[str, ...], mode: str, data: Any) -> None: ...
 
     def around(self, emit: Emit) -> Emit: ...
@@ -70,6 +74,7 @@ class Scope:
     memories: Callable[[], Awaitable["MemoryStore"]] | None = None
     is_hosted: bool = False  # by LangGraph's server
     tap: Tap | None = None
+    breakpoints: Mapping[str, Any] = field(default_factory=dict)  # the client's; see `Options`
     depth: int = 0  # of subagents
     call_id: str | None = None  # the `task` call that started this subagent
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 from ..stores import Thread
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
-Strategy = Literal["enqueue", "reject", "interrupt"]
+Strategy = Literal["enqueue", "reject", "interrupt", "rollback"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class RunQueue(Protocol):
     async def holds(self, thread: Thread) -> bool:
         """Whether a run has begun on the thread and waits for its next try."""
 
-    async def halt(self, thread: Thread) -> bool:
+    async def halt(self, thread: Thread, rolls_back: bool = False) -> bool:
         """Cancels all of the thread's runs. False if it had none to cancel."""
 
     async def forget(self, thread: Thread) -> None: ...

@@ -94,7 +94,11 @@ def is_editable(program: Program, thread: Thread, params: Mapping[str, Any]) -> 
 
 
 async def plan_edit(
-    graph: Any, saver: BaseCheckpointSaver[Any], config: RunnableConfig, values: Mapping[str, Any]
+    graph: Any,
+    saver: BaseCheckpointSaver[Any],
+    config: RunnableConfig,
+    values: Mapping[str, Any],
+    any_key: bool = False,
 ) -> Edit:
     """Tries the writes on copies of the channels, since one that failed would fail at every later read."""
     if not (saved := await saver.aget_tuple(config)):
@@ -105,7 +109,8 @@ async def plan_edit(
         if task == NULL_TASK_ID and name not in WRITES_IDX_MAP
     ]
     for name, value in values.items():
-        if name not in graph.builder.schemas[graph.builder.input_schema] or name not in graph.channels:
+        is_input = name in graph.builder.schemas[graph.builder.input_schema]
+        if not (is_input or any_key) or name not in graph.channels:
             raise InvalidValues([(name, "Must be a key of the graph's input")])
         before = [each for key, each in earlier if key == name]
         channel = graph.channels[name].from_checkpoint(saved.checkpoint["channel_values"].get(name, MISSING))

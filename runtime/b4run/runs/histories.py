@@ -33,12 +33,12 @@ async def copy_history(store: Store, source: Thread, new: Thread) -> Thread:
     )
     if asks_again := source.unfinished and await _involves_approval(saver, source):
         ended = ended.changed(interrupts=())
-    async with _held(store, new, copy, ended):
+    async with held(store, new, copy, ended):
         try:
             await getattr(saver, "acopy_thread", _lacking)(source.thread_id, new.thread_id)
         except NotImplementedError:
-            for saved in await _checkpoints(saver, source.thread_id):
-                await _put(saver, new.thread_id, saved)
+            for saved in await all_checkpoints(saver, source.thread_id):
+                await put_checkpoint(saver, new.thread_id, saved)
         if asks_again:
             await _restart_step(saver, new.thread_id)
         now = await store.get(source.thread_id)
@@ -55,7 +55,7 @@ async def keep_latest(store: Store, thread: Thread, ttl: Mapping[str, Any]) -> N
         raise refusals.busy()
     if thread.unfinished:  # its history tells which approvals are spent
         raise RequestError(409, "thread_unfinished", "A thread whose run is unfinished needs its history.")
-    async with _held(store, thread, thread, replace(thread, ttl=ttl, revision=new_revision()).indexed()):
+    async with held(store, thread, thread, replace(thread, ttl=ttl, revision=new_revision()).indexed()):
         last = {}
         async for saved in saver.alist({"configurable": {"thread_id": id}}):
             if last.setdefault(key_of(saved.config)[1], saved) is saved and _has_deltas(saved):
@@ -68,7 +68,7 @@ async def keep_latest(store: Store, thread: Thread, ttl: Mapping[str, Any]) -> N
                 raise refusals.not_served("`keep_latest` for a checkpointer with no `aprune`") from None
             await saver.adelete_thread(id)
             for saved in last.values():
-                await _put(saver, id, saved._replace(parent_config=None))
+                await put_checkpoint(saver, id, saved._replace(parent_config=None))
 
 
 def _has_deltas(saved: CheckpointTuple) -> bool:
@@ -76,7 +76,7 @@ def _has_deltas(saved: CheckpointTuple) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def _held(store: Store, before: Thread, during: Thread, after: Thread) -> AsyncIterator[None]:
+async def held(store: Store, before: Thread, during: Thread, after: Thread) -> AsyncIterator[None]:
     """Keeps runs off the thread. If the work fails, the record is as it was."""
     claimed = during.changed(status="busy")
     if not await store.save(claimed, replacing=before):
@@ -109,16 +109,16 @@ async def _restart_step(saver: Saver, thread_id: str) -> None:
         edits = [each for each in writes if each[0] == NULL_TASK_ID and each[1] not in WRITES_IDX_MAP]
         fork = last.checkpoint.copy()
         fork["id"] = str(uuid6())
-        await _put(saver, thread_id, last._replace(checkpoint=fork, pending_writes=edits))
+        await put_checkpoint(saver, thread_id, last._replace(checkpoint=fork, pending_writes=edits))
 
 
-async def _checkpoints(saver: Saver, thread_id: str) -> list[CheckpointTuple]:
+async def all_checkpoints(saver: Saver, thread_id: str) -> list[CheckpointTuple]:
     """Oldest first, with the subgraphs'."""
     everywhere: RunnableConfig = {"configurable": {"thread_id": thread_id}}
     return sorted([each async for each in saver.alist(everywhere)], key=lambda each: each.checkpoint["id"])
 
 
-async def _put(saver: Saver, thread_id: str, saved: CheckpointTuple) -> None:
+async def put_checkpoint(saver: Saver, thread_id: str, saved: CheckpointTuple) -> None:
     parent_id = key_of(saved.parent_config)[2] if saved.parent_config else ""
     parent = config_of((thread_id, key_of(saved.config)[1], parent_id))
     parent["configurable"]["checkpoint_id"] = parent_id or None

@@ -15,7 +15,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
 from ..routes.interrupts import pending
-from ..routes.program import Graph
+from ..routes.program import Graph, breakpoints_of
 from ..routes.scope import root_config
 from ..stores import Thread
 from .run import Result
@@ -71,6 +71,12 @@ async def has_begun(saver: BaseCheckpointSaver[Any], thread: Thread) -> bool:
     return bool(inputs) and inputs[0].checkpoint["id"] > thread.job["after"]
 
 
+async def has_advanced(saver: BaseCheckpointSaver[Any], thread: Thread) -> bool:
+    """Whether an earlier try stored a checkpoint."""
+    last = await saver.aget_tuple(root_config(thread.thread_id))
+    return last is not None and last.checkpoint["id"] > thread.job["after"]
+
+
 async def is_at_breakpoint(graph: Graph, config: RunnableConfig, thread: Thread) -> bool:
     """Whether an earlier try got as far as a static breakpoint, which going on would pass."""
 
@@ -97,7 +103,8 @@ async def is_at_breakpoint(graph: Graph, config: RunnableConfig, thread: Thread)
                 return True
         return False
 
-    return await has_stopped(graph, await graph.aget_state(config, subgraphs=True))
+    own = graph.copy({f"{name}_nodes": each for name, each in breakpoints_of(graph, config).items()})
+    return await has_stopped(own, await graph.aget_state(config, subgraphs=True))
 
 
 def _stops_at(stops: Collection[str], nodes: Iterable[str]) -> bool:

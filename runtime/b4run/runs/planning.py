@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph import START
 from langgraph.pregel import Pregel
-from langgraph.types import StateSnapshot
+from langgraph.types import Command, StateSnapshot
 
 from ..errors import RequestError, StateMismatch, describe
 from ..langgraph_internals import DEFAULT_RECURSION_LIMIT, waiting_nodes
@@ -38,6 +38,10 @@ class Options:
     job: jobs.RunJob | None = None  # for a try of a background run
     labels: RunLabels | None = None
     stream: Mapping[str, Any] | None = None  # what those who join are sent: `modes`, `subgraphs`, `resumable`
+    command: Mapping[str, Any] | None = None  # `update`, and `goto` as a list of nodes
+    breakpoints: Mapping[str, Any] | None = None  # `interrupt_before` and `interrupt_after`: nodes, or "*"
+    after_seconds: float = 0  # for which a background run waits
+    deletes_thread: bool = False  # once a background run has ended
 
     def to_json(self) -> dict[str, Any]:
         """What differs from the defaults, for a run that starts later. A tap and a job are not stored."""
@@ -78,6 +82,7 @@ async def plan(
     scope = Scope(
         emit=options.tap.around(run.emit) if options.tap else run.emit,
         tap=options.tap,
+        breakpoints=options.breakpoints or {},
         cancelled=run.cancelled,
         abandoned=run.abandoned,
         grants=store.grants,
@@ -108,6 +113,12 @@ async def plan(
     is_retry = options.job is not None and jobs.open_run_id(thread) == options.job.run_id
     has_begun = is_retry and await jobs.has_begun(checkpointer, thread)
     note = thread.job if is_retry or not jobs.open_run_id(thread) else {}
+    if (
+        is_retry
+        and (options.checkpoint_id or options.command)
+        and await jobs.has_advanced(checkpointer, thread)
+    ):
+        options = replace(options, checkpoint_id=None, command=None)  # it goes on from its own last step
     replays = False
     if options.checkpoint_id and (
         fork := await fork_point(checkpointer, run.thread_id, options.checkpoint_id)
@@ -120,6 +131,16 @@ async def plan(
             _check_replay(fork, thread, program.route.key, params)
     if options.most_steps:
         config = _with_step_limit(program, graph, config, options.most_steps)
+    _check_steering(program, graph, options)
+    changes: dict[str, Any] = {}
+    if options.command:
+        from .steering import count_edits, plan_command
+
+        edits = await count_edits(checkpointer, config)
+        if not is_retry or edits == note["edits"]:
+            changes = await plan_command(
+                program, graph, checkpointer, config, thread, params, options.command, run.resumes
+            )
     if options.updates:
         check_updates(program, graph, thread, params, options.updates)
         if program.route.kind == "graph":
@@ -130,8 +151,8 @@ async def plan(
         check_write(program, graph, previous is not None and not is_editable(program, thread, params))
     if options.writes_only and previous and not options.updates:
         values = await program.accept(graph, config, input, params)
-        changes = {name: value for name, value in values.items() if name not in params}
-        edit = await plan_edit(graph, checkpointer, config, changes)
+        edited = {name: value for name, value in values.items() if name not in params}
+        edit = await plan_edit(graph, checkpointer, config, edited)
 
         async def stay_paused() -> Result:
             id = await save_edit(checkpointer, edit)
@@ -142,6 +163,7 @@ async def plan(
         replays
         or has_begun
         or run.resumes
+        or options.command is not None
         or (
             previous is program
             and program.continues(input, failed=thread.status == "idle")
@@ -160,6 +182,7 @@ async def plan(
     await program.prepare()
     if options.job and not is_retry:
         note = await jobs.first_note(checkpointer, thread, options.job.run_id, continues)
+        note |= {"edits": edits} if options.command else {}
 
     async def work() -> Result:
         given = input
@@ -171,6 +194,8 @@ async def plan(
             if await jobs.is_at_breakpoint(graph, config, thread):
                 return Result(output=program.as_json(program.output_of(state.values)), paused=True)
             given = jobs.unused_answers(given, state, thread) if note["continues"] else None
+        if changes:
+            given = Command(resume=given.resume if given else None, **changes)
         if previous and not continues:
             await _keep_finished(previous, graph if previous is program else None, store, thread, middleware)
         if thread.route and not continues:  # even a run that ended well can leave a call open
@@ -181,6 +206,21 @@ async def plan(
         return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
 
     return RunPlan(work(), note, continues and not replays)
+
+
+def _check_steering(program: Program, graph: Graph, options: Options) -> None:
+    """Only a `graph` route's nodes are the app's own, for a client to name."""
+    asked = {
+        "`command.update` and `command.goto`": options.command,
+        "`interrupt_before` and `interrupt_after`": options.breakpoints,
+        "the stream mode `events`": options.stream and "events" in options.stream["modes"],
+    }
+    if program.route.kind != "graph" and (what := next((name for name in asked if asked[name]), None)):
+        raise refusals.not_served(f"{what} for a route that is not a `graph`")
+    if options.breakpoints:
+        from ..routes.graph.commands import check_breakpoints
+
+        check_breakpoints(graph, options.breakpoints)
 
 
 async def _keep_finished(

@@ -23,9 +23,19 @@ from . import jobs, refusals
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
 from .background_run import RunQueue
 from .live import LiveRuns, is_running
-from .owners import Caller, adopted, answering, as_requester, kept_requester, owner_key, thread_key
+from .owners import (
+    Caller,
+    adopted,
+    answering,
+    as_requester,
+    is_requester,
+    kept_requester,
+    owner_key,
+    thread_key,
+)
 from .planning import PLAIN, Options, fork_point, plan
 from .resources import AppResources
+from .rollback import ended_note, with_undo, without_undo
 from .run import Result, Run
 from .stored_answers import StoredAnswers, new_job
 
@@ -233,6 +243,8 @@ class Runner(AppResources):
         if continues and options.checkpoint_id:  # a replay of earlier steps is the caller's own run
             saver = (await self.store()).checkpointer
             continues = not await fork_point(saver, thread.thread_id, options.checkpoint_id)
+        if options.command and not is_requester(thread, caller):  # it would steer a run that is not theirs
+            raise RequestError(403, "not_requester", "Only the caller who started the run may steer it.")
         if resumes or continues:
             requester, context = as_requester(thread, caller, context)
         run = Run(
@@ -300,7 +312,7 @@ class Runner(AppResources):
             unfinished=True,
             interrupts=(),
             answers={},
-            job=note,
+            job=with_undo(note, before, run, continues or bool(options.command)),
             requester=before.requester if continues else {},
             approvals=[*before.approvals, *approvals] if approvals else before.approvals,
         )
@@ -349,6 +361,7 @@ class Runner(AppResources):
         stopped = result.paused or result.cancelled
         ended = claimed.changed(
             status="interrupted" if stopped else "idle",
+            job=claimed.job if result.cancelled or job else without_undo(claimed.job),
             unfinished=stopped or result.error is not None,
             interrupts=tuple({"created_at": timestamp(), **each} for each in result.interrupts),
             requester=claimed.requester if stopped or result.error is not None else {},
@@ -366,7 +379,7 @@ class Runner(AppResources):
                 and not (result.cancelled and run.is_cut_short)
                 and await job.settle(run.for_clients(result))
             ):
-                ended = replace(ended, job={"run_id": job.run_id, "ended": True}).indexed()
+                ended = replace(ended, job=ended_note(claimed, job.run_id, result.cancelled)).indexed()
         except StoreError as error:  # the thread is freed all the same, for the next try
             result = Result(error=error)
         try:

@@ -14,7 +14,7 @@ from ...runs.planning import PLAIN, Options
 from ...stores import Thread
 from ..bodies import invalid
 from .thread_policy import Ask
-from .threads import Access
+from .threads import Access, judged_input
 
 if TYPE_CHECKING:
     from ...background import BackgroundService
@@ -44,9 +44,9 @@ class BackgroundAccess:
         key = _key_of(request)
         while True:
             thread, caller, is_new = await self._access.authorize_run(
-                request, operation, thread_id, route, input, creates
+                request, operation, thread_id, route, judged_input(input, options), creates
             )
-            if strategy == "interrupt" and not is_new:
+            if strategy in ("interrupt", "rollback") and not is_new:
                 await self._access.require_cancel(request, thread)
             try:
                 return await self._background().submit(
@@ -77,7 +77,7 @@ class BackgroundAccess:
         options: Options = PLAIN,
     ) -> BackgroundRun:
         key = _key_of(request)
-        thread, caller = await self._access.authorize_resume(request, "run.resume", thread_id)
+        thread, caller = await self._access.authorize_resume(request, "run.resume", thread_id, options)
         if key and (first := await self._background().resumed(thread, key, command, context)):
             return first  # its question is no longer pending
         return await self._background().submit(
@@ -94,15 +94,18 @@ class BackgroundAccess:
             options=options,
         )
 
-    async def get(self, request: Request, operation: str) -> BackgroundRun | None:
-        """The run that the path names."""
+    async def get(
+        self, request: Request, operation: str, known: BackgroundRun | None = None
+    ) -> BackgroundRun | None:
+        """The run that the path names, or `known` as it is now."""
+        path = {"id": known.thread_id, "run": known.run_id} if known else request.path_params
 
         async def load(thread: Thread) -> BackgroundRun | None:
-            run = await self._background().get(thread, request.path_params["run"])
+            run = await self._background().get(thread, path["run"])
             await self._admit(request, thread, [run] if run else [])
             return run
 
-        return await self._access.read_with(request, operation, request.path_params["id"], load)
+        return await self._access.read_with(request, operation, path["id"], load)
 
     async def recent(
         self, request: Request, operation: str, limit: int, offset: int, status: Any
@@ -129,7 +132,9 @@ class BackgroundAccess:
         finally:
             ending.cancel()
 
-    async def cancel(self, request: Request, thread_id: str, run_id: str) -> BackgroundRun | None:
+    async def cancel(
+        self, request: Request, thread_id: str, run_id: str, rolls_back: bool = False
+    ) -> BackgroundRun | None:
         thread, _ = await self._access.authorize_update(Ask(request, "thread.cancel"), thread_id)
         background = self._background()
         if not (run := await background.get(thread, run_id)):
@@ -139,7 +144,16 @@ class BackgroundAccess:
             return run
         if run.has_ended:
             raise RequestError(409, "no_run_in_flight", "The run has ended already.")
-        return await background.cancel(thread, run_id)
+        return await background.cancel(thread, run_id, rolls_back)
+
+    async def delete(self, thread: Thread, run_id: str) -> None:
+        """The caller must have authorized it."""
+        if self._runner.background:
+            await self._background().delete(thread, run_id)
+
+    async def open_runs(self) -> Sequence[BackgroundRun]:
+        """Of every thread. The caller must authorize each."""
+        return await self._background().open_runs() if self._runner.background else ()
 
     async def _admit(self, request: Request, thread: Thread, runs: Sequence[BackgroundRun]) -> None:
         """A run can have a route or parameters that the thread does not have yet, or has no longer."""

@@ -17,6 +17,7 @@ from ...runs import Caller, Run, Runner, refusals
 from ...runs.approvals import Answers
 from ...runs.owners import adopted, new_owner
 from ...runs.planning import PLAIN, Options
+from ...runs.rollback import last_run_id, require_rollback, roll_back
 from ...stores import Thread
 from ..bodies import metadata_of
 from ..responses import GateRefusal
@@ -216,7 +217,7 @@ class Access:
         creates: bool = True,
     ) -> Run:
         thread, caller, is_new = await self.authorize_run(
-            request, operation, thread_id, route, input, creates
+            request, operation, thread_id, route, judged_input(input, options), creates
         )
         await self.require_no_queue(thread, is_new)
         return await self._runner.start(thread, route, input, caller, is_new, context or {}, options)
@@ -235,17 +236,23 @@ class Access:
         input: Any,
         context: Mapping[str, Any],
         options: Options,
+        rolls_back: bool = False,
     ) -> None:
         """Cancels the thread's runs for a new one, once that one is known to be allowed and valid."""
         thread, caller, _ = await self.authorize_run(
-            request, operation, thread_id, route, input, creates=False
+            request, operation, thread_id, route, judged_input(input, options), creates=False
         )
         await self.require_cancel(request, thread)
         await self._runner.check(thread, route, input, caller, context, options)
+        store = await self._runner.store()
+        if rolls_back:
+            require_rollback(store)
         if background := self._runner.background:
-            await background.halt(thread)
+            await background.halt(thread, rolls_back)
         with contextlib.suppress(RequestError):  # it has ended by now, or the new run will be refused
             await self.cancel(request, thread_id, lambda now: now.status == "busy")
+        if rolls_back and thread.status == "busy":
+            await roll_back(store, thread_id, last_run_id(thread) or "")
 
     async def authorize_run(
         self, request: Request, operation: str, thread_id: str, route: str, input: Any, creates: bool
@@ -283,17 +290,20 @@ class Access:
         context: Mapping[str, Any] | None = None,
         options: Options = PLAIN,
     ) -> Run:
-        thread, caller = await self.authorize_resume(request, operation, thread_id)
+        thread, caller = await self.authorize_resume(request, operation, thread_id, options)
         given = answers(thread) if callable(answers) else answers
         return await self._runner.resume(thread, given, caller, context or {}, options)
 
     async def authorize_resume(
-        self, request: Request, operation: str, thread_id: str
+        self, request: Request, operation: str, thread_id: str, options: Options = PLAIN
     ) -> tuple[Thread, Caller]:
         thread, caller = await self.authorize_update(Ask(request, operation, resuming=True), thread_id)
         if thread.route is None:
             raise refusals.wrong_interrupts()
         self._require_routes([thread.route])
+        if options.command:  # which takes the right to start a run, beyond that to answer
+            input = judged_input(None, options)
+            await self.authorize_run(request, "run.stream", thread_id, thread.route, input, creates=False)
         return thread, caller
 
     async def require_cancel(self, request: Request, thread: Thread) -> None:
@@ -337,6 +347,11 @@ class Access:
     def _require_routes(self, routes: Sequence[str]) -> None:
         if not all(key in self._runner.programs for key in routes):
             raise refusals.route_gone()
+
+
+def judged_input(input: Any, options: Options) -> Any:
+    """The gates judge a command's update as they would judge input."""
+    return options.command["update"] if options.command else input
 
 
 def _search_disabled() -> RequestError:

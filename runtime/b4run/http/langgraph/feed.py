@@ -1,7 +1,10 @@
 """A run's event stream, for the client that started it and any that join."""
 
+import asyncio
+import contextlib
+import weakref
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncGenerator, Callable, Collection, Iterator
 from typing import Any
 
 from ...errors import RequestError
@@ -10,7 +13,9 @@ from ...runs.digest import DIGEST_BYTES
 from ...runs.run import MAX_LATE_VIEWERS
 from ...support.jsonable import dumps
 
+HEARTBEAT = b": heartbeat\n\n"
 _END = RunEvent("done", b"")
+_MOST_BEHIND = 8  # runs that a thread's stream has yet to send
 _BEHIND = {"error": "StreamOverflow", "message": "The client fell too far behind. The run goes on."}
 
 
@@ -20,16 +25,19 @@ def frame(name: str, data: Any) -> bytes:
 
 class Feed:
     def __init__(self, resumable: bool) -> None:
-        self._resumable = resumable
+        self.resumable = resumable
         self._kept: deque[tuple[int, str, bytes]] = deque()  # the newest frames, with their ids and modes
         self._bytes = self._count = 0
         self._viewers: dict[Viewer, Collection[str]] = {}
-        self._ended = False
+        self.has_ended = False
+        self.is_whole = False  # it has told how its background run ended
 
     def send(self, mode: str, name: str, data: Any) -> None:
         """An event with no mode goes to everyone."""
+        if not (self._viewers or self.resumable):
+            return
         text = frame(name, data)
-        if self._resumable:
+        if self.resumable:
             text = b"%bid: %d\n\n" % (text[:-1], self._count)
             self._kept.append((self._count, mode, text))
             self._count, self._bytes = self._count + 1, self._bytes + len(text)
@@ -48,14 +56,14 @@ class Feed:
         for id, mode, text in self._kept:
             if after is not None and id > after and _wanted(mode, modes):
                 viewer.put(RunEvent("chunk", text))
-        if self._ended:
+        if self.has_ended:
             viewer.put(_END)
         else:
             self._viewers[viewer] = modes
         return viewer
 
     def end(self) -> None:
-        self._ended = True
+        self.has_ended = True
         for viewer in self._viewers:
             if viewer.open:
                 viewer.put(_END)
@@ -65,16 +73,66 @@ class Feed:
         self._kept.clear()
 
 
+Starts = asyncio.Queue[tuple[str, Viewer | None]]
+
+
+class Feeds:
+    """Finds the feeds of this process's runs. One lasts as long as its run or a client holds it."""
+
+    def __init__(self) -> None:
+        self._by_run = weakref.WeakValueDictionary[str, Feed]()
+        self._live: dict[str, tuple[str, Feed]] = {}  # each thread's run in flight
+        self._followers: dict[str, list[Starts]] = {}
+
+    def of(self, run_id: str) -> Feed:
+        """Of a background run, which a client can join before it starts."""
+        return self._by_run.setdefault(run_id, Feed(resumable=False))
+
+    def announce(self, thread_id: str, run_id: str, feed: Feed) -> None:
+        """Before the run's first step."""
+        self._live[thread_id] = run_id, feed
+        for starts in self._followers.get(thread_id, ()):
+            _offer(starts, run_id, feed)
+
+    def retire(self, thread_id: str, feed: Feed) -> None:
+        if self._live.get(thread_id, ("", None))[1] is feed:
+            del self._live[thread_id]
+
+    @contextlib.contextmanager
+    def following(self, thread_id: str) -> Iterator[Starts]:
+        """The thread's runs as they start here, each with its events."""
+        starts: Starts = asyncio.Queue(_MOST_BEHIND)
+        if live := self._live.get(thread_id):
+            _offer(starts, *live)
+        (followers := self._followers.setdefault(thread_id, [])).append(starts)
+        try:
+            yield starts
+        finally:
+            followers.remove(starts)
+            if not followers:
+                del self._followers[thread_id]
+
+
+def _offer(starts: Starts, run_id: str, feed: Feed) -> None:
+    if not starts.full():
+        try:
+            starts.put_nowait((run_id, feed.watch()))
+        except RequestError:  # it has too many viewers, so this one gets only the state at its end
+            starts.put_nowait((run_id, None))
+
+
 def _wanted(mode: str, modes: Collection[str]) -> bool:
     return not (mode and modes) or mode in modes
 
 
-async def frames_of(viewer: Viewer, heartbeat: float, on_leave: Callable[[], None]) -> AsyncIterator[bytes]:
+async def frames_of(
+    viewer: Viewer, heartbeat: float, on_leave: Callable[[], None] = lambda: None
+) -> AsyncGenerator[bytes, None]:
     """`on_leave` is called if the client goes before the run ends."""
     try:
         while (events := await viewer.take(heartbeat)) is not None:
             batch = (frame("error", _BEHIND) if name == "detached" else text for name, text in events)
-            yield b"".join(batch) if events else b": heartbeat\n\n"
+            yield b"".join(batch) if events else HEARTBEAT
     finally:
         if viewer.open:
             on_leave()

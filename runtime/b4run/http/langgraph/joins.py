@@ -5,17 +5,17 @@ import contextlib
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from ...api.store import SAVED_ASSISTANT
-from ...errors import B4Error, RequestError
+from ...errors import B4Error, RequestError, StoreError
 from ...langgraph_internals import INTERRUPT
-from ...runs import Result, Runner, refusals
-from ...runs.approvals import awaits_approval
+from ...runs import Result, Run, RunEvent, Runner, Viewer, refusals
 from ...runs.background_run import BackgroundRun
+from ...runs.planning import Options
 from ...runs.run import run_id
 from ...spec import AppSpec
 from ...stores import Thread
@@ -26,10 +26,11 @@ from ..access.threads import Access
 from ..bodies import invalid, page
 from ..responses import GateRefusal, json_response, stream_response
 from ..settings import ServerSettings
-from .feed import Feed, frame, frames_of
-from .fields import choice, selected
+from .feed import HEARTBEAT, Feed, Feeds, frame, frames_of
+from .fields import selected
 from .shapes import error_of, plain
 from .states import States
+from .translator import Translator
 
 _REMEMBERED = 1000  # runs
 _REPLAY_SECONDS = 120  # after a run's end
@@ -81,6 +82,33 @@ class Joins:
         self._background = BackgroundAccess(access, runner)
         self._direct: dict[str, DirectRun] = {}  # those that this process started on this wire
         self._tasks: set[asyncio.Task[Any]] = set()
+        self.feeds = Feeds()
+        if runner.background:
+            cast(Any, runner.background).audience = self
+
+    def tap(self, run_id: str, route: str, options: Options) -> Translator:
+        """For a try of a background run."""
+        feed, stream = self.feeds.of(run_id), options.stream or {}
+        feed.resumable, feed.has_ended = stream["resumable"], False
+        translator = Translator(stream["modes"], stream["subgraphs"], feed.send)
+        translator.program = self._runner.programs.get(route)
+        return translator
+
+    def follow(self, run: Run, tap: Translator) -> None:
+        feed = self.feeds.of(run.id)
+        self.feeds.announce(run.thread_id, run.id, feed)
+
+        async def finish() -> None:
+            result = await run.result()
+            self.feeds.retire(run.thread_id, feed)
+            if not (run.is_cut_short or isinstance(result.error, StoreError)):  # or else it is tried again
+                tap.end(result)
+                feed.is_whole = True
+            feed.end()
+            if feed.resumable:
+                asyncio.get_running_loop().call_later(_REPLAY_SECONDS, feed.forget)
+
+        self.spawn(finish())
 
     async def recent(self, request: Request) -> Response:
         query = request.query_params
@@ -102,18 +130,16 @@ class Joins:
         )
 
     async def get(self, request: Request) -> Response:
-        return json_response(shown(self._runner.app, await self._find(request, _RECORD)))
+        return json_response(shown(self._runner.app, await self.find(request)))
 
     async def join(self, request: Request) -> Response:
-        if not (run := await self._wait_for_end(request, await self._find(request, _OUTPUT))):
+        if not (run := await self._wait_for_end(request, await self.find(request, _OUTPUT))):
             return Response(status_code=204)
         return json_response(await self.output(request, await self._authorize_again(request, run)))
 
     async def stream(self, request: Request) -> Response:
-        run, query = await self._find(request, _OUTPUT), request.query_params
+        run, query = await self.find(request, _OUTPUT), request.query_params
         cancels = query.get("cancel_on_disconnect") in ("1", "true")
-        if isinstance(run, BackgroundRun) or run.feed is None:
-            return stream_response(self._final_frames(request, run, cancels))
         try:
             after = int(last) if (last := request.headers.get("last-event-id")) else None
             given = (loads(each) if each.startswith("[") else [each] for each in query.getlist("stream_mode"))
@@ -122,20 +148,12 @@ class Joins:
             raise invalid(
                 "`Last-Event-ID` must be an event's id, and `stream_mode` a list of modes."
             ) from None
-        return stream_response(self.frames(request, run, run.feed, cancels, modes=modes, after=after))
+        if isinstance(run, DirectRun) and run.feed:
+            return stream_response(self.frames(request, run, run.feed, cancels, modes=modes, after=after))
+        return stream_response(self.joined_frames(request, run, cancels, modes=modes, after=after))
 
-    async def cancel(self, request: Request) -> Response:
-        """It does not use `_find`, since a caller who may cancel a run need not be allowed to read it."""
-        if choice(request.query_params, "action", "interrupt", "rollback") == "rollback":
-            raise refusals.not_served("`action=rollback`")
-        thread_id, id = request.path_params["id"], request.path_params["run"]
-        if self._runner.background and (run := await self._background.cancel(request, thread_id, id)):
-            has_ended = run.has_ended
-        else:
-            has_ended = await self._access.cancel(
-                request, thread_id, lambda thread: _is_running(id, thread) or awaits_approval(thread)
-            )
-        return Response(status_code=204 if has_ended else 202)
+    def forget(self, run_id: str) -> None:
+        self._direct.pop(run_id, None)
 
     def remember(self, run: DirectRun) -> None:
         self._direct[run.run_id] = run
@@ -165,7 +183,7 @@ class Joins:
             if isinstance(run, BackgroundRun):
                 await self._background.cancel(request, run.thread_id, run.run_id)
             else:
-                await self._access.cancel(request, run.thread_id, partial(_is_running, run.run_id))
+                await self._access.cancel(request, run.thread_id, partial(is_running, run.run_id))
 
     async def output(self, request: Request, run: AnyRun) -> Any:
         """Of a run that has ended. Only a background run stores its own, so others get the thread's state."""
@@ -173,11 +191,11 @@ class Joins:
             return {"__error__": _error(run)}
         if isinstance(run, BackgroundRun) and run.status == "success":
             return plain(run.output)
-        state = await self._states.read(request, request.path_params["id"])
+        state = await self._states.read(request, run.thread_id)
         values, waiting = state["values"], state["interrupts"]
         return {**(values if isinstance(values, dict) else {}), INTERRUPT: waiting} if waiting else values
 
-    async def _find(self, request: Request, operation: str) -> AnyRun:
+    async def find(self, request: Request, operation: str = _RECORD) -> AnyRun:
         """The run that the path names. `operation` is for a background run, whose record has its output."""
         if self._runner.background and (run := await self._background.get(request, operation)):
             return run
@@ -207,7 +225,7 @@ class Joins:
         if isinstance(run, BackgroundRun):
             return await self._background.ended(request, run)
         while run.status == "running" and (
-            run.feed or _is_running(run.run_id, await self._runner.find(run.thread_id))
+            run.feed or is_running(run.run_id, await self._runner.find(run.thread_id))
         ):
             await asyncio.sleep(_POLL_SECONDS)
             if await request.is_disconnected():
@@ -218,19 +236,35 @@ class Joins:
         """Other routes may have run during a wait. For a direct run, reading the state does this."""
         if isinstance(run, DirectRun):
             return run
-        if not (again := await self._background.get(request, _OUTPUT)):
+        if not (again := await self._background.get(request, _OUTPUT, run)):
             raise refusals.unknown_run()
         return again
 
-    async def _final_frames(self, request: Request, run: AnyRun, cancels: bool) -> AsyncIterator[bytes]:
-        """The run's events are not in this process, so the client gets only the values at its end."""
+    def joined_frames(
+        self, request: Request, run: AnyRun, cancels: bool, **watch: Any
+    ) -> AsyncIterator[bytes]:
+        """For a run that may start later or elsewhere. Without its events, it gives the values at its end."""
+        feed = self.feeds.of(run.run_id)
+        has_missed_it = feed.has_ended and not (feed.resumable and watch.get("after") is not None)
+        return self._joined_frames(
+            request, run, cancels, None if has_missed_it else feed, feed.watch(**watch)
+        )
+
+    async def _joined_frames(
+        self, request: Request, run: AnyRun, cancels: bool, feed: Feed | None, viewer: Viewer
+    ) -> AsyncIterator[bytes]:
         ending = asyncio.create_task(self._wait_for_end(request, run))
+        ending.add_done_callback(lambda _: viewer.put(RunEvent("done", b"")))
         try:
             yield frame("metadata", {"run_id": run.run_id, "attempt": 1})
+            async for frames in frames_of(viewer, self._settings.heartbeat_seconds):
+                if run.status == "pending" and frames not in (b"", HEARTBEAT):
+                    run = await self._authorize_again(request, run)
+                yield frames
             while not (await asyncio.wait([ending], timeout=self._settings.heartbeat_seconds or None))[0]:
-                yield b": heartbeat\n\n"
+                yield HEARTBEAT
             cancels = cancels and not ending.exception() and not ending.result()
-            if ending.result():
+            if ending.result() and not (feed and feed.is_whole):
                 run = await self._authorize_again(request, run)
                 if run.status == "error":
                     yield frame("error", _error(run))
@@ -243,11 +277,12 @@ class Joins:
                 raise
         finally:
             ending.cancel()
+            viewer.close()
             if cancels:
                 self.spawn(self.abandon(request, run))
 
 
-def _is_running(id: str, thread: Thread | None) -> bool:
+def is_running(id: str, thread: Thread | None) -> bool:
     return bool(thread and thread.status == "busy" and run_id(thread.thread_id, thread.revision) == id)
 
 

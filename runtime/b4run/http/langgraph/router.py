@@ -13,12 +13,14 @@ from ..access.threads import Access
 from ..responses import json_response
 from ..settings import ServerSettings
 from .assistants import Assistants, Endpoint
+from .cancels import Cancels
 from .joins import Joins
 from .protocol.commands import Commands
 from .protocol.streams import Streams
 from .runs import Runs
 from .states import States
 from .store import Items
+from .thread_streams import ThreadStreams
 from .threads import Threads
 
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -30,6 +32,8 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
     threads = Threads(access, runner, assistants, states, settings)
     joins = Joins(access, runner, states, settings)
     runs = Runs(access, runner, assistants, joins, settings)
+    cancels = Cancels(access, runner, joins, settings)
+    thread_streams = ThreadStreams(access, runner, states, joins.feeds, settings)
     items = Items(access, runner, settings)
     streams = Streams(access, runner, states, settings)
     commands = Commands(access, runner, assistants, runs, joins, streams, settings)
@@ -64,7 +68,11 @@ def router(access: Access, runner: Runner, settings: ServerSettings) -> Router:
         ("GET", "/threads/{id}/runs/{run}", joins.get),
         ("GET", "/threads/{id}/runs/{run}/join", joins.join),
         ("GET", "/threads/{id}/runs/{run}/stream", joins.stream),
-        ("POST", "/threads/{id}/runs/{run}/cancel", joins.cancel),
+        ("POST", "/threads/{id}/runs/{run}/cancel", cancels.one),
+        ("DELETE", "/threads/{id}/runs/{run}", cancels.delete),
+        ("POST", "/runs/cancel", cancels.many),
+        ("POST", "/runs/batch", runs.create_batch),
+        ("GET", "/threads/{id}/stream", thread_streams.open),
         ("GET", "/store/items", items.get),
         ("PUT", "/store/items", items.put),
         ("DELETE", "/store/items", items.delete),

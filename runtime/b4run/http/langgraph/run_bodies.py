@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...errors import InvalidValues, RequestError
+from ...errors import InvalidValues
 from ...routes.answers import payloads_by_key
 from ...routes.scope import RunLabels
 from ...runs import refusals
@@ -16,10 +16,11 @@ from .fields import checkpoint_of, choice, field, only, strings
 from .translator import MODES
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+_MOST_DELAY = 366 * 24 * 3600
 SERVED = (
     *("assistant_id", "input", "command", "config", "context", "metadata", "checkpoint", "checkpoint_id"),
     *("stream_mode", "stream_subgraphs", "stream_resumable", "multitask_strategy", "if_not_exists"),
-    *("on_disconnect", "on_completion"),
+    *("on_disconnect", "on_completion", "interrupt_before", "interrupt_after", "after_seconds"),
     *("durability", "checkpoint_during", "strict_resume"),  # every run is as durable and strict as these ask
     "raise_error",  # which the client acts on, though version 0.2 of the Python SDK also sends it
     *("feedback_keys", "langsmith_tracer"),  # for LangSmith, which changes nothing about the run
@@ -40,14 +41,50 @@ def options_in(body: Mapping[str, Any], assistant_id: str | None = None) -> Opti
         "subgraphs": bool(field(body, "stream_subgraphs", bool)),
         "resumable": bool(field(body, "stream_resumable", bool)),
     }
-    return Options(checkpoint_id=fork_in(body), most_steps=most_steps_in(body), labels=labels, stream=stream)
+    breakpoints = {
+        name: "*" if body[name] == "*" else strings(body, name)
+        for name in ("interrupt_before", "interrupt_after")
+        if body.get(name)
+    }
+    delay = body.get("after_seconds") or 0
+    if type(delay) not in (int, float) or not 0 <= delay <= _MOST_DELAY:
+        raise invalid(f"`after_seconds` must be a number from 0 to {_MOST_DELAY}.")
+    return Options(
+        checkpoint_id=fork_in(body),
+        most_steps=most_steps_in(body),
+        labels=labels,
+        stream=stream,
+        command=_changes_in(body),
+        breakpoints=breakpoints or None,
+        after_seconds=delay,
+    )
+
+
+def _changes_in(body: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The command's `update` and `goto`, in the form of `Options.command`."""
+    command = field(body, "command", dict) or {}
+    update, goto = command.get("update") or {}, command.get("goto") or []
+    goto = goto if isinstance(goto, list) else [goto]
+    if not (update or goto):
+        return None
+    if body.get("input"):
+        raise invalid("A run has `input` or `command`, not both.")
+    if any(isinstance(each, dict) for each in goto):
+        raise refusals.not_served("a `Send` in `command.goto`")
+    if isinstance(update, list):
+        pairs = [each for each in update if isinstance(each, list) and len(each) == 2]
+        named = {name: value for name, value in pairs if isinstance(name, str)}
+        update = named if len(named) == len(update) else None
+    if not isinstance(update, dict):
+        raise invalid("`command.update` must be an object, or pairs that each have another key.")
+    return {"update": update, "goto": strings({"command.goto": goto}, "command.goto")}
 
 
 def resume_in(body: Mapping[str, Any]) -> Mapping[str, Any] | None:
     """The command, if the run is a resume."""
     command = field(body, "command", dict) or {}
-    only(command, "resume", within="command.")
-    if "resume" not in command:
+    only(command, "resume", "update", "goto", within="command.")
+    if "resume" not in command or (command["resume"] is None and _changes_in(body)):
         return None
     if body.get("input"):
         raise invalid("A run has `input` or `command.resume`, not both.")
@@ -104,8 +141,3 @@ def cancels_in(body: Mapping[str, Any]) -> bool:
 def creates_in(body: Mapping[str, Any], path: Mapping[str, str]) -> bool:
     """Whether the run may make its thread. One whose path names none always does."""
     return choice(body, "if_not_exists", "reject", "create") == "create" or "id" not in path
-
-
-def unserved_when_busy(strategy: str) -> RequestError:
-    unless = " with background runs off" if strategy == "enqueue" else ""
-    return refusals.not_served(f"`multitask_strategy: {strategy}`{unless}, and the thread is busy")

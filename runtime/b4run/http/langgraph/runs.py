@@ -18,10 +18,11 @@ from ...runs import Result, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.background_run import BackgroundRun, Strategy
 from ...runs.planning import Options
+from ...runs.rollback import last_run_id
 from ...runs.run import CANCELLED_OUTPUT
 from ..access.background import BackgroundAccess
-from ..access.threads import Access
-from ..bodies import invalid, metadata_of, read_object
+from ..access.threads import Access, judged_input
+from ..bodies import BODY, invalid, metadata_of, read_json, read_object
 from ..responses import json_response, run_cancelled, stream_response
 from ..settings import ServerSettings
 from .assistants import Assistants, saved_id_in
@@ -37,12 +38,12 @@ from .run_bodies import (
     modes_in,
     options_in,
     resume_in,
-    unserved_when_busy,
 )
 from .shapes import interrupts_of, location, plain
 from .translator import Translator
 
 _POLL_SECONDS = 0.25
+_MOST_IN_BATCH = 100
 
 
 class Runs:
@@ -57,6 +58,10 @@ class Runs:
     async def stream(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
         cancels, feed = cancels_in(body), Feed(bool(field(body, "stream_resumable", bool)))
+        if body.get("after_seconds"):
+            run = await self._enqueue(request, "run.stream", body)
+            joined = self._joins.joined_frames(request, run, cancels)
+            return stream_response(joined, location(run.thread_id, run.run_id))
         translator = Translator(modes_in(body), bool(field(body, "stream_subgraphs", bool)), feed.send)
         record, _ = await self.begin(request, "run.stream", body, feed, translator)
         frames = self._joins.frames(request, record, feed, cancels)
@@ -66,6 +71,8 @@ class Runs:
     async def wait(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
         cancels, feed = cancels_in(body), Feed(resumable=False)
+        if body.get("after_seconds"):
+            return await self._wait_in_queue(request, body)
         translator = Translator(["values"], False, feed.send)  # for those who join
         try:
             record, ending = await self.begin(request, "run.wait", body, feed, translator)
@@ -88,24 +95,42 @@ class Runs:
     async def create(self, request: Request) -> Response:
         """Queues a background run."""
         body = await read_object(request, self._settings.max_body_bytes)
+        run = await self._enqueue(request, "run.create", body)
+        about = shown(self._runner.app, run, _strategy_in(body))
+        return json_response(about, headers=location(run.thread_id, run.run_id))
+
+    async def create_batch(self, request: Request) -> Response:
+        """Queues runs that have no thread. The gates and the checks pass them all before any is queued."""
+        bodies = await read_json(request, self._settings.max_body_bytes)
+        is_batch = isinstance(bodies, list) and all(isinstance(each, dict) for each in bodies)
+        if not (is_batch and 0 < len(bodies) <= _MOST_IN_BATCH):
+            raise invalid(f"The body must be an array of 1 to {_MOST_IN_BATCH} runs.")
+        for body in bodies:
+            await self._check(Request({**request.scope, BODY: body}), body)
+        runs = [
+            await self._enqueue(Request({**request.scope, BODY: each}), "run.create", each) for each in bodies
+        ]
+        return json_response([shown(self._runner.app, each) for each in runs])
+
+    async def _check(self, request: Request, body: Mapping[str, Any]) -> None:
         only(body, *SERVED)
-        if choice(body, "on_completion", "keep", "delete") == "delete" and "id" not in request.path_params:
-            raise refusals.not_served("`on_completion: delete` for a background run")
-        strategy = choice(body, "multitask_strategy", "enqueue", "reject", "interrupt", "rollback")
-        try:
-            served = cast(Strategy, "reject" if strategy == "rollback" else strategy)
-            run = await self.submit(request, "run.create", body, served)
-        except RequestError as error:
-            if error.reason == "run_in_flight" and strategy == "rollback":
-                raise unserved_when_busy(strategy) from None
-            raise
-        return json_response(
-            shown(self._runner.app, run, strategy), headers=location(run.thread_id, run.run_id)
+        _strategy_in(body)
+        if resume_in(body):
+            raise invalid("A run with no thread has nothing to resume.")
+        body, id = await self._assistants.apply(request, body), str(uuid.uuid4())
+        route, input, options = self._assistants.route_in(body), body.get("input"), options_in(body)
+        thread, caller, _ = await self._access.authorize_run(
+            request, "run.create", id, route, judged_input(input, options), creates=True
         )
+        await self._runner.check(thread, route, input, caller, context_in(body, id), options)
+
+    async def _enqueue(self, request: Request, operation: str, body: Mapping[str, Any]) -> BackgroundRun:
+        only(body, *SERVED)
+        return await self.submit(request, operation, body, _strategy_in(body))
 
     async def _wait_in_queue(self, request: Request, body: Mapping[str, Any]) -> Response:
-        """A `runs/wait` on a thread that is taken."""
-        queued = await self.submit(request, "run.wait", body, "enqueue")
+        """A `runs/wait` that is delayed, or whose thread is taken."""
+        queued = await self._enqueue(request, "run.wait", body)
         if not (run := await self._background.ended(request, queued)):
             if cancels_in(body):
                 await self._joins.abandon(request, queued)
@@ -125,7 +150,10 @@ class Runs:
         id = request.path_params.get("id") or str(uuid.uuid4())
         body = await self._assistants.apply(request, body)
         route, context, metadata = self._assistants.route_in(body), context_in(body, id), metadata_of(body)
-        options = options_in(body, saved_id_in(body))
+        deletes = choice(body, "on_completion", "keep", "delete") == "delete"
+        options = replace(
+            options_in(body, saved_id_in(body)), deletes_thread=deletes and "id" not in request.path_params
+        )
         if command := resume_in(body):
             return await self._background.resume(
                 request, id, command, lambda thread: answers_in(thread, command), context, metadata, options
@@ -159,6 +187,7 @@ class Runs:
         record = DirectRun(run.id, thread_id, run.route, feed, metadata)
         if run.claim and not is_temporary:
             self._joins.remember(record)
+            self._joins.feeds.announce(thread_id, run.id, feed)
 
         async def finish() -> Result:
             result = await run.result()
@@ -169,6 +198,7 @@ class Runs:
                     if thread and not awaits_approval(thread):  # an approver must still find it
                         await self._runner.delete(thread)
             finally:
+                self._joins.feeds.retire(thread_id, feed)
                 record.end(result)
             return result
 
@@ -195,13 +225,14 @@ class Runs:
             body.get("input"),
             context_in(body, thread_id),
         )
-        if strategy == "interrupt":
+        if strategy in ("interrupt", "rollback"):
+            rolls_back, before = strategy == "rollback", await self._runner.find(thread_id)
             await self._access.cancel_for_new_run(
-                request, operation, thread_id, route, input, context, options
+                request, operation, thread_id, route, input, context, options, rolls_back
             )
+            if rolls_back and before and (now := await self._runner.find(thread_id)) and not last_run_id(now):
+                self._joins.forget(last_run_id(before) or "")
             return await start()
-        if strategy == "rollback":
-            raise unserved_when_busy(strategy)
         if operation == "run.wait" and self._runner.background:
             raise _MustQueue
         # A stream's events exist only in the process that runs it, so it waits here and not in the queue.
@@ -242,6 +273,11 @@ class Runs:
             options,
             creates_in(body, request.path_params),
         )
+
+
+def _strategy_in(body: Mapping[str, Any]) -> Strategy:
+    """Of a background run."""
+    return cast(Strategy, choice(body, "multitask_strategy", "enqueue", "reject", "interrupt", "rollback"))
 
 
 class _MustQueue(Exception):

@@ -13,8 +13,10 @@ from ...routes import Program
 from ...runs import Result
 from ...support.jsonable import dumps
 from .shapes import error_of, interrupts_of, plain
+from .steps import Steps
 
-MODES = ("values", "updates", "messages", "messages-tuple", "custom", "tools")
+_STEP_MODES = ("tasks", "checkpoints", "debug", "events")
+MODES = ("values", "updates", "messages", "messages-tuple", "custom", "tools", *_STEP_MODES)
 
 Namespace = tuple[str, ...]
 
@@ -27,6 +29,9 @@ class Translator:
     ) -> None:
         self.program: Program | None = None  # known once the run is admitted, which is before it streams
         self.extra_modes: Sequence[StreamMode] = ()
+        if any(each in modes for each in ("tasks", "checkpoints", "debug")):
+            self.extra_modes = ("tasks", "checkpoints")
+        self.wants_events = "events" in modes
         self._modes, self._subgraphs, self._send = modes, subgraphs, send
         self._wants_messages = "messages" in modes or "messages-tuple" in modes
         self._values: Any = {}
@@ -35,11 +40,17 @@ class Translator:
         self._drafts: dict[str | None, Any] = {}  # by message id
         self._calls: dict[str | None, list[str]] = {}  # the ids of each message's calls, in order
 
+    def on_graph(self, graph: Any) -> None:
+        assert self.program
+        self._steps = Steps(self.program, graph, self._publish)
+
     def on_part(self, namespace: Namespace, mode: str, data: Any) -> None:
         if mode == "custom":
             self._writer = namespace  # if the part is the app's own, its `custom` event comes next
         elif self.program is None or (namespace and not self._subgraphs):
             return
+        elif mode in _STEP_MODES:
+            self._steps.on_part(namespace, mode, data)
         elif mode == "messages":
             self._message(namespace, *data)
         elif isinstance(data, dict) and INTERRUPT in data:

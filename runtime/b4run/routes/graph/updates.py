@@ -20,7 +20,7 @@ from .input import checked_input
 from .open_calls import end_round
 
 _INPUT, _COPY = "__input__", "__copy__"
-_REVIEW_NODE = ".after_model"  # `HumanInTheLoopMiddleware` reviews tool calls in such a node
+REVIEW_NODE = ".after_model"  # `HumanInTheLoopMiddleware` reviews tool calls in such a node
 
 
 async def plan_updates(
@@ -85,18 +85,18 @@ async def _checked(
     for field, name in (("as_node", node), *(("command.goto", each) for each in goto)):
         if name not in graph.nodes and name != (_INPUT if field == "as_node" else END):
             raise InvalidValues([(field, f"The graph has no node `{name[:100]}`")])
-    if node.endswith(_REVIEW_NODE) or (goto and any(name.endswith(_REVIEW_NODE) for name in graph.nodes)):
+    if node.endswith(REVIEW_NODE) or (goto and any(name.endswith(REVIEW_NODE) for name in graph.nodes)):
         why = "This could lead round a review of tool calls. Update as the model's node, with no `goto`"
         raise InvalidValues([("as_node", why)])
     if ROOT_CHANNEL not in graph.channels:
-        values = await checked_input(graph, config, _writable({} if values is None else values, params))
+        values = await checked_input(graph, config, writable({} if values is None else values, params))
         values |= {name: value for name, value in params.items() if value and is_first}
     if goto and node in (START, _INPUT):
         raise InvalidValues([("command.goto", "Only a node of the graph's own can have this")])
     return StateUpdate(Command(update=values, goto=goto) if goto else values, node)
 
 
-def _writable(values: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+def writable(values: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     """Without the route's parameters, which a client may repeat and never change."""
     if not isinstance(values, dict):
         raise InvalidValues([("values", "Must be an object")])

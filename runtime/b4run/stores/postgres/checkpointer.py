@@ -96,6 +96,11 @@ _DELETE = """
     writes AS (DELETE FROM {writes} USING fence WHERE thread_id = %(thread)s),
     items AS (DELETE FROM {items} USING fence WHERE thread_id = %(thread)s)
 """
+_DELETE_AFTER = """
+    checkpoints AS (
+        DELETE FROM {checkpoints} USING fence WHERE thread_id = %(thread)s AND checkpoint_id > %(after)s
+    ), writes AS (DELETE FROM {writes} USING fence WHERE thread_id = %(thread)s AND checkpoint_id > %(after)s)
+"""
 _COPY = """
     checkpoints AS (
         INSERT INTO {checkpoints}
@@ -251,6 +256,10 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self._remove(_DELETE, str(thread_id), {})
+
+    async def adelete_after(self, thread_id: str, checkpoint_id: str) -> None:
+        """Deletes the thread's later checkpoints, with those of its subgraphs."""
+        await self._remove(_DELETE_AFTER, thread_id, {"after": checkpoint_id})
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await self._change(_COPY, (str(target_thread_id), "", ""), {"source": escaped(str(source_thread_id))})

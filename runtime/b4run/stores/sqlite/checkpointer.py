@@ -167,6 +167,16 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
     async def adelete_thread(self, thread_id: str) -> None:
         await self._database.run(lambda db: delete_checkpoints(db, str(thread_id)), write=True)
 
+    async def adelete_after(self, thread_id: str, checkpoint_id: str) -> None:
+        """Deletes the thread's later checkpoints, with those of its subgraphs."""
+
+        def delete(db: sqlite3.Connection) -> None:
+            for table in ("checkpoints", "writes"):
+                query = f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id > ?"
+                db.execute(query, (thread_id, checkpoint_id))
+
+        await self._database.run(delete, write=True)
+
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         def copy(db: sqlite3.Connection) -> None:
             for table in ("checkpoints", "writes", "items"):

@@ -122,9 +122,8 @@ class ThreadHandlers:
     async def _update(self, ask: Ask, thread_id: str, thread: Thread | None) -> Allowed:
         value: dict[str, Any] = {"thread_id": thread_id, "metadata": copy.deepcopy(ask.metadata or {})}
         if ask.operation == "thread.cancel":
-            value["action"] = (
-                "rollback" if ask.request.query_params.get("action") == "rollback" else "interrupt"
-            )
+            asked = ask.request.query_params.get("action"), _body(ask.request).get("multitask_strategy")
+            value["action"] = "rollback" if "rollback" in asked else "interrupt"
         allowed = await self._handlers.ask(_caller(ask.request), "threads", "update", value)
         if thread is None or not allowed.matches(thread.metadata):
             return allowed
