@@ -43,6 +43,10 @@ class Options:
     after_seconds: float = 0  # for which a background run waits
     deletes_thread: bool = False  # once a background run has ended
 
+    def judged(self, input: Any) -> Any:
+        """What the gates judge and the route's parameters come from: the input, or a command's update."""
+        return self.command["update"] if self.command else input
+
     def to_json(self) -> dict[str, Any]:
         """What differs from the defaults, for a run that starts later. A tap and a job are not stored."""
         stored = asdict(replace(self, tap=None, job=None))

@@ -49,6 +49,10 @@ def last_run_id(thread: Thread) -> str | None:
     return id
 
 
+def can_roll_back(thread: Thread) -> bool:
+    return "after" in thread.job.get(_UNDO, {})
+
+
 def require_rollback(store: Store) -> None:
     saver = store.checkpointer
     if not (hasattr(saver, "adelete_after") or isinstance(saver, InMemorySaver)):
@@ -61,8 +65,9 @@ async def roll_back(store: Store, thread_id: str, run_id: str) -> bool:
     if thread and thread.status == "busy":
         message = "The run was cancelled, but its steps stay, since the thread is still or again in use."
         raise RequestError(409, "rollback_refused", message)
-    if not thread or last_run_id(thread) != run_id or "after" not in (undo := thread.job[_UNDO]):
+    if not thread or last_run_id(thread) != run_id or not can_roll_back(thread):
         return False
+    undo = thread.job[_UNDO]
     metadata = {name: each for name, each in thread.metadata.items() if name not in _LABELS}
     restored = replace(thread, **undo["record"], metadata=metadata | undo["labels"])
     saver: Any = store.checkpointer

@@ -76,7 +76,7 @@ class Runner(AppResources):
         run, caller = await self._run_for(thread, program, input, input, caller, context, options)
         params: Mapping[str, Any] = {}
         try:
-            params = read_params(program.route, input, thread.params)
+            params = read_params(program.route, options.judged(input), thread.params)
             trial = functools.partial(plan, self, run, thread, program, input, params, caller, options)
             with self._acting_for(run, caller, params):
                 try:
@@ -284,7 +284,7 @@ class Runner(AppResources):
         if self.background and not options.job and await self.background.holds(before):
             raise refusals.busy()
         try:
-            params = read_params(program.route, input, before.params)
+            params = read_params(program.route, options.judged(input), before.params)
             with self._acting_for(run, caller, params):
                 work, note, continues = await plan(self, run, owned, program, input, params, caller, options)
             if program.is_per_run and not is_new and (now := await self._relabelled(before)):

@@ -178,3 +178,11 @@ def test_bad_and_unserved_requests(client, model, thread):
     assert status(client.assistants.get_subgraphs, "a") == 501
     assert status(client.runs.wait, thread, "a", interrupt_before=["tools"]) == 501
     assert status(client.runs.stream, thread, "a", stream_mode="events") == 501
+
+
+def test_the_steps_of_other_kinds_of_route_show_no_context(client, model):
+    model.plays(says("Hi"))
+    for route, input in [("a", user()), ("/t/[tenant]", {"tenant": "x"})]:
+        *_, last = parts = [*client.runs.stream(None, route, input=input, stream_mode=["values", "debug"])]
+        assert last.data["payload"]["values"] == [each for each in parts if each.event == "values"][-1].data
+        assert "'ann'" not in str(parts)

@@ -8,6 +8,7 @@ from langgraph_sdk import get_sync_client
 from tests.http.langgraph.conftest import FILES as SHARED
 from tests.http.langgraph.test_gates import status
 from tests.support.apps import App
+from tests.support.postgres import Postgres
 from tests.support.server import Server, until
 
 FILES = {
@@ -39,9 +40,9 @@ FILES = {
             private: str
 
         async def first(state):
-            word = state["said"][-1]
             await GenericFakeChatModel(messages=iter(["Hello"])).ainvoke("hush-prompt")
-            return {"private": "hush-state", "said": [interrupt("Which?")] if word == "ask" else []}
+            asks = "ask" in state["said"][-2:]
+            return {"private": "hush-state", "said": [interrupt("Which?")] if asks else []}
 
         async def second(state):
             while state["said"][-1].startswith("/") and not Path(state["said"][-1]).exists():
@@ -136,8 +137,14 @@ def test_rollback_brings_back_the_pause_that_the_run_replaced(client, thread, ho
     assert client.runs.wait(thread, LOG, command={"resume": "this"}) == {"said": ["ask", "this", "done"]}
 
 
-def test_another_replica_rolls_back_and_joins(bundle, postgres, tmp_path):
-    with Server(bundle, postgres) as a, Server(bundle, postgres) as b, connect(a) as one, connect(b) as other:
+def test_another_replica_rolls_back_and_joins(bundle, tmp_path):
+    with (
+        Postgres() as postgres,
+        Server(bundle, env := {"B4_DATABASE_URL": postgres.url}) as a,
+        Server(bundle, env) as b,
+        connect(a) as one,
+        connect(b) as other,
+    ):
         thread = one.threads.create()["thread_id"]
         one.runs.wait(thread, LOG, input=said("kept"))
         other.runs.cancel(thread, stall(one, thread, "stream"), action="rollback")
@@ -191,6 +198,18 @@ def test_breakpoints_and_commands(client, thread, how):
     assert run(command={"goto": "second"}) == ["a", "b", "done", "done"]
     assert run(input=said("ask"), interrupt_after="*")[-1] == "ask"
     assert run(command={"resume": "c", "update": {"said": ["d"]}})[-4:] == ["ask", "d", "c", "done"]
+
+
+def test_a_restart_does_not_repeat_a_command(bundle, tmp_path):
+    env, gate = {"B4_DATA_DIR": str(tmp_path / "data")}, tmp_path / "gate"
+    with Server(bundle, env) as server, connect(server) as client:
+        thread = client.threads.create()["thread_id"]
+        client.runs.wait(thread, LOG, input=said("a"), interrupt_before=["second"])
+        run = client.runs.create(thread, LOG, command={"update": said(gate)})["run_id"]
+        until(lambda: len(client.threads.get_state(thread)["values"]["said"]) == 2)
+    gate.touch()
+    with Server(bundle, env) as server, connect(server) as client:
+        assert client.runs.join(thread, run) == {"said": ["a", str(gate), "done"]}
 
 
 def test_a_command_can_begin_a_thread(client):

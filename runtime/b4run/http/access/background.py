@@ -14,7 +14,7 @@ from ...runs.planning import PLAIN, Options
 from ...stores import Thread
 from ..bodies import invalid
 from .thread_policy import Ask
-from .threads import Access, judged_input
+from .threads import Access
 
 if TYPE_CHECKING:
     from ...background import BackgroundService
@@ -44,7 +44,7 @@ class BackgroundAccess:
         key = _key_of(request)
         while True:
             thread, caller, is_new = await self._access.authorize_run(
-                request, operation, thread_id, route, judged_input(input, options), creates
+                request, operation, thread_id, route, options.judged(input), creates
             )
             if strategy in ("interrupt", "rollback") and not is_new:
                 await self._access.require_cancel(request, thread)

@@ -217,7 +217,7 @@ class Access:
         creates: bool = True,
     ) -> Run:
         thread, caller, is_new = await self.authorize_run(
-            request, operation, thread_id, route, judged_input(input, options), creates
+            request, operation, thread_id, route, options.judged(input), creates
         )
         await self.require_no_queue(thread, is_new)
         return await self._runner.start(thread, route, input, caller, is_new, context or {}, options)
@@ -240,7 +240,7 @@ class Access:
     ) -> None:
         """Cancels the thread's runs for a new one, once that one is known to be allowed and valid."""
         thread, caller, _ = await self.authorize_run(
-            request, operation, thread_id, route, judged_input(input, options), creates=False
+            request, operation, thread_id, route, options.judged(input), creates=False
         )
         await self.require_cancel(request, thread)
         await self._runner.check(thread, route, input, caller, context, options)
@@ -302,7 +302,7 @@ class Access:
             raise refusals.wrong_interrupts()
         self._require_routes([thread.route])
         if options.command:  # which takes the right to start a run, beyond that to answer
-            input = judged_input(None, options)
+            input = options.judged(None)
             await self.authorize_run(request, "run.stream", thread_id, thread.route, input, creates=False)
         return thread, caller
 
@@ -347,11 +347,6 @@ class Access:
     def _require_routes(self, routes: Sequence[str]) -> None:
         if not all(key in self._runner.programs for key in routes):
             raise refusals.route_gone()
-
-
-def judged_input(input: Any, options: Options) -> Any:
-    """The gates judge a command's update as they would judge input."""
-    return options.command["update"] if options.command else input
 
 
 def _search_disabled() -> RequestError:

@@ -16,6 +16,7 @@ from ...langgraph_internals import INTERRUPT
 from ...runs import Result, Run, RunEvent, Runner, Viewer, refusals
 from ...runs.background_run import BackgroundRun
 from ...runs.planning import Options
+from ...runs.rollback import can_roll_back, last_run_id
 from ...runs.run import run_id
 from ...spec import AppSpec
 from ...stores import Thread
@@ -151,6 +152,15 @@ class Joins:
         if isinstance(run, DirectRun) and run.feed:
             return stream_response(self.frames(request, run, run.feed, cancels, modes=modes, after=after))
         return stream_response(self.joined_frames(request, run, cancels, modes=modes, after=after))
+
+    @contextlib.asynccontextmanager
+    async def replacing(self, thread_id: str, strategy: str) -> AsyncIterator[None]:
+        """Around a new run's strategy. It forgets the direct run that this rolls back."""
+        before = await self._runner.find(thread_id) if strategy == "rollback" else None
+        yield
+        run = self._direct.get(last_run_id(before) or "") if before and can_roll_back(before) else None
+        if before and before.status == "busy" and run and run.status == "interrupted":
+            self.forget(run.run_id)
 
     def forget(self, run_id: str) -> None:
         self._direct.pop(run_id, None)

@@ -18,10 +18,9 @@ from ...runs import Result, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.background_run import BackgroundRun, Strategy
 from ...runs.planning import Options
-from ...runs.rollback import last_run_id
 from ...runs.run import CANCELLED_OUTPUT
 from ..access.background import BackgroundAccess
-from ..access.threads import Access, judged_input
+from ..access.threads import Access
 from ..bodies import BODY, invalid, metadata_of, read_json, read_object
 from ..responses import json_response, run_cancelled, stream_response
 from ..settings import ServerSettings
@@ -120,13 +119,15 @@ class Runs:
         body, id = await self._assistants.apply(request, body), str(uuid.uuid4())
         route, input, options = self._assistants.route_in(body), body.get("input"), options_in(body)
         thread, caller, _ = await self._access.authorize_run(
-            request, "run.create", id, route, judged_input(input, options), creates=True
+            request, "run.create", id, route, options.judged(input), creates=True
         )
         await self._runner.check(thread, route, input, caller, context_in(body, id), options)
 
     async def _enqueue(self, request: Request, operation: str, body: Mapping[str, Any]) -> BackgroundRun:
         only(body, *SERVED)
-        return await self.submit(request, operation, body, _strategy_in(body))
+        strategy = _strategy_in(body)
+        async with self._joins.replacing(request.path_params.get("id", ""), strategy):
+            return await self.submit(request, operation, body, strategy)
 
     async def _wait_in_queue(self, request: Request, body: Mapping[str, Any]) -> Response:
         """A `runs/wait` that is delayed, or whose thread is taken."""
@@ -226,12 +227,10 @@ class Runs:
             context_in(body, thread_id),
         )
         if strategy in ("interrupt", "rollback"):
-            rolls_back, before = strategy == "rollback", await self._runner.find(thread_id)
-            await self._access.cancel_for_new_run(
-                request, operation, thread_id, route, input, context, options, rolls_back
-            )
-            if rolls_back and before and (now := await self._runner.find(thread_id)) and not last_run_id(now):
-                self._joins.forget(last_run_id(before) or "")
+            async with self._joins.replacing(thread_id, strategy):
+                await self._access.cancel_for_new_run(
+                    request, operation, thread_id, route, input, context, options, strategy == "rollback"
+                )
             return await start()
         if operation == "run.wait" and self._runner.background:
             raise _MustQueue
