@@ -42,6 +42,7 @@ GUARDS = {
     "routes.services": "disk sandbox lifespan",
     "routes.workflow": "lifespan",
     "runs.edits": "graph",
+    "runs.planning": "graph",
     "runs.resources": "memory",
     "stores": "http server own_store graph_store",
     "stores.postgres.items": "graph_store",

@@ -72,9 +72,11 @@ async def has_begun(saver: BaseCheckpointSaver[Any], thread: Thread) -> bool:
 
 
 async def has_advanced(saver: BaseCheckpointSaver[Any], thread: Thread) -> bool:
-    """Whether an earlier try stored a checkpoint."""
+    """Whether an earlier try stored a step, as opposed to an update that prepared for one."""
     last = await saver.aget_tuple(root_config(thread.thread_id))
-    return last is not None and last.checkpoint["id"] > thread.job["after"]
+    return bool(
+        last and last.checkpoint["id"] > thread.job["after"] and last.metadata.get("source") != "update"
+    )
 
 
 async def is_at_breakpoint(graph: Graph, config: RunnableConfig, thread: Thread) -> bool:

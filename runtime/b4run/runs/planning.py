@@ -138,7 +138,7 @@ async def plan(
     _check_steering(program, graph, options)
     changes: dict[str, Any] = {}
     if options.command:
-        from .steering import count_edits, plan_command
+        from .steering import count_edits, ensure_checkpoint, plan_command
 
         edits = await count_edits(checkpointer, config)
         if not is_retry or edits == note["edits"]:
@@ -199,6 +199,7 @@ async def plan(
                 return Result(output=program.as_json(program.output_of(state.values)), paused=True)
             given = jobs.unused_answers(given, state, thread) if note["continues"] else None
         if changes:
+            await ensure_checkpoint(graph, checkpointer, config)
             given = Command(resume=given.resume if given else None, **changes)
         if previous and not continues:
             await _keep_finished(previous, graph if previous is program else None, store, thread, middleware)

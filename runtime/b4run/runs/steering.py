@@ -12,6 +12,7 @@ from ..langgraph_internals import NULL_TASK_ID
 from ..routes.answers import reviewed_calls
 from ..routes.graph.commands import checked_update
 from ..routes.program import Graph, Program
+from ..routes.run_context import with_guarded_checkpointer
 from ..stores import Thread
 from .edits import check_write, plan_edit
 
@@ -44,6 +45,14 @@ async def plan_command(
     if update and await saver.aget_tuple(config):
         await plan_edit(graph, saver, config, update, any_key=True)
     return {"update": update or None, "goto": command["goto"]}
+
+
+async def ensure_checkpoint(graph: Graph, saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> None:
+    """On a thread with none, LangGraph would apply a command twice."""
+    if not await saver.aget_tuple(config):
+        config = with_guarded_checkpointer(graph, config)
+        await graph.aupdate_state(config, {}, as_node="__input__")
+        await graph.aupdate_state(config, None, as_node=END)
 
 
 async def count_edits(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> int:

@@ -1,7 +1,5 @@
 """Nothing is reachable on this wire that the main one refuses."""
 
-from types import SimpleNamespace
-
 import httpx
 import pytest
 from langgraph_sdk import get_sync_client
@@ -10,6 +8,7 @@ from starlette.requests import Request
 from b4run.errors import RequestError
 from b4run.http.access.threads import Access
 from b4run.http.langgraph.router import router
+from b4run.http.settings import ServerSettings
 from b4run.runs import Runner
 from b4run.spec import NO_GATE, AppSpec
 from tests.support.hosts import results
@@ -74,10 +73,13 @@ def test_a_thread_is_its_owners_alone(client, url, thread, request):
 def test_every_path_of_a_thread_is_gated_and_hides_whether_it_exists(server, client, thread):
     client.runs.wait(thread, "talk", input=user())
     ids = {"run": client.runs.list(thread)[0]["run_id"], "checkpoint": "c"}
+    runner = Runner(AppSpec(name="app", routes=[]))
     routes = [
         each
-        for each in router(None, SimpleNamespace(programs={}, background=None), None).routes
-        if "{id}" in each.path
+        for each in router(Access(runner, False), runner, ServerSettings()).routes
+        # The protocol's two paths, which may come before their thread, have tests of their own.
+        if each.path.startswith("/threads/{id}")
+        and not each.path.endswith(("/commands", "/events", "/crons"))
     ]
     assert len(routes) >= 15
     for route in routes:
@@ -175,7 +177,7 @@ def test_bad_and_unserved_requests(client, model, thread):
     assert status(client.store.put_item, [""], "k", {}) == status(client.threads.search, limit=-1) == 400
     assert status(client.runs.wait, thread, "nobody") == 404
     assert status(client.runs.create, thread, "a") == 409  # background runs are off
-    assert status(client.assistants.get_subgraphs, "a") == 501
+    assert status(client.runs.wait, thread, "a", webhook="/done") == 501
     assert status(client.runs.wait, thread, "a", interrupt_before=["tools"]) == 501
     assert status(client.runs.stream, thread, "a", stream_mode="events") == 501
 

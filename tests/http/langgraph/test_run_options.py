@@ -41,7 +41,7 @@ FILES = {
 
         async def first(state):
             await GenericFakeChatModel(messages=iter(["Hello"])).ainvoke("hush-prompt")
-            asks = "ask" in state["said"][-2:]
+            asks = state["said"][-1] == "ask" or state["said"][-2:] == ["ask", "d"]
             return {"private": "hush-state", "said": [interrupt("Which?")] if asks else []}
 
         async def second(state):
@@ -214,7 +214,8 @@ def test_a_restart_does_not_repeat_a_command(bundle, tmp_path):
 
 def test_a_command_can_begin_a_thread(client):
     command = {"update": said("a"), "goto": "second"}
-    assert client.runs.wait(None, LOG, command=command) == {"said": ["a", "done"]}
+    config = {"configurable": {"__event_streaming_v2": True}}
+    assert client.runs.wait(None, LOG, command=command, config=config) == {"said": ["a", "done"]}
 
 
 def test_a_command_forges_nothing_and_passes_no_question(client, thread):

@@ -111,6 +111,7 @@ def context_in(body: Mapping[str, Any], thread_id: str) -> dict[str, Any]:
     only(config, "configurable", "tags", "metadata", "run_name", "recursion_limit", within="config.")
     configurable = field(config, "configurable", dict) or {}
     given = {name: value for name, value in configurable.items() if (name, value) != ("thread_id", thread_id)}
+    given.pop("__event_streaming_v2", None)  # a switch of LangGraph's own server, which is not for the graph
     return given | context_of(body)
 
 

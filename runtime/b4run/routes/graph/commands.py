@@ -7,6 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START
 
 from ...errors import InvalidValues
+from ...langgraph_internals import ROOT_CHANNEL
 from .input import checked_input
 from .updates import REVIEW_NODE, writable
 
@@ -32,11 +33,15 @@ async def checked_update(
         command["update"] and _has_review(state.next)
     ):
         raise InvalidValues([("command", "This could lead round a review of tool calls")])
+    if ROOT_CHANNEL in graph.channels:
+        if command["update"]:
+            raise InvalidValues([("command.update", "The graph's state has no keys")])
+        return {}
     values = writable(command["update"], params)
     if unknown := [name for name in values if name not in graph.builder.channels]:
         raise InvalidValues([(f"command.update.{unknown[0][:100]}", "Must be a key of the graph's state")])
-    if not state.created_at:
-        values |= {name: value for name, value in params.items() if value and name in graph.channels}
+    for name in params.keys() & graph.builder.channels.keys() - state.values.keys():
+        values[name] = params[name]
     return dict(await checked_input(graph, config, values)) if values else {}
 
 
