@@ -151,9 +151,8 @@ async def test_values_come_back_as_they_were_and_an_update_comes_first(table):
     assert await table.asearch((), filter={"missing": {"$gt": 0}}) == []
 
 
-async def test_a_value_need_not_be_a_dict(store):  # noqa: F811
+async def test_a_value_need_not_be_a_dict(table):
     values = {"text": "Prefers email", "empty": "", "list": ["a", 1], "zero": 0, "dict": {"n": 1}}
-    table = store.items
     await table.abatch([PutOp(("a",), key, value) for key, value in values.items()])
     assert {key: (await table.aget(("a",), key)).value for key in values} == values
     assert [item.key for item in await table.asearch((), filter={"n": 1})] == ["dict"]
