@@ -16,7 +16,7 @@ _HOSTS = [
     for machine in ("x86_64", "aarch64", "arm64")
 ]
 # Background runs need recent versions of these, which many a lock holds only for another package's sake.
-_RAISABLE = ("croniter", "sqlalchemy", "tzdata")
+_RAISABLE = ("croniter", "python-dateutil", "pyyaml", "sqlalchemy", "tzdata")
 
 
 def for_bundle(project: ir.Project, needed: Mapping[str, str]) -> ir.Project:

@@ -18,8 +18,14 @@ SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.34", "uvloop": ">=0.21"}
 WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,<0.26"}
 TELEMETRY_RUNTIME = {"opentelemetry-exporter-otlp-proto-http": ">=1.30,<2", "opentelemetry-sdk": ">=1.30,<2"}
 JWT_RUNTIME = {"pyjwt": "[crypto]>=2.10,<3"}
-# The other two are what DBOS itself asks for. Listed here, an older pin of either is noticed.
-BACKGROUND_RUNTIME = {"dbos": ">=3.9,<4", "croniter": ">=6.2.4", "sqlalchemy": ">=2.0.43"}
+BACKGROUND_RUNTIME = {
+    "dbos": ">=3.9,<4",
+    # What DBOS itself asks for. Listed here, an older pin of one is noticed.
+    "croniter": ">=6.2.4",
+    "python-dateutil": ">=2.9.0.post0",
+    "pyyaml": ">=6.0.2,<7",
+    "sqlalchemy": ">=2.0.43",
+}
 SCHEDULE_RUNTIME = {"croniter": ">=6.2.4", "tzdata": ">=2025.1"}  # a slim image may have no zones of its own
 EXTRAS = {"langchain": ">=1.7,<2", "mcp": ">=2.4,<3", "docker": ">=7.1,<8", "kubernetes": ">=37,<38"}
 OVERRIDES = "b4_overrides.txt"

@@ -222,7 +222,7 @@ def test_a_pre_release_is_kept(make_app):
 
 @pytest.mark.parametrize(("declared", "faults"), [((), []), (("croniter",), [("B4_E1113", "uv.lock")])])
 def test_background_runs_raise_a_pin_that_the_app_did_not_choose(make_app, declared, faults):
-    files = {"pyproject.toml": pyproject(*declared), "uv.lock": uv_lock(croniter="6.0.0")}
+    files = {"pyproject.toml": pyproject(*declared), "uv.lock": uv_lock(croniter="6.0.0", pyyaml="6.0.1")}
     app = make_app({**ROUTE, **files, "b4_config.py": "import b4run\nconfig = b4run.Config(background={})"})
     assert diagnose(app) == faults
-    assert faults or "croniter==6.2.4" in emitted(app)["requirements.txt"].splitlines()
+    assert faults or {"croniter==6.2.4", "pyyaml==6.0.2"} <= {*emitted(app)["requirements.txt"].split()}
