@@ -236,6 +236,8 @@ def test_cors(server):
         "x-user",
         "true",
     )
+    own = server.http.post("/threads", headers=ANN | {"origin": "https://app.test"})
+    assert own.headers["access-control-expose-headers"] == "content-location, x-pagination-next"
     foreign = server.http.post("/threads", headers=ANN | {"origin": "https://other.test"})
     assert foreign.status_code == 200 and "access-control-allow-origin" not in foreign.headers
 

@@ -163,12 +163,14 @@ def test_what_cannot_be_carried_over_is_listed(migrate):
         "store": {"index": {"dims": 3}},
         "http": {"disable_store": True},
         "new": 1,
+        "dependencies": [".", "./libs/gone"],
     }
     result = migrate({"graphs": ONE["graphs"] | graphs} | more, {"agent.py": GRAPH, "a-b.py": GRAPH})
     assert list(result["routes"]) == ["a"]
     assert {*(f"graphs.{id}" for id in graphs), "env", "store.index", "http.disable_store", "new"} < {
         *result["notes"]
     }
+    assert "does not exist" in result["notes"]["libs/gone"]
     assert "hunter2" not in str(result)
 
 

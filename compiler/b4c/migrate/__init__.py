@@ -32,6 +32,11 @@ class Migration:
         self._settings = settings = read_settings(path)
         listed = (each for each in strings(settings.get("dependencies")) if each.startswith("."))
         local = [folder for each in listed if (folder := relative_path(self.root, each)) != "."]
+        for folder in (each for each in local if not self._has(each)):
+            advice = (
+                "`dependencies` lists it, but it does not exist, so a bundle lacks its code and packages."
+            )
+            self.notes.append(Note(folder, advice))
         self._code = ProjectCode(self.root, local, read_project(self.root, []))
 
         graphs = {id: self._find(f"graphs.{id}", value) for id, value in settings["graphs"].items()}

@@ -8,6 +8,8 @@ from starlette.types import ASGIApp
 from ..api.config import Cors
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+# LangGraph's clients read a run's id from the first, which they need to stop it or join it again.
+_EXPOSED = ("content-location", "x-pagination-next")
 
 
 class ServerSettings(NamedTuple):
@@ -32,6 +34,6 @@ class ServerSettings(NamedTuple):
             allow_credentials=self.cors.get("credentials", False),
             allow_methods=[each.upper() for each in self.cors.get("methods", _METHODS)],
             allow_headers=self.cors.get("headers", ["*"]),
-            expose_headers=self.cors.get("expose_headers", ()),
+            expose_headers=[*self.cors.get("expose_headers", ()), *_EXPOSED],
             max_age=int(self.cors.get("max_age_seconds", 600)),
         )
