@@ -27,30 +27,48 @@ async def describe_graph(
     if part == "graph":
         xray = query.get("xray", "false").lower()
         depth = xray == "true" if xray in ("true", "false") else number(query, "xray", 0, 0)
-        return plain((await graph.aget_graph(xray=depth)).to_json())
+        drawing = (await graph.aget_graph(xray=depth)).to_json()
+        for node in drawing["nodes"]:
+            if isinstance(node.get("data"), dict):
+                node["data"].pop("id", None)  # the import path of the node's class
+        return plain(drawing)
     if part == "subgraphs":
         found = graph.get_subgraphs(namespace=namespace or None, recurse=query.get("recurse") == "true")
-        return {name: _schemas(program, each, is_root=False) for name, each in found}
-    return {"graph_id": runner.app.graph_id(key), **_schemas(program, program.for_other_hosts(graph), True)}
+        return {name: _schemas(program, each) for name, each in found}
+    graph_id = runner.app.graph_id(key)
+    return {"graph_id": graph_id, **_schemas(program, program.for_other_hosts(graph), graph_id)}
 
 
-def _schemas(program: Program, graph: Any, is_root: bool) -> Any:
+def _schemas(program: Program, graph: Any, graph_id: str | None = None) -> Any:
+    """A subgraph has no `graph_id`."""
+    is_root = graph_id is not None
     context = _schema(lambda: graph.get_context_jsonschema())
     if context:  # the other keys are the middleware's to set
         allowed = program.route.client_context or ()
         context["properties"] = {
             name: each for name, each in context.get("properties", {}).items() if name in allowed
         }
-        context["required"] = [name for name in context.get("required", ()) if name in allowed]
+        if required := [name for name in context.pop("required", ()) if name in allowed]:
+            context["required"] = required
     if program.route.kind == "agent" and is_root:
         input = output = state = _agents_state(program.route.state)
     else:
         input = _schema(lambda: (is_root and program.input_schema()) or graph.get_input_jsonschema())
         output = state = _schema(lambda: graph.get_output_jsonschema())
         if program.route.kind == "graph" and (builder := getattr(graph, "builder", None)):
-            state = _schema(lambda: TypeAdapter(builder.state_schema).json_schema())
-    schemas = {"input": input, "output": output, "state": state, "config": context, "context": context}
+            title = graph.get_name("State", name=graph_id)
+            state = _schema(lambda: _state(builder.state_schema) | {"title": title})
+    schemas = {"input": input, "output": output, "state": state, "config": context or {}, "context": context}
     return plain({f"{name}_schema": each for name, each in schemas.items()})
+
+
+def _state(declared: Any) -> dict[str, Any]:
+    """No key is required, since a state has only those that have been written."""
+    schema = TypeAdapter(declared).json_schema()
+    schema.pop("required", None)
+    for each in schema.get("properties", {}).values():
+        each.setdefault("default", None)
+    return schema
 
 
 def _agents_state(declared: Any) -> Any:

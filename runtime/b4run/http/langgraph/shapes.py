@@ -47,7 +47,12 @@ def stored_error(text: str) -> dict[str, str]:
 
 
 def interrupts_of(records: Sequence[Mapping[str, Any]]) -> Any:
-    return plain([{"id": each["resumeKey"], "value": as_raised(each)} for each in records])
+    return plain(
+        [
+            {"id": each["resumeKey"], "value": as_raised(each), "response_schema": each.get("schema")}
+            for each in records
+        ]
+    )
 
 
 def checkpoint(config: RunnableConfig | None) -> dict[str, Any] | None:
@@ -88,7 +93,12 @@ def _task(task: PregelTask, shown: Callable[[Any], Any]) -> dict[str, Any]:
 
 
 def _raised(interrupts: Sequence[Interrupt]) -> list[dict[str, Any]]:
-    return [{"id": each.id, "value": each.value} for each in interrupts]
+    """Unlike a run's answer, a state leaves out a `response_schema` that is null."""
+    shown = [{"id": each.id, "value": each.value} for each in interrupts]
+    for fields, each in zip(shown, interrupts, strict=True):
+        if schema := getattr(each, "response_schema", None):  # only a newer LangGraph has it
+            fields["response_schema"] = schema
+    return shown
 
 
 def location(thread_id: str, id: str) -> dict[str, str]:
