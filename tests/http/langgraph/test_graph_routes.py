@@ -13,6 +13,7 @@ def test_a_paused_graph_is_edited_and_resumed(client, thread):
     client.threads.update_state(thread, user("two"))
     assert status(client.threads.update_state, thread, {"text": "c"}) == 409
     state = client.threads.get_state(thread)
+    assert waiting[0].pop("response_schema") is None
     assert (state["values"]["text"], state["next"], state["interrupts"]) == ("b", ["review"], waiting)
     values = client.runs.wait(thread, "draft", command={"resume": {waiting[0]["id"]: "yes"}})
     assert [each["content"] for each in values["messages"]] == ["one", "two", "yes"]

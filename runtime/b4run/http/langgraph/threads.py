@@ -63,14 +63,13 @@ class Threads:
             if ttl:
                 thread = await self._access.update_metadata(request, thread.thread_id, {}, ttl)
             for step in steps:
-                if (
-                    error := (await self._states.write_step(request, thread.thread_id, step)).error
-                ) is not None:
+                result = await self._states.write_step(request, thread.thread_id, step)
+                if result.error is not None:
                     await self._discard(thread)
-                    return failure(error)
+                    return failure(result.error)
         if steps:
             thread = await self._runner.find(thread.thread_id) or thread
-        shown = await self._shown(request, thread) | {"config": {}}
+        shown: dict[str, Any] = await self._shown(request, thread) | {"config": {}}
         return json_response({name: each for name, each in shown.items() if steps or name != "interrupts"})
 
     async def copy(self, request: Request) -> Response:
