@@ -152,7 +152,9 @@ def test_an_answer_to_another_interrupt_is_not_taken_for_a_value(client, thread)
 def test_decisions_go_to_the_calls_in_the_order_shown(client, model, thread):
     model.plays(Reply(calls=[("refund", {"order": name}) for name in "AB"]), says("Done"))
     waiting = client.runs.wait(thread, "a", input=user())["__interrupt__"]
-    assert waiting == client.threads.get_state(thread)["interrupts"]
+    assert waiting == [
+        each | {"response_schema": None} for each in client.threads.get_state(thread)["interrupts"]
+    ]
     assert [each["value"]["action_requests"][0]["args"]["order"] for each in waiting] == ["A", "B"]
     assert status(client.runs.wait, thread, "a", command={"resume": "once"}) == 400
     decisions = [{"type": "reject"}, {"type": "approve"}]

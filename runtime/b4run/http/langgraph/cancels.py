@@ -15,6 +15,7 @@ from ..access.gates import REFUSALS
 from ..access.thread_policy import Ask
 from ..access.threads import Access
 from ..bodies import invalid, read_object
+from ..responses import json_response
 from ..settings import ServerSettings
 from .fields import choice, field, only, strings
 from .joins import Joins, is_running
@@ -29,7 +30,7 @@ class Cancels:
 
     async def one(self, request: Request) -> Response:
         has_ended = await self._cancel(request, request.path_params["id"], request.path_params["run"])
-        return Response(status_code=204 if has_ended else 202)
+        return json_response({}) if has_ended else Response(status_code=202)
 
     async def many(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)

@@ -19,8 +19,9 @@ _MOST_BEHIND = 8  # runs that a thread's stream has yet to send
 _BEHIND = {"error": "StreamOverflow", "message": "The client fell too far behind. The run goes on."}
 
 
-def frame(name: str, data: Any) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (" ".join(name.splitlines()).encode(), dumps(data))
+def frame(name: str, data: Any, id: int | None = None) -> bytes:
+    last = b"" if id is None else b"id: %d\n" % id
+    return b"event: %b\ndata: %b\n%b\n" % (" ".join(name.splitlines()).encode(), dumps(data), last)
 
 
 class Feed:
@@ -36,9 +37,8 @@ class Feed:
         """An event with no mode goes to everyone."""
         if not (self._viewers or self.resumable):
             return
-        text = frame(name, data)
+        text = frame(name, data, self._count if self.resumable else None)
         if self.resumable:
-            text = b"%bid: %d\n\n" % (text[:-1], self._count)
             self._kept.append((self._count, mode, text))
             self._count, self._bytes = self._count + 1, self._bytes + len(text)
             while self._bytes > DIGEST_BYTES and len(self._kept) > 1:

@@ -257,16 +257,23 @@ class Joins:
         feed = self.feeds.of(run.run_id)
         has_missed_it = feed.has_ended and not (feed.resumable and watch.get("after") is not None)
         return self._joined_frames(
-            request, run, cancels, None if has_missed_it else feed, feed.watch(**watch)
+            request, run, cancels, None if has_missed_it else feed, feed.watch(**watch), watch.get("after")
         )
 
     async def _joined_frames(
-        self, request: Request, run: AnyRun, cancels: bool, feed: Feed | None, viewer: Viewer
+        self,
+        request: Request,
+        run: AnyRun,
+        cancels: bool,
+        feed: Feed | None,
+        viewer: Viewer,
+        after: int | None,
     ) -> AsyncIterator[bytes]:
         ending = asyncio.create_task(self._wait_for_end(request, run))
         ending.add_done_callback(lambda _: viewer.put(RunEvent("done", b"")))
         try:
-            yield frame("metadata", {"run_id": run.run_id, "attempt": 1})
+            # With the client's own id, so that one that notes each event's id keeps its place.
+            yield frame("metadata", {"run_id": run.run_id, "attempt": 1}, after)
             async for frames in frames_of(viewer, self._settings.heartbeat_seconds):
                 if run.status == "pending" and frames not in (b"", HEARTBEAT):
                     run = await self._authorize_again(request, run)

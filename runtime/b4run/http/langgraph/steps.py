@@ -59,6 +59,8 @@ class Steps:
     def _task(self, namespace: Namespace, task: Mapping[str, Any]) -> dict[str, Any]:
         shown = _only(task, "id", "name", "triggers", "interrupts")
         shown |= {name: self._state(namespace, each) for name, each in _only(task, "input", "result").items()}
+        if "metadata" in task:
+            shown["metadata"] = _only(task["metadata"], *_EVENT_METADATA)
         if "error" in task:
             shown["error"] = _FAILED if task["error"] else None
         return shown | ({"state": _address(task["state"])} if "state" in task else {})
