@@ -1,4 +1,7 @@
-"""A LangGraph project, and what a client does with it. Only the calls of `sdk` are compared."""
+"""A LangGraph project, and what a client does with it. Only the calls of `sdk` are compared.
+
+`sdk.note` counts what `setup` read for the method whose effect it shows.
+"""
 
 import contextlib
 import json
@@ -32,6 +35,8 @@ STEPS = """
     async def second(state):
         if state.get("text") == "fail":
             raise ValueError("no")
+        if state.get("text") == "typed":
+            interrupt("How many?", response_schema={"type": "integer"})
         if state.get("text") == "hang":
             await asyncio.Event().wait()
         return {"log": [interrupt("Which?") if state.get("text") == "ask" else "second"]}
@@ -86,6 +91,7 @@ def graphs(sdk, setup):
     sdk.assistants.get_graph(id)
     sdk.assistants.get_graph(id, xray=True)
     sdk.assistants.get_schemas(id)
+    sdk.assistants.get_schemas(setup.assistants.search(graph_id="talk")[0]["assistant_id"])
     sdk.assistants.get_subgraphs(id)
     with refused():
         sdk.assistants.get(str(uuid.uuid4()))
@@ -98,8 +104,8 @@ def saved_assistants(sdk, setup):
     sdk.assistants.update(id, context={"tone": "dry"}, description="Second")
     sdk.runs.wait(None, id, input={"text": "a"})
     sdk.assistants.get_versions(id)
-    sdk.assistants.set_latest(id, 1)
     sdk.assistants.search(metadata={"topic": "a"})
+    sdk.assistants.set_latest(id, 1)
     sdk.assistants.count(name="Warm")
     with refused():
         sdk.assistants.create("steps", assistant_id=id)
@@ -125,6 +131,18 @@ def conversation(sdk, setup):
     sdk.runs.wait(thread, "talk", input=user("other"), checkpoint=first["checkpoint"])
     sdk.runs.wait(thread, "talk", checkpoint=first["parent_checkpoint"])
     sdk.threads.update_state(thread, user("noted"))
+    sdk.note("threads.update_state", setup.threads.get_state(thread))
+
+
+@script
+def whole_history(sdk, setup):
+    setup.runs.wait(thread := new_thread(setup), "talk", input=user("hi"))
+    sdk.threads.get_history(thread)
+
+
+@script
+def typed_interrupt(sdk, setup):
+    sdk.runs.wait(thread := new_thread(setup), "steps", input={"text": "typed"})
     sdk.threads.get_state(thread)
 
 
@@ -159,12 +177,14 @@ def records(sdk, setup):
         sdk.threads.get(empty)
     one, two = (new_thread(setup, text, topic="records") for text in ("a", "ask"))
     sdk.threads.update(one, metadata={"topic": "records", "rank": 1})
-    sdk.threads.search(metadata={"topic": "records"})
+    for order in ({}, {"sort_by": "updated_at", "sort_order": "desc"}):
+        sdk.threads.search(metadata={"topic": "records"}, **order)
     sdk.threads.search(
         ids=[one, two], values={"text": "a!"}, select=["status"], extract={"a": "values.log[-1]"}
     )
     sdk.threads.count(metadata={"topic": "records"}, status="interrupted")
-    sdk.threads.get_history(sdk.threads.copy(two)["thread_id"], limit=2)
+    copy = sdk.threads.copy(two)["thread_id"]
+    sdk.note("threads.copy", setup.threads.get_history(copy, limit=2))
     sdk.threads.prune([one, str(uuid.uuid4())])
 
 
@@ -176,8 +196,7 @@ def updates_as_nodes(sdk, setup):
         ("fail", {}, "first"),
     ]:
         sdk.threads.update_state(thread := new_thread(setup, text), values, as_node=node)
-        sdk.threads.get_state(thread)
-        sdk.threads.get(thread)
+        sdk.note("threads.update_state", [setup.threads.get_state(thread), setup.threads.get(thread)])
     steps = [{"updates": [{"values": {"log": [node]}, "as_node": node}]} for node in ("first", "second")]
     sdk.runs.wait(sdk.threads.create(graph_id="steps", supersteps=steps)["thread_id"], "steps")
 
@@ -216,8 +235,10 @@ def joins(sdk, setup):
 
 @script
 def thread_joins(sdk, setup):
-    setup.runs.create(thread := new_thread(setup), "steps", input={"text": "a"}, after_seconds=1)
-    sdk.threads.join_stream(thread)
+    thread = new_thread(setup)
+    for seconds in (1, 60):  # the second ends the stream if a slow machine joined too late for the first
+        setup.runs.create(thread, "steps", input={"text": "a"}, after_seconds=seconds)
+    sdk.threads.join_stream(thread, until=lambda part: part.data.get("status") == "run_done")
 
 
 @script

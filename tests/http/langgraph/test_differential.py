@@ -1,76 +1,126 @@
-"""One script, against LangGraph's own server and against b4c."""
+"""Every method of the Python SDK, against LangGraph's own server and against b4c."""
 
+import inspect
 import json
-import textwrap
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
 
-from tests.http.langgraph.conftest import TALK
+import httpx
+import pytest
+from langgraph_sdk import get_client, get_sync_client
+
+from tests.http.langgraph.side_by_side import PROJECT, SCRIPTS
+from tests.support.apps import REPOSITORY, App
 from tests.support.hosts import LangGraphServer
-from tests.support.server import user
+from tests.support.server import Server
 
-# Each server's own bookkeeping, and what differs between any two runs.
-OWN = {"metadata", "config", "host", "flags"}
-VARYING = {"id", "run_id", "thread_id", "assistant_id", "graph_id", "checkpoint_id", "parent_checkpoint_id"}
-VARYING |= {"created_at", "updated_at", "state_updated_at"}
+PAGE = REPOSITORY / "docs/langgraph-clients.md"
+ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(-\d+)?|\b[0-9a-f]{32}\b")
+TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+(\+00:00|Z)")  # a cron's next tick has no fraction
+# What a server notes for itself in a `metadata` or a `configurable`.
+OWN = re.compile(
+    r"(run|thread|assistant|cron|user)_id|route|created_by|run_attempt|__\w+"
+    r"|langgraph_(version|plan|host|request_id|api_\w+|auth_\w+)"
+)
 
 
-def shape(value):
-    if isinstance(value, list | tuple):
-        return [shape(each) for each in value]
+def normalized(value, within=None):
+    if isinstance(value, str):
+        return TIME.sub("TIME", ID.sub("ID", value))
+    if isinstance(value, list):
+        return [normalized(each) for each in value]
     if not isinstance(value, dict):
         return value
+    if within == "payload" and [*value.get("config", {}).get("configurable", ())] == ["cron_id"]:
+        value = {name: each for name, each in value.items() if name != "config"}
+    has_notes = within == "metadata" or (within == "configurable" and "checkpoint_ns" not in value)
+    has_notes |= "langgraph_node" in value  # a streamed message's metadata
     return {
-        name: type(each).__name__ if name in OWN | VARYING else shape(each)
+        normalized(name): normalized(each, name)
         for name, each in value.items()
-        if name != "response_schema"
+        if not (has_notes and OWN.fullmatch(name))
     }
 
 
-def script(client):
-    def stream(said, *modes):
-        parts = client.runs.stream(thread, "talk", input=user(said), stream_mode=modes)
-        return [
-            (event, data[0] if event == "messages" else len(data) if event == "messages/metadata" else data)
-            for event, data, _ in parts
-        ]
-
-    def record():
-        whole = client.threads.get(thread)
-        waiting = list(whole["interrupts"].values())
-        return [whole["status"], whole["values"], waiting, whole["metadata"].get("topic")]
-
-    yield "assistant", client.assistants.search(graph_id="talk")[0] | {"name": ""}
-    thread = client.threads.create()["thread_id"]
-    yield "no state", client.threads.get_state(thread)
-    yield "stream", stream("hi", "values", "updates", "custom", "messages-tuple")
-    yield "state", (first := client.threads.get_state(thread))
-    yield "partial messages", stream("again", "messages")
-    yield "pause", stream("ask", "values", "updates")
-    yield "paused state", client.threads.get_state(thread)
-    client.threads.update(thread, metadata={"topic": "x"})
-    yield "paused thread", record()
-    yield "resume", client.runs.wait(thread, "talk", command={"resume": "this"})
-    yield "history", (history := client.threads.get_history(thread, limit=2))
-    (older,) = client.threads.get_history(thread, limit=1, before={"configurable": history[-1]["checkpoint"]})
-    yield "older", older | {"tasks": len(older["tasks"])}  # their result is the input, which b4c has parsed
-    yield "fork", client.runs.wait(thread, "talk", input=user("other"), checkpoint=first["checkpoint"])
-    yield "replay", client.runs.wait(thread, "talk", checkpoint=first["parent_checkpoint"])
-    yield "update", client.threads.update_state(thread, user("noted"))
-    yield "updated", client.threads.get_state(thread)["values"]
-    yield "failure", stream("fail", "updates")
-    yield "failed wait", client.runs.wait(thread, "talk", input=user("fail"), raise_error=False)
-    yield "failed thread", record()[0]
-    yield "stateless", client.runs.wait(None, "talk", input=user("hi"))
-    client.store.put_item(["a", "b"], "k", {"v": 1})
-    yield "item", [client.store.get_item(["a", "b"], key) for key in ("k", "none")]
-    yield "items", [client.store.search_items(["a"], filter={"v": 1}), client.store.list_namespaces(["a"])]
-    client.store.delete_item(["a", "b"], "k")
-    yield "no items", client.store.search_items(["a"])
+def methods_of(client):
+    """`http` is the transport that the others share."""
+    parts = {name: part for name, part in vars(client).items() if name != "http" and name[0] != "_"}
+    return {
+        f"{name}.{method}"
+        for name, part in parts.items()
+        for method, _ in inspect.getmembers(part, inspect.ismethod)
+        if method[0] != "_"
+    }
 
 
-def test_the_same_script_gives_the_same_answers(client, tmp_path):
-    (tmp_path / "talk.py").write_text(textwrap.dedent(TALK))
-    config = {"dependencies": ["."], "graphs": {"talk": "./talk.py:graph"}}
-    (tmp_path / "langgraph.json").write_text(json.dumps(config))
-    with LangGraphServer(tmp_path, {}) as theirs:
-        expected = shape(dict(script(theirs.client())))
-    assert shape(dict(script(client))) == expected
+class Recorder:
+    """Stands for a client, and keeps the answers of each method."""
+
+    def __init__(self, client):
+        self.answers = defaultdict(list)
+        for name in methods_of(client):
+            part, method = name.split(".")
+            call = partial(self._call, name, getattr(getattr(client, part), method))
+            setattr(vars(self).setdefault(part, SimpleNamespace()), method, call)
+
+    def note(self, name, answer):
+        self.answers[name].append(json.loads(json.dumps(answer)))
+
+    def _call(self, name, method, /, *arguments, until=lambda part: False, **options):
+        """`until` ends a stream that the server keeps open."""
+        try:
+            answer = method(*arguments, **options)
+            if isinstance(answer, Iterator):
+                parts, answer = answer, []
+                for part in parts:
+                    answer.append(part._replace(id=part.id and "ID"))
+                    if until(part):
+                        parts.close()
+        except httpx.HTTPStatusError as error:
+            self.note(name, {"refused": error.response.status_code})
+            raise
+        self.note(name, answer)
+        return answer
+
+
+def record(url):
+    with get_sync_client(url=str(url), api_key=None, timeout=30) as client:
+        sdk = Recorder(client)
+        for script in SCRIPTS:
+            script(sdk, client)
+    return normalized(sdk.answers)
+
+
+@pytest.fixture(scope="module")
+def answers(tmp_path_factory):
+    """LangGraph's, and those of the same project once it has moved to b4c."""
+    original, moved = (App(tmp_path_factory.mktemp(name) / "root", PROJECT) for name in ("theirs", "ours"))
+
+    def theirs():
+        with LangGraphServer(original.root, {}) as server:
+            return record(server.http.base_url)
+
+    with ThreadPoolExecutor() as pool:
+        expected = pool.submit(theirs)
+        moved.b4c("init", "--from-langgraph")
+        with Server(moved.build()) as server:
+            actual = record(server.http.base_url.join("/langgraph"))
+        return expected.result(), actual
+
+
+def test_every_method_is_called(answers):
+    assert {*answers[0]} == {*answers[1]} == methods_of(get_client(url="http://127.0.0.1", api_key=None))
+
+
+def test_the_manual_has_the_share_that_agree_and_those_that_do_not(answers):
+    theirs, ours = answers
+    section = PAGE.read_text().partition("## Compared with `langgraph dev`")[2]
+    listed = set(re.findall(r"`(\w+\.\w+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.M))))
+    agreeing = theirs.keys() - listed
+    assert {name: ours[name] for name in agreeing} == {name: theirs[name] for name in agreeing}
+    assert [name for name in listed if ours[name] == theirs[name]] == []
+    assert f"{len(agreeing)} of its {len(theirs)} methods ({len(agreeing) / len(theirs):.0%})" in section

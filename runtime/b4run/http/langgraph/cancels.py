@@ -30,7 +30,9 @@ class Cancels:
 
     async def one(self, request: Request) -> Response:
         has_ended = await self._cancel(request, request.path_params["id"], request.path_params["run"])
-        return json_response({}) if has_ended else Response(status_code=202)
+        if has_ended and request.query_params.get("wait") in ("1", "true"):
+            return json_response({})
+        return Response(status_code=204 if has_ended else 202)
 
     async def many(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
