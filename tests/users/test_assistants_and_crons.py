@@ -155,6 +155,24 @@ def test_a_run_gets_the_context_of_the_assistants_current_version(ann):
     assert status(ann.assistants.set_latest, id, 9) == 404
 
 
+@pytest.mark.parametrize("wire", ["commands", "resume", "inbox", "copy"])
+def test_an_answer_that_names_no_assistant_goes_on_with_the_saved_one(server, ann, wire):
+    id, person = ann.assistants.create("ask", context={"tone": "warm"})["assistant_id"], Person(server, "ann")
+    ann.runs.wait(thread := ann.threads.create()["thread_id"], id, input={})
+    ann.threads.update(thread, metadata={"b4:assistant": "forged"})
+    thread = ann.threads.copy(thread)["thread_id"] if wire == "copy" else thread
+    if wire == "resume":
+        person.resume(thread, "yes")
+    elif wire == "inbox":
+        person.answer(*person.inbox(thread), "yes")
+    else:
+        (asked,) = ann.threads.get_state(thread)["interrupts"]
+        answer = {"interrupt_id": asked["id"], "response": "yes"}
+        person.post(f"/langgraph/threads/{thread}/commands", id=1, method="input.respond", params=answer)
+    until(lambda: ann.threads.get(thread)["status"] == "idle")
+    assert ann.threads.get(thread)["values"] == {"seen": ["warm", id]}
+
+
 def test_a_stream_asks_the_middleware_again_for_each_run(server, marks):
     dee = Person(server, "dee")
     dee.run("/steps#graph", thread := str(uuid.uuid4()), {"text": "a"})

@@ -251,6 +251,15 @@ def test_the_inbox_follows_the_handlers(server):
     until(lambda: ann.get(f"/langgraph/threads/{id}/state").json()["values"] == {"answer": "yes for ann"})
 
 
+def test_a_paused_copy_goes_on_as_whoever_copied_it(server):
+    ann, amy = Person(server, "ann"), Person(server, "amy")
+    ann.run(ASK, id := new_thread(ann, members=["ann", "amy"]), {})
+    for copier, answerer, name in ((ann, amy, "ann"), (amy, ann, "amy")):
+        copy = copier.post(f"/langgraph/threads/{id}/copy").json()["thread_id"]
+        answerer.resume(copy, "yes")
+        assert ann.get(f"/langgraph/threads/{copy}").json()["values"] == {"answer": f"yes for {name}"}
+
+
 def test_a_stream_signs_its_caller_in_again_with_the_same_body(server):
     ann = Person(server, "ann")
     path, body = f"/langgraph/threads/{(id := new_thread(ann))}/stream/events", {"channels": ["values"]}
@@ -258,6 +267,36 @@ def test_a_stream_signs_its_caller_in_again_with_the_same_body(server):
         ann.run(WHO, id, {})
         _, event = next(read_events(response.iter_lines()))
     assert event["params"]["data"]["seen"]["user"] == "ann"
+
+
+def test_a_runs_handler_sees_what_a_saved_assistant_adds(server):
+    ann = Person(server, "ann")
+    id = ann.post("/langgraph/assistants", graph_id=WHO, context={"model": "dear"}).json()["assistant_id"]
+    for path in ("runs/wait", "runs", "runs/crons"):
+        when = {"schedule": "0 0 29 2 *"} if path == "runs/crons" else {}
+        assert ann.post(f"/langgraph/{path}", assistant_id=id, input={}, **when).status_code == 403
+
+
+def test_a_runs_handler_is_told_the_assistant_that_will_run(server):
+    ann = Person(server, "ann")
+    id = ann.post("/langgraph/assistants", graph_id=ASK).json()["assistant_id"]
+    barred, path = Person(server, f"ann,{id}"), f"/langgraph/threads/{(thread := new_thread(ann))}"
+    assert barred.post(f"{path}/runs/wait", assistant_id=id.upper(), input={}).status_code == 403
+    ann.post(f"{path}/runs/wait", assistant_id=id, input={})
+    resume = {"assistant_id": str(uuid.uuid4()), "command": {"resume": "yes"}}
+    assert barred.post(f"{path}/runs/wait", **resume).status_code == 403
+    assert barred.resume(thread, "yes").status_code == 403
+    answer = {"interrupt_id": ann.prompts(thread)[0]["interruptId"], "response": "yes"}
+    respond = {"id": 1, "method": "input.respond", "params": answer}
+    assert Person(server, "ann,no-commands").post(f"{path}/commands", **respond).status_code == 403
+
+
+def test_a_run_is_refused_if_its_handler_removes_some_of_its_context(server):
+    ann = Person(server, "ann,plain")
+    id = new_thread(ann)
+    assert ann.run(WHO, id, {}).is_success
+    refused = ann.run(WHO, id, {}, context={"model": "cheap"})
+    assert refused.status_code == 403 and "`model`" in refused.text
 
 
 def test_a_team_shares_its_assistants_and_crons(server):

@@ -240,6 +240,26 @@ def test_prune(ann, bob):
 
 
 @on_every_store
+def test_a_delta_channel_outlasts_updates_copies_and_pruning(ann):
+    def log_of_pruned_copy():
+        copy = ann.threads.copy(thread)["thread_id"]
+        ann.threads.prune([copy], strategy="keep_latest")
+        return standing(ann, copy)[0]
+
+    thread = ran(ann, "deltas", {"text": "a"})
+    assert log_of_pruned_copy() == ["a"]
+    ann.threads.update_state(thread, {"text": "b", "log": ["b"]})
+    assert log_of_pruned_copy() == ["a", "b"]
+    ann.runs.wait(thread, "deltas", input={"text": "ask"})
+    ann.threads.update_state(thread, {"log": ["edit"]})
+    assert log_of_pruned_copy() == ["a", "b", "ask", "edit"]
+    ann.threads.update_state(thread, {"log": ["as"]}, as_node="add")
+    assert log_of_pruned_copy() == ["a", "b", "ask", "edit", "as"]
+    ann.threads.update_state(thread, None, as_node="__end__")
+    assert log_of_pruned_copy() == ["a", "b", "ask", "edit", "as"]
+
+
+@on_every_store
 def test_metadata_that_changes_during_a_run_outlasts_it(ann, thread):
     ann.threads.create(thread_id=thread, metadata={"kept": 1, "flag": 1})
     running = ann.runs.stream(thread, "steps", input={"text": "hang"})

@@ -11,21 +11,27 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver, Check
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 
-from ..api.store import LOST_THREAD, new_revision
+from ..api.store import LOST_THREAD, SAVED_ASSISTANT, new_revision
 from ..errors import RequestError, StoreError
 from ..langgraph_internals import NULL_TASK_ID
 from ..routes.scope import root_config
 from ..stores import Store, Thread
 from ..stores.checkpoints import config_of, key_of, writes_by_task
 from . import refusals
+from .owners import Caller, is_requester, kept_requester
 
 Saver = BaseCheckpointSaver[Any]
 
 
-async def copy_history(store: Store, source: Thread, new: Thread) -> Thread:
+async def copy_history(store: Store, source: Thread, new: Thread, copier: Caller) -> Thread:
     """Gives the thread `new` the source's history, and the routes and parameters that the gates judge."""
     saver = store.checkpointer
     copy = replace(new, route=source.route, routes=source.routes, params=source.params)
+    is_own = is_requester(source, copier)
+    if is_own and SAVED_ASSISTANT in source.metadata:
+        copy = replace(copy, metadata={**copy.metadata, SAVED_ASSISTANT: source.metadata[SAVED_ASSISTANT]})
+    # With no requester, the paused run would go on as whoever answers it.
+    copy = replace(copy, requester=source.requester if is_own else kept_requester(copier, {}, whole=True))
     ended = copy.changed(
         status=source.status,
         unfinished=source.unfinished,

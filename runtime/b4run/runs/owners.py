@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..api.auth import Principal
-from ..api.store import NOBODY, STAMP
+from ..api.store import NOBODY, SAVED_ASSISTANT, STAMP
 from ..errors import RequestError
 from ..routes.interrupts import approver_roles
 from ..routes.scope import user_key
@@ -122,6 +122,7 @@ def answering(thread: Thread, caller: Caller, context: Mapping[str, Any]) -> Map
     """`Thread.requester` for a stored answer, whose run may go on in another process."""
     if not is_requester(thread, caller):
         return thread.requester
+    _, context = as_requester(thread, caller, context)
     return kept_requester(caller, context or thread.requester.get("context", {}), whole=True)
 
 
@@ -129,9 +130,11 @@ def as_requester(
     thread: Thread, caller: Caller, context: Mapping[str, Any]
 ) -> tuple[Caller, Mapping[str, Any]]:
     """Whom the thread's unfinished run goes on as, and with which context of the client's."""
-    if is_requester(thread, caller):
-        return caller, context
-    return Caller.from_json(thread.requester), thread.requester["context"]
+    if not is_requester(thread, caller):
+        return Caller.from_json(thread.requester), thread.requester["context"]
+    # Most answers name no assistant, so they cannot bring a saved one's context again.
+    kept = thread.requester.get("context", {}) if SAVED_ASSISTANT in thread.metadata else {}
+    return caller, {**kept, **context}
 
 
 def _identity(caller: Caller) -> str:

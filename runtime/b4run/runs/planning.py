@@ -10,6 +10,7 @@ from langgraph.graph import START
 from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
+from ..api.store import SAVED_ASSISTANT
 from ..errors import RequestError, StateMismatch, describe
 from ..langgraph_internals import DEFAULT_RECURSION_LIMIT, waiting_nodes
 from ..routes import Program, Scope, run_config, run_context
@@ -109,6 +110,8 @@ async def plan(
     config = run_config(run.thread_id, params, scope)
     labels = options.labels or RunLabels()
     labels = replace(labels, metadata={**labels.metadata, **caller.metadata})  # an `Auth`'s stamp wins
+    if run.resumes and not labels.assistant_id:
+        labels = replace(labels, assistant_id=thread.metadata.get(SAVED_ASSISTANT))
     config = program.labelled(config, labels, thread.metadata)
     graph = await program.graph(checkpointer, config)
     if graph.store is None:

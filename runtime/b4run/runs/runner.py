@@ -366,12 +366,9 @@ class Runner(AppResources):
             interrupts=tuple({"created_at": timestamp(), **each} for each in result.interrupts),
             requester=claimed.requester if stopped or result.error is not None else {},
         )
-        if (
-            result.paused
-            and requester
-            and (self.app.has_owners or requester.principal or awaits_approval(ended))
-        ):
-            whole = not requester.is_alone or awaits_approval(ended)
+        needs_context = awaits_approval(ended) or SAVED_ASSISTANT in ended.metadata
+        if result.paused and requester and (self.app.has_owners or requester.principal or needs_context):
+            whole = not requester.is_alone or needs_context
             ended = replace(ended, requester=kept_requester(requester, run.context, whole))
         try:
             if (

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from starlette.requests import Request
 
 from ...api.gates import Action
-from ...api.store import STAMP, Status
+from ...api.store import SAVED_ASSISTANT, STAMP, Status
 from ...api.thread_index import OWNER, without_index
 from ...errors import InvalidValues, RequestError
 from ...models.conversation import system_message_in
@@ -355,7 +355,9 @@ def _search_disabled() -> RequestError:
 
 
 def _writable(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in without_index(metadata).items() if name != STAMP}
+    return {
+        name: value for name, value in without_index(metadata).items() if name not in (STAMP, SAVED_ASSISTANT)
+    }
 
 
 def has_same_routes(admitted: Thread, now: Thread | None) -> bool:

@@ -18,7 +18,7 @@ from ...support.times import timestamp
 from ..access.allowed import Allowed
 from ..access.gates import REFUSALS
 from ..access.threads import Access
-from ..bodies import metadata_of, page, read_object
+from ..bodies import BODY, metadata_of, page, read_object
 from ..responses import json_response
 from ..settings import ServerSettings
 from .assistant_graphs import describe_graph
@@ -91,9 +91,13 @@ class Assistants:
         return self.key_of(name) or name
 
     async def apply(self, request: Request, body: Mapping[str, Any]) -> dict[str, Any]:
-        """A run's body, with what its saved assistant holds under what it says itself."""
+        """A run's body, with what its saved assistant holds under what it says itself.
+
+        An `Auth` handler is shown the merged config, and the id only of a saved assistant.
+        """
         saved = await self.stored(body.get("assistant_id"))
         if not saved:
+            request.scope[BODY] = {**body, "assistant_id": None}
             return dict(body)
         allowed = await self.ask(request, "read", {"assistant_id": saved.assistant_id, "metadata": {}})
         if not await self.permits(request, allowed, saved):
@@ -102,6 +106,7 @@ class Assistants:
         config = saved.config | given
         config["configurable"] = saved.context | (field(given, "configurable", dict) or {})
         config["metadata"] = metadata_of(saved.config) | metadata_of(given)
+        request.scope[BODY] = {**body, "assistant_id": saved.assistant_id, "config": config}
         inherited = {name: each for name, each in saved.metadata.items() if name not in metadata_of(given)}
         return {
             **body,

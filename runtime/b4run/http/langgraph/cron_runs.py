@@ -38,9 +38,6 @@ class CronRuns:
         self, request: Request, thread_id: str | None, payload: Mapping[str, Any]
     ) -> tuple[str, Thread, dict[str, Any]]:
         """Refuses now what each tick would. Gives the assistant's id, the thread, and the caller to store."""
-        request.scope[BODY] = _run_body(
-            payload
-        )  # an `Auth` handler judges the whole run, not one change to it
         body = await self._assistants.apply(request, _run_body(payload))
         route, input, id = self._assistants.route_in(body), body.get("input"), thread_id or str(uuid.uuid4())
         options, context = options_in(body), context_in(body, id)

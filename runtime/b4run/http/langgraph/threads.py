@@ -77,9 +77,10 @@ class Threads:
         source = await self._access.read(request, "thread.history", request.path_params["id"])
         if source.status == "busy":
             raise refusals.busy()
+        copier = await self._access.gates.admit_to_routes(request, source)
         thread = await self._access.create(request, source.metadata)
         async with self._deleted_on_failure(thread):
-            thread = await copy_history(await self._runner.store(), source, thread)
+            thread = await copy_history(await self._runner.store(), source, thread, copier)
         return json_response(await self._shown(request, thread))
 
     async def prune(self, request: Request) -> Response:

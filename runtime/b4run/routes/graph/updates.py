@@ -14,6 +14,7 @@ from langgraph.types import Command, StateUpdate
 
 from ...errors import InvalidValues, describe
 from ...langgraph_internals import NULL_TASK_ID, ROOT_CHANNEL
+from ...support.compat import DeltaChannel
 from ..run_context import with_guarded_checkpointer
 from ..scope import at_checkpoint
 from .input import checked_input
@@ -43,7 +44,7 @@ async def plan_updates(
         raise InvalidValues([("as_node", why)])
     deferred: Any = copy.copy(saver)
     if saved and step[0].as_node in graph.nodes and (first := _with_edits(graph, saved, step)) is not step[0]:
-        step[0], deferred.aget_tuple = first, partial(_without_edits, saver)
+        step[0], deferred.aget_tuple = first, partial(_without_edits, graph, saver)
     calls: list[tuple[Callable[..., Awaitable[Any]], tuple[Any, ...], dict[str, Any]]] = []
 
     async def put(*arguments: Any, **options: Any) -> RunnableConfig:
@@ -108,11 +109,20 @@ def writable(values: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name not in params}
 
 
-async def _without_edits(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> CheckpointTuple | None:
-    """An older LangGraph would apply them a second time."""
+async def _without_edits(
+    graph: Any, saver: BaseCheckpointSaver[Any], config: RunnableConfig
+) -> CheckpointTuple | None:
+    """An older LangGraph would apply them a second time.
+
+    Those of a `DeltaChannel` stay. Seeing them, LangGraph stores its whole value, and does not replay them.
+    """
     if not (saved := await saver.aget_tuple(config)):
         return None
-    writes = [each for each in saved.pending_writes or () if each[0] != NULL_TASK_ID]
+    writes = [
+        (task, name, value)
+        for task, name, value in saved.pending_writes or ()
+        if task != NULL_TASK_ID or isinstance(graph.channels.get(name), DeltaChannel)
+    ]
     return saved._replace(pending_writes=writes)
 
 

@@ -1,7 +1,6 @@
 """Puts each request about a thread, from any wire, to the handler that LangGraph's server would ask."""
 
 import copy
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, cast
@@ -9,6 +8,7 @@ from typing import Any, cast
 from starlette.requests import Request
 
 from ....api.gates import Action
+from ....api.store import SAVED_ASSISTANT
 from ....errors import RequestError
 from ....runs import Caller, refusals
 from ....runs.owners import may_reach
@@ -38,7 +38,7 @@ class ThreadHandlers:
         """Raises if a handler keeps the caller from the thread. False if there was none to decide."""
         request, is_run = ask.request, ask.operation.startswith("run.") and action == "update"
         if is_run:
-            allowed, _ = await self._run(ask, thread_id, ask.route or (thread and thread.route))
+            allowed, _ = await self._run(ask, thread_id, thread)
         elif ask.operation == "thread.search":
             allowed, _ = await self._ask(request, "search", "", _search())
         elif action == "update":
@@ -56,9 +56,9 @@ class ThreadHandlers:
         """A new thread's metadata. A run on an unused id must pass `create` as well as `create_run`."""
         for_run = Allowed()
         if ask.operation.startswith("run."):
-            for_run, run = await self._run(ask, thread_id, ask.route)
+            for_run, run = await self._run(ask, thread_id, None)
             metadata = {**metadata, **run.get("metadata", {})} if for_run.is_handled else metadata
-        value = {
+        value: dict[str, Any] = {
             "thread_id": thread_id,
             "metadata": copy.deepcopy(metadata),
             "if_exists": _body(ask.request).get("if_exists") or "raise",
@@ -158,15 +158,15 @@ class ThreadHandlers:
         run = {"run_id": request.path_params["run"]} if "run" in request.path_params else {}
         return (await self._ask(request, action, thread_id, {"thread_id": thread_id, **run}))[0]
 
-    async def _run(self, ask: Ask, thread_id: str, route: str | None) -> tuple[Allowed, dict[str, Any]]:
+    async def _run(self, ask: Ask, thread_id: str, thread: Thread | None) -> tuple[Allowed, dict[str, Any]]:
         body = _body(ask.request)
-        named = as_uuid(body.get("assistant_id"))
+        route, saved = ask.route, body.get("assistant_id")
+        if ask.resuming and thread:  # the paused run goes on, whatever the request names
+            route, saved = thread.route, thread.metadata.get(SAVED_ASSISTANT)
         strategy = body.get("multitask_strategy") or "reject"
         value = {
             "thread_id": None if _names_no_thread(ask) else thread_id,
-            "assistant_id": named
-            if isinstance(named, uuid.UUID)
-            else route and self._app.assistant_id(route),
+            "assistant_id": saved or (route and self._app.assistant_id(route)),
             "run_id": None,  # a run gets its id once it is allowed
             "status": "pending",
             "metadata": copy.deepcopy(_part(body, "metadata")),
@@ -181,7 +181,11 @@ class ThreadHandlers:
                 "context": copy.deepcopy(_context(body)),
             },
         }
-        return await self._ask(ask.request, "create_run", thread_id, value)
+        allowed, value = await self._ask(ask.request, "create_run", thread_id, value)
+        for left in (_part(value, "kwargs", "config", "configurable"), _part(value, "kwargs", "context")):
+            if removed := _context(body).keys() - left.keys() - {"thread_id"}:  # the run would still get it
+                raise forbidden(f"You may not set `{min(removed)[:100]}`.")
+        return allowed, value
 
     async def _ask(
         self, request: Request, action: str, thread_id: str, value: dict[str, Any]
@@ -214,7 +218,7 @@ def _body(request: Request) -> dict[str, Any]:
     if not (path.startswith("/langgraph/") or request.scope.get("root_path", "").endswith("/langgraph")):
         # Other wires ignore these two, so a handler must not be misled by them.
         return {name: each for name, each in body.items() if name not in ("assistant_id", "config")}
-    return _part(body, "params") if path.endswith("/commands") else body
+    return body
 
 
 def _context(body: Mapping[str, Any]) -> dict[str, Any]:

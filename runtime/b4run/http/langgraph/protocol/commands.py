@@ -10,7 +10,7 @@ from starlette.responses import Response
 from ....errors import RequestError
 from ....runs import Result, Runner
 from ...access.threads import Access
-from ...bodies import invalid, read_object
+from ...bodies import BODY, invalid, read_object
 from ...responses import json_response
 from ...settings import ServerSettings
 from ..assistants import Assistants
@@ -74,15 +74,16 @@ class Commands:
         if not all(isinstance(each, dict) and "response" in each for each in entries):
             raise invalid("Each answer must be an object with `interrupt_id` and `response`.")
         resume = {field(each, "interrupt_id", str, True): each["response"] for each in entries}
+        changes = {name: params[name] for name in ("update", "goto") if params.get(name)}
+        body = {name: params.get(name) for name in ("config", "context", "metadata")}
+        body["command"] = {"resume": resume, **changes}
+        request.scope[BODY] = body  # an `Auth` handler judges the run, and not the command around it
         thread, caller = await self._access.authorize_resume(request, "run.resume", thread_id)
         waiting = {each["resumeKey"] for each in thread.waiting}
         if len(resume) < len(entries) or resume.keys() - waiting:
             raise RequestError(409, "interrupt_set_mismatch", "The thread is not waiting for this answer.")
-        body = {name: params.get(name) for name in ("config", "context", "metadata")}
-        changes = {name: params[name] for name in ("update", "goto") if params.get(name)}
         if resume.keys() == waiting:
-            command = {"resume": resume, **changes}
-            return await self._begin(request, {**body, "assistant_id": thread.route, "command": command})
+            return await self._begin(request, {**body, "assistant_id": thread.route})
         if changes:
             raise invalid("`update` and `goto` must come with the answer to the last interrupt that waits.")
         # The answers are stored, and the run goes on once it has them all.
