@@ -188,6 +188,26 @@ def test_a_filter_shares_a_thread_with_those_whom_it_matches(server):
     assert Person(server, authorization=f"Bearer {KEY}").get(f"/threads/{id}").is_success
 
 
+def test_batches_commands_and_cancels_pass_the_handlers(server):
+    ann, abe, run = Person(server, "ann"), Person(server, "abe"), {"assistant_id": WHO, "input": {}}
+    batch = [run, run | {"context": {"model": "dear"}}]
+    assert ann.send("POST", "/langgraph/runs/batch", batch).status_code == 403
+    id = new_thread(ann)
+    path, command = f"/langgraph/threads/{id}/runs", {"goto": "who"}
+    assert Person(server, "ann,no-commands").post(path, assistant_id=WHO, command=command).status_code == 403
+    later = f"{path}/{ann.post(path, **run, after_seconds=3600).json()['run_id']}"
+    refused = [
+        abe.post("/langgraph/runs/cancel", status="all"),
+        abe.post("/langgraph/runs/cancel", status="all", thread_id=id),
+        abe.post(f"{later}/cancel?action=rollback"),
+        abe.get(f"/langgraph/threads/{id}/stream"),
+        ann.send("DELETE", later, None),
+    ]
+    assert [each.status_code for each in refused] == [404, 404, 404, 404, 403]
+    assert ann.post("/langgraph/runs/cancel?action=rollback", status="pending").status_code == 204
+    assert ann.get(later).status_code == 404
+
+
 def test_nobody_can_plant_a_thread_among_anothers(server):
     ann = Person(server, "ann")
     assert ann.post("/langgraph/threads", metadata={"members": ["amy"]}).status_code == 403

@@ -217,10 +217,9 @@ class BackgroundService:
     async def open_runs(self) -> Sequence[BackgroundRun]:
         return await self._ask(records.all_open)
 
-    async def has_pending(self, thread: Thread) -> bool:
-        """A run that waits for its time keeps no other off the thread."""
-        its = runs.c.thread_key == key_of(thread)
-        return bool(await self._ask(lambda db: records.count_open(db, its, records.is_due())))
+    async def has_pending(self, thread: Thread, delayed: bool = False) -> bool:
+        its, due = runs.c.thread_key == key_of(thread), sa.true() if delayed else records.is_due()
+        return bool(await self._ask(lambda db: records.count_open(db, its, due)))
 
     async def holds(self, thread: Thread) -> bool:
         run_id = jobs.open_run_id(thread)

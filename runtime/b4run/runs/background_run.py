@@ -35,7 +35,8 @@ class RunQueue(Protocol):
 
     async def close(self) -> None: ...
 
-    async def has_pending(self, thread: Thread) -> bool: ...
+    async def has_pending(self, thread: Thread, delayed: bool = False) -> bool:
+        """A run that waits for its time counts only with `delayed`."""
 
     async def holds(self, thread: Thread) -> bool:
         """Whether a run has begun on the thread and waits for its next try."""

@@ -86,7 +86,7 @@ class Retention:
 
     async def _expire(self, thread: Thread, strategy: str) -> bool:
         try:
-            if (background := self._runner.background) and await background.has_pending(thread):
+            if (background := self._runner.background) and await background.has_pending(thread, delayed=True):
                 return False
             if strategy == "keep_latest":
                 await keep_latest(await self._runner.store(), thread, ttl={})

@@ -158,6 +158,16 @@ def test_another_replica_rolls_back_and_joins(bundle, tmp_path):
             assert [*parts][-1].data == {"said": ["kept", "done", str(tmp_path / "gate"), "done"]}
 
 
+def test_rollback_in_memory_and_with_background_runs_off(make_app):
+    bundle = make_app({name: each for name, each in FILES.items() if name != "b4_config.py"}).build()
+    with Server(bundle, {"B4_STORE": "memory"}) as server, connect(server) as client:
+        thread = client.threads.create()["thread_id"]
+        client.runs.wait(thread, LOG, input=said("kept"))
+        stall(client, thread, "stream", input=said(NEVER), stream_mode="events")
+        output = client.runs.wait(thread, LOG, input=said("new"), multitask_strategy="rollback")
+        assert output == {"said": ["kept", "done", "new", "done"]}
+
+
 def test_rollback_does_not_give_an_answer_back(client, thread):
     client.runs.wait(thread, LOG, input=said("ask"))
     run = stall(client, thread, command={"resume": NEVER})

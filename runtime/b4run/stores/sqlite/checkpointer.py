@@ -194,7 +194,7 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
             """Writes the last checkpoints anew, so that no value of an earlier one stays."""
             query = "SELECT namespace, max(checkpoint_id) FROM checkpoints WHERE thread_id = ? GROUP BY 1"
             last = db.execute(query, (thread_id,)).fetchall() if strategy == "keep_latest" else ()
-            kept = [self._load(db, (thread_id, *each)) for each in last]
+            kept = [self._load(db, (thread_id, namespace, id)) for namespace, id in last]
             delete_checkpoints(db, thread_id)
             for saved in filter(None, kept):
                 first = config_of((thread_id, key_of(saved.config)[1], ""))
