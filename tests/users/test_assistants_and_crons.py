@@ -126,6 +126,14 @@ def tone(client, assistant, **options):
     return client.runs.wait(None, assistant, input={"text": "a"}, **options)["log"][0]
 
 
+def test_a_crons_config_cannot_choose_its_thread(ann, bob, marks):
+    ticks, theirs = Ticks(marks), bob.threads.create()["thread_id"]
+    config = {"configurable": {"tone": "dry", "thread_id": theirs}}
+    ann.crons.create("mark", schedule=EACH_SECOND, input=ticks.input, config=config)
+    who, given, thread = ticks.after(1)[0]
+    assert (who, given) == ("ann", "dry") and thread != theirs
+
+
 def test_a_graph_goes_by_its_old_id(ann):
     (found,) = [each for each in ann.assistants.search(graph_id="Old Steps") if each["name"] == "Old Steps"]
     assert ann.assistants.get("steps") == ann.assistants.get("Old Steps") == found

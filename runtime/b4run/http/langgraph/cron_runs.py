@@ -117,7 +117,12 @@ class CronRuns:
 
 
 def _run_body(payload: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: each for name, each in payload.items() if name not in (*TIMES, "on_run_completed")}
+    body = {name: each for name, each in payload.items() if name not in (*TIMES, "on_run_completed")}
+    if isinstance(config := body.get("config"), dict) and isinstance(config.get("configurable"), dict):
+        # A tick's thread may not exist yet, so whichever id the client gave yields to the real one.
+        given = {name: each for name, each in config["configurable"].items() if name != "thread_id"}
+        body["config"] = config | {"configurable": given}
+    return body
 
 
 def _request_as(
