@@ -9,6 +9,7 @@ from b4run import Config
 from b4run.background import BackgroundService
 from b4run.errors import RequestError, StoreError
 from b4run.runs import Caller, Runner, retention
+from b4run.runs.planning import Options
 from b4run.runs.retention import Retention
 from b4run.spec import AppSpec, RouteSpec
 from b4run.stores import Thread
@@ -172,3 +173,21 @@ async def test_a_thread_expires_by_its_own_ttl_in_an_app_with_none(store):
     assert await names(store) == {"young", "cut", "plain"}
     assert [each.values async for each in appending(store).aget_state_history(on("cut"))] == [values]
     assert (await store.get("cut")).ttl == {}
+
+
+async def test_delayed_runs_keep_their_thread_and_leave_room_for_other_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("B4_DATA_DIR", str(tmp_path))
+    store, later = SqliteStore(tmp_path), Options(after_seconds=3600)
+    route = RouteSpec(id="/w", kind="workflow", entry=lambda state: {}, source="index.py")
+    config = Config(store=lambda: store, background={"max_pending": 1})
+    runner = Runner(AppSpec(name="app", routes=[route], config=config), make_queue=BackgroundService)
+    submit = runner.background.submit
+    try:
+        await submit(await old(store, "waits"), route.key, {}, Caller(), options=later)
+        assert await Retention(runner, -1).sweep() == 0
+        with pytest.raises(RequestError, match="max_pending"):
+            await submit(Thread("second"), route.key, {}, Caller(), True, options=later)
+        run = await submit(now := Thread("now"), route.key, {}, Caller(), True)
+        assert (await runner.background.join(now, run.run_id)).status == "success"
+    finally:
+        await runner.close()

@@ -118,7 +118,7 @@ class BackgroundService:
         if rolls_back:
             require_rollback(await self._runner.store())
         if is_new or replaces:  # a refusal must leave no thread, and cancel nothing
-            await self._ask(self._check_room)
+            await self._ask(lambda db: self._check_room(db, options))
         await self._keep(thread, is_new)
         run_id = once.run_id if once else str(uuid.uuid4())
         if replaces:
@@ -148,7 +148,7 @@ class BackgroundService:
                 db, runs.c.thread_key == key, records.is_due(), runs.c.run_id != thread.job.get("run_id", "")
             ):
                 raise refusals.busy()
-            self._check_room(db)
+            self._check_room(db, options)
             try:
                 run = records.add(db, run_id, key, position, about, request, options.after_seconds)
             except sa.exc.IntegrityError:
@@ -274,8 +274,10 @@ class BackgroundService:
             await self.delete(thread, id)
         return True
 
-    def _check_room(self, db: sa.Connection) -> None:
-        if records.count_open(db) >= (cap := self._settings["max_pending"]):
+    def _check_room(self, db: sa.Connection, options: Options) -> None:
+        """Delayed runs do not count against the others, or one caller could shut the queue for a year."""
+        counted = sa.true() if options.after_seconds else records.is_due()
+        if records.count_open(db, counted) >= (cap := self._settings["max_pending"]):
             message = (
                 f"{cap} background runs are unfinished, which is the limit (`max_pending`). Try again later."
             )
@@ -288,7 +290,9 @@ class BackgroundService:
             if not await store.save(thread, replacing=None):  # the gates did not judge the one that is there
                 raise refusals.busy()
         elif (
-            self._has_retention and thread.status != "busy" and not await store.save(thread.changed(), thread)
+            (self._has_retention or thread.ttl)
+            and thread.status != "busy"
+            and not await store.save(thread.changed(), thread)
         ):
             stored = await store.get(thread.thread_id)
             if stored is None or key_of(stored) != key_of(thread):

@@ -106,6 +106,7 @@ class Run:
         self.thread_id = thread_id
         self.route = route
         self.input = input
+        self.params: Mapping[str, Any] = {}  # the route's, once it has its thread
         self.context = context or {}  # the client's
         self.earlier_values: Any = None  # for a run that continues: with what had finished before it
         self.resumes = resumes

@@ -326,7 +326,7 @@ class Runner(AppResources):
         except BaseException:
             work.close()
             raise
-        run.claim = claimed.revision
+        run.claim, run.params = claimed.revision, claimed.params
         log_answers(claimed, approvals)
         if sandboxes := self.services.sandboxes:
             elsewhere = functools.partial(self._is_busy_elsewhere, run.thread_id)

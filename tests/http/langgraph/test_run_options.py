@@ -20,7 +20,8 @@ FILES = {
         from b4run import allow, reject
 
         def middleware(req):
-            return reject(403) if req.params.get("org") == "barred" else allow({"token": "hush-token"})
+            is_barred = req.params.get("org") == req.headers.get("x-barred", "barred")
+            return reject(403) if is_barred else allow({"token": "hush-token"})
     """,
     "src/app/log/[org]/index.py": """
         import asyncio
@@ -311,6 +312,15 @@ def test_a_threads_stream_has_each_run(server, client, thread):
             first, *values, last = (next(data) for _ in range(5))
             assert last == {"status": "run_done", "run_id": first["run_id"]}
             assert values[-1]["said"][-2:] == ["a", "done"]
+
+
+def test_a_threads_stream_shows_no_run_that_was_barred_and_then_rolled_back(server, client, thread):
+    headers = {"x-user": "ann", "x-barred": "a"}
+    with server.http.stream("GET", f"/langgraph/threads/{thread}/stream", headers=headers) as stream:
+        lines = stream.iter_lines()
+        next(lines)
+        client.runs.cancel(thread, stall(client, thread, "stream"), wait=True, action="rollback")
+        assert next(each for each in lines if each.startswith("event:")) == "event: error"
 
 
 def test_a_batch_is_queued_whole_or_not_at_all(client):

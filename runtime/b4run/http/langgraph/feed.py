@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Collection, Iterator
 from typing import Any
 
 from ...errors import RequestError
-from ...runs import RunEvent, Viewer
+from ...runs import Run, RunEvent, Viewer
 from ...runs.digest import DIGEST_BYTES
 from ...runs.run import MAX_LATE_VIEWERS
 from ...support.jsonable import dumps
@@ -73,7 +73,7 @@ class Feed:
         self._kept.clear()
 
 
-Starts = asyncio.Queue[tuple[str, Viewer | None]]
+Starts = asyncio.Queue[tuple[Run, Viewer | None]]
 
 
 class Feeds:
@@ -81,21 +81,21 @@ class Feeds:
 
     def __init__(self) -> None:
         self._by_run = weakref.WeakValueDictionary[str, Feed]()
-        self._live: dict[str, tuple[str, Feed]] = {}  # each thread's run in flight
+        self._live: dict[str, tuple[Run, Feed]] = {}  # each thread's run in flight
         self._followers: dict[str, list[Starts]] = {}
 
     def of(self, run_id: str) -> Feed:
         """Of a background run, which a client can join before it starts."""
         return self._by_run.setdefault(run_id, Feed(resumable=False))
 
-    def announce(self, thread_id: str, run_id: str, feed: Feed) -> None:
+    def announce(self, run: Run, feed: Feed) -> None:
         """Before the run's first step."""
-        self._live[thread_id] = run_id, feed
-        for starts in self._followers.get(thread_id, ()):
-            _offer(starts, run_id, feed)
+        self._live[run.thread_id] = run, feed
+        for starts in self._followers.get(run.thread_id, ()):
+            _offer(starts, run, feed)
 
     def retire(self, thread_id: str, feed: Feed) -> None:
-        if self._live.get(thread_id, ("", None))[1] is feed:
+        if self._live.get(thread_id, (None, None))[1] is feed:
             del self._live[thread_id]
 
     @contextlib.contextmanager
@@ -113,12 +113,12 @@ class Feeds:
                 del self._followers[thread_id]
 
 
-def _offer(starts: Starts, run_id: str, feed: Feed) -> None:
+def _offer(starts: Starts, run: Run, feed: Feed) -> None:
     if not starts.full():
         try:
-            starts.put_nowait((run_id, feed.watch()))
+            starts.put_nowait((run, feed.watch()))
         except RequestError:  # it has too many viewers, so this one gets only the state at its end
-            starts.put_nowait((run_id, None))
+            starts.put_nowait((run, None))
 
 
 def _wanted(mode: str, modes: Collection[str]) -> bool:

@@ -97,7 +97,7 @@ class Joins:
 
     def follow(self, run: Run, tap: Translator) -> None:
         feed = self.feeds.of(run.id)
-        self.feeds.announce(run.thread_id, run.id, feed)
+        self.feeds.announce(run, feed)
 
         async def finish() -> None:
             result = await run.result()

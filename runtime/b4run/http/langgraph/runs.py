@@ -188,7 +188,7 @@ class Runs:
         record = DirectRun(run.id, thread_id, run.route, feed, metadata)
         if run.claim and not is_temporary:
             self._joins.remember(record)
-            self._joins.feeds.announce(thread_id, run.id, feed)
+            self._joins.feeds.announce(run, feed)
 
         async def finish() -> Result:
             result = await run.result()

@@ -39,17 +39,22 @@ class ThreadStreams:
         return stream_response(self._frames(request, thread, modes))
 
     async def _frames(self, request: Request, seen: Thread, modes: Collection[str]) -> AsyncIterator[bytes]:
-        id, told, quiet = seen.thread_id, "", 0.0
+        id, created_at, told, quiet = seen.thread_id, seen.created_at, "", 0.0
         try:
             with self._feeds.following(id) as starts:
                 yield HEARTBEAT
                 # Nothing is replayed, so a client that comes back gets the state that it may have missed.
                 is_stale = "last-event-id" in request.headers
                 while not self._runner.draining:
-                    if not (now := await self._runner.find(id)):
+                    now = await self._runner.find(id)
+                    if not now or now.created_at != created_at:  # a later thread can take the same id
                         raise refusals.unknown_thread()
                     if not starts.empty() or (now.status == "busy" and _run_id(now) != told):
-                        told, viewer = (_run_id(now), None) if starts.empty() else starts.get_nowait()
+                        run, viewer = (None, None) if starts.empty() else starts.get_nowait()
+                        told, caller = run.id if run else _run_id(now), await signed_in_again(request)
+                        await self._access.read(caller, "thread.state", id)
+                        if run:  # after a rollback, the thread no longer has the run's route and parameters
+                            await self._access.require_route(caller, run.route, run.params)
                         async for frames in self._run(request, told, viewer, modes):
                             yield frames
                         seen = await self._runner.find(id) or seen
@@ -67,9 +72,7 @@ class ThreadStreams:
     async def _run(
         self, request: Request, id: str, viewer: Viewer | None, modes: Collection[str]
     ) -> AsyncIterator[bytes]:
-        """The gates judge each run, since it may bring a new route or other parameters."""
         thread_id = request.path_params["id"]
-        await self._access.read(await signed_in_again(request), "thread.state", thread_id)
         tells = "run_modes" in modes or "lifecycle" in modes
         if tells:
             yield frame("metadata", {"run_id": id, "attempt": 1})
