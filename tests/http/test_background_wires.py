@@ -179,7 +179,9 @@ def test_the_sdk_enqueues(sdk, thread, tmp_path):
         assert waiting.result() == said(gate, "b")
         assert parts.result()[-1].data == said(gate, "b", "c")
     assert sdk.runs.join(thread, first) == said(gate)
-    assert sdk.runs.get(thread, first)["metadata"] == {"n": 1}
+    run = sdk.runs.get(thread, first)
+    graph_id = sdk.assistants.get(run["assistant_id"])["graph_id"]
+    assert run["metadata"] == {"n": 1, "graph_id": graph_id, "assistant_id": run["assistant_id"]}
     assert [each["status"] for each in sdk.runs.list(thread)] == ["success"] * 3
 
 

@@ -70,10 +70,11 @@ def shown(app: AppSpec, run: AnyRun, strategy: str | None = None) -> dict[str, A
     """LangGraph's `Run` object."""
     names = ("run_id", "thread_id", "status", "created_at", "updated_at")
     metadata = dict(run.metadata or {})
+    assistant_id = metadata.pop(SAVED_ASSISTANT, None) or app.assistant_id(run.route)
     return {name: getattr(run, name) for name in names} | {
-        "assistant_id": metadata.pop(SAVED_ASSISTANT, None) or app.assistant_id(run.route),
+        "assistant_id": assistant_id,
         "multitask_strategy": strategy or ("enqueue" if isinstance(run, BackgroundRun) else "reject"),
-        "metadata": metadata,
+        "metadata": metadata | {"graph_id": app.graph_id(run.route), "assistant_id": assistant_id},
     }
 
 
