@@ -49,7 +49,7 @@ def _definitions(code: ProjectCode, symbols: list[_Symbol], follow: bool = True)
     for file, name in queue:
         tree = code.trees.get(file)
         bindings = _bindings(tree) if tree else {}
-        for statement in bindings.get(name) or bindings.get("*", ()):
+        for statement in bindings.get(name) or bindings.get("*") or []:
             if isinstance(statement, ast.ImportFrom):
                 source = code.file_of(statement.module or "", file, statement.level) or ""
                 spelled = (each.name for each in statement.names if each.asname == name)
@@ -91,7 +91,7 @@ def _bindings(tree: ast.Module) -> dict[str, list[ast.stmt]]:
 @lru_cache(maxsize=4096)
 def _module_aliases(tree: ast.Module) -> dict[str, tuple[str, int]]:
     """Each name that may stand for a module, with the module and the dots before it."""
-    aliases = {}
+    aliases: dict[str, tuple[str, int]] = {}
     for node in import_statements(tree):
         if isinstance(node, ast.Import):
             aliases |= {each.asname or each.name: (each.name, 0) for each in node.names}

@@ -58,7 +58,7 @@ class ProjectCode:
             file = relative_path(self.root, place)
         elif not all(map(is_importable, place.split("."))):
             raise NotImportable(f"{place!r} is neither a Python file nor a module's name.")
-        elif not (file := self.file_of(place)):
+        elif not (file := self.file_of(place) or ""):
             return Reference("", place, name)
         if not os.path.isfile(f"{self.root}/{file}"):
             raise NotImportable(f"There is no file `{file}`.")

@@ -62,7 +62,7 @@ async def keep_latest(store: Store, thread: Thread, ttl: Mapping[str, Any]) -> N
     if thread.unfinished:  # its history tells which approvals are spent
         raise RequestError(409, "thread_unfinished", "A thread whose run is unfinished needs its history.")
     async with held(store, thread, thread, replace(thread, ttl=ttl, revision=new_revision()).indexed()):
-        last = {}
+        last: dict[str, CheckpointTuple] = {}
         async for saved in saver.alist({"configurable": {"thread_id": id}}):
             if last.setdefault(key_of(saved.config)[1], saved) is saved and _has_deltas(saved):
                 message = "The graph has a `DeltaChannel`, whose value is read from the thread's history."

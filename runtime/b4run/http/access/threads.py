@@ -4,7 +4,7 @@ import contextlib
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from starlette.requests import Request
 
@@ -96,8 +96,8 @@ class Access:
                     return changed
             elif (amend := getattr(store, "amend", None)) is None:
                 break
-            elif changed := await amend(thread_id, thread.revision, change):
-                return changed
+            elif amended := await amend(thread_id, thread.revision, change):
+                return cast(Thread, amended)
         raise refusals.busy()
 
     async def require_delete(self, request: Request, thread: Thread) -> None:

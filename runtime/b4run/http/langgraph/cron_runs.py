@@ -108,10 +108,9 @@ class CronRuns:
         body = _run_body(cron.payload) | ({} if cron.thread_id else {"if_not_exists": "create"})
         body["metadata"] = cron.metadata | {"cron_id": cron.cron_id}
         request = _request_as(cron.maker, cron.thread_id or tick, body, tick)
+        strategy: Any = body.get("multitask_strategy", "enqueue")
         try:
-            return await self._runs.submit(
-                request, "run.create", body, body.get("multitask_strategy", "enqueue")
-            )
+            return await self._runs.submit(request, "run.create", body, strategy)
         except GateRefusal as refusal:
             raise RequestError(refusal.status, "access_denied", "A gate refused its maker.") from None
 

@@ -5,9 +5,10 @@ of fields, and of the state they hold no more than `values` does.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_HIDDEN, TAG_NOSTREAM
 from langgraph.types import Command
 
@@ -97,4 +98,4 @@ def _only(fields: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _address(config: Any) -> dict[str, Any] | None:
-    return {"configurable": checkpoint(config)} if isinstance(config, dict) else None
+    return {"configurable": checkpoint(cast(RunnableConfig, config))} if isinstance(config, dict) else None

@@ -94,7 +94,8 @@ async def _checked(
         values |= {name: value for name, value in params.items() if value and is_first}
     if goto and node in (START, _INPUT):
         raise InvalidValues([("command.goto", "Only a node of the graph's own can have this")])
-    return StateUpdate(Command(update=values, goto=goto) if goto else values, node)
+    written: Any = Command(update=values, goto=goto) if goto else values
+    return StateUpdate(written, node)
 
 
 def writable(values: Any, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,7 +129,7 @@ async def _without_edits(
 
 def _with_edits(graph: Any, saved: CheckpointTuple, step: Sequence[StateUpdate]) -> StateUpdate:
     """The step's first update, after the edits of this pause, which LangGraph would leave behind."""
-    given = [
+    given: list[Command[Any]] = [
         each.values if isinstance(each.values, Command) else Command(update=each.values) for each in step
     ]
     written = {name for each in given if isinstance(each.update, dict) for name in each.update}
@@ -141,4 +142,5 @@ def _with_edits(graph: Any, saved: CheckpointTuple, step: Sequence[StateUpdate])
     ]
     if not edits or not isinstance(own := given[0].update, dict):
         return step[0]
-    return step[0]._replace(values=Command(update=[*edits, *own.items()], goto=given[0].goto))
+    update: Any = Command(update=[*edits, *own.items()], goto=given[0].goto)
+    return step[0]._replace(values=update)
