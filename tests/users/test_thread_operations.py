@@ -257,6 +257,8 @@ def test_a_delta_channel_outlasts_updates_copies_and_pruning(ann):
     assert log_of_pruned_copy() == ["a", "b", "ask", "edit", "as"]
     ann.threads.update_state(thread, None, as_node="__end__")
     assert log_of_pruned_copy() == ["a", "b", "ask", "edit", "as"]
+    ann.runs.wait(thread, "deltas", command={"update": {"log": ["command"], "text": "c"}, "goto": "add"})
+    assert log_of_pruned_copy() == ["a", "b", "ask", "edit", "as", "command", "c"]
 
 
 @on_every_store
