@@ -208,4 +208,9 @@ async def test_an_older_sqlite_file_becomes_searchable(tmp_path):
         db.execute("INSERT INTO threads VALUES ('t', 'r', ?, NULL, 0)", (json.dumps(record),))
     store = SqliteStore(tmp_path)
     assert [each.thread_id for each in await store.search({"a": 1}, "idle", 5, None)] == ["t"]
+    for metadata in ({}, {"a": 1}):
+        (found,) = await store.search_by_change(metadata, None, 5, None)
+        assert await store.search_by_change(metadata, None, 5, found) == []
+        before = Thread("", updated_at="2020-01-01T00:00:00.000Z")
+        assert await store.search_by_change(metadata, None, 5, before) == []
     await store.close()

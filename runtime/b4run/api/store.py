@@ -50,7 +50,7 @@ class Thread:
     answers: Mapping[str, Any] = field(default_factory=dict)
     job: Mapping[str, Any] = field(default_factory=dict)  # of the last run that can be tried again
     created_at: str = field(default_factory=timestamp)
-    updated_at: str = field(default_factory=timestamp)
+    updated_at: str = field(default_factory=timestamp)  # Postgres finds it just before `revision`
     revision: str = field(default_factory=new_revision)
     serial: int = field(default_factory=next_serial)  # orders threads by creation
     # The id of the principal that made it. `NOBODY` if none did, in an app that signs its callers in.
@@ -72,6 +72,11 @@ class Thread:
         return bool(found["interrupts"]) and all(
             each["resumeKey"] in found["answers"] for each in found["interrupts"]
         )
+
+    @property
+    def last_change(self) -> tuple[str, int, str]:
+        """Orders threads by their last change, with no ties."""
+        return self.updated_at, self.serial, self.thread_id
 
     def changed(self, **fields: Any) -> Self:
         return replace(self, **fields, updated_at=timestamp(), revision=new_revision()).indexed()
@@ -124,6 +129,9 @@ class Store(Protocol):
     A store may also have `async amend(thread_id, revision, change) -> Thread | None`. It applies `change` to
     the metadata and `ttl` of a busy thread, atomically, and leaves its revision and its run alone. The `save`
     that ends the run must then keep the change. Without it, a busy thread cannot be updated.
+
+    It may also have `search_by_change`, which is `search` with the greatest `Thread.last_change` first.
+    Without it, a search in that order reads every match.
     """
 
     @property

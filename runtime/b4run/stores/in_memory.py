@@ -47,15 +47,30 @@ class EphemeralStore:
     async def search(
         self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
     ) -> Sequence[Thread]:
+        return self._search(metadata, status, limit, after, lambda each: (each.serial, each.thread_id))
+
+    async def search_by_change(
+        self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
+    ) -> Sequence[Thread]:
+        return self._search(metadata, status, limit, after, lambda each: each.last_change)
+
+    def _search(
+        self,
+        metadata: Mapping[str, Any],
+        status: Status | None,
+        limit: int,
+        after: Thread | None,
+        place: Callable[[Thread], tuple[Any, ...]],
+    ) -> Sequence[Thread]:
         wanted = labels(metadata)
         found = [
             thread
             for thread in self._threads.values()
             if status in (None, thread.status)
-            and (after is None or _place(thread) < _place(after))
+            and (after is None or place(thread) < place(after))
             and (not wanted or wanted <= labels(thread.metadata))
         ]
-        return sorted(found, key=_place, reverse=True)[:limit]
+        return sorted(found, key=place, reverse=True)[:limit]
 
     async def save(self, thread: Thread, replacing: Thread | None) -> bool:
         if self._revision(thread) != (replacing and replacing.revision):
@@ -92,7 +107,3 @@ class EphemeralStore:
 
     def _revision(self, thread: Thread) -> str | None:
         return stored.revision if (stored := self._threads.get(thread.thread_id)) else None
-
-
-def _place(thread: Thread) -> tuple[int, str]:
-    return thread.serial, thread.thread_id

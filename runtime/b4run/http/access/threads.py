@@ -139,6 +139,7 @@ class Access:
         limit: int,
         offset: int,
         where: Callable[[Thread], bool] = lambda thread: True,
+        by_change: bool = False,
     ) -> list[Thread]:
         ask, found = Ask(request, "thread.search"), []
         gates = self.gates
@@ -148,7 +149,7 @@ class Access:
         can_authorize = gates.policy.exists or gates.has_api_key or gates.signed_in(request).principal
         if gates.asks_middleware(request) and not can_authorize:
             raise _search_disabled()
-        async with contextlib.aclosing(self.scan_threads(wanted, status)) as threads:
+        async with contextlib.aclosing(self.scan_threads(wanted, status, by_change)) as threads:
             async for thread in threads:
                 if not (where(thread) and await self.is_authorized(ask, "read", thread)):
                     continue
@@ -174,12 +175,18 @@ class Access:
         raise _search_disabled()
 
     async def scan_threads(
-        self, metadata: Mapping[str, Any], status: Status | None
+        self, metadata: Mapping[str, Any], status: Status | None, by_change: bool = False
     ) -> AsyncGenerator[Thread, None]:
-        """Newest first. The caller must authorize each thread."""
+        """The last created first, or the last changed. The caller must authorize each thread."""
         store = await self._runner.store()
+        search = getattr(store, "search_by_change", None) if by_change else store.search
+        if search is None:
+            found = [each async for each in self.scan_threads(metadata, status)]
+            for thread in sorted(found, key=lambda each: each.last_change, reverse=True):
+                yield thread
+            return
         page: Sequence[Thread] = []
-        while page := await store.search(metadata, status, _SEARCH_PAGE, page[-1] if page else None):
+        while page := await search(metadata, status, _SEARCH_PAGE, page[-1] if page else None):
             for thread in page:
                 yield thread
 

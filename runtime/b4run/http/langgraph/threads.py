@@ -28,7 +28,7 @@ from .fields import choice, field, only, selected, strings
 from .json_paths import checked_pattern, contains, paths_in, value_at
 from .states import States, listed, update_in
 
-_ORDERS = ("created_at", "updated_at", "state_updated_at", "thread_id", "status")
+_ORDERS = ("updated_at", "created_at", "state_updated_at", "thread_id", "status")
 _FILTERS = ("metadata", "values", "status")
 _STRATEGIES = ("delete", "keep_latest")
 _MOST_PRUNED = _MOST_UPDATES = 1000
@@ -135,8 +135,8 @@ class Threads:
         (limit, offset), names, paths = page(body), strings(body, "select"), paths_in(body)
         order = choice(body, "sort_by", *_ORDERS).removeprefix("state_")
         descending = choice(body, "sort_order", "desc", "asc") == "desc"
-        if order == "created_at" and descending:  # the store's own order
-            found = await self._matching(request, body, limit, offset)
+        if order in ("created_at", "updated_at") and descending:  # the store's own orders
+            found = await self._matching(request, body, limit, offset, by_change=order == "updated_at")
         else:
             found = await self._matching(request, body, sys.maxsize, 0)
             found.sort(key=lambda each: (getattr(each, order), each.serial), reverse=descending)
@@ -157,7 +157,7 @@ class Threads:
         return json_response(len(await self._matching(request, body, sys.maxsize, 0)))
 
     async def _matching(
-        self, request: Request, body: Mapping[str, Any], limit: int, offset: int
+        self, request: Request, body: Mapping[str, Any], limit: int, offset: int, by_change: bool = False
     ) -> list[Thread]:
         status, ids = body.get("status"), {*strings(body, "ids")}
         metadata, stored, _, _ = search_of(
@@ -175,9 +175,9 @@ class Threads:
             return status in (None, _status(thread)) and (not ids or thread.thread_id in ids)
 
         if not (values := checked_pattern("values", field(body, "values", dict) or {})):
-            return await self._access.search(request, metadata, stored, limit, offset, where)
+            return await self._access.search(request, metadata, stored, limit, offset, where, by_change)
         found: list[Thread] = []
-        for thread in await self._access.search(request, metadata, stored, sys.maxsize, 0, where):
+        for thread in await self._access.search(request, metadata, stored, sys.maxsize, 0, where, by_change):
             if len(found) - offset == limit or await request.is_disconnected():
                 break
             # Only what the caller may read can match, or a search would give the rest away.

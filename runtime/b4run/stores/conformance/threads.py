@@ -90,3 +90,26 @@ async def check_search(store: Store) -> None:
     same(await found({}, limit=2), "ma", "a limit")
     same(await found({}, limit=2, after=threads[3]), "ma", "the page after a deleted thread")
     same(await found({}, after=threads[2]), "az", "the next page")
+
+
+async def check_search_by_change(store: Store) -> None:
+    """Passes for a store that does not have it."""
+    if not (search := getattr(store, "search_by_change", None)):
+        return
+    then = "2020-01-01T00:00:00.000Z"
+    decoy = {"updated_at": "2999-01-01T00:00:00.000Z", "revision": "r", "odd": ODD}
+    threads = [await saved(store, Thread(id, decoy, owner="ann", updated_at=then).indexed()) for id in "zamb"]
+    await saved(store, threads[1].changed(status="interrupted"), threads[1])
+    await store.delete(threads[3])
+    for metadata in ({}, decoy, threads[0].metadata):
+        pages: list[tuple[Status | None, int, Thread | None, str]] = [
+            (None, 9, None, "amz"),
+            (None, 1, None, "a"),
+            (None, 9, await store.get("a"), "mz"),
+            (None, 9, threads[2], "z"),
+            ("idle", 1, threads[3], "m"),
+            ("interrupted", 9, None, "a"),
+        ]
+        for status, limit, after, ids in pages:
+            found = await search(metadata, status, limit, after)
+            same("".join(each.thread_id for each in found), ids, "ids, the last changed first")

@@ -110,6 +110,16 @@ MIGRATIONS: Sequence[Migration] = [
         "CREATE INDEX ON {store_vectors} (digest)",
         "CREATE INDEX ON {store_vectors} (space, namespace, digest, position)",
     ],
+    [
+        # Generated, so that it is also right for what an older replica writes during an upgrade. Postgres
+        # cannot parse JSON that has a NUL, so the time is found by its place, just before the revision.
+        """ALTER TABLE {threads} ADD updated_at text COLLATE "C" GENERATED ALWAYS AS (
+            substr(record, strpos(record, '", "revision": "' || revision || '"') - 24, 24)
+        ) STORED""",
+        "CREATE INDEX ON {threads} (updated_at, serial, thread_id)",
+        "CREATE INDEX ON {threads} (updated_at, serial, thread_id) WHERE status <> 'idle'",
+        "CREATE INDEX ON {threads} ((labels[1]), updated_at, serial, thread_id)",
+    ],
 ]
 
 

@@ -83,6 +83,21 @@ class PostgresStore:
     async def search(
         self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
     ) -> Sequence[Thread]:
+        return await self._search(metadata, status, limit, after, ("serial", "thread_id"))
+
+    async def search_by_change(
+        self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
+    ) -> Sequence[Thread]:
+        return await self._search(metadata, status, limit, after, ("updated_at", "serial", "thread_id"))
+
+    async def _search(
+        self,
+        metadata: Mapping[str, Any],
+        status: Status | None,
+        limit: int,
+        after: Thread | None,
+        order: Sequence[str],
+    ) -> Sequence[Thread]:
         tests = [_HAS_STATUS[status]]
         values: dict[str, Any] = {"limit": limit, "labels": sorted(labels(metadata))}
         if OWNER in metadata:
@@ -91,9 +106,9 @@ class PostgresStore:
         if values["labels"]:
             tests.append("labels @> %(labels)s::text[]")
         if after:
-            tests.append("(serial, thread_id) < (%(serial)s, %(thread)s)")
-            values |= {"serial": after.serial, "thread": escaped(after.thread_id)}
-        query = f"{_READ} WHERE {' AND '.join(tests)} ORDER BY serial DESC, thread_id DESC LIMIT %(limit)s"
+            tests.append(f"({', '.join(order)}) < ({', '.join(f'%({name})s' for name in order)})")
+            values |= {name: getattr(after, name) for name in order} | {"thread_id": escaped(after.thread_id)}
+        query = f"{_READ} WHERE {' AND '.join(tests)} ORDER BY {' DESC, '.join(order)} DESC LIMIT %(limit)s"
         if status == "interrupted":  # the query passes over a lease that is not yet revoked
             await self._leases.revoke_lapsed()
         return await self._find(query, values, SLOW_SECONDS)

@@ -128,4 +128,15 @@ MIGRATIONS: Sequence[Migration] = [
             DELETE FROM store_vectors WHERE digest = old.digest;
         END""",
     ],
+    [
+        "ALTER TABLE threads ADD COLUMN updated_at TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE labels ADD COLUMN updated_at TEXT NOT NULL DEFAULT ''",
+        "UPDATE threads SET updated_at = json_extract(record, '$.updated_at')",
+        "UPDATE labels SET updated_at = (SELECT updated_at FROM threads WHERE thread_id = labels.thread_id)",
+        "CREATE INDEX labels_by_change ON labels (label, updated_at, serial, thread_id)",
+        "CREATE INDEX threads_by_change ON threads (updated_at, serial, thread_id)",
+        """CREATE INDEX threads_not_idle_by_change ON threads (updated_at, serial, thread_id)
+            WHERE status != 'idle'
+        """,
+    ],
 ]

@@ -62,8 +62,8 @@ def _record(db: Connection, thread_id: str, revision: str) -> str | None:
 
 def _write_labels(db: Connection, thread: Thread) -> None:
     db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
-    rows = [(label, thread.serial, thread.thread_id) for label in labels(thread.metadata)]
-    db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
+    rows = [(label, thread.serial, thread.thread_id, thread.updated_at) for label in labels(thread.metadata)]
+    db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?)", rows)
 
 
 class SqliteStore:
@@ -90,6 +90,21 @@ class SqliteStore:
     async def search(
         self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
     ) -> Sequence[Thread]:
+        return await self._search(metadata, status, limit, after, ("serial", "thread_id"))
+
+    async def search_by_change(
+        self, metadata: Mapping[str, Any], status: Status | None, limit: int, after: Thread | None
+    ) -> Sequence[Thread]:
+        return await self._search(metadata, status, limit, after, ("updated_at", "serial", "thread_id"))
+
+    async def _search(
+        self,
+        metadata: Mapping[str, Any],
+        status: Status | None,
+        limit: int,
+        after: Thread | None,
+        order: Sequence[str],
+    ) -> Sequence[Thread]:
         wanted = sorted(labels(metadata))
         # One label's index gives the order, and the others are looked up row by row.
         source = "labels AS walked JOIN threads USING (thread_id)" if wanted else "threads AS walked"
@@ -97,12 +112,13 @@ class SqliteStore:
         values: list[str | int] = [wanted[0], json.dumps(wanted[1:])] if wanted else []
         if status:
             tests.append("status = 'idle'" if status == "idle" else "status != 'idle'")
+        columns = [f"walked.{name}" for name in order]
         if after:
-            tests.append("(walked.serial, walked.thread_id) < (?, ?)")
-            values += after.serial, after.thread_id
+            tests.append(f"({', '.join(columns)}) < ({', '.join('?' * len(order))})")
+            values += (getattr(after, name) for name in order)
         query = (
             f"SELECT record, owner FROM {source} WHERE {' AND '.join(tests) or 1}"
-            " ORDER BY walked.serial DESC, walked.thread_id DESC"
+            f" ORDER BY {' DESC, '.join(columns)} DESC"
         )
 
         def read(db: Connection) -> Sequence[Thread]:
@@ -183,23 +199,27 @@ class SqliteStore:
                 claimed, replacing = replacing, Thread.from_json(record)
                 thread = thread.with_amendments(claimed, replacing)
         owner = self._owner.name if thread.status == "busy" else None
-        values = (thread.revision, thread.to_json(), thread.status, thread.serial, owner, thread.thread_id)
+        change = thread.updated_at, thread.thread_id
+        values = (thread.revision, thread.to_json(), thread.status, thread.serial, owner, *change)
         if replacing is None:
             cursor = db.execute(
-                "INSERT OR IGNORE INTO threads (revision, record, status, serial, owner, thread_id)"
-                " VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT OR IGNORE INTO threads"
+                " (revision, record, status, serial, owner, updated_at, thread_id)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?)",
                 values,
             )
         else:
             cursor = db.execute(
                 "UPDATE threads SET revision = ?, record = ?, status = ?, serial = ?, owner = ?,"
-                " cancel_requested = 0 WHERE thread_id = ? AND revision = ?",
+                " updated_at = ?, cancel_requested = 0 WHERE thread_id = ? AND revision = ?",
                 (*values, replacing.revision),
             )
         if not cursor.rowcount:
             return False
         if replacing is None or json.dumps(replacing.metadata) != json.dumps(thread.metadata):
             _write_labels(db, thread)
+        else:
+            db.execute("UPDATE labels SET updated_at = ? WHERE thread_id = ?", change)
         return True
 
     def _read(self, record: str, owner: str | None) -> Thread:
