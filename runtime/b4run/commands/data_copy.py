@@ -33,6 +33,7 @@ from ..stores.postgres.database import PostgresDatabase
 from ..stores.postgres.grants import ADD, grant_values
 from ..stores.postgres.pool import Connection
 from ..stores.postgres.text import escaped, unescaped
+from ..stores.runs.table import ADD_TO_SUMS, RUN_COLUMNS, SUM_COLUMNS
 from ..stores.sqlite import database as sqlite
 from ..stores.sqlite.migrations import MIGRATIONS, Migration
 from ..stores.sqlite.store import FILE_NAME, SqliteStore
@@ -42,6 +43,7 @@ from . import load_app
 _NOUNS = {
     "threads": ("thread", "threads"),
     "checkpoints": ("checkpoint", "checkpoints"),
+    "run_records": ("recorded run", "recorded runs"),
     "grants": ("grant", "grants"),
     "store_items": ("store item", "store items"),
     "assistants": ("assistant", "assistants"),
@@ -76,13 +78,20 @@ async def _fill(
 async def _copy_threads(
     source: sqlite3.Connection, db: Connection, tables: Mapping[str, str]
 ) -> dict[str, int]:
-    """Copies `b4.sqlite`: threads with their checkpoints, assistants, grants and store items."""
+    """Copies `b4.sqlite`: threads with their checkpoints and runs, assistants, grants and store items."""
     await _refuse_taken(source, db, tables)
     counts = {"threads": await _fill(db, tables["threads"], _threads(source), "threads", _THREAD_COLUMNS)}
     for table in ("checkpoints", "writes", "items"):
         counts[table] = await _fill(db, tables[table], _rows(source, table), "threads")
     for table in ("assistants", "assistant_versions"):
         counts[table] = await _fill(db, tables[table], source.execute(f"SELECT * FROM {table}"), "assistants")
+    runs = source.execute(f"SELECT {RUN_COLUMNS} FROM runs")
+    counts["run_records"] = await _fill(db, tables["runs"], runs, "runs")
+    values = ", ".join(["%s"] * len(SUM_COLUMNS))
+    await db.cursor().executemany(
+        f"INSERT INTO {tables['run_sums']} AS stored VALUES ({values}) {ADD_TO_SUMS}",
+        source.execute("SELECT * FROM run_sums"),
+    )
     grants = [grant_values(*row) for row in source.execute("SELECT key, pattern FROM grants")]
     for grant in grants:
         await db.execute(ADD.format_map(tables), grant)

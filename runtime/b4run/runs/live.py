@@ -28,6 +28,13 @@ class LiveRuns:
         """Newest first. There is more than one only while a run that lost its lease is stopping."""
         return [run for run in reversed(self._tasks) if run.thread_id == thread_id]
 
+    def claims(self) -> set[str]:
+        """The revisions of the threads that these runs hold."""
+        return {run.revision for run in self._tasks}
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
     def add(self, run: Run, work: Coroutine[Any, Any, None], store: Store) -> None:
         for earlier in self.of(run.thread_id):  # it has lost the thread, and may not know yet
             earlier.cancel()

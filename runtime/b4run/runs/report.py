@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..stores.runs import Usage
+
 run_log = logging.getLogger("b4run.runs")
 
 # Each is called in a run's context as the run begins, and returns what to call when it has ended.
@@ -25,6 +27,9 @@ class RunReport:
         self.outcome = ""
         self.error_type: str | None = None
         self.input_tokens = self.output_tokens = 0
+        self.models: dict[str, Usage] = {}
+        self.content: dict[str, Any] = {}  # for the record alone
+        self.on_progress: Callable[[], object] | None = None  # may be called from any thread
         self.context = contextvars.copy_context()  # for the run's work
         self._clock = time.monotonic()
         self._endings = [self.context.run(observer, self) for observer in observers]
@@ -32,6 +37,10 @@ class RunReport:
     def count(self, usage: Mapping[str, Any]) -> None:
         self.input_tokens += usage.get("input_tokens") or 0
         self.output_tokens += usage.get("output_tokens") or 0
+
+    def detail(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
+        """For `RunRecord.detail`. `earlier` is what the run's earlier tries stored."""
+        return {**earlier, **self.content}
 
     def end(self, outcome: str, error: BaseException | None) -> None:
         self.seconds = time.monotonic() - self._clock

@@ -7,7 +7,8 @@ from langgraph.types import StateSnapshot
 
 from ..routes import load_programs, load_services, read_state, run_config
 from ..spec import AppSpec
-from ..stores import Store, Thread, open_store
+from ..stores import Store, Thread, open_run_table, open_store
+from ..stores.runs import RunTable
 from . import refusals
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class AppResources:
         self._config = app.config
         self.has_disk = has_disk
         self._store: Store | None = None
+        self._run_table: RunTable | None = None
         self.has_memory = bool(self.services.has_memory)
         self.memory_settings = app.config.memory
         self._memories: MemoryStore | None = None
@@ -33,6 +35,12 @@ class AppResources:
             async with self._opening:
                 self._store = self._store or await open_store(self._config, self.has_disk)
         return self._store
+
+    async def run_table(self) -> RunTable:
+        if self._run_table is None:
+            store = await self.store()
+            self._run_table = self._run_table or open_run_table(store, self._config, self.has_disk)
+        return self._run_table
 
     async def memories(self) -> "MemoryStore":
         if self._memories is None:
@@ -65,6 +73,9 @@ class AppResources:
     async def close_stores(self) -> None:
         """The next use opens them again."""
         await self._close_memories()
+        if table := self._run_table:
+            self._run_table = None
+            await table.close()
         if store := self._store:
             self._store = None
             await store.close()

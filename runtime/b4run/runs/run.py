@@ -40,6 +40,12 @@ class Result:
     cancelled: bool = False
     error: BaseException | None = None
 
+    @property
+    def outcome(self) -> str:
+        if self.cancelled:
+            return "cancelled"
+        return "failed" if self.error is not None else "paused" if self.paused else "ok"
+
 
 class Viewer:
     """One client's backlog of events. The last is `done`, or `detached` if the client fell too far behind."""
@@ -216,7 +222,7 @@ class Run:
             self._publish(_done(result))
         self._result.set_result(result)
         self._digest.drop()
-        self.report.end(_outcome(result), error)
+        self.report.end(result.outcome, error)
 
     def _publish(self, event: RunEvent) -> bool:
         self._viewers = [viewer for viewer in self._viewers if viewer.open]
@@ -225,19 +231,13 @@ class Run:
         return bool(self._viewers)
 
 
-def _outcome(result: Result) -> str:
-    if result.cancelled:
-        return "cancelled"
-    return "failed" if result.error is not None else "paused" if result.paused else "ok"
-
-
 def _done(result: Result) -> RunEvent:
     output = result.output
     if result.cancelled:
         output = CANCELLED_OUTPUT
     elif result.error is not None:
         output = jsonable({"error": describe(result.error)})
-    return RunEvent("done", dumps({"output": output, "outcome": _outcome(result)}))
+    return RunEvent("done", dumps({"output": output, "outcome": result.outcome}))
 
 
 def real_error(run: Run, error: BaseException | None) -> BaseException | None:

@@ -1,5 +1,6 @@
 """Admits runs, one per thread, and sees each to its end."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -16,12 +17,14 @@ from ..routes import Program, read_params
 from ..routes.acting import ACTING, Acting, acting_as
 from ..routes.answers import CANCELLED
 from ..spec import AppSpec
-from ..stores import Store, Thread
+from ..stores import Thread
+from ..stores.runs import RunQuery
 from ..support.logs import log
 from ..support.times import timestamp
 from . import jobs, refusals
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
 from .background_run import RunQueue
+from .ledger import Ledger, RunRecorder, new_record
 from .live import LiveRuns, is_running
 from .owners import (
     Caller,
@@ -58,6 +61,9 @@ class Runner(AppResources):
     def live_run(self, thread_id: str) -> Run | None:
         """The thread's run, if it is in this process."""
         return next(iter(self._live.of(thread_id)), None)
+
+    async def ledger(self) -> Ledger:
+        return Ledger(await self.store(), await self.run_table(), self._live)
 
     async def check(
         self,
@@ -192,8 +198,11 @@ class Runner(AppResources):
             now = await self._live.stop(now, await self.store())
         if now is None or now.created_at != thread.created_at:  # it is gone, and the id may be another's
             return
+        ledger = await self.ledger()
+        await ledger.close_crashed(RunQuery(thread=now), is_deleting=True)  # so that the sums have them
         if now.status == "busy" or not await (await self.store()).delete(now):
             raise refusals.busy()
+        await ledger.table.erase(now)
         if self.background:
             await self.background.forget(now)
         owner = owner_key(self.app, now)
@@ -283,6 +292,7 @@ class Runner(AppResources):
         # A background run keeps its thread between tries, or it could not go on from its checkpoint.
         if self.background and not options.job and await self.background.holds(before):
             raise refusals.busy()
+        params = before.params
         try:
             params = read_params(program.route, options.judged(input), before.params)
             with self._acting_for(run, caller, params):
@@ -295,6 +305,8 @@ class Runner(AppResources):
             raise
         except Exception as error:
             _report(program, run, error)
+            with contextlib.suppress(StoreError):  # the run's own error is the one to show
+                await self._record_unstarted(run, owned, params, options, is_new, error)
             run.finish(Result(error=error))
             return run
         key = program.route.key
@@ -319,9 +331,10 @@ class Runner(AppResources):
         claimed = replace(claimed, revision=run.revision)
         store = await self.store()
         try:
+            recorder = await self._recorder(run, claimed, params, options)
             if self.draining:
                 raise refusals.shutting_down()
-            if not await store.save(claimed, replacing=None if is_new else before):
+            if not await recorder.claim(claimed, replacing=None if is_new else before):
                 raise refusals.busy()
         except BaseException:
             work.close()
@@ -335,9 +348,31 @@ class Runner(AppResources):
         requester = None if options.writes_only else caller
         with self._acting_for(run, caller, params):
             self._live.add(
-                run, self._see_through(run, program, work, store, claimed, requester, options.job), store
+                run, self._see_through(run, program, work, recorder, claimed, requester, options.job), store
             )
         return run
+
+    async def _recorder(
+        self, run: Run, thread: Thread, params: Mapping[str, Any], options: Options
+    ) -> RunRecorder:
+        table, record = await self.run_table(), None
+        if not options.writes_only:  # a change of state is no run
+            earlier = await table.get(run.id) if options.job else None
+            record = earlier or new_record(thread, run.id, run.route, params)
+        return RunRecorder(await self.store(), table, run, record)
+
+    async def _record_unstarted(
+        self,
+        run: Run,
+        thread: Thread,
+        params: Mapping[str, Any],
+        options: Options,
+        is_new: bool,
+        error: Exception,
+    ) -> None:
+        """For a route that cannot be prepared. A new thread is stored empty, so that the run can be read."""
+        if not is_new or await (await self.store()).save(thread.indexed(), replacing=None):
+            await (await self._recorder(run, thread, params, options)).end_unclaimed(Result(error=error))
 
     async def _relabelled(self, before: Thread) -> Thread | None:
         """The thread as it is now, if no more than its metadata has changed, as a graph factory may do."""
@@ -352,12 +387,13 @@ class Runner(AppResources):
         run: Run,
         program: Program,
         work: Coroutine[Any, Any, Result],
-        store: Store,
+        recorder: RunRecorder,
         claimed: Thread,
         requester: Caller | None,
         job: jobs.RunJob | None,
     ) -> None:
-        result = await run.perform(work)
+        with recorder.following():
+            result = await run.perform(work)
         stopped = result.paused or result.cancelled
         ended = claimed.changed(
             status="interrupted" if stopped else "idle",
@@ -381,7 +417,7 @@ class Runner(AppResources):
             result = Result(error=error)
         try:
             # First, so that a client can act on `done` at once.
-            if not await store.save(ended, replacing=claimed):
+            if not await recorder.release(ended, claimed, result):
                 raise StoreError(LOST_THREAD)
         except Exception as error:  # an app's own store can raise anything
             result = Result(error=error)

@@ -1,15 +1,19 @@
 """Where threads and their checkpoints are kept."""
 
 import os
+from typing import TYPE_CHECKING
 
 from ..api.config import Config
 from ..api.store import Grants, Status, Store, Thread
 from ..contract.codes import Code
 from ..errors import StoreError
 from ..support.logs import log
-from .choice import choose_store
+from .choice import RUN_RECORDS_FILE, choose_store
 
-__all__ = ["Grants", "Status", "Store", "Thread", "open_store"]
+if TYPE_CHECKING:
+    from .runs import RunTable
+
+__all__ = ["Grants", "Status", "Store", "Thread", "open_run_table", "open_store"]
 
 # These may name the app's own database, so b4c never puts its tables there unasked.
 _OTHER_HOSTS_URLS = ("DATABASE_URL", "DATABASE_URI", "POSTGRES_URI", "POSTGRES_URI_CUSTOM", "POSTGRES_URL")
@@ -62,3 +66,22 @@ async def _open(config: Config, has_disk: bool) -> Store:
         case other:
             message = f"B4_STORE cannot be {other!r}. Use `sqlite`, `postgres` or `memory`."
             raise StoreError(message, Code.STORE_MISSING)
+
+
+def open_run_table(store: Store, config: Config, has_disk: bool) -> "RunTable":
+    """A built-in database keeps its threads' runs. Those of an app's own store go in the data folder."""
+    from .runs import RunTable
+    from .runs.sqlite import RUN_TABLES, MemoryDatabase, SeparateRuns
+
+    choice = choose_store(has_disk)
+    is_own = config.store and not choice.is_forced  # it may wrap a built-in one, and must see every write
+    if not is_own and isinstance(table := getattr(store, "runs", None), RunTable):
+        return table
+    if is_own and has_disk:
+        from .sqlite.database import SqliteDatabase
+
+        try:
+            return SeparateRuns(SqliteDatabase(choice.folder.absolute() / RUN_RECORDS_FILE, [RUN_TABLES]))
+        except StoreError as error:  # such an app needs no writable folder
+            log.warning("Runs are recorded in memory, until this process ends, because %s", error)
+    return SeparateRuns(MemoryDatabase())

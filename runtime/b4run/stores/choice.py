@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..support.data_folder import data_folder
 
 RUNS_FILE = "background.sqlite"  # named here, so that looking for it does not import DBOS
+RUN_RECORDS_FILE = "runs.sqlite"  # for an app that keeps its threads in a store of its own
 
 
 class Choice(NamedTuple):

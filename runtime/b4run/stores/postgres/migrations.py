@@ -120,13 +120,47 @@ MIGRATIONS: Sequence[Migration] = [
         "CREATE INDEX ON {threads} (updated_at, serial, thread_id) WHERE status <> 'idle'",
         "CREATE INDEX ON {threads} ((labels[1]), updated_at, serial, thread_id)",
     ],
+    [
+        """CREATE TABLE {runs} (
+            run_id text COLLATE "C" PRIMARY KEY,
+            serial bigint NOT NULL,
+            thread text COLLATE "C" NOT NULL,
+            owner text COLLATE "C" NOT NULL,
+            route text COLLATE "C" NOT NULL,
+            status text COLLATE "C" NOT NULL,
+            claim text,
+            cost float8 NOT NULL,
+            record text NOT NULL,
+            detail text
+        )""",
+        "CREATE INDEX ON {runs} (serial)",
+        "CREATE INDEX ON {runs} (thread, serial)",
+        "CREATE INDEX ON {runs} (owner, serial)",
+        "CREATE INDEX ON {runs} (route, serial)",
+        "CREATE INDEX ON {runs} (status, serial)",
+        """CREATE TABLE {run_sums} (
+            owner text COLLATE "C" NOT NULL,
+            day text COLLATE "C" NOT NULL,
+            route text COLLATE "C" NOT NULL,
+            model text COLLATE "C" NOT NULL,
+            owner_name text NOT NULL,
+            runs bigint NOT NULL,
+            input_tokens bigint NOT NULL,
+            output_tokens bigint NOT NULL,
+            known_cost_usd float8 NOT NULL,
+            unpriced_calls bigint NOT NULL,
+            PRIMARY KEY (owner, day, route, model)
+        )""",
+        "CREATE INDEX ON {run_sums} (day)",
+    ],
 ]
 
 
 def table_names(settings: Settings) -> Mapping[str, str]:
     """What to put for the names in braces in a statement."""
     names = "format", "threads", "checkpoints", "writes", "items", "grants", "store_items", "store_vectors"
-    return {name: settings.table(name) for name in (*names, "assistants", "assistant_versions")}
+    tables = {name: settings.table(name) for name in (*names, "assistants", "assistant_versions", "run_sums")}
+    return tables | {"runs": settings.table("run_records")}  # with no prefix, `runs` may be the app's own
 
 
 async def migrate(

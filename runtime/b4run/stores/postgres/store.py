@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from ...api.store import Status, Thread
 from ...api.thread_index import OWNER, labels
+from ..runs.records import RunRecord, thread_digest
 from .assistants import PostgresAssistants
 from .checkpointer import PostgresCheckpointer
 from .database import QUICK_SECONDS, SLOW_SECONDS, PostgresDatabase, Unreachable
@@ -16,6 +17,7 @@ from .grants import PostgresGrants
 from .items import PostgresItems
 from .leases import EXPIRY, LAPSED, LIVE, Leases, lease_end
 from .pool import Connection
+from .runs import PostgresRuns, run_values, with_run
 from .settings import Settings
 from .text import escaped
 
@@ -60,6 +62,7 @@ class PostgresStore:
         self._leases = Leases(self.database)
         self.checkpointer = PostgresCheckpointer(self.database)
         self.assistants = PostgresAssistants(self.database)
+        self.runs = PostgresRuns(self.database, self.save)
         self.grants = PostgresGrants(self.database)
         self.items = PostgresItems(self.database, asyncio.get_running_loop())
 
@@ -113,7 +116,7 @@ class PostgresStore:
             await self._leases.revoke_lapsed()
         return await self._find(query, values, SLOW_SECONDS)
 
-    async def save(self, thread: Thread, replacing: Thread | None) -> bool:
+    async def save(self, thread: Thread, replacing: Thread | None, run: RunRecord | None = None) -> bool:
         running = replacing if replacing and replacing.status == "busy" else None
         values = {
             "thread": escaped(thread.thread_id),
@@ -128,6 +131,8 @@ class PostgresStore:
         since = time.monotonic()
         try:
             statement = _REPLACE if replacing else _CREATE
+            if run:
+                statement, values = with_run(statement, run), values | run_values(run)
             saved = await self.database.rows(statement, values, until=lease_end if running else None)
             while running and not saved:  # it was amended meanwhile, or the lease is lost
                 record = await self._record(thread.thread_id, running.revision)
@@ -171,6 +176,7 @@ class PostgresStore:
                     return may_have_committed and not (await db.execute(query, (name,))).rowcount
                 for table in ("checkpoints", "writes", "items"):
                     await db.execute(f"DELETE FROM {tables[table]} WHERE thread_id = %s", (name,))
+                await db.execute(f"DELETE FROM {tables['runs']} WHERE thread = %s", (thread_digest(thread),))
                 may_have_committed = True
             return True
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from ...api.thread_index import labels
+from ..runs.sqlite import RUN_TABLES
 
 Migration = Sequence[str | Callable[[sqlite3.Connection], None]]
 
@@ -139,4 +140,5 @@ MIGRATIONS: Sequence[Migration] = [
             WHERE status != 'idle'
         """,
     ],
+    RUN_TABLES,
 ]

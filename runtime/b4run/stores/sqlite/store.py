@@ -7,13 +7,15 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from ...api.store import Status, Thread
+from ...api.store import Status, Store, Thread
 from ...api.thread_index import labels
 from ...contract.codes import Code
 from ...errors import StoreError
 from ...support.data_folder import THREADS_FILE
+from ..runs import RunRecord
+from ..runs.sqlite import SqliteRuns, erase_runs, write_run
 from .assistants import SqliteAssistants
 from .checkpointer import SqliteCheckpointer, delete_checkpoints
 from .database import SqliteDatabase
@@ -55,6 +57,13 @@ class _SqliteGrants:
             await self._database.sync()
 
 
+class _RunsBesideThreads(SqliteRuns):
+    async def save_with_thread(
+        self, store: Store, thread: Thread, replacing: Thread | None, record: RunRecord
+    ) -> bool:
+        return await cast(SqliteStore, store).save(thread, replacing, record)
+
+
 def _record(db: Connection, thread_id: str, revision: str) -> str | None:
     query = "SELECT record FROM threads WHERE thread_id = ? AND revision = ?"
     return next((record for (record,) in db.execute(query, (thread_id, revision)).fetchall()), None)
@@ -77,6 +86,7 @@ class SqliteStore:
         self._held: set[tuple[str, str]] = set()  # the id and revision of each thread that runs here
         self.checkpointer = SqliteCheckpointer(self._database)
         self.assistants = SqliteAssistants(self._database)
+        self.runs = _RunsBesideThreads(self._database)
         self.grants = _SqliteGrants(self._database)
         self.items = SqliteItems(self._database)
 
@@ -128,14 +138,14 @@ class SqliteStore:
 
         return await self._database.run(read)
 
-    async def save(self, thread: Thread, replacing: Thread | None) -> bool:
+    async def save(self, thread: Thread, replacing: Thread | None, run: RunRecord | None = None) -> bool:
         """The start of a run is not synced. Its end is, and with it all that the run wrote."""
         busy, claim = thread.status == "busy", (thread.thread_id, thread.revision)
         is_new_claim, saved = busy and claim not in self._held, False
         if is_new_claim:
             self._held.add(claim)  # first, since others may read the record before this call goes on
         try:
-            saved = await self._database.run(lambda db: self._write(db, thread, replacing), write=True)
+            saved = await self._database.run(lambda db: self._write(db, thread, replacing, run), write=True)
         finally:
             if is_new_claim and not saved:
                 self._held.discard(claim)
@@ -169,6 +179,7 @@ class SqliteStore:
                 return False
             db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
             delete_checkpoints(db, thread.thread_id)
+            erase_runs(db, thread)
             return True
 
         if deleted := await self._database.run(remove, write=True, slow=True):
@@ -192,7 +203,7 @@ class SqliteStore:
         await self._database.aclose()
         self._owner.close()
 
-    def _write(self, db: Connection, thread: Thread, replacing: Thread | None) -> bool:
+    def _write(self, db: Connection, thread: Thread, replacing: Thread | None, run: RunRecord | None) -> bool:
         if replacing and replacing.status == "busy":
             record = _record(db, thread.thread_id, replacing.revision)
             if record and record != replacing.to_json():
@@ -220,6 +231,8 @@ class SqliteStore:
             _write_labels(db, thread)
         else:
             db.execute("UPDATE labels SET updated_at = ? WHERE thread_id = ?", change)
+        if run:
+            write_run(db, run)
         return True
 
     def _read(self, record: str, owner: str | None) -> Thread:

@@ -1,0 +1,76 @@
+"""The runs in Postgres. A record, its sums and its thread are written by one statement."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from ...api.store import Store, Thread
+from ..runs.records import RunRecord
+from ..runs.table import (
+    ADD_TO_SUMS,
+    RUN_COLUMNS,
+    RUN_VALUES,
+    SUM_COLUMNS,
+    UNLESS_ENDED,
+    UPDATE_CLAIMED,
+    RunTable,
+    sum_rows,
+)
+from .database import SLOW_SECONDS, PostgresDatabase
+
+SaveThread = Callable[[Thread, Thread | None, RunRecord], Awaitable[bool]]
+
+_SUM_TYPES = ("text",) * 5 + ("bigint", "bigint", "bigint", "float8", "bigint")
+_SUM_ARRAYS = ", ".join(
+    f"%(sum_{name})s::{type}[]" for name, type in zip(SUM_COLUMNS, _SUM_TYPES, strict=True)
+)
+_ADD = f"""
+    summed AS (
+        INSERT INTO {{run_sums}} AS stored SELECT sums.* FROM unnest({_SUM_ARRAYS}) AS sums, written
+        {ADD_TO_SUMS}
+    )
+"""
+
+
+def _writing(change: str, record: RunRecord) -> str:
+    """Common table expressions. Its values have a prefix, because a thread's statement has the same names."""
+    written = f"written AS ({change.replace('%(', '%(run_')} RETURNING true)"
+    return f"{written}, {_ADD}" if record.has_ended else written
+
+
+def _put(source: str = "") -> str:
+    return f"INSERT INTO {{runs}} AS stored ({RUN_COLUMNS}) SELECT {RUN_VALUES} {source} {UNLESS_ENDED}"
+
+
+def run_values(record: RunRecord) -> dict[str, Any]:
+    sums = zip(SUM_COLUMNS, zip(*sum_rows(record), strict=True), strict=False)
+    values = {f"run_{name}": each for name, each in record.row().items()}
+    return values | {f"sum_{name}": list(column) for name, column in sums}
+
+
+def with_run(save_thread: str, record: RunRecord) -> str:
+    """The statement that saves a thread, made to put the record too if it does."""
+    return f"WITH saved AS ({save_thread}), {_writing(_put('FROM saved'), record)} SELECT true FROM saved"
+
+
+class PostgresRuns(RunTable):
+    def __init__(self, database: PostgresDatabase, save_thread: SaveThread) -> None:
+        self._database = database
+        self._save_thread = save_thread
+
+    async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
+        return await self._database.rows(query, values, seconds=SLOW_SECONDS)
+
+    async def put(self, record: RunRecord) -> bool:
+        return await self._write(_put(), record)
+
+    async def update(self, record: RunRecord) -> bool:
+        return await self._write(UPDATE_CLAIMED, record)
+
+    async def save_with_thread(
+        self, store: Store, thread: Thread, replacing: Thread | None, record: RunRecord
+    ) -> bool:
+        return await self._save_thread(thread, replacing, record)
+
+    async def _write(self, change: str, record: RunRecord) -> bool:
+        statement = f"WITH {_writing(change, record)} SELECT true FROM written"
+        return bool(await self._database.rows(statement, run_values(record)))

@@ -1,0 +1,135 @@
+"""The runs in SQLite: in the threads' file, in a file of their own, or in memory."""
+
+import re
+import sqlite3
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+from ...api.store import Thread
+from .records import RunRecord, thread_digest
+from .table import (
+    ADD_TO_SUMS,
+    RUN_COLUMNS,
+    RUN_VALUES,
+    SUM_COLUMNS,
+    UNLESS_ENDED,
+    UPDATE_CLAIMED,
+    RunTable,
+    sum_rows,
+)
+
+T = TypeVar("T")
+
+# A migration of each database that holds runs. To change the format, append another to both.
+RUN_TABLES = [
+    """CREATE TABLE runs (
+        run_id TEXT PRIMARY KEY,
+        serial INTEGER NOT NULL,
+        thread TEXT NOT NULL,
+        owner TEXT NOT NULL,
+        route TEXT NOT NULL,
+        status TEXT NOT NULL,
+        claim TEXT,
+        cost REAL NOT NULL,
+        record TEXT NOT NULL,
+        detail TEXT
+    )""",
+    "CREATE INDEX runs_by_age ON runs (serial)",
+    "CREATE INDEX runs_by_thread ON runs (thread, serial)",
+    "CREATE INDEX runs_by_owner ON runs (owner, serial)",
+    "CREATE INDEX runs_by_route ON runs (route, serial)",
+    "CREATE INDEX runs_by_status ON runs (status, serial)",
+    """CREATE TABLE run_sums (
+        owner TEXT NOT NULL,
+        day TEXT NOT NULL,
+        route TEXT NOT NULL,
+        model TEXT NOT NULL,
+        owner_name TEXT NOT NULL,
+        runs INTEGER NOT NULL,
+        input_tokens INTEGER NOT NULL,
+        output_tokens INTEGER NOT NULL,
+        known_cost_usd REAL NOT NULL,
+        unpriced_calls INTEGER NOT NULL,
+        PRIMARY KEY (owner, day, route, model)
+    ) WITHOUT ROWID""",
+    "CREATE INDEX run_sums_by_day ON run_sums (day)",
+]
+_PUT = f"INSERT INTO {{runs}} AS stored ({RUN_COLUMNS}) VALUES ({RUN_VALUES}) {UNLESS_ENDED}"
+_ADD = f"INSERT INTO run_sums AS stored VALUES ({', '.join('?' * len(SUM_COLUMNS))}) {ADD_TO_SUMS}"
+
+
+class Database(Protocol):
+    async def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = False) -> T: ...
+
+    async def sync(self) -> None: ...
+
+    async def flush_log(self) -> None: ...
+
+    async def aclose(self) -> None: ...
+
+
+@cache
+def _for_sqlite(statement: str) -> str:
+    return re.sub(r"%\((\w+)\)s", r":\1", statement.format(runs="runs", run_sums="run_sums"))
+
+
+def write_run(db: sqlite3.Connection, record: RunRecord, statement: str = _PUT) -> bool:
+    if is_written := bool(db.execute(_for_sqlite(statement), record.row()).rowcount):
+        db.executemany(_ADD, sum_rows(record))
+    return is_written
+
+
+def erase_runs(db: sqlite3.Connection, thread: Thread) -> int:
+    return db.execute("DELETE FROM runs WHERE thread = ?", (thread_digest(thread),)).rowcount
+
+
+class SqliteRuns(RunTable):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
+        return await self._database.run(lambda db: db.execute(_for_sqlite(query), values).fetchall())
+
+    async def put(self, record: RunRecord) -> bool:
+        return await self._write(record, _PUT)
+
+    async def update(self, record: RunRecord) -> bool:
+        return await self._write(record, UPDATE_CLAIMED)
+
+    async def _write(self, record: RunRecord, statement: str) -> bool:
+        is_written = await self._database.run(lambda db: write_run(db, record, statement), write=True)
+        if is_written and record.has_ended:
+            await self._database.sync()
+        return is_written
+
+
+class SeparateRuns(SqliteRuns):
+    """For threads that are kept where b4c has no tables: in memory, or in the app's own store."""
+
+    async def erase(self, thread: Thread) -> None:
+        if await self._database.run(lambda db: erase_runs(db, thread), write=True):
+            await self._database.flush_log()
+
+    async def close(self) -> None:
+        await self._database.aclose()
+
+
+class MemoryDatabase:
+    def __init__(self) -> None:
+        self._connection = sqlite3.connect(":memory:", check_same_thread=False)
+        for statement in RUN_TABLES:
+            self._connection.execute(statement)
+
+    async def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = False) -> T:
+        with self._connection:
+            return work(self._connection)
+
+    async def sync(self) -> None:
+        """There is no disk to sync."""
+
+    async def flush_log(self) -> None:
+        """There is no log to flush."""
+
+    async def aclose(self) -> None:
+        self._connection.close()

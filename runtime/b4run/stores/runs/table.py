@@ -1,0 +1,181 @@
+"""The statements over the runs and their sums that SQLite and Postgres share.
+
+A run's usage is added to the sums by the write that ends its record, and so exactly once.
+"""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+
+from ...api.store import Store, Thread
+from .records import RunQuery, RunRecord, Usage, UsageKey, digest, thread_digest
+
+# Each sum is kept for its owner, and again for all owners, so that the operator's totals read few rows.
+# That second copy is spread over several rows, or every run's end would wait for the lock on one.
+_EVERYONE = tuple("01234567")
+_WHOLE_RUN = ""  # in the place of a model's name
+_PAGE = 1000
+
+SUM_COLUMNS = ("owner", "day", "route", "model", "owner_name", "runs", *Usage._fields)
+ADD_TO_SUMS = "ON CONFLICT (owner, day, route, model) DO UPDATE SET " + ", ".join(
+    f"{name} = stored.{name} + excluded.{name}" for name in SUM_COLUMNS[5:]
+)
+RUN_COLUMNS = "run_id, serial, thread, owner, route, status, claim, cost, record, detail"
+RUN_VALUES = ", ".join(f"%({name})s" for name in RUN_COLUMNS.split(", "))
+_CHANGES = (
+    "status = %(status)s, cost = %(cost)s, record = %(record)s, detail = coalesce(%(detail)s, stored.detail)"
+)
+UNLESS_ENDED = f"""
+    ON CONFLICT (run_id) DO UPDATE SET claim = %(claim)s, {_CHANGES}
+    WHERE stored.status IN ('pending', 'running')
+"""
+UPDATE_CLAIMED = f"""
+    UPDATE {{runs}} AS stored SET {_CHANGES}
+    WHERE run_id = %(run_id)s AND claim = %(claim)s AND status = 'running'
+"""
+
+
+def sum_rows(record: RunRecord) -> list[tuple[Any, ...]]:
+    """What a record adds to the sums. Sorted, so that two writers lock the rows in the same order."""
+    if not record.has_ended:
+        return []
+    day, route = record.created_at[:10], json.dumps(record.route)
+    parts = {_WHOLE_RUN: record.usage} | {json.dumps(name): each for name, each in record.models.items()}
+    owners = {
+        digest(record.owner_key): json.dumps(record.owner_name),
+        _EVERYONE[int(record.thread[0], 16) % len(_EVERYONE)]: "",
+    }
+    return [
+        (owner, day, route, model, name, 1, *usage._replace(known_cost_usd=float(usage.known_cost_usd)))
+        for owner, name in sorted(owners.items())
+        for model, usage in sorted(parts.items())
+    ]
+
+
+class RunTable(ABC):
+    @abstractmethod
+    async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
+        """`query` names tables as `{runs}` and values as `%(name)s`."""
+
+    @abstractmethod
+    async def put(self, record: RunRecord) -> bool:
+        """Adds the record, or replaces one that has not ended. False if it had ended."""
+
+    @abstractmethod
+    async def update(self, record: RunRecord) -> bool:
+        """Replaces the record only if it is still running, under the same claim."""
+
+    async def save_with_thread(
+        self, store: Store, thread: Thread, replacing: Thread | None, record: RunRecord
+    ) -> bool:
+        """`store.save`, and then `put`. The built-in stores do both in one transaction."""
+        if thread.status != "busy":  # first, or a reader would take the run for one that crashed
+            await self.update(record)
+        is_saved = await store.save(thread, replacing)
+        if is_saved and thread.status == "busy":
+            await self.put(record)
+        return is_saved
+
+    async def erase(self, thread: Thread) -> None:  # noqa: B027
+        """Called once a thread is deleted. A table in the thread's own database has lost its runs by then."""
+
+    async def close(self) -> None:  # noqa: B027
+        """For a table that does not share its connection with the threads."""
+
+    async def get(self, run_id: str) -> RunRecord | None:
+        """With its detail."""
+        if not (run_id.isascii() and run_id.isprintable()):  # a client's text, which no column need take
+            return None
+        rows = await self._rows("SELECT record, detail FROM {runs} WHERE run_id = %(id)s", {"id": run_id})
+        return RunRecord.from_row(*rows[0]) if rows else None
+
+    async def search(
+        self, query: RunQuery, limit: int, offset: int = 0, with_detail: bool = False
+    ) -> list[RunRecord]:
+        """Newest first."""
+        given = {
+            ("thread", "="): query.thread and thread_digest(query.thread),
+            ("owner", "="): None if query.owner_key is None else digest(query.owner_key),
+            ("route", "="): None if query.route is None else digest(query.route),
+            ("status", "="): query.status,
+            ("serial", ">="): query.since and _serial_at(query.since),
+            ("serial", "<"): query.before,
+        }
+        tests, values = ["true"], dict[str, Any](limit=limit, offset=offset)
+        for (column, operator), value in given.items():
+            if value is not None:
+                values[name := f"value{len(tests)}"] = value
+                tests.append(f"{column} {operator} %({name})s")
+        rows = await self._rows(
+            f"SELECT record{', detail' if with_detail else ''} FROM {{runs}} WHERE {' AND '.join(tests)}"
+            " ORDER BY serial DESC LIMIT %(limit)s OFFSET %(offset)s",
+            values,
+        )
+        return [RunRecord.from_row(*row) for row in rows]
+
+    async def usage(
+        self, by: UsageKey, since: datetime | None, owner_key: str | None
+    ) -> dict[str | None, tuple[int, Usage]]:
+        """The number of ended runs and their usage, for each key. With no `owner_key`, those of everyone."""
+        first_day = ""
+        found: dict[str | None, tuple[int, Usage]] = {}
+
+        def add(key: str | None, runs: int, usage: Usage) -> None:
+            earlier_runs, earlier = found.get(key, (0, Usage()))
+            found[key] = earlier_runs + runs, earlier.plus(usage)
+
+        if since:
+            since = since.astimezone(UTC)
+            midnight = datetime.combine(since.date(), time(), UTC)
+            if since > midnight:  # the sums are of whole days, so this part of one comes from the records
+                midnight += timedelta(days=1)
+                before = _serial_at(midnight)
+                while page := await self.search(
+                    RunQuery(owner_key=owner_key, since=since, before=before), _PAGE
+                ):
+                    for record in filter(lambda each: each.has_ended, page):
+                        for key, usage in _shares(record, by).items():
+                            add(key, 1, usage)
+                    before = page[-1].serial
+            first_day = midnight.date().isoformat()
+        for key, runs, *sums in await self._sums(by, first_day, owner_key):
+            usage = Usage(int(sums[0]), int(sums[1]), sums[2], int(sums[3]))
+            add(key if by == "day" else json.loads(key), int(runs), usage)
+        return found
+
+    async def spent_on(self, day: str, owner_key: str) -> float:
+        """The known cost of the owner's runs of that UTC day, with what running ones have stored so far."""
+        [(ended, running)] = await self._rows(
+            "SELECT (SELECT sum(known_cost_usd) FROM {run_sums} WHERE owner = %(owner)s AND day = %(day)s"
+            " AND model = ''), (SELECT sum(cost) FROM {runs} WHERE owner = %(owner)s AND status = 'running')",
+            {"owner": digest(owner_key), "day": day},
+        )
+        return float(ended or 0) + float(running or 0)
+
+    async def _sums(self, by: UsageKey, first_day: str, owner_key: str | None) -> Sequence[Any]:
+        everyone = ", ".join(f"'{each}'" for each in _EVERYONE)
+        if owner_key is not None:
+            whose = "owner = %(owner)s"
+        else:
+            whose = f"owner {'NOT IN' if by == 'owner' else 'IN'} ({everyone})"
+        key = "owner_name" if by == "owner" else by
+        sums = ", ".join(f"sum({name})" for name in SUM_COLUMNS[5:])
+        return await self._rows(
+            f"SELECT {key}, {sums} FROM {{run_sums}} WHERE {whose} AND day >= %(day)s"
+            f" AND model {'<>' if by == 'model' else '='} '' GROUP BY {key}",
+            {"owner": digest(owner_key), "day": first_day},
+        )
+
+
+def _shares(record: RunRecord, by: UsageKey) -> Mapping[Any, Usage]:
+    if by == "model":
+        return record.models
+    keys = {"route": record.route, "owner": record.owner_name, "day": record.created_at[:10]}
+    return {keys[by]: record.usage}
+
+
+def _serial_at(moment: datetime) -> int:
+    """Kept within what a 64-bit column can be compared with."""
+    return max(0, min(round(moment.timestamp() * 10**6) * 1000, 2**63 - 1))
