@@ -357,6 +357,7 @@ def test_a_store_handler_rewrites_the_namespace(server):
     assert ann.get_item(["notes"], "k") is None and ann.search_items([])["items"] == []
     ann.put_item(["notes"], "k", {"of": "ann"})
     assert ann.list_namespaces()["namespaces"] == [["ann", "notes"]]
+    assert Person(server, "*").post("/langgraph/store/namespaces").status_code == 403
     ann.delete_item(["notes"], "k")
     assert [each["value"] for each in anna.search_items(["notes"])["items"]] == [{"of": "anna"}]
     item = {"namespace": ["notes"], "key": "k", "value": {}, "index": ["$"] * 1000}

@@ -199,6 +199,21 @@ def test_a_copy_has_the_history_and_the_subgraphs_and_goes_its_own_way(ann, bob)
 
 
 @on_every_store
+def test_an_answer_never_goes_to_the_copy_of_the_thread_that_it_was_meant_for(server, ann):
+    thread, person = ann.threads.create()["thread_id"], Person(server, "ann")
+    ann.runs.wait(thread, "deltas", input={"text": "ask"}, interrupt_before=["ask"])
+    copy = ann.threads.copy(thread)["thread_id"]
+    for each in (thread, copy):
+        ann.runs.wait(each, "deltas")
+    (prompt,), (twin,) = person.inbox(thread), person.inbox(copy)
+    assert prompt["interruptId"] == twin["interruptId"]
+    assert person.answer(prompt, "yes").status_code == 409
+    path = f"/b4/approvals/{prompt['interruptId']}"
+    assert person.post(path, payload="yes", thread_id=thread).status_code == 202
+    until(lambda: ann.threads.get(thread)["status"] == "idle")
+    assert (ann.threads.get_state(thread)["values"]["text"], person.inbox(copy)) == ("yes", [twin])
+
+
 def test_a_copy_asks_for_an_approval_of_its_own(server, ann, model):
     model.plays(calls("refund", cents=5), says("Done"))
     thread, mia = ran(ann, "desk", user()), Person(server, "mia,manager")

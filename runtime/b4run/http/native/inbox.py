@@ -1,6 +1,6 @@
 """`/b4/approvals`: the prompts that a caller may answer, across threads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from starlette.requests import Request
@@ -47,9 +47,9 @@ class Inbox:
 
     async def answer(self, request: Request) -> Response:
         body, id = await read_object(request, self._settings.max_body_bytes), request.path_params["id"]
-        if "payload" not in body or body.keys() - {"payload", "context"}:
-            raise invalid('An answer is `{"payload": ...}`, with `context` if the route takes one.')
-        thread, record = await self._named(request, id)
+        if "payload" not in body or body.keys() - {"payload", "context", "thread_id"}:
+            raise invalid('An answer is `{"payload": ...}`, and may have `context` and `thread_id`.')
+        thread, record = await self._named(request, id, body.get("thread_id"))
         while True:
             caller = await self._authorize(request, thread, record)
             try:
@@ -75,16 +75,26 @@ class Inbox:
         thread = await self._access.read(request, "thread.state", request.path_params["id"])
         return json_response({"approvals": list(thread.approvals)})
 
-    async def _named(self, request: Request, id: str) -> Prompt:
+    async def _named(self, request: Request, id: str, thread_id: object) -> Prompt:
+        def matching(prompts: Iterable[Prompt]) -> list[Prompt]:
+            return [
+                (thread, record)
+                for thread, record in prompts
+                if record["interruptId"] == id and thread_id in (None, thread.thread_id)
+            ]
+
         indexed = await (await self._runner.store()).search({prompt_key(id): True}, None, 2, None)
+        found = matching((each, record) for each in indexed for record in each.interrupts)
         # A thread that paused under an earlier release has no entry in the index.
-        found = [(each, record) for each in indexed for record in each.interrupts] or await self._answerable(
-            request
-        )
-        for thread, record in found:
-            if record["interruptId"] == id:
-                return thread, record
-        raise RequestError(404, "approval_not_found", "No prompt with this id waits for an answer.")
+        # A thread and its copy have the same tasks, and so can raise prompts with the same id.
+        if not indexed or len(indexed) > 1:
+            found = matching(await self._answerable(request))
+        if len(found) > 1:
+            message = "A thread and its copy both wait for this prompt. Name one with `thread_id`."
+            raise RequestError(409, "approval_ambiguous", message)
+        if not found:
+            raise RequestError(404, "approval_not_found", "No prompt with this id waits for an answer.")
+        return found[0]
 
     async def _answerable(self, request: Request) -> list[Prompt]:
         try:

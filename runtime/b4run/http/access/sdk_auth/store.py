@@ -13,6 +13,8 @@ async def authorize_store(handlers: Handlers, caller: Caller, action: str, value
     """Raises if the handler denies, and is False if there is none. It may change `value`."""
     asked = value["namespace"]
     allowed = await handlers.ask(caller, "store", action, value)
+    if action == "list_namespaces" and caller.principal and caller.principal.id == "*":
+        raise forbidden()  # in a prefix, this identity would match every user's
     if not (isinstance(allowed, Filter) and caller.principal):
         return False
     namespace = value.get("namespace") or ()
