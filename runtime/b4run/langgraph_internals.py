@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal import _config, _constants, _typing
 from langgraph.checkpoint.base import Checkpoint
+from langgraph.constants import START
 
 # Keys of `configurable`.
 # To put a wrapper around the checkpointer for one run, which subgraphs then inherit.
@@ -72,6 +73,12 @@ def waiting_nodes(checkpoint: Checkpoint) -> tuple[str, ...]:
     nodes = [name.removeprefix("branch:to:") for name in edges if name.startswith("branch:to:")]
     nodes += [name.rpartition(":")[2] for name in edges if name.startswith("join:") and stored[name]]
     return tuple(dict.fromkeys([*nodes, *(send.node for send in stored.get(_constants.TASKS, ()))]))
+
+
+def without_entry_edges(graph: Any) -> Any:
+    """A copy in which an update as `START` leads to no node. A node's first writer is that of the state."""
+    start = graph.nodes[START]
+    return graph.copy({"nodes": {**graph.nodes, START: start.copy({"writers": start.writers[:1]})}})
 
 
 def loaded_tool_nodes() -> tuple[Any, ...]:

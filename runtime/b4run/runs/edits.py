@@ -14,7 +14,7 @@ from langgraph.errors import InvalidUpdateError
 from langgraph.graph import END, START, StateGraph
 
 from ..errors import InvalidValues, RequestError, describe
-from ..langgraph_internals import MISSING, NULL_TASK_ID
+from ..langgraph_internals import MISSING, NULL_TASK_ID, without_entry_edges
 from ..routes.answers import reviewed_calls
 from ..routes.program import Graph, Program
 from ..routes.run_context import with_guarded_checkpointer
@@ -78,9 +78,11 @@ async def plan_step(
 async def write_state(graph: Graph, config: RunnableConfig, input: Any) -> str:
     """As input, so that it passes for no node's work and skips none. Gives the new checkpoint's id."""
     config = with_guarded_checkpointer(graph, config)
-    written = await graph.aupdate_state(config, input, as_node=START)
+    written = await without_entry_edges(graph).aupdate_state(config, input, as_node=START)
     config = at_checkpoint(config, written["configurable"]["checkpoint_id"])
-    return str((await graph.aupdate_state(config, None, as_node=END))["configurable"]["checkpoint_id"])
+    if (await graph.aget_state(config)).next:  # a fork can leave a join or a deferred node ready
+        written = await graph.aupdate_state(config, None, as_node=END)
+    return str(written["configurable"]["checkpoint_id"])
 
 
 def is_editable(program: Program, thread: Thread, params: Mapping[str, Any]) -> bool:

@@ -1,6 +1,8 @@
 """Rollback, commands, breakpoints, delays, the step modes and live joins, with the official SDK."""
 
 import json
+from contextlib import closing
+from itertools import islice
 
 import pytest
 from langgraph_sdk import get_sync_client
@@ -312,6 +314,24 @@ def test_a_threads_stream_has_each_run(server, client, thread):
             first, *values, last = (next(data) for _ in range(5))
             assert last == {"status": "run_done", "run_id": first["run_id"]}
             assert values[-1]["said"][-2:] == ["a", "done"]
+
+
+def test_a_threads_stream_goes_on_from_any_event_of_its_resumable_runs(client, thread):
+    def replayed(last, count):
+        with closing(client.threads.join_stream(thread, last_event_id=last)) as parts:
+            return list(islice(parts, count))
+
+    for text in "ab":
+        list(client.runs.stream(thread, LOG, input=said(text), stream_mode="updates", stream_resumable=True))
+    *events, present = replayed("-", 9)
+    assert [each.event for each in events] == ["metadata", "updates", "updates", "metadata"] * 2
+    assert present.data["said"] == ["a", "done", "b", "done"]
+    for seen, event in enumerate(events, 1):
+        *rest, last = replayed(event.id, 9 - seen)
+        assert (rest, last.data) == (events[seen:], present.data)
+    client.threads.delete(thread)
+    client.threads.create(thread_id=thread)
+    assert replayed("-", 1)[0][:2] == ("values", {})
 
 
 def test_a_threads_stream_shows_no_run_that_was_barred_and_then_rolled_back(server, client, thread):

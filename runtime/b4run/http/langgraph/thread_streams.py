@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator, Collection
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ...api.store import next_serial
 from ...runs import Runner, Viewer, jobs, refusals
 from ...runs.run import run_id
 from ...stores import Thread
@@ -16,12 +19,14 @@ from ..access.threads import Access
 from ..bodies import invalid
 from ..responses import stream_response
 from ..settings import ServerSettings
-from .feed import HEARTBEAT, Feeds, frame, frames_of
+from .feed import HEARTBEAT, EventId, Feed, Feeds, first_unseen, frame, frames_of
 from .states import States, listed
 
 _MODES = ("run_modes", "lifecycle", "state_update")
 _POLL_SECONDS = 0.5  # for runs that start elsewhere
 _CLOSED = {"error": "RequestError", "message": "The thread cannot be read."}
+
+_Events = list[tuple[str, Any]]
 
 
 class ThreadStreams:
@@ -40,27 +45,31 @@ class ThreadStreams:
 
     async def _frames(self, request: Request, seen: Thread, modes: Collection[str]) -> AsyncIterator[bytes]:
         id, created_at, told, quiet = seen.thread_id, seen.created_at, "", 0.0
+        last = _last_event(request)
         try:
-            with self._feeds.following(id) as starts:
+            with self._feeds.following(seen, last) as starts:
                 yield HEARTBEAT
-                # Nothing is replayed, so a client that comes back gets the state that it may have missed.
+                # Not every run can be replayed, so a client that comes back also gets the present state.
                 is_stale = "last-event-id" in request.headers
                 while not self._runner.draining:
                     now = await self._runner.find(id)
                     if not now or now.created_at != created_at:  # a later thread can take the same id
                         raise refusals.unknown_thread()
                     if not starts.empty() or (now.status == "busy" and _run_id(now) != told):
-                        run, viewer = (None, None) if starts.empty() else starts.get_nowait()
-                        told, caller = run.id if run else _run_id(now), await signed_in_again(request)
+                        run, feed, viewer = (None, None, None) if starts.empty() else starts.get_nowait()
+                        told, caller = run.run_id if run else _run_id(now), await signed_in_again(request)
                         await self._access.read(caller, "thread.state", id)
                         if run:  # after a rollback, the thread no longer has the run's route and parameters
                             await self._access.require_route(caller, run.route, run.params)
-                        async for frames in self._run(request, told, viewer, modes):
+                        serial = run.serial if run else next_serial()
+                        async for frames in self._run(request, told, serial, feed, viewer, modes):
                             yield frames
                         seen = await self._runner.find(id) or seen
                     elif now.status != "busy" and (is_stale or now.revision != seen.revision):
                         seen, is_stale = now, False
-                        yield await self._state(await signed_in_again(request), modes, has_events=False)
+                        place = EventId(next_serial(), 0)
+                        events = await self._state(request, modes, has_events=False)
+                        yield _numbered(events, place, 0)
                     else:
                         await asyncio.sleep(_POLL_SECONDS)
                         if 0 < self._heartbeat <= (quiet := quiet + _POLL_SECONDS):
@@ -70,31 +79,54 @@ class ThreadStreams:
             yield frame("error", _CLOSED)
 
     async def _run(
-        self, request: Request, id: str, viewer: Viewer | None, modes: Collection[str]
+        self,
+        request: Request,
+        id: str,
+        serial: int,
+        feed: Feed | None,
+        viewer: Viewer | None,
+        modes: Collection[str],
     ) -> AsyncIterator[bytes]:
-        thread_id = request.path_params["id"]
+        thread_id, first = request.path_params["id"], first_unseen(serial, _last_event(request))
         tells = "run_modes" in modes or "lifecycle" in modes
         if tells:
-            yield frame("metadata", {"run_id": id, "attempt": 1})
+            yield _numbered([("metadata", {"run_id": id, "attempt": 1})], EventId(serial, 0), first)
         if viewer:
             async with contextlib.aclosing(frames_of(viewer, self._heartbeat)) as batches:
                 async for frames in batches:
-                    if frames.startswith(b"event: metadata\n"):  # which was sent above
-                        frames = frames.partition(b"\n\n")[2]
                     yield frames if "run_modes" in modes else HEARTBEAT
         while (now := await self._runner.find(thread_id)) and now.status == "busy" and _run_id(now) == id:
             if self._runner.draining:
                 return
             yield HEARTBEAT
             await asyncio.sleep(_POLL_SECONDS)
-        yield await self._state(await signed_in_again(request), modes, has_events=viewer is not None)
+        events = await self._state(request, modes, has_events=viewer is not None)
         if tells:
-            yield frame("metadata", {"status": "run_done", "run_id": id})
+            events.append(("metadata", {"status": "run_done", "run_id": id}))
+        yield _numbered(events, EventId(serial, feed.count + 1 if feed else 1), first)
 
-    async def _state(self, request: Request, modes: Collection[str], has_events: bool) -> bytes:
-        state = await self._states.read(request, request.path_params["id"])
-        values = frame("values", state["values"]) if "run_modes" in modes and not has_events else b""
-        return values + (frame("state_update", state) if "state_update" in modes else b"") or HEARTBEAT
+    async def _state(self, request: Request, modes: Collection[str], has_events: bool) -> _Events:
+        state = await self._states.read(await signed_in_again(request), request.path_params["id"])
+        events: _Events = [("values", state["values"])] if "run_modes" in modes and not has_events else []
+        return [*events, ("state_update", state)] if "state_update" in modes else events
+
+
+def _last_event(request: Request) -> EventId | None:
+    """`-` is before every event. An id that is not one of this stream's replays nothing."""
+    given = request.headers.get("last-event-id", "")
+    if found := re.fullmatch("([0-9]{1,20})-([0-9]{1,20})", given):
+        return EventId(int(found[1]), int(found[2]))
+    return EventId(0, 0) if given == "-" else None
+
+
+def _numbered(events: _Events, start: EventId, first: int) -> bytes:
+    """The frames, without those whose number is below `first`."""
+    frames = (
+        frame(name, data, EventId(start.serial, number))
+        for number, (name, data) in enumerate(events, start.number)
+        if number >= first
+    )
+    return b"".join(frames) or HEARTBEAT
 
 
 def _run_id(thread: Thread) -> str:

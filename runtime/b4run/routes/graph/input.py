@@ -2,9 +2,10 @@
 
 import operator
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import BaseMessage, RemoveMessage
+from langchain_core.messages import BaseMessage, RemoveMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.graph import StateGraph
@@ -66,7 +67,7 @@ async def _replacement(graph: Graph, config: RunnableConfig, name: str, value: A
     return Overwrite(value) if has_value or isinstance(channel, DeltaChannel) else value
 
 
-async def _graph_messages(graph: Graph, config: RunnableConfig, name: str, given: Any) -> list[BaseMessage]:
+async def _graph_messages(graph: Graph, config: RunnableConfig, name: str, given: Any) -> list[Any]:
     """`add_messages` also takes a lone message, and removals."""
     items = given if isinstance(given, list) else [given]
     removals = {index: id for index, item in enumerate(items) if (id := _removal(item)) is not None}
@@ -88,7 +89,19 @@ async def _graph_messages(graph: Graph, config: RunnableConfig, name: str, given
             messages[index] = RemoveMessage(id)
         else:
             raise InvalidValues([(f"{name}.{index}.id", "Must be the id of a message in the thread")])
-    return messages
+    channel: Any = graph.channels[name]
+    if not channel.is_available():  # it would store its first write without the reducer
+        return messages
+    return [_as_sent(item, message) for item, message in zip(items, messages, strict=True)]
+
+
+def _as_sent(item: Any, message: BaseMessage) -> Any:
+    """The history shows a run's input, so an item keeps its form if the reducer reads it as this message."""
+    if isinstance(item, dict) and not isinstance(message, RemoveMessage):
+        with suppress(Exception):  # a form that only b4c reads
+            if convert_to_messages([sent := {**item, "id": message.id}]) == [message]:
+                return sent
+    return message
 
 
 def _removal(item: Any) -> str | None:
