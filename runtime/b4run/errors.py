@@ -46,6 +46,14 @@ class RequestError(Exception):
         self.details = details
 
 
+class LimitReached(RequestError):
+    """A request that may succeed if it is sent again after `retry_after_seconds`."""
+
+    def __init__(self, status: int, reason: str, message: str, retry_after_seconds: int) -> None:
+        super().__init__(status, reason, message, retry_after_seconds=retry_after_seconds)
+        self.retry_after_seconds = retry_after_seconds
+
+
 class InvalidValues(ValueError):
     """Values that do not fit their types, as `(field, what is wrong)` pairs."""
 

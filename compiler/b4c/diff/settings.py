@@ -1,4 +1,4 @@
-"""What guards the whole app: its gates, its permissions and its sandbox."""
+"""What guards the whole app: its gates, its permissions, its sandbox and its limits."""
 
 import json
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import Any
 from b4c import ir
 from b4c.analysis.declarations import Computed
 from b4c.names import CONFIG_FILE, LANGGRAPH_FILE
+from b4run.api.config import CONCURRENT_RUNS, Limits
 from b4run.api.sandbox_provider import SandboxPolicy
 
 from .changes import Change, Severity, listed, not_comparable
@@ -27,6 +28,8 @@ def compare_settings(base: Snapshot, head: Snapshot) -> Iterator[Change]:
     yield from config.ranked(("workspace", "shared"), [False, True], False)
     yield from config.entries(("server", "cors", "origins"), widens=True)
     yield from config.ranked(("server", "cors", "credentials"), [False, True], False)
+    for key in Limits.__annotations__:
+        yield from config.ceiling(("limits", key), CONCURRENT_RUNS if key == "concurrent_runs" else None)
     yield from config.storage()
     for path in (("backends", "filesystem"), ("backends", "exec"), ("memory", "resolve_scope")):
         yield from config.opaque(path)
@@ -128,12 +131,18 @@ class _Configs:
                 yield self._unknown(path) or _change(path, f"`{'.'.join(path)}` is now off")
         resources = (("resources", key) for key in ("memory_mb", "cpus", "disk_gb", "timeout_seconds"))
         for section, key in (*resources, ("security", "pids_limit")):
-            was, now = self._values(path := ("sandbox", section, key), getattr(SandboxPolicy, key))
-            if was is not None and was != now:
-                if unknown := self._unknown(path):
-                    yield unknown
-                elif now is None or now > was:
-                    yield _change(path, f"`{'.'.join(path)}` was {was}, and is now {now or 'unlimited'}")
+            yield from self.ceiling(("sandbox", section, key), getattr(SandboxPolicy, key))
+
+    def ceiling(self, path: tuple[str, ...], default: float | None) -> Iterator[Change]:
+        """A number that allows more as it rises, and anything when it is absent."""
+        was, now = self._values(path, default)
+        if was is not None and was != now:
+            if unknown := self._unknown(path):
+                yield unknown
+            elif isinstance(was, Computed):
+                yield _change(path, f"`{'.'.join(path)}` is gone")
+            elif now is None or now > was:
+                yield _change(path, f"`{'.'.join(path)}` was {was}, and is now {now or 'unlimited'}")
 
     def storage(self) -> Iterator[Change]:
         places = {("store",): None, ("database", "schema"): None, ("database", "table_prefix"): "b4_"}

@@ -14,6 +14,7 @@ _CONFIG_OPTIONS = (
     "auth",
     "permissions",
     "sandbox",
+    "limits",
     "workspace",
     "backends",
     "memory",

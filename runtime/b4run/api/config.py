@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from .backends import ExecBackend, FilesystemBackend
     from .store import Store
 
+CONCURRENT_RUNS = 1000  # unless `limits` says otherwise
+
 
 class Background(TypedDict, total=False):
     concurrency: int
@@ -69,6 +71,14 @@ class Server(TypedDict, total=False):
     authenticate_api: bool
 
 
+class Limits(TypedDict, total=False):
+    runs_per_minute: int
+    daily_cost_usd: float
+    run_cost_usd: float
+    run_seconds: float
+    concurrent_runs: int
+
+
 class Permissions(TypedDict, total=False):
     mode: Literal["interactive", "non-interactive", "bypass"]
     allow: Mapping[str, Sequence[str]]
@@ -115,6 +125,8 @@ class Config:
             thread is kept, and whether `auth` and the API key cover the paths of `src/api.py`.
         background: Turns background runs on, even when empty: how many run at once in a process, how
             many may wait, and how often one is tried.
+        limits: How many runs an owner may start in a minute and what they may cost in a day, what one run may
+            cost and how long it may take, and how many run at once in a process.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
         workspace: With `shared`, every owner writes to the one folder that all of them read.
         backends: What the workspace's files and commands go through, instead of this machine.
@@ -142,6 +154,7 @@ class Config:
     auth: "Jwt | Authenticate | Auth | None" = None
     server: Server | None = None
     background: Background | None = None
+    limits: Limits | None = None
     permissions: Permissions | None = None
     workspace: WorkspaceSettings | None = None
     backends: Backends | None = None

@@ -4,6 +4,7 @@ The compiler passes the options that it folded, with `UNKNOWN` for the rest. Sta
 """
 
 import ipaddress
+import math
 import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
@@ -37,6 +38,7 @@ from .config import (
     Cors,
     Database,
     GraphStore,
+    Limits,
     Permissions,
     Server,
     StoreIndex,
@@ -86,6 +88,10 @@ _DURATION = satisfying(
     lambda value: type(value) in (int, float) and 0 < value <= 1e10,  # type: ignore[operator]
     "a number of seconds above zero, and under 300 years",
 )
+_DOLLARS = satisfying(
+    lambda value: type(value) in (int, float) and 0 < value < math.inf,  # type: ignore[operator]
+    "a number of US dollars above zero",
+)
 _MEMORY_STORE = satisfying(
     lambda value: callable(value) or hasattr(value, "commit"), "a MemoryStore, or a function that makes one"
 )
@@ -129,6 +135,7 @@ _CONFIG = shape_of(
     Config,
     build=shape_of(Build, targets=list_of(TEXT)),
     server=shape_of(Server, cors=_cors_faults, thread_ttl_seconds=_THREAD_TTL),
+    limits=shape_of(Limits, daily_cost_usd=_DOLLARS, run_cost_usd=_DOLLARS, run_seconds=_DURATION),
     permissions=shape_of(Permissions, allow=_RULES, deny=_RULES),
     backends=shape_of(Backends, filesystem=_BACKEND, exec=_BACKEND),
     tool_output=shape_of(ToolOutput, preview_lines=whole_number(0)),

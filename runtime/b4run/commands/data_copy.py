@@ -92,6 +92,10 @@ async def _copy_threads(
         f"INSERT INTO {tables['run_sums']} AS stored VALUES ({values}) {ADD_TO_SUMS}",
         source.execute("SELECT * FROM run_sums"),
     )
+    await db.cursor().executemany(
+        f"INSERT INTO {tables['run_starts']} VALUES (%s, %s) ON CONFLICT DO NOTHING",
+        source.execute("SELECT * FROM run_starts"),
+    )
     grants = [grant_values(*row) for row in source.execute("SELECT key, pattern FROM grants")]
     for grant in grants:
         await db.execute(ADD.format_map(tables), grant)

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from ..errors import B4Error, RequestError, StoreError, describe
+from ..errors import B4Error, LimitReached, RequestError, StoreError, describe
 from ..runs import Viewer
 from ..support.jsonable import dumps, jsonable
 from ..support.logs import log
@@ -64,6 +64,8 @@ def failure(error: BaseException) -> Response:
 
 
 def refusal_response(error: RequestError, headers: Mapping[str, str] | None = None) -> Response:
+    if isinstance(error, LimitReached):
+        headers = {**(headers or {}), "retry-after": str(error.retry_after_seconds)}
     details = {"code": error.reason, **error.details}
     fields = {"kind": "request_error", "message": str(error), "details": details}
     return json_response({"error": jsonable(fields)}, error.status, headers)

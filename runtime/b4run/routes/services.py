@@ -35,6 +35,8 @@ class Services:
         self.family = Family(app.routes)
         self.policy = Policy(app.config.permissions)
         self._workspace = None if target == "edge" else _local_workspace(app, target)
+        if app.config.limits and target == "langgraph":
+            raise B4Error("b4_config.py: the `langgraph` target cannot serve `limits`.", Code.UNSUPPORTED)
         self.sandboxes: SandboxManager | None = None
         if app.config.sandbox:
             if target != "server":

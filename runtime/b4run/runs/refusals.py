@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ..contract.hints import closest
-from ..errors import InvalidValues, RequestError, redact
+from ..errors import InvalidValues, LimitReached, RequestError, redact
 
 MAX_THREAD_ID = 256
 
@@ -81,6 +81,10 @@ def wrong_interrupts() -> RequestError:
 def approval_pending() -> RequestError:
     message = "The thread waits for an approval. Wait for the answer, or cancel the thread's run."
     return RequestError(409, "approval_pending", message)
+
+
+def overloaded() -> RequestError:
+    return LimitReached(503, "overloaded", "The server has all the runs that it can take. Try again soon.", 1)
 
 
 def shutting_down() -> RequestError:

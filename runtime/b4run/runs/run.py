@@ -119,6 +119,7 @@ class Run:
         self.headers: Sequence[tuple[bytes, bytes]] | None = None  # if the request in hand is its requester's
         self.claim: str | None = None  # the revision of the thread that it made busy
         self.cancelled = threading.Event()
+        self.failure: RunError | None = None  # why `fail` stopped it
         self.is_cut_short = False  # cancelled by a shutdown, and not by a client
         self.abandoned = threading.Event()  # it was cancelled and has ended: what still runs may not write
         self._work: asyncio.Task[Result] | None = None
@@ -167,6 +168,12 @@ class Run:
             self.cancelled.set()
             self._cancel_work(again)
 
+    def fail(self, error: RunError) -> None:
+        """Stops the run, which ends with this error whatever its code catches. Any thread may call it."""
+        if not (self.failure or self.cancelled.is_set() or self._stopped.is_set()):
+            self.failure = error
+            self._result.get_loop().call_soon_threadsafe(self.cancel)
+
     def _cancel_work(self, again: bool) -> None:
         """The app's code can swallow a cancellation, so each one has a next step."""
         if self._work and self._work.cancel():
@@ -198,12 +205,13 @@ class Run:
             self._cancel_work(again=False)
         try:
             await self._stopped.wait()
-            return self._work.result() if self._work.done() else Result(cancelled=True)
+            result = self._work.result() if self._work.done() else Result(cancelled=True)
         except BaseException as error:  # the app can raise anything, and its thread must still be freed
-            return Result(cancelled=True) if self.cancelled.is_set() else Result(error=error)
+            result = Result(cancelled=True) if self.cancelled.is_set() else Result(error=error)
         finally:
             if self._work.cancel() or self.cancelled.is_set():
                 self.abandoned.set()
+        return Result(error=self.failure) if self.failure else result
 
     def for_clients(self, result: Result) -> Result:
         """The result as its caller may see it. A hidden error is the `__cause__` of the one that is shown."""

@@ -152,6 +152,7 @@ MIGRATIONS: Sequence[Migration] = [
             PRIMARY KEY (owner, day, route, model)
         )""",
         "CREATE INDEX ON {run_sums} (day)",
+        'CREATE TABLE {run_starts} (owner text COLLATE "C" PRIMARY KEY, starts text NOT NULL)',
     ],
 ]
 
@@ -159,7 +160,8 @@ MIGRATIONS: Sequence[Migration] = [
 def table_names(settings: Settings) -> Mapping[str, str]:
     """What to put for the names in braces in a statement."""
     names = "format", "threads", "checkpoints", "writes", "items", "grants", "store_items", "store_vectors"
-    tables = {name: settings.table(name) for name in (*names, "assistants", "assistant_versions", "run_sums")}
+    more = "assistants", "assistant_versions", "run_sums", "run_starts"
+    tables = {name: settings.table(name) for name in (*names, *more)}
     return tables | {"runs": settings.table("run_records")}  # with no prefix, `runs` may be the app's own
 
 

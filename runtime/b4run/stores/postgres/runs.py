@@ -60,6 +60,9 @@ class PostgresRuns(RunTable):
     async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
         return await self._database.rows(query, values, seconds=SLOW_SECONDS)
 
+    async def _change(self, statement: str, values: Mapping[str, Any]) -> bool:
+        return bool(await self._database.rows(f"{statement} RETURNING true", values))
+
     async def put(self, record: RunRecord) -> bool:
         return await self._write(_put(), record)
 

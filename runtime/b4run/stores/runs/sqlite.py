@@ -54,6 +54,7 @@ RUN_TABLES = [
         PRIMARY KEY (owner, day, route, model)
     ) WITHOUT ROWID""",
     "CREATE INDEX run_sums_by_day ON run_sums (day)",
+    "CREATE TABLE run_starts (owner TEXT PRIMARY KEY, starts TEXT NOT NULL) WITHOUT ROWID",
 ]
 _PUT = f"INSERT INTO {{runs}} AS stored ({RUN_COLUMNS}) VALUES ({RUN_VALUES}) {UNLESS_ENDED}"
 _ADD = f"INSERT INTO run_sums AS stored VALUES ({', '.join('?' * len(SUM_COLUMNS))}) {ADD_TO_SUMS}"
@@ -71,7 +72,8 @@ class Database(Protocol):
 
 @cache
 def _for_sqlite(statement: str) -> str:
-    return re.sub(r"%\((\w+)\)s", r":\1", statement.format(runs="runs", run_sums="run_sums"))
+    named = statement.format(runs="runs", run_sums="run_sums", run_starts="run_starts")
+    return re.sub(r"%\((\w+)\)s", r":\1", named)
 
 
 def write_run(db: sqlite3.Connection, record: RunRecord, statement: str = _PUT) -> bool:
@@ -90,6 +92,10 @@ class SqliteRuns(RunTable):
 
     async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
         return await self._database.run(lambda db: db.execute(_for_sqlite(query), values).fetchall())
+
+    async def _change(self, statement: str, values: Mapping[str, Any]) -> bool:
+        query = _for_sqlite(statement)
+        return await self._database.run(lambda db: bool(db.execute(query, values).rowcount), write=True)
 
     async def put(self, record: RunRecord) -> bool:
         return await self._write(record, _PUT)

@@ -60,6 +60,10 @@ class RunTable(ABC):
         """`query` names tables as `{runs}` and values as `%(name)s`."""
 
     @abstractmethod
+    async def _change(self, statement: str, values: Mapping[str, Any]) -> bool:
+        """Whether the statement wrote a row."""
+
+    @abstractmethod
     async def put(self, record: RunRecord) -> bool:
         """Adds the record, or replaces one that has not ended. False if it had ended."""
 
@@ -147,12 +151,29 @@ class RunTable(ABC):
 
     async def spent_on(self, day: str, owner_key: str) -> float:
         """The known cost of the owner's runs of that UTC day, with what running ones have stored so far."""
+        midnight = datetime.fromisoformat(day).replace(tzinfo=UTC)
+        span = {"first": _serial_at(midnight), "last": _serial_at(midnight + timedelta(days=1)) - 1}
         [(ended, running)] = await self._rows(
             "SELECT (SELECT sum(known_cost_usd) FROM {run_sums} WHERE owner = %(owner)s AND day = %(day)s"
-            " AND model = ''), (SELECT sum(cost) FROM {runs} WHERE owner = %(owner)s AND status = 'running')",
-            {"owner": digest(owner_key), "day": day},
+            " AND model = ''), (SELECT sum(cost) FROM {runs} WHERE owner = %(owner)s AND status = 'running'"
+            " AND serial BETWEEN %(first)s AND %(last)s)",
+            {"owner": digest(owner_key), "day": day, **span},
         )
         return float(ended or 0) + float(running or 0)
+
+    async def read_starts(self, owner_key: str) -> str:
+        """The owner's recent starts, as the rate limit wrote them. Deleting a thread leaves them."""
+        query = "SELECT starts FROM {run_starts} WHERE owner = %(owner)s"
+        rows = await self._rows(query, {"owner": digest(owner_key)})
+        return rows[0][0] if rows else "[]"
+
+    async def replace_starts(self, owner_key: str, old: str, new: str) -> bool:
+        """False if another process has changed them since `old` was read."""
+        return await self._change(
+            "INSERT INTO {run_starts} AS stored VALUES (%(owner)s, %(new)s)"
+            " ON CONFLICT (owner) DO UPDATE SET starts = %(new)s WHERE stored.starts = %(old)s",
+            {"owner": digest(owner_key), "old": old, "new": new},
+        )
 
     async def _sums(self, by: UsageKey, first_day: str, owner_key: str | None) -> Sequence[Any]:
         everyone = ", ".join(f"'{each}'" for each in _EVERYONE)
