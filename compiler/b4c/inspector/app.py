@@ -23,7 +23,7 @@ from .proxy import Proxy
 from .summary import caller_of, name_of, summarize
 
 _HERE = Path(__file__).parent
-_PAGES = {"/": "chat", "/routes": "routes", "/memory": "memory"}
+_PAGES = {"/": "chat", "/runs": "runs", "/approvals": "approvals", "/routes": "routes", "/memory": "memory"}
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _NOT_SERVED = (
     "The app is not running. The Routes page lists its errors, and the terminal shows a failed start. "

@@ -10,3 +10,9 @@ export function duration(milliseconds) {
   const seconds = Math.round(milliseconds / 1000);
   return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
 }
+
+/** In the browser's time zone. */
+export const moment = (timestamp) => new Date(timestamp).toLocaleString("en", { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+
+/** An owner is a principal's id, or the stamp that a thread policy gave. */
+export const ownerName = (owner) => (typeof owner === "string" ? owner : JSON.stringify(owner));

@@ -3,7 +3,7 @@
 import { badge, empty, h, json, notice } from "../dom.js";
 import { count } from "../text.js";
 import { isExpired, moment, toned } from "./format.js";
-import { patch } from "./patch.js";
+import { patch } from "../patch.js";
 
 const section = (title, ...children) => h("section", {}, h("h3", { class: "label" }, title), children);
 

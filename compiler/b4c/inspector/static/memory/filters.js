@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { number } from "../text.js";
-import { patch } from "./patch.js";
+import { patch } from "../patch.js";
 
 const CHOICES = {
   status: ["candidate", "active", "superseded"],

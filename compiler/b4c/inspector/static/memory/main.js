@@ -6,7 +6,7 @@ import { count, number } from "../text.js";
 import { drawDetail } from "./detail.js";
 import { drawFilters } from "./filters.js";
 import { listenToKeys } from "./keys.js";
-import { patch } from "./patch.js";
+import { patch } from "../patch.js";
 import { listed, ranked, timeline } from "./rows.js";
 import { queue, store } from "./source.js";
 import * as states from "./states.js";
