@@ -165,7 +165,7 @@ class Program(ABC):
     async def _stream(
         self, graph: Graph, config: RunnableConfig, input: Any, relay: "Relay | None"
     ) -> ProgramResult:
-        emit, tap = scope_of(config).emit, scope_of(config).tap
+        emit, tap, trail = scope_of(config).emit, scope_of(config).tap, scope_of(config).trail
         modes: list[StreamMode] = ["values", "updates", "custom"]
         modes += tap.extra_modes if tap else ()
         if relay:
@@ -202,6 +202,8 @@ class Program(ABC):
                         continue
                     elif mode == "values":
                         values = _without_interrupts(data, values)
+                        if trail:
+                            trail.on_values(values)
                     elif INTERRUPT in data:
                         paused = True
                         interrupts.update((each.id, each) for each in data[INTERRUPT])

@@ -134,7 +134,10 @@ class _GuardedCheckpointer:
         return self._writable().put(self._without_context(config), *args, **kwargs)
 
     async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
-        return await self._writable().aput(self._without_context(config), *args, **kwargs)
+        saved = await self._writable().aput(self._without_context(config), *args, **kwargs)
+        if self._scope.trail:
+            self._scope.trail.on_checkpoint(config, saved["configurable"]["checkpoint_id"])
+        return saved
 
     def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> Any:
         return self._writable().put_writes(config, self._with_errors_hidden(writes), task_id, task_path)

@@ -32,6 +32,16 @@ class Tap(Protocol):
     def around(self, emit: Emit) -> Emit: ...
 
 
+class Trail(Protocol):
+    """Learns where in its thread a run stores its work."""
+
+    def on_checkpoint(self, parent: RunnableConfig, id: str) -> None: ...
+
+    def on_values(self, values: Any) -> None: ...
+
+    def on_subagent(self, call_id: str, namespace: str) -> None: ...
+
+
 class StateHolder(Protocol):
     def may_hold(self, name: str, value: Any) -> bool: ...
 
@@ -74,6 +84,7 @@ class Scope:
     memories: Callable[[], Awaitable["MemoryStore"]] | None = None
     is_hosted: bool = False  # by LangGraph's server
     tap: Tap | None = None
+    trail: Trail | None = None
     breakpoints: Mapping[str, Any] = field(default_factory=dict)  # the client's; see `Options`
     depth: int = 0  # of subagents
     call_id: str | None = None  # the `task` call that started this subagent

@@ -62,12 +62,15 @@ class RunRecorder:
         self._opened = record and replace(
             record, status="running", claim=run.revision, updated_at=timestamp()
         )
+        run.content.take_over((record and record.detail) or {})
         self._clock = time.monotonic()
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Task[None] | None = None
 
     async def claim(self, thread: Thread, replacing: Thread | None) -> bool:
-        return await self._save(thread, replacing, self._opened)
+        opened = self._opened  # with its input, which a crash would lose
+        detail = {**((opened and opened.detail) or {}), **self._run.content.kept}
+        return await self._save(thread, replacing, opened and replace(opened, detail=detail))
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
@@ -98,7 +101,10 @@ class RunRecorder:
         """As the run stands now. With a result, it has ended."""
         if (earlier := self._opened) is None:
             return None
+        if result:
+            self._run.content.end(result.outcome, result.output, result.interrupts)
         report, models = self._run.report, dict(earlier.models)
+        report.content |= self._run.content.kept
         for name, usage in [*report.models.items()]:
             models[name] = models.get(name, Usage()).plus(usage)
         record = replace(

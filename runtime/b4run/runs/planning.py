@@ -83,10 +83,12 @@ async def plan(
     store = await resources.store()
     checkpointer = store.checkpointer
     middleware = caller.middleware
+    run.content.describe(program.route.kind, run.context, middleware)
     reviewed: set[str] = set()  # filled in once the thread is held
     scope = Scope(
         emit=options.tap.around(run.emit) if options.tap else run.emit,
         tap=options.tap,
+        trail=run.content,
         breakpoints=options.breakpoints or {},
         cancelled=run.cancelled,
         abandoned=run.abandoned,
@@ -179,11 +181,13 @@ async def plan(
     )
     try:
         if continues:
+            run.content.go_on(thread, input, is_own=has_begun and not note["continues"])
             program.context_for(graph, config)  # bad context is refused while the pause still stands
             state = await check_continuation(program, graph, checkpointer, config)
             run.earlier_values = program.state_of(state.values)
         else:
             input = await program.accept(graph, config, input, params)
+            run.content.begin(input)
     except StateMismatch as error:
         raise refusals.incompatible(str(error)) from None
     await program.prepare()

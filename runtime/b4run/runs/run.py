@@ -16,6 +16,7 @@ from ..errors import B4Error, RunError, StoreError, describe, unexpected
 from ..events import EventName
 from ..routes.interrupts import as_event
 from ..support.jsonable import dumps, jsonable
+from .content import RunContent
 from .digest import DELTAS, Digest
 from .report import RunReport
 
@@ -112,6 +113,7 @@ class Run:
         self.thread_id = thread_id
         self.route = route
         self.input = input
+        self.content = RunContent(thread_id, None if resumes else input)
         self.params: Mapping[str, Any] = {}  # the route's, once it has its thread
         self.context = context or {}  # the client's
         self.earlier_values: Any = None  # for a run that continues: with what had finished before it
@@ -184,6 +186,7 @@ class Run:
                 loop.call_later(_STOP_SECONDS, self._cancel_work, True)
 
     def emit(self, name: EventName, data: Any, message_id: str | None = None) -> bool:
+        self.content.on_event(name, data)
         if name in DELTAS:
             self._digest.add_delta(name, data, message_id)
             return bool(self._viewers) and self._publish(RunEvent(name, dumps(jsonable(data, lenient=True))))

@@ -59,6 +59,8 @@ async def run_child(loop: "Loop", child: Subagent, input: str, ctx: CallContext)
     scope = dataclasses.replace(
         parent, emit=_forwarding(parent.emit, identity), depth=parent.depth + 1, call_id=ctx.tool_call_id
     )
+    if parent.trail:
+        parent.trail.on_subagent(ctx.tool_call_id, config["configurable"]["checkpoint_ns"])
     nested = {"parent_call_id": parent.call_id} if parent.call_id else {}
     parent.emit("subagent.start", {**identity, "description": child.description, **nested})
     try:
