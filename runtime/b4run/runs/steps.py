@@ -1,0 +1,326 @@
+"""Collects a run's steps and what its model calls use, and gives them their stored and their shown form."""
+
+import functools
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
+from langchain_core.messages.ai import add_usage
+from langchain_core.outputs import LLMResult
+from langchain_core.tracers.context import register_configure_hook
+
+from ..errors import unexpected
+from ..stores.runs import RunRecord, Usage
+from ..support.jsonable import clean_text
+from ..support.steps import Step, StepKind, StepStatus, collector, current_step
+from .prices import Prices
+
+MAX_STEPS = 500  # that a run stores. Later ones are only counted, and their tokens and cost count too.
+_MAX_NAME_CHARACTERS = 200
+
+# LangChain adds the collector to every call in a run's context, whether or not the app passes its config on.
+register_configure_hook(collector, inheritable=True)
+
+
+class _Row(NamedTuple):
+    """A step as it is stored: a JSON list, without its empty last fields. Its id is its place, from 1."""
+
+    parent: int
+    kind: StepKind
+    name: str
+    started_ms: int
+    duration_ms: int | None
+    status: StepStatus
+    points_at: str | None = None
+    attempts: int | None = None
+    usage: Sequence[Any] | None = None
+    error: str | None = None
+    error_is_public: bool | None = None
+
+
+@dataclass(slots=True)
+class _Request:
+    """One request to a model."""
+
+    step: Step
+    is_attempt: bool  # of a step that b4c's own code ends
+    provider: str
+    model: str
+    has_streamed: bool = False
+    counted_chunks: list[Any] = field(default_factory=list)  # the messages that carry usage
+
+
+class StepCollector(BaseCallbackHandler):
+    """One for each try of a run. It is called from worker threads too."""
+
+    run_inline = True  # and so in the caller's context, which has the parent step
+    raise_error = True  # for the hooks
+    ignore_retriever = True
+    ignore_chain = False  # an attribute in place of the base class's property, as is the next
+    ignore_llm = False
+
+    def __init__(self, route_kind: str, prices: Prices, on_progress: Callable[[], object]) -> None:
+        self.ignore_chain = route_kind == "agent"  # its nodes are b4c's own
+        self.models: dict[str, Usage] = {}  # replaced and never changed, so any thread may read it
+        self.before_model_call: list[Callable[[str, str], object]] = []
+        self.after_model_call: list[Callable[[], object]] = []
+        self._own_node = None if route_kind == "graph" else route_kind
+        self._prices, self._on_progress = prices, on_progress
+        self._steps: list[Step] = []
+        self._omitted = 0
+        self._open: dict[UUID, Step] = {}  # tools and nodes, by LangChain's id
+        self._requests: dict[UUID, _Request] = {}
+        self._counted: dict[int, tuple[object, _Request]] = {}  # by the `id` of a usage; see `_is_passed_on`
+        self._is_closed = False
+        self._lock = threading.RLock()
+
+    def begin(self, kind: StepKind, name: str, points_at: str | None = None, within: Any = None) -> Step:
+        parent = _running_step() or self._open.get(within)
+        step = Step(kind, _short(name), parent, points_at and _short(points_at))
+        with self._lock:
+            if len(self._steps) < MAX_STEPS and not self._is_closed:
+                self._steps.append(step)
+                step.number = len(self._steps)
+            else:
+                self._omitted += 1
+        return step
+
+    def end(self, step: Step) -> None:
+        step.stop_clock()
+        self._on_progress()
+
+    def close(self) -> None:
+        """Ends what is still open, since LangChain does not report the end of every cancelled call."""
+        for run_id, request in [*self._requests.items()]:
+            request.step.status = "interrupted"
+            self._end_request(run_id, None, is_billed=True)
+        self._is_closed = True
+        for step in self._steps:
+            if step.seconds is None:
+                step.status = "interrupted"
+                step.stop_clock()
+
+    def stored(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
+        """This try's steps after the earlier ones, as a part of `RunRecord.detail`."""
+        rows = [_ended(_Row(*each)) for each in earlier.get("steps", ())]
+        offset, steps = len(rows), self._steps[:]
+        rows += [_row(step, offset) for step in steps[: max(MAX_STEPS - offset, 0)]]
+        omitted = earlier.get("steps_omitted", 0) + self._omitted + offset + len(steps) - len(rows)
+        return {"steps": [*map(_trimmed, rows)]} | ({"steps_omitted": omitted} if omitted else {})
+
+    def on_chat_model_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **run: Any) -> None:
+        if not self._is_mine():
+            return
+        about = run.get("metadata") or {}
+        provider = str(about.get("ls_provider") or "")
+        model = _short(about.get("ls_model_name") or (serialized or {}).get("name") or "unknown")
+        for hook in self.before_model_call:
+            hook(provider, model)
+        self._prices.prepare(model)
+        step = _running_step()
+        if step and step.kind == "model":
+            request = _Request(step, True, provider, model)
+        else:
+            step = self.begin("model", model, within=run.get("parent_run_id"))
+            request = _Request(step, False, provider, model)
+        step.name, step.attempts = model, step.attempts + 1
+        self._requests[run_id] = request
+
+    on_llm_start = on_chat_model_start
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
+        if request := self._requests.get(run_id):
+            request.has_streamed = True
+            if getattr(message := getattr(chunk, "message", None), "usage_metadata", None):
+                request.counted_chunks.append(message)
+
+    def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
+        self.on_llm_new_token("", run_id=run_id)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        if request := self._requests.get(run_id):
+            message = _first_message(response)
+            if message and message.id and not request.is_attempt:
+                request.step.points_at = _short(message.id)
+            usage = getattr(message, "usage_metadata", None)
+            usage = usage or _from_openai((response.llm_output or {}).get("token_usage"))
+            self._end_request(run_id, usage, is_billed=True, message=message)
+            for hook in self.after_model_call:
+                hook()
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **run: Any) -> None:
+        if request := self._requests.get(run_id):
+            if not request.is_attempt:
+                request.step.fail(error)
+            message = _first_message(run.get("response"))
+            # OpenAI's SDK raises for a structured answer that was cut off, with the answer in the error.
+            told = getattr(getattr(error, "completion", None), "usage", None)
+            usage = getattr(message, "usage_metadata", None) or _from_openai(told and vars(told))
+            # A request that the provider refused is free. One that was cut off has a cost, known or not.
+            self._end_request(run_id, usage, request.has_streamed or not isinstance(error, Exception), message)
+
+    def on_tool_start(self, serialized: Any, *_: Any, run_id: UUID, **run: Any) -> None:
+        name, call_id = (serialized or {}).get("name") or "unknown", run.get("tool_call_id")
+        step = _running_step()
+        # b4c has begun the step of a call that it makes itself.
+        if not (step and step.kind == "tool" and (step.points_at == call_id if call_id else step.name == name)):
+            self._open_step("tool", name, call_id, run_id, run)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        has_failed = isinstance(output, ToolMessage) and output.status == "error"
+        self._close_step(run_id, str(output.content) if has_failed else None)
+
+    def on_chain_start(self, *_: Any, run_id: UUID, **run: Any) -> None:
+        name, tags = run.get("name"), run.get("tags") or ()
+        if not name or name != (run.get("metadata") or {}).get("langgraph_node") or name == "__start__":
+            return
+        is_own = name == self._own_node and not self._steps  # which wraps a workflow or a chain
+        if not is_own and any(tag.startswith("graph:step:") for tag in tags):
+            self._open_step("node", name, None, run_id, run)
+
+    def on_chain_end(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        self._close_step(run_id, None)
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._close_step(run_id, error)
+
+    on_tool_error = on_chain_error
+
+    def _is_mine(self) -> bool:
+        """A run that this one starts can inherit its callbacks, and has a record of its own."""
+        return not self._is_closed and collector.get() in (self, None)
+
+    def _open_step(
+        self, kind: StepKind, name: str, call_id: str | None, run_id: UUID, run: Mapping[str, Any]
+    ) -> None:
+        if self._is_mine():
+            self._open[run_id] = step = self.begin(kind, name, call_id, run.get("parent_run_id"))
+            current_step.set(step)
+
+    def _close_step(self, run_id: UUID, error: BaseException | str | None) -> None:
+        if step := self._open.pop(run_id, None):
+            if error is not None:
+                step.fail(error)
+            self.end(step)
+
+    def _end_request(self, run_id: UUID, usage: Any, is_billed: bool, message: Any = None) -> None:
+        with self._lock:
+            if (request := self._requests.pop(run_id, None)) is None:
+                return
+            parts = [each.usage_metadata for each in request.counted_chunks]
+            is_passed_on = self._is_passed_on(request, parts or ([usage] if usage else []))
+        usage = usage or (functools.reduce(add_usage, parts) if parts else None)
+        if (usage or is_billed) and not is_passed_on:
+            used, step = self._priced(request, usage, message), request.step
+            with self._lock:
+                step.usage = used.plus(step.usage) if step.usage else used
+                earlier = self.models.get(request.model)
+                self.models = {**self.models, request.model: used.plus(earlier) if earlier else used}
+        if not request.is_attempt:
+            request.step.stop_clock()
+        self._on_progress()
+
+    def _is_passed_on(self, request: _Request, usages: Sequence[object]) -> bool:
+        """Whether this model only wraps another, whose answer it gives as its own and which is counted."""
+        _, inner = self._counted.get(id(usages[0]), (None, None)) if usages else (None, None)
+        if not self._requests:
+            self._counted.clear()
+        elif usages:
+            self._counted[id(usages[0])] = usages[0], request
+        return inner is not None and inner.provider != request.provider
+
+    def _priced(self, request: _Request, usage: Mapping[str, Any] | None, message: Any) -> Usage:
+        if usage and usage.get("total_cost") == 0:  # LangChain's cache answered
+            return Usage()
+        read, written = ((usage or {}).get(name) or 0 for name in ("input_tokens", "output_tokens"))
+        if not (usage and (read or written)):
+            return Usage(unpriced_calls=1)
+        answered_by = (getattr(message, "response_metadata", None) or {}).get("model_name")
+        cost = self._prices.cost(request.provider, request.model, usage, answered_by and str(answered_by))
+        return Usage(read, written, cost or 0.0, int(cost is None))
+
+
+def shown_steps(record: RunRecord, hides_errors: bool) -> list[dict[str, Any]]:
+    """The steps as clients get them. `hides_errors` is for a principal."""
+    shown = []
+    for number, stored in enumerate((record.detail or {}).get("steps", ()), 1):
+        row = _ended(_Row(*stored)) if record.has_ended else _Row(*stored)
+        is_hidden = row.error and hides_errors and not row.error_is_public
+        started = datetime.fromtimestamp(row.started_ms / 1000, UTC)
+        step: dict[str, Any] = {
+            "id": str(number),
+            "parent": str(row.parent) if row.parent else None,
+            "kind": row.kind,
+            "name": row.name,
+            "started_at": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "duration_ms": row.duration_ms,
+            "status": row.status,
+            "error": unexpected(record.run_id) if is_hidden else row.error,
+            "attempts": row.attempts or 1,
+            "usage": None,
+        }
+        if row.kind == "model":
+            used = Usage(*row.usage or ())
+            step["usage"] = {name: getattr(used, name) for name in ("input_tokens", "output_tokens", "cost_usd")}
+        if row.kind != "node":
+            step["message_id" if row.kind == "model" else "tool_call_id"] = row.points_at
+        shown.append(step)
+    return shown
+
+
+def _running_step() -> Step | None:
+    """LangChain ends a step in a copy of the context where it began, so an ended one can still be current."""
+    step = current_step.get()
+    while step and step.seconds is not None:
+        step = step.parent
+    return step
+
+
+def _row(step: Step, offset: int) -> _Row:
+    return _Row(
+        step.parent.number + offset if step.parent and step.parent.number else 0,
+        step.kind,
+        step.name,
+        int(step.started_at * 1000),
+        None if step.seconds is None else round(step.seconds * 1000),
+        "running" if step.seconds is None else step.status,
+        step.points_at and _short(step.points_at),
+        step.attempts or None,
+        step.usage and step.usage._replace(known_cost_usd=round(step.usage.known_cost_usd, 12)),
+        step.error and clean_text(step.error),
+        step.error_is_public or None,
+    )
+
+
+def _ended(row: _Row) -> _Row:
+    """A crash leaves steps that never end."""
+    return row._replace(status="interrupted") if row.status == "running" else row
+
+
+def _trimmed(row: _Row) -> list[Any]:
+    fields = [*row]
+    while fields[-1] is None:
+        fields.pop()
+    return fields
+
+
+def _short(name: object) -> str:
+    """A model chooses the names and ids of its tool calls."""
+    return clean_text(str(name)[:_MAX_NAME_CHARACTERS])
+
+
+def _first_message(response: LLMResult | None) -> Any:
+    """Each of a request's choices carries the usage of them all."""
+    first = next((each for choices in response.generations for each in choices), None) if response else None
+    return getattr(first, "message", None)
+
+
+def _from_openai(usage: object) -> dict[str, Any] | None:
+    if not (isinstance(usage, Mapping) and usage.get("prompt_tokens")):
+        return None
+    return {"input_tokens": usage["prompt_tokens"], "output_tokens": usage.get("completion_tokens")}

@@ -1,0 +1,76 @@
+"""One step of a run, and how b4c's own code marks one. `runs/steps.py` collects them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, Protocol
+
+from langgraph.errors import GraphBubbleUp
+
+from ..errors import RunError, describe
+
+StepKind = Literal["model", "tool", "subagent", "node"]
+StepStatus = Literal["running", "success", "error", "interrupted", "denied"]
+
+MAX_ERROR_CHARACTERS = 300
+
+
+class Step:
+    def __init__(self, kind: StepKind, name: str, parent: "Step | None", points_at: str | None) -> None:
+        self.kind = kind
+        self.name = name
+        self.parent = parent
+        self.points_at = points_at  # the id of a model's message, or of a tool call
+        self.number = 0  # from 1, among the steps that are stored
+        self.started_at = time.time()
+        self.seconds: float | None = None  # None until it has ended
+        self.status: StepStatus = "success"
+        self.error: str | None = None
+        self.error_is_public = False
+        self.attempts = 0  # a model's requests
+        self.usage: Any = None
+        self._clock = time.monotonic()
+
+    def fail(self, error: BaseException | str, is_denied: bool = False) -> None:
+        """Neither a pause nor a cancellation is a failure."""
+        if isinstance(error, GraphBubbleUp) or not isinstance(error, Exception | str):
+            # LangGraph also raises to hand a command to a parent graph.
+            self.status = "success" if type(error).__name__ == "ParentCommand" else "interrupted"
+            return
+        self.status = "denied" if is_denied else "error"
+        self.error = (error if isinstance(error, str) else describe(error))[:MAX_ERROR_CHARACTERS]
+        self.error_is_public = is_denied or isinstance(error, RunError)
+
+    def stop_clock(self) -> None:
+        if self.seconds is None:
+            self.seconds = time.monotonic() - self._clock
+
+
+class Collector(Protocol):
+    def begin(self, kind: StepKind, name: str, points_at: str | None = None) -> Step: ...
+
+    def end(self, step: Step) -> None: ...
+
+
+collector: ContextVar[Any] = ContextVar("b4_steps", default=None)  # a `Collector` and a callback handler
+current_step: ContextVar[Step | None] = ContextVar("b4_step", default=None)
+
+
+@contextmanager
+def recorded_step(kind: StepKind, name: str, points_at: str | None = None) -> Iterator[Step]:
+    """Steps that begin inside are its children. Requests inside a model's step are its attempts."""
+    steps: Collector | None = collector.get()
+    if steps is None:  # on LangGraph's own server
+        yield Step(kind, name, None, points_at)
+        return
+    outer, step = current_step.get(), steps.begin(kind, name, points_at)
+    current_step.set(step)
+    try:
+        yield step
+    except BaseException as error:
+        step.fail(error)
+        raise
+    finally:
+        current_step.set(outer)
+        steps.end(step)
