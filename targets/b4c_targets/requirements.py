@@ -12,7 +12,7 @@ from .target import Files
 GRAPH_RUNTIME = {"langchain-core": ">=1.0,<2", "langgraph": ">=1.0,<1.4", "pydantic": ">=2.11.2,<3"}
 # b4c's own loop and model calls use newer parts. A graph brings its own.
 AGENT_RUNTIME = {"langchain-core": ">=1.9.6,<2", "langgraph": ">=1.3.6,<1.4", "pydantic": ">=2.14,<3"}
-HTTP_RUNTIME = {"ag-ui-protocol": ">=1.0,<2", "starlette": ">=0.46.2,<2"}
+HTTP_RUNTIME = {"ag-ui-protocol": ">=1.0,<2", "genai-prices": ">=0.0.55,<1", "starlette": ">=0.46.2,<2"}
 POSTGRES_RUNTIME = {"psycopg": "[binary,pool]>=3.2,<4"}  # a variable turns it on, so it is always there
 SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.34", "uvloop": ">=0.21"}
 WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,<0.26"}

@@ -86,12 +86,12 @@ def test_one_line_for_each_run(server, model):
     server.wait(ROUTE, user("private"), "parked")
     server.post_run(ROUTE, user("private"), "broken")
     until(lambda: server.log.count("Run ended") == 3)
-    lines = re.findall(r"Run ended: (.*)", re.sub(r" duration_ms=\d+", "", server.log))
-    tokens = "input_tokens={} output_tokens={} total_tokens={}".format
+    lines = re.findall(r"Run ended: (.*)", re.sub(r" (duration_ms=\d+|run_id=[\w-]+)", "", server.log))
+    tokens = "input_tokens={} output_tokens={} total_tokens={} cost_usd={}".format
     assert lines == [
-        f'thread_id="a outcome=x" route={ROUTE} outcome=ok {tokens(15, 9, 24)}',
-        f"thread_id=parked route={ROUTE} outcome=paused {tokens(5, 3, 8)}",
-        f"thread_id=broken route={ROUTE} outcome=failed {tokens(0, 0, 0)}",
+        f'thread_id="a outcome=x" route={ROUTE} outcome=ok {tokens(15, 9, 24, "0.00002175")}',
+        f"thread_id=parked route={ROUTE} outcome=paused {tokens(5, 3, 8, '0.00000725')}",
+        f"thread_id=broken route={ROUTE} outcome=failed {tokens(0, 0, 0, 0)}",
     ]
     assert "private" not in server.log
 

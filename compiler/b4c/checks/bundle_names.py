@@ -18,7 +18,7 @@ _BUNDLE_MODULES = {"server", "asgi", "b4run"}
 _RUNTIME_IMPORTS = {
     *("anyio", "click", "httptools", "httpx", "langchain", "langchain_core", "langgraph", "langsmith"),
     *("openai", "anthropic", "orjson", "packaging", "pydantic", "requests", "starlette", "tenacity"),
-    *("tree_sitter", "tree_sitter_bash", "typing_extensions", "uvicorn", "uvloop", "yaml"),
+    *("genai_prices", "tree_sitter", "tree_sitter_bash", "typing_extensions", "uvicorn", "uvloop", "yaml"),
     *(provider.module for provider in PROVIDERS.values()),
 }
 _BACKGROUND_IMPORTS = ("croniter", "dateutil", "dbos", "greenlet", "psycopg", "sqlalchemy", "tzdata")

@@ -79,6 +79,15 @@ class Limits(TypedDict, total=False):
     concurrent_runs: int
 
 
+class Price(TypedDict, total=False):
+    """In US dollars for a million tokens. Cached tokens cost as much as other input, unless given."""
+
+    input: Required[float]
+    output: Required[float]
+    cache_read: float
+    cache_write: float
+
+
 class Permissions(TypedDict, total=False):
     mode: Literal["interactive", "non-interactive", "bypass"]
     allow: Mapping[str, Sequence[str]]
@@ -127,6 +136,7 @@ class Config:
             many may wait, and how often one is tried.
         limits: How many runs an owner may start in a minute and what they may cost in a day, what one run may
             cost and how long it may take, and how many run at once in a process.
+        prices: What models cost, by their ids, where the bundled prices lack them or are not what you pay.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
         workspace: With `shared`, every owner writes to the one folder that all of them read.
         backends: What the workspace's files and commands go through, instead of this machine.
@@ -155,6 +165,7 @@ class Config:
     server: Server | None = None
     background: Background | None = None
     limits: Limits | None = None
+    prices: Mapping[str, Price] | None = None
     permissions: Permissions | None = None
     workspace: WorkspaceSettings | None = None
     backends: Backends | None = None

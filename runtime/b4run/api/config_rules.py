@@ -40,6 +40,7 @@ from .config import (
     GraphStore,
     Limits,
     Permissions,
+    Price,
     Server,
     StoreIndex,
     StoreTtl,
@@ -131,11 +132,20 @@ def _index_faults(value: object, path: Path) -> Iterator[Fault]:
             yield path, f"{label(path)} has no `{name}`", "Give the model as `embed`, and its size as `dims`."
 
 
+def _price_faults(value: object, path: Path) -> Iterator[Fault]:
+    yield from shape_of(Price)(value, path)
+    for name in ("input", "output"):
+        if isinstance(value, Mapping) and name not in value:
+            hint = "Give `input` and `output`, each in US dollars for a million tokens."
+            yield path, f"{label(path)} has no `{name}`", hint
+
+
 _CONFIG = shape_of(
     Config,
     build=shape_of(Build, targets=list_of(TEXT)),
     server=shape_of(Server, cors=_cors_faults, thread_ttl_seconds=_THREAD_TTL),
     limits=shape_of(Limits, daily_cost_usd=_DOLLARS, run_cost_usd=_DOLLARS, run_seconds=_DURATION),
+    prices=mapping_of(_price_faults),
     permissions=shape_of(Permissions, allow=_RULES, deny=_RULES),
     backends=shape_of(Backends, filesystem=_BACKEND, exec=_BACKEND),
     tool_output=shape_of(ToolOutput, preview_lines=whole_number(0)),

@@ -21,6 +21,7 @@ class _Context:
         *,
         route_id: str = "",
         thread_id: str = "",
+        run_id: str = "",
         params: Mapping[str, Any] = _NOTHING,
         middleware: Mapping[str, Any] = _NOTHING,
         principal: Principal | None = None,
@@ -29,6 +30,7 @@ class _Context:
     ) -> None:
         self._route_id = route_id
         self._thread_id = thread_id
+        self._run_id = run_id
         self._params = MappingProxyType(params)
         self._middleware = MappingProxyType(middleware)
         self._principal = principal
@@ -43,6 +45,11 @@ class _Context:
     @property
     def thread_id(self) -> str:
         return self._thread_id
+
+    @property
+    def run_id(self) -> str:
+        """The id of the run's record. A run that goes on after a pause has a new one."""
+        return self._run_id
 
     @property
     def params(self) -> Mapping[str, Any]:

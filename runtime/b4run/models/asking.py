@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from ..errors import B4Error, describe
 from ..events import Emit
 from ..support.logs import log
+from ..support.steps import recorded_step
 from .endings import Ending, IncompleteAnswer, ending_of, refusal_text
 from .model import Model
 from .reply import ParsedCall, Reply
@@ -27,11 +28,12 @@ class Unavailable(Exception):
 async def ask(
     model: Model, messages: Sequence[BaseMessage], config: RunnableConfig, emit: Emit
 ) -> tuple[AIMessage, list[ParsedCall]]:
-    try:
-        return await try_to_ask(model, messages, config, emit)
-    except Unavailable as outage:
-        error = outage.__cause__ or outage
-    raise error
+    with recorded_step("model", model.id):
+        try:
+            return await try_to_ask(model, messages, config, emit)
+        except Unavailable as outage:
+            error = outage.__cause__ or outage
+        raise error
 
 
 async def try_to_ask(

@@ -110,6 +110,7 @@ class Services:
         return {
             "route_id": route.id,
             "thread_id": _thread_id(config),
+            "run_id": scope.run_id or str(config.get("configurable", {}).get("run_id") or ""),
             "params": {name: copy.copy(values.get(name, [])) for name in route.params},
             "middleware": scope.middleware,
             "principal": scope.principal,

@@ -21,6 +21,7 @@ from ..contract.codes import Code
 from ..contract.hints import suggest
 from ..errors import B4Error, InvalidValues, describe
 from ..spec import RouteSpec
+from ..support.steps import recorded_step
 from ..support.workers import call
 from ..tools import Invocation, Tool, load_tools
 from ..tools.annotations import adapter_for, parameter_type
@@ -163,7 +164,8 @@ class WorkflowTools:
             context = ToolContext(
                 tool_name=tool.name, tool_call_id=f"call_{uuid.uuid4().hex[:24]}", state=state, **fields
             )
-            result = await tool.run(values, Invocation(context, config, arguments))
+            with recorded_step("tool", tool.name, context.tool_call_id):
+                result = await tool.run(values, Invocation(context, config, arguments))
             return result.result if isinstance(result, ToolResult) else result
 
         bound = {name: functools.partial(invoke, tool) for name, tool in tools.items()}

@@ -1,6 +1,7 @@
-"""What operators learn of a run: one log line, and telemetry if that is on. Neither holds any content."""
+"""What is learnt of a run as it goes: for its record, its log line and telemetry."""
 
 import contextvars
+import functools
 import json
 import logging
 import re
@@ -9,6 +10,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..stores.runs import Usage
+from ..support.steps import collector, current_step
+from .prices import Prices
+from .steps import StepCollector
 
 run_log = logging.getLogger("b4run.runs")
 
@@ -19,48 +23,66 @@ _PLAIN = re.compile(r"[!#-<>-~]+")  # printable ASCII with no space, quote or eq
 
 
 class RunReport:
-    def __init__(self, thread_id: str, route: str) -> None:
+    def __init__(self, run_id: str, thread_id: str, route: str, prices: Prices) -> None:
+        self.run_id = run_id
         self.thread_id = thread_id
         self.route = route
         self.started_at = time.time()
         self.seconds = 0.0
         self.outcome = ""
         self.error_type: str | None = None
-        self.input_tokens = self.output_tokens = 0
-        self.models: dict[str, Usage] = {}
+        self.steps = StepCollector(route.rpartition("#")[2], prices, self._progress)
+        self.before_model_call = self.steps.before_model_call
+        self.after_model_call = self.steps.after_model_call
         self.content: dict[str, Any] = {}  # for the record alone
         self.on_progress: Callable[[], object] | None = None  # may be called from any thread
         self.context = contextvars.copy_context()  # for the run's work
+        self.context.run(collector.set, self.steps)
+        self.context.run(current_step.set, None)
         self._clock = time.monotonic()
         self._endings = [self.context.run(observer, self) for observer in observers]
 
-    def count(self, usage: Mapping[str, Any]) -> None:
-        self.input_tokens += usage.get("input_tokens") or 0
-        self.output_tokens += usage.get("output_tokens") or 0
+    @property
+    def models(self) -> Mapping[str, Usage]:
+        return self.steps.models
+
+    @property
+    def usage(self) -> Usage:
+        return functools.reduce(Usage.plus, self.models.values(), Usage())
 
     def detail(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
         """For `RunRecord.detail`. `earlier` is what the run's earlier tries stored."""
-        return {**earlier, **self.content}
+        return {**earlier, **self.steps.stored(earlier), **self.content}
 
     def end(self, outcome: str, error: BaseException | None) -> None:
         self.seconds = time.monotonic() - self._clock
         self.outcome = outcome
         self.error_type = None if error is None else type(error).__name__
+        usage = self.usage
         fields = {
             "thread_id": self.thread_id,
             "route": self.route,
             "outcome": outcome,
             "duration_ms": round(self.seconds * 1000),
-            "input_tokens": self.input_tokens,
-            "output_tokens": self.output_tokens,
-            "total_tokens": self.input_tokens + self.output_tokens,
+            "input_tokens": usage.input_tokens,
+            "output_tokens": usage.output_tokens,
+            "total_tokens": usage.input_tokens + usage.output_tokens,
+            "cost_usd": usage.cost_usd,
+            "run_id": self.run_id,
         }
-        pairs = " ".join(f"{name}={_quoted(str(value))}" for name, value in fields.items())
+        pairs = " ".join(f"{name}={_shown(value)}" for name, value in fields.items())
         run_log.info("Run ended: %s", pairs, extra={"b4_fields": fields})
         while self._endings:
             self._endings.pop()()
 
+    def _progress(self) -> None:
+        if notify := self.on_progress:
+            notify()
 
-def _quoted(text: str) -> str:
+
+def _shown(value: object) -> str:
     """A client chooses its thread's id, which must not pass for another field or line."""
+    if isinstance(value, float):
+        return f"{value:.12f}".rstrip("0").rstrip(".")
+    text = "unknown" if value is None else str(value)
     return text if _PLAIN.fullmatch(text) else json.dumps(text)

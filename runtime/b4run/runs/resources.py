@@ -10,6 +10,7 @@ from ..spec import AppSpec
 from ..stores import Store, Thread, open_run_table, open_store
 from ..stores.runs import RunTable
 from . import refusals
+from .prices import Prices
 
 if TYPE_CHECKING:
     from ..memory import MemoryStore
@@ -22,6 +23,7 @@ class AppResources:
         self.app = app
         self._config = app.config
         self.has_disk = has_disk
+        self.prices = Prices(app.config.prices)
         self._store: Store | None = None
         self._run_table: RunTable | None = None
         self.has_memory = bool(self.services.has_memory)

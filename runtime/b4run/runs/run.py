@@ -18,6 +18,7 @@ from ..routes.interrupts import as_event
 from ..support.jsonable import dumps, jsonable
 from .content import RunContent
 from .digest import DELTAS, Digest
+from .prices import Prices
 from .report import RunReport
 
 CANCELLED_OUTPUT = {"cancelled": True}
@@ -106,10 +107,12 @@ class Run:
         context: Mapping[str, Any] | None = None,
         id: str | None = None,
         hides_errors: bool = False,
+        prices: Prices | None = None,
     ) -> None:
         self.revision = new_revision()  # for the thread, while this run holds it
         self.id = id or run_id(thread_id, self.revision)
         self._hides_errors = hides_errors
+        self._prices = prices or Prices()
         self.thread_id = thread_id
         self.route = route
         self.input = input
@@ -135,7 +138,7 @@ class Run:
     @cached_property
     def report(self) -> RunReport:
         """Made at first use, so a request that is refused leaves none."""
-        return RunReport(self.thread_id, self.route)
+        return RunReport(self.id, self.thread_id, self.route, self._prices)
 
     @property
     def boundary(self) -> str:
@@ -190,11 +193,8 @@ class Run:
         if name in DELTAS:
             self._digest.add_delta(name, data, message_id)
             return bool(self._viewers) and self._publish(RunEvent(name, dumps(jsonable(data, lenient=True))))
-        kind = name.removeprefix("subagent.")
-        if kind == "withdraw":
+        if name.removeprefix("subagent.") == "withdraw":
             return not self._digest.withdraw(data, message_id)
-        if kind == "usage":
-            self.report.count(data["usage_metadata"])
         event = RunEvent(name, dumps(jsonable(data, lenient=True)))
         self._digest.add(name, data, event.json)
         return self._publish(event)
@@ -214,6 +214,7 @@ class Run:
         finally:
             if self._work.cancel() or self.cancelled.is_set():
                 self.abandoned.set()
+            self.report.steps.close()
         return Result(error=self.failure) if self.failure else result
 
     def for_clients(self, result: Result) -> Result:

@@ -264,6 +264,7 @@ class Runner(AppResources):
             context=context,
             id=options.job.run_id if options.job else None,
             hides_errors=bool(caller.principal or requester.principal),
+            prices=self.prices,
         )
         if requester is caller and not options.job and (acting := ACTING.get()):
             run.headers = acting.headers

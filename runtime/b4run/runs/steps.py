@@ -18,6 +18,7 @@ from ..errors import unexpected
 from ..stores.runs import RunRecord, Usage
 from ..support.jsonable import clean_text
 from ..support.steps import Step, StepKind, StepStatus, collector, current_step
+from ..support.times import instant
 from .prices import Prices
 
 MAX_STEPS = 500  # that a run stores. Later ones are only counted, and their tokens and cost count too.
@@ -61,12 +62,12 @@ class StepCollector(BaseCallbackHandler):
     run_inline = True  # and so in the caller's context, which has the parent step
     raise_error = True  # for the hooks
     ignore_retriever = True
-    ignore_chain = False  # an attribute in place of the base class's property, as is the next
-    ignore_llm = False
+    ignore_chain = False  # in place of the base class's property, so that it can be set
 
     def __init__(self, route_kind: str, prices: Prices, on_progress: Callable[[], object]) -> None:
         self.ignore_chain = route_kind == "agent"  # its nodes are b4c's own
         self.models: dict[str, Usage] = {}  # replaced and never changed, so any thread may read it
+        # What these raise comes out of the model call. The first get the provider and the model's id.
         self.before_model_call: list[Callable[[str, str], object]] = []
         self.after_model_call: list[Callable[[], object]] = []
         self._own_node = None if route_kind == "graph" else route_kind
@@ -162,13 +163,17 @@ class StepCollector(BaseCallbackHandler):
             told = getattr(getattr(error, "completion", None), "usage", None)
             usage = getattr(message, "usage_metadata", None) or _from_openai(told and vars(told))
             # A request that the provider refused is free. One that was cut off has a cost, known or not.
-            self._end_request(run_id, usage, request.has_streamed or not isinstance(error, Exception), message)
+            self._end_request(
+                run_id, usage, request.has_streamed or not isinstance(error, Exception), message
+            )
 
     def on_tool_start(self, serialized: Any, *_: Any, run_id: UUID, **run: Any) -> None:
         name, call_id = (serialized or {}).get("name") or "unknown", run.get("tool_call_id")
         step = _running_step()
         # b4c has begun the step of a call that it makes itself.
-        if not (step and step.kind == "tool" and (step.points_at == call_id if call_id else step.name == name)):
+        if not (
+            step and step.kind == "tool" and (step.points_at == call_id if call_id else step.name == name)
+        ):
             self._open_step("tool", name, call_id, run_id, run)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
@@ -257,7 +262,7 @@ def shown_steps(record: RunRecord, hides_errors: bool) -> list[dict[str, Any]]:
             "parent": str(row.parent) if row.parent else None,
             "kind": row.kind,
             "name": row.name,
-            "started_at": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "started_at": instant(started),
             "duration_ms": row.duration_ms,
             "status": row.status,
             "error": unexpected(record.run_id) if is_hidden else row.error,
@@ -266,7 +271,9 @@ def shown_steps(record: RunRecord, hides_errors: bool) -> list[dict[str, Any]]:
         }
         if row.kind == "model":
             used = Usage(*row.usage or ())
-            step["usage"] = {name: getattr(used, name) for name in ("input_tokens", "output_tokens", "cost_usd")}
+            step["usage"] = {
+                name: getattr(used, name) for name in ("input_tokens", "output_tokens", "cost_usd")
+            }
         if row.kind != "node":
             step["message_id" if row.kind == "model" else "tool_call_id"] = row.points_at
         shown.append(step)

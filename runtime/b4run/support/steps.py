@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, Protocol
 
-from langgraph.errors import GraphBubbleUp
-
-from ..errors import RunError, describe
+from ..contract.codes import Code
+from ..errors import B4Error, RunError, describe
 
 StepKind = Literal["model", "tool", "subagent", "node"]
 StepStatus = Literal["running", "success", "error", "interrupted", "denied"]
 
 MAX_ERROR_CHARACTERS = 300
+_DENIALS = (Code.PERMISSION_DENIED, Code.DISPATCH_DENIED)
 
 
 class Step:
@@ -32,12 +32,17 @@ class Step:
         self.usage: Any = None
         self._clock = time.monotonic()
 
-    def fail(self, error: BaseException | str, is_denied: bool = False) -> None:
+    def fail(self, error: BaseException | str) -> None:
         """Neither a pause nor a cancellation is a failure."""
+        from langgraph.errors import (
+            GraphBubbleUp,
+            ParentCommand,
+        )  # commands that run no graph import this file
+
         if isinstance(error, GraphBubbleUp) or not isinstance(error, Exception | str):
-            # LangGraph also raises to hand a command to a parent graph.
-            self.status = "success" if type(error).__name__ == "ParentCommand" else "interrupted"
+            self.status = "success" if isinstance(error, ParentCommand) else "interrupted"
             return
+        is_denied = isinstance(error, B4Error) and error.code in _DENIALS
         self.status = "denied" if is_denied else "error"
         self.error = (error if isinstance(error, str) else describe(error))[:MAX_ERROR_CHARACTERS]
         self.error_is_public = is_denied or isinstance(error, RunError)
@@ -55,6 +60,12 @@ class Collector(Protocol):
 
 collector: ContextVar[Any] = ContextVar("b4_steps", default=None)  # a `Collector` and a callback handler
 current_step: ContextVar[Step | None] = ContextVar("b4_step", default=None)
+
+
+def fail_current_step(error: BaseException) -> None:
+    """For an error that becomes a result, and so does not come out of the step."""
+    if step := current_step.get():
+        step.fail(error)
 
 
 @contextmanager

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from .steps import collector, current_step
+
 T = TypeVar("T")
 
 
@@ -20,8 +22,12 @@ class Workers(ThreadPoolExecutor):
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
+        steps, step = collector.get(), current_step.get()
 
         def work() -> None:
+            # `run_in_executor` passes on no context, and a model call made there is still the run's.
+            collector.set(steps)
+            current_step.set(step)
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(function(*args, **kwargs))

@@ -145,7 +145,8 @@ class _Runs:
             calls.end_all()
             ended = {**route, "b4.outcome": report.outcome}
             span.set_attributes(ended)
-            for kind, used in (("input", report.input_tokens), ("output", report.output_tokens)):
+            usage = report.usage
+            for kind, used in (("input", usage.input_tokens), ("output", usage.output_tokens)):
                 span.set_attribute(f"gen_ai.usage.{kind}_tokens", used)
                 self._tokens.add(used, {**route, "gen_ai.token.type": kind})
             _end(span, report.error_type)

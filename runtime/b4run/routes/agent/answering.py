@@ -17,6 +17,7 @@ from ...models.openai_apis import is_compatible_server
 from ...models.reply import ParsedCall
 from ...models.retry import blames_request
 from ...support.logs import log
+from ...support.steps import recorded_step
 from ..scope import scope_of
 from .structured import CHANNEL, Structured
 
@@ -60,6 +61,14 @@ class Answerer:
         self, prompt: list[BaseMessage], config: RunnableConfig, offer: Offer | None = None
     ) -> ModelAnswer:
         """`offer` is for a call whose model, tools or settings middleware has changed."""
+        with recorded_step("model", self.model.id) as step:
+            answer = await self._from_any_model(prompt, config, offer)
+            step.points_at = answer.message.id
+            return answer
+
+    async def _from_any_model(
+        self, prompt: list[BaseMessage], config: RunnableConfig, offer: Offer | None
+    ) -> ModelAnswer:
         failed: list[tuple[Model, BaseException]] = []
         for model in (self.model, *self.fallbacks):
             try:

@@ -13,13 +13,14 @@ from langgraph.errors import GraphBubbleUp
 
 from ...capabilities.base import CallContext
 from ...contract.hints import suggest
-from ...errors import B4Error, InvalidValues, StoreError, describe, unexpected
+from ...errors import B4Error, InvalidValues, StoreError, describe, redact, unexpected
 from ...langgraph_internals import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_READ, parent_namespace
 from ...models.conversation import EDITED
 from ...models.reply import ParsedCall
 from ...spec import RouteSpec
 from ...support.compat import is_invalid_resume
 from ...support.logs import log
+from ...support.steps import fail_current_step, recorded_step
 from ...tools import Failed, Invocation, Tool
 from ..interrupts import Interrupter
 from ..scope import scope_of
@@ -41,6 +42,17 @@ class CallRunner:
         self, request: ParsedCall, config: RunnableConfig, structured: Structured | None
     ) -> tuple[dict[str, Any], bool]:
         """The update, and whether the turn ends. Whatever goes wrong becomes an error result."""
+        with recorded_step("tool", request.name, request.id) as step:
+            update, ends_turn = await self._run(request, config, structured)
+            if (message := update["messages"][0]).status == "success":  # middleware may have mended a failure
+                step.status, step.error = "success", None
+            elif step.error is None:
+                step.fail(redact(message.text))
+            return update, ends_turn
+
+    async def _run(
+        self, request: ParsedCall, config: RunnableConfig, structured: Structured | None
+    ) -> tuple[dict[str, Any], bool]:
         state = config["configurable"][CONFIG_KEY_READ](self._state.readable)
         asker = Interrupter(config, request.id, request.name, request.args, self._route.id)
         request = request._replace(args=asker.arguments)
@@ -57,6 +69,7 @@ class CallRunner:
             asker.pause_if_asked()
             if is_invalid_resume(error):
                 raise
+            fail_current_step(error)
             trace = None if isinstance(error, B4Error) else error
             scope = scope_of(config)
             log.warning(

@@ -21,6 +21,7 @@ from ...models.endings import ending_of
 from ...support.compat import is_invalid_resume
 from ...support.jsonable import jsonable
 from ...support.logs import log
+from ...support.steps import recorded_step
 from ..params import read_params
 from ..scope import scope_of, with_scope
 from .structured import CHANNEL
@@ -65,7 +66,8 @@ async def run_child(loop: "Loop", child: Subagent, input: str, ctx: CallContext)
     parent.emit("subagent.start", {**identity, "description": child.description, **nested})
     try:
         child_config: RunnableConfig = {**with_scope(config, scope), "recursion_limit": loop.max_steps}
-        answer = await _answer(loop, {**params, "messages": [HumanMessage(input)]}, child_config)
+        with recorded_step("subagent", child.name, ctx.tool_call_id):
+            answer = await _answer(loop, {**params, "messages": [HumanMessage(input)]}, child_config)
     except (GraphBubbleUp, StoreError):  # a pause, or a fault that the parent shares
         raise
     except Exception as error:

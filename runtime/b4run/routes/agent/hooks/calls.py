@@ -19,6 +19,7 @@ from ....models.reply import ParsedCall
 from ....permissions import PermissionRequest
 from ....spec import RouteSpec, ToolSpec
 from ....support.jsonable import jsonable
+from ....support.steps import fail_current_step
 from ....tools import Failed, Tool, load_tools
 from ....tools.stand_in import StandIn, stand_in
 from ...interrupts import Interrupter
@@ -99,6 +100,7 @@ class HookedCallRunner(CallRunner):
                 halts.append(error)
                 raise
             except B4Error as error:  # such as a denial, which is an answer and no failure to try again
+                fail_current_step(error)
                 result, update = Failed(f"Error: {describe(error)}"), {}
             halt_if_needed()
             checked.update(update)
