@@ -237,7 +237,7 @@ def test_cors(server):
         "true",
     )
     own = server.http.post("/threads", headers=ANN | {"origin": "https://app.test"})
-    assert own.headers["access-control-expose-headers"] == "content-location, x-pagination-next"
+    assert own.headers["access-control-expose-headers"] == "content-location, retry-after, x-pagination-next"
     foreign = server.http.post("/threads", headers=ANN | {"origin": "https://other.test"})
     assert foreign.status_code == 200 and "access-control-allow-origin" not in foreign.headers
 

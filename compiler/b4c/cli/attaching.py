@@ -1,6 +1,7 @@
 """`b4c inspect --url`: the inspector for a server that is already up."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Mapping
 
@@ -11,7 +12,7 @@ from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
 from b4c.inspector.backend import Backend, Upstream, credentials
 from b4c.inspector.serve import serve
-from b4c.project.env_file import read_env_file
+from b4c.project.env_file import env_file_path, read_env_file
 
 from .compiled import Compiled
 from .developing import project_at, teller
@@ -24,16 +25,26 @@ def attached_backend(text: str, cwd: str, env_file: str | None, headers: Mapping
         root = find_root(cwd)
     except EnvironmentFault:
         root = None
-    environment = client_environment(env_file)
+    environment, file = client_environment(env_file), env_file
     is_local = url.host in ("localhost", "127.0.0.1", "::1")
     if root and is_local and not env_file:  # the key in `.env` stays on this machine
-        environment |= read_env_file(root, Compiled(root, None).app, None)
+        app = Compiled(root, None).app
+        environment |= read_env_file(root, app, None)
+        file = env_file_path(root, app, None)
     upstream = Upstream(str(url).rstrip("/"), credentials(environment, headers))
 
     async def always() -> Upstream:
         return upstream
 
-    return Backend(project_at(root) if root else None, upstream.url, always, attached=True)
+    project, source = project_at(root) if root else None, _key_source(environment, file, headers)
+    return Backend(project, upstream.url, always, attached=True, key_source=source)
+
+
+def _key_source(environment: Mapping[str, str], file: str | None, headers: Mapping[str, str]) -> str | None:
+    sources = [f"--header {name}" for name in headers]
+    if environment.get("B4_API_KEY", "").strip() and "authorization" not in headers:
+        sources.insert(0, f"B4_API_KEY in {'the shell' if 'B4_API_KEY' in os.environ else file}")
+    return " and ".join(sources) or None
 
 
 def _server_url(text: str) -> httpx.URL:

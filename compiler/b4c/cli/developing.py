@@ -74,6 +74,7 @@ def develop(
             upstream,
             principal=principal,
             is_operator=not (principal or headers),
+            start_failure=lambda: supervisor.failure,
         )
         inspector = asyncio.create_task(serve(inspector_listener, backend))
         try:

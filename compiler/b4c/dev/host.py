@@ -1,16 +1,22 @@
-"""`python -m b4c.dev.host BUNDLE DESCRIPTOR`: the child, which serves the emitted `server.py`."""
+"""`python -m b4c.dev.host BUNDLE DESCRIPTOR REASON_FILE`: the child, which serves the emitted `server.py`."""
 
 import importlib
 import os
+import re
 import signal
 import socket
 import sys
 import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .private import SECRET_VARIABLE, ActingAs, PrivateApi
+
+_MOST_CHARACTERS = 4000
 
 
 class OneRequest:
@@ -33,13 +39,40 @@ def leave_with_parent() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
+@contextmanager
+def explaining_failure(file: str) -> Iterator[None]:
+    """Writes why the start failed, for the inspector to show."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        from b4run.errors import describe, redact
+        from b4run.support.logs import format_traceback
+
+        is_worded = isinstance(error, SystemExit) and isinstance(error.code, str)
+        reason = redact(str(error)) if is_worded else describe(error)
+        frames = format_traceback(error.__context__ or error).splitlines()
+        # The app's own files are the only ones that a traceback names by a relative path.
+        places = [line for line in frames if re.match(r'  File "[^/<]', line)]
+        Path(file).write_text("\n".join([reason[:_MOST_CHARACTERS], *places[-1:]]), "utf-8", "replace")
+        raise
+
+
 def main() -> None:
     bundle, listener = sys.argv[1], socket.socket(fileno=int(sys.argv[2]))
     listener.set_inheritable(False)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     secret = os.environ.pop(SECRET_VARIABLE)  # what the app starts does not inherit it
     sys.path.insert(0, bundle)  # before any import of b4run, so that it is the bundle's copy
-    app = importlib.import_module("server").app
+    reason_file = sys.argv[3]
+    with explaining_failure(reason_file):
+        app = importlib.import_module("server").app
+    start: Callable[[], Awaitable[None]] = app.state.start
+
+    async def start_or_explain() -> None:
+        with explaining_failure(reason_file):
+            await start()
+
+    app.state.start = start_or_explain
 
     from b4run.http.access.local_only import LocalOnly
     from b4run.http.hosting.serve import serve_on

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import watchfiles
@@ -33,10 +34,21 @@ class _Child:
         milliseconds = environment.get("B4_DEV_SHUTDOWN_TIMEOUT_MS", "")
         self._grace = int(milliseconds) / 1000 if milliseconds.isdecimal() else _GRACE_SECONDS
         self._stopping: asyncio.Task[None] | None = None
+        self._reason_file = f"{bundle}.failure"
+        Path(self._reason_file).unlink(missing_ok=True)
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
             self.port: int = listener.getsockname()[1]
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "b4c.dev.host", bundle, str(listener.fileno())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-u",
+                    "-m",
+                    "b4c.dev.host",
+                    bundle,
+                    str(listener.fileno()),
+                    self._reason_file,
+                ],
                 cwd=cwd,
                 env=environment | {"B4_DRAIN_SECONDS": str(self._grace)},
                 pass_fds=[listener.fileno()],
@@ -63,6 +75,12 @@ class _Child:
         await self.stop()
         return False
 
+    def failure_reason(self) -> str:
+        """For a child that did not get ready."""
+        with contextlib.suppress(OSError):
+            return Path(self._reason_file).read_text("utf-8")
+        return f"The server ended with status {self._process.returncode}. The terminal may say why."
+
     def retire(self) -> None:
         """Starts to stop it. Runs in flight get a short time to finish."""
         self._stopping = self._stopping or asyncio.create_task(self._stop())
@@ -88,6 +106,11 @@ class ServerBuild(NamedTuple):
     environment: dict[str, str]
 
 
+class StartFailure(NamedTuple):
+    reason: str
+    serves_old_code: bool
+
+
 # Gets the bundles that servers still read, and must write to another folder. It tells the watcher what
 # it reads even if it fails, because the fix may be there.
 Builder = Callable[[set[str], SourceWatcher], ServerBuild | None]
@@ -103,6 +126,7 @@ class Supervisor:
         self._children: set[_Child] = set()
         self._url = ""
         self._has_started = False
+        self.failure: StartFailure | None = None  # of the latest start, unless diagnostics explain it
 
     async def run(self, listener: socket.socket, note: str) -> None:
         """Until SIGINT, SIGTERM or SIGHUP. `note` is told after the address."""
@@ -175,12 +199,13 @@ class Supervisor:
 
     async def _restart(self) -> None:
         started, self._has_started = time.monotonic(), True
+        reason = None
         in_use = {child.bundle for child in self._children if child.is_running}
         try:
             build = await asyncio.to_thread(self._build, in_use, self._sources)
         except (EnvironmentFault, OSError) as fault:
             self._tell(f"error: {fault}")
-            build = None
+            build, reason = None, str(fault)
         if self._sources.closed:
             return
         if build:
@@ -194,8 +219,10 @@ class Supervisor:
             if ready.result():
                 if self._current:
                     self._current.retire()
-                self._current = child
+                self._current, self.failure = child, None
                 self._tell(f"ready at {self._url} ({time.monotonic() - started:.1f} s)")
                 return
+            reason = child.failure_reason()
+        self.failure = None if reason is None else StartFailure(reason, self._current is not None)
         if not self._sources.closed:
             self._tell("the last good server is still serving" if self._current else "waiting for a fix")

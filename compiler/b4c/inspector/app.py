@@ -20,15 +20,12 @@ from b4run.contract.addresses import foreign_header
 
 from .backend import Backend, CompiledApp, Upstream
 from .proxy import Proxy
-from .summary import caller_of, name_of, summarize
+from .summary import alerts_of, caller_of, name_of, summarize
 
 _HERE = Path(__file__).parent
 _PAGES = {"/": "chat", "/runs": "runs", "/approvals": "approvals", "/routes": "routes", "/memory": "memory"}
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
-_NOT_SERVED = (
-    "The app is not running. The Routes page lists its errors, and the terminal shows a failed start. "
-    "It starts again when you save."
-)
+_NOT_SERVED = "The app is not running. The Routes page says why. It starts again when you save."
 _NOTHING = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _PAGE_POLICY = f"{_NOTHING}; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'"
 _DATA_POLICY = f"{_NOTHING}; sandbox"
@@ -46,6 +43,7 @@ def create_inspector(backend: Backend) -> ASGIApp:
     routes = [
         *(Route(path, endpoints.page) for path in _PAGES),
         Route("/api/app", endpoints.app),
+        Route("/api/alerts", endpoints.alerts),
         Route("/api/routes", endpoints.routes),
         Route("/api/server/{path:path}", endpoints.server, methods=_METHODS),
         Route("/api/memory/{path:path}", endpoints.memory, methods=_METHODS),
@@ -59,10 +57,10 @@ def _fault(request: Request, error: Exception) -> Response:
     return refusal(503, "environment", str(error))
 
 
-def _describe(root: str, compiled: CompiledApp) -> bytes:
+def _describe(root: str, compiled: CompiledApp, fails_to_start: bool) -> bytes:
     from .routes_page import describe  # it loads the runtime
 
-    return json.dumps(describe(root, compiled)).encode()
+    return json.dumps(describe(root, compiled) | {"fails_to_start": fails_to_start}).encode()
 
 
 class _Endpoints:
@@ -70,7 +68,7 @@ class _Endpoints:
         self._backend = backend
         self._proxy = Proxy()
         self._describing = asyncio.Lock()
-        self._described: tuple[CompiledApp, bytes] | None = None
+        self._described: tuple[CompiledApp, bool, bytes] | None = None
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True
         )
@@ -84,14 +82,18 @@ class _Endpoints:
     async def app(self, request: Request) -> Response:
         return JSONResponse(await summarize(self._backend, self._proxy))
 
+    async def alerts(self, request: Request) -> Response:
+        return JSONResponse(await alerts_of(self._backend, self._proxy))
+
     async def routes(self, request: Request) -> Response:
         if (project := self._backend.project) is None:
             return JSONResponse({"routes": None})
         async with self._describing:
-            compiled = await project.compiled()
-            if self._described is None or self._described[0] is not compiled:
-                self._described = compiled, await asyncio.to_thread(_describe, project.root, compiled)
-            return Response(self._described[1], media_type="application/json")
+            compiled, fails = await project.compiled(), self._backend.start_failure() is not None
+            if self._described is None or self._described[0] is not compiled or self._described[1] != fails:
+                described = await asyncio.to_thread(_describe, project.root, compiled, fails)
+                self._described = compiled, fails, described
+            return Response(self._described[2], media_type="application/json")
 
     async def server(self, request: Request) -> Response:
         if (upstream := await self._backend.upstream()) is None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from b4c import ir
 from b4c.dev.sources import SourceWatcher
+from b4c.dev.supervisor import StartFailure
 from b4c.diagnostics import Diagnostic
 from b4run.api.auth import Principal
 
@@ -55,6 +56,8 @@ class Backend(NamedTuple):
     attached: bool = False
     principal: Principal | None = None  # whom the pages act as
     is_operator: bool = False  # they act as the operator, if the app has `auth`
+    start_failure: Callable[[], StartFailure | None] = lambda: None
+    key_source: str | None = None  # where an attached server's key comes from, in words
 
 
 def credentials(environment: Mapping[str, str], headers: Mapping[str, str]) -> dict[str, str]:

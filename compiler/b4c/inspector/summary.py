@@ -1,4 +1,4 @@
-"""`/api/app`: what every page needs to know about the app."""
+"""`/api/app` and `/api/alerts`: what every page needs to know about the app."""
 
 import asyncio
 import contextlib
@@ -18,6 +18,8 @@ from .proxy import Proxy
 _START_SECONDS = 30  # an import that hangs must not keep the page blank
 _PROBE_SECONDS = 5
 _MOST_ROUTES = 1000
+_ASSISTANTS = "/langgraph/assistants/search"
+_JSON = {"content-type": "application/json"}
 
 
 async def summarize(backend: Backend, proxy: Proxy) -> dict[str, Any]:
@@ -29,9 +31,13 @@ async def summarize(backend: Backend, proxy: Proxy) -> dict[str, Any]:
         is_running = await _ask(proxy, upstream, "GET", "/healthz") is not None
     summary = {"server": backend.server, "attached": backend.attached, "running": is_running}
     if backend.project is None:
-        routes = await _served_routes(proxy, upstream) if upstream and is_running else []
+        routes = await _served_routes(proxy, upstream) if upstream and is_running else None
         unknown = {"missing_keys": [], "has_memory": True, "error_count": 0}
-        return summary | unknown | {"name": await name_of(backend), "routes": routes}
+        return (
+            summary
+            | unknown
+            | {"name": await name_of(backend), "routes": routes or [], "routes_unknown": routes is None}
+        )
     compiled = await backend.project.compiled()
     app = compiled.app
     children = {child.id for route in app.routes for child in route.children}
@@ -43,6 +49,30 @@ async def summarize(backend: Backend, proxy: Proxy) -> dict[str, Any]:
         "error_count": sum(each.is_error for each in compiled.diagnostics),
         "routes": [_route(route, route.id in children) for route in app.routes],
     }
+
+
+async def alerts_of(backend: Backend, proxy: Proxy) -> dict[str, Any]:
+    failure, refusal = backend.start_failure(), None
+    if backend.attached and (upstream := await backend.upstream()) and await _is_refused(proxy, upstream):
+        refusal = _explain_refusal(backend.key_source)
+    return {"start_failure": failure and failure._asdict(), "refusal": refusal}
+
+
+async def _is_refused(proxy: Proxy, upstream: Upstream) -> bool:
+    """The probes are open to all, so this asks for something that is not."""
+    with contextlib.suppress(httpx.RequestError):
+        answer = await proxy.send(upstream, "POST", _ASSISTANTS, _JSON, b'{"limit": 1}', _PROBE_SECONDS)
+        await answer.aclose()
+        return answer.status_code == 401
+    return False
+
+
+def _explain_refusal(key_source: str | None) -> dict[str, str]:
+    if key_source:
+        advice = f"It came from {key_source}. Correct it, and start b4c inspect again."
+        return {"title": "The server refused the key", "advice": advice}
+    advice = "Set B4_API_KEY in the shell or in --env-file, or give --header, and start b4c inspect again."
+    return {"title": "The server needs a key, and none was sent", "advice": advice}
 
 
 async def name_of(backend: Backend) -> str:
@@ -80,12 +110,14 @@ def _route(route: ir.Route, is_subagent: bool) -> dict[str, Any]:
     }
 
 
-async def _served_routes(proxy: Proxy, upstream: Upstream) -> list[dict[str, Any]]:
+async def _served_routes(proxy: Proxy, upstream: Upstream) -> list[dict[str, Any]] | None:
     """With no sources, the server's list of assistants gives the keys, and the keys give the rest."""
     body = json.dumps({"limit": _MOST_ROUTES, "sort_by": "name", "sort_order": "asc"}).encode()
-    found = await _ask(proxy, upstream, "POST", "/langgraph/assistants/search", body)
+    found = await _ask(proxy, upstream, "POST", _ASSISTANTS, body)
+    if not isinstance(found, list):
+        return None
     routes = []
-    for assistant in found if isinstance(found, list) else ():
+    for assistant in found:
         id, _, kind = assistant["graph_id"].rpartition("#")
         segments = filter(None, map(segment, id.split("/")))
         params = tuple(ir.Param(name, form) for form, name in segments if form != "plain" and form != "group")
@@ -96,8 +128,7 @@ async def _served_routes(proxy: Proxy, upstream: Upstream) -> list[dict[str, Any
 async def _ask(proxy: Proxy, upstream: Upstream, method: str, path: str, body: bytes = b"") -> Any:
     """The JSON of a successful answer, or None."""
     with contextlib.suppress(httpx.RequestError, ValueError):
-        headers = {"content-type": "application/json"}
-        answer = await proxy.send(upstream, method, path, headers, body, _PROBE_SECONDS)
+        answer = await proxy.send(upstream, method, path, _JSON, body, _PROBE_SECONDS)
         async with contextlib.aclosing(answer):
             return json.loads(await answer.aread()) if answer.is_success else None
     return None

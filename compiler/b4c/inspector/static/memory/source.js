@@ -19,16 +19,17 @@ export const store = {
   forget: (id) => call("forget", { id }, "POST"),
 };
 
-let waiting = [];
+let reading = null; // the latest read of the queue
+const readQueue = () => (reading = api("/server/memory/candidates"));
 const review = (action) => (id) => api(`/server/memory/candidates/${encodeURIComponent(id)}/${action}`, { method: "POST" });
 
 export const queue = {
   async records({ cursor }) {
-    ({ candidates: waiting } = await api("/server/memory/candidates"));
+    const { candidates: waiting } = await readQueue();
     const start = Number(cursor ?? 0);
     return { records: waiting.slice(start, start + PAGE), total: waiting.length, next: String(start + PAGE), size: PAGE };
   },
-  record: async (id) => ({ record: waiting.find((each) => each.id === id) ?? null, supersedes: [] }),
+  record: async (id) => ({ record: (await (reading ?? readQueue())).candidates.find((each) => each.id === id) ?? null, supersedes: [] }),
   approve: review("approve"),
   reject: review("reject"),
 };

@@ -42,12 +42,13 @@ function drawTarget(target, isBroken) {
 export function drawHealth(app) {
   // One target's objection does not stop another.
   const objections = new Set(app.targets.flatMap((each) => each.diagnostics).map((each) => JSON.stringify(each)));
-  const isBroken = app.diagnostics.some((each) => isError(each) && !objections.has(JSON.stringify(each)));
+  const isBroken = app.fails_to_start || app.diagnostics.some((each) => isError(each) && !objections.has(JSON.stringify(each)));
   const sorted = errorsFirst(app.diagnostics);
+  const verdict = app.fails_to_start ? notice("bad", "It compiles, but does not start") : notice("good", "No errors or warnings");
   return [
     h("h2", {}, "The app"),
     h("p", { class: "muted" }, "Select a route or a tool to see its details. This page follows the sources as you save them."),
-    section("Diagnostics", sorted.length ? sorted.map(drawDiagnostic) : notice("good", "No errors or warnings")),
+    section("Diagnostics", sorted.length ? sorted.map(drawDiagnostic) : verdict),
     section("Targets", app.targets.toSorted((a, b) => b.chosen - a.chosen).map((each) => drawTarget(each, isBroken))),
   ];
 }

@@ -12,8 +12,25 @@ function typeOf(schema, unknown) {
   return schema.type ? [schema.type].flat().join(" | ") + (schema.format ? ` (${schema.format})` : "") : unknown;
 }
 
-function fields(schema, unknown) {
-  const rows = Object.entries(schema.properties ?? {}).map(([name, field]) =>
+/** The objects with named fields that a value can be, or hold: through unions, lists, maps and references. */
+function modelsIn(schema, root, seen) {
+  if (!schema || typeof schema !== "object" || seen.includes(schema)) return [];
+  if (schema.properties) return [schema];
+  const named = schema.$ref && (schema.$ref === "#" ? root : root.$defs?.[schema.$ref.split("/").pop()]);
+  const inner = [named, schema.anyOf, schema.oneOf, schema.allOf, schema.prefixItems, schema.items, schema.additionalProperties];
+  return inner.flat().flatMap((each) => modelsIn(each, root, [...seen, schema]));
+}
+
+/** A model's fields are listed once, where it first appears, since models can hold each other. */
+function fields(schema, unknown, root = schema, listed = new Set()) {
+  const models = [...new Set(modelsIn(schema, root, []))].filter((each) => !listed.has(each));
+  models.forEach((each) => listed.add(each));
+  const lists = models.map((each) => fieldsOf(each, unknown, root, listed)).filter(Boolean);
+  return lists.length > 0 && lists.map((each, index) => [index > 0 && h("p", { class: "muted" }, "or"), each]);
+}
+
+function fieldsOf(schema, unknown, root, listed) {
+  const rows = Object.entries(schema.properties).map(([name, field]) =>
     h(
       "li",
       {},
@@ -25,7 +42,7 @@ function fields(schema, unknown) {
         schema.required?.includes(name) && badge("required"),
       ),
       field.description && h("p", { class: "muted" }, field.description),
-      fields(field.items ?? field, unknown),
+      fields(field, unknown, root, listed),
     ),
   );
   return rows.length > 0 && h("ul", { class: "fields" }, rows);
