@@ -42,7 +42,7 @@ uvicorn.run(Starlette(routes=[Mount("/v1", app)]), port=0, lifespan="off")
 def test_a_threads_life(server, model):
     created = server.http.post("/threads", json={"metadata": {"team": "a"}}).json()
     thread = str(uuid.UUID(created["thread_id"]))
-    assert created.keys() == {"thread_id", "created_at", "updated_at", "metadata", "status"}
+    assert created.keys() == {"thread_id", "created_at", "updated_at", "metadata", "status", "failed"}
     assert server.http.get(f"/threads/{thread}").json() == created
     assert server.http.get(f"/threads/{thread}/state").status_code == 404
     assert refusal(server.http.get(f"/threads/{thread}/pending_interrupts")) == (409, "thread_route_unknown")

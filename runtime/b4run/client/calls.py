@@ -68,11 +68,13 @@ def search_threads(
     metadata: Mapping[str, Any] | None = None,
     *,
     status: Status | None = None,
+    text: str | None = None,
+    failed: bool | None = None,
     limit: int | None = None,
     offset: int | None = None,
 ) -> Call[list[Thread]]:
     """The threads that match every filter, newest first."""
-    body = _given(metadata=metadata, status=status, limit=limit, offset=offset)
+    body = _given(metadata=metadata, status=status, text=text, failed=failed, limit=limit, offset=offset)
     return Call(Request("POST", "/threads/search", body), json_of)
 
 

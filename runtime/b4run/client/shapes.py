@@ -11,6 +11,7 @@ class Thread(TypedDict):
     updated_at: str
     metadata: dict[str, Any]
     status: Status
+    failed: bool  # its last run ended in an error
 
 
 class ThreadState(TypedDict):

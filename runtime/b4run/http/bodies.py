@@ -54,10 +54,9 @@ def metadata_of(body: Mapping[str, Any]) -> dict[str, Any]:
 
 def search_of(body: Mapping[str, Any]) -> tuple[dict[str, Any], Status | None, int, int]:
     """The metadata, status, limit and offset. An unknown key is refused: a filter must not be skipped."""
-    if extra := sorted(body.keys() - {"metadata", "status", "limit", "offset"}):
-        raise invalid(
-            f"`{extra[0][:100]}` is not allowed: a search has `metadata`, `status`, `limit` and `offset`."
-        )
+    if extra := sorted(body.keys() - {"metadata", "status", "text", "failed", "limit", "offset"}):
+        known = "`metadata`, `status`, `text`, `failed`, `limit` and `offset`"
+        raise invalid(f"`{extra[0][:100]}` is not allowed: a search has {known}.")
     if (status := body.get("status")) not in (None, *get_args(Status)):
         raise invalid("`status` must be `idle`, `busy` or `interrupted`.")
     limit, offset = (

@@ -50,12 +50,13 @@ SCHEMAS = {
         },
     ),
     "Thread": object_of(
-        ["thread_id", "created_at", "updated_at", "metadata", "status"],
+        ["thread_id", "created_at", "updated_at", "metadata", "status", "failed"],
         thread_id=TEXT,
         created_at=_TIME,
         updated_at=_TIME,
         metadata=OBJECT,
         status=STATUS,
+        failed={"type": "boolean"},
     ),
     "Memory": object_of(
         ["id", "kind", "namespace", "content", "data", "source", "confidence", "tags", "status"],

@@ -91,6 +91,8 @@ PATHS = {
                 [],
                 metadata=OBJECT,
                 status=STATUS,
+                text=TEXT | {"maxLength": 200},
+                failed={"type": "boolean"},
                 limit=_COUNT | {"minimum": 1, "maximum": 1000},
                 offset=_COUNT,
             ),

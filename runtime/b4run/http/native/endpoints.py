@@ -1,5 +1,6 @@
 """The endpoints. Each only translates between HTTP and the gates."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from starlette.requests import Request
@@ -13,10 +14,13 @@ from ...runs import Run, Runner, refusals
 from ...stores import Thread
 from ...support.jsonable import jsonable
 from ...support.logs import log
+from ...support.words import folded
 from ..access.threads import Access, has_same_routes
-from ..bodies import answers_of, context_of, metadata_of, read_object, route_of, search_of
+from ..bodies import answers_of, context_of, invalid, metadata_of, read_object, route_of, search_of
 from ..responses import event_stream, failure, json_response, run_cancelled
 from ..settings import ServerSettings
+
+_MOST_SEARCH_CHARACTERS = 200
 
 
 class Endpoints:
@@ -91,9 +95,8 @@ class Endpoints:
         return json_response(_public(await self._access.create(request, metadata)))
 
     async def search(self, request: Request) -> Response:
-        found = await self._access.search(
-            request, *search_of(await read_object(request, self._max_body_bytes))
-        )
+        body = await read_object(request, self._max_body_bytes)
+        found = await self._access.search(request, *search_of(body), _filter_of(body))
         return json_response([_public(thread) for thread in found])
 
     async def healthz(self, request: Request) -> Response:
@@ -128,6 +131,28 @@ class Endpoints:
         )
 
 
+def _filter_of(body: Mapping[str, Any]) -> Callable[[Thread], bool]:
+    """A search's `text` and `failed`, which no store has an index for."""
+    text, failed = body.get("text"), body.get("failed")
+    if not isinstance(text, str | None) or len(text or "") > _MOST_SEARCH_CHARACTERS:
+        raise invalid(f"`text` must be a string of at most {_MOST_SEARCH_CHARACTERS} characters.")
+    if not isinstance(failed, bool | None):
+        raise invalid("`failed` must be true or false.")
+    words = folded(text or "").split()
+
+    def has_words(thread: Thread) -> bool:
+        title = thread.metadata.get("title")
+        searched = folded(f"{thread.thread_id} {title if isinstance(title, str) else ''}")
+        return all(word in searched for word in words)
+
+    return lambda thread: failed in (None, _has_failed(thread)) and (not words or has_words(thread))
+
+
+def _has_failed(thread: Thread) -> bool:
+    return thread.status == "idle" and thread.unfinished
+
+
 def _public(thread: Thread) -> dict[str, Any]:
     names = ("thread_id", "created_at", "updated_at", "metadata", "status")
-    return {name: getattr(thread, name) for name in names} | {"metadata": without_index(thread.metadata)}
+    derived = {"metadata": without_index(thread.metadata), "failed": _has_failed(thread)}
+    return {name: getattr(thread, name) for name in names} | derived

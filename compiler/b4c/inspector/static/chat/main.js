@@ -17,9 +17,10 @@ const list = new ThreadList(byId("threads"), { open: (thread) => go({ thread }),
 let app = null;
 let appText = null;
 let talk = null;
+let routeName = null; // the chosen route's key or id, which stays while the app lacks that route
 let pinned = true; // to the end of the transcript
 
-const route = () => app?.routes.find((each) => each.key === byId("route").value);
+const route = () => app?.routes.find((each) => each.key === routeName || each.id === routeName);
 
 function go(query) {
   history.pushState(null, "", `/?${new URLSearchParams(query)}`);
@@ -58,10 +59,28 @@ async function open() {
 }
 
 function chooseRoute(wanted, thread) {
-  const found = app?.routes.find((each) => each.key === wanted || each.id === wanted);
-  if (found) byId("route").value = found.key;
-  composer.setRoute(route());
+  if (typeof wanted === "string" && wanted) routeName = wanted;
   composer.setThread(thread);
+  drawRoutes();
+}
+
+function drawRoutes() {
+  const rank = (each) => (each.is_subagent ? 2 : Number(each.kind !== "agent"));
+  const routes = app?.routes.toSorted((a, b) => rank(a) - rank(b)) ?? [];
+  routeName = route()?.key ?? routeName ?? routes[0]?.key ?? null;
+  const missing = routeName && !route() && routeName.split("#")[0];
+  const option = (each) => h("option", { value: each.key }, `${each.id} · ${each.is_subagent ? "subagent" : each.kind}`);
+  fill(byId("route"), missing ? h("option", { value: routeName }, `${missing} · not available`) : null, routes.map(option));
+  byId("route").value = routeName;
+  byId("route").hidden = !routeName;
+  const advice = "Its source has an error, or it was removed. You can go on once it is back, or choose another route for a new thread.";
+  fill(byId("missing"), missing && (routes.length || app?.error_count) ? notice("warn", `The route ${missing} is not available`, advice) : null);
+  composer.setRoute(route());
+  loadSchema();
+}
+
+function loadSchema() {
+  if (app?.running && route()) composer.loadSchema();
 }
 
 function changed() {
@@ -74,11 +93,11 @@ function draw() {
   const running = talk.status === "running";
   byId("stop").hidden = !running;
   byId("send").hidden = running;
-  byId("send").disabled = talk.status !== "idle" || !app?.running;
+  byId("send").disabled = talk.status !== "idle" || !app?.running || !route();
   const status = talk.status === "waiting" && talk.isForOthers ? "pending" : talk.status;
   composer.setWaiting(status === "waiting");
   fill(byId("status"), status in STATUS && badge(...STATUS[status]));
-  byId("welcome").hidden = Boolean(talk.id) || !app;
+  byId("welcome").hidden = Boolean(talk.id) || !app || byId("missing").hasChildNodes();
   fill(byId("welcome"), welcome(route()));
   if (app?.running) list.draw(talk.id);
   drawState();
@@ -152,13 +171,10 @@ function setApp(now) {
   appText = JSON.stringify(now);
   app = now;
   fill(byId("health"), problems(app));
-  const before = byId("route").value;
-  const rank = (each) => (each.is_subagent ? 2 : Number(each.kind !== "agent"));
-  const option = (each) => h("option", { value: each.key }, `${each.id} · ${each.is_subagent ? "subagent" : each.kind}`);
-  fill(byId("route"), app.routes.toSorted((a, b) => rank(a) - rank(b)).map(option)).hidden = !app.routes.length;
-  if (app.routes.some((each) => each.key === before)) byId("route").value = before;
-  composer.setRoute(route());
-  if (talk) draw();
+  list.setRoutes(app.routes);
+  if (!talk) return;
+  drawRoutes();
+  draw();
 }
 
 async function refresh() {
@@ -170,8 +186,10 @@ async function refresh() {
   }
   if (!talk || (app.running && talk.status === "lost" && !talk.route)) open();
   if (!app.running) return;
-  const wasWaiting = talk.status === "waiting"; // before the list is read, so that the list is not older
-  const stored = (await list.refresh()) && list.threads.find((each) => each.thread_id === talk.id)?.status;
+  list.poll();
+  const [shown, wasWaiting] = [talk, talk.status === "waiting"]; // before the thread is read, so that its status is not older
+  const stored = talk.id && (await api(threadPath(talk.id)).catch(() => null))?.status;
+  if (shown !== talk) return;
   const startedElsewhere = stored === "busy" && ["idle", "waiting"].includes(talk.status);
   const answeredElsewhere = stored === "idle" && wasWaiting && talk.status === "waiting";
   if (talk.route && (talk.status === "lost" || startedElsewhere || answeredElsewhere)) talk.attach();
@@ -204,4 +222,5 @@ byId("route").addEventListener("change", () => {
 for (const panel of ["rail", "state"]) byId(`show-${panel}`).addEventListener("click", () => toggle(panel));
 addEventListener("keydown", onKey);
 addEventListener("popstate", open);
+addEventListener("focus", loadSchema); // a graph's state may have been edited meanwhile
 poll(refresh);
