@@ -104,6 +104,7 @@ function draw() {
 }
 
 function welcome(chosen) {
+  if (!chosen && (app?.routes_unknown || app?.error_count)) return null;
   if (!chosen) return empty("No routes", "Add one in ", h("code", {}, "src/app/<name>/index.py"), ". It appears here when you save.");
   const advice = chosen.kind === "agent" ? "Send a message to see its answer, and each step on the way." : "Give it an input below, and run it.";
   const needed = chosen.params.filter((each) => each.kind !== "optional_rest").map((each, index) => [index > 0 && ", ", h("code", {}, each.name)]);
