@@ -13,7 +13,7 @@ from b4c.errors import EnvironmentFault
 
 from .bundle import mount_app
 from .errors import AppError
-from .plugin import SCENARIO_FILE
+from .plugin import holds_scenarios
 
 if TYPE_CHECKING:
     from b4c.ir import Route
@@ -42,14 +42,14 @@ class AppTestFile(pytest.Module):
         return super()._getobj()  # type: ignore[no-untyped-call]
 
     def _is_bundled(self) -> bool:
-        is_beside_a_route = self.path.name == SCENARIO_FILE and self.path.with_name("index.py").is_file()
+        is_beside_a_route = holds_scenarios(self.path) and self.path.with_name("index.py").is_file()
         return is_beside_a_route or (
             self.source.startswith("src/") and not self.source.startswith("src/tests/")
         )
 
     def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
         ordinary = list(super().collect())
-        if self.path.name == SCENARIO_FILE and (hasattr(self.obj, "scenarios") or not ordinary):
+        if holds_scenarios(self.path) and (hasattr(self.obj, "scenarios") or not ordinary):
             yield from self._scenarios()
         yield from ordinary
 

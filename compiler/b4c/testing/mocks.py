@@ -3,19 +3,22 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from unittest.mock import NonCallableMock
 
+from b4c.replay_names import INERT_TOOLS
 from b4run.api.context import ToolContext
 from b4run.contract.capabilities import BUILT_IN_TOOLS
 from b4run.contract.hints import suggest
 from b4run.routes.scope import scope_of
 from b4run.support.workers import call
-from b4run.tools import Invocation, Tool
+from b4run.tools import Failed, Invocation, Tool
 from b4run.tools.annotations import parameter_type
 from b4run.tools.injection import filler_for
 from b4run.tools.tool import substitute
+
+from .results import ToolCallResult
 
 if TYPE_CHECKING:
     from .app import LoadedApp
@@ -30,14 +33,29 @@ class MockError(ValueError):
 class Journal:
     """`calls` has the arguments of each call, by tool. `faults` are the mistakes of the test itself."""
 
-    def __init__(self, route_id: str, mocks: MockTools) -> None:
+    def __init__(self, route_id: str, mocks: MockTools, results: Sequence[ToolCallResult] | None) -> None:
         self._route_id, self._mocks = route_id, dict(mocks)
+        self._results = None if results is None else list(results)  # those that no call has had yet
         self.calls: dict[str, list[dict[str, Any]]] = {name: [] for name in mocks}
         self.faults: list[AssertionError] = []
 
     def choose(self, tool: Tool, values: Mapping[str, Any], invocation: Invocation) -> Awaitable[Any] | None:
         is_root = invocation.context.route_id == self._route_id and not scope_of(invocation.config).depth
-        return self._call(tool, values, invocation) if is_root and tool.name in self._mocks else None
+        if is_root and tool.name in self._mocks:
+            return self._call(tool, values, invocation)
+        if self._results is None or (tool.name in INERT_TOOLS and _is_built_in(tool)):
+            return None
+        return self._replay(self._results, tool.name, invocation.context.tool_call_id)
+
+    async def _replay(self, results: list[ToolCallResult], name: str, call_id: str | None) -> Any:
+        for at, each in enumerate(results):
+            if each.name == name and each.id in (None, call_id):
+                del results[at]
+                return Failed(each.content) if each.is_error else each.content
+        self.faults.append(
+            AssertionError(f"`{name}` was called, and tool_results has no result left for it.")
+        )
+        raise self.faults[-1]
 
     async def _call(self, tool: Tool, values: Mapping[str, Any], invocation: Invocation) -> Any:
         given = _without_defaults(values, invocation.arguments)
@@ -52,14 +70,17 @@ class Journal:
 
 
 @contextlib.asynccontextmanager
-async def mocked(app: "LoadedApp", route: str, mocks: MockTools | None) -> AsyncIterator[Journal]:
+async def mocked(
+    app: "LoadedApp", route: str, mocks: MockTools | None, results: Sequence[ToolCallResult] | None = None
+) -> AsyncIterator[Journal]:
     """Holds for the runs started inside. A failed `assert` in a mock is raised again at the end."""
     key = app.route_key(route)
-    journal = Journal(key.rpartition("#")[0], mocks or {})
-    if not mocks:
+    journal = Journal(key.rpartition("#")[0], mocks or {}, results)
+    if not mocks and results is None:
         yield journal
         return
-    await _check(app, key, mocks)
+    if mocks:
+        await _check(app, key, mocks)
     token = substitute.set(journal.choose)
     try:
         yield journal
@@ -97,6 +118,11 @@ async def _check(app: "LoadedApp", key: str, mocks: MockTools) -> None:
             raise MockError(f"mock_tools: {route.id} has no tool `{name}`. {hint}")
         if not callable(function):
             raise MockError(f"mock_tools: the mock of `{name}` must be a function, not {function!r}.")
+
+
+def _is_built_in(tool: Tool) -> bool:
+    """A route without the capability can give one of its own tools the same name."""
+    return str(getattr(getattr(tool, "_function", None), "__module__", "")).startswith("b4run.capabilities.")
 
 
 def _without_defaults(values: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:

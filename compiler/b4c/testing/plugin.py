@@ -5,9 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from b4c.replay_names import SAVED_TESTS
+
 from .roots import app_root
 
-SCENARIO_FILE = "run_test.py"
+_SCENARIO_FILES = ("run_test.py", SAVED_TESTS)
+
+
+def holds_scenarios(file: Path) -> bool:
+    return any(map(file.match, _SCENARIO_FILES))
 
 
 class _Selection:
@@ -84,7 +90,7 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
         "norecursedirs"
     ):
         ignored = {Path(each).absolute() for each in config.getoption("ignore") or ()}
-        if collection_path not in ignored and any(collection_path.glob(f"**/{SCENARIO_FILE}")):
+        if collection_path not in ignored and any(map(holds_scenarios, collection_path.glob("**/*_test.py"))):
             return False
     return None
 
@@ -103,7 +109,7 @@ def pytest_collect_file(
 ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
     found = yield
     others = [each for each in found if type(each) is not pytest.Module]
-    if len(others) == len(found) and file_path.name != SCENARIO_FILE:
+    if len(others) == len(found) and not holds_scenarios(file_path):
         return found
     if (root := app_root(file_path.parent)) is None:
         return found

@@ -10,16 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from b4c import ir
+from b4c.replay_names import prompt_name
+from b4run.api.auth import Principal
 from b4run.support.jsonable import NotJson, jsonable
 
 from .app import LoadedApp
 from .mocks import MockError, forget_calls, mocked
 from .models import FixtureError, Models, as_fixtures
-from .results import RunResult
+from .results import RunResult, Usage
 from .scenarios import ANYTHING, Scenario, ScenarioFailure, ScenarioResult
 from .subset import explain
 
 _SHOWN = 4000  # characters of an output
+_MOST_ANSWERS = 1000
+_APPROVER = "scenario-approver"
 
 
 def run_scenario(app: LoadedApp, route: ir.Route, scenario: Scenario, folder: Path) -> None:
@@ -68,7 +72,7 @@ async def _run_here(app: LoadedApp, route: str, scenario: Scenario, folder: Path
     forget_calls(scenario.mock_tools or {})
     try:
         models = Models(as_fixtures(scenario.fixtures, folder))
-        async with mocked(app, route, scenario.mock_tools) as journal:
+        async with mocked(app, route, scenario.mock_tools, scenario.tool_results) as journal:
             result = await app.run(
                 route,
                 scenario.input,
@@ -77,6 +81,7 @@ async def _run_here(app: LoadedApp, route: str, scenario: Scenario, folder: Path
                 middleware=scenario.middleware,
                 context=scenario.context,
             )
+            result = await _answer_prompts(app, scenario, models, result)
     except (MockError, FixtureError) as error:
         raise ScenarioFailure(str(error)) from None
     # Even if the app caught it, or any error would do: the script does not fit the run.
@@ -84,6 +89,50 @@ async def _run_here(app: LoadedApp, route: str, scenario: Scenario, folder: Path
     if models.misses and not (ended_by_miss and isinstance(scenario.error, str | re.Pattern)):
         raise ScenarioFailure(models.misses[0])
     return ScenarioResult(**vars(result), mock_calls=journal.calls)
+
+
+async def _answer_prompts(app: LoadedApp, scenario: Scenario, models: Models, result: RunResult) -> RunResult:
+    """Goes on for as long as a waiting prompt has an answer. The result covers all of the runs."""
+    answers = scenario.answers or {}
+    left = {name: list(each) for name, each in answers.items() if isinstance(each, list)}
+    for _ in range(_MOST_ANSWERS):
+        named = ((prompt_name(each.kind, each.detail), each) for each in result.interrupts)
+        found = next((each for each in named if left.get(each[0], each[0] in answers)), None)
+        if found is None or result.error:
+            break
+        name, prompt = found
+        roles = prompt.detail.get("by")
+        later = await app.run(
+            result.route,
+            models=models,
+            thread_id=result.thread_id,
+            answer=(prompt.id, left[name].pop(0) if name in left else answers[name]),
+            principal=Principal(_APPROVER, roles) if roles else scenario.principal,
+            middleware=scenario.middleware,
+            context=None if roles else scenario.context,
+        )
+        result = _joined(result, later)
+    else:
+        raise ScenarioFailure(f"The run still asks after {_MOST_ANSWERS} answers.")
+    if not (result.error or models.misses) and (unused := [name for name, each in left.items() if each]):
+        raise ScenarioFailure(f"The run did not ask for each answer to `{unused[0]}`.{_details(result)}")
+    return result
+
+
+def _joined(earlier: RunResult, later: RunResult) -> RunResult:
+    names = ("tool_calls", "tool_results", "tokens", "plan_updates", "subagents", "model_requests", "events")
+    lists: dict[str, Any] = {name: getattr(earlier, name) + getattr(later, name) for name in names}
+    # A resumed run announces the calls that it had left open again.
+    answered = {each.id for each in earlier.tool_results}
+    open_calls = {each.id for each in earlier.tool_calls} - answered
+    lists["tool_calls"] = earlier.tool_calls + [
+        each for each in later.tool_calls if each.id not in open_calls
+    ]
+    usage = Usage(
+        earlier.usage.input_tokens + later.usage.input_tokens,
+        earlier.usage.output_tokens + later.usage.output_tokens,
+    )
+    return replace(later, usage=usage, system_prompt=earlier.system_prompt, **lists)
 
 
 def _difference(scenario: Scenario, result: RunResult) -> str | None:

@@ -1,12 +1,12 @@
 """One run of a route, and what must be true of it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .principals import Who, as_principal
-from .results import RunResult
+from .results import RunResult, ToolCallResult
 from .subset import is_subset
 
 if TYPE_CHECKING:
@@ -52,6 +52,8 @@ class Scenario:
     output: Any = ANYTHING  # a deep subset of the run's output
     error: str | re.Pattern[str] | bool | None = None  # a part of the message, or True for any
     mock_tools: Mapping[str, Callable[..., Any]] | None = None
+    tool_results: Sequence[ToolCallResult] | None = None  # given in place of every tool that has no mock
+    answers: Mapping[str, Any] | None = None  # to its prompts, by tool or subagent
     fixtures: "Fixtures" = None  # a path starts at the route's folder
     server: "str | Client | None" = None
     check: Callable[[ScenarioResult], object] | None = None
@@ -75,15 +77,20 @@ class Scenario:
             return "`check` must be a function of the result"
         if not isinstance(self.mock_tools, Mapping | None):
             return "`mock_tools` must be a dict of functions, by the tools' names"
+        results = () if self.tool_results is None else self.tool_results
+        if not (isinstance(results, list | tuple) and all(isinstance(r, ToolCallResult) for r in results)):
+            return "`tool_results` must be a list of ToolCallResult"
+        if not isinstance(self.answers, Mapping | None):
+            return '`answers` must be a dict by the tools\' names, such as {"refund": "once"}'
         try:
             as_principal(self.principal)
         except (TypeError, ValueError) as error:
             return str(error)
         if self.server == "":
             return "`server` is empty"
-        local = [
-            name for name in ("mock_tools", "fixtures", "principal", "middleware") if getattr(self, name)
-        ]
+        names = ("mock_tools", "answers", "fixtures", "principal", "middleware")
+        local = [name for name in names if getattr(self, name)]
+        local += ["tool_results"] * (self.tool_results is not None)
         if self.server is not None and local:
             return f"`{local[0]}` cannot reach a server, which runs in another process"
         return None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from b4c.replay_names import SUMMARY_PROMPT as SUMMARY_PROMPT
+
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
-
-SUMMARY_PROMPT = "Summarise this conversation for the assistant"  # how the summarizer's prompt starts
 
 _ROLES = {"human": "user", "ai": "assistant", "developer": "system", "function": "tool"}
 

@@ -12,6 +12,7 @@ const GONE = "Someone else answered first, or the request was withdrawn.";
 const DECISIONS = { once: "approved it", always: "approved it", deny: "denied it" };
 
 const cards = new Map();
+const keyOf = (prompt) => JSON.stringify([prompt.thread_id, prompt.interruptId]); // a thread's copy has the same ids
 let wanted = PAGE;
 let hasMore = false;
 let reading = Promise.resolve();
@@ -40,15 +41,15 @@ async function whoAnswered({ thread_id, interruptId }) {
 }
 
 async function answer(card, payload, words) {
-  const id = card.prompt.interruptId;
+  const { interruptId, thread_id } = card.prompt;
   card.show("sending", "Sending…");
   try {
-    await api(`/server/b4/approvals/${encodeURIComponent(id)}`, { body: { payload } });
+    await api(`/server/b4/approvals/${encodeURIComponent(interruptId)}`, { body: { payload, thread_id } });
     await reading; // a list that was read before the answer would open the card again
     card.show("closed", words, "good");
   } catch (error) {
     // A 409 can also leave the prompt open, as when a deploy has removed its node.
-    const isMissing = async () => (await waitingPrompts().catch(() => null))?.every((each) => each.interruptId !== id);
+    const isMissing = async () => (await waitingPrompts().catch(() => null))?.every((each) => keyOf(each) !== keyOf(card.prompt));
     const isGone = error.code === "approval_not_found" || (error.status === 409 && (await isMissing()));
     const isUnknown = error.status === 0 || error.status >= 500;
     if (isGone) card.show("closed", `Your answer was not used. ${await whoAnswered(card.prompt)}`, "warn");
@@ -61,14 +62,14 @@ async function read() {
   const found = await waitingPrompts();
   hasMore = found.length > wanted;
   for (const prompt of found.slice(0, wanted)) {
-    const known = cards.get(prompt.interruptId);
+    const known = cards.get(keyOf(prompt));
     if (known && known.state !== "closed") continue;
     const card = new Card(prompt, answer);
     if (known) known.element.replaceWith(card.element); // a graph can ask again under the same id
     else byId("prompts").append(card.element);
-    cards.set(prompt.interruptId, card);
+    cards.set(keyOf(prompt), card);
   }
-  const listed = new Set(found.map((each) => each.interruptId));
+  const listed = new Set(found.map(keyOf));
   for (const [id, card] of cards) {
     const isPastThePage = hasMore && card.prompt.created_at >= found.at(-1).created_at;
     if (card.state === "open" && !listed.has(id) && !isPastThePage) card.show("closed", "This no longer waits. It was answered elsewhere, or withdrawn.", "warn");

@@ -1,7 +1,7 @@
 // The open run.
 import { badge, byId, code, h, json, notice } from "../dom.js";
 import { patch } from "../patch.js";
-import { duration, moment, ownerName } from "../text.js";
+import { count, duration, moment, ownerName } from "../text.js";
 import { cost, isUnderWay, statusBadge, tokens } from "./format.js";
 import { saveAsTest } from "./saving.js";
 import { waterfall } from "./waterfall.js";
@@ -52,6 +52,7 @@ export function drawDetail(run, problem, close) {
           ["facts", summary, facts],
           ["scale", steps.length && whole, scale],
           ["steps", run.run_id, () => h("ol", { id: "steps" })],
+          run.steps_omitted && ["omitted", run.steps_omitted, (more) => h("div", { class: "muted" }, `The record leaves out ${count(more, "more step")}. The tokens and the cost include them.`)],
           input != null && ["input", ["Input", input], content],
           output != null && ["output", ["Output", output], content],
         ]

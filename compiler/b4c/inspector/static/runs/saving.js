@@ -23,7 +23,6 @@ export function saveAsTest(runId) {
     try {
       const draft = await api(`${path}?real_tools=${asked}`);
       if (asked !== realTools.checked) return;
-      const isBlocked = draft.needs_real_tools && !asked;
       fill(
         preview,
         h("div", {}, "This is written to ", code(draft.file), ", and kept only if it passes. Read it for personal data before you commit it."),
@@ -33,7 +32,7 @@ export function saveAsTest(runId) {
       fill(toolNames, draft.tools.map((name, at) => [at > 0 && ", ", code(name)]));
       choice.hidden = draft.tools.length === 0;
       fill(outcome);
-      save.disabled = isBlocked;
+      save.disabled = draft.lacks_consent;
     } catch (error) {
       fill(preview);
       fill(outcome, notice("warn", "This run cannot be saved as a test", error.message));
@@ -45,7 +44,7 @@ export function saveAsTest(runId) {
     save.disabled = realTools.disabled = true;
     fill(outcome, notice("", "Trying the test…"));
     try {
-      const { file, command } = await api(path, { body: { real_tools: realTools.checked } });
+      const { file, command } = await api(`${path}?real_tools=${realTools.checked}`, { method: "POST" });
       fill(outcome, notice("good", "Saved, and it passes", code(file), h("pre", {}, command)));
     } catch (error) {
       const [why, ...output] = error.message.split("\n");
