@@ -3,7 +3,6 @@
 import ast
 import datetime
 import re
-import time
 import uuid
 
 import httpx
@@ -14,7 +13,7 @@ from tests.support.apps import App
 from tests.support.dev import Inspector
 from tests.support.model import Reply, calls, fails, says
 from tests.support.postgres import Postgres
-from tests.support.server import Server
+from tests.support.server import Server, until
 
 expect = pytest.importorskip("playwright.sync_api").expect
 DESK, DIV = "/desk/[shop]#agent", "/div/[unit]#workflow"
@@ -74,9 +73,11 @@ class Talk:
 
     def ended(self):
         """The id of the run that goes on after the answers."""
-        while (run := self.send("GET", f"/threads/{self.id}/runs").json()[0])["outcome"] in (None, "paused"):
-            time.sleep(0.05)
-        return run["run_id"]
+        until(lambda: self.latest()["outcome"] not in (None, "paused"))
+        return self.latest()["run_id"]
+
+    def latest(self):
+        return self.send("GET", f"/threads/{self.id}/runs").json()[0]
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from b4run.contract.addresses import foreign_header
 
 from .backend import Backend, CompiledApp, Upstream
 from .proxy import Proxy
+from .saved_tests import SavedTests
 from .summary import alerts_of, caller_of, name_of, summarize
 
 _HERE = Path(__file__).parent
@@ -45,6 +46,7 @@ def create_inspector(backend: Backend) -> ASGIApp:
         Route("/api/app", endpoints.app),
         Route("/api/alerts", endpoints.alerts),
         Route("/api/routes", endpoints.routes),
+        SavedTests(backend).route(),
         Route("/api/server/{path:path}", endpoints.server, methods=_METHODS),
         Route("/api/memory/{path:path}", endpoints.memory, methods=_METHODS),
         Mount("/static", StaticFiles(directory=_HERE / "static")),
