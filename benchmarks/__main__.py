@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.apps import REPOSITORY
 
-from . import background, compiler, dev, faults, kit, load, memory, owners
+from . import background, compiler, dev, faults, kit, load, memory, owners, record
 from .server import length, routes, streams, threads, turns
 from .server.comparison import Comparison, tables
 
@@ -32,6 +32,7 @@ PARTS = {
     "load": load.figures,
     "memory": memory.figures,
     "owners": owners.figures,
+    "record": record.figures,
 }
 
 
