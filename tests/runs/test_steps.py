@@ -11,7 +11,7 @@ from b4run.stores.runs import RunRecord
 from b4run.stores.sqlite.store import FILE_NAME
 from tests.support.apps import agent
 from tests.support.model import Reply, calls, fails, says
-from tests.support.server import until, user
+from tests.support.server import messages, until, user
 
 CALL_USD = 5 * 0.25e-6 + 3 * 2e-6
 AGENT = "/desk#agent"
@@ -135,8 +135,8 @@ def test_an_agents_steps_nest_and_point_into_the_thread(server, model, thread):
     ]
     assert_calls(record, 7)
     first, tool, *_ = shown_steps(record, False)
-    asked = output["messages"][1]
-    assert (first["message_id"], tool["tool_call_id"]) == (asked["id"], asked["tool_calls"][0]["id"])
+    asked, result = messages(output)[1:3]
+    assert (first["message_id"], tool["tool_call_id"]) == (asked["id"], result["tool_call_id"])
 
 
 def test_retries_and_fallbacks_are_attempts_of_one_step(server, model):
