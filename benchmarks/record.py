@@ -69,8 +69,8 @@ def _cpu_of_turn(server: B4c) -> float:
 def _stored(server: B4c, url: str | None) -> tuple[int, int]:
     """The number of records, and the bytes of their tables' and indexes' pages, with no vacuum."""
     if url:
-        size = "pg_total_relation_size('b4_runs') + pg_total_relation_size('b4_run_sums')"
-        return sql(url, f"SELECT count(*), {size} FROM b4_runs")[0]
+        size = "pg_total_relation_size('b4_run_records') + pg_total_relation_size('b4_run_sums')"
+        return sql(url, f"SELECT count(*), {size} FROM b4_run_records")[0]
     tables = "SELECT name FROM sqlite_schema WHERE tbl_name IN ('runs', 'run_sums')"
     with closing(sqlite3.connect(server.data / FILE_NAME)) as db:
         size = f"SELECT sum(pgsize) FROM dbstat WHERE name IN ({tables})"
