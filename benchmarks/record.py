@@ -1,4 +1,4 @@
-"""What the record of a run adds to a turn: CPU, against the same bundle with the record cut out, and bytes."""
+"""What the record adds to a turn: CPU, against the same bundle with the record cut out, and bytes."""
 
 import sqlite3
 from collections.abc import Iterator

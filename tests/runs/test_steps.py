@@ -160,7 +160,8 @@ def test_denied_failed_and_paused_calls(server, model):
 def test_an_answer_that_fails_the_run_is_paid_for(server, model):
     model.plays(says("cut", finish="length"))
     server.post_run(AGENT, user())
-    assert outline(record := last_record(server)) == ["model:gpt-5-mini error"]
+    record = last_record(server)
+    assert outline(record) == ["model:gpt-5-mini error"]
     assert_calls(record, 1)
 
 
@@ -170,7 +171,8 @@ def test_a_cancelled_call_counts_what_its_provider_told(server, model, thread, t
     server.begin(AGENT, user(), thread, "chunk")
     server.http.post(f"/threads/{thread}/cancel").raise_for_status()
     until(lambda: last_record(server).has_ended)
-    assert outline(record := last_record(server)) == ["model:gpt-5-mini interrupted"]
+    record = last_record(server)
+    assert outline(record) == ["model:gpt-5-mini interrupted"]
     assert (record.usage.input_tokens > 0, record.usage.cost_usd is not None) == (tells_usage, tells_usage)
 
 
@@ -186,7 +188,8 @@ def test_a_graphs_nodes_nest(server, model):
     model.plays(calls("look"), says("seen"))
     server.wait("/graph#graph", user())
     look = "node:act/node:tools/tool:look"
-    assert outline(record := last_record(server)) == [
+    record = last_record(server)
+    assert outline(record) == [
         *("node:think", "node:think/model:gpt-5-mini", "node:act", "node:act/node:tools"),
         *(look, f"{look}/model:gpt-5-mini"),
     ]
