@@ -126,7 +126,8 @@ def test_a_run_is_submitted_once_and_read_through_the_gates(server, client):
     assert server.http.post(f"{runs}/{id}/cancel", headers={"x-user": "bob"}).status_code == 403
     run = client.join_run(thread, id)
     assert (run["status"], run["output"]) == ("success", {"count": 1, "user": "ann"})
-    assert client.list_runs(thread) == [run] == [client.get_run(thread, id)]
+    [listed] = client.list_runs(thread)
+    assert listed.items() <= run.items() and run == client.get_run(thread, id)
     assert client.list_runs(thread, status="error") == client.list_runs(thread, offset=1) == []
     assert client.submit(thread, ORDER, ACME, idempotency_key="k").keys() == {"run_id", "thread_id", "status"}
     assert refusal(server.http.post(f"{runs}/{id}/cancel")) == (409, "no_run_in_flight")

@@ -62,7 +62,7 @@ async def test_a_record_is_kept_whole_whatever_its_text(kept):
         replace(ended, detail=None)
     ]
     for by in ("owner", "route", "model"):
-        assert await table.usage(by, None, None) == {ODD: (1, Usage(1, 2, 0.5))}
+        assert await table.usage(by, None, None) == {ODD: (1, 0, Usage(1, 2, 0.5))}
 
 
 async def test_a_run_that_did_not_get_its_thread_is_not_recorded(kept):
@@ -79,7 +79,7 @@ async def test_an_ended_record_is_final_and_is_summed_once(kept):
     assert not await table.put(ended)
     assert not await table.update(replace(ended, status="running"))
     assert await table.get("r") == ended
-    assert await table.usage("route", None, None) == {"/a#agent": (1, Usage(1, 2, 0.5))}
+    assert await table.usage("route", None, None) == {"/a#agent": (1, 0, Usage(1, 2, 0.5))}
 
 
 async def test_runs_are_filtered_and_summed(kept):
@@ -94,7 +94,7 @@ async def test_runs_are_filtered_and_summed(kept):
 
     async def costs(by, since=None, owner=None):
         found = await table.usage(by, since, owner)
-        return {key: (runs, usage.cost_usd) for key, (runs, usage) in found.items()}
+        return {key: (runs, usage.cost_usd) for key, (runs, _, usage) in found.items()}
 
     noon = datetime(2026, 3, 1, 12, tzinfo=UTC)
     assert await ids() == await ids(since=datetime(1, 1, 2, tzinfo=UTC)) == ["3", "2", "1"]
@@ -125,7 +125,7 @@ async def test_deleting_a_thread_erases_its_runs_and_keeps_the_sums(kept):
     assert await store.delete(thread)
     await table.erase(thread)
     assert [each.run_id for each in await table.search(RunQuery(), 10)] == ["stays"]
-    assert await table.usage("route", None, None) == {"/a#agent": (2, Usage(1, 1, 1.0))}
+    assert await table.usage("route", None, None) == {"/a#agent": (2, 0, Usage(1, 1, 1.0))}
 
 
 async def test_a_reader_ends_the_runs_that_lost_their_threads_and_no_others(kept):
@@ -140,4 +140,4 @@ async def test_a_reader_ends_the_runs_that_lost_their_threads_and_no_others(kept
     assert found == {"alive": "running", "crashed": "error", "retried": "running"}
     crashed = await ledger.get("crashed")
     assert (crashed.error, crashed.detail) == (CRASHED, {"steps": ["one"]})
-    assert await table.usage("model", None, None) == {"m": (1, Usage(1, 1, 1.0))}
+    assert await table.usage("model", None, None) == {"m": (1, 0, Usage(1, 1, 1.0))}

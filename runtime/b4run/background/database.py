@@ -1,4 +1,4 @@
-"""The database that DBOS and the record of runs share: a file of its own, or a schema in Postgres."""
+"""The database that DBOS and the queue's own tables share: a file of its own, or a schema in Postgres."""
 
 import asyncio
 import contextvars
@@ -69,6 +69,20 @@ class RunsDatabase:
                     db.execute(sa.schema.CreateSchema(self.schema))
                 db.execution_options(schema_translate_map={None: self.schema})
             tables.create_all(db)
+            self._add_columns(db)
+
+    def _add_columns(self, db: sa.Connection) -> None:
+        """Brings the tables of an earlier release up to date. A column that is added must allow null."""
+        for table in tables.sorted_tables:
+            stored = {each["name"] for each in sa.inspect(db).get_columns(table.name, self.schema)}
+            if added := [each for each in table.columns if each.name not in stored]:
+                quote = db.dialect.identifier_preparer.quote
+                name = ".".join(quote(each) for each in (self.schema, table.name) if each)
+                for column in added:
+                    definition = sa.schema.CreateColumn(column).compile(db)
+                    db.exec_driver_sql(f"ALTER TABLE {name} ADD COLUMN {definition}")
+                for index in table.indexes:
+                    db.execute(sa.schema.CreateIndex(index, if_not_exists=True))
 
     def transact(self, work: Callable[[sa.Connection], T]) -> T:
         with self._ours.begin() as db:

@@ -20,6 +20,7 @@ from ..support.logs import log
 from . import records, schedules
 from .crons import Crons
 from .database import RunsDatabase, off_loop
+from .recording import Recording
 from .replicas import Replicas, replicas_of
 from .ticks import Ticks
 from .timetable import Timetable
@@ -33,6 +34,7 @@ _VERSION = "1"  # pinned, so that new code takes over the runs of old code
 _APP = "b4run"
 _logger = logging.getLogger("dbos")
 _KEPT = timedelta(hours=2)
+_RECORD_SECONDS = 1
 _PRUNE_SECONDS = 60
 _PRUNE_BATCH = 1000
 
@@ -53,12 +55,13 @@ class Queue:
         perform: Callable[[str, int], Coroutine[Any, Any, bool]],
         ticks: Ticks,
         crons: Crons,
+        recording: Recording,
     ) -> None:
         self._database = database
         self._concurrency = concurrency
         self._wanted = wanted
         self._perform = perform
-        self._ticks, self._crons = ticks, crons
+        self._ticks, self._crons, self._recording = ticks, crons, recording
         self._loop = asyncio.get_running_loop()
         self._replicas = replicas_of(database, routes)
         self._client: DBOSClient | None = None
@@ -242,6 +245,7 @@ class Queue:
                     # In tasks of their own, so that they never delay a heartbeat.
                     chores = chores or [
                         asyncio.create_task(self._recover_and_prune()),
+                        asyncio.create_task(self._keep_recording()),
                         asyncio.create_task(self._ticks.keep_firing()),
                         asyncio.create_task(self._crons.keep_firing()),
                     ]
@@ -249,6 +253,16 @@ class Queue:
         finally:
             for chore in chores:
                 chore.cancel()
+
+    async def _keep_recording(self) -> None:
+        while not self._stopping:
+            try:
+                if await self._recording.catch_up():
+                    continue
+            except Exception as error:  # an app's own store can raise anything
+                if not (self._stopping or isinstance(error, StoreError)):
+                    log.warning("Cannot record background runs: %s", describe(error))
+            await asyncio.sleep(_RECORD_SECONDS)
 
     async def _recover_and_prune(self) -> None:
         """Every replica recovers the workflows of dead ones, and deletes DBOS's old records."""

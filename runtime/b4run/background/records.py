@@ -1,4 +1,4 @@
-"""The record of each run: what was asked, and what came of it. DBOS's queue holds only its id."""
+"""The queue's row for each run: what was asked, and what came of it. DBOS's queue holds only its id."""
 
 import hashlib
 import json
@@ -10,9 +10,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..runs import BackgroundRun
-from ..runs.background_run import RunStatus
 from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
+from ..stores.runs import RunStatus
 from ..support.times import instant, timestamp
 from . import outputs
 from .database import tables
@@ -40,6 +40,7 @@ runs = sa.Table(
     sa.Column("error", sa.Text),
     sa.Column("created_at", sa.Text, nullable=False),
     sa.Column("updated_at", sa.Text, nullable=False),
+    sa.Column("recorded", sa.Text),  # the status that the record of runs was last told of
     sa.UniqueConstraint("thread_key", "position"),
 )
 digests = sa.Table(  # of the requests that came with an idempotency key
@@ -51,6 +52,14 @@ digests = sa.Table(  # of the requests that came with an idempotency key
 )
 _OPEN = sa.text("status IN ('pending', 'running')")  # as text, so that the planner matches the index
 sa.Index("runs_open", runs.c.thread_key, postgresql_where=_OPEN, sqlite_where=_OPEN)
+_UNRECORDED = sa.text("(recorded IS NULL OR (recorded <> status AND status NOT IN ('pending', 'running')))")
+sa.Index(
+    "runs_unrecorded",
+    runs.c.thread_key,
+    runs.c.position,
+    postgresql_where=_UNRECORDED,
+    sqlite_where=_UNRECORDED,
+)
 _SHOWN = [each for each in runs.c if each.name != "request"]
 
 
@@ -98,11 +107,10 @@ def add(
     return BackgroundRun(**shown, **about)
 
 
-def find(
-    db: sa.Connection, key: str, *tests: sa.ColumnElement[bool], limit: int = 1, offset: int = 0
-) -> list[BackgroundRun]:
-    query = sa.select(*_SHOWN).where(runs.c.thread_key == key, runs.c.status != DELETED, *tests)
-    rows = db.execute(query.order_by(runs.c.position.desc()).limit(limit).offset(offset)).all()
+def find(db: sa.Connection, key: str, run_ids: Sequence[str]) -> list[BackgroundRun]:
+    waiting = sa.case((runs.c.status == "pending", runs.c.request)).label("request")
+    query = sa.select(*_SHOWN, waiting).where(runs.c.thread_key == key, runs.c.status != DELETED)
+    rows = db.execute(query.where(runs.c.run_id.in_(run_ids))).all()
     ended = [row.status not in ("pending", "running") for row in rows]
     values = outputs.unpack(
         db, key, [row.output if is_over else None for row, is_over in zip(rows, ended, strict=True)]
@@ -113,12 +121,24 @@ def find(
             status=row.status,
             created_at=row.created_at,
             updated_at=row.updated_at,
+            input=row.request and json.loads(row.request)["input"],
             output=output,
             error=json.loads(row.error) if is_over and row.error else None,
             **json.loads(row.about),
         )
         for row, output, is_over in zip(rows, values, ended, strict=True)
     ]
+
+
+def unrecorded(db: sa.Connection, key: str | None, limit: int) -> Sequence[sa.Row[Any]]:
+    query = sa.select(*_SHOWN).where(_UNRECORDED, sa.true() if key is None else runs.c.thread_key == key)
+    return db.execute(query.order_by(runs.c.thread_key, runs.c.position).limit(limit)).all()
+
+
+def mark_recorded(db: sa.Connection, rows: Sequence[sa.Row[Any]]) -> None:
+    """With the status that was read, so that a row that has changed since is still found."""
+    for row in rows:
+        db.execute(runs.update().where(runs.c.run_id == row.run_id).values(recorded=row.status))
 
 
 def all_open(db: sa.Connection) -> list[BackgroundRun]:

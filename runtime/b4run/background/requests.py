@@ -57,7 +57,7 @@ class IdempotencyKey(NamedTuple):
 
     def first_run(self, db: sa.Connection, thread_key: str) -> BackgroundRun | None:
         """The run that has this key already. It refuses a key that came with another request."""
-        if not (found := records.find(db, thread_key, runs.c.run_id == self.run_id)):
+        if not (found := records.find(db, thread_key, [self.run_id])):
             deleted = sa.select(runs.c.run_id).filter_by(run_id=self.run_id, status=records.DELETED)
             if db.scalar(deleted):
                 message = "The run of this `Idempotency-Key` was deleted or rolled back. Use a new key."

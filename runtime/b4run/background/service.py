@@ -5,22 +5,23 @@ import contextlib
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from ..errors import RequestError
+from ..errors import RequestError, StoreError
 from ..runs import BackgroundRun, Caller, Runner, jobs, refusals
 from ..runs.approvals import Answers, resumption
 from ..runs.background_run import Strategy
 from ..runs.planning import PLAIN, Options
 from ..runs.rollback import last_run_id, require_rollback, roll_back
 from ..stores import Thread
+from ..stores.runs import RunStatus
 from . import records, schedules
 from .crons import Crons, temporary_threads
 from .database import RunsDatabase
 from .queue import Queue
+from .recording import Recording
 from .records import key_of, runs
 from .requests import IdempotencyKey, RunRequest
 from .ticks import Ticks
@@ -30,7 +31,6 @@ T = TypeVar("T")
 
 _DEFAULTS = {"concurrency": 10, "max_pending": 10_000, "max_attempts": 5}
 _CANCEL_SECONDS = 5.0
-_LONGEST_PAUSE = 0.5
 
 
 class BackgroundService:
@@ -54,6 +54,7 @@ class BackgroundService:
                 self._worker = Worker(
                     self._runner, self._database, self._settings["max_attempts"], lambda: self.audience
                 )
+                self._recording = Recording(self._runner, self._database)
                 queue = Queue(
                     self._database,
                     self._settings["concurrency"],
@@ -62,6 +63,7 @@ class BackgroundService:
                     self._worker.perform,
                     Ticks(self._runner, self._database, self.submit),
                     self.crons,
+                    self._recording,
                 )
                 await queue.open()
                 self._queue = queue
@@ -126,7 +128,7 @@ class BackgroundService:
             if thread.status == "busy" and not jobs.open_run_id(thread):
                 await self._runner.cancel(thread)
                 if rolls_back:
-                    await roll_back(await self._runner.store(), thread.thread_id, last_run_id(thread) or "")
+                    await (await self._runner.ledger()).roll_back(thread.thread_id, last_run_id(thread) or "")
         about = {
             "thread_id": thread.thread_id,
             "route": route,
@@ -166,6 +168,8 @@ class BackgroundService:
                     run = await self._ask(add)
                 if self._queue:
                     self._queue.wake()
+                with contextlib.suppress(StoreError):  # the run is accepted, and will be recorded later
+                    await self._recording.catch_up(key)
                 return run
 
     async def resumed(
@@ -175,43 +179,18 @@ class BackgroundService:
         once = IdempotencyKey.of(thread, idempotency_key, None, command, context)
         return await self._ask(lambda db: once.first_run(db, key_of(thread)))
 
-    async def get(self, thread: Thread, run_id: str) -> BackgroundRun | None:
-        if not (run_id.isascii() and run_id.isprintable()):
-            return None
-        found = await self._ask(lambda db: records.find(db, key_of(thread), runs.c.run_id == run_id))
-        return found[0] if found else None
+    async def find(self, thread: Thread, run_ids: Sequence[str]) -> Sequence[BackgroundRun]:
+        return await self._ask(lambda db: records.find(db, key_of(thread), run_ids))
 
-    async def list(
-        self, thread: Thread, limit: int, offset: int, status: str | None = None
-    ) -> Sequence[BackgroundRun]:
-        """Newest first."""
-        tests = [runs.c.status == status] if status else []
-        return await self._ask(
-            lambda db: records.find(db, key_of(thread), *tests, limit=limit, offset=offset)
-        )
+    async def record_changes(self, thread: Thread | None) -> None:
+        await self._require_queue()
+        await self._recording.catch_up(key_of(thread) if thread else None)
 
-    async def join(self, thread: Thread, run_id: str) -> BackgroundRun:
-        pause = 0.02
-        while not (run := await self._known(thread, run_id)).has_ended:
-            if (
-                self._runner.draining
-                and not self._runner.live_run(thread.thread_id)
-                and pause == _LONGEST_PAUSE
-            ):
-                raise refusals.shutting_down()  # the run goes on elsewhere, and the client can join it there
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.3, _LONGEST_PAUSE)
-        return run
-
-    async def cancel(self, thread: Thread, run_id: str, rolls_back: bool = False) -> BackgroundRun:
-        """A run that has ended stays as it is. One that is slow to stop still reads as running."""
-        run = await self._known(thread, run_id)
+    async def cancel(self, thread: Thread, run_id: str, rolls_back: bool = False) -> RunStatus:
         await self._cancel(thread, runs.c.run_id == run_id, rolls_back=rolls_back)
-        return await self.get(thread, run_id) or replace(run, status="interrupted")
+        return next((each.status for each in await self.find(thread, [run_id])), "interrupted")
 
     async def delete(self, thread: Thread, run_id: str) -> None:
-        if (run := await self.get(thread, run_id)) and not run.has_ended:
-            raise refusals.busy()
         await self._ask(lambda db: records.delete(db, key_of(thread), runs.c.run_id == run_id))
 
     async def open_runs(self) -> Sequence[BackgroundRun]:
@@ -233,18 +212,16 @@ class BackgroundService:
         if await self._ask(lambda db: records.remove(db, key_of(thread))) or had_crons:
             await self._database.flush_log()
 
-    async def _ask(self, work: Callable[[sa.Connection], T]) -> T:
+    async def _require_queue(self) -> None:
         if not self._queue and self._runner.draining:
             raise refusals.shutting_down()
         await self.open()
         assert self._queue
         self._queue.check_ready()
-        return await self._database.run(work)
 
-    async def _known(self, thread: Thread, run_id: str) -> BackgroundRun:
-        if run := await self.get(thread, run_id):
-            return run
-        raise refusals.unknown_run()
+    async def _ask(self, work: Callable[[sa.Connection], T]) -> T:
+        await self._require_queue()
+        return await self._database.run(work)
 
     async def _cancel(self, thread: Thread, *tests: sa.ColumnElement[bool], rolls_back: bool = False) -> bool:
         key = key_of(thread)
@@ -272,6 +249,7 @@ class BackgroundService:
             and await roll_back(await self._runner.store(), thread.thread_id, id)
         ):
             await self.delete(thread, id)
+        await self._recording.catch_up(key)
         return True
 
     def _check_room(self, db: sa.Connection, options: Options) -> None:

@@ -14,14 +14,15 @@ import sqlalchemy as sa
 from ..errors import RequestError, StoreError, describe, unexpected
 from ..routes.scope import Tap
 from ..runs import Result, Run, Runner, jobs, refusals
-from ..runs.background_run import RunStatus
 from ..runs.planning import Options
 from ..runs.rollback import last_run_id, roll_back
 from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
+from ..stores.runs import RunStatus
 from ..support.logs import log
 from . import records
 from .database import RunsDatabase
+from .recording import Recording
 from .requests import RunRequest
 
 _PAUSE_SECONDS = 0.2
@@ -48,6 +49,7 @@ class Worker:
         self._audience = audience
         self._runner = runner
         self._database = database
+        self._recording = Recording(runner, database)
         self._max_attempts = max_attempts
         self._live: dict[Run, tuple[str, int]] = {}  # each with its run's id and turn
         self._watcher: asyncio.Task[None] | None = None
@@ -116,6 +118,7 @@ class Worker:
                 )
             return is_settled
 
+        await self._recording.copy(row)  # the try adds to the record, which the submit may not have made yet
         if not await change(status="running", tries=row.tries + 1):
             return True
         request = RunRequest.from_json(row.request)

@@ -185,7 +185,8 @@ async def _prepare_runs(
         for table in (*of_crons, outputs.messages, records.digests, schedules.schedules, records.runs):
             if table.name not in present:  # the file has not been opened since the table was added
                 continue
-            columns = table.c.keys()
+            stored = {row[1] for row in source.execute(f"PRAGMA table_info({table.name})")}
+            columns = [each.name for each in table.columns if each.name in stored]
             values = (str(records.UNQUEUED) if name == "turn" else name for name in columns)
             rows = source.execute(f"SELECT {', '.join(values)} FROM {table.name}")
             count = await _fill(db, f"{schema}.{table.name}", rows, "background runs", columns)

@@ -24,10 +24,10 @@ from .access.threads import Access
 from .hosting.lifespans import Lifespan, Started
 from .hosting.own_loop import OwnLoop
 from .native import attach
-from .native.background import BackgroundEndpoints
 from .native.candidates import Candidates
 from .native.endpoints import Endpoints
 from .native.inbox import Inbox
+from .native.runs import RunEndpoints
 from .responses import ERROR_HANDLERS
 from .settings import ServerSettings
 
@@ -123,7 +123,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     routes = [
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
-        *BackgroundEndpoints(access, runner, settings).routes(),
+        *RunEndpoints(access, runner, settings).routes(),
         *Inbox(access, runner, settings, outlives_requests=has_disk).routes(),
         *agui.routes(access, runner, settings),
         *Candidates(access, runner).routes(),

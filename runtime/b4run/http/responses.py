@@ -33,7 +33,12 @@ def json_response(plain: Any, status: int = 200, headers: Mapping[str, str] | No
     return Response(dumps(plain), status, headers, "application/json")
 
 
-def event_stream(viewer: Viewer, heartbeat_seconds: float) -> Response:
+def run_header(run_id: str) -> dict[str, str]:
+    """For every answer that starts or continues a run, on every wire."""
+    return {"x-b4-run-id": run_id}
+
+
+def event_stream(viewer: Viewer, heartbeat_seconds: float, run_id: str) -> Response:
     async def frames() -> AsyncIterator[bytes]:
         try:
             while (events := await viewer.take(heartbeat_seconds)) is not None:
@@ -42,7 +47,7 @@ def event_stream(viewer: Viewer, heartbeat_seconds: float) -> Response:
         finally:
             viewer.close()
 
-    return stream_response(frames())
+    return stream_response(frames(), run_header(run_id))
 
 
 def stream_response(frames: AsyncIterator[bytes], headers: Mapping[str, str] | None = None) -> Response:
@@ -55,12 +60,12 @@ def run_cancelled(what: str = "run") -> RequestError:
     return RequestError(409, "run_cancelled", f"The {what} was cancelled.")
 
 
-def failure(error: BaseException) -> Response:
+def failure(error: BaseException, headers: Mapping[str, str] | None = None) -> Response:
     """The response to a run that failed."""
     fields: dict[str, Any] = {"kind": "execution_error", "message": describe(error)}
     if isinstance(error, B4Error) and error.code:
         fields["code"] = error.code.value
-    return json_response({"error": jsonable(fields)}, 503 if isinstance(error, StoreError) else 500)
+    return json_response({"error": jsonable(fields)}, 503 if isinstance(error, StoreError) else 500, headers)
 
 
 def refusal_response(error: RequestError, headers: Mapping[str, str] | None = None) -> Response:

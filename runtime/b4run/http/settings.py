@@ -9,7 +9,7 @@ from ..api.config import Cors
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 # LangGraph's clients read a run's id from the first, which they need to stop it or join it again.
-_EXPOSED = ("content-location", "retry-after", "x-pagination-next")
+_EXPOSED = ("content-location", "retry-after", "x-b4-run-id", "x-pagination-next")
 
 
 class ServerSettings(NamedTuple):

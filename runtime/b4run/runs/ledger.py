@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from langgraph.errors import GraphRecursionError
@@ -14,11 +15,13 @@ from ..api.store import STAMP
 from ..errors import RunError, StoreError, describe
 from ..routes.scope import user_key
 from ..stores import Store, Thread
-from ..stores.runs import RunQuery, RunRecord, RunStatus, RunTable, Usage
-from ..stores.runs.records import thread_digest
+from ..stores.runs import RunQuery, RunRecord, RunStatus, RunTable, Usage, UsageKey
+from ..stores.runs.records import Sums, thread_digest
 from ..support.times import timestamp
 from . import jobs
+from .background_run import BackgroundRun, RunQueue
 from .live import LiveRuns
+from .rollback import roll_back
 from .run import Result, Run
 
 MAX_ERROR_CHARACTERS = 2000
@@ -33,7 +36,19 @@ def runs_owner_key(thread: Thread) -> str:
     if thread.owner:
         return user_key(thread.owner)
     stamp = thread.metadata.get(STAMP)
-    return f"stamp:{json.dumps(stamp, sort_keys=True)}" if stamp else ""
+    return _stamp_key(stamp) if stamp else ""
+
+
+def owner_key_of(name: str) -> str:
+    """For an owner as the sums name one: a principal's id, or a thread policy's stamp in JSON."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(stamp := json.loads(name), dict):
+            return _stamp_key(stamp)
+    return user_key(name)
+
+
+def _stamp_key(stamp: Any) -> str:
+    return f"stamp:{json.dumps(stamp, sort_keys=True)}"
 
 
 def new_record(
@@ -49,6 +64,11 @@ def new_record(
         owner_key=runs_owner_key(thread),
         **fields,
     )
+
+
+def taken_up(earlier: RunRecord, fresh: RunRecord) -> RunRecord:
+    """A waiting run's record, for its next try. Its thread may get an owner only as the run starts."""
+    return replace(earlier, owner=fresh.owner, owner_key=fresh.owner_key)
 
 
 class RunRecorder:
@@ -86,7 +106,10 @@ class RunRecorder:
 
     async def release(self, thread: Thread, claimed: Thread, result: Result) -> bool:
         is_tried_again = jobs.open_run_id(thread) == self._run.id
-        return await self._save(thread, claimed, self._record(None if is_tried_again else result))
+        record = self._record(None if is_tried_again else result)
+        if record and record.background and is_tried_again and self._run.is_cut_short:
+            record = replace(record, status="pending")  # as in the queue, which has it back
+        return await self._save(thread, claimed, record)
 
     async def end_unclaimed(self, result: Result) -> None:
         if record := self._record(result):
@@ -121,6 +144,7 @@ class RunRecorder:
             status=_STATUSES.get(result.outcome, "interrupted"),
             outcome=result.outcome,
             error=None if result.error is None else describe(result.error)[:MAX_ERROR_CHARACTERS],
+            error_type=None if result.error is None else type(result.error).__name__,
             error_is_public=isinstance(result.error, RunError | GraphRecursionError),
         )
 
@@ -144,14 +168,20 @@ class RunRecorder:
 class Ledger:
     """Reads the records. A process that dies cannot end its own, so whoever reads one next does that."""
 
-    def __init__(self, store: Store, table: RunTable, live: LiveRuns) -> None:
+    def __init__(self, store: Store, table: RunTable, live: LiveRuns, queue: RunQueue | None = None) -> None:
         self._store = store
         self.table = table
         self._live = live
+        self._queue = queue
 
-    async def get(self, run_id: str) -> RunRecord | None:
+    async def get(self, run_id: str, thread: Thread | None = None) -> RunRecord | None:
+        """`thread` is the run's, if that is known."""
         record = await self.table.get(run_id)
-        return await self.table.get(run_id) if record and await self._close_crashed([record]) else record
+        if self._queue and (record is None or record.background):
+            await self._queue.record_changes(thread)
+        elif not (record and await self._close_crashed([record])):
+            return record
+        return await self.table.get(run_id)
 
     async def search(
         self, query: RunQuery, limit: int, offset: int = 0, with_detail: bool = False
@@ -159,8 +189,27 @@ class Ledger:
         await self.close_crashed(query)
         return await self.table.search(query, limit, offset, with_detail)
 
+    async def usage(
+        self, by: UsageKey, since: datetime | None, owner_key: str | None
+    ) -> dict[str | None, Sums]:
+        await self.close_crashed(RunQuery(owner_key=owner_key))
+        return await self.table.usage(by, since, owner_key)
+
+    async def queued(self, thread: Thread, records: Sequence[RunRecord]) -> dict[str, BackgroundRun]:
+        """What the queue has of these runs, by id."""
+        run_ids = [each.run_id for each in records if each.background]
+        found = await self._queue.find(thread, run_ids) if self._queue and run_ids else ()
+        return {each.run_id: each for each in found}
+
+    async def roll_back(self, thread_id: str, run_id: str) -> None:
+        """Takes a cancelled run back, if that can be done, and then deletes its record."""
+        if await roll_back(self._store, thread_id, run_id):
+            await self.table.delete(run_id)
+
     async def close_crashed(self, among: RunQuery, is_deleting: bool = False) -> None:
         """With `is_deleting`, also the runs that would have been tried again."""
+        if self._queue:
+            await self._queue.record_changes(among.thread)
         query = RunQuery(thread=among.thread, owner_key=among.owner_key, status="running")
         while page := await self.table.search(query, _PAGE):
             await self._close_crashed(page, is_deleting)
@@ -171,6 +220,8 @@ class Ledger:
     async def _close_crashed(self, records: Sequence[RunRecord], is_deleting: bool = False) -> bool:
         here = self._live.claims()
         suspects = [each for each in records if each.status == "running" and each.claim not in here]
+        if not is_deleting:  # the queue decides how its runs end
+            suspects = [each for each in suspects if not each.background]
         if len(suspects) > 1:  # one search clears those that other replicas are running
             claims = {each.revision for each in await self._store.search({}, "busy", 10 * _PAGE, None)}
             suspects = [each for each in suspects if each.claim not in claims]

@@ -92,4 +92,4 @@ def shutting_down() -> RequestError:
 
 
 def unknown_run() -> RequestError:
-    return RequestError(404, "run_not_found", "The thread has no such background run.")
+    return RequestError(404, "run_not_found", "There is no such run.")

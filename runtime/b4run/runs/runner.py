@@ -24,7 +24,7 @@ from ..support.times import timestamp
 from . import jobs, refusals
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
 from .background_run import RunQueue
-from .ledger import Ledger, RunRecorder, new_record
+from .ledger import Ledger, RunRecorder, new_record, taken_up
 from .live import LiveRuns, is_running
 from .owners import (
     Caller,
@@ -63,7 +63,7 @@ class Runner(AppResources):
         return next(iter(self._live.of(thread_id)), None)
 
     async def ledger(self) -> Ledger:
-        return Ledger(await self.store(), await self.run_table(), self._live)
+        return Ledger(await self.store(), await self.run_table(), self._live, self.background)
 
     async def check(
         self,
@@ -358,8 +358,10 @@ class Runner(AppResources):
     ) -> RunRecorder:
         table, record = await self.run_table(), None
         if not options.writes_only:  # a change of state is no run
-            earlier = await table.get(run.id) if options.job else None
-            record = earlier or new_record(thread, run.id, run.route, params)
+            metadata = options.labels.metadata if options.labels else {}
+            record = new_record(thread, run.id, run.route, params, metadata=metadata)
+            if earlier := await table.get(run.id) if options.job else None:
+                record = taken_up(earlier, record)
         return RunRecorder(await self.store(), table, run, record)
 
     async def _record_unstarted(

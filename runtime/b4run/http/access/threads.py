@@ -17,7 +17,7 @@ from ...runs import Caller, Run, Runner, refusals
 from ...runs.approvals import Answers
 from ...runs.owners import adopted, new_owner
 from ...runs.planning import PLAIN, Options
-from ...runs.rollback import last_run_id, require_rollback, roll_back
+from ...runs.rollback import last_run_id, require_rollback
 from ...stores import Thread
 from ..bodies import metadata_of
 from ..responses import GateRefusal
@@ -251,15 +251,14 @@ class Access:
         )
         await self.require_cancel(request, thread)
         await self._runner.check(thread, route, input, caller, context, options)
-        store = await self._runner.store()
         if rolls_back:
-            require_rollback(store)
+            require_rollback(await self._runner.store())
         if background := self._runner.background:
             await background.halt(thread, rolls_back)
         with contextlib.suppress(RequestError):  # it has ended by now, or the new run will be refused
             await self.cancel(request, thread_id, lambda now: now.status == "busy")
         if rolls_back and thread.status == "busy":
-            await roll_back(store, thread_id, last_run_id(thread) or "")
+            await (await self._runner.ledger()).roll_back(thread_id, last_run_id(thread) or "")
 
     async def authorize_run(
         self, request: Request, operation: str, thread_id: str, route: str, input: Any, creates: bool

@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from ...errors import B4Error
 from ...runs import Run
 from ...runs.run import Result
-from ..responses import STREAM_HEADERS
+from ..responses import STREAM_HEADERS, run_header
 from .outbound import AguiTranslator
 
 _ENCODER = EventEncoder()
@@ -39,9 +39,8 @@ class RunStream(StreamingResponse):
         self._run, self._viewer, self._translator = run, run.watch(), translator
         self._opening, self._state_after = opening, state_after
         self._run_ended = False
-        super().__init__(
-            self._frames(heartbeat_seconds), headers=STREAM_HEADERS, media_type="text/event-stream"
-        )
+        headers = STREAM_HEADERS | run_header(run.id)
+        super().__init__(self._frames(heartbeat_seconds), headers=headers, media_type="text/event-stream")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # On some servers Starlette notices a disconnect only at the next write, which may be long in coming.

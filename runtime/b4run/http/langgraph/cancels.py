@@ -1,24 +1,23 @@
 """The endpoints that stop runs, take them back and delete them."""
 
-import contextlib
 from collections.abc import Sequence
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from ...errors import RequestError
-from ...runs import Runner, refusals
-from ...runs.approvals import awaits_approval
-from ...runs.rollback import last_run_id, require_rollback, roll_back
+from ...runs import Runner
+from ...runs.rollback import last_run_id, require_rollback
 from ..access.background import BackgroundAccess
 from ..access.gates import REFUSALS
+from ..access.runs import RunAccess
 from ..access.thread_policy import Ask
 from ..access.threads import Access
 from ..bodies import invalid, read_object
 from ..responses import json_response
 from ..settings import ServerSettings
 from .fields import choice, field, only, strings
-from .joins import Joins, is_running
+from .joins import Joins
 
 _MOST_RUNS = 1000
 
@@ -26,7 +25,7 @@ _MOST_RUNS = 1000
 class Cancels:
     def __init__(self, access: Access, runner: Runner, joins: Joins, settings: ServerSettings) -> None:
         self._access, self._runner, self._joins, self._settings = access, runner, joins, settings
-        self._background = BackgroundAccess(access, runner)
+        self._background, self._runs = BackgroundAccess(access, runner), RunAccess(access, runner)
 
     async def one(self, request: Request) -> Response:
         has_ended = await self._cancel(request, request.path_params["id"], request.path_params["run"])
@@ -59,19 +58,7 @@ class Cancels:
         return Response(status_code=204)
 
     async def delete(self, request: Request) -> Response:
-        """Its steps stay in the thread. A run that has not ended is cancelled first."""
-        run = await self._joins.find(request)
-        if not (thread := await self._runner.find(run.thread_id)):
-            raise refusals.unknown_thread()
-        await self._access.require_delete(request, thread)
-        if run.status in ("pending", "running"):
-            await self._access.require_cancel(request, thread)
-            with contextlib.suppress(RequestError):  # it has ended by now
-                await self._stop(request, run.thread_id, run.run_id, rolls_back=False)
-        if is_running(run.run_id, await self._runner.find(run.thread_id)):
-            raise refusals.busy()
-        await self._background.delete(thread, run.run_id)
-        self._joins.forget(run.run_id)
+        await self._runs.delete(request, await self._joins.find(request))
         return Response(status_code=204)
 
     async def _open_runs(
@@ -98,16 +85,5 @@ class Cancels:
         return rolls_back
 
     async def _cancel(self, request: Request, thread_id: str, id: str) -> bool:
-        return await self._stop(request, thread_id, id, await self._rolls_back(request))
-
-    async def _stop(self, request: Request, thread_id: str, id: str, rolls_back: bool) -> bool:
-        """Whether the run has stopped. A caller who may cancel it need not be allowed to read it."""
-        background = self._background if self._runner.background else None
-        if background and (run := await background.cancel(request, thread_id, id, rolls_back)):
-            return run.has_ended
-        has_ended = await self._access.cancel(
-            request, thread_id, lambda thread: is_running(id, thread) or awaits_approval(thread)
-        )
-        if rolls_back and await roll_back(await self._runner.store(), thread_id, id):
-            self._joins.forget(id)
-        return has_ended
+        """Whether the run has stopped."""
+        return await self._runs.cancel(request, thread_id, id, await self._rolls_back(request)) != "running"

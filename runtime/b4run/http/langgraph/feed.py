@@ -16,6 +16,7 @@ from ...support.jsonable import dumps
 
 HEARTBEAT = b": heartbeat\n\n"
 _END = RunEvent("done", b"")
+_REPLAY_SECONDS = 120  # after a run's end
 _MOST_BEHIND = 8  # runs that a thread's stream has yet to send
 _BEHIND = {"error": "StreamOverflow", "message": "The client fell too far behind. The run goes on."}
 
@@ -114,9 +115,12 @@ class Feed:
             if viewer.open:
                 viewer.put(_END)
         self._viewers.clear()
+        # The timer also keeps the feed itself, for a client that comes back.
+        asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self._forget)
 
-    def forget(self) -> None:
-        self._kept.clear()
+    def _forget(self) -> None:
+        if self.has_ended:  # a background run can be tried again
+            self._kept.clear()
 
 
 Starts = asyncio.Queue[tuple[Start, Feed, Viewer | None]]
@@ -127,6 +131,7 @@ class Feeds:
 
     def __init__(self) -> None:
         self._by_run = weakref.WeakValueDictionary[str, Feed]()
+        self.direct = weakref.WeakValueDictionary[str, Feed]()  # of runs that this wire started, by id
         self._live: dict[str, Feed] = {}  # each thread's run in flight
         self._resumable = weakref.WeakSet[Feed]()
         self._followers: dict[str, list[Starts]] = {}

@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine, Mapping
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, cast
+import itertools
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, cast, get_args
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,16 +12,14 @@ from starlette.responses import Response
 from ...api.store import SAVED_ASSISTANT
 from ...errors import B4Error, RequestError, StoreError
 from ...langgraph_internals import INTERRUPT
-from ...runs import Result, Run, RunEvent, Runner, Viewer, refusals
+from ...runs import Run, RunEvent, Runner, Viewer
 from ...runs.background_run import BackgroundRun
 from ...runs.planning import Options
-from ...runs.rollback import can_roll_back, last_run_id
-from ...runs.run import run_id
+from ...runs.views import RunView
 from ...spec import AppSpec
-from ...stores import Thread
+from ...stores.runs import RunRecord, RunStatus
 from ...support.jsonable import loads
-from ...support.times import timestamp
-from ..access.background import STATUSES, BackgroundAccess
+from ..access.runs import READ_STATE, RunAccess
 from ..access.threads import Access
 from ..bodies import invalid, page
 from ..responses import GateRefusal, json_response, stream_response
@@ -33,56 +30,35 @@ from .shapes import error_of, plain
 from .states import States
 from .translator import Translator
 
-_REMEMBERED = 1000  # runs
-_REPLAY_SECONDS = 120  # after a run's end
-_POLL_SECONDS = 0.25
-_RECORD, _OUTPUT = "thread.attach", "thread.state"  # the operations that the thread policy is asked about
+READ_RUN = "thread.attach"  # what the thread policy is asked about a run without its content
+_STATUSES = get_args(RunStatus)
+_PAGE = 1000
 _DENIED = {"error": "RequestError", "message": "The caller may not read the run."}
 
 
-@dataclass
-class DirectRun:
-    """A run that did not go through the background queue."""
-
-    run_id: str
-    thread_id: str
-    route: str
-    feed: Feed | None = None  # None if another process or wire started it
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    status: str = "running"
-    error: Any = None
-    created_at: str = field(default_factory=timestamp)
-    updated_at: str = field(default_factory=timestamp)
-
-    def end(self, result: Result) -> None:
-        self.error = None if result.error is None else error_of(result.error)
-        self.status = "error" if self.error else "interrupted" if result.cancelled else "success"
-        self.updated_at = timestamp()
-        if self.feed:
-            self.feed.end()
-            asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self.feed.forget)
-
-
-AnyRun = DirectRun | BackgroundRun
-
-
-def shown(app: AppSpec, run: AnyRun, strategy: str | None = None) -> dict[str, Any]:
+def shown(app: AppSpec, run: RunRecord | BackgroundRun, strategy: str | None = None) -> dict[str, Any]:
     """LangGraph's `Run` object."""
-    names = ("run_id", "thread_id", "status", "created_at", "updated_at")
+    names = ("run_id", "thread_id", "created_at", "updated_at")
     metadata = dict(run.metadata or {})
     assistant_id = metadata.pop(SAVED_ASSISTANT, None) or app.assistant_id(run.route)
     return {name: getattr(run, name) for name in names} | {
+        "status": _status(run),
         "assistant_id": assistant_id,
         "multitask_strategy": strategy or ("enqueue" if isinstance(run, BackgroundRun) else "reject"),
         "metadata": metadata | {"graph_id": app.graph_id(run.route), "assistant_id": assistant_id},
     }
 
 
+def _status(run: RunRecord | BackgroundRun) -> RunStatus:
+    """To LangGraph's clients a run that paused has succeeded, unless it went through the queue."""
+    is_paused = isinstance(run, RunRecord) and run.outcome == "paused" and not run.background
+    return "success" if is_paused else run.status
+
+
 class Joins:
     def __init__(self, access: Access, runner: Runner, states: States, settings: ServerSettings) -> None:
         self._access, self._runner, self._states, self._settings = access, runner, states, settings
-        self._background = BackgroundAccess(access, runner)
-        self._direct: dict[str, DirectRun] = {}  # those that this process started on this wire
+        self._runs = RunAccess(access, runner)
         self._tasks: set[asyncio.Task[Any]] = set()
         self.feeds = Feeds()
         if runner.background:
@@ -107,40 +83,28 @@ class Joins:
                 tap.end(result)
                 feed.is_whole = True
             feed.end()
-            if feed.resumable:
-                asyncio.get_running_loop().call_later(_REPLAY_SECONDS, feed.forget)
 
         self.spawn(finish())
 
     async def recent(self, request: Request) -> Response:
         query = request.query_params
-        (limit, offset), status = page(query), query.get("status")
-        direct = await self._direct_runs(request)
-        runs: list[AnyRun] = []
-        if self._runner.background and status in (None, *STATUSES):
-            # A background run in flight makes its thread busy, so it would be listed twice.
-            if any(each.feed is None for each in direct) and await self._background.recent(
-                request, _RECORD, 1, 0, "running"
-            ):
-                direct = [each for each in direct if each.feed]
-            runs += await self._background.recent(request, _RECORD, offset + limit, 0, status)
-        runs += [each for each in reversed(direct) if status in (None, each.status)]
-        runs.sort(key=lambda each: each.created_at, reverse=True)
-        names = query.getlist("select")
-        return json_response(
-            [selected(shown(self._runner.app, each), names) for each in runs[offset:][:limit]]
-        )
+        runs = await self._with_status(request, query.get("status"), *page(query))
+        found = await self._shown(request, runs)
+        return json_response([selected(each, query.getlist("select")) for each in found])
 
     async def get(self, request: Request) -> Response:
-        return json_response(shown(self._runner.app, await self.find(request)))
+        [run] = await self._shown(request, [await self.find(request)])
+        return json_response(run)
 
     async def join(self, request: Request) -> Response:
-        if not (run := await self._wait_for_end(request, await self.find(request, _OUTPUT))):
+        record = (await self.find(request, READ_STATE)).record
+        if not await self._runs.wait_for_end(request, record.thread_id, record.run_id):
             return Response(status_code=204)
-        return json_response(await self.output(request, await self._authorize_again(request, run)))
+        return json_response(await self.output(request, await self._authorize_again(request, record)))
 
     async def stream(self, request: Request) -> Response:
-        run, query = await self.find(request, _OUTPUT), request.query_params
+        feed, query = self.feeds.direct.get(request.path_params["run"]), request.query_params
+        run = (await self.find(request, READ_RUN if feed else READ_STATE)).record
         cancels = query.get("cancel_on_disconnect") in ("1", "true")
         try:
             after = int(last) if (last := request.headers.get("last-event-id")) else None
@@ -150,28 +114,10 @@ class Joins:
             raise invalid(
                 "`Last-Event-ID` must be an event's id, and `stream_mode` a list of modes."
             ) from None
-        if isinstance(run, DirectRun) and run.feed:
-            return stream_response(self.frames(request, run, run.feed, cancels, modes=modes, after=after))
+        if feed:
+            frames = self.frames(request, run.thread_id, run.run_id, feed, cancels, modes=modes, after=after)
+            return stream_response(frames)
         return stream_response(self.joined_frames(request, run, cancels, modes=modes, after=after))
-
-    @contextlib.asynccontextmanager
-    async def replacing(self, thread_id: str, strategy: str) -> AsyncIterator[None]:
-        """Around a new run's strategy. It forgets the direct run that this rolls back."""
-        before = await self._runner.find(thread_id) if strategy == "rollback" else None
-        yield
-        run = self._direct.get(last_run_id(before) or "") if before and can_roll_back(before) else None
-        if before and before.status == "busy" and run and run.status == "interrupted":
-            self.forget(run.run_id)
-
-    def forget(self, run_id: str) -> None:
-        self._direct.pop(run_id, None)
-
-    def remember(self, run: DirectRun) -> None:
-        self._direct[run.run_id] = run
-        if len(self._direct) > _REMEMBERED and (
-            oldest := next((id for id, each in self._direct.items() if each.status != "running"), None)
-        ):
-            del self._direct[oldest]
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Work that outlives its request."""
@@ -180,79 +126,65 @@ class Joins:
         return task
 
     def frames(
-        self, request: Request, run: DirectRun, feed: Feed, cancels: bool, **watch: Any
+        self, request: Request, thread_id: str, run_id: str, feed: Feed, cancels: bool, **watch: Any
     ) -> AsyncIterator[bytes]:
         def on_leave() -> None:
             if cancels:
-                self.spawn(self.abandon(request, run))
+                self.spawn(self.abandon(request, thread_id, run_id))
 
         return frames_of(feed.watch(**watch), self._settings.heartbeat_seconds, on_leave)
 
-    async def abandon(self, request: Request, run: AnyRun) -> None:
+    async def abandon(self, request: Request, thread_id: str, run_id: str) -> None:
         """Cancels the run of a client that has disconnected, if the gates allow it."""
         with contextlib.suppress(RequestError, GateRefusal, B4Error):
-            if isinstance(run, BackgroundRun):
-                await self._background.cancel(request, run.thread_id, run.run_id)
-            else:
-                await self._access.cancel(request, run.thread_id, partial(is_running, run.run_id))
+            await self._runs.cancel(request, thread_id, run_id, withdraws_prompts=False)
 
-    async def output(self, request: Request, run: AnyRun) -> Any:
+    async def output(self, request: Request, run: RunView) -> Any:
         """Of a run that has ended. Only a background run stores its own, so others get the thread's state."""
         if run.status == "error":
             return {"__error__": _error(run)}
-        if isinstance(run, BackgroundRun) and run.status == "success":
-            return plain(run.output)
-        state = await self._states.read(request, run.thread_id)
+        if run.queued and run.status == "success":
+            return plain(run.queued.output)
+        state = await self._states.read(request, run.record.thread_id)
         values, waiting = state["values"], state["interrupts"]
         return {**(values if isinstance(values, dict) else {}), INTERRUPT: waiting} if waiting else values
 
-    async def find(self, request: Request, operation: str = _RECORD) -> AnyRun:
-        """The run that the path names. `operation` is for a background run, whose record has its output."""
-        if self._runner.background and (run := await self._background.get(request, operation)):
-            return run
-        for each in await self._direct_runs(request):
-            if each.run_id == request.path_params["run"]:
-                return each
-        raise RequestError(404, "run_not_found", "The thread has no such run, or it is no longer remembered.")
+    async def find(self, request: Request, operation: str = READ_RUN) -> RunView:
+        """The run that the path names."""
+        return await self._runs.get(request, operation, request.path_params["id"], request.path_params["run"])
 
-    async def _direct_runs(self, request: Request) -> list[DirectRun]:
-        async def load(thread: Thread) -> list[DirectRun]:
-            runs = [
-                each
-                for each in self._direct.values()
-                # An earlier thread with this id may have been someone else's.
-                if each.thread_id == thread.thread_id and each.created_at >= thread.created_at
-            ]
-            id = run_id(thread.thread_id, thread.revision)
-            if thread.status == "busy" and id not in self._direct:
-                since = thread.updated_at
-                runs.append(DirectRun(id, thread.thread_id, thread.route or "", created_at=since))
-            return runs
+    async def _with_status(self, request: Request, status: Any, limit: int, offset: int) -> list[RunView]:
+        if status in (None, "pending", "running", "error"):
+            return list(await self._runs.of_thread(request, READ_RUN, limit, offset, status))
+        # The record and this wire differ on a run that paused, so its index cannot serve these.
+        found: list[RunView] = []
+        for start in itertools.count(0, _PAGE):
+            runs = await self._runs.of_thread(request, READ_RUN, _PAGE, start, None)
+            found += [each for each in runs if _status(each.queued or each.record) == status]
+            if len(runs) < _PAGE or len(found) >= offset + limit or status not in _STATUSES:
+                break
+        return found[offset:][:limit]
 
-        return await self._access.read_with(request, "thread.attach", request.path_params["id"], load)
+    async def _shown(self, request: Request, runs: list[RunView]) -> list[dict[str, Any]]:
+        """LangGraph's UI library draws a queued message from the input of its pending run."""
+        found = [shown(self._runner.app, each.queued or each.record) for each in runs]
+        if waiting := [
+            (fields, each.queued)
+            for fields, each in zip(found, runs, strict=True)
+            if each.queued and each.status == "pending"
+        ]:
+            with contextlib.suppress(RequestError, GateRefusal):
+                await self._access.read(request, READ_STATE, request.path_params["id"])
+                for fields, queued in waiting:
+                    fields["kwargs"] = {"input": queued.input}
+        return found
 
-    async def _wait_for_end(self, request: Request, run: AnyRun) -> AnyRun | None:
-        """None if the client disconnects first."""
-        if isinstance(run, BackgroundRun):
-            return await self._background.ended(request, run)
-        while run.status == "running" and (
-            run.feed or is_running(run.run_id, await self._runner.find(run.thread_id))
-        ):
-            await asyncio.sleep(_POLL_SECONDS)
-            if await request.is_disconnected():
-                return None
-        return run
-
-    async def _authorize_again(self, request: Request, run: AnyRun) -> AnyRun:
-        """Other routes may have run during a wait. For a direct run, reading the state does this."""
-        if isinstance(run, DirectRun):
-            return run
-        if not (again := await self._background.get(request, _OUTPUT, run)):
-            raise refusals.unknown_run()
-        return again
+    async def _authorize_again(self, request: Request, run: RunRecord | BackgroundRun) -> RunView:
+        """Other routes may have run during a wait."""
+        return await self._runs.get(request, READ_STATE, run.thread_id, run.run_id)
 
     def joined_frames(
-        self, request: Request, run: AnyRun, cancels: bool, **watch: Any
+        self, request: Request, run: RunRecord | BackgroundRun, cancels: bool, **watch: Any
     ) -> AsyncIterator[bytes]:
         """For a run that may start later or elsewhere. Without its events, it gives the values at its end."""
         feed = self.feeds.of(run.run_id)
@@ -264,32 +196,33 @@ class Joins:
     async def _joined_frames(
         self,
         request: Request,
-        run: AnyRun,
+        run: RunRecord | BackgroundRun,
         cancels: bool,
         feed: Feed | None,
         viewer: Viewer,
         after: int | None,
     ) -> AsyncIterator[bytes]:
-        ending = asyncio.create_task(self._wait_for_end(request, run))
+        is_pending = run.status == "pending"
+        ending = asyncio.create_task(self._runs.wait_for_end(request, run.thread_id, run.run_id))
         ending.add_done_callback(lambda _: viewer.put(RunEvent("done", b"")))
         try:
             # With the client's own id, so that one that notes each event's id keeps its place.
             yield frame("metadata", {"run_id": run.run_id, "attempt": 1}, after)
             async for frames in frames_of(viewer, self._settings.heartbeat_seconds):
-                if run.status == "pending" and frames not in (b"", HEARTBEAT):
-                    run = await self._authorize_again(request, run)
+                if is_pending and frames not in (b"", HEARTBEAT):
+                    is_pending = (await self._authorize_again(request, run)).status == "pending"
                 yield frames
             while not (await asyncio.wait([ending], timeout=self._settings.heartbeat_seconds or None))[0]:
                 yield HEARTBEAT
             cancels = cancels and not ending.exception() and not ending.result()
             if ending.result() and not (feed and feed.is_whole):
-                run = await self._authorize_again(request, run)
-                if run.status == "error":
-                    yield frame("error", _error(run))
+                ended = await self._authorize_again(request, run)
+                if ended.status == "error":
+                    yield frame("error", _error(ended))
                 else:
-                    yield frame("values", await self.output(request, run))
+                    yield frame("values", await self.output(request, ended))
         except (GateRefusal, RequestError, B4Error) as error:
-            if isinstance(run, BackgroundRun):
+            if isinstance(run, BackgroundRun) or run.background:
                 yield frame("error", _DENIED if isinstance(error, GateRefusal) else error_of(error))
             elif not isinstance(error, GateRefusal | RequestError):  # a gone or closed thread just ends it
                 raise
@@ -297,18 +230,17 @@ class Joins:
             ending.cancel()
             viewer.close()
             if cancels:
-                self.spawn(self.abandon(request, run))
+                self.spawn(self.abandon(request, run.thread_id, run.run_id))
 
 
-def is_running(id: str, thread: Thread | None) -> bool:
-    return bool(thread and thread.status == "busy" and run_id(thread.thread_id, thread.revision) == id)
-
-
-def _error(run: AnyRun) -> Any:
-    if isinstance(run, DirectRun):
-        return run.error
-    # The stored text starts with the exception's class, unless the words are b4c's own.
-    kind, colon, message = (run.error or "").partition(": ")
+def _error(run: RunView) -> dict[str, str]:
+    text = run.error or ""
+    if run.is_error_hidden:
+        return {"error": "B4Error", "message": text}
+    if run.record.error_type:
+        return {"error": run.record.error_type, "message": text.removeprefix(f"{run.record.error_type}: ")}
+    # The queue's text starts with the exception's class, unless the words are b4c's own.
+    kind, colon, message = text.partition(": ")
     if colon and kind.isidentifier():
         return {"error": kind, "message": message}
-    return {"error": "B4Error", "message": run.error or ""}
+    return {"error": "B4Error", "message": text}

@@ -18,16 +18,16 @@ from ...runs import Result, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.background_run import BackgroundRun, Strategy
 from ...runs.planning import Options
-from ...runs.run import CANCELLED_OUTPUT
 from ..access.background import BackgroundAccess
+from ..access.runs import RunAccess
 from ..access.threads import Access
 from ..bodies import BODY, invalid, metadata_of, read_json, read_object
-from ..responses import json_response, run_cancelled, stream_response
+from ..responses import json_response, refusal_response, run_cancelled, stream_response
 from ..settings import ServerSettings
 from .assistants import Assistants, saved_id_in
 from .feed import Feed
 from .fields import choice, field, only
-from .joins import DirectRun, Joins, shown
+from .joins import Joins, shown
 from .run_bodies import (
     SERVED,
     answers_in,
@@ -38,7 +38,7 @@ from .run_bodies import (
     options_in,
     resume_in,
 )
-from .shapes import interrupts_of, location, plain
+from .shapes import error_of, interrupts_of, location, plain
 from .translator import Translator
 
 _POLL_SECONDS = 0.25
@@ -52,20 +52,21 @@ class Runs:
         self._access, self._runner, self._assistants = access, runner, assistants
         self._joins, self._settings = joins, settings
         self._background = BackgroundAccess(access, runner)
+        self._recorded = RunAccess(access, runner)
         self._lines = weakref.WeakValueDictionary[str, asyncio.Lock]()  # of those who wait for a thread
 
     async def stream(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
         cancels, feed = cancels_in(body), Feed(bool(field(body, "stream_resumable", bool)))
         if body.get("after_seconds"):
-            run = await self._enqueue(request, "run.stream", body)
-            joined = self._joins.joined_frames(request, run, cancels)
-            return stream_response(joined, location(run.thread_id, run.run_id))
+            queued = await self._enqueue(request, "run.stream", body)
+            joined = self._joins.joined_frames(request, queued, cancels)
+            return stream_response(joined, location(queued.thread_id, queued.run_id))
         translator = Translator(modes_in(body), bool(field(body, "stream_subgraphs", bool)), feed.send)
-        record, _ = await self.begin(request, "run.stream", body, feed, translator)
-        frames = self._joins.frames(request, record, feed, cancels)
-        feed.send("", "metadata", {"run_id": record.run_id, "attempt": 1})
-        return stream_response(frames, location(record.thread_id, record.run_id))
+        run, _ = await self.begin(request, "run.stream", body, feed, translator)
+        frames = self._joins.frames(request, run.thread_id, run.id, feed, cancels)
+        feed.send("", "metadata", {"run_id": run.id, "attempt": 1})
+        return stream_response(frames, location(run.thread_id, run.id))
 
     async def wait(self, request: Request) -> Response:
         body = await read_object(request, self._settings.max_body_bytes)
@@ -74,22 +75,22 @@ class Runs:
             return await self._wait_in_queue(request, body)
         translator = Translator(["values"], False, feed.send)  # for those who join
         try:
-            record, ending = await self.begin(request, "run.wait", body, feed, translator)
+            run, ending = await self.begin(request, "run.wait", body, feed, translator)
         except _MustQueue:
             return await self._wait_in_queue(request, body)
         while cancels and not (await asyncio.wait([ending], timeout=_POLL_SECONDS))[0]:
             if await request.is_disconnected():
-                await self._joins.abandon(request, record)
+                await self._joins.abandon(request, run.thread_id, run.id)
                 break
         result: Result = await asyncio.shield(ending)
-        output = plain(result.output)
-        if record.error:
-            output = {"__error__": record.error}
+        output, headers = plain(result.output), location(run.thread_id, run.id)
+        if result.error is not None:
+            output = {"__error__": error_of(result.error)}
         elif result.cancelled:
-            raise run_cancelled()
+            return refusal_response(run_cancelled(), headers)
         elif result.interrupts:
             output[INTERRUPT] = interrupts_of(result.interrupts)
-        return json_response(output, headers=location(record.thread_id, record.run_id))
+        return json_response(output, headers=headers)
 
     async def create(self, request: Request) -> Response:
         """Queues a background run."""
@@ -125,21 +126,19 @@ class Runs:
 
     async def _enqueue(self, request: Request, operation: str, body: Mapping[str, Any]) -> BackgroundRun:
         only(body, *SERVED)
-        strategy = _strategy_in(body)
-        async with self._joins.replacing(request.path_params.get("id", ""), strategy):
-            return await self.submit(request, operation, body, strategy)
+        return await self.submit(request, operation, body, _strategy_in(body))
 
     async def _wait_in_queue(self, request: Request, body: Mapping[str, Any]) -> Response:
         """A `runs/wait` that is delayed, or whose thread is taken."""
         queued = await self._enqueue(request, "run.wait", body)
-        if not (run := await self._background.ended(request, queued)):
+        headers = location(queued.thread_id, queued.run_id)
+        if not (run := await self._recorded.wait_for_end(request, queued.thread_id, queued.run_id)):
             if cancels_in(body):
-                await self._joins.abandon(request, queued)
+                await self._joins.abandon(request, queued.thread_id, queued.run_id)
             return Response(status_code=204)
-        if run.status == "interrupted" and run.output == CANCELLED_OUTPUT:
-            raise run_cancelled()
-        output = await self._joins.output(request, run)
-        return json_response(output, headers=location(run.thread_id, run.run_id))
+        if run.record.outcome == "cancelled":
+            return refusal_response(run_cancelled(), headers)
+        return json_response(await self._joins.output(request, run), headers=headers)
 
     async def submit(
         self, request: Request, operation: str, body: Mapping[str, Any], strategy: Strategy
@@ -174,20 +173,19 @@ class Runs:
 
     async def begin(
         self, request: Request, operation: str, body: Mapping[str, Any], feed: Feed, translator: Translator
-    ) -> tuple[DirectRun, asyncio.Task[Result]]:
+    ) -> tuple[Run, asyncio.Task[Result]]:
         """The run has not taken a step by the time this returns."""
         only(body, *SERVED)
         body = await self._assistants.apply(request, body)
-        metadata, given_id = metadata_of(body), request.path_params.get("id")
+        given_id = request.path_params.get("id")
         is_temporary = choice(body, "on_completion", "delete", "keep") == "delete" and not given_id
         strategy = choice(body, "multitask_strategy", "reject", "interrupt", "enqueue", "rollback")
         thread_id = given_id or str(uuid.uuid4())
         options = replace(options_in(body, saved_id_in(body)), tap=translator)
         run = await self._start_by_strategy(request, operation, thread_id, body, options, strategy)
         translator.program = self._runner.programs[run.route]
-        record = DirectRun(run.id, thread_id, run.route, feed, metadata)
         if run.claim and not is_temporary:
-            self._joins.remember(record)
+            self._joins.feeds.direct[run.id] = feed
             self._joins.feeds.announce(run, feed)
 
         async def finish() -> Result:
@@ -200,10 +198,10 @@ class Runs:
                         await self._runner.delete(thread)
             finally:
                 self._joins.feeds.retire(thread_id, feed)
-                record.end(result)
+                feed.end()
             return result
 
-        return record, self._joins.spawn(finish())
+        return run, self._joins.spawn(finish())
 
     async def _start_by_strategy(
         self,
@@ -227,10 +225,9 @@ class Runs:
             context_in(body, thread_id),
         )
         if strategy in ("interrupt", "rollback"):
-            async with self._joins.replacing(thread_id, strategy):
-                await self._access.cancel_for_new_run(
-                    request, operation, thread_id, route, input, context, options, strategy == "rollback"
-                )
+            await self._access.cancel_for_new_run(
+                request, operation, thread_id, route, input, context, options, strategy == "rollback"
+            )
             return await start()
         if operation == "run.wait" and self._runner.background:
             raise _MustQueue

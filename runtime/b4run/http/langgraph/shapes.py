@@ -11,6 +11,7 @@ from langgraph.types import Interrupt, PregelTask, StateSnapshot
 from ...errors import describe, redact
 from ...routes.interrupts import as_raised
 from ...support.jsonable import jsonable
+from ..responses import run_header
 
 # The fields that the main wire leaves out of a message when they are null.
 _NULLS = {
@@ -103,4 +104,4 @@ def _raised(interrupts: Sequence[Interrupt]) -> list[dict[str, Any]]:
 
 def location(thread_id: str, id: str) -> dict[str, str]:
     """Where the SDKs read the run's id."""
-    return {"content-location": f"/threads/{quote(thread_id, safe='')}/runs/{id}"}
+    return {"content-location": f"/threads/{quote(thread_id, safe='')}/runs/{id}", **run_header(id)}

@@ -36,7 +36,7 @@ def routes(access: Access, runner: Runner, settings: ServerSettings) -> list[Rou
                 continue
             run = runner.live_run(thread_id)
             if run and run.route in admitted.routes:
-                return event_stream(await _join(runner, thread, run), settings.heartbeat_seconds)
+                return event_stream(await _join(runner, thread, run), settings.heartbeat_seconds, run.id)
             state = await _stored_state(runner, thread)
             if has_same_routes(admitted, await runner.find(thread_id)):
                 return _without_a_run(state)

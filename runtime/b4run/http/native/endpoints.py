@@ -17,7 +17,7 @@ from ...support.logs import log
 from ...support.words import folded
 from ..access.threads import Access, has_same_routes
 from ..bodies import answers_of, context_of, invalid, metadata_of, read_object, route_of, search_of
-from ..responses import event_stream, failure, json_response, run_cancelled
+from ..responses import event_stream, failure, json_response, refusal_response, run_cancelled, run_header
 from ..settings import ServerSettings
 
 _MOST_SEARCH_CHARACTERS = 200
@@ -46,20 +46,24 @@ class Endpoints:
         ]
 
     async def stream(self, request: Request) -> Response:
-        return event_stream((await self._start(request, "run.stream")).watch(), self._heartbeat_seconds)
+        run = await self._start(request, "run.stream")
+        return event_stream(run.watch(), self._heartbeat_seconds, run.id)
 
     async def wait(self, request: Request) -> Response:
-        result = await (await self._start(request, "run.wait")).result()
+        run = await self._start(request, "run.wait")
+        result, headers = await run.result(), run_header(run.id)
         if result.cancelled:
-            raise run_cancelled()
-        return failure(result.error) if result.error is not None else json_response(result.output)
+            return refusal_response(run_cancelled(), headers)
+        if result.error is not None:
+            return failure(result.error, headers)
+        return json_response(result.output, headers=headers)
 
     async def resume(self, request: Request) -> Response:
         body = await read_object(request, self._max_body_bytes)
         run = await self._access.resume(
             request, "run.resume", request.path_params["id"], answers_of(body), context_of(body)
         )
-        return event_stream(run.watch(), self._heartbeat_seconds)
+        return event_stream(run.watch(), self._heartbeat_seconds, run.id)
 
     async def cancel(self, request: Request) -> Response:
         status = "interrupted" if await self._access.cancel(request, request.path_params["id"]) else "busy"

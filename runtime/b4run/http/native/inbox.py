@@ -18,7 +18,7 @@ from ...stores import Thread
 from ..access.thread_policy import Ask
 from ..access.threads import Access
 from ..bodies import context_of, invalid, page, read_object
-from ..responses import GateRefusal, json_response
+from ..responses import GateRefusal, json_response, run_header
 from ..settings import ServerSettings
 
 Prompt = tuple[Thread, Mapping[str, Any]]
@@ -69,7 +69,9 @@ class Inbox:
         self._runner.stored_answers.watch()
         if run and not self._outlives_requests:
             await run.result()
-        return json_response({"interruptId": id, "thread_id": thread.thread_id}, 202)
+        return json_response(
+            {"interruptId": id, "thread_id": thread.thread_id}, 202, run_header(run.id) if run else None
+        )
 
     async def answered(self, request: Request) -> Response:
         thread = await self._access.read(request, "thread.state", request.path_params["id"])

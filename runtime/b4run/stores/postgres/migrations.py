@@ -145,6 +145,7 @@ MIGRATIONS: Sequence[Migration] = [
             model text COLLATE "C" NOT NULL,
             owner_name text NOT NULL,
             runs bigint NOT NULL,
+            failed bigint NOT NULL,
             input_tokens bigint NOT NULL,
             output_tokens bigint NOT NULL,
             known_cost_usd float8 NOT NULL,

@@ -7,6 +7,7 @@ from ...api.store import Store, Thread
 from ..runs.records import RunRecord
 from ..runs.table import (
     ADD_TO_SUMS,
+    IF_ABSENT,
     RUN_COLUMNS,
     RUN_VALUES,
     SUM_COLUMNS,
@@ -19,7 +20,7 @@ from .database import SLOW_SECONDS, PostgresDatabase
 
 SaveThread = Callable[[Thread, Thread | None, RunRecord], Awaitable[bool]]
 
-_SUM_TYPES = ("text",) * 5 + ("bigint", "bigint", "bigint", "float8", "bigint")
+_SUM_TYPES = ("text",) * 5 + ("bigint", "bigint", "bigint", "bigint", "float8", "bigint")
 _SUM_ARRAYS = ", ".join(
     f"%(sum_{name})s::{type}[]" for name, type in zip(SUM_COLUMNS, _SUM_TYPES, strict=True)
 )
@@ -37,8 +38,8 @@ def _writing(change: str, record: RunRecord) -> str:
     return f"{written}, {_ADD}" if record.has_ended else written
 
 
-def _put(source: str = "") -> str:
-    return f"INSERT INTO {{runs}} AS stored ({RUN_COLUMNS}) SELECT {RUN_VALUES} {source} {UNLESS_ENDED}"
+def _put(source: str = "", conflict: str = UNLESS_ENDED) -> str:
+    return f"INSERT INTO {{runs}} AS stored ({RUN_COLUMNS}) SELECT {RUN_VALUES} {source} {conflict}"
 
 
 def run_values(record: RunRecord) -> dict[str, Any]:
@@ -65,6 +66,9 @@ class PostgresRuns(RunTable):
 
     async def put(self, record: RunRecord) -> bool:
         return await self._write(_put(), record)
+
+    async def add(self, record: RunRecord) -> bool:
+        return await self._write(_put(conflict=IF_ABSENT), record)
 
     async def update(self, record: RunRecord) -> bool:
         return await self._write(UPDATE_CLAIMED, record)

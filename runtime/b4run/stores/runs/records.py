@@ -29,6 +29,17 @@ class Usage(NamedTuple):
         return Usage._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
 
 
+class Sums(NamedTuple):
+    """Of runs that have ended."""
+
+    runs: int = 0
+    failed: int = 0
+    usage: Usage = Usage()
+
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums(self.runs + other.runs, self.failed + other.failed, self.usage.plus(other.usage))
+
+
 def digest(*values: object) -> str:
     """Short and ASCII, so that an index can hold it whatever text a client chose."""
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
@@ -47,6 +58,7 @@ class RunRecord:
     thread: str  # its `thread_digest`
     route: str
     params: Mapping[str, Any] = field(default_factory=dict)  # for the middleware to judge
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # the client's, on LangGraph's wire
     owner: Any = None  # a principal's id, or a thread policy's stamp
     owner_key: str = ""  # as it is looked up and limited. Threads of no principal and no stamp share "".
     status: RunStatus = "running"
@@ -58,6 +70,7 @@ class RunRecord:
     updated_at: str = field(default_factory=timestamp)
     duration_ms: int | None = None
     error: str | None = None
+    error_type: str | None = None
     error_is_public: bool = False  # a principal may read it
     models: Mapping[str, Usage] = field(default_factory=dict)
     # Steps, and whatever else a list of runs does not need. None if it was not read.

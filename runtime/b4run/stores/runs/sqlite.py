@@ -10,6 +10,7 @@ from ...api.store import Thread
 from .records import RunRecord, thread_digest
 from .table import (
     ADD_TO_SUMS,
+    IF_ABSENT,
     RUN_COLUMNS,
     RUN_VALUES,
     SUM_COLUMNS,
@@ -47,6 +48,7 @@ RUN_TABLES = [
         model TEXT NOT NULL,
         owner_name TEXT NOT NULL,
         runs INTEGER NOT NULL,
+        failed INTEGER NOT NULL,
         input_tokens INTEGER NOT NULL,
         output_tokens INTEGER NOT NULL,
         known_cost_usd REAL NOT NULL,
@@ -56,7 +58,8 @@ RUN_TABLES = [
     "CREATE INDEX run_sums_by_day ON run_sums (day)",
     "CREATE TABLE run_starts (owner TEXT PRIMARY KEY, starts TEXT NOT NULL) WITHOUT ROWID",
 ]
-_PUT = f"INSERT INTO {{runs}} AS stored ({RUN_COLUMNS}) VALUES ({RUN_VALUES}) {UNLESS_ENDED}"
+_INSERT = f"INSERT INTO {{runs}} AS stored ({RUN_COLUMNS}) VALUES ({RUN_VALUES})"
+_PUT = f"{_INSERT} {UNLESS_ENDED}"
 _ADD = f"INSERT INTO run_sums AS stored VALUES ({', '.join('?' * len(SUM_COLUMNS))}) {ADD_TO_SUMS}"
 
 
@@ -99,6 +102,9 @@ class SqliteRuns(RunTable):
 
     async def put(self, record: RunRecord) -> bool:
         return await self._write(record, _PUT)
+
+    async def add(self, record: RunRecord) -> bool:
+        return await self._write(record, f"{_INSERT} {IF_ABSENT}")
 
     async def update(self, record: RunRecord) -> bool:
         return await self._write(record, UPDATE_CLAIMED)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 from ...api.store import Store, Thread
-from .records import RunQuery, RunRecord, Usage, UsageKey, digest, thread_digest
+from .records import RunQuery, RunRecord, Sums, Usage, UsageKey, digest, thread_digest
 
 # Each sum is kept for its owner, and again for all owners, so that the operator's totals read few rows.
 # That second copy is spread over several rows, or every run's end would wait for the lock on one.
@@ -18,7 +18,7 @@ _EVERYONE = tuple("01234567")
 _WHOLE_RUN = ""  # in the place of a model's name
 _PAGE = 1000
 
-SUM_COLUMNS = ("owner", "day", "route", "model", "owner_name", "runs", *Usage._fields)
+SUM_COLUMNS = ("owner", "day", "route", "model", "owner_name", "runs", "failed", *Usage._fields)
 ADD_TO_SUMS = "ON CONFLICT (owner, day, route, model) DO UPDATE SET " + ", ".join(
     f"{name} = stored.{name} + excluded.{name}" for name in SUM_COLUMNS[5:]
 )
@@ -28,9 +28,10 @@ _CHANGES = (
     "status = %(status)s, cost = %(cost)s, record = %(record)s, detail = coalesce(%(detail)s, stored.detail)"
 )
 UNLESS_ENDED = f"""
-    ON CONFLICT (run_id) DO UPDATE SET claim = %(claim)s, {_CHANGES}
+    ON CONFLICT (run_id) DO UPDATE SET claim = %(claim)s, owner = %(owner)s, {_CHANGES}
     WHERE stored.status IN ('pending', 'running')
 """
+IF_ABSENT = "ON CONFLICT (run_id) DO NOTHING"
 UPDATE_CLAIMED = f"""
     UPDATE {{runs}} AS stored SET {_CHANGES}
     WHERE run_id = %(run_id)s AND claim = %(claim)s AND status = 'running'
@@ -41,14 +42,23 @@ def sum_rows(record: RunRecord) -> list[tuple[Any, ...]]:
     """What a record adds to the sums. Sorted, so that two writers lock the rows in the same order."""
     if not record.has_ended:
         return []
-    day, route = record.created_at[:10], json.dumps(record.route)
+    day, route, failed = record.created_at[:10], json.dumps(record.route), int(record.status == "error")
     parts = {_WHOLE_RUN: record.usage} | {json.dumps(name): each for name, each in record.models.items()}
     owners = {
         digest(record.owner_key): json.dumps(record.owner_name),
         _EVERYONE[int(record.thread[0], 16) % len(_EVERYONE)]: "",
     }
     return [
-        (owner, day, route, model, name, 1, *usage._replace(known_cost_usd=float(usage.known_cost_usd)))
+        (
+            owner,
+            day,
+            route,
+            model,
+            name,
+            1,
+            failed,
+            *usage._replace(known_cost_usd=float(usage.known_cost_usd)),
+        )
         for owner, name in sorted(owners.items())
         for model, usage in sorted(parts.items())
     ]
@@ -68,6 +78,10 @@ class RunTable(ABC):
         """Adds the record, or replaces one that has not ended. False if it had ended."""
 
     @abstractmethod
+    async def add(self, record: RunRecord) -> bool:
+        """False if the run has a record already."""
+
+    @abstractmethod
     async def update(self, record: RunRecord) -> bool:
         """Replaces the record only if it is still running, under the same claim."""
 
@@ -81,6 +95,10 @@ class RunTable(ABC):
         if is_saved and thread.status == "busy":
             await self.put(record)
         return is_saved
+
+    async def delete(self, run_id: str) -> None:
+        """Only a run that has ended, or has used nothing: the sums keep what it used."""
+        await self._change("DELETE FROM {runs} WHERE run_id = %(id)s", {"id": run_id})
 
     async def erase(self, thread: Thread) -> None:  # noqa: B027
         """Called once a thread is deleted. A table in the thread's own database has lost its runs by then."""
@@ -121,14 +139,13 @@ class RunTable(ABC):
 
     async def usage(
         self, by: UsageKey, since: datetime | None, owner_key: str | None
-    ) -> dict[str | None, tuple[int, Usage]]:
-        """The number of ended runs and their usage, for each key. With no `owner_key`, those of everyone."""
+    ) -> dict[str | None, Sums]:
+        """The sums of ended runs, for each key. With no `owner_key`, those of everyone."""
         first_day = ""
-        found: dict[str | None, tuple[int, Usage]] = {}
+        found: dict[str | None, Sums] = {}
 
-        def add(key: str | None, runs: int, usage: Usage) -> None:
-            earlier_runs, earlier = found.get(key, (0, Usage()))
-            found[key] = earlier_runs + runs, earlier.plus(usage)
+        def add(key: str | None, sums: Sums) -> None:
+            found[key] = found.get(key, Sums()).plus(sums)
 
         if since:
             since = since.astimezone(UTC)
@@ -141,12 +158,12 @@ class RunTable(ABC):
                 ):
                     for record in filter(lambda each: each.has_ended, page):
                         for key, usage in _shares(record, by).items():
-                            add(key, 1, usage)
+                            add(key, Sums(1, int(record.status == "error"), usage))
                     before = page[-1].serial
             first_day = midnight.date().isoformat()
-        for key, runs, *sums in await self._sums(by, first_day, owner_key):
+        for key, runs, failed, *sums in await self._sums(by, first_day, owner_key):
             usage = Usage(int(sums[0]), int(sums[1]), sums[2], int(sums[3]))
-            add(key if by == "day" else json.loads(key), int(runs), usage)
+            add(key if by == "day" else json.loads(key), Sums(int(runs), int(failed), usage))
         return found
 
     async def spent_on(self, day: str, owner_key: str) -> float:

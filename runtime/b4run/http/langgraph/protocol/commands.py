@@ -11,7 +11,7 @@ from ....errors import RequestError
 from ....runs import Result, Runner
 from ...access.threads import Access
 from ...bodies import BODY, invalid, read_object
-from ...responses import json_response
+from ...responses import json_response, run_header
 from ...settings import ServerSettings
 from ..assistants import Assistants
 from ..feed import Feed
@@ -24,6 +24,7 @@ from .channels import Channels
 from .log import RunLog, ending
 from .streams import Streams
 
+_RUN = "run"  # in an answer, for its header
 # The refusals that the protocol has words for, by reason or status. The gates' stay HTTP errors.
 _CODES = {
     "interrupt_set_mismatch": "no_such_interrupt",
@@ -67,7 +68,8 @@ class Commands:
             if not (code := _CODES.get(error.reason) or _CODES.get(str(error.status))):
                 raise
             answer = {"type": "error", "error": code, "message": str(error)}
-        return json_response({"type": "success", "id": id, **answer})
+        run_id = answer.pop(_RUN, None)
+        return json_response({"type": "success", "id": id, **answer}, headers=run_id and run_header(run_id))
 
     async def _respond(self, request: Request, params: Mapping[str, Any]) -> dict[str, Any]:
         entries, thread_id = field(params, "responses", list) or [params], request.path_params["id"]
@@ -95,12 +97,17 @@ class Commands:
     async def _begin(self, request: Request, body: Mapping[str, Any]) -> dict[str, Any]:
         thread_id, log, feed = request.path_params["id"], RunLog(), Feed(resumable=False)
         channels = Channels(log, feed, is_fork=bool(body.get("checkpoint_id")))
-        record, running = await self._runs.begin(request, "run.stream", body, feed, channels)
-        if not ((run := self._runner.live_run(thread_id)) and run.id == record.run_id):
+        run, running = await self._runs.begin(request, "run.stream", body, feed, channels)
+        if self._runner.live_run(thread_id) is not run:
             # The route could not be prepared, so the thread and its streams will never hear of the run.
-            return {"type": "error", "error": "unknown_error", "message": _error_in(await running)}
-        log.begin(record.run_id, record.route)
-        answer = {"result": {"run_id": record.run_id}, "meta": {"applied_through_seq": log.seq - 1}}
+            return {
+                "type": "error",
+                "error": "unknown_error",
+                "message": _error_in(await running),
+                _RUN: run.id,
+            }
+        log.begin(run.id, run.route)
+        answer = {"result": {"run_id": run.id}, "meta": {"applied_through_seq": log.seq - 1}, _RUN: run.id}
         log.thread = await self._runner.find(thread_id)
         self._streams.announce(thread_id, log)
         self._joins.spawn(self._finish(thread_id, log, running))
