@@ -401,3 +401,16 @@ def test_a_pause_counts_wherever_it_is_declared(changes, old, new, text):
 def test_the_line_ends_of_a_data_file_do_not_count(changes):
     rules = {"src/lib/rules.py": RULES.replace("5", "len(open('caps.txt').read())")}
     assert changes(GUARDED | rules | {"src/lib/caps.txt": "5\n"}, {"src/lib/caps.txt": "5\r\n"}) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "text"),
+    [
+        ('{"daily_cost_usd": 5}', "None", "`limits.daily_cost_usd` was 5, and is now unlimited"),
+        ('{"run_seconds": 5}', '{"run_seconds": 4, "runs_per_minute": 9}', None),
+        ("None", '{"concurrent_runs": 2000}', "was 1000, and is now 2000"),
+        ('{"run_seconds": len(__name__)}', "None", "`limits.run_seconds` is gone"),
+    ],
+)
+def test_limits(changes, before, after, text):
+    assert_only(changes(PAY | config(f"limits={before}"), config(f"limits={after}")), "authority", text)

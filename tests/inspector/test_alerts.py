@@ -64,7 +64,7 @@ def test_a_refused_key_shows_on_every_page(page, inspector, make_app):
             page.goto(attached.url + path, wait_until="networkidle")
             expect(page.locator("#alerts")).to_contain_text("The server refused the key")
             expect(page.locator("#alerts")).to_contain_text("B4_API_KEY in the shell")
-            for untruth in ("is gone", "wrong-key"):
+            for untruth in ("No routes", "is gone", "wrong-key"):
                 expect(page.locator("body")).not_to_contain_text(untruth)
         page.goto("about:blank")
     page.faults[:] = [each for each in page.faults if "401" not in each]

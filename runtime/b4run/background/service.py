@@ -13,6 +13,7 @@ from ..errors import RequestError, StoreError
 from ..runs import BackgroundRun, Caller, Runner, jobs, refusals
 from ..runs.approvals import Answers, resumption
 from ..runs.background_run import Strategy
+from ..runs.owners import adopted
 from ..runs.planning import PLAIN, Options
 from ..runs.rollback import last_run_id, require_rollback, roll_back
 from ..stores import Thread
@@ -121,14 +122,7 @@ class BackgroundService:
             require_rollback(await self._runner.store())
         if is_new or replaces:  # a refusal must leave no thread, and cancel nothing
             await self._ask(lambda db: self._check_room(db, options))
-        await self._keep(thread, is_new)
         run_id = once.run_id if once else str(uuid.uuid4())
-        if replaces:
-            await self._cancel(thread, runs.c.run_id != run_id, rolls_back=rolls_back)
-            if thread.status == "busy" and not jobs.open_run_id(thread):
-                await self._runner.cancel(thread)
-                if rolls_back:
-                    await (await self._runner.ledger()).roll_back(thread.thread_id, last_run_id(thread) or "")
         about = {
             "thread_id": thread.thread_id,
             "route": route,
@@ -162,15 +156,25 @@ class BackgroundService:
             self._queue.enqueue(db, run_id, key, position, run.created_at)
             return run
 
-        while True:
-            with contextlib.suppress(_PlaceTaken):
-                async with self._adding:
-                    run = await self._ask(add)
-                if self._queue:
-                    self._queue.wake()
-                with contextlib.suppress(StoreError):  # the run is accepted, and will be recorded later
-                    await self._recording.catch_up(key)
-                return run
+        async with self._runner.accepting(adopted(self._runner.app, thread, caller.principal)):
+            await self._keep(thread, is_new)
+            if replaces:
+                await self._cancel(thread, runs.c.run_id != run_id, rolls_back=rolls_back)
+                if thread.status == "busy" and not jobs.open_run_id(thread):
+                    await self._runner.cancel(thread)
+                    if rolls_back:
+                        await (await self._runner.ledger()).roll_back(
+                            thread.thread_id, last_run_id(thread) or ""
+                        )
+            while True:
+                with contextlib.suppress(_PlaceTaken):
+                    async with self._adding:
+                        run = await self._ask(add)
+                    if self._queue:
+                        self._queue.wake()
+                    with contextlib.suppress(StoreError):  # the run is accepted, and will be recorded later
+                        await self._recording.catch_up(key)
+                    return run
 
     async def resumed(
         self, thread: Thread, idempotency_key: str, command: Any, context: Mapping[str, Any]

@@ -27,7 +27,7 @@ from .requests import RunRequest
 
 _PAUSE_SECONDS = 0.2
 _OUTAGE_SECONDS = 300
-_NOT_NOW = ("run_in_flight", "resume_in_progress", "shutting_down")
+_NOT_NOW = ("run_in_flight", "resume_in_progress", "shutting_down", "overloaded")
 
 
 class Audience(Protocol):
@@ -94,6 +94,8 @@ class Worker:
             why = f"Its process or its database failed in each of {row.tries} tries (`max_attempts`)."
             log.error("Background run %s of %s: %s", run_id, about["route"], why)
             return await self._end(run_id, turn, "error", error=why)
+        if self._runner.is_full:
+            return False
         if not 0 < row.tries == self._max_attempts - 1:
             return await self._try(row, turn, thread, about["route"])
         if self._last_try.locked():

@@ -79,16 +79,14 @@ class RunRecorder:
         self._store = store
         self._table = table
         self._run = run
-        self._opened = record and replace(
-            record, status="running", claim=run.revision, updated_at=timestamp()
-        )
+        self.opened = record and replace(record, status="running", claim=run.revision, updated_at=timestamp())
         run.content.take_over((record and record.detail) or {})
         self._clock = time.monotonic()
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Task[None] | None = None
 
     async def claim(self, thread: Thread, replacing: Thread | None) -> bool:
-        opened = self._opened  # with its input, which a crash would lose
+        opened = self.opened  # with its input, which a crash would lose
         detail = {**((opened and opened.detail) or {}), **self._run.content.kept}
         return await self._save(thread, replacing, opened and replace(opened, detail=detail))
 
@@ -122,7 +120,7 @@ class RunRecorder:
 
     def _record(self, result: Result | None) -> RunRecord | None:
         """As the run stands now. With a result, it has ended."""
-        if (earlier := self._opened) is None:
+        if (earlier := self.opened) is None:
             return None
         if result:
             self._run.content.end(result.outcome, result.output, result.interrupts)

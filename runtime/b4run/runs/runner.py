@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from langgraph.types import Command
 
+from ..api.config import CONCURRENT_RUNS
 from ..api.store import LOST_THREAD, SAVED_ASSISTANT
 from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
 from ..permissions.grants import forget_owner
@@ -42,6 +43,9 @@ from .rollback import ended_note, with_undo, without_undo
 from .run import Result, Run
 from .stored_answers import StoredAnswers, new_job
 
+if TYPE_CHECKING:
+    from .limits import RunLimits
+
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 ANYONE = Caller()
 
@@ -56,6 +60,13 @@ class Runner(AppResources):
         self.asgi: Any = None  # the app that serves it, for calls in process
         self.stored_answers = StoredAnswers(self)
         self._live = LiveRuns()
+        self._admitting = 0
+        self._most_runs = (app.config.limits or {}).get("concurrent_runs", CONCURRENT_RUNS)
+        self.limits: RunLimits | None = None
+        if app.config.limits:
+            from . import limits
+
+            self.limits = limits.RunLimits(self)
         self.background: Final = make_queue(self) if make_queue else None
 
     def live_run(self, thread_id: str) -> Run | None:
@@ -64,6 +75,14 @@ class Runner(AppResources):
 
     async def ledger(self) -> Ledger:
         return Ledger(await self.store(), await self.run_table(), self._live, self.background)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._live) + self._admitting >= self._most_runs
+
+    def accepting(self, thread: Thread, run: Run | None = None) -> AbstractAsyncContextManager[None]:
+        """Wraps the write that accepts a run. An owner's limits refuse it here, and never afterwards."""
+        return self.limits.accepting(thread, run) if self.limits else contextlib.nullcontext()
 
     async def check(
         self,
@@ -119,8 +138,9 @@ class Runner(AppResources):
             raise refusals.busy()
         if awaits_approval(thread):
             raise refusals.approval_pending()
-        run, caller = await self._run_for(thread, program, input, input, caller, context, options)
-        return await self._admit(run, thread, program, input, caller, options, is_new)
+        with self._taking_place(options):
+            run, caller = await self._run_for(thread, program, input, input, caller, context, options)
+            return await self._admit(run, thread, program, input, caller, options, bool(options.job), is_new)
 
     async def resume(
         self,
@@ -135,20 +155,22 @@ class Runner(AppResources):
         if thread.is_answered and not options.job:
             raise refusals.resuming()
         resumed = resumption(self.programs, thread, answers, caller)
+        was_accepted = bool(options.job)
         if thread.answers and not options.job:  # some were acknowledged, so they must outlast a crash
             thread = replace(
                 thread, answers=resumed.values, requester=answering(thread, caller, context), job={}
             )
             options = replace(options, job=new_job())
         given = [{"interruptId": id, "payload": None if each is CANCELLED else each} for id, each in answers]
-        run, caller = await self._run_for(
-            thread, resumed.program, resumed.command, given, caller, context, options
-        )
-        is_retry = options.job is not None and jobs.open_run_id(thread) == options.job.run_id
-        entries = [] if is_retry else resumed.entries
-        return await self._admit(
-            run, thread, resumed.program, resumed.command, caller, options, False, entries
-        )
+        with self._taking_place(options):
+            run, caller = await self._run_for(
+                thread, resumed.program, resumed.command, given, caller, context, options
+            )
+            is_retry = options.job is not None and jobs.open_run_id(thread) == options.job.run_id
+            entries = [] if is_retry else resumed.entries
+            return await self._admit(
+                run, thread, resumed.program, resumed.command, caller, options, was_accepted, False, entries
+            )
 
     async def answer(
         self,
@@ -171,9 +193,14 @@ class Runner(AppResources):
             job={},
         )
         route = resumed.program.route.key
-        await self.check(answered, route, resumed.command, Caller.from_json(requester), requester["context"])
-        if not await (await self.store()).save(answered, replacing=thread):
-            raise refusals.resuming()
+        # The last answer starts a run. It is refused before it is stored, or else not at all.
+        with self._taking_place(PLAIN) if answered.is_answered else contextlib.nullcontext():
+            await self.check(
+                answered, route, resumed.command, Caller.from_json(requester), requester["context"]
+            )
+            async with self.accepting(answered) if answered.is_answered else contextlib.nullcontext():
+                if not await (await self.store()).save(answered, replacing=thread):
+                    raise refusals.resuming()
         log_answers(thread, resumed.entries)
         return await self.stored_answers.carry_out(answered)
 
@@ -226,6 +253,17 @@ class Runner(AppResources):
         await self._close_memories()  # the app's own store may need what its lifespan holds
         await self.services.close()
         await self.close_stores()
+
+    @contextlib.contextmanager
+    def _taking_place(self, options: Options) -> Iterator[None]:
+        """Counts a run from now until it is live, or a burst would pass while the store is slow."""
+        if self.is_full and not options.writes_only:
+            raise refusals.overloaded()
+        self._admitting += 1
+        try:
+            yield
+        finally:
+            self._admitting -= 1
 
     def _require_free(self, thread: Thread) -> None:
         if thread.status == "busy":
@@ -283,6 +321,7 @@ class Runner(AppResources):
         input: Any,
         caller: Caller,
         options: Options,
+        was_accepted: bool,
         is_new: bool = False,
         approvals: Sequence[Mapping[str, Any]] = (),
     ) -> Run:
@@ -293,7 +332,7 @@ class Runner(AppResources):
         # A background run keeps its thread between tries, or it could not go on from its checkpoint.
         if self.background and not options.job and await self.background.holds(before):
             raise refusals.busy()
-        params = before.params
+        params, is_counted = before.params, not (was_accepted or options.writes_only)
         try:
             params = read_params(program.route, options.judged(input), before.params)
             with self._acting_for(run, caller, params):
@@ -307,7 +346,8 @@ class Runner(AppResources):
         except Exception as error:
             _report(program, run, error)
             with contextlib.suppress(StoreError):  # the run's own error is the one to show
-                await self._record_unstarted(run, owned, params, options, is_new, error)
+                async with self.accepting(owned) if is_counted else contextlib.nullcontext():
+                    await self._record_unstarted(run, owned, params, options, is_new, error)
             run.finish(Result(error=error))
             return run
         key = program.route.key
@@ -332,11 +372,12 @@ class Runner(AppResources):
         claimed = replace(claimed, revision=run.revision)
         store = await self.store()
         try:
-            recorder = await self._recorder(run, claimed, params, options)
-            if self.draining:
-                raise refusals.shutting_down()
-            if not await recorder.claim(claimed, replacing=None if is_new else before):
-                raise refusals.busy()
+            async with self.accepting(claimed, run) if is_counted else contextlib.nullcontext():
+                recorder = await self._recorder(run, claimed, params, options)
+                if self.draining:
+                    raise refusals.shutting_down()
+                if not await recorder.claim(claimed, replacing=None if is_new else before):
+                    raise refusals.busy()
         except BaseException:
             work.close()
             raise
@@ -396,7 +437,10 @@ class Runner(AppResources):
         job: jobs.RunJob | None,
     ) -> None:
         with recorder.following():
-            result = await run.perform(work)
+            if self.limits and recorder.opened:
+                result = await self.limits.perform(run, recorder.opened, work)
+            else:
+                result = await run.perform(work)
         stopped = result.paused or result.cancelled
         ended = claimed.changed(
             status="interrupted" if stopped else "idle",

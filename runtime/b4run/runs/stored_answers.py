@@ -69,7 +69,7 @@ class StoredAnswers:
                 self._failed_at[thread.revision] = time.monotonic()
             return run
         except RequestError as error:
-            if error.reason not in ("run_in_flight", "resume_in_progress", "shutting_down"):
+            if error.reason not in ("run_in_flight", "resume_in_progress", "shutting_down", "overloaded"):
                 log.error("The answered run on thread %s cannot go on: %s", thread.thread_id, error)
                 self._failed_at[thread.revision] = time.monotonic()
         except StoreError:  # which the store reports

@@ -223,6 +223,8 @@ class Access:
         options: Options = PLAIN,
         creates: bool = True,
     ) -> Run:
+        if self._runner.is_full and not options.writes_only:  # before a flood can queue for the store
+            raise refusals.overloaded()
         thread, caller, is_new = await self.authorize_run(
             request, operation, thread_id, route, options.judged(input), creates
         )
@@ -251,6 +253,8 @@ class Access:
         )
         await self.require_cancel(request, thread)
         await self._runner.check(thread, route, input, caller, context, options)
+        if limits := self._runner.limits:
+            await limits.check(thread)
         if rolls_back:
             require_rollback(await self._runner.store())
         if background := self._runner.background:

@@ -18,6 +18,7 @@ from ...runs import Result, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
 from ...runs.background_run import BackgroundRun, Strategy
 from ...runs.planning import Options
+from ...stores import Thread
 from ..access.background import BackgroundAccess
 from ..access.runs import RunAccess
 from ..access.threads import Access
@@ -106,13 +107,15 @@ class Runs:
         if not (is_batch and 0 < len(bodies) <= _MOST_IN_BATCH):
             raise invalid(f"The body must be an array of 1 to {_MOST_IN_BATCH} runs.")
         for body in bodies:
-            await self._check(Request({**request.scope, BODY: body}), body)
+            thread = await self._check(Request({**request.scope, BODY: body}), body)
+        if limits := self._runner.limits:
+            await limits.check(thread, len(bodies))
         runs = [
             await self._enqueue(Request({**request.scope, BODY: each}), "run.create", each) for each in bodies
         ]
         return json_response([shown(self._runner.app, each) for each in runs])
 
-    async def _check(self, request: Request, body: Mapping[str, Any]) -> None:
+    async def _check(self, request: Request, body: Mapping[str, Any]) -> Thread:
         only(body, *SERVED)
         _strategy_in(body)
         if resume_in(body):
@@ -123,6 +126,7 @@ class Runs:
             request, "run.create", id, route, options.judged(input), creates=True
         )
         await self._runner.check(thread, route, input, caller, context_in(body, id), options)
+        return thread
 
     async def _enqueue(self, request: Request, operation: str, body: Mapping[str, Any]) -> BackgroundRun:
         only(body, *SERVED)
