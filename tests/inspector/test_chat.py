@@ -110,7 +110,7 @@ def test_prompts_outlive_a_reload_and_are_answered_together(page, model, inspect
     expect(button(page, "Send")).to_be_disabled()
     button(page.locator(".prompt", has_text="refused"), "Deny").click()
     expect(page.locator(".prose")).to_have_text("One was saved.")
-    expect(page.locator(".call .badge")).to_have_text(["Done", "Failed"])
+    expect(page.locator(".call .badge")).to_have_text(["Done", "Denied"])
     assert [path.name for path in (inspector.root / "workspace/reports").iterdir()] == ["kept.md"]
 
 
@@ -132,19 +132,8 @@ def test_a_run_is_stopped_continued_tried_again_and_deleted(page, model, monkeyp
     assert "thread=" not in page.url
 
 
-def test_a_failed_turn_can_be_tried_again_after_a_reload(page, model):
-    model.plays(fails(400), says("Heard"))
-    page.goto("/")
-    ask(page, "First words")
-    expect(page.get_by_role("alert")).to_contain_text("The run failed")
-    page.reload()
-    expect(page.locator("#transcript")).to_contain_text("The last turn has no answer")
-    button(page, "Try again").click()
-    expect(page.locator(".prose")).to_have_text("Heard")
-
-
 def test_trying_again_sends_a_message_that_was_never_stored(page, model):
-    """This is how the server answers while the API key is missing."""
+    """The run leaves no record either, as on a server whose store is down."""
     failure = 'event: done\ndata: {"output": {"error": "OPENAI_API_KEY is not set"}, "outcome": "failed"}\n\n'
     page.route("**/runs/stream", lambda route: route.fulfill(body=failure), times=1)
     model.plays(says("Heard"))
@@ -169,7 +158,6 @@ def test_a_workflow_gets_a_form_and_its_outputs_outlive_a_reload(page):
     page.keyboard.press("Control+Enter")
     expect(page.locator(".output").last).to_contain_text("HELLO BO")
     page.reload()
-    expect(page.get_by_text("the runs that this tab has seen")).to_be_visible()
     expect(page.locator(".user")).to_contain_text(['"Ada"', '"Bo"'])
     expect(page.locator(".output")).to_contain_text(["Dear Ada Dear Ada", "HELLO BO"])
 

@@ -23,7 +23,7 @@ from .access.sign_in import PROBES, SignIn, api_key, authenticator
 from .access.threads import Access
 from .hosting.lifespans import Lifespan, Started
 from .hosting.own_loop import OwnLoop
-from .native import attach
+from .native import attach, run_state
 from .native.candidates import Candidates
 from .native.endpoints import Endpoints
 from .native.inbox import Inbox
@@ -124,6 +124,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
         *RunEndpoints(access, runner, settings).routes(),
+        *run_state.routes(access, runner),
         *Inbox(access, runner, settings, outlives_requests=has_disk).routes(),
         *agui.routes(access, runner, settings),
         *Candidates(access, runner).routes(),

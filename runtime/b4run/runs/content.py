@@ -1,5 +1,6 @@
 """What a run's record keeps of its content: pointers into the thread, and what the thread does not hold."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -104,9 +105,12 @@ class RunContent:
             self._keep("interrupts", [as_event(each) for each in interrupts])
         if outcome in ("cancelled", "failed") and self._unfinished:
             self._keep_unfinished()
-        if outcome != "ok" or self._kind == "graph":
+        if outcome != "ok":
             return
-        if self._kind != "agent":
+        if self._kind == "graph":  # the last checkpoint has the values
+            if isinstance(output, dict):
+                self.kept["output_keys"] = list(output)
+        elif self._kind != "agent":
             self._keep("output", output)
         elif isinstance(output, dict) and output.get("structured_response") is not None:
             self._keep("output", output["structured_response"])
@@ -114,7 +118,8 @@ class RunContent:
     def _keep(self, name: str, value: Any) -> None:
         """Past the limit, the start of the value's JSON is kept as text."""
         value = jsonable(value, lenient=True)
-        if len(encoded := dumps(value)) > MAX_VALUE_BYTES:
+        encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        if len(encoded) > MAX_VALUE_BYTES:
             value = encoded[:MAX_VALUE_BYTES].decode(errors="ignore")
             self._mark_cut(name)
         self.kept[name] = value

@@ -40,7 +40,7 @@ export function drawPlan(element, todos) {
   fill(element, h("div", { class: "row" }, h("strong", {}, "Plan"), badge(`${done} of ${todos.length}`)), h("ul", {}, todos.map(item)));
 }
 
-const TONES = { Running: "accent", Done: "good", Failed: "bad", Waiting: "warn", Stopped: "" };
+const TONES = { Running: "accent", Done: "good", Failed: "bad", Denied: "warn", Waiting: "warn", Stopped: "" };
 
 /** A tool call. That of `task` also holds what its subagent does. */
 export class Call {
@@ -70,6 +70,7 @@ export class Call {
   }
 
   setInput(input) {
+    this.input = input;
     const { subagent, ...rest } = input ?? {};
     const delegates = this.name === "task" && typeof subagent === "string";
     if (delegates) this.delegate(subagent);
@@ -83,9 +84,9 @@ export class Call {
     fill(this.#title, h("span", { class: "label" }, "Subagent "), name);
   }
 
-  finish({ text, status }) {
+  finish({ text, status }, isDenied) {
     this.finished = true;
-    this.mark(status === "error" ? "Failed" : "Done");
+    this.mark(status !== "error" ? "Done" : isDenied ? "Denied" : "Failed");
     this.#details.open ||= status === "error";
     fill(this.#output, labelled("Result", pretty(text)));
   }

@@ -3,6 +3,9 @@ import { h } from "../dom.js";
 import { Call, drawPlan, Prose } from "./cards.js";
 import { readMessage } from "./wire.js";
 
+// For a call whose step is not recorded, or not yet.
+const DENIAL = /^Error: (\w+: )?Permission denied: /;
+
 export class Feed {
   element = h("div", { class: "feed" });
   #calls = new Map();
@@ -10,7 +13,16 @@ export class Feed {
   #text = null;
   #reasoning = null;
   #plan = null;
-  #said = "";
+  #denied;
+  #delegated;
+
+  /** The `runs` tell which calls were denied, and what their subagents did. */
+  constructor(runs = []) {
+    const steps = runs.flatMap((run) => run.steps ?? []);
+    this.#denied = new Set(steps.filter((step) => step.status === "denied").map((step) => step.tool_call_id));
+    // A subagent that paused is in two runs, and the later one has read more of it.
+    this.#delegated = [...new Map(runs.flatMap((run) => run.delegated ?? []).map((each) => [each.checkpoint_ns, each])).values()];
+  }
 
   add(element) {
     this.#text = this.#reasoning = null;
@@ -32,25 +44,29 @@ export class Feed {
 
   message(message) {
     if (message.role === "tool") return this.#finish({ id: message.tool_call_id, name: message.name }, message);
+    if (message.role === "human") return this.add(h("div", { class: "user plain" }, message.text));
     if (message.role !== "ai") return this.add(h("div", { class: "muted plain" }, `${message.role}: ${message.text}`));
     this.#think(message.reasoning);
     this.#say(message.text);
     this.event("message_end");
     for (const call of message.tool_calls ?? []) {
       this.#call(call, true).setInput(call.args);
-      if (call.name === "writeTodos") this.plan(call.args?.todos);
+      const at = this.#delegated.findIndex((each) => each.tool_call_id === call.id);
+      const [, ...steps] = at < 0 ? [] : this.#delegated.splice(at, 1)[0].messages; // the first is the call's input
+      for (const step of steps) this.#child(call.id).message(step);
     }
+  }
+
+  /** An answer that was cut short, which no message holds. */
+  unfinished({ text, reasoning, tool_call_id }) {
+    const feed = tool_call_id ? (this.#find(tool_call_id) ?? this.#child(tool_call_id)) : this;
+    feed.message({ role: "ai", text, reasoning });
   }
 
   plan(todos) {
     if (!Array.isArray(todos) || !todos.every((todo) => typeof todo?.content === "string")) return;
     this.#plan ??= this.add(h("section", { class: "card plan", "aria-label": "Plan" }));
     drawPlan(this.#plan, todos);
-  }
-
-  /** An answer that no model streamed, such as one that a graph's node wrote, is only in the output. */
-  conclude(message) {
-    if (message?.role === "ai" && !this.#said.includes(message.text.trim())) this.#say(message.text);
   }
 
   /** Gives this status to every call that has no result. */
@@ -68,7 +84,6 @@ export class Feed {
       this.#text = prose;
     }
     this.#text.add(delta);
-    this.#said += delta;
   }
 
   #think(delta) {
@@ -95,17 +110,21 @@ export class Feed {
 
   #finish(identity, result) {
     const call = this.#call(identity);
-    call.finish(result);
+    call.finish(result, this.#denied.has(identity.id) || DENIAL.test(result.text));
     if (result.status === "error") call.element.hidden = false;
-    // A subagent's steps are not in its parent's state, but its answer is.
+    else if (call.name === "writeTodos") this.plan(call.input?.todos);
+    // With no record of a subagent's steps, there is still its answer.
     else if (call.name === "task" && !this.#children.has(identity.id)) this.#child(identity.id).event("chunk", result.text);
   }
 
   #child(id) {
     if (!this.#children.has(id)) {
       const call = this.#call({ id, name: "task" });
-      this.#children.set(id, new Feed());
-      call.element.append(this.#children.get(id).element);
+      const child = new Feed();
+      child.#denied = this.#denied;
+      child.#delegated = this.#delegated;
+      this.#children.set(id, child);
+      call.element.append(child.element);
     }
     return this.#children.get(id);
   }

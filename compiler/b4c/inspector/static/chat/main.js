@@ -4,9 +4,7 @@ import { badge, byId, confirmed, empty, fill, h, json, notice } from "../dom.js"
 import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { problems } from "./health.js";
-import { forgetOutputs } from "./outputs.js";
 import { ThreadList, titleOf } from "./threads.js";
-import { forgetTurns } from "./turn.js";
 import { messagesOf, threadPath } from "./wire.js";
 
 const inAddress = (name) => new URLSearchParams(location.search).get(name);
@@ -47,8 +45,7 @@ async function open() {
     talk.route = thread.metadata.route;
     chooseRoute(talk.route, thread);
     composer.focus(); // only now is it the editor of the thread's route
-    if (talk.route) return await talk.attach();
-    fill(byId("refusal"), notice("", "This thread is empty", "No run has begun in it. Choose a route, and send its first input."));
+    return await talk.attach();
   } catch (error) {
     if (opened !== talk) return;
     fill(byId("refusal"), notice("bad", "The thread cannot be opened", `${error.message} Choose another, or start a new one below.`));
@@ -84,6 +81,10 @@ function loadSchema() {
 }
 
 function changed() {
+  if (talk.route && talk.route !== routeName) {
+    routeName = talk.route; // only its record tells the route of a run that could not start
+    drawRoutes();
+  }
   if (talk.id && talk.id !== inAddress("thread")) history.replaceState(null, "", `/?${new URLSearchParams({ thread: talk.id })}`);
   draw();
   if (app.running && talk.status !== "lost") list.refresh();
@@ -152,8 +153,6 @@ async function remove(thread) {
   if (thread.thread_id === talk.id) go({ route: byId("route").value });
   try {
     await api(threadPath(thread.thread_id), { method: "DELETE" });
-    forgetTurns(thread.thread_id);
-    forgetOutputs(thread.thread_id);
   } catch (error) {
     fill(byId("refusal"), notice("bad", "The thread was not deleted", error.message));
   }
@@ -188,12 +187,7 @@ async function refresh() {
   if (!talk || (app.running && talk.status === "lost" && !talk.route)) open();
   if (!app.running) return;
   list.poll();
-  const [shown, wasWaiting] = [talk, talk.status === "waiting"]; // before the thread is read, so that its status is not older
-  const stored = talk.id && (await api(threadPath(talk.id)).catch(() => null))?.status;
-  if (shown !== talk) return;
-  const startedElsewhere = stored === "busy" && ["idle", "waiting"].includes(talk.status);
-  const answeredElsewhere = stored === "idle" && wasWaiting && talk.status === "waiting";
-  if (talk.route && (talk.status === "lost" || startedElsewhere || answeredElsewhere)) talk.attach();
+  await talk.catchUp();
 }
 
 function onKey(event) {

@@ -75,6 +75,23 @@ function question(value, choice) {
   ];
 }
 
+const DECISIONS = { once: ["Allowed once", "good"], always: ["Always allowed", "good"], deny: ["Denied", "warn"] };
+
+/** A past question with its answer. Either is undefined if it was not kept, or not given. */
+export function answered(interrupt, answer) {
+  const value = interrupt && valueOf(interrupt);
+  const card = (mark, title, ...body) => h("section", { class: "card stack answered" }, h("div", { class: "row" }, badge(...mark), h("span", {}, title)), body);
+  const unanswered = answer === undefined && ["Not answered"];
+  if (interrupt && isPermission(interrupt)) {
+    const [question, ...body] = QUESTIONS[value.kind]?.(value.detail) ?? ["Allow this?"];
+    const mark = unanswered || (DECISIONS[answer?.decision ?? answer] ?? DECISIONS.deny);
+    const isOnItsCall = EDITABLE.includes(value.kind); // whose card shows the arguments
+    return card(mark, question, !isOnItsCall && body, answer?.input && labelled("Edited to", json(answer.input)), answer?.reason && labelled("Reason", h("div", { class: "plain" }, answer.reason)));
+  }
+  const question = interrupt ? (typeof value === "string" ? h("div", { class: "plain" }, value) : json(value)) : h("div", { class: "muted" }, "The question was not kept.");
+  return card(unanswered || ["Answered", "good"], "The graph asked", question, !unanswered && labelled("Answer", json(answer)));
+}
+
 /**
  * Calls `send` once each prompt that is this caller's has an answer. Until then an answer can be changed,
  * and so it can if the server refuses it, which `send` and `withdraw` say by throwing.

@@ -40,4 +40,7 @@ export function readMessage(message) {
   };
 }
 
-export const messagesOf = (values) => (Array.isArray(values?.messages) ? values.messages.map(readMessage) : []);
+export const messagesOf = (values) => (Array.isArray(values?.messages) ? values.messages.map((each, position) => ({ ...readMessage(each), position })) : []);
+
+/** `agent`, `graph`, `workflow` or `chain`, from a route's key. */
+export const kindOf = (route) => route?.split("#").at(-1);
