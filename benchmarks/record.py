@@ -1,5 +1,6 @@
 """What the record adds to a turn: CPU, against the same bundle with the record cut out, and bytes."""
 
+import itertools
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -16,6 +17,7 @@ from .server.turn import Courier
 
 _WARM_UP_TURNS = 20
 _ROUNDS = 600
+_TURNS_PER_VACUUM = 100
 
 # No option turns the record off. This leaves a run with no row, no sums, no steps, no prices and no content.
 _WITHOUT_RECORD = """
@@ -48,7 +50,8 @@ def figures(folder: Path, rounds: int = _ROUNDS) -> Iterator[Figure]:
                 for server in servers:
                     server.start()
                 interleaved(_WARM_UP_TURNS, *(each.turn for each in servers))
-                cpu = interleaved(rounds, *(partial(_cpu_of_turn, each) for each in servers))
+                measures = [partial(_cpu_of_turn, each) for each in servers]
+                *cpu, _ = interleaved(rounds, *measures, partial(_vacuum, urls[0], itertools.count(1)))
                 yield Figure(f"{store}, CPU per turn with / without its record", "ms", *cpu, limit=1.05)
                 for server in servers:
                     server.stop()
@@ -66,8 +69,15 @@ def _cpu_of_turn(server: B4c) -> float:
     return (server.cpu_seconds() - before) * 1000
 
 
+def _vacuum(url: str | None, turns: Iterator[int]) -> float:
+    """Autovacuum frees the first version of each record, but would not come round within a benchmark."""
+    if url and next(turns) % _TURNS_PER_VACUUM == 0:
+        sql(url, "VACUUM b4_run_records, b4_run_sums")
+    return 0
+
+
 def _stored(server: B4c, url: str | None) -> tuple[int, int]:
-    """The number of records, and the bytes of their tables' and indexes' pages, with no vacuum."""
+    """The number of records, and the bytes of their tables' and indexes' pages."""
     if url:
         size = "pg_total_relation_size('b4_run_records') + pg_total_relation_size('b4_run_sums')"
         return sql(url, f"SELECT count(*), {size} FROM b4_run_records")[0]

@@ -1,6 +1,8 @@
 """Prices by the installed `genai-prices`. The expected rates are the providers' published ones."""
 
 import pytest
+from genai_prices import Usage, calc_price
+from genai_prices.data import providers
 
 from b4run.api.config_rules import check_config
 from b4run.runs.prices import Prices
@@ -47,6 +49,24 @@ def test_cached_tokens_and_tiers():
     assert dollars("openai", "gpt-5-mini", flex=1000, flex_cache_read=0) == 1.125
     assert dollars("anthropic", SONNET, cache_creation=1000) == 18.75
     assert dollars("anthropic", SONNET, cache_creation=0, ephemeral_1h_input_tokens=1000) == 21
+
+
+def test_flat_rates_agree_with_the_library():
+    counts = {
+        "input_tokens": 300_000,
+        "output_tokens": 70,
+        "cache_read_tokens": 500,
+        "cache_write_tokens": 30,
+    }
+    usage = {**counts, "input_token_details": {"cache_read": 500, "cache_creation": 30}}
+    compared = 0
+    for provider in (each for each in providers if each.id in ("anthropic", "google", "openrouter", "groq")):
+        for model in provider.models:
+            if cost := Prices().cost(provider.id, model.id, usage):
+                listed = calc_price(Usage(**counts), model.id, provider_id=provider.id).total_price
+                assert cost == pytest.approx(float(listed)), model.id
+                compared += 1
+    assert compared > 100
 
 
 def test_counts_that_contradict_each_other_have_no_price():

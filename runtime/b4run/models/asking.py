@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from ..errors import B4Error, describe
 from ..events import Emit
 from ..support.logs import log
-from ..support.steps import recorded_step
+from ..support.steps import recorded_request, recorded_step
 from .endings import Ending, IncompleteAnswer, ending_of, refusal_text
 from .model import Model
 from .reply import ParsedCall, Reply
@@ -65,7 +65,7 @@ async def _with_retries(
     while True:
         reply, sent = Reply(emit, taken_ids=taken_ids), model.window.fit(messages)
         try:
-            await _read(model.stream(sent, config), reply)
+            await _read(model, sent, config, reply)
             if model.reports_endings and not reply.has_ended:  # as when a gateway's time runs out
                 raise ConnectionError("the model's stream stopped before its end")
             if not reply.id:
@@ -91,11 +91,17 @@ async def _with_retries(
             await asyncio.sleep(delay)
 
 
-async def _read(stream: AsyncGenerator[AIMessage, None], reply: Reply) -> None:
+async def _read(model: Model, messages: Sequence[BaseMessage], config: RunnableConfig, reply: Reply) -> None:
+    counting = (
+        recorded_request(model.provider_id, model.id, config, lambda: reply.whole if reply.id else None)
+        if model.is_as_named
+        else contextlib.nullcontext(config)
+    )
     try:
-        async with contextlib.aclosing(stream) as parts:
-            async for part in parts:
-                reply.add(part)
+        with counting as config:
+            async with contextlib.aclosing(model.stream(messages, config)) as parts:
+                async for part in parts:
+                    reply.add(part)
     except Exception as error:
         if not (reason := _RAISED_ENDINGS.get(type(error).__name__)):
             raise

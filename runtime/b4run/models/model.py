@@ -75,6 +75,11 @@ class Model:
             check_key(self._provider, self._agent.model_options or {})
 
     @property
+    def is_as_named(self) -> bool:
+        """Whether b4c made it from a string, so that a call is one request to the model of that id."""
+        return self._provider is not None and "model" not in self._settings
+
+    @property
     def ready(self) -> bool:
         return self._bound is not None
 

@@ -52,6 +52,7 @@ class Reply:
             # A message with the id of an earlier one would replace it, and some gateways repeat ids.
             self.id = part.id if part.id and part.id not in self._taken_ids else str(uuid.uuid4())
         self._parts.append(part)
+        self.__dict__.pop("whole", None)
         if reasoning := reasoning_of(part):
             self._send("reasoning", reasoning)
         if text := part.content if isinstance(part.content, str) else str(part.text):
@@ -73,7 +74,7 @@ class Reply:
 
     @cached_property
     def whole(self) -> AIMessage:
-        """Once every part has been added."""
+        """The parts so far, as one message."""
         return add_ai_message_chunks(*self._parts) if len(self._parts) > 1 else self._parts[0]
 
     @property

@@ -94,7 +94,7 @@ class RunRecorder:
     def following(self) -> Iterator[None]:
         """Stores steps and cost as they come, for budgets and so that a crash loses little of them."""
         loop, report = asyncio.get_running_loop(), self._run.report
-        report.on_progress = lambda: loop.call_soon_threadsafe(self._write_soon)
+        report.on_progress = lambda: self._timer or loop.call_soon_threadsafe(self._write_soon)
         try:
             yield
         finally:

@@ -4,7 +4,9 @@ import contextlib
 import functools
 import threading
 from collections.abc import Mapping
-from typing import Any
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, cast
 
 from ..api.config import Price
 from ..contract.providers import is_openai_model
@@ -25,6 +27,7 @@ _PROVIDERS = {
 # A request to these names a deployment or a router, and only the answer names the model.
 _NAMED_BY_ANSWER = ("azure", "openrouter")
 _TIERS = ("priority", "flex")  # OpenAI's, which LangChain puts before the names of the other counts
+_RATES = {f"{name}_tokens": name for name in Price.__annotations__}
 
 
 class Prices:
@@ -45,7 +48,7 @@ class Prices:
         """In US dollars, or None if it is not known. `usage` is LangChain's `usage_metadata`."""
         counts, tier = _counts(usage)
         if own := self._own.get(model_id) or self._own.get(answered_by or ""):
-            return _own_cost(own, counts)
+            return _cost_at(own, counts)
         provider = _PROVIDERS.get(provider, provider)
         if provider == "openai" and not is_openai_model(model_id):  # a compatible server sets its own prices
             return None
@@ -76,7 +79,7 @@ def _counts(usage: Mapping[str, Any]) -> tuple[dict[str, int], str | None]:
     return {"input_tokens": 0, "output_tokens": 0} | {name: n for name, n in counts.items() if n}, tier
 
 
-def _own_cost(price: Price, counts: Mapping[str, int]) -> float:
+def _cost_at(price: Price, counts: Mapping[str, int]) -> float:
     read, written = counts.get("cache_read_tokens", 0), counts.get("cache_write_tokens", 0)
     return (
         max(counts["input_tokens"] - read - written, 0) * price["input"]
@@ -89,6 +92,9 @@ def _own_cost(price: Price, counts: Mapping[str, int]) -> float:
 def _listed_cost(provider: Any, model: Any, counts: dict[str, int], tier: str | None) -> float | None:
     from genai_prices import types
 
+    # The library takes a hundredth of a turn's CPU for each call, so flat rates are multiplied here.
+    if not tier and (flat := _flat_rates(model, counts)):
+        return _cost_at(flat, counts)
     options: dict[str, Any] = {}
     if not hasattr(types, "PriceVariant"):  # an older release, which a project's lock can hold
         counts.pop("cache_write_1h_tokens", None)
@@ -96,6 +102,20 @@ def _listed_cost(provider: Any, model: Any, counts: dict[str, int], tier: str | 
         options["price_context"] = {"service_tier": tier}
     cost = float(model.calc_price(types.Usage(**counts), provider, **options).total_price)
     return cost if cost or model.id.endswith(":free") else None  # it also lists models with no prices
+
+
+def _flat_rates(model: Any, counts: Mapping[str, int]) -> Price | None:
+    """None if the price depends on more than the four counts that a `Price` has rates for."""
+    cached = counts.get("cache_read_tokens", 0) + counts.get("cache_write_tokens", 0)
+    listed = vars(model.get_prices(datetime.now(UTC)))
+    if counts.keys() - _RATES.keys() or cached > counts["input_tokens"] or listed.get("requests_kcount"):
+        return None
+    rates = {name: rate for name in _RATES.values() if (rate := listed.get(f"{name}_mtok")) is not None}
+    if not (
+        rates.get("input") and "output" in rates and all(type(each) is Decimal for each in rates.values())
+    ):
+        return None
+    return cast(Price, {name: float(rate) for name, rate in rates.items()})
 
 
 @functools.lru_cache(maxsize=1024)

@@ -2,7 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -75,7 +76,7 @@ class StepCollector(BaseCallbackHandler):
         self._steps: list[Step] = []
         self._omitted = 0
         self._open: dict[UUID, Step] = {}  # tools and nodes, by LangChain's id
-        self._requests: dict[UUID, _Request] = {}
+        self._requests: dict[object, _Request] = {}
         self._counted: dict[int, tuple[object, _Request]] = {}  # by the `id` of a usage; see `_is_passed_on`
         self._is_closed = False
         self._lock = threading.RLock()
@@ -97,9 +98,9 @@ class StepCollector(BaseCallbackHandler):
 
     def close(self) -> None:
         """Ends what is still open, since LangChain does not report the end of every cancelled call."""
-        for run_id, request in [*self._requests.items()]:
+        for key, request in [*self._requests.items()]:
             request.step.status = "interrupted"
-            self._end_request(run_id, None, is_billed=True)
+            self._end_request(key, None, is_billed=True)
         self._is_closed = True
         for step in self._steps:
             if step.seconds is None:
@@ -114,23 +115,21 @@ class StepCollector(BaseCallbackHandler):
         omitted = earlier.get("steps_omitted", 0) + self._omitted + offset + len(steps) - len(rows)
         return {"steps": [*map(_trimmed, rows)]} | ({"steps_omitted": omitted} if omitted else {})
 
+    @contextmanager
+    def request(self, provider: str, model: str, answer: Callable[[], Any]) -> Iterator[None]:
+        self._begin_request(key := object(), provider, _short(model), None)
+        try:
+            yield
+        except BaseException as error:
+            self._fail_request(key, error, answer())
+            raise
+        message = answer()
+        self._complete_request(key, getattr(message, "usage_metadata", None), message)
+
     def on_chat_model_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **run: Any) -> None:
-        if not self._is_mine():
-            return
         about = run.get("metadata") or {}
-        provider = str(about.get("ls_provider") or "")
         model = _short(about.get("ls_model_name") or (serialized or {}).get("name") or "unknown")
-        for hook in self.before_model_call:
-            hook(provider, model)
-        self._prices.prepare(model)
-        step = _running_step()
-        if step and step.kind == "model":
-            request = _Request(step, True, provider, model)
-        else:
-            step = self.begin("model", model, within=run.get("parent_run_id"))
-            request = _Request(step, False, provider, model)
-        step.name, step.attempts = model, step.attempts + 1
-        self._requests[run_id] = request
+        self._begin_request(run_id, str(about.get("ls_provider") or ""), model, run.get("parent_run_id"))
 
     on_llm_start = on_chat_model_start
 
@@ -144,28 +143,14 @@ class StepCollector(BaseCallbackHandler):
         self.on_llm_new_token("", run_id=run_id)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        if request := self._requests.get(run_id):
-            message = _first_message(response)
-            if message and message.id and not request.is_attempt:
-                request.step.points_at = _short(message.id)
-            usage = getattr(message, "usage_metadata", None)
-            usage = usage or _from_openai((response.llm_output or {}).get("token_usage"))
-            self._end_request(run_id, usage, is_billed=True, message=message)
-            for hook in self.after_model_call:
-                hook()
+        usage = getattr(message := _first_message(response), "usage_metadata", None)
+        usage = usage or _from_openai((response.llm_output or {}).get("token_usage"))
+        self._complete_request(run_id, usage, message)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **run: Any) -> None:
-        if request := self._requests.get(run_id):
-            if not request.is_attempt:
-                request.step.fail(error)
-            message = _first_message(run.get("response"))
-            # OpenAI's SDK raises for a structured answer that was cut off, with the answer in the error.
-            told = getattr(getattr(error, "completion", None), "usage", None)
-            usage = getattr(message, "usage_metadata", None) or _from_openai(told and vars(told))
-            # A request that the provider refused is free. One that was cut off has a cost, known or not.
-            self._end_request(
-                run_id, usage, request.has_streamed or not isinstance(error, Exception), message
-            )
+        message = _first_message(run.get("response"))
+        # With no answer, LangChain makes an empty message for the response's headers.
+        self._fail_request(run_id, error, message if getattr(message, "usage_metadata", None) else None)
 
     def on_tool_start(self, serialized: Any, *_: Any, run_id: UUID, **run: Any) -> None:
         name, call_id = (serialized or {}).get("name") or "unknown", run.get("tool_call_id")
@@ -213,9 +198,43 @@ class StepCollector(BaseCallbackHandler):
                 step.fail(error)
             self.end(step)
 
-    def _end_request(self, run_id: UUID, usage: Any, is_billed: bool, message: Any = None) -> None:
+    def _begin_request(self, key: object, provider: str, model: str, within: UUID | None) -> None:
+        if not self._is_mine():
+            return
+        for hook in self.before_model_call:
+            hook(provider, model)
+        self._prices.prepare(model)
+        step = _running_step()
+        if step and step.kind == "model":
+            request = _Request(step, True, provider, model)
+        else:
+            request = _Request(self.begin("model", model, within=within), False, provider, model)
+        request.step.name = model
+        request.step.attempts += 1
+        self._requests[key] = request
+
+    def _complete_request(self, key: object, usage: Any, message: Any) -> None:
+        if request := self._requests.get(key):
+            if message and not request.is_attempt:
+                request.step.points_at = message.id
+            self._end_request(key, usage, is_billed=True, message=message)
+            for hook in self.after_model_call:
+                hook()
+
+    def _fail_request(self, key: object, error: BaseException, message: Any) -> None:
+        if request := self._requests.get(key):
+            if not request.is_attempt:
+                request.step.fail(error)
+            # OpenAI's SDK raises for a structured answer that was cut off, with the answer in the error.
+            told = getattr(getattr(error, "completion", None), "usage", None)
+            usage = getattr(message, "usage_metadata", None) or _from_openai(getattr(told, "__dict__", None))
+            # A request that the provider refused is free. One that was cut off has a cost, known or not.
+            is_billed = request.has_streamed or message is not None or not isinstance(error, Exception)
+            self._end_request(key, usage, is_billed, message)
+
+    def _end_request(self, key: object, usage: Any, is_billed: bool, message: Any = None) -> None:
         with self._lock:
-            if (request := self._requests.pop(run_id, None)) is None:
+            if (request := self._requests.pop(key, None)) is None:
                 return
             parts = [each.usage_metadata for each in request.counted_chunks]
             is_passed_on = self._is_passed_on(request, parts or ([usage] if usage else []))

@@ -1,13 +1,16 @@
 """One step of a run, and how b4c's own code marks one. `runs/steps.py` collects them."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from ..contract.codes import Code
 from ..errors import B4Error, RunError, describe
+
+if TYPE_CHECKING:
+    from langchain_core.runnables import RunnableConfig
 
 StepKind = Literal["model", "tool", "subagent", "node"]
 StepStatus = Literal["running", "success", "error", "interrupted", "denied"]
@@ -57,9 +60,49 @@ class Collector(Protocol):
 
     def end(self, step: Step) -> None: ...
 
+    def request(
+        self, provider: str, model: str, answer: Callable[[], Any]
+    ) -> AbstractContextManager[None]: ...
+
 
 collector: ContextVar[Any] = ContextVar("b4_steps", default=None)  # a `Collector` and a callback handler
 current_step: ContextVar[Step | None] = ContextVar("b4_step", default=None)
+
+
+def has_other_handlers(config: "RunnableConfig") -> bool:
+    """Whether anything but the collector, which b4c's own code tells directly, follows the calls."""
+    steps = collector.get()
+    return any(each is not steps for each in getattr(config.get("callbacks"), "handlers", ()))
+
+
+@contextmanager
+def recorded_request(
+    provider: str, model: str, config: "RunnableConfig", answer: Callable[[], Any]
+) -> Iterator["RunnableConfig"]:
+    """Counts a request without LangChain's callbacks, which cost CPU for each token. Gives its config.
+
+    `answer` returns as much of the message as has come, or None.
+    """
+    from langchain_core.runnables.config import var_child_runnable_config
+
+    steps, callbacks = collector.get(), config.get("callbacks")
+    if steps is None or isinstance(callbacks, list):
+        yield config
+        return
+    if callbacks:
+        callbacks = callbacks.copy()
+        callbacks.remove_handler(steps)
+    config = {**config, "callbacks": callbacks}
+    with steps.request(provider, model, answer):
+        # LangChain would add the collector again from either of these.
+        outer = var_child_runnable_config.get()
+        var_child_runnable_config.set(config)
+        collector.set(None)
+        try:
+            yield config
+        finally:
+            collector.set(steps)
+            var_child_runnable_config.set(outer)
 
 
 def fail_current_step(error: BaseException) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables.config import get_async_callback_manager_for_config
 
+from ..support.steps import has_other_handlers
 from ..support.workers import call
 from .annotations import parameter_type
 from .injection import Filler, Invocation, filler_for
@@ -94,7 +95,7 @@ class FunctionTool(Tool):
     async def call(self, values: Mapping[str, Any], invocation: Invocation) -> Any:
         kwargs = {**values, **{name: fill(invocation) for name, fill in self.fillers.items()}}
         args = [kwargs.pop(each.name) for each in self.signature if each.kind is each.POSITIONAL_ONLY]
-        if not getattr(invocation.config.get("callbacks"), "handlers", None):
+        if not has_other_handlers(invocation.config):
             return await call(self._function, *args, **kwargs)
         trace = await get_async_callback_manager_for_config(invocation.config).on_tool_start(
             {"name": self.name, "description": self.description},
