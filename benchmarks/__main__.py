@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.apps import REPOSITORY
 
-from . import background, compiler, dev, faults, kit, load, memory, owners, record
+from . import background, compiler, dev, faults, kit, load, memory, owners, record, runs
 from .server import length, routes, streams, threads, turns
 from .server.comparison import Comparison, tables
 
@@ -33,6 +33,7 @@ PARTS = {
     "memory": memory.figures,
     "owners": owners.figures,
     "record": record.figures,
+    "runs": runs.figures,
 }
 
 

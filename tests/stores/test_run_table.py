@@ -1,7 +1,7 @@
 """The record of runs and its sums, in each place where they can be kept."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -103,10 +103,20 @@ async def test_runs_are_filtered_and_summed(kept):
     assert await ids(status="error") == await ids(route="/a#agent", since=noon) == ["2"]
     assert await costs("day") == {"2026-03-01": (2, 3.0), "2026-03-02": (1, None)}
     assert await costs("model") == {"m": (3, 7.0), "new": (1, None)}
-    assert await costs("model", noon) == {"m": (2, 6.0), "new": (1, None)}
-    assert await costs("owner", noon) == {"bob": (1, 2.0), "ann": (1, None)}
+    assert await costs("model", datetime(2026, 3, 2, 12, tzinfo=UTC)) == {"m": (1, 4.0), "new": (1, None)}
+    assert await costs("owner", noon) == {"bob": (1, 2.0), "ann": (2, None)}  # long ago, so whole days
     assert await costs("route", owner="user:bob") == {"/a#agent": (1, 2.0)}
-    assert await costs("route", noon, "user:ann") == {"/b#agent": (1, None)}
+
+
+async def test_recent_usage_is_exact_and_has_the_runs_of_deleted_threads(kept):
+    store, table = kept
+    await run(kept, "before", {"old": Usage(1, 1, 0.1), "m": Usage(1, 1, 0.5)}, "error")
+    since = datetime.now(UTC)
+    thread, _ = await run(kept, "after", {"m": Usage(2, 2, 0.25)})
+    assert await store.delete(thread)
+    await table.erase(thread)
+    assert await table.usage("model", since, None) == {"m": (1, 0, Usage(2, 2, 0.25))}
+    assert await table.usage("model", since + timedelta(minutes=5), None) == {}
 
 
 async def test_what_an_owner_has_spent_includes_runs_in_flight(kept):
@@ -140,4 +150,4 @@ async def test_a_reader_ends_the_runs_that_lost_their_threads_and_no_others(kept
     assert found == {"alive": "running", "crashed": "error", "retried": "running"}
     crashed = await ledger.get("crashed")
     assert (crashed.error, crashed.detail) == (CRASHED, {"steps": ["one"]})
-    assert await table.usage("model", None, None) == {"m": (1, 0, Usage(1, 1, 1.0))}
+    assert await table.usage("model", None, None) == {"m": (1, 1, Usage(1, 1, 1.0))}

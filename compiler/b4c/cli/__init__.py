@@ -7,7 +7,7 @@ import click
 
 from b4c.errors import EnvironmentFault
 
-from . import build, data, diff, eval, forwarded, init, pages, routes, run, serve, test, threads, verify
+from . import build, data, diff, eval, forwarded, init, pages, routes, run, runs, serve, test, threads, verify
 
 
 class _Commands(click.Group):
@@ -32,7 +32,7 @@ def main() -> None:
 
 for _command in (
     *(build.check, build.build, build.typegen, pages.docs, pages.add, serve.dev, serve.inspect, serve.start),
-    *(forwarded.grants, forwarded.memory),
+    *(forwarded.grants, forwarded.memory, runs.runs, runs.usage),
     *(each.command for each in (data, diff, eval, init, routes, run, test, threads, verify)),
 ):
     main.add_command(_command)

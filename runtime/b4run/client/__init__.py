@@ -10,8 +10,12 @@ from .shapes import (
     Interrupt,
     MemoryRecord,
     PendingApproval,
+    Run,
+    RunPage,
+    Step,
     Thread,
     ThreadState,
+    UsageRow,
 )
 
 __all__ = [
@@ -25,6 +29,10 @@ __all__ = [
     "Interrupt",
     "MemoryRecord",
     "PendingApproval",
+    "Run",
+    "RunPage",
+    "Step",
     "Thread",
     "ThreadState",
+    "UsageRow",
 ]

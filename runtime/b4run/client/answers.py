@@ -75,6 +75,20 @@ def approvals_of(response: httpx.Response) -> list[Any]:
     raise error_of(response)
 
 
+def runs_of(response: httpx.Response) -> Any:
+    match page := json_of(response):
+        case {"runs": list()}:
+            return page
+    raise error_of(response)
+
+
+def usage_of(response: httpx.Response) -> list[Any]:
+    match json_of(response):
+        case {"usage": list(rows)}:
+            return rows
+    raise error_of(response)
+
+
 def health_of(response: httpx.Response) -> Health:
     match response.status_code, body := _body(response):
         case (200, {"status": "ready"}) | (503, {"status": "not_ready"}):

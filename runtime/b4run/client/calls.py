@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -18,22 +19,27 @@ from .answers import (
     json_of,
     nothing,
     output_of,
+    runs_of,
+    usage_of,
 )
 from .shapes import (
     AnsweredApproval,
     AnswerReceipt,
     Approval,
-    BackgroundRun,
     Cancellation,
     Health,
     Interrupt,
     MemoryRecord,
     PendingApproval,
+    Run,
+    RunPage,
     RunReceipt,
     RunStatus,
     Status,
     Thread,
     ThreadState,
+    UsageKey,
+    UsageRow,
 )
 
 T = TypeVar("T")
@@ -141,10 +147,13 @@ def approvals(*, limit: int | None = None, offset: int | None = None) -> Call[li
 
 
 def answer(
-    interrupt_id: str, payload: Any, *, context: Mapping[str, Any] | None = None
+    interrupt_id: str, payload: Any, *, context: Mapping[str, Any] | None = None, thread_id: str | None = None
 ) -> Call[AnswerReceipt]:
     """Stores the answer to one prompt. Once each has one, the run goes on by itself."""
-    path, body = f"/b4/approvals/{_segment(interrupt_id, 'interrupt')}", _given(context=context)
+    path, body = (
+        f"/b4/approvals/{_segment(interrupt_id, 'interrupt')}",
+        _given(context=context, thread_id=thread_id),
+    )
     # A function host answers only when the run has ended.
     return Call(Request("POST", path, {"payload": payload, **body}, lasts_a_run=True), json_of)
 
@@ -180,27 +189,56 @@ def submit(
     return Call(Request("POST", f"{thread}/runs", body, idempotency_key=idempotency_key), json_of)
 
 
-def get_run(thread_id: str, run_id: str) -> Call[BackgroundRun]:
-    """A background run's status, and its output once it has ended."""
-    return Call(Request("GET", _background_run(thread_id, run_id)), json_of)
+def get_run(thread_id: str, run_id: str) -> Call[Run]:
+    """A run with its steps. A background run has its output too, once it has ended."""
+    return Call(Request("GET", _recorded_run(thread_id, run_id)), json_of)
+
+
+def find_run(run_id: str) -> Call[Run]:
+    """As `get_run`, by the run's id alone."""
+    return Call(Request("GET", f"/b4/runs/{_segment(run_id, 'run')}"), json_of)
 
 
 def list_runs(
-    thread_id: str, *, status: RunStatus | None = None, limit: int | None = None, offset: int | None = None
-) -> Call[list[BackgroundRun]]:
-    """The thread's background runs, newest first."""
-    query = urlencode(_given(status=status, limit=limit, offset=offset))
+    thread_id: str,
+    *,
+    status: RunStatus | None = None,
+    limit: int | None = None,
+    offset: int | None = None,
+    detail: bool = False,
+) -> Call[list[Run]]:
+    """The thread's runs, newest first. With `detail`, each is as `get_run` gives it."""
+    query = urlencode(_given(status=status, limit=limit, offset=offset, detail="true" if detail else None))
     return Call(Request("GET", f"{_thread(thread_id)}/runs?{query}".removesuffix("?")), json_of)
 
 
-def join_run(thread_id: str, run_id: str) -> Call[BackgroundRun]:
-    """Waits for a background run to end. One that failed is returned too, with the status `error`."""
-    return Call(Request("GET", f"{_background_run(thread_id, run_id)}/join", lasts_a_run=True), json_of)
+def search_runs(
+    *,
+    status: RunStatus | None = None,
+    route: str | None = None,
+    owner: str | None = None,
+    since: datetime | str | None = None,
+    limit: int | None = None,
+    cursor: str | None = None,
+) -> Call[RunPage]:
+    """A page of the caller's runs on every thread, newest first. The operator gets everyone's."""
+    given = _given(status=status, route=route, owner=owner, since=_time(since), limit=limit, cursor=cursor)
+    return Call(Request("GET", f"/b4/runs?{urlencode(given)}".removesuffix("?")), runs_of)
+
+
+def usage(by: UsageKey = "route", *, since: datetime | str | None = None) -> Call[list[UsageRow]]:
+    """The sums of the caller's runs, tokens and cost. The operator gets everyone's."""
+    return Call(Request("GET", f"/b4/usage?{urlencode(_given(by=by, since=_time(since)))}"), usage_of)
+
+
+def join_run(thread_id: str, run_id: str) -> Call[Run]:
+    """Waits for a run to end. One that failed is returned too, with the status `error`."""
+    return Call(Request("GET", f"{_recorded_run(thread_id, run_id)}/join", lasts_a_run=True), json_of)
 
 
 def cancel_run(thread_id: str, run_id: str) -> Call[RunReceipt]:
-    """Stops a background run that is pending or running."""
-    return Call(Request("POST", f"{_background_run(thread_id, run_id)}/cancel"), json_of)
+    """Stops a run that is pending or running."""
+    return Call(Request("POST", f"{_recorded_run(thread_id, run_id)}/cancel"), json_of)
 
 
 def memory_candidates() -> Call[list[MemoryRecord]]:
@@ -237,7 +275,12 @@ def _run(thread_id: str | None, how: str, body: Mapping[str, Any]) -> Request:
     return Request("POST", f"{thread}/runs/{how}", body, lasts_a_run=True)
 
 
-def _background_run(thread_id: str, run_id: str) -> str:
+def _time(time: datetime | str | None) -> str | None:
+    """To Python, a `datetime` with no zone is local time. To the server it would be UTC."""
+    return time.astimezone().isoformat() if isinstance(time, datetime) else time
+
+
+def _recorded_run(thread_id: str, run_id: str) -> str:
     return f"{_thread(thread_id)}/runs/{_segment(run_id, 'run')}"
 
 

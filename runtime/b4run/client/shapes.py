@@ -83,12 +83,58 @@ class RunReceipt(TypedDict):
     status: RunStatus
 
 
-class BackgroundRun(RunReceipt):
+class RunUsage(TypedDict):
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None  # None if any call has no price
+
+
+class Step(TypedDict):
+    id: str
+    parent: str | None
+    kind: Literal["model", "tool", "subagent", "node"]
+    name: str
+    started_at: str
+    duration_ms: int | None
+    status: Literal["running", "success", "error", "interrupted", "denied"]
+    error: str | None
+    attempts: int
+    usage: RunUsage | None  # of a model call
+    message_id: NotRequired[str | None]
+    tool_call_id: NotRequired[str | None]
+
+
+class Run(RunReceipt):
     route: str
+    owner: str | dict[str, Any] | None  # a principal's id, or a thread policy's stamp
+    outcome: Literal["ok", "paused", "failed", "cancelled"] | None
+    background: bool
     created_at: str
     updated_at: str
-    output: Any
+    duration_ms: int | None
     error: str | None
+    usage: RunUsage
+    steps: NotRequired[list[Step]]  # in a list only with `detail`
+    input: NotRequired[Any]
+    output: NotRequired[Any]  # of a background run, a workflow or a chain
+
+
+BackgroundRun = Run
+
+
+class RunPage(TypedDict):
+    runs: list[Run]
+    next: NotRequired[str]  # the next page's `cursor`, if there may be one
+
+
+UsageKey = Literal["route", "owner", "model", "day"]
+
+
+class UsageRow(RunUsage):
+    key: str | None
+    runs: int
+    known_cost_usd: NotRequired[float]  # if `cost_usd` is None
+    failed: NotRequired[int]  # by day
 
 
 class Health(TypedDict):

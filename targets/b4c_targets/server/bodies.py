@@ -6,6 +6,9 @@ Json = dict[str, Any]
 TEXT, OBJECT, _TIME = {"type": "string"}, {"type": "object"}, {"type": "string", "format": "date-time"}
 STATUS = {"enum": ["idle", "busy", "interrupted"]}
 RUN_STATUS = {"enum": ["pending", "running", "success", "error", "interrupted"]}
+_WHOLE, _OR_NULL = {"type": "integer"}, {"type": ["string", "null"]}
+_DURATION = {"type": ["integer", "null"]}
+_USAGE: Json = {"input_tokens": _WHOLE, "output_tokens": _WHOLE, "cost_usd": {"type": ["number", "null"]}}
 _RECEIPT: Json = {"run_id": TEXT, "thread_id": TEXT, "status": RUN_STATUS}
 
 
@@ -15,6 +18,14 @@ def ref(name: str) -> Json:
 
 def object_of(required: list[str], /, **properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": required}
+
+
+def _all_of(**properties: Json) -> Json:
+    return object_of([*properties], **properties)
+
+
+def _with_optional(schema: Json, **properties: Json) -> Json:
+    return schema | {"properties": schema["properties"] | properties}
 
 
 SCHEMAS = {
@@ -73,14 +84,41 @@ SCHEMAS = {
         **dict.fromkeys(("createdAt", "updatedAt", "effectiveAt", "expiresAt"), _TIME),
     ),
     "RunReceipt": object_of([*_RECEIPT], **_RECEIPT),
-    "BackgroundRun": object_of(
-        [*_RECEIPT, "route", "created_at", "updated_at", "output", "error"],
-        **_RECEIPT,
-        route=TEXT,
-        created_at=_TIME,
-        updated_at=_TIME,
+    "RecordedRun": _with_optional(
+        _all_of(
+            **_RECEIPT,
+            route=TEXT,
+            owner={"type": ["string", "object", "null"]},
+            outcome={"enum": ["ok", "paused", "failed", "cancelled", None]},
+            background={"type": "boolean"},
+            created_at=_TIME,
+            updated_at=_TIME,
+            duration_ms=_DURATION,
+            error=_OR_NULL,
+            usage=_all_of(**_USAGE),
+        ),
+        steps={"type": "array", "items": ref("Step")},
+        input={},
         output={},
-        error={"type": ["string", "null"]},
+    ),
+    "Step": _with_optional(
+        _all_of(
+            id=TEXT,
+            parent=_OR_NULL,
+            kind={"enum": ["model", "tool", "subagent", "node"]},
+            name=TEXT,
+            started_at=_TIME,
+            duration_ms=_DURATION,
+            status={"enum": ["running", "success", "error", "interrupted", "denied"]},
+            error=_OR_NULL,
+            attempts=_WHOLE,
+            usage=_all_of(**_USAGE) | {"type": ["object", "null"]},
+        ),
+        message_id=_OR_NULL,
+        tool_call_id=_OR_NULL,
+    ),
+    "UsageRow": _with_optional(
+        _all_of(key=_OR_NULL, runs=_WHOLE, **_USAGE), known_cost_usd={"type": "number"}, failed=_WHOLE
     ),
     "ThreadState": object_of(["values", "next"], values={}, next={"type": "array", "items": TEXT}),
 }

@@ -39,6 +39,17 @@ def _operation(
     return {"operationId": name, "summary": summary, **request, "responses": success | failure}
 
 
+def _query(**schemas: Json) -> Json:
+    return {"parameters": [{"name": name, "in": "query", "schema": each} for name, each in schemas.items()]}
+
+
+def _starting_a_run(operation: Json) -> Json:
+    header = {"x-b4-run-id": {"description": "The run's id, also if it fails", "schema": TEXT}}
+    return operation | {
+        "responses": {status: each | {"headers": header} for status, each in operation["responses"].items()}
+    }
+
+
 def _of_thread(**operations: Json) -> Json:
     thread_id = {"name": "thread_id", "in": "path", "required": True, "schema": TEXT | {"maxLength": 256}}
     return {"parameters": [thread_id], **operations}
@@ -55,7 +66,10 @@ _RUN_FILTERS = [
     {"name": "status", "in": "query", "schema": RUN_STATUS},
     {"name": "limit", "in": "query", "schema": _COUNT | {"minimum": 1, "maximum": 1000, "default": 10}},
     {"name": "offset", "in": "query", "schema": _COUNT},
+    {"name": "detail", "in": "query", "schema": {"type": "boolean"}},
 ]
+_RUNS = {"type": "array", "items": ref("RecordedRun")}
+_SINCE = TEXT | {"description": "A date or a time in ISO 8601"}
 _IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": TEXT | {"maxLength": 256}}
 _MEMORIES = {"type": "array", "items": ref("Memory")}
 _APPROVALS = _json(object_of(["approvals"], approvals={"type": "array", "items": OBJECT}))
@@ -117,9 +131,36 @@ PATHS = {
             "answerApproval",
             "Store the answer to a prompt; its run then goes on by itself",
             _json(object_of(["interruptId", "thread_id"], interruptId=TEXT, thread_id=TEXT)),
-            object_of(["payload"], payload={}, context=OBJECT),
+            object_of(["payload"], payload={}, context=OBJECT, thread_id=TEXT),
             status="202",
         ),
+    },
+    "/b4/runs": {
+        "get": _operation(
+            "searchRuns",
+            "List the caller's runs, or all for the operator, newest first",
+            _json(object_of(["runs"], runs=_RUNS, next=TEXT)),
+        )
+        | _query(
+            status=RUN_STATUS,
+            route=TEXT,
+            owner=TEXT,
+            since=_SINCE,
+            limit=_COUNT | {"minimum": 1, "maximum": 1000, "default": 100},
+            cursor=TEXT,
+        )
+    },
+    "/b4/runs/{run_id}": {
+        "parameters": [{"name": "run_id", "in": "path", "required": True, "schema": TEXT}],
+        "get": _operation("findRun", "Read a run with its steps, by its id alone", _json(ref("RecordedRun"))),
+    },
+    "/b4/usage": {
+        "get": _operation(
+            "getUsage",
+            "Sum the caller's runs, tokens and cost, or everyone's for the operator",
+            _json(object_of(["usage"], usage={"type": "array", "items": ref("UsageRow")})),
+        )
+        | _query(by={"enum": ["route", "owner", "model", "day"], "default": "route"}, since=_SINCE)
     },
     "/threads/{thread_id}/approvals": _of_thread(
         get=_operation("listAnswers", "List who answered the thread's prompts, what and when", _APPROVALS)
@@ -167,10 +208,14 @@ PATHS = {
         )
     ),
     "/threads/{thread_id}/runs/wait": _of_thread(
-        post=_operation("waitForRun", "Run a route and answer with its output", _json({}), ref("Run"))
+        post=_starting_a_run(
+            _operation("waitForRun", "Run a route and answer with its output", _json({}), ref("Run"))
+        )
     ),
     "/threads/{thread_id}/runs/stream": _of_thread(
-        post=_operation("streamRun", "Run a route and stream its events", _EVENTS, ref("Run")),
+        post=_starting_a_run(
+            _operation("streamRun", "Run a route and stream its events", _EVENTS, ref("Run"))
+        ),
         get=_operation("attachToRun", "Stream the thread's state, and then the rest of its run", _EVENTS),
     ),
     "/threads/{thread_id}/runs": _of_thread(
@@ -180,23 +225,25 @@ PATHS = {
         | {"parameters": [_IDEMPOTENCY_KEY]},
         get=_operation(
             "listRuns",
-            "List the background runs, newest first",
-            _json({"type": "array", "items": ref("BackgroundRun")}),
+            "List the thread's runs, newest first",
+            _json(_RUNS),
         )
         | {"parameters": _RUN_FILTERS},
     ),
     "/threads/{thread_id}/runs/{run_id}": _of_run(
-        get=_operation("getRun", "Read a background run", _json(ref("BackgroundRun")))
+        get=_operation("getRun", "Read a run with its steps", _json(ref("RecordedRun")))
     ),
     "/threads/{thread_id}/runs/{run_id}/join": _of_run(
-        get=_operation("joinRun", "Wait for a background run to end", _json(ref("BackgroundRun")))
+        get=_operation("joinRun", "Wait for a run to end", _json(ref("RecordedRun")))
     ),
     "/threads/{thread_id}/runs/{run_id}/cancel": _of_run(
-        post=_operation("cancelBackgroundRun", "Stop a background run", _json(ref("RunReceipt")))
+        post=_operation("cancelBackgroundRun", "Stop a run, by its id", _json(ref("RunReceipt")))
     ),
     "/threads/{thread_id}/resume": _of_thread(
-        post=_operation(
-            "resumeRun", "Answer every pending interrupt and stream the rest", _EVENTS, ref("Resume")
+        post=_starting_a_run(
+            _operation(
+                "resumeRun", "Answer every pending interrupt and stream the rest", _EVENTS, ref("Resume")
+            )
         )
     ),
     "/threads/{thread_id}/cancel": _of_thread(

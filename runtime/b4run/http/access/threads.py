@@ -28,6 +28,7 @@ from .thread_policy import Ask
 _SEARCH_PAGE = 200
 _UPDATE_TRIES = 10
 _T = TypeVar("_T")
+Narrow = Callable[[Sequence[Thread]], Awaitable[Sequence[Thread]]]
 
 
 class Access:
@@ -140,7 +141,9 @@ class Access:
         offset: int,
         where: Callable[[Thread], bool] = lambda thread: True,
         by_change: bool = False,
+        narrow: Narrow | None = None,
     ) -> list[Thread]:
+        """`narrow` is a filter like `where`, for one that reads the store: it is given a page at a time."""
         ask, found = Ask(request, "thread.search"), []
         gates = self.gates
         if handlers := gates.thread_handlers:
@@ -149,7 +152,7 @@ class Access:
         can_authorize = gates.policy.exists or gates.has_api_key or gates.signed_in(request).principal
         if gates.asks_middleware(request) and not can_authorize:
             raise _search_disabled()
-        async with contextlib.aclosing(self.scan_threads(wanted, status, by_change)) as threads:
+        async with contextlib.aclosing(self.scan_threads(wanted, status, by_change, narrow)) as threads:
             async for thread in threads:
                 if not (where(thread) and await self.is_authorized(ask, "read", thread)):
                     continue
@@ -175,19 +178,23 @@ class Access:
         raise _search_disabled()
 
     async def scan_threads(
-        self, metadata: Mapping[str, Any], status: Status | None, by_change: bool = False
+        self,
+        metadata: Mapping[str, Any],
+        status: Status | None,
+        by_change: bool = False,
+        narrow: Narrow | None = None,
     ) -> AsyncGenerator[Thread, None]:
         """The last created first, or the last changed. The caller must authorize each thread."""
         store = await self._runner.store()
         search = getattr(store, "search_by_change", None) if by_change else store.search
         if search is None:
-            found = [each async for each in self.scan_threads(metadata, status)]
+            found = [each async for each in self.scan_threads(metadata, status, narrow=narrow)]
             for thread in sorted(found, key=lambda each: each.last_change, reverse=True):
                 yield thread
             return
         page: Sequence[Thread] = []
         while page := await search(metadata, status, _SEARCH_PAGE, page[-1] if page else None):
-            for thread in page:
+            for thread in await narrow(page) if narrow else page:
                 yield thread
 
     async def is_authorized(self, ask: Ask, action: Action, thread: Thread) -> bool:

@@ -1,6 +1,6 @@
 """The endpoints. Each only translates between HTTP and the gates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from starlette.requests import Request
@@ -12,6 +12,7 @@ from ...errors import StoreError, describe
 from ...routes.interrupts import as_listed
 from ...runs import Run, Runner, refusals
 from ...stores import Thread
+from ...stores.runs import RunQuery
 from ...support.jsonable import jsonable
 from ...support.logs import log
 from ...support.words import folded
@@ -90,18 +91,27 @@ class Endpoints:
         if request.method == "DELETE":
             await self._access.delete(request, request.path_params["id"])
             return Response(status_code=204)
-        return json_response(
-            _public(await self._access.read(request, "thread.get", request.path_params["id"]))
-        )
+        thread = await self._access.read(request, "thread.get", request.path_params["id"])
+        return json_response(_public(thread, bool(await self._failed_among([thread]))))
 
     async def create_thread(self, request: Request) -> Response:
         metadata = metadata_of(await read_object(request, self._max_body_bytes))
-        return json_response(_public(await self._access.create(request, metadata)))
+        return json_response(_public(await self._access.create(request, metadata), False))
 
     async def search(self, request: Request) -> Response:
         body = await read_object(request, self._max_body_bytes)
-        found = await self._access.search(request, *search_of(body), _filter_of(body))
-        return json_response([_public(thread) for thread in found])
+        if not isinstance(wanted := body.get("failed"), bool | None):
+            raise invalid("`failed` must be true or false.")
+
+        async def narrow(threads: Sequence[Thread]) -> list[Thread]:
+            failed = await self._failed_among(threads)
+            return [each for each in threads if (each.thread_id in failed) == wanted]
+
+        found = await self._access.search(
+            request, *search_of(body), _text_filter(body), narrow=None if wanted is None else narrow
+        )
+        failed = await self._failed_among(found)
+        return json_response([_public(each, each.thread_id in failed) for each in found])
 
     async def healthz(self, request: Request) -> Response:
         return json_response({"status": "ready"})
@@ -128,6 +138,22 @@ class Endpoints:
             {"status": "ready" if ready else "not_ready", "checks": checks}, 200 if ready else 503
         )
 
+    async def _failed_among(self, threads: Sequence[Thread]) -> set[str]:
+        """The ids of those whose last run failed. Only its record tells if it crashed or could not start."""
+        ledger = await self._runner.ledger()
+        last = await ledger.table.last_statuses(threads)
+        if lost := [
+            each for each in threads if last.get(each.thread_id) == "running" and each.status != "busy"
+        ]:
+            for thread in lost:
+                await ledger.close_crashed(RunQuery(thread=thread))
+            last |= await ledger.table.last_statuses(lost)
+        return {
+            each.thread_id
+            for each in threads
+            if last.get(each.thread_id) == "error" or (each.status == "idle" and each.unfinished)
+        }
+
     async def _start(self, request: Request, operation: str) -> Run:
         body = await read_object(request, self._max_body_bytes)
         return await self._access.start(
@@ -135,13 +161,11 @@ class Endpoints:
         )
 
 
-def _filter_of(body: Mapping[str, Any]) -> Callable[[Thread], bool]:
-    """A search's `text` and `failed`, which no store has an index for."""
-    text, failed = body.get("text"), body.get("failed")
+def _text_filter(body: Mapping[str, Any]) -> Callable[[Thread], bool]:
+    """A search's `text`, which no store has an index for."""
+    text = body.get("text")
     if not isinstance(text, str | None) or len(text or "") > _MOST_SEARCH_CHARACTERS:
         raise invalid(f"`text` must be a string of at most {_MOST_SEARCH_CHARACTERS} characters.")
-    if not isinstance(failed, bool | None):
-        raise invalid("`failed` must be true or false.")
     words = folded(text or "").split()
 
     def has_words(thread: Thread) -> bool:
@@ -149,14 +173,10 @@ def _filter_of(body: Mapping[str, Any]) -> Callable[[Thread], bool]:
         searched = folded(f"{thread.thread_id} {title if isinstance(title, str) else ''}")
         return all(word in searched for word in words)
 
-    return lambda thread: failed in (None, _has_failed(thread)) and (not words or has_words(thread))
+    return lambda thread: not words or has_words(thread)
 
 
-def _has_failed(thread: Thread) -> bool:
-    return thread.status == "idle" and thread.unfinished
-
-
-def _public(thread: Thread) -> dict[str, Any]:
+def _public(thread: Thread, has_failed: bool) -> dict[str, Any]:
     names = ("thread_id", "created_at", "updated_at", "metadata", "status")
-    derived = {"metadata": without_index(thread.metadata), "failed": _has_failed(thread)}
+    derived = {"metadata": without_index(thread.metadata), "failed": has_failed}
     return {name: getattr(thread, name) for name in names} | derived

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, Protocol, TypeVar
 
 from ...api.store import Thread
-from .records import RunRecord, thread_digest
+from .records import RunQuery, RunRecord, thread_digest
 from .table import (
     ADD_TO_SUMS,
     IF_ABSENT,
@@ -99,6 +99,17 @@ class SqliteRuns(RunTable):
     async def _change(self, statement: str, values: Mapping[str, Any]) -> bool:
         query = _for_sqlite(statement)
         return await self._database.run(lambda db: bool(db.execute(query, values).rowcount), write=True)
+
+    def _as_tested(self, column: str, query: RunQuery) -> str:
+        """SQLite has no statistics here, so a `+` keeps it from all but the likely narrowest index."""
+        is_given = {
+            "thread": query.thread is not None,
+            "status": query.status in ("pending", "running"),
+            "owner": query.owner_key is not None,
+            "route": query.route is not None and query.status in (None, "success"),
+        }
+        best = next((name for name, given in is_given.items() if given), "status")
+        return column if column in (best, "serial") else f"+{column}"
 
     async def put(self, record: RunRecord) -> bool:
         return await self._write(record, _PUT)

@@ -5,18 +5,21 @@ A run's usage is added to the sums by the write that ends its record, and so exa
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 from ...api.store import Store, Thread
-from .records import RunQuery, RunRecord, Sums, Usage, UsageKey, digest, thread_digest
+from .records import RunQuery, RunRecord, RunStatus, Sums, Usage, UsageKey, digest, thread_digest
 
 # Each sum is kept for its owner, and again for all owners, so that the operator's totals read few rows.
 # That second copy is spread over several rows, or every run's end would wait for the lock on one.
 _EVERYONE = tuple("01234567")
 _WHOLE_RUN = ""  # in the place of a model's name
 _PAGE = 1000
+_THREADS_AT_ONCE = 200
+_EXACT_WITHIN = timedelta(hours=25)  # so that a client's "24 hours ago" is within it
 
 SUM_COLUMNS = ("owner", "day", "route", "model", "owner_name", "runs", "failed", *Usage._fields)
 ADD_TO_SUMS = "ON CONFLICT (owner, day, route, model) DO UPDATE SET " + ", ".join(
@@ -129,7 +132,7 @@ class RunTable(ABC):
         for (column, operator), value in given.items():
             if value is not None:
                 values[name := f"value{len(tests)}"] = value
-                tests.append(f"{column} {operator} %({name})s")
+                tests.append(f"{self._as_tested(column, query)} {operator} %({name})s")
         rows = await self._rows(
             f"SELECT record{', detail' if with_detail else ''} FROM {{runs}} WHERE {' AND '.join(tests)}"
             " ORDER BY serial DESC LIMIT %(limit)s OFFSET %(offset)s",
@@ -137,34 +140,58 @@ class RunTable(ABC):
         )
         return [RunRecord.from_row(*row) for row in rows]
 
+    def _as_tested(self, column: str, query: RunQuery) -> str:
+        """The column as a search names it, which can steer the database to an index."""
+        return column
+
+    async def last_statuses(self, threads: Sequence[Thread]) -> dict[str, RunStatus]:
+        """Of each thread's last run that has begun, by the thread's id."""
+        found = {}
+        for start in range(0, len(threads), _THREADS_AT_ONCE):
+            ids = {thread_digest(each): each.thread_id for each in threads[start : start + _THREADS_AT_ONCE]}
+            values = {f"thread{number}": each for number, each in enumerate(ids)}
+            listed = ", ".join(f"(%({name})s)" for name in values)
+            rows = await self._rows(
+                "SELECT column1, (SELECT status FROM {runs} WHERE thread = column1 AND status <> 'pending'"
+                f" ORDER BY serial DESC LIMIT 1) FROM (VALUES {listed}) AS threads",
+                values,
+            )
+            found |= {ids[thread]: status for thread, status in rows if status}
+        return found
+
     async def usage(
         self, by: UsageKey, since: datetime | None, owner_key: str | None
     ) -> dict[str | None, Sums]:
-        """The sums of ended runs, for each key. With no `owner_key`, those of everyone."""
-        first_day = ""
+        """The sums of ended runs, for each key. With no `owner_key`, those of everyone.
+
+        The sums are of whole UTC days. Leaving out the start of one means reading its runs, so that is done
+        only for a `since` within the last day, and for the runs whose threads are still there.
+        """
+        now, since = datetime.now(UTC), since and since.astimezone(UTC)
+        if since and since > now:
+            return {}
         found: dict[str | None, Sums] = {}
-
-        def add(key: str | None, sums: Sums) -> None:
-            found[key] = found.get(key, Sums()).plus(sums)
-
-        if since:
-            since = since.astimezone(UTC)
-            midnight = datetime.combine(since.date(), time(), UTC)
-            if since > midnight:  # the sums are of whole days, so this part of one comes from the records
-                midnight += timedelta(days=1)
-                before = _serial_at(midnight)
-                while page := await self.search(
-                    RunQuery(owner_key=owner_key, since=since, before=before), _PAGE
-                ):
-                    for record in filter(lambda each: each.has_ended, page):
-                        for key, usage in _shares(record, by).items():
-                            add(key, Sums(1, int(record.status == "error"), usage))
-                    before = page[-1].serial
-            first_day = midnight.date().isoformat()
-        for key, runs, failed, *sums in await self._sums(by, first_day, owner_key):
+        if since and now - since <= _EXACT_WITHIN:
+            async for record in self._earlier_that_day(since, owner_key):
+                for key, usage in _shares(record, by).items():
+                    share = Sums(-1, -int(record.status == "error"), Usage._make(-each for each in usage))
+                    found[key] = found.get(key, Sums()).plus(share)
+        for key, runs, failed, *sums in await self._sums(
+            by, since.date().isoformat() if since else "", owner_key
+        ):
             usage = Usage(int(sums[0]), int(sums[1]), sums[2], int(sums[3]))
-            add(key if by == "day" else json.loads(key), Sums(int(runs), int(failed), usage))
-        return found
+            name = key if by == "day" else json.loads(key)
+            found[name] = found.get(name, Sums()).plus(Sums(int(runs), int(failed), usage))
+        return {key: each for key, each in found.items() if each.runs > 0}
+
+    async def _earlier_that_day(self, moment: datetime, owner_key: str | None) -> AsyncIterator[RunRecord]:
+        midnight = datetime.combine(moment.date(), time(), UTC)
+        query = RunQuery(owner_key=owner_key, since=midnight, before=_serial_at(moment))
+        while page := await self.search(query, _PAGE):
+            for record in page:
+                if record.has_ended and record.created_at[:10] == moment.date().isoformat():
+                    yield record
+            query = replace(query, before=page[-1].serial)
 
     async def spent_on(self, day: str, owner_key: str) -> float:
         """The known cost of the owner's runs of that UTC day, with what running ones have stored so far."""

@@ -1,0 +1,163 @@
+"""Ten times the recorded runs in the same 30 days: the time for a page of runs, and for a week's usage."""
+
+import random
+import sqlite3
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from b4run.routes.scope import user_key
+from b4run.stores.runs import RunRecord
+from b4run.stores.runs.records import digest
+from b4run.stores.runs.table import RUN_COLUMNS, SUM_COLUMNS, sum_rows
+from b4run.stores.sqlite.store import FILE_NAME
+from b4run.support.times import instant
+from tests.support.apps import App, agent
+from tests.support.model import Model
+from tests.support.postgres import Postgres, sql
+from tests.support.server import Server, user
+
+from .measure import Figure, interleaved
+
+_APP = {
+    "b4_config.py": """
+        from b4run import Config, Principal
+
+        config = Config(auth=lambda request: Principal(request.headers["x-user"]))
+    """,
+    "src/app/desk/index.py": agent(),
+}
+_KEY = "the-operator-has-this-key-0123456789"
+_OPERATOR, _ANN = {"authorization": f"Bearer {_KEY}"}, {"x-user": "ann"}
+_PAGE = 20  # and Ann has as many runs
+_OWNERS, _ROUTES, _DAYS = 100, 5, 30
+_ROUNDS = 101
+
+
+def figures(folder: Path, runs: int = 100_000) -> Iterator[Figure]:
+    bundle, week = App(folder / "app", _APP).build(), instant(datetime.now(UTC) - timedelta(days=7))
+    page = f"/b4/runs?limit={_PAGE}"
+    questions = [
+        ("a page of runs", page, _OPERATOR),
+        ("a page by status", f"{page}&status=error", _OPERATOR),
+        ("a page by route", f"{page}&route=/desk%23agent", _OPERATOR),
+        ("a page by owner", f"{page}&owner=ann", _OPERATOR),
+        ("a page by owner and status", f"{page}&owner=ann&status=success", _OPERATOR),
+        ("a page of a busy owner", f"{page}&owner=user1", _OPERATOR),
+        ("a page since a week ago", f"{page}&since={week}", _OPERATOR),
+        ("a user's own page", page, _ANN),
+        ("a thread's runs", f"/threads/t/runs?limit={_PAGE}", _ANN),
+        *(
+            (f"a week's usage by {by}", f"/b4/usage?by={by}&since={week}", _OPERATOR)
+            for by in ("route", "owner", "model", "day")
+        ),
+        ("a user's own week", f"/b4/usage?by=day&since={week}", {"x-user": "user1"}),
+    ]
+    with Model() as model, Postgres() as postgres:
+        for store, environment in (
+            ("SQLite", dict),
+            ("Postgres", lambda: {"B4_DATABASE_URL": postgres.new_database()}),
+        ):
+            with ExitStack() as stack:
+                many, few = (
+                    stack.enter_context(Server(bundle, model.env | environment() | {"B4_API_KEY": _KEY}))
+                    for _ in range(2)
+                )
+                _fill(many, 10 * runs)
+                _fill(few, runs)
+                for name, path, headers in questions:
+                    measures = (partial(_milliseconds, each, path, headers) for each in (many, few))
+                    label = f"{store}, {name} among {10 * runs:,} / {runs:,} runs"
+                    yield Figure(label, "ms", *interleaved(_ROUNDS, *measures), limit=2)
+
+
+def _fill(server: Server, count: int) -> None:
+    """Ann's runs are real, and are made the oldest, so that a walk from the newest would meet them last."""
+    for _ in range(_PAGE):
+        body = {"route": "/desk#agent", "input": user()}
+        server.http.post("/threads/t/runs/wait", json=body, headers=_ANN).raise_for_status()
+    server.kill()
+    age = f"SET serial = serial - {_DAYS * 86_400 * 10**9}"
+    sums: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0] * (len(SUM_COLUMNS) - 5))
+    if url := server.env.get("B4_DATABASE_URL"):
+        [original] = sql(url, "SELECT record, detail FROM b4_run_records LIMIT 1")
+        with psycopg.connect(url) as db:
+            db.execute(f"UPDATE b4_run_records {age}")
+            db.execute("DELETE FROM b4_run_sums")
+            for table, rows in (
+                ("b4_run_records", _copies(original, count, sums)),
+                ("b4_run_sums", _rows(sums)),
+            ):
+                with db.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                    for row in rows:
+                        copy.write_row(row)
+        sql(url, "VACUUM ANALYZE")  # as autovacuum does to a table that grows over time
+    else:
+        with closing(sqlite3.connect(server.data / FILE_NAME)) as file, file:
+            file.execute("PRAGMA cache_size = -500000")
+            original = file.execute("SELECT record, detail FROM runs").fetchone()
+            file.execute(f"UPDATE runs {age}")
+            file.execute("DELETE FROM run_sums")
+            marks = ", ".join("?" for _ in RUN_COLUMNS.split(", "))
+            file.executemany(f"INSERT INTO runs VALUES ({marks})", _copies(original, count, sums))
+            file.executemany(
+                f"INSERT INTO run_sums VALUES ({', '.join('?' * len(SUM_COLUMNS))})", _rows(sums)
+            )
+    server.start()
+    usage = server.http.get("/b4/usage", headers=_OPERATOR).json()["usage"]
+    assert sum(each["runs"] for each in usage) == count, "the server does not take the copies for runs"
+
+
+def _copies(original: tuple[str, str], count: int, sums: dict[Any, list[float]]) -> Iterator[tuple[Any, ...]]:
+    """Oldest first, five to a thread, and one in fifty has failed. Each is added to `sums`."""
+    real, now, choose = RunRecord.from_row(original[0]), time.time(), random.Random(0).randrange
+    for number in range(count):
+        if number % 5 == 0:
+            owner, route, thread_id = (
+                f"user{choose(_OWNERS)}",
+                f"/r{choose(_ROUTES)}#agent",
+                str(uuid.uuid4()),
+            )
+        moment = now - (1 - number / count) * _DAYS * 86_400
+        record = replace(
+            real,
+            run_id=str(uuid.uuid4()),
+            thread_id=thread_id,
+            thread=digest(thread_id),
+            route=route,
+            owner=owner,
+            owner_key=user_key(owner),
+            status="success" if number % 50 else "error",
+            serial=int(moment * 10**9),
+            created_at=instant(datetime.fromtimestamp(moment, UTC)),
+        )
+        for row in sum_rows(record):
+            sums[row[:5]] = [total + each for total, each in zip(sums[row[:5]], row[5:], strict=True)]
+        values = record.row() | {"detail": original[1]}
+        yield tuple(values[name] for name in RUN_COLUMNS.split(", "))
+
+
+def _rows(sums: dict[Any, list[float]]) -> Iterator[tuple[Any, ...]]:
+    for key, totals in sums.items():
+        yield *key, *totals
+
+
+def _milliseconds(server: Server, path: str, headers: dict[str, str]) -> float:
+    started = time.perf_counter()
+    response = server.http.get(path, headers=headers).raise_for_status()
+    taken = time.perf_counter() - started
+    answer = response.json()
+    if "usage" in path:
+        assert answer["usage"]
+    else:
+        assert len(answer["runs"] if path.startswith("/b4/") else answer) == _PAGE
+    return taken * 1000
