@@ -236,6 +236,18 @@ PATHS = {
     "/threads/{thread_id}/runs/{run_id}/join": _of_run(
         get=_operation("joinRun", "Wait for a run to end", _json(ref("RecordedRun")))
     ),
+    "/threads/{thread_id}/runs/{run_id}/state": _of_run(
+        get=_operation(
+            "getRunState", "Read the state that a run left", _json(object_of(["values"], values={}))
+        )
+    ),
+    "/threads/{thread_id}/runs/{run_id}/subagents": _of_run(
+        get=_operation(
+            "listRunSubagents",
+            "List the messages of a run's subagents",
+            _json(object_of(["subagents"], subagents={"type": "array", "items": OBJECT})),
+        )
+    ),
     "/threads/{thread_id}/runs/{run_id}/cancel": _of_run(
         post=_operation("cancelBackgroundRun", "Stop a run, by its id", _json(ref("RunReceipt")))
     ),
