@@ -125,7 +125,7 @@ def test_the_inbox_shows_whole_arguments_and_takes_an_edit_and_a_reason(page, sc
     ann.ended()
     told = str(scripted.requests[-1])
     assert f"paid {large + 2}" in told and "Not by mail." in told
-    button(page, "Clear the closed ones").click()
+    button(page, "Clear closed").click()
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
     forgive(page, 400)
 

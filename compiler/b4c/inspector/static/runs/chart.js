@@ -14,9 +14,10 @@ const sum = (rows, read) => rows.reduce((total, row) => total + read(row), 0);
 
 function bars(title, total, scale, rows, read, describe, isUnknown = () => false) {
   const most = Math.max(...rows.map(read));
+  const tallest = rows.some(isUnknown) ? 75 : 100; // which leaves room for the hatching
   const columns = rows.map((row) => {
     const bar = read(row) > 0 && h("i");
-    if (bar) bar.style.height = `${(100 * read(row)) / most}%`;
+    if (bar) bar.style.height = `${(tallest * read(row)) / most}%`;
     const label = `${dayName(row.key)}: ${describe(row)}`;
     return h("div", { class: isUnknown(row) ? "day unknown" : "day", role: "img", title: label, "aria-label": label, "aria-hidden": row.runs ? null : "true" }, bar);
   });

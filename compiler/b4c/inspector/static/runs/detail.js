@@ -53,7 +53,7 @@ export function drawDetail(run, problem, close) {
           ["scale", steps.length && whole, scale],
           ["steps", run.run_id, () => h("ol", { id: "steps" })],
           run.steps_omitted && ["omitted", run.steps_omitted, (more) => h("div", { class: "muted" }, `The record leaves out ${count(more, "more step")}. The tokens and the cost include them.`)],
-          input != null && ["input", ["Input", input], content],
+          input != null && ["input", [run.first_message == null ? "Input" : "Input, apart from its messages", input], content],
           output != null && ["output", ["Output", output], content],
         ]
       : []),
