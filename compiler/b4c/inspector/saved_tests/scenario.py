@@ -16,6 +16,7 @@ from .turn import Json, NotReplayable, Turn
 
 _NAME_CHARACTERS = 60
 _NOT_RUN = "Error: the call was not run"
+_ANSWER_FIELD = "structured_response"
 _SUMMARY_FIELD = "b4_summary"
 
 
@@ -236,8 +237,12 @@ def _undo_edits(calls: list[dict[str, Any]], answered: list[tuple[Json, Any]]) -
 
 def _expect_output(draft: Draft, kind: str, turn: Turn, made: list[Message], real_tools: bool) -> None:
     last = turn.last
-    if (output := last.get("output")) not in (None, {}):
-        draft.arguments["output"] = {"structured_response": output} if kind == "agent" else comparable(output)
+    output = last.get("output") if last["outcome"] == "ok" and kind != "graph" else None
+    if kind == "agent" and output is not None:  # a background run's is its whole state
+        answer = turn.after.get(_ANSWER_FIELD)
+        output = None if answer is None else {_ANSWER_FIELD: answer}
+    if output not in (None, {}):
+        draft.arguments["output"] = comparable(output)
     if kind == "graph":
         own = {name: value for name, value in turn.after.items() if not (name == "messages" and made)}
         draft.state = comparable(own)
