@@ -55,14 +55,14 @@ class RunLimits:
                 error = RunError(f"The run was stopped at its time limit of {seconds:g} s (`run_seconds`).")
                 left = seconds - (record.duration_ms or 0) / 1000
                 stack.callback(asyncio.get_running_loop().call_later(left, run.fail, error).cancel)
-            if self._limits_cost:
+            account = None
+            if self._budget:
                 try:
-                    account = self._budget and await stack.enter_async_context(
-                        self._budget.spending(run, record)
-                    )
+                    account = await stack.enter_async_context(self._budget.spending(run, record))
                 except StoreError as outage:
                     work.close()
                     return Result(error=outage)
+            if self._limits_cost:
                 guard = CostGuard(run, record, self._prices, self._settings.get("run_cost_usd"), account)
                 stack.enter_context(guard.watching())
             return await run.perform(work)
