@@ -218,7 +218,10 @@ def test_search_pages_over_what_the_caller_may_read(server):
     assert [each["thread_id"] for each in search().json()] == made[4::-2]
     assert [each["thread_id"] for each in search(offset=1, limit=1).json()] == [made[2]]
     assert search(status="busy").json() == []
-    for body in ({"limit": 0}, {"offset": "1"}, {"status": "done"}, {"owner": "x"}, {"metadata": []}):
+    assert [len(search(text=id.upper(), failed=False).json()) for id in made[:2]] == [1, 0]
+    assert search(failed=True).json() == []
+    bad = [{"limit": 0}, {"offset": "1"}, {"status": "done"}, {"owner": "x"}, {"metadata": []}]
+    for body in (*bad, {"text": 0}, {"text": "x" * 201}, {"failed": 1}):
         assert refusal(search(**body)) == (400, "invalid_request")
 
 

@@ -41,6 +41,7 @@ def inspector(tmp_path_factory, scripted):
     app.write({"src/app/greet/index.py": GREET})
     with Inspector(app, env={**scripted.env, "B4_API_KEY": "the-servers-key"}) as inspector:
         assert inspector.http.get("/api/app").json()["running"], inspector.log
+        inspector.settings = {**scripted.env, "B4_DATA_DIR": str(inspector.data)}  # for a command on its data
         yield inspector
 
 

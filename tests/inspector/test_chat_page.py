@@ -1,11 +1,15 @@
 """The chat page around its conversation, in Chromium: the route, the list of threads and the composer."""
 
+import asyncio
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
 
+from b4run.stores import Thread
+from b4run.stores.sqlite import SqliteStore
 from tests.support.apps import App
 from tests.support.dev import Inspector
 
@@ -40,6 +44,7 @@ FILES = {
             return state.model_dump()
     """,
     "src/app/essay/index.py": """
+        from threading import Event
         from typing import TypedDict
 
         from langgraph.graph import START, StateGraph
@@ -48,6 +53,7 @@ FILES = {
         class State(TypedDict):
             topic: str
             sources: list[str]
+            done: Event
 
 
         def write(state):
@@ -84,6 +90,13 @@ def run(page):
     return sent.value.post_data_json["input"]
 
 
+async def add_fillers(folder, count):
+    store = SqliteStore(folder)
+    threads = [Thread(f"filler-{number}", {"title": f"Filler {number}"}) for number in range(count)]
+    await asyncio.gather(*(store.save(each, None) for each in threads))
+    await store.close()
+
+
 def test_threads_are_searched_filtered_and_paged_to_the_end(page, inspector):
     def create(title, **input):
         id = inspector.http.post("/api/server/threads", json={"metadata": {"title": title}}).json()[
@@ -96,8 +109,8 @@ def test_threads_are_searched_filtered_and_paged_to_the_end(page, inspector):
 
     oldest = create("Refund for Müller", fail=True)
     create("Refund that worked", fail=False)
-    for number in range(1003):
-        create(f"Filler {number}")
+    with ThreadPoolExecutor(1) as pool:  # Playwright has this thread's event loop
+        pool.submit(asyncio.run, add_fillers(inspector.data, 1003)).result()
     page.goto("/")
     titles = page.locator("#threads a > span")
     for first in range(1002, 0, -50):
@@ -191,7 +204,9 @@ def test_a_union_takes_text(page):
 
 def test_a_graph_shows_its_fields(page):
     page.goto("/?route=/essay")
-    expect(page.locator("#fields")).to_have_text("Fields: topic string, sources array of string")
+    expect(page.locator("#fields")).to_have_text(
+        "Fields: topic string, sources array of string, done anything"
+    )
     button(page, "Form").click()
     field(page, "topic").fill("Tides")
     page.reload()

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -11,6 +12,7 @@ from playwright.sync_api import expect
 from b4run.api.memory_records import now
 from b4run.memory import Change, MemoryRecord, Source
 from b4run.stores.memories.sqlite import SqliteMemories
+from tests.support.model import says
 
 MARKUP = '<img src=x onerror="alert(1)"> **Ada** lives in Oslo'
 
@@ -18,12 +20,22 @@ MARKUP = '<img src=x onerror="alert(1)"> **Ada** lives in Oslo'
 class Stored:
     """A second connection to the app's store, in a thread, since Playwright has this one's event loop."""
 
-    def __init__(self, inspector, pool):
-        self._store, self._pool = SqliteMemories(inspector.data / "memory.sqlite"), pool
+    def __init__(self, store):
+        self._store, self._pool, self._runner = store, ThreadPoolExecutor(1), asyncio.Runner()
         self.namespaces = set()
 
     def __getattr__(self, name):
-        return lambda *given: self._pool.submit(asyncio.run, getattr(self._store, name)(*given)).result()
+        return lambda *given: self._pool.submit(self._runner.run, getattr(self._store, name)(*given)).result()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        for namespace in self.namespaces:
+            self.erase(namespace)
+        self.close()
+        self._pool.submit(self._runner.close).result()
+        self._pool.shutdown()
 
     def add(self, *records):
         self.namespaces.add(records[0].namespace)
@@ -32,12 +44,8 @@ class Stored:
 
 @pytest.fixture
 def stored(inspector):
-    with ThreadPoolExecutor(1) as pool:
-        stored = Stored(inspector, pool)
+    with Stored(SqliteMemories(inspector.data / "memory.sqlite")) as stored:
         yield stored
-        for namespace in stored.namespaces:
-            stored.erase(namespace)
-        stored.close()
 
 
 def record(id, content, **more):
@@ -136,6 +144,94 @@ def test_the_timeline_has_days_outcomes_durations_and_a_window(page, stored):
     expect(page.locator(".record .content")).to_have_text(["good", "failed"])
 
 
+def test_a_search_covers_every_namespace_and_reaches_every_result(page, stored):
+    for number in range(25):
+        notes = [record(f"{number}-{n}", f"Invoice {n}") for n in range(120 if number == 0 else 1)]
+        stored.add(*(replace(each, namespace=f"user={number}") for each in notes))
+    long_ago = now() - timedelta(days=90)
+    rare = record(
+        "rare", "Invoice for Müller", tags=["vip"], data=home("Tromsø"), source=Source("eval", "x")
+    )
+    stored.add(replace(rare, namespace="user=0", created_at=long_ago, updated_at=long_ago))
+    rows = page.locator(".record")
+    for query in ("q=Müller", "q=muller", "q=vip", "q=Tromsø", "q=invoice&source=eval"):
+        page.goto(f"/memory?{query}")
+        expect(rows.locator(".content")).to_have_text(["Invoice for Müller"])
+        expect(page.locator("#range")).to_have_text("1 result")
+
+    page.goto("/memory?q=invoice")
+    seen = set()
+    for shown in ("1–50", "51–100", "101–145"):  # noqa: RUF001
+        if seen:
+            page.get_by_role("button", name="Next").click()
+        expect(page.locator("#range")).to_have_text(f"{shown} of 145 results")
+        seen.update(rows.evaluate_all("rows => rows.map(row => row.dataset.id)"))
+        assert "24-0" in seen  # a large namespace does not push the others off the first page
+    assert len(seen) == 145
+    expect(page.get_by_role("button", name="Next")).to_be_disabled()
+
+
+def test_the_timeline_stays_in_order_after_a_consolidation(page, stored, inspector, model):
+    monday = (now() - timedelta(days=21 + now().weekday())).replace(hour=12)
+    times = [monday + timedelta(minutes=n) for n in range(5)] + [
+        now() - timedelta(hours=n) for n in range(55)
+    ]
+    stored.add(*(record(f"e{n}", f"Run {n}", kind="episodic", created_at=at) for n, at in enumerate(times)))
+    model.plays(says('{"summary": "A quiet week"}'))
+    inspector.app.b4c("memory", "consolidate", env=inspector.settings)
+    page.goto("/memory?view=timeline")
+    rows = page.locator(".record")
+    expect(rows.locator(".content")).to_have_text([f"Run {n}" for n in range(5, 55)])
+    page.get_by_role("button", name="Older").click()
+    endings = [*(f"authoredRun {n}$" for n in range(55, 60)), "summaryA quiet week$"]
+    endings += [f"Run {n}superseded$" for n in range(4, -1, -1)]
+    expect(rows).to_have_text([re.compile(each) for each in endings])
+
+
+def test_a_candidate_cannot_be_approved_while_another_loads(page, stored):
+    stored.add(record("jam", "Likes jam", status="candidate"), record("tea", "Likes tea", status="candidate"))
+    page.goto("/memory?id=jam")
+    approve = page.get_by_role("button", name="Approve")
+    expect(approve).to_be_visible()
+    held = []
+    page.route("**/record?id=tea", lambda route: held.append(route), times=1)
+    page.locator("[data-id=tea]").click()
+    expect(page.locator("#detail")).to_contain_text("Loading")
+    expect(approve).to_have_count(0)
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    approve.click()
+    expect(page.locator("#done")).to_have_text("Approved")
+    assert [stored.get(id).status for id in ("jam", "tea")] == ["candidate", "active"]
+
+
+def test_a_review_keeps_its_place_in_the_queue(page, stored):
+    times = [now() - timedelta(minutes=n) for n in range(1, 121)]
+    stored.add(
+        *(
+            record(f"c{n}", f"Fact {n}", data={"subject": str(n)}, status="candidate", updated_at=at)
+            for n, at in enumerate(times)
+        )
+    )
+    page.goto("/memory?status=candidate")
+    page.get_by_role("button", name="Older").click()
+    page.locator("[data-id=c80]").click()
+    page.get_by_role("button", name="Reject").click()
+    page.get_by_role("dialog").get_by_role("button", name="Reject").click()
+    expect(page.locator("[data-id=c81]")).to_be_focused()
+
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("button", name="Forget")).to_be_visible()
+    page.keyboard.press("j")
+    expect(page.locator("[data-id=c82]")).to_be_focused()
+
+    page.reload()
+    expect(page.locator("#range")).to_have_text("51–100 of 118")  # noqa: RUF001
+    expect(page.locator("[data-id=c82]")).to_be_in_viewport()
+
+
 def test_an_attached_server_has_only_its_review_queue(page, inspector, stored):
     stored.add(record("jam", "Likes jam", status="candidate"), record("tea", "Likes tea"))
     app = inspector.http.get("/api/app").json()
@@ -162,7 +258,10 @@ def test_an_approval_is_refused_if_it_would_supersede_what_was_not_shown(inspect
     assert stored.get("a").status == "active"
 
 
-@pytest.mark.parametrize("query", ["status=new", "cursor=x", "now=today", "hours=99999999999"])
+@pytest.mark.parametrize(
+    "query",
+    ["status=new", "cursor=x", "cursor=x&q=tea", "cursor=x&view=timeline", "now=today", "hours=99999999999"],
+)
 def test_a_bad_query_is_refused_by_name(inspector, query):
     response = inspector.http.get(f"/api/memory/records?{query}")
     assert response.status_code == 400

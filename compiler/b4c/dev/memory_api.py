@@ -1,23 +1,19 @@
 """What the inspector's memory page reads and changes. It runs in the app's process, on its own store."""
 
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, cast
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from b4run.api.memory_browse import MAX_TEXT
-from b4run.api.memory_records import Kind, Status, now
+from b4run.api.memory_records import now
 from b4run.errors import describe
 from b4run.memory import (
     BrowseQuery,
     BrowseQueryError,
-    Embedding,
-    MemoryQuery,
     MemoryRecord,
     MemoryStore,
     validate_browse_query,
@@ -26,18 +22,15 @@ from b4run.memory import (
 from b4run.memory.embedding import Embedder
 from b4run.runs import Runner
 from b4run.support.times import instant
-from b4run.support.words import query_words, words
 
+from .memory_listings import PAGE, Searcher, Timeline
 from .refusals import refusal
 
-PAGE = 50
 _NAMESPACES = 30
 _SUCCESSOR_SCAN = 1000
 
 Params = Mapping[str, str]
 Handler = Callable[[MemoryStore, Params], Awaitable[dict[str, Any]]]
-MAX_NAMESPACES = 20
-_WORDS = 4
 
 
 class _Changed(Exception):
@@ -46,12 +39,20 @@ class _Changed(Exception):
 
 def routes(runner: Runner) -> list[Route]:
     """Everything is given in the query string, since an id or a namespace may have any character."""
-    searcher = Searcher(Embedder(runner.memory_settings))
+    searcher, timeline = Searcher(Embedder(runner.memory_settings)), Timeline()
 
-    async def search(store: MemoryStore, given: Params) -> dict[str, Any]:
-        return await searcher.search(store, given.get("q", ""), _filters(given))
+    async def records(store: MemoryStore, given: Params) -> dict[str, Any]:
+        filters, cursor = _filters(given), given.get("cursor", "")
+        listed = replace(filters, now=None) if given.get("expired") else filters
+        if given.get("view") == "timeline":
+            page = await timeline.page(store, listed, cursor)
+        elif "q" in given:
+            page = await searcher.page(store, given["q"], filters, cursor)
+        else:
+            page = await _browse(store, replace(listed, cursor=cursor or None))
+        return page | {"now": instant(filters.now or now()), "size": PAGE}
 
-    reads: dict[str, Handler] = {"counts": _counts, "records": _records, "record": _record, "search": search}
+    reads: dict[str, Handler] = {"counts": _counts, "records": records, "record": _record}
     changes: dict[str, Handler] = {"approve": _approve, "reject": _reject, "forget": _forget}
     return [
         Route(f"/{name}", _endpoint(runner, handler), methods=[method])
@@ -113,14 +114,13 @@ async def _counts(store: MemoryStore, given: Params) -> dict[str, Any]:
     }
 
 
-async def _records(store: MemoryStore, given: Params) -> dict[str, Any]:
-    query = _filters(given)
-    clock = instant(query.now or now())
-    order = [{"field": "created_at", "dir": "desc"}] if given.get("view") == "timeline" else []
-    query = replace(query, order_by=order, cursor=given.get("cursor") or None)
-    page = await store.browse(replace(query, now=None) if given.get("expired") else query)
-    records = [each.to_json() for each in page.records]
-    return {"records": records, "total": page.total, "next": page.continuation, "now": clock, "size": PAGE}
+async def _browse(store: MemoryStore, query: BrowseQuery) -> dict[str, Any]:
+    page = await store.browse(query)
+    return {
+        "records": [each.to_json() for each in page.records],
+        "total": page.total,
+        "next": page.continuation,
+    }
 
 
 async def _record(store: MemoryStore, given: Params) -> dict[str, Any]:
@@ -187,80 +187,3 @@ async def _forget(store: MemoryStore, given: Params) -> dict[str, Any]:
     if not await store.delete(id := given.get("id", "")):
         raise writes.NoSuchMemory(id)
     return {"deleted": id}
-
-
-class Searcher:
-    """`recall` for the memory page. It ranks within one namespace, so several are searched one by one."""
-
-    def __init__(self, embedder: Embedder) -> None:
-        self._embedder = embedder
-        self._last: tuple[str, Embedding | None] = ("", None)
-        self._known: list[str] = []
-        self._known_at = 0.0
-
-    async def search(self, store: MemoryStore, text: str, filters: BrowseQuery) -> dict[str, Any]:
-        if not 0 < len(text := text.strip()) <= MAX_TEXT:
-            raise BrowseQueryError(f"A search must have from 1 to {MAX_TEXT} characters.")
-        filters = replace(filters, status=filters.status or "active")
-        every = [filters.namespace] if filters.namespace else await self._namespaces(store)
-        searched = every if len(every) <= MAX_NAMESPACES else await _likeliest(store, text, filters)
-        embedding = await self._embedded(text)
-        groups = []
-        for namespace in searched:
-            query = MemoryQuery(
-                namespace=namespace,
-                query=text,
-                status=cast("Status", filters.status),
-                kind=cast("Kind | None", filters.kind),
-                since=filters.since,
-                limit=100 if filters.source_type else 50,  # recall has no filter for the source
-                embedding=embedding,
-            )
-            found = [
-                each for each in await store.search(query) if filters.source_type in (None, each.source.type)
-            ]
-            if found := found[: 50 if len(searched) <= 4 else 8]:
-                groups.append(found)
-        asked = set(query_words(text))
-        groups.sort(key=lambda found: -len(asked & _words(found[0])))  # ranks hold within a namespace only
-        return {
-            "groups": [
-                {"namespace": found[0].namespace, "records": [each.to_json() for each in found]}
-                for found in groups
-            ],
-            "searched": len(searched),
-            "namespaces": len(every),
-            "ranking": "hybrid" if embedding else "degraded" if self._embedder.model_id else "keyword",
-        }
-
-    async def _namespaces(self, store: MemoryStore) -> list[str]:
-        """Listing them reads every record. When there are many only their number is used, which may lag."""
-        if len(self._known) <= MAX_NAMESPACES or time.monotonic() - self._known_at > 30:
-            self._known, self._known_at = list((await store.stats()).by_namespace), time.monotonic()
-        return self._known
-
-    async def _embedded(self, text: str) -> Embedding | None:
-        """The page repeats a search as records change, and each call to an embedder is paid for."""
-        last, embedding = self._last
-        if last != text or embedding is None:
-            embedding = await self._embedder.query(text)
-            self._last = (text, embedding)
-        return embedding
-
-
-async def _likeliest(store: MemoryStore, text: str, filters: BrowseQuery) -> list[str]:
-    """The namespaces that last used the words, those with the most and the rarest first."""
-    weights: dict[str, float] = {}
-    found: list[MemoryRecord] = []
-    for word in sorted(query_words(text), key=len, reverse=True)[:_WORDS]:
-        having = {"field": "content", "op": "contains", "value": word[:MAX_TEXT]}
-        page = await store.browse(replace(filters, filters=[having], limit=200))
-        weights[word] = 1 / (page.total or 1)
-        found += page.records
-    # `contains` also finds a word inside a longer one, which recall does not.
-    found.sort(key=lambda record: -sum(weights.get(word, 0) for word in _words(record)))
-    return list(dict.fromkeys(each.namespace for each in found))[:MAX_NAMESPACES]
-
-
-def _words(record: MemoryRecord) -> set[str]:
-    return set(words(record.content[:MAX_TEXT], indexing=True))

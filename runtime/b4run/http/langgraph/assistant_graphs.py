@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter
+from typing_extensions import get_type_hints
 
 from ...routes import Program, run_config
 from ...runs import Runner, refusals
@@ -56,6 +57,7 @@ def _schemas(program: Program, graph: Any, graph_id: str | None = None) -> Any:
         input = _schema(lambda: (is_root and program.input_schema()) or graph.get_input_jsonschema())
         output = state = _schema(lambda: graph.get_output_jsonschema())
         if program.route.kind == "graph" and (builder := getattr(graph, "builder", None)):
+            input = input or _schema(lambda: _field_by_field(builder.input_schema))
             title = graph.get_name("State", name=graph_id)
             state = _schema(lambda: _state(builder.state_schema) | {"title": title})
     schemas = {"input": input, "output": output, "state": state, "config": context or {}, "context": context}
@@ -69,6 +71,17 @@ def _state(declared: Any) -> dict[str, Any]:
     for each in schema.get("properties", {}).values():
         each.setdefault("default", None)
     return schema
+
+
+def _field_by_field(declared: Any) -> dict[str, Any]:
+    """For a state that pydantic refuses as a whole. A field that JSON cannot describe allows anything."""
+
+    def describe(hint: Any) -> dict[str, Any]:
+        return _schema(lambda: adapter_for(hint).json_schema()) or {}
+
+    properties = {name: describe(hint) for name, hint in get_type_hints(declared).items()}
+    shared = {name: each for field in properties.values() for name, each in field.pop("$defs", {}).items()}
+    return {"type": "object", "properties": properties} | ({"$defs": shared} if shared else {})
 
 
 def _agents_state(declared: Any) -> Any:

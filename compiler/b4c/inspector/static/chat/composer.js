@@ -1,7 +1,7 @@
 // The route's parameters and the input of the next run. Both are saved as a draft while they are typed.
 import { api } from "../api.js";
 import { byId, fill, h } from "../dom.js";
-import { readDraft, saveDraft } from "./drafts.js";
+import { readDraft, saveDraft } from "../drafts.js";
 import { fieldsHint, formEditor, jsonEditor, messageEditor } from "./editors.js";
 
 const message = messageEditor(); // one for all routes, so that a draft outlives a change of route

@@ -2,7 +2,7 @@
 import { api } from "../api.js";
 import { badge, byId, fill, h } from "../dom.js";
 import { number } from "../text.js";
-import { readDraft, saveDraft } from "./drafts.js";
+import { readDraft, saveDraft } from "../drafts.js";
 
 const PAGE = 50;
 const STATUS = { busy: ["Running", "accent"], interrupted: ["Paused", "warn"], failed: ["Failed", "bad"] };

@@ -7,14 +7,20 @@ import { patch } from "../patch.js";
 
 const section = (title, ...children) => h("section", {}, h("h3", { class: "label" }, title), children);
 
+function headerPart(on) {
+  const close = h("button", { type: "button", class: "quiet", onclick: () => on.open("") }, "Close");
+  return ["header", null, () => h("header", { class: "row" }, h("h2", {}, "Memory"), close)];
+}
+
+export const drawLoading = (panel, on) => patch(panel, [headerPart(on), ["loading", null, () => h("p", { class: "muted" }, "Loading…")]]);
+
 /** `on` has `open(id)`, `approve(record, superseded)`, `reject(record)` and `forget(record)`. */
 export function drawDetail(panel, { record, supersedes, supersededBy, approval }, on) {
   const link = ({ id, content }) =>
     content === undefined
       ? h("p", { class: "muted" }, h("code", {}, id), " has been deleted.")
       : h("button", { type: "button", class: "link", onclick: () => on.open(id) }, content.slice(0, 600));
-  const close = h("button", { type: "button", class: "quiet", onclick: () => on.open("") }, "Close");
-  const header = ["header", null, () => h("header", { class: "row" }, h("h2", {}, "Memory"), close)];
+  const header = headerPart(on);
   if (!record) return patch(panel, [header, ["gone", null, () => empty("This memory is gone", "It was rejected, forgotten or pruned.")]]);
   const { id, status, kind, tags } = record;
   const expired = isExpired(record);

@@ -2,7 +2,7 @@
 
 const STEPS = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 };
 
-export function listenToKeys({ search, rows, close }) {
+export function listenToKeys({ search, allRows, openRow, resumeRow, close }) {
   document.addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || document.querySelector("dialog")) return;
@@ -14,9 +14,9 @@ export function listenToKeys({ search, rows, close }) {
       search.focus();
     } else if (key in STEPS && !(key.startsWith("Arrow") && target.closest("aside"))) {
       event.preventDefault();
-      const all = [...rows.querySelectorAll(".record")];
-      const from = all.includes(target) ? target : target !== search && rows.querySelector("[aria-current]");
-      all[from ? all.indexOf(from) + STEPS[key] : 0]?.focus();
+      const all = allRows();
+      const from = all.includes(target) ? target : openRow();
+      (target === search ? all[0] : from ? all[all.indexOf(from) + STEPS[key]] : resumeRow())?.focus();
     }
   });
 }

@@ -2,8 +2,9 @@
 
 import { api, poll } from "../api.js";
 import { byId, confirmed, fill, notice } from "../dom.js";
+import { readDraft, saveDraft } from "../drafts.js";
 import { count, number } from "../text.js";
-import { drawDetail } from "./detail.js";
+import { drawDetail, drawLoading } from "./detail.js";
 import { drawFilters } from "./filters.js";
 import { listenToKeys } from "./keys.js";
 import { patch } from "../patch.js";
@@ -17,7 +18,12 @@ const FILTERS = ["status", "kind", "source", "namespace"];
 const address = new URLSearchParams(location.search);
 const chosen = Object.fromEntries([...FILTERS, "q", "view", "hours", "expired", "id"].map((name) => [name, address.get(name) ?? ""]));
 let source = null;
-let trail = []; // the cursor and clock of each page after the first
+const place = readDraft("memory place"); // as the page was left
+const isBack = place.address === location.search;
+let trail = isBack ? place.trail : []; // the cursor and clock of each page after the first
+let hasDrawn = false;
+let detailId = ""; // of the record that the panel has drawn
+let resumeId = null; // of the row to go on from, after a review has moved or removed the open one
 let following = null;
 let counts = null;
 let isActing = false;
@@ -57,33 +63,36 @@ const loadCounts = loader(
 
 const loadRows = loader(
   "rows",
-  () => (filters().q && source.search ? source.search(filters()) : source.records({ ...filters(), ...trail.at(-1) })),
+  () => source.records({ ...filters(), ...trail.at(-1) }),
   (result) => {
-    if (!result.groups && !result.records.length && trail.length) return turn(trail.slice(0, -1));
-    const { parts, range, blank, note } = result.groups ? searchResults(result) : page(result);
+    if (!result.records.length && trail.length) return turn(trail.slice(0, -1));
+    const { parts, range, blank, note } = page(result);
     patch(byId("rows"), parts.length ? parts : [["blank", blank, states.nothing]]);
     patch(byId("note"), [note]);
     if (byId("range").textContent !== range) byId("range").textContent = range;
     byId("previous").hidden = byId("next").hidden = !trail.length && !following;
     byId("previous").disabled = !trail.length;
     byId("next").disabled = !following;
+    byId("previous").textContent = result.ranking ? "Previous" : "Newer";
+    byId("next").textContent = result.ranking ? "Next" : "Older";
     markOpen();
+    if (!hasDrawn && isBack) byId("scroller").scrollTop = place.scrollTop;
+    hasDrawn = true;
   },
 );
 
-function searchResults({ groups, ...about }) {
-  following = null;
-  const range = count(groups.flatMap((group) => group.records).length, "result");
-  return { parts: ranked(groups), range, blank: "search", note: ["search", { ...about, status: chosen.status }, states.aboutSearch] };
-}
-
-function page({ records, total, next, now, size }) {
+function page({ records, total, next, now, size, ranking }) {
   const start = trail.length * size;
   const end = start + records.length;
   following = next && records.length === size && (end < total || (trail.length && end > total)) ? { cursor: next, now } : null;
+  const shown = `${number(start + 1)}–${number(end)} of `;
+  if (ranking) {
+    const note = ["search", { ranking, status: chosen.status }, states.aboutSearch];
+    return { parts: ranked(records), range: (total > size ? shown : "") + count(total, "result"), blank: "search", note };
+  }
   return {
     parts: chosen.view ? timeline(records) : listed(records),
-    range: total > size ? `${number(start + 1)}–${number(end)} of ${number(total)}` : count(total, "record"),
+    range: total > size ? shown + number(total) : count(total, "record"),
     blank: source === queue ? "queue" : chosen.view ? "timeline" : isFiltered() || counts?.total ? "filtered" : "store",
     note: source === queue && ["attached", null, states.attached],
   };
@@ -93,13 +102,23 @@ const loadDetail = loader(
   "detail",
   async () => chosen.id && source.record(chosen.id),
   (result) => {
+    detailId = chosen.id;
     byId("detail").hidden = !result;
     if (result) drawDetail(byId("detail"), result, actions);
   },
 );
 
+const allRows = () => [...byId("rows").querySelectorAll(".record")];
+const rowOf = (id) => allRows().find((row) => row.dataset.id === id);
+
+/** Where the keyboard goes on when no row has the focus. */
+function resumeRow() {
+  const top = byId("scroller").getBoundingClientRect().top;
+  return rowOf(resumeId) ?? allRows().find((row) => row.getBoundingClientRect().top >= top);
+}
+
 function markOpen() {
-  for (const row of byId("rows").querySelectorAll(".record")) row.ariaCurrent = row.dataset.id === chosen.id ? "true" : null;
+  for (const row of allRows()) row.ariaCurrent = row.dataset.id === chosen.id ? "true" : null;
 }
 
 function keep(changes) {
@@ -123,20 +142,27 @@ function choose(changes) {
 }
 
 async function turn(pages) {
-  [trail, following] = [pages, null];
+  [trail, following, resumeId] = [pages, null, null];
   byId("rows").ariaBusy = "true";
   await loadRows();
   byId("rows").ariaBusy = null;
   byId("scroller").scrollTop = 0;
 }
 
-async function open(id) {
-  const row = byId("rows").querySelector("[aria-current]");
+async function open(id, nextRowId = null) {
+  resumeId = nextRowId ?? (id ? null : (resumeId ?? chosen.id));
   keep({ id });
   markOpen();
+  if (id !== detailId) {
+    // At once, or the buttons of the record before would seem to belong to this one.
+    detailId = null;
+    byId("detail").hidden = !id;
+    drawLoading(byId("detail"), actions);
+  }
   await loadDetail();
+  if (id !== chosen.id) return;
   byId("detail").scrollTop = 0;
-  (id ? byId("detail") : (row?.isConnected && row) || byId("rows").querySelector(".record"))?.focus();
+  (id ? byId("detail") : resumeRow())?.focus();
 }
 
 let fading;
@@ -144,13 +170,16 @@ let fading;
 async function act(change) {
   if (isActing) return;
   isActing = true;
-  const { said, id, error } = await change().catch((error) => ({ error, id: chosen.id }));
+  const [acted, rows] = [chosen.id, allRows().map((row) => row.dataset.id)];
+  const at = rows.indexOf(acted);
+  const { said, id, error } = await change().catch((error) => ({ error, id: acted }));
   fill(byId("done"), error ? notice("bad", "That did not work", error.message) : notice("good", said));
   clearTimeout(fading);
   fading = setTimeout(() => fill(byId("done")), error ? 10_000 : 4000);
   loadCounts();
-  await loadRows();
-  await open(id).finally(() => (isActing = false));
+  await loadRows().finally(() => (isActing = false));
+  const neighbour = error || at < 0 ? null : (rows[at + 1] ?? rows[at - 1]);
+  if (chosen.id === acted) await open(id, neighbour); // unless another record was opened meanwhile
 }
 
 const deleting = (verb, said) => async ({ id, content }) => {
@@ -188,7 +217,8 @@ byId("next").onclick = () => following && turn([...trail, following]);
 byId("rows").onclick = ({ target }) => target.closest(".record") && open(target.closest(".record").dataset.id);
 byId("show-filters").onclick = ({ target }) => (target.ariaExpanded = String(byId("memory").classList.toggle("filtering")));
 for (const button of document.querySelectorAll("[data-view]")) button.onclick = () => choose({ view: button.dataset.view });
-listenToKeys({ search: byId("q"), rows: byId("rows"), close: () => chosen.id && open("") });
+listenToKeys({ search: byId("q"), allRows, openRow: () => !resumeId && rowOf(chosen.id), resumeRow, close: () => chosen.id && open("") });
+addEventListener("pagehide", () => hasDrawn && saveDraft("memory place", { address: location.search, trail, scrollTop: byId("scroller").scrollTop }));
 keep({});
 
 poll(async () => {

@@ -25,16 +25,16 @@ const row = ({ record, rank, expired }) =>
     ),
   );
 
-function episode(record) {
+function episode({ record, expired }) {
   const { outcome, durationMs } = record.data;
   const isRun = record.source.type === "run" && ["ok", "error"].includes(outcome);
   return button(
     record,
-    "episode",
+    `episode ${record.status}`,
     h("time", { class: "muted", datetime: happened(record) }, clock(happened(record))),
-    h("span", {}, toned(isRun ? outcome : "authored")),
+    h("span", {}, toned(isRun ? outcome : record.tags.includes("consolidated") ? "summary" : "authored")),
     content(record),
-    h("span", { class: "muted" }, isRun ? duration(durationMs) : ""),
+    h("span", { class: "facts muted" }, record.status !== "active" && toned(record.status), expired && badge("expired", "bad"), isRun && duration(durationMs)),
   );
 }
 
@@ -42,16 +42,15 @@ const part = (record, rank) => [`=${record.id}`, { record, rank, expired: isExpi
 
 export const listed = (records) => records.map((record) => part(record));
 
-export const ranked = (groups) =>
-  groups.flatMap(({ namespace, records }) => [
-    heading(`in ${namespace}`, namespace, "mono"),
-    ...records.map((record, at) => part(record, at + 1)),
+/** A namespace can come twice: with its best records, and later with the rest. */
+export const ranked = (records) =>
+  records.flatMap((record, at) => [
+    record.namespace !== records[at - 1]?.namespace && heading(`in ${record.namespace} from ${record.rank}`, record.namespace, "mono"),
+    part(record, record.rank),
   ]);
 
-export function timeline(records) {
-  const newestFirst = records.toSorted((one, other) => happened(other).localeCompare(happened(one)));
-  return [...Map.groupBy(newestFirst, (record) => day(happened(record)))].flatMap(([name, episodes]) => [
+export const timeline = (records) =>
+  [...Map.groupBy(records, (record) => day(happened(record)))].flatMap(([name, episodes]) => [
     heading(`on ${name}`, name, ""),
-    ...episodes.map((record) => [`episode ${record.id}`, record, episode]),
+    ...episodes.map((record) => [`episode ${record.id}`, { record, expired: isExpired(record) }, episode]),
   ]);
-}

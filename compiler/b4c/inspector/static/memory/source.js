@@ -12,7 +12,6 @@ function call(name, values, method) {
 export const store = {
   counts: (values) => call("counts", values),
   records: (values) => call("records", values),
-  search: (values) => call("search", values),
   record: (id) => call("record", { id }),
   approve: (id, shown) => call("approve", { id, supersedes: shown.map((each) => each.id).join("\n") }, "POST"),
   reject: (id) => call("reject", { id }, "POST"),

@@ -1,7 +1,6 @@
 // What the page says when it has no records to show, or something to add about them.
 
 import { code, empty, h, notice } from "../dom.js";
-import { count } from "../text.js";
 
 export const noMemory = () =>
   empty("This app has no long-term memory", "Add a ", code("memory.py"), " beside an agent's ", code("index.py"), ". The agent can then remember and recall, and its records show here.");
@@ -22,13 +21,12 @@ export function nothing(kind) {
   return empty("No memories yet", "Ask the agent in ", h("a", { href: "/" }, "Chat"), " to remember something. It shows here as it is written.");
 }
 
-export function aboutSearch({ ranking, searched, namespaces, status }) {
+export function aboutSearch({ ranking, status }) {
   const how = { keyword: "keywords", hybrid: "keywords and meaning", degraded: "keywords alone: the embedder failed, and the terminal says why" };
   return h(
     "p",
     { class: "muted small" },
     `Ranked by ${how[ranking]}. `,
     !status && "Like recall, this finds active records; choose a status for others. ",
-    searched < namespaces && `Searched ${searched} of ${count(namespaces, "namespace")}, picked by their use of these words. Choose a namespace to search it.`,
   );
 }

@@ -1,4 +1,4 @@
-// What a person has typed and not yet sent. It is kept for the tab, so that a reload finds it again.
+// What a person has typed and not yet sent, or their place in a list. It is kept for the tab, so that a reload finds it again.
 
 export function readDraft(name) {
   try {
