@@ -149,9 +149,7 @@ def test_a_search_covers_every_namespace_and_reaches_every_result(page, stored):
         notes = [record(f"{number}-{n}", f"Invoice {n}") for n in range(120 if number == 0 else 1)]
         stored.add(*(replace(each, namespace=f"user={number}") for each in notes))
     long_ago = now() - timedelta(days=90)
-    rare = record(
-        "rare", "Invoice for Müller", tags=["vip"], data=home("Tromsø"), source=Source("eval", "x")
-    )
+    rare = record("rare", "Invoice for Müller", tags=["vip"], data=home("Tromsø"), source=Source("eval", "x"))
     stored.add(replace(rare, namespace="user=0", created_at=long_ago, updated_at=long_ago))
     rows = page.locator(".record")
     for query in ("q=Müller", "q=muller", "q=vip", "q=Tromsø", "q=invoice&source=eval"):
