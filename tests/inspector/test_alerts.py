@@ -1,11 +1,8 @@
 """What every page says at its top, in Chromium: a failed start, and a key that is refused."""
 
-import pytest
 from playwright.sync_api import expect
 
-from b4c.cli.attaching import attached_backend
 from tests.inspector.test_routes_data import described
-from tests.inspector.test_shell import ask
 from tests.support.dev import Inspector
 
 ROUTE = "src/app/a/index.py"
@@ -68,21 +65,6 @@ def test_a_refused_key_shows_on_every_page(page, inspector, make_app):
                 expect(page.locator("body")).not_to_contain_text(untruth)
         page.goto("about:blank")
     page.faults[:] = [each for each in page.faults if "401" not in each]
-
-
-@pytest.mark.parametrize(
-    ("files", "headers", "words"),
-    [
-        ({".env": "B4_API_KEY=wrong"}, {}, "/.env."),
-        ({".env": "B4_API_KEY=wrong"}, {"authorization": "Bearer x"}, "from --header authorization."),
-        ({}, {}, "Set B4_API_KEY"),
-    ],
-)
-def test_a_refusal_names_where_the_key_came_from(inspector, make_app, monkeypatch, files, headers, words):
-    monkeypatch.delenv("B4_API_KEY", raising=False)
-    server = inspector.http.get("/api/app").json()["server"]
-    [alerts] = ask(attached_backend(server, make_app(files).root, None, headers), "/api/alerts")
-    assert words in alerts.json()["refusal"]["advice"]
 
 
 def test_the_fields_of_an_optional_model_are_listed(page, make_app):

@@ -155,6 +155,21 @@ def test_with_no_folder_the_server_names_its_routes(inspector, tmp_path):
     assert (routes.json(), page.status_code) == ({"routes": None}, 200)
 
 
+@pytest.mark.parametrize(
+    ("files", "headers", "words"),
+    [
+        ({".env": "B4_API_KEY=wrong"}, {}, "/.env."),
+        ({".env": "B4_API_KEY=wrong"}, {"authorization": "Bearer x"}, "from --header authorization."),
+        ({}, {}, "Set B4_API_KEY"),
+    ],
+)
+def test_a_refusal_names_where_the_key_came_from(inspector, make_app, monkeypatch, files, headers, words):
+    monkeypatch.delenv("B4_API_KEY", raising=False)
+    server = inspector.http.get("/api/app").json()["server"]
+    [alerts] = ask(attached_backend(server, make_app(files).root, None, headers), "/api/alerts")
+    assert words in alerts.json()["refusal"]["advice"]
+
+
 def test_a_server_that_is_down(tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
