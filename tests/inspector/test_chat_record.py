@@ -13,10 +13,16 @@ from tests.support.model import Reply, calls, fails, says
 from tests.support.postgres import Postgres
 
 FILES = {
+    "src/lib/xai.py": """
+        import os
+
+        OPTIONS = {"base_url": os.environ["OPENAI_BASE_URL"], "api_key": "key"}
+    """,
     "src/app/desk/index.py": """
         from b4run import Agent
+        from lib.xai import OPTIONS
 
-        agent = Agent(model="gpt-5-mini", tools={"approve": ["refund"]})
+        agent = Agent(model="grok-3-mini", model_options=OPTIONS, tools={"approve": ["refund"]})
     """,
     "src/app/desk/plan.md": "",
     "src/app/desk/tools/refund.py": '''
@@ -26,8 +32,9 @@ FILES = {
     ''',
     "src/app/desk/subagents/clerk/index.py": """
         from b4run import Agent
+        from lib.xai import OPTIONS
 
-        agent = Agent(model="gpt-5-mini", description="Looks things up.")
+        agent = Agent(model="grok-3-mini", model_options=OPTIONS, description="Looks things up.")
     """,
     "src/app/desk/subagents/clerk/tools/find.py": '''
         def find(word: str) -> str:
