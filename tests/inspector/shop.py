@@ -40,6 +40,8 @@ def shop(log):
         "src/app/desk/[shop]/tools/mail.py": tool("mail", "text: str", '"sent"'),
         "src/app/desk/[shop]/subagents/clerk/index.py": agent('description="Looks things up."'),
         "src/app/desk/[shop]/run_test.py": "def test_mine():\n    assert 1 + 1 == 2\n",
+        "src/app/boss/index.py": agent('delegation={"default": "approve"}'),
+        "src/app/boss/subagents/aide/index.py": agent('description="Helps.", tools={"approve": ["find"]}'),
         "src/app/unpriced/index.py": """
             from b4run import Agent
 

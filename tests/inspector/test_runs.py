@@ -232,6 +232,13 @@ def test_each_kind_of_run_gives_a_test_that_passes(app, inspector, scripted, tal
     ann.answer(denied, {"decision": "deny", "reason": "Twice."}, "mia")
     ann.answer(edited, {"decision": "once", "input": {"cents": 400}}, "mia")
     runs += [ann.ended(), ann.say("Mail")]  # the grant lets the second through
+    scripted.plays(calls("task", subagent="aide", input="Go"), calls("find", order="A"), says("A"), says("B"))
+    first = (boss := talk()).say("Go", "/boss#agent")
+    boss.answer(boss.prompts()[0], "once")
+    until(lambda: (run := boss.latest())["run_id"] != first and run["outcome"])
+    runs.append(boss.latest()["run_id"])  # it began and paused inside the subagent
+    boss.answer(boss.prompts()[0], "once")
+    runs.append(boss.ended())
     scripted.plays(says("Draft."), says("Cat."))
     (writer := talk()).say("Write", "/review#graph")
     writer.answer(writer.prompts()[0], "good")

@@ -66,11 +66,11 @@ async def _run_test(root: str, file: str) -> None:
         cwd=root,
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.STDOUT,
+        stderr=asyncio.subprocess.PIPE,
         start_new_session=True,  # so that pytest, its child, can be stopped with it
     )
     try:
-        output, _ = await asyncio.wait_for(process.communicate(), _TEST_SECONDS)
+        report, diagnostics = await asyncio.wait_for(process.communicate(), _TEST_SECONDS)
     except TimeoutError:
         raise NotReplayable(f"The test did not end within {_TEST_SECONDS} seconds.") from None
     finally:
@@ -81,5 +81,5 @@ async def _run_test(root: str, file: str) -> None:
         raise NotReplayable(
             "The replay did not give what the run gave. The code may have changed, or the run may depend on "
             "something that is not recorded, such as the time, stored data or its caller's roles.\n"
-            + output.decode(errors="replace")[:_SHOWN]
+            + (report or diagnostics).decode(errors="replace")[:_SHOWN]
         )

@@ -260,4 +260,4 @@ def _expect_output(draft: Draft, kind: str, turn: Turn, made: list[Message], rea
     if not (draft.equal or draft.state or draft.results or "output" in draft.arguments):
         raise NotReplayable("The run left no output, answer or state that a test could check.")
     if not waiting and (draft.equal or draft.state or draft.results):  # a `check` lets a run pause
-        draft.equal.append(("result.interrupts", []))
+        draft.equal.insert(0, ("result.interrupts", []))

@@ -46,17 +46,20 @@ async def read_turn(read: Read, run_id: str) -> Turn:
 
     runs, previous = [last], None
     async for listed in _older_runs(read, base, run_id):
-        if "checkpoint_after" not in (run := await read(path(listed))):  # it never reached the thread
-            continue
+        run = await read(path(listed))
+        has_saved = "checkpoint_after" in run  # a run that stays inside a subagent has not
         if not runs[0].get("continues"):
-            previous = run
-            break
-        runs.insert(0, run)
+            if has_saved:
+                previous = run
+                break
+        elif has_saved or run.get("continues"):
+            runs.insert(0, run)
     if runs[0].get("continues"):
         raise NotReplayable("The run went on with an earlier one, whose input is not recorded.")
     if cut := [name for run in runs for name in run.get("cut", ()) if name in _NEEDED]:
         raise NotReplayable(f"The record holds only the start of the run's {cut[0]}, for its size.")
-    if not last["route"].endswith(("#agent", "#graph")) or "checkpoint_after" not in last:
+    saved = [run for run in runs if "checkpoint_after" in run]
+    if not (saved and last["route"].endswith(("#agent", "#graph"))):
         return Turn(runs, {}, {}, [])
 
     async def values(run: Json | None) -> Json:
@@ -70,7 +73,7 @@ async def read_turn(read: Read, run_id: str) -> Turn:
         for each in (await read(path(run, "/subagents")))["subagents"]
     ]
     distinct = [each for at, each in enumerate(subagents) if each not in subagents[:at]]
-    return Turn(runs, await values(previous), await values(last), distinct)
+    return Turn(runs, await values(previous), await values(saved[-1]), distinct)
 
 
 async def _older_runs(read: Read, base: str, run_id: str) -> AsyncIterator[Json]:

@@ -51,6 +51,6 @@ export function saveAsTest(runId) {
       fill(outcome, notice("bad", "Nothing was saved", why, output.length > 0 && h("pre", { tabindex: 0 }, output.join("\n").trim())));
       save.disabled = realTools.disabled = false;
     }
-    outcome.scrollIntoView({ block: "nearest" });
+    dialog.scrollTop = dialog.scrollHeight;
   }
 }
