@@ -126,7 +126,7 @@ class StepCollector(BaseCallbackHandler):
         message = answer()
         self._complete_request(key, getattr(message, "usage_metadata", None), message)
 
-    def on_chat_model_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **run: Any) -> None:
+    def on_chat_model_start(self, serialized: Any, *_: Any, run_id: UUID, **run: Any) -> None:
         about = run.get("metadata") or {}
         model = _short(about.get("ls_model_name") or (serialized or {}).get("name") or "unknown")
         self._begin_request(run_id, str(about.get("ls_provider") or ""), model, run.get("parent_run_id"))
