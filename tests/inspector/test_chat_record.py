@@ -49,8 +49,13 @@ FILES = {
     "src/app/guarded/subagents/aide/index.py": """
         from b4run import Agent
 
-        agent = Agent(model="gpt-5-mini", description="Helps.")
+        agent = Agent(model="gpt-5-mini", description="Helps.", tools={"approve": ["sweep"]})
     """,
+    "src/app/guarded/subagents/aide/tools/sweep.py": '''
+        def sweep(room: str) -> str:
+            """Sweeps."""
+            return f"Swept the {room}"
+    ''',
     "workspace/notes.txt": "Notes",
     "src/app/keyless/index.py": """
         from b4run import Agent
@@ -253,18 +258,20 @@ def test_command_path_and_subagent_prompts(page, model, tmp_path, reads_the_same
         calls("readFile", path=str(outside)),
         calls("task", subagent="aide", input="Tidy up"),
         calls("task", subagent="aide", input="Tidy less"),
+        calls("sweep", room="hall"),
         says("Tidied."),
         says("All done."),
     )
     page.goto("/?route=/guarded")
     ask(page, "Do it all")
     asked = [("touch made.txt", "Deny"), (str(outside), "Once"), ("Tidy up", "Deny"), ("Tidy less", "Once")]
-    for text, answer in asked:
+    for text, answer in [*asked, ("hall", "Once")]:
         button(page.locator(".prompt", has_text=text), answer).click()
-    expect(page.locator(".cost a")).to_have_count(5)
+    expect(page.locator(".cost a")).to_have_count(6)
     reads_the_same()
-    expect(page.locator(".call .badge")).to_have_text(["Denied", "Done", "Denied", "Done"])
-    expect(page.locator(".answered .badge")).to_have_text(["Denied", "Allowed once"] * 2)
+    expect(page.locator(".call .badge")).to_have_text(["Denied", "Done", "Denied", "Done", "Done"])
+    expect(page.locator(".answered .badge")).to_have_text(["Denied", "Allowed once"] * 2 + ["Allowed once"])
+    expect(page.locator(".subagent .call")).to_contain_text("Swept the hall")
     expect(page.locator(".call").nth(1)).to_contain_text("Far away")
 
 
