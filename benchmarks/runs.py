@@ -3,9 +3,8 @@
 import random
 import sqlite3
 import time
-import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -40,10 +39,13 @@ _KEY = "the-operator-has-this-key-0123456789"
 _OPERATOR, _ANN = {"authorization": f"Bearer {_KEY}"}, {"x-user": "ann"}
 _PAGE = 20  # and Ann has as many runs
 _OWNERS, _ROUTES, _DAYS = 100, 5, 30
-_ROUNDS = 101
+_RUNS_PER_THREAD = 10
+_ROUNDS = 31
 
 
-def figures(folder: Path, runs: int = 100_000) -> Iterator[Figure]:
+def figures(
+    folder: Path, runs: int = 100_000, stores: Sequence[str] = ("SQLite", "Postgres")
+) -> Iterator[Figure]:
     bundle, week = App(folder / "app", _APP).build(), instant(datetime.now(UTC) - timedelta(days=7))
     page = f"/b4/runs?limit={_PAGE}"
     questions = [
@@ -63,15 +65,11 @@ def figures(folder: Path, runs: int = 100_000) -> Iterator[Figure]:
         ("a user's own week", f"/b4/usage?by=day&since={week}", {"x-user": "user1"}),
     ]
     with Model() as model, Postgres() as postgres:
-        for store, environment in (
-            ("SQLite", dict),
-            ("Postgres", lambda: {"B4_DATABASE_URL": postgres.new_database()}),
-        ):
+        for store in stores:
             with ExitStack() as stack:
-                many, few = (
-                    stack.enter_context(Server(bundle, model.env | environment() | {"B4_API_KEY": _KEY}))
-                    for _ in range(2)
-                )
+                urls = [postgres.new_database() if store == "Postgres" else "" for _ in range(2)]
+                environments = [model.env | {"B4_API_KEY": _KEY, "B4_DATABASE_URL": url} for url in urls]
+                many, few = (stack.enter_context(Server(bundle, each)) for each in environments)
                 _fill(many, 10 * runs)
                 _fill(few, runs)
                 for name, path, headers in questions:
@@ -118,32 +116,30 @@ def _fill(server: Server, count: int) -> None:
 
 
 def _copies(original: tuple[str, str], count: int, sums: dict[Any, list[float]]) -> Iterator[tuple[Any, ...]]:
-    """Oldest first, five to a thread, and one in fifty has failed. Each is added to `sums`."""
+    """Oldest first, a thread at a time, of which one in fifty has only failed runs. Each adds to `sums`."""
     real, now, choose = RunRecord.from_row(original[0]), time.time(), random.Random(0).randrange
-    for number in range(count):
-        if number % 5 == 0:
-            owner, route, thread_id = (
-                f"user{choose(_OWNERS)}",
-                f"/r{choose(_ROUTES)}#agent",
-                str(uuid.uuid4()),
-            )
-        moment = now - (1 - number / count) * _DAYS * 86_400
+    for first in range(0, count, _RUNS_PER_THREAD):
+        owner, moment = f"user{choose(_OWNERS)}", now - (1 - first / count) * _DAYS * 86_400
         record = replace(
             real,
-            run_id=str(uuid.uuid4()),
-            thread_id=thread_id,
-            thread=digest(thread_id),
-            route=route,
+            thread_id=str(first),
+            thread=digest(first),
+            route=f"/r{choose(_ROUTES)}#agent",
             owner=owner,
             owner_key=user_key(owner),
-            status="success" if number % 50 else "error",
+            status="success" if choose(50) else "error",
             serial=int(moment * 10**9),
             created_at=instant(datetime.fromtimestamp(moment, UTC)),
         )
         for row in sum_rows(record):
-            sums[row[:5]] = [total + each for total, each in zip(sums[row[:5]], row[5:], strict=True)]
-        values = record.row() | {"detail": original[1]}
-        yield tuple(values[name] for name in RUN_COLUMNS.split(", "))
+            added = zip(sums[row[:5]], row[5:], strict=True)
+            sums[row[:5]] = [total + each * _RUNS_PER_THREAD for total, each in added]
+        values = record.row()
+        shared = [values[name] for name in RUN_COLUMNS.split(", ")[2:-2]]
+        for number in range(_RUNS_PER_THREAD):  # by replacing text, which is many times quicker than a record
+            run_id, serial = f"{first + number:036}", record.serial + number
+            text = values["record"].replace(real.run_id, run_id).replace(str(record.serial), str(serial))
+            yield run_id, serial, *shared, text, original[1]
 
 
 def _rows(sums: dict[Any, list[float]]) -> Iterator[tuple[Any, ...]]:
