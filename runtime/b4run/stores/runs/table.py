@@ -146,7 +146,7 @@ class RunTable(ABC):
 
     async def last_statuses(self, threads: Sequence[Thread]) -> dict[str, RunStatus]:
         """Of each thread's last run that has begun, by the thread's id."""
-        found = {}
+        found: dict[str, RunStatus] = {}
         for start in range(0, len(threads), _THREADS_AT_ONCE):
             ids = {thread_digest(each): each.thread_id for each in threads[start : start + _THREADS_AT_ONCE]}
             values = {f"thread{number}": each for number, each in enumerate(ids)}
