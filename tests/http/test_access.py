@@ -107,10 +107,10 @@ def test_every_endpoint_is_gated_and_hides_which_threads_exist(server, thread):
         assert (theirs.status_code, theirs.content) == (nobodys.status_code, nobodys.content), path
         if path == "/threads/search":
             assert theirs.json() == []
-        elif path == "/b4/approvals":
-            assert theirs.json() == {"approvals": []}
+        elif path in ("/b4/approvals", "/b4/runs", "/b4/usage"):
+            assert theirs.json() == {path.removeprefix("/b4/"): []}
         elif path.startswith("/b4/"):
-            assert refusal(theirs) == (404, "approval_not_found")
+            assert refusal(theirs) == (404, "run_not_found" if "/runs/" in path else "approval_not_found")
         elif path.startswith("/memory/"):
             assert theirs.status_code == 403, path
         else:
@@ -240,7 +240,10 @@ def test_cors(server):
         "true",
     )
     own = server.http.post("/threads", headers=ANN | {"origin": "https://app.test"})
-    assert own.headers["access-control-expose-headers"] == "content-location, retry-after, x-pagination-next"
+    assert (
+        own.headers["access-control-expose-headers"]
+        == "content-location, retry-after, x-b4-run-id, x-pagination-next"
+    )
     foreign = server.http.post("/threads", headers=ANN | {"origin": "https://other.test"})
     assert foreign.status_code == 200 and "access-control-allow-origin" not in foreign.headers
 
