@@ -88,6 +88,14 @@ async def test_a_thread_that_is_used_during_the_sweep_stays(store):
     assert await names(store) == {"touched", "faulty"}
 
 
+async def ending(queue, thread, run):
+    async with asyncio.timeout(60):
+        while not run.has_ended:
+            await asyncio.sleep(0.02)
+            [run] = await queue.find(thread, [run.run_id])
+    return run.status
+
+
 async def test_a_thread_with_a_pending_run_stays(tmp_path, monkeypatch):
     monkeypatch.setenv("B4_DATA_DIR", str(tmp_path))  # for the queue, which another process must not share
     store, may_run = SqliteStore(tmp_path), asyncio.Event()
@@ -106,7 +114,7 @@ async def test_a_thread_with_a_pending_run_stays(tmp_path, monkeypatch):
             await runner.delete(thread, if_unchanged=True)
         assert await Retention(runner, -1).sweep() == 0
         may_run.set()
-        assert (await background.join(thread, run.run_id)).status == "success"
+        assert await ending(background, thread, run) == "success"
         await background.join(first, other.run_id)  # the runs of two threads go in either order
         while runner.live_run("first") or runner.live_run("waits"):  # a run ends, and then frees its thread
             await asyncio.sleep(0.01)
@@ -188,6 +196,6 @@ async def test_delayed_runs_keep_their_thread_and_leave_room_for_other_runs(tmp_
         with pytest.raises(RequestError, match="max_pending"):
             await submit(Thread("second"), route.key, {}, Caller(), True, options=later)
         run = await submit(now := Thread("now"), route.key, {}, Caller(), True)
-        assert (await runner.background.join(now, run.run_id)).status == "success"
+        assert await ending(runner.background, now, run) == "success"
     finally:
         await runner.close()
