@@ -16,7 +16,7 @@ import psycopg
 
 from b4run.routes.scope import user_key
 from b4run.stores.runs import RunRecord
-from b4run.stores.runs.records import digest
+from b4run.stores.runs.records import READ_COLUMNS, digest
 from b4run.stores.runs.table import RUN_COLUMNS, SUM_COLUMNS, sum_rows
 from b4run.stores.sqlite.store import FILE_NAME
 from b4run.support.times import instant
@@ -87,7 +87,7 @@ def _fill(server: Server, count: int) -> None:
     age = f"SET serial = serial - {_DAYS * 86_400 * 10**9}"
     sums: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0] * (len(SUM_COLUMNS) - 5))
     if url := server.env.get("B4_DATABASE_URL"):
-        [original] = sql(url, "SELECT record, detail FROM b4_run_records LIMIT 1")
+        [original] = sql(url, f"SELECT detail, {READ_COLUMNS} FROM b4_run_records LIMIT 1")
         with psycopg.connect(url) as db:
             db.execute(f"UPDATE b4_run_records {age}")
             db.execute("DELETE FROM b4_run_sums")
@@ -102,7 +102,7 @@ def _fill(server: Server, count: int) -> None:
     else:
         with closing(sqlite3.connect(server.data / FILE_NAME)) as file, file:
             file.execute("PRAGMA cache_size = -500000")
-            original = file.execute("SELECT record, detail FROM runs").fetchone()
+            original = file.execute(f"SELECT detail, {READ_COLUMNS} FROM runs").fetchone()
             file.execute(f"UPDATE runs {age}")
             file.execute("DELETE FROM run_sums")
             marks = ", ".join("?" for _ in RUN_COLUMNS.split(", "))
@@ -115,9 +115,9 @@ def _fill(server: Server, count: int) -> None:
     assert sum(each["runs"] for each in usage) == count, "the server does not take the copies for runs"
 
 
-def _copies(original: tuple[str, str], count: int, sums: dict[Any, list[float]]) -> Iterator[tuple[Any, ...]]:
+def _copies(original: tuple[Any, ...], count: int, sums: dict[Any, list[float]]) -> Iterator[tuple[Any, ...]]:
     """Oldest first, a thread at a time, of which one in fifty has only failed runs. Each adds to `sums`."""
-    real, now, choose = RunRecord.from_row(original[0]), time.time(), random.Random(0).randrange
+    real, now, choose = RunRecord.from_row(original[1:]), time.time(), random.Random(0).randrange
     for first in range(0, count, _RUNS_PER_THREAD):
         owner, moment = f"user{choose(_OWNERS)}", now - (1 - first / count) * _DAYS * 86_400
         record = replace(
@@ -134,12 +134,10 @@ def _copies(original: tuple[str, str], count: int, sums: dict[Any, list[float]])
         for row in sum_rows(record):
             added = zip(sums[row[:5]], row[5:], strict=True)
             sums[row[:5]] = [total + each * _RUNS_PER_THREAD for total, each in added]
-        values = record.row()
-        shared = [values[name] for name in RUN_COLUMNS.split(", ")[2:-2]]
-        for number in range(_RUNS_PER_THREAD):  # by replacing text, which is many times quicker than a record
-            run_id, serial = f"{first + number:036}", record.serial + number
-            text = values["record"].replace(real.run_id, run_id).replace(str(record.serial), str(serial))
-            yield run_id, serial, *shared, text, original[1]
+        values = record.row() | {"detail": original[0]}
+        shared = [values[name] for name in RUN_COLUMNS.split(", ")[2:]]
+        for number in range(_RUNS_PER_THREAD):
+            yield f"{first + number:036}", record.serial + number, *shared
 
 
 def _rows(sums: dict[Any, list[float]]) -> Iterator[tuple[Any, ...]]:

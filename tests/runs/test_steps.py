@@ -8,6 +8,7 @@ import pytest
 from b4run.runs.prices import Prices
 from b4run.runs.steps import MAX_STEPS, StepCollector, shown_steps
 from b4run.stores.runs import RunRecord
+from b4run.stores.runs.records import READ_COLUMNS
 from b4run.stores.sqlite.store import FILE_NAME
 from tests.support.apps import agent
 from tests.support.model import Reply, calls, fails, says
@@ -105,9 +106,8 @@ FILES = {
 
 def last_record(server):
     with closing(sqlite3.connect(server.data / FILE_NAME)) as db:
-        return RunRecord.from_row(
-            *db.execute("SELECT record, detail FROM runs ORDER BY serial DESC").fetchone()
-        )
+        detail, *row = db.execute(f"SELECT detail, {READ_COLUMNS} FROM runs ORDER BY serial DESC").fetchone()
+        return RunRecord.from_row(row, detail)
 
 
 def outline(record):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
@@ -12,6 +12,9 @@ from ...support.times import timestamp
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
 UsageKey = Literal["route", "owner", "model", "day"]
+
+_IN_COLUMNS = ("run_id", "serial", "thread", "status", "claim")  # and so not in the JSON as well
+READ_COLUMNS = ", ".join(("record", *_IN_COLUMNS))
 
 
 class Usage(NamedTuple):
@@ -42,7 +45,7 @@ class Sums(NamedTuple):
 
 def digest(*values: object) -> str:
     """Short and ASCII, so that an index can hold it whatever text a client chose."""
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:24]
 
 
 def thread_digest(thread: Thread) -> str:
@@ -94,24 +97,21 @@ class RunRecord:
 
     def row(self) -> dict[str, Any]:
         """The values of the columns."""
+        fields = dict(vars(self))
+        detail = fields.pop("detail")
         return {
-            "run_id": self.run_id,
-            "serial": self.serial,
-            "thread": self.thread,
+            **{name: fields.pop(name) for name in _IN_COLUMNS},
             "owner": digest(self.owner_key),
             "route": digest(self.route),
-            "status": self.status,
-            "claim": self.claim,
             "cost": self.usage.known_cost_usd,
-            "record": _compact(
-                {name: each for name, each in vars(self).items() if each and name != "detail"}
-            ),
-            "detail": None if self.detail is None else _compact(self.detail),
+            "record": _compact({name: each for name, each in fields.items() if each}),
+            "detail": None if detail is None else _compact(detail),
         }
 
     @classmethod
-    def from_row(cls, record: str, detail: str | None = None) -> Self:
-        fields = json.loads(record)
+    def from_row(cls, row: Sequence[Any], detail: str | None = None) -> Self:
+        """`row` has the values of `READ_COLUMNS`."""
+        fields = json.loads(row[0]) | dict(zip(_IN_COLUMNS, row[1:], strict=True))
         fields["models"] = {name: Usage(*each) for name, each in fields.get("models", {}).items()}
         if fields["status"] not in ("pending", "running"):
             fields.setdefault("duration_ms", 0)

@@ -11,7 +11,17 @@ from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 from ...api.store import Store, Thread
-from .records import RunQuery, RunRecord, RunStatus, Sums, Usage, UsageKey, digest, thread_digest
+from .records import (
+    READ_COLUMNS,
+    RunQuery,
+    RunRecord,
+    RunStatus,
+    Sums,
+    Usage,
+    UsageKey,
+    digest,
+    thread_digest,
+)
 
 # Each sum is kept for its owner, and again for all owners, so that the operator's totals read few rows.
 # That second copy is spread over several rows, or every run's end would wait for the lock on one.
@@ -113,8 +123,10 @@ class RunTable(ABC):
         """With its detail."""
         if not (run_id.isascii() and run_id.isprintable()):  # a client's text, which no column need take
             return None
-        rows = await self._rows("SELECT record, detail FROM {runs} WHERE run_id = %(id)s", {"id": run_id})
-        return RunRecord.from_row(*rows[0]) if rows else None
+        rows = await self._rows(
+            f"SELECT detail, {READ_COLUMNS} FROM {{runs}} WHERE run_id = %(id)s", {"id": run_id}
+        )
+        return next((RunRecord.from_row(row, detail) for detail, *row in rows), None)
 
     async def search(
         self, query: RunQuery, limit: int, offset: int = 0, with_detail: bool = False
@@ -134,11 +146,11 @@ class RunTable(ABC):
                 values[name := f"value{len(tests)}"] = value
                 tests.append(f"{self._as_tested(column, query)} {operator} %({name})s")
         rows = await self._rows(
-            f"SELECT record{', detail' if with_detail else ''} FROM {{runs}} WHERE {' AND '.join(tests)}"
-            " ORDER BY serial DESC LIMIT %(limit)s OFFSET %(offset)s",
+            f"SELECT {'detail' if with_detail else 'NULL'}, {READ_COLUMNS} FROM {{runs}}"
+            f" WHERE {' AND '.join(tests)} ORDER BY serial DESC LIMIT %(limit)s OFFSET %(offset)s",
             values,
         )
-        return [RunRecord.from_row(*row) for row in rows]
+        return [RunRecord.from_row(row, detail) for detail, *row in rows]
 
     def _as_tested(self, column: str, query: RunQuery) -> str:
         """The column as a search names it, which can steer the database to an index."""
