@@ -115,11 +115,12 @@ async def test_a_thread_with_a_pending_run_stays(tmp_path, monkeypatch):
         assert await Retention(runner, -1).sweep() == 0
         may_run.set()
         assert await ending(background, thread, run) == "success"
-        await background.join(first, other.run_id)  # the runs of two threads go in either order
+        await ending(background, first, other)  # the runs of two threads go in either order
         while runner.live_run("first") or runner.live_run("waits"):  # a run ends, and then frees its thread
             await asyncio.sleep(0.01)
         assert await Retention(runner, -1).sweep() == 2
-        assert await background.list(thread, 10, 0) == []
+        assert await background.find(thread, [run.run_id]) == []
+        assert await (await runner.run_table()).get(run.run_id) is None
     finally:
         await runner.close()
 
