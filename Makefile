@@ -76,7 +76,7 @@ $(READY): pyproject.toml requirements-dev.txt
 	touch $@
 
 $(VENV)/node/.ready: Makefile | $(READY)
-	npm install --silent --no-save --no-package-lock --prefix $(VENV)/node pyright@1.1.414 @ag-ui/client@1.0.5 @langchain/langgraph-sdk@1.17.0 @langchain/core@1.5.1 @langchain/react@1.1.0 react@19.3.1 react-test-renderer@19.3.1
+	npm install --silent --no-save --no-package-lock --prefix $(VENV)/node pyright@1.1.414 @ag-ui/client@1.0.5 @modelcontextprotocol/client@2.6.0 @langchain/langgraph-sdk@1.17.0 @langchain/core@1.5.1 @langchain/react@1.1.0 react@19.3.1 react-test-renderer@19.3.1
 	touch $@
 
 $(LIVE)/conda/bin/llama-server:
