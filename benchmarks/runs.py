@@ -17,7 +17,7 @@ import psycopg
 from b4run.routes.scope import user_key
 from b4run.stores.runs import RunRecord
 from b4run.stores.runs.records import READ_COLUMNS, digest
-from b4run.stores.runs.table import RUN_COLUMNS, SUM_COLUMNS, sum_rows
+from b4run.stores.runs.sql import RUN_COLUMNS, SUM_COLUMNS, sum_rows
 from b4run.stores.sqlite.store import FILE_NAME
 from b4run.support.times import instant
 from tests.support.apps import App, agent

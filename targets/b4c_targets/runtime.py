@@ -26,7 +26,8 @@ FEATURES = {
     ),
     "server": FeatureCode(
         "commands.backup memory_admin http.hosting.serve http.hosting.connections support.shutdown "
-        "stores.sqlite stores.memories.sqlite stores.memories.sqlite_rows stores.memories.sqlite_schema "
+        "stores.sqlite stores.runs.sqlite stores.memories.sqlite "
+        "stores.memories.sqlite_rows stores.memories.sqlite_schema "
         "runs.retention",
         "http disk",
         "stores.open_store",

@@ -30,7 +30,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 def guard(event, arguments):
-    if event in ("sqlite3.connect", "os.mkdir") and arguments[0] != ":memory:":
+    if event in ("sqlite3.connect", "os.mkdir"):
         print("touched", event, flush=True)
 
 sys.addaudithook(guard)

@@ -13,7 +13,7 @@ import pytest
 
 from b4run.errors import LimitReached
 from b4run.runs.limits.rate import RateLimit
-from b4run.stores.runs.sqlite import MemoryDatabase, SeparateRuns
+from b4run.stores.runs.in_memory import EphemeralRuns
 from tests.support.apps import agent, clean_environment
 from tests.support.model import calls, says
 from tests.support.postgres import Postgres
@@ -136,7 +136,7 @@ def test_the_rate_holds_for_each_owner_on_every_wire_through_a_restart(server, t
 
 
 def test_the_window_slides_and_retry_after_is_enough(monkeypatch):
-    table = SeparateRuns(MemoryDatabase())
+    table = EphemeralRuns()
     rate = RateLimit(2, lambda: asyncio.sleep(0, table))
 
     async def wait_at(moment, fails=False):

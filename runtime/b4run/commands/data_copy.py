@@ -33,7 +33,7 @@ from ..stores.postgres.database import PostgresDatabase
 from ..stores.postgres.grants import ADD, grant_values
 from ..stores.postgres.pool import Connection
 from ..stores.postgres.text import escaped, unescaped
-from ..stores.runs.table import ADD_TO_SUMS, RUN_COLUMNS, SUM_COLUMNS
+from ..stores.runs.sql import ADD_TO_SUMS, RUN_COLUMNS, SUM_COLUMNS
 from ..stores.sqlite import database as sqlite
 from ..stores.sqlite.migrations import MIGRATIONS, Migration
 from ..stores.sqlite.store import FILE_NAME, SqliteStore

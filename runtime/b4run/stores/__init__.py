@@ -71,17 +71,18 @@ async def _open(config: Config, has_disk: bool) -> Store:
 def open_run_table(store: Store, config: Config, has_disk: bool) -> "RunTable":
     """A built-in database keeps its threads' runs. Those of an app's own store go in the data folder."""
     from .runs import RunTable
-    from .runs.sqlite import RUN_TABLES, MemoryDatabase, SeparateRuns
+    from .runs.in_memory import EphemeralRuns
 
     choice = choose_store(has_disk)
     is_own = config.store and not choice.is_forced  # it may wrap a built-in one, and must see every write
     if not is_own and isinstance(table := getattr(store, "runs", None), RunTable):
         return table
     if is_own and has_disk:
+        from .runs.sqlite import RUN_TABLES, SeparateRuns
         from .sqlite.database import SqliteDatabase
 
         try:
             return SeparateRuns(SqliteDatabase(choice.folder.absolute() / RUN_RECORDS_FILE, [RUN_TABLES]))
         except StoreError as error:  # such an app needs no writable folder
             log.warning("Runs are recorded in memory, until this process ends, because %s", error)
-    return SeparateRuns(MemoryDatabase())
+    return EphemeralRuns()

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...api.store import Store, Thread
 from ..runs.records import RunRecord
-from ..runs.table import (
+from ..runs.sql import (
     ADD_TO_SUMS,
     IF_ABSENT,
     RUN_COLUMNS,
@@ -13,7 +13,7 @@ from ..runs.table import (
     SUM_COLUMNS,
     UNLESS_ENDED,
     UPDATE_CLAIMED,
-    RunTable,
+    SqlRuns,
     sum_rows,
 )
 from .database import SLOW_SECONDS, PostgresDatabase
@@ -53,7 +53,7 @@ def with_run(save_thread: str, record: RunRecord) -> str:
     return f"WITH saved AS ({save_thread}), {_writing(_put('FROM saved'), record)} SELECT true FROM saved"
 
 
-class PostgresRuns(RunTable):
+class PostgresRuns(SqlRuns):
     def __init__(self, database: PostgresDatabase, save_thread: SaveThread) -> None:
         self._database = database
         self._save_thread = save_thread

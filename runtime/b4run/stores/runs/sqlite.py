@@ -1,14 +1,14 @@
-"""The runs in SQLite: in the threads' file, in a file of their own, or in memory."""
+"""The runs in SQLite: in the threads' file, or in a file of their own."""
 
 import re
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ...api.store import Thread
 from .records import RunQuery, RunRecord, thread_digest
-from .table import (
+from .sql import (
     ADD_TO_SUMS,
     IF_ABSENT,
     RUN_COLUMNS,
@@ -16,11 +16,12 @@ from .table import (
     SUM_COLUMNS,
     UNLESS_ENDED,
     UPDATE_CLAIMED,
-    RunTable,
+    SqlRuns,
     sum_rows,
 )
 
-T = TypeVar("T")
+if TYPE_CHECKING:  # its migrations import this module
+    from ..sqlite.database import SqliteDatabase
 
 # A migration of each database that holds runs. To change the format, append another to both.
 RUN_TABLES = [
@@ -63,16 +64,6 @@ _PUT = f"{_INSERT} {UNLESS_ENDED}"
 _ADD = f"INSERT INTO run_sums AS stored VALUES ({', '.join('?' * len(SUM_COLUMNS))}) {ADD_TO_SUMS}"
 
 
-class Database(Protocol):
-    async def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = False) -> T: ...
-
-    async def sync(self) -> None: ...
-
-    async def flush_log(self) -> None: ...
-
-    async def aclose(self) -> None: ...
-
-
 @cache
 def _for_sqlite(statement: str) -> str:
     named = statement.format(runs="runs", run_sums="run_sums", run_starts="run_starts")
@@ -89,8 +80,8 @@ def erase_runs(db: sqlite3.Connection, thread: Thread) -> int:
     return db.execute("DELETE FROM runs WHERE thread = ?", (thread_digest(thread),)).rowcount
 
 
-class SqliteRuns(RunTable):
-    def __init__(self, database: Database) -> None:
+class SqliteRuns(SqlRuns):
+    def __init__(self, database: "SqliteDatabase") -> None:
         self._database = database
 
     async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
@@ -128,7 +119,7 @@ class SqliteRuns(RunTable):
 
 
 class SeparateRuns(SqliteRuns):
-    """For threads that are kept where b4c has no tables: in memory, or in the app's own store."""
+    """For threads that are kept in the app's own store."""
 
     async def erase(self, thread: Thread) -> None:
         if await self._database.run(lambda db: erase_runs(db, thread), write=True):
@@ -136,23 +127,3 @@ class SeparateRuns(SqliteRuns):
 
     async def close(self) -> None:
         await self._database.aclose()
-
-
-class MemoryDatabase:
-    def __init__(self) -> None:
-        self._connection = sqlite3.connect(":memory:", check_same_thread=False)
-        for statement in RUN_TABLES:
-            self._connection.execute(statement)
-
-    async def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = False) -> T:
-        with self._connection:
-            return work(self._connection)
-
-    async def sync(self) -> None:
-        """There is no disk to sync."""
-
-    async def flush_log(self) -> None:
-        """There is no log to flush."""
-
-    async def aclose(self) -> None:
-        self._connection.close()
