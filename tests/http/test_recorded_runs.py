@@ -257,3 +257,14 @@ def test_background_runs_are_recorded_also_from_a_queue_that_is_older_than_the_r
         assert after[-1]["output"] == {"word": "hi"} and after[-1]["usage"]["cost_usd"] is None
         http.delete("/threads/t")
         assert listed(server) == [] and http.get("/b4/usage").json()["usage"][0]["runs"] == 5
+
+
+def test_a_queued_wait_hides_an_unexpected_error_on_a_thread_with_no_owner(with_queue):
+    with Server(with_queue) as server:
+        server.http.headers["x-user"] = "ann"
+        run(server, "hi", "t")
+        with closing(sqlite3.connect(server.data / "b4.sqlite")) as db:  # as before the app had `auth`
+            db.executescript("UPDATE threads SET record = json_remove(record, '$.owner')")
+        body = {"assistant_id": LOG, "input": {"word": "fail"}, "after_seconds": 1}
+        error = server.http.post("/langgraph/threads/t/runs/wait", json=body).json()["__error__"]
+        assert error["error"] == "B4Error" and error["message"].startswith("Something went wrong")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from starlette.requests import Request
 
-from ...errors import RequestError
+from ...errors import RequestError, unexpected
 from ...routes.scope import user_key
 from ...runs import Caller, Runner, refusals
 from ...runs.approvals import awaits_approval
@@ -206,8 +206,10 @@ class RunAccess:
         """Its error is as the run's own caller may see it."""
         if not (record := await self._find(thread, run_id)):
             raise refusals.unknown_run()
-        queued = await (await self._runner.ledger()).queued(thread, [record])
-        return RunView(record, queued.get(run_id), isinstance(record.owner, str))
+        queued = (await (await self._runner.ledger()).queued(thread, [record])).get(run_id)
+        # A principal can also run on a thread that has no owner, and then only the queue's error shows that.
+        was_hidden = queued is not None and queued.error == unexpected(run_id)
+        return RunView(record, queued, was_hidden or isinstance(record.owner, str))
 
     async def _show(
         self, request: Request, thread: Thread, caller: Caller, records: Sequence[RunRecord]
