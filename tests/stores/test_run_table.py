@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from b4run.api.config import Config
+from b4run.errors import StoreError
 from b4run.runs.ledger import CRASHED, Ledger, new_record
 from b4run.runs.live import LiveRuns
 from b4run.stores import Thread, open_run_table, open_store
@@ -73,6 +74,25 @@ async def test_a_run_that_did_not_get_its_thread_is_not_recorded(kept):
     assert await table.get("second") is None
 
 
+@pytest.mark.parametrize("kept", ["own"], indirect=True)
+@pytest.mark.parametrize("fails_at_end", [False, True])
+async def test_a_failing_file_of_runs_does_not_keep_a_thread_busy(kept, monkeypatch, fails_at_end):
+    store, table = kept
+
+    async def fail(*_):
+        raise StoreError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(table, "_write", fail)
+        thread, record = await begin(kept, "r")
+    if fails_at_end:
+        monkeypatch.setattr(table, "_write", fail)
+    ended = replace(record, status="success", duration_ms=0)
+    assert await table.save_with_thread(store, thread.changed(status="idle"), thread, ended)
+    assert (await store.get(thread.thread_id)).status == "idle"
+    assert await table.get("r") == (None if fails_at_end else ended)
+
+
 async def test_an_ended_record_is_final_and_is_summed_once(kept):
     _, table = kept
     _, ended = await run(kept, "r", {"m": Usage(1, 2, 0.5)})
@@ -125,6 +145,8 @@ async def test_what_an_owner_has_spent_includes_runs_in_flight(kept):
     _, running = await begin(kept, "2", owner="ann")
     assert await table.update(replace(running, models={"m": Usage(1, 1, 0.5)}))
     assert await table.spent_on(ended.created_at[:10], "user:ann") == 1.5
+    assert await table.update(replace(running, status="pending", models={"m": Usage(1, 1, 0.75)}))
+    assert await table.spent_on(ended.created_at[:10], "user:ann") == 1.75  # between two tries
     assert await table.spent_on(ended.created_at[:10], "user:bob") == 0
 
 

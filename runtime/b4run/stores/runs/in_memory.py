@@ -16,7 +16,7 @@ class EphemeralRuns(RunTable):
     def __init__(self) -> None:
         self._records: dict[str, RunRecord] = {}
         self._by_thread: dict[str, set[str]] = defaultdict(set)
-        self._running: set[str] = set()
+        self._unfinished: set[str] = set()
         # By owner and day, and then by what they are grouped by and its value.
         self._totals: dict[tuple[str, str], dict[tuple[UsageKey, str | None], Sums]] = defaultdict(dict)
         self._starts: dict[str, str] = {}
@@ -36,12 +36,12 @@ class EphemeralRuns(RunTable):
     async def delete(self, run_id: str) -> None:
         if record := self._records.pop(run_id, None):
             self._by_thread[record.thread].discard(run_id)
-            self._running.discard(run_id)
+            self._unfinished.discard(run_id)
 
     async def erase(self, thread: Thread) -> None:
         for run_id in self._by_thread.pop(thread_digest(thread), ()):
             del self._records[run_id]
-            self._running.discard(run_id)
+            self._unfinished.discard(run_id)
 
     async def get(self, run_id: str) -> RunRecord | None:
         return self._records.get(run_id)
@@ -49,7 +49,7 @@ class EphemeralRuns(RunTable):
     async def search(
         self, query: RunQuery, limit: int, offset: int = 0, with_detail: bool = False
     ) -> list[RunRecord]:
-        ids: Iterable[str] = self._running if query.status == "running" else self._records
+        ids: Iterable[str] = self._unfinished if query.status == "running" else self._records
         if query.thread:
             ids = self._by_thread.get(thread_digest(query.thread), ())
         first = serial_at(query.since) if query.since else 0
@@ -75,8 +75,11 @@ class EphemeralRuns(RunTable):
 
     async def spent_on(self, day: str, owner_key: str) -> float:
         ended = self._totals.get((owner_key, day), {}).get(("day", day), Sums())
-        running = await self.search(RunQuery(owner_key=owner_key, status="running"), len(self._running))
-        so_far = sum(each.usage.known_cost_usd for each in running if each.created_at[:10] == day)
+        so_far = sum(
+            each.usage.known_cost_usd
+            for each in map(self._records.__getitem__, self._unfinished)
+            if (each.owner_key, each.created_at[:10]) == (owner_key, day)
+        )
         return ended.usage.known_cost_usd + so_far
 
     async def read_starts(self, owner_key: str) -> str:
@@ -104,7 +107,7 @@ class EphemeralRuns(RunTable):
         detail = earlier if record.detail is None else json.loads(json.dumps(record.detail))
         self._records[record.run_id] = replace(record, detail=detail)
         self._by_thread[record.thread].add(record.run_id)
-        (self._running.add if record.status == "running" else self._running.discard)(record.run_id)
+        (self._unfinished.discard if record.has_ended else self._unfinished.add)(record.run_id)
         if record.has_ended:
             totals = self._totals[record.owner_key, record.created_at[:10]]
             for by in _KEYS:

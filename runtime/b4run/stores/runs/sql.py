@@ -138,8 +138,8 @@ class SqlRuns(RunTable):
         span = {"first": serial_at(midnight), "last": serial_at(midnight + timedelta(days=1)) - 1}
         [(ended, running)] = await self._rows(
             "SELECT (SELECT sum(known_cost_usd) FROM {run_sums} WHERE owner = %(owner)s AND day = %(day)s"
-            " AND model = ''), (SELECT sum(cost) FROM {runs} WHERE owner = %(owner)s AND status = 'running'"
-            " AND serial BETWEEN %(first)s AND %(last)s)",
+            " AND model = ''), (SELECT sum(cost) FROM {runs} WHERE owner = %(owner)s"
+            " AND status IN ('pending', 'running') AND serial BETWEEN %(first)s AND %(last)s)",
             {"owner": digest(owner_key), "day": day, **span},
         )
         return float(ended or 0) + float(running or 0)

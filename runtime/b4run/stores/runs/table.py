@@ -3,6 +3,7 @@
 A run's usage is added to the sums by the write that ends its record, and so exactly once.
 """
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,8 @@ from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 from ...api.store import Store, Thread
+from ...errors import StoreError
+from ...support.logs import log
 from .records import RunQuery, RunRecord, RunStatus, Sums, Usage, UsageKey
 
 _PAGE = 1000
@@ -32,12 +35,20 @@ class RunTable(ABC):
     async def save_with_thread(
         self, store: Store, thread: Thread, replacing: Thread | None, record: RunRecord
     ) -> bool:
-        """`store.save`, and then `put`. The built-in stores do both in one transaction."""
+        """`store.save`, and then `put`. The built-in stores do both in one transaction.
+
+        Here the record can fail alone. That must not raise, or the thread would stay busy with no run.
+        """
+        is_recorded = False
         if thread.status != "busy":  # first, or a reader would take the run for one that crashed
-            await self.update(record)
+            with contextlib.suppress(StoreError):
+                is_recorded = await self.update(record)
         is_saved = await store.save(thread, replacing)
-        if is_saved and thread.status == "busy":
-            await self.put(record)
+        if is_saved and not is_recorded:
+            try:
+                await self.put(record)
+            except StoreError as error:
+                log.error("Cannot record run %s: %s", record.run_id, error)
         return is_saved
 
     @abstractmethod
@@ -66,7 +77,7 @@ class RunTable(ABC):
 
     @abstractmethod
     async def spent_on(self, day: str, owner_key: str) -> float:
-        """The known cost of the owner's runs of that UTC day, with what running ones have stored so far."""
+        """The known cost of the owner's runs of that UTC day, with what unfinished ones have stored."""
 
     @abstractmethod
     async def read_starts(self, owner_key: str) -> str:
