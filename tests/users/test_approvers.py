@@ -261,6 +261,25 @@ def test_an_accepted_answer_is_carried_out_after_a_kill(bundle, model, tmp_path,
         assert len(ann.get(f"/threads/{thread}/approvals").json()["approvals"]) == 2
 
 
+def test_an_answered_run_keeps_its_record_through_a_bad_deploy(bundle, model, tmp_path, thread):
+    with serving(bundle, model, tmp_path) as server:
+        ann, mia = Person(server, "ann"), Person(server, "mia,manager")
+        model.plays(calls("refund", cents=2, slow=True))
+        ann.run(DESK, thread, user())
+        run_id = mia.answer(*mia.inbox(thread), "once").headers["x-b4-run-id"]
+        until(lambda: refunds(server, thread))
+        server.kill()
+        (tmp_path / f"{thread}.go").touch()
+        key = server.env.pop("OPENAI_API_KEY")
+        server.start()
+        until(lambda: "Run ended" in server.log)
+        server.kill()
+        server.env["OPENAI_API_KEY"] = key
+        server.start()
+        record = ann.get(f"/threads/{thread}/runs/{run_id}/join").json()
+        assert (record["status"], record["usage"]["output_tokens"]) == ("success", 3)
+
+
 def test_an_accepted_answer_outlasts_a_kill_in_the_requesters_resume(bundle, model, tmp_path, thread):
     with serving(bundle, model, tmp_path) as server, ThreadPoolExecutor() as pool:
         ann, mia = Person(server, "ann"), Person(server, "mia,manager")

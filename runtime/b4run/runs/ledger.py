@@ -109,8 +109,10 @@ class RunRecorder:
             record = replace(record, status="pending")  # as in the queue, which has it back
         return await self._save(thread, claimed, record)
 
-    async def end_unclaimed(self, result: Result) -> None:
-        if record := self._record(result):
+    async def end_unclaimed(self, thread: Thread, result: Result) -> None:
+        """For a try that could not start. The queue then gives up, but stored answers are tried again."""
+        record = self._record(result)
+        if record and (record.background or jobs.open_run_id(thread) != self._run.id):
             await self._table.put(record)
 
     async def _save(self, thread: Thread, replacing: Thread | None, record: RunRecord | None) -> bool:
@@ -125,15 +127,15 @@ class RunRecorder:
         if result:
             self._run.content.end(result.outcome, result.output, result.interrupts)
         report, models = self._run.report, dict(earlier.models)
-        report.content |= self._run.content.kept
         for name, usage in [*report.models.items()]:
             models[name] = models.get(name, Usage()).plus(usage)
+        detail = earlier.detail or {}
         record = replace(
             earlier,
             updated_at=timestamp(),
             duration_ms=(earlier.duration_ms or 0) + round((time.monotonic() - self._clock) * 1000),
             models=models,
-            detail=report.detail(earlier.detail or {}),
+            detail={**detail, **report.steps.stored(detail), **self._run.content.kept},
         )
         if result is None:
             return record

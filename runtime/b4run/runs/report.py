@@ -7,7 +7,6 @@ import logging
 import re
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from ..stores.runs import Usage
 from ..support.steps import collector, current_step
@@ -34,7 +33,6 @@ class RunReport:
         self.steps = StepCollector(route.rpartition("#")[2], prices, self._progress)
         self.before_model_call = self.steps.before_model_call
         self.after_model_call = self.steps.after_model_call
-        self.content: dict[str, Any] = {}  # for the record alone
         self.on_progress: Callable[[], object] | None = None  # may be called from any thread
         self.context = contextvars.copy_context()  # for the run's work
         self.context.run(collector.set, self.steps)
@@ -49,10 +47,6 @@ class RunReport:
     @property
     def usage(self) -> Usage:
         return functools.reduce(Usage.plus, self.models.values(), Usage())
-
-    def detail(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
-        """For `RunRecord.detail`. `earlier` is what the run's earlier tries stored."""
-        return {**earlier, **self.steps.stored(earlier), **self.content}
 
     def end(self, outcome: str, error: BaseException | None) -> None:
         self.seconds = time.monotonic() - self._clock

@@ -416,7 +416,8 @@ class Runner(AppResources):
     ) -> None:
         """For a route that cannot be prepared. A new thread is stored empty, so that the run can be read."""
         if not is_new or await (await self.store()).save(thread.indexed(), replacing=None):
-            await (await self._recorder(run, thread, params, options)).end_unclaimed(Result(error=error))
+            recorder = await self._recorder(run, thread, params, options)
+            await recorder.end_unclaimed(thread, Result(error=error))
 
     async def _relabelled(self, before: Thread) -> Thread | None:
         """The thread as it is now, if no more than its metadata has changed, as a graph factory may do."""
