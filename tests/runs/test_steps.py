@@ -1,9 +1,12 @@
 """A run's steps and cost, as a built server stores them. Each scripted call is 5 tokens in and 3 out."""
 
+import contextvars
 import sqlite3
+import uuid
 from contextlib import closing
 
 import pytest
+from langchain_core.messages import ToolMessage
 
 from b4run.runs.prices import Prices
 from b4run.runs.steps import MAX_STEPS, StepCollector, shown_steps
@@ -23,6 +26,7 @@ FILES = {
         config = Config(
             permissions={"deny": {"tool": ["wipe"]}},
             prices={"own": {"input": 1, "output": 10, "cache_read": 0.5}},
+            summarization={"enabled": True, "max_tokens": 2000, "keep_recent_turns": 1},
         )
     """,
     "src/app/desk/index.py": agent(
@@ -81,6 +85,33 @@ FILES = {
                     await ctx.tools.refund()
                 await model.ainvoke("?")
             return {"run_id": ctx.run_id}
+    """,
+    "src/app/guarded/index.py": """
+        from b4run import Agent
+        from langchain.agents.middleware import wrap_model_call
+        from langchain_openai import ChatOpenAI
+
+        @wrap_model_call
+        async def judge(request, handler):
+            await ChatOpenAI(model="gpt-5-mini").ainvoke("?")
+            await handler(request)
+            return await handler(request.override(model=ChatOpenAI(model="gpt-5-mini", stream_usage=True)))
+
+        agent = Agent(model="gpt-5-mini", agent_middleware=[judge])
+    """,
+    "src/app/rhyme/index.py": """
+        from langchain_core.prompts import ChatPromptTemplate
+        from langchain_openai import ChatOpenAI
+
+        chain = ChatPromptTemplate.from_template("{word}") | ChatOpenAI(model="gpt-5-mini", stream_usage=True)
+    """,
+    "src/app/outer/index.py": """
+        from langgraph_sdk import get_client
+
+        async def workflow(state: dict):
+            thread = await get_client().threads.create()
+            await get_client().runs.wait(thread["thread_id"], "/desk#agent", input=state)
+            return {}
     """,
     "src/app/graph/index.py": '''
         from langchain_core.tools import tool
@@ -182,6 +213,36 @@ def test_each_call_of_a_workflow_counts_once(server, model, way, count):
     assert_calls(record := last_record(server), count)
     assert output == {"run_id": record.run_id} and len(model.requests) == count
     assert not any(line.startswith("node") for line in outline(record))
+
+
+@pytest.mark.parametrize(
+    ("route", "input", "count"), [("/guarded#agent", user(), 3), ("/rhyme#chain", {"word": "a"}, 1)]
+)
+def test_the_calls_of_middleware_and_of_a_chain_count_once(server, model, route, input, count):
+    server.wait(route, input)
+    assert_calls(record := last_record(server), count)
+    assert outline(record) == ["model:gpt-5-mini"] * count and len(model.requests) == count
+
+
+def test_the_summarizers_call_counts(server, model, thread):
+    for text in ("long " * 2000, "short"):
+        server.wait(AGENT, user(text), thread)
+    assert_calls(record := last_record(server), 2)
+    assert outline(record) == ["model:gpt-5-mini"] * 2 and len(model.requests) == 3
+
+
+def test_a_nested_run_counts_only_in_its_own_record(server, model):
+    outer = server.post_run("/outer#workflow", user()).headers["x-b4-run-id"]
+    assert_calls(last_record(server), 1)
+    assert server.http.get(f"/b4/runs/{outer}").json()["usage"]["input_tokens"] == 0
+
+
+def test_a_tools_error_result_is_stored_without_secrets(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "sk-0123456789abcdef")
+    steps, id = StepCollector("graph", Prices(), lambda: None), uuid.uuid4()
+    contextvars.Context().run(steps.on_tool_start, {"name": "look"}, run_id=id)
+    steps.on_tool_end(ToolMessage(f"{key} was refused", tool_call_id="c", status="error"), run_id=id)
+    assert steps.stored({})["steps"][0][-1] == "[redacted] was refused"
 
 
 def test_a_graphs_nodes_nest(server, model):

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from ..contract.codes import Code
-from ..errors import B4Error, RunError, describe
+from ..errors import B4Error, RunError, describe, redact
 
 if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
@@ -47,7 +47,7 @@ class Step:
             return
         is_denied = isinstance(error, B4Error) and error.code in _DENIALS
         self.status = "denied" if is_denied else "error"
-        self.error = (error if isinstance(error, str) else describe(error))[:MAX_ERROR_CHARACTERS]
+        self.error = (redact(error) if isinstance(error, str) else describe(error))[:MAX_ERROR_CHARACTERS]
         self.error_is_public = is_denied or isinstance(error, RunError)
 
     def stop_clock(self) -> None:

@@ -13,7 +13,7 @@ from langgraph.errors import GraphBubbleUp
 
 from ...capabilities.base import CallContext
 from ...contract.hints import suggest
-from ...errors import B4Error, InvalidValues, StoreError, describe, redact, unexpected
+from ...errors import B4Error, InvalidValues, StoreError, describe, unexpected
 from ...langgraph_internals import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_READ, parent_namespace
 from ...models.conversation import EDITED
 from ...models.reply import ParsedCall
@@ -47,7 +47,7 @@ class CallRunner:
             if (message := update["messages"][0]).status == "success":  # middleware may have mended a failure
                 step.status, step.error = "success", None
             elif step.error is None:
-                step.fail(redact(message.text))
+                step.fail(message.text)
             return update, ends_turn
 
     async def _run(
