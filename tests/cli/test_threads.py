@@ -71,7 +71,11 @@ def test_json_is_one_event_to_a_line(server, model, thread):
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [([], "404"), (["--header", "Authorization: Bearer wrong"], "401"), (["--header", "x"], "name: value")],
+    [
+        ([], "404"),
+        (["--header", "Authorization: Bearer wrong"], "B4_API_KEY"),
+        (["--header", "x"], "name: value"),
+    ],
 )
 def test_a_refusal_exits_with_2(server, arguments, words):
     status, errors = ending(tail(server, "nobody", *arguments))
@@ -83,6 +87,7 @@ def test_a_remote_run_takes_the_key_from_the_env_file_that_it_is_given(server, m
     app = make_app({"prod.env": f"B4_API_KEY={KEY}"})
     url, question = str(server.http.base_url), json.dumps(user())
     assert "admitted" in app.b4c("run", ROUTE, "--url", url, "--env-file", "prod.env", input=question).stdout
+    assert "404" in app.b4c("threads", "tail", "t", "--url", url, "--env-file", "prod.env", status=2).stderr
 
 
 def test_no_server_exits_with_2(server):

@@ -275,7 +275,7 @@ def test_a_run_that_cannot_be_replayed_says_why_and_leaves_no_file(app, inspecto
     before = set(app.root.glob("src/**/*_test.py"))
     scripted.plays(fails(400))
     for run, why in [
-        (talk().say("Hi", shop="acme"), "because its model did"),
+        (talk().say("Hi", shop="acme"), "last model call has no answer"),
         (talk().run(DIV, unit="m", ask=True), "not among its thread's messages"),
         (talk().run(DIV, unit="m", random=True), "The output differs"),
         ("no-such-run", "cannot be read"),

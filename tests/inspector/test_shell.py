@@ -178,6 +178,16 @@ def test_a_server_that_is_down(tmp_path):
     assert (about.json()["running"], refusal(health)) == (False, (503, "server_down"))
 
 
+def test_with_auth_the_key_in_env_does_not_turn_a_user_into_the_operator(make_app, monkeypatch):
+    monkeypatch.delenv("B4_API_KEY", raising=False)
+    config = "from b4run import Config\nfrom lib.users import sign_in\nconfig = Config(auth=sign_in)"
+    files = {"b4_config.py": config, "src/lib/users.py": "def sign_in(req): ...", ".env": "B4_API_KEY=secret"}
+    root = make_app(files).root
+    for given, sent in [({"x-user": "ann"}, {"x-user": "ann"}), ({}, {"authorization": "Bearer secret"})]:
+        backend = attached_backend("http://localhost", root, None, given)
+        assert asyncio.run(backend.upstream()).headers == sent
+
+
 def test_the_key_in_env_leaves_the_machine_only_when_asked(make_app, monkeypatch):
     monkeypatch.delenv("B4_API_KEY", raising=False)
     root = make_app({".env": "B4_API_KEY=secret"}).root

@@ -10,7 +10,7 @@ import httpx
 from b4c.dev.listener import address, stop_signal
 from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
-from b4c.inspector.backend import Backend, Upstream, credentials
+from b4c.inspector.backend import Backend, Upstream, credentials, signs_in
 from b4c.inspector.serve import serve
 from b4c.project.env_file import env_file_path, read_env_file
 
@@ -29,8 +29,9 @@ def attached_backend(text: str, cwd: str, env_file: str | None, headers: Mapping
     is_local = url.host in ("localhost", "127.0.0.1", "::1")
     if root and is_local and not env_file:  # the key in `.env` stays on this machine
         app = Compiled(root, None).app
-        environment |= read_env_file(root, app, None)
-        file = env_file_path(root, app, None)
+        if not signs_in(app, headers):
+            environment |= read_env_file(root, app, None)
+            file = env_file_path(root, app, None)
     upstream = Upstream(str(url).rstrip("/"), credentials(environment, headers))
 
     async def always() -> Upstream:

@@ -12,7 +12,7 @@ from b4c.dev.listener import address
 from b4c.dev.private import SECRET_VARIABLE, acting_header
 from b4c.dev.sources import SourceWatcher
 from b4c.dev.supervisor import ServerBuild, Supervisor
-from b4c.inspector.backend import Backend, InspectedProject, Upstream, credentials
+from b4c.inspector.backend import Backend, InspectedProject, Upstream, credentials, signs_in
 from b4c.inspector.serve import serve
 from b4c.project.env_file import env_file_path
 from b4run.api.auth import Principal
@@ -44,6 +44,7 @@ def develop(
     secret = {SECRET_VARIABLE: secrets.token_urlsafe()}
     # Headers of the person's own may sign them in, so with those and no principal the app's gates decide.
     acting = acting_header(secret[SECRET_VARIABLE], principal) if principal or not headers else {}
+    project = project_at(root)
 
     def build(in_use: set[str], sources: SourceWatcher) -> ServerBuild | None:
         compiled = Compiled(root, ["server"])
@@ -65,11 +66,13 @@ def develop(
         if (child := await asyncio.shield(supervisor.fresh_child())) is None:
             return None
         url = f"http://127.0.0.1:{child.port}"
-        return Upstream(url, credentials(child.environment, headers) | acting, child.environment)
+        is_user = headers and signs_in((await project.compiled()).app, headers)
+        sent = dict(headers) if is_user else credentials(child.environment, headers)
+        return Upstream(url, sent | acting, child.environment)
 
     async def run() -> None:
         backend = Backend(
-            project_at(root),
+            project,
             address(app_listener),
             upstream,
             principal=principal,

@@ -36,9 +36,12 @@ def connect(
 
 
 def fault(url: str, error: ClientError) -> EnvironmentFault:
-    return EnvironmentFault(
-        printable(f"{url} answered {error.status}: {error}" if error.status else str(error))
-    )
+    text = f"{url} answered {error.status}: {error}" if error.status else str(error)
+    if error.status == 401:
+        text += (
+            " The key comes from B4_API_KEY in the shell or in --env-file, and a user's token from --header."
+        )
+    return EnvironmentFault(printable(text))
 
 
 def run_remotely(

@@ -79,7 +79,9 @@ def show_usage(by: str, usage: Sequence[Mapping[str, Any]]) -> None:
         is_known = all(row["cost_usd"] is not None for row in usage)
         total |= {"cost_usd": known if is_known else None, "known_cost_usd": known}
         # A run that uses two models is in both of their rows.
-        rows.append(["total", None if by == "model" else f"{total['runs']:,}", None, *_counts(total)])
+        runs = None if by == "model" else f"{total['runs']:,}"
+        failed = f"{sum(row['failed'] for row in usage):,}" if by == "day" else None
+        rows.append(["total", runs, failed, *_counts(total)])
     _show_table([by, "runs", "failed", *_COUNTS], rows, numbers=("runs", "failed", *_COUNTS))
     if any(row["cost_usd"] is None for row in usage):
         say("Some calls have no known cost. `b4c docs costs` says how to give a model a price.")
@@ -136,7 +138,7 @@ def _counts(usage: Mapping[str, Any]) -> list[str]:
     if usage["cost_usd"] is not None:
         cost = _dollars(usage["cost_usd"])
     else:
-        cost = f"over {_dollars(usage['known_cost_usd'])}" if usage.get("known_cost_usd") else "unknown"
+        cost = f"at least {_dollars(usage['known_cost_usd'])}" if usage.get("known_cost_usd") else "unknown"
     return [f"{usage['input_tokens']:,}", f"{usage['output_tokens']:,}", cost]
 
 

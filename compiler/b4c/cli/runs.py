@@ -51,7 +51,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 def runs(run_id: str | None, as_json: bool, **given: Any) -> None:
     """List the recorded runs, newest first, or show one with its steps."""
     from . import run_tables
-    from .terminal import say_json
+    from .terminal import say, say_json
 
     names = ("status", "route", "owner", "since", "limit", "cursor")
     filters = {name: value for name in names if (value := given.pop(name)) is not None}
@@ -59,6 +59,8 @@ def runs(run_id: str | None, as_json: bool, **given: Any) -> None:
         raise click.UsageError(f"--{next(iter(filters))} is for a list, so it cannot go with RUN_ID.")
     answer = _ask({"limit": 20, **filters} if run_id is None else {"run_id": run_id}, as_json, **given)
     (say_json if as_json else run_tables.show_runs if run_id is None else run_tables.show_run)(answer)
+    if "#" not in filters.get("route", "#") and not answer["runs"]:
+        say("--route takes a route's path and its kind, such as /support#agent.", err=True)
 
 
 @click.command()

@@ -16,10 +16,10 @@ _SPEAKERS = {"human": "user", "ai": "assistant"}
 _UNSHOWN = {"reasoning", "tool_call_args", "usage", "detached"}
 
 
-def follow(url: str, thread: str, headers: Mapping[str, str], as_json: bool) -> None:
+def follow(url: str, thread: str, headers: Mapping[str, str], as_json: bool, env_file: str | None) -> None:
     transcript = _Transcript()
     try:
-        with connect(url, headers=headers) as client:
+        with connect(url, env_file, headers) as client:
             is_live = False
             try:
                 for event in client.reattach(thread):

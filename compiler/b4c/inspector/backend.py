@@ -60,6 +60,11 @@ class Backend(NamedTuple):
     key_source: str | None = None  # where an attached server's key comes from, in words
 
 
+def signs_in(app: ir.App, headers: Mapping[str, str]) -> bool:
+    """Whether the app's own key must be left out: with `auth`, it would turn this user into the operator."""
+    return bool(headers) and app.config is not None and "auth" in app.config.options
+
+
 def credentials(environment: Mapping[str, str], headers: Mapping[str, str]) -> dict[str, str]:
     key = environment.get("B4_API_KEY", "").strip()
     return {**({"authorization": f"Bearer {key}"} if key else {}), **headers}

@@ -69,7 +69,9 @@ def _expected_error(turn: Turn) -> str | None:
         return None
     models = [step for step in last.get("steps", ()) if step["kind"] == "model"]
     if models and models[-1]["status"] == "error":
-        raise NotReplayable("The run failed because its model did, so there is no answer to replay.")
+        raise NotReplayable(
+            f"The run's last model call has no answer to replay. {models[-1]['error'] or ''}".strip()
+        )
     if last["error"] == unexpected(last["run_id"]):
         raise NotReplayable("The run's error is hidden from a principal. Save it as the operator.")
     return str(last["error"]).strip().partition("\n")[0]

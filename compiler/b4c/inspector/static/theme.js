@@ -2,11 +2,13 @@
 {
   const root = document.documentElement;
   root.dataset.theme = localStorage.getItem("theme") ?? "";
-  const isDark = () => (root.dataset.theme || (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
+  const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+  const isDark = () => (root.dataset.theme || (systemIsDark.matches && "dark")) === "dark";
   addEventListener("DOMContentLoaded", () => {
     const button = document.getElementById("theme");
     const label = () => (button.textContent = isDark() ? "Light" : "Dark");
     label();
+    systemIsDark.addEventListener("change", label);
     button.addEventListener("click", () => {
       localStorage.setItem("theme", (root.dataset.theme = isDark() ? "light" : "dark"));
       label();

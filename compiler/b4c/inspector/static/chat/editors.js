@@ -21,7 +21,7 @@ export function jsonEditor(label, initial = "", required = true) {
       read();
       element.setCustomValidity("");
     } catch (error) {
-      element.setCustomValidity(`This is not JSON: ${error.message}`);
+      element.setCustomValidity(`This is not JSON: ${error.message}. Text goes in double quotes.`);
     }
   };
   const element = h("textarea", { class: "json", "aria-label": label, spellcheck: "false", required, oninput }, initial);

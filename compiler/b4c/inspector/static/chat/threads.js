@@ -104,14 +104,17 @@ export class ThreadList {
       event.preventDefault();
       this.open(id);
     };
-    const when = new Date(thread.updated_at).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+    // Beside a badge and a route, there is room for the time or the day, but not for both.
+    const updated = new Date(thread.updated_at);
+    const isToday = updated.toDateString() === new Date().toDateString();
+    const when = updated.toLocaleString([], isToday ? { hour: "numeric", minute: "2-digit" } : { month: "short", day: "numeric" });
     const about = [String(thread.metadata.route ?? "").split("#")[0], when].filter(Boolean).join(" · ");
     const status = thread.failed ? "failed" : thread.status;
     const link = h(
       "a",
       { id: `open-${id}`, href: `/?${new URLSearchParams({ thread: id })}`, "aria-current": id === this.#current && "true", onclick },
       h("span", { class: "clip" }, titleOf(thread)),
-      h("small", { class: "muted clip" }, status in STATUS && [badge(...STATUS[status]), " "], about),
+      h("small", { class: "muted clip", title: updated.toLocaleString() }, status in STATUS && [badge(...STATUS[status]), " "], about),
     );
     const remove = { id: `delete-${id}`, class: "quiet", "aria-label": `Delete ${titleOf(thread)}`, onclick: () => this.remove(thread) };
     return h("li", {}, link, h("button", remove, "×"));

@@ -24,7 +24,7 @@ function bars(title, total, scale, rows, read, describe, isUnknown = () => false
   return h(
     "figure",
     { class: title.toLowerCase() },
-    h("figcaption", { class: "row" }, h("span", { class: "label" }, title), h("strong", {}, total), most > 0 && h("small", { class: "muted" }, "Highest day: ", scale(most))),
+    h("figcaption", { class: "row" }, h("span", { class: "label" }, title), h("strong", {}, total), most > 0 && h("small", { class: "muted" }, "Peak: ", scale(most))),
     h("div", { class: "days" }, columns),
     h("small", { class: "row muted" }, h("span", {}, dayName(rows[0].key)), h("span", {}, dayName(rows.at(-1).key))),
   );

@@ -11,9 +11,10 @@ function facts(run) {
     ["Started", moment(run.created_at)],
     ["Took", duration(run.duration_ms)],
     ["Tokens", tokens(run.usage)],
-    ["Cost", run.usage.cost_usd == null ? "Unknown: a model has no price" : cost(run.usage)],
+    ["Cost", run.usage.cost_usd == null ? "Unknown: a call has no price" : cost(run.usage)],
     ["Owner", run.owner && ownerName(run.owner)],
     ["Run", code(run.run_id)],
+    ["Thread", code(run.thread_id)],
   ];
   return h("dl", {}, entries.filter(([, value]) => value).map(([name, value]) => h("div", {}, h("dt", { class: "label" }, name), h("dd", {}, value))));
 }
