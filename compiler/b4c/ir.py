@@ -13,6 +13,7 @@ from b4c.names import Places
 
 Kind = Literal["agent", "workflow", "graph", "chain"]
 KINDS: tuple[Kind, ...] = ("agent", "workflow", "graph", "chain")
+PROTOCOLS = ("mcp", "a2a")  # what `expose` may list
 
 
 class Param(NamedTuple):
@@ -171,6 +172,7 @@ class Entry(NamedTuple):
     registers: bool = False  # it spells out `subagents=`, which a `**spread` only might hold
     has_middleware: bool = False  # LangChain's
     has_client_context: bool = False
+    expose: tuple[str, ...] = ()  # in the order of `PROTOCOLS`
     graph: Graph | None = None
     fallback_providers: tuple[str, ...] = ()  # those that can be known, in order
     is_open: bool = False  # an agent whose options are not all in sight, as with a `**spread`
@@ -228,6 +230,16 @@ class Route(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.id}#{self.entry.kind}"
+
+    @property
+    def exposed_name(self) -> str:
+        return "_".join(each for each in self.id.split("/") if each and not each.startswith("["))
+
+    @property
+    def exposed_input(self) -> str | None:
+        """The schema of an exposed workflow's input, unless start-up has to complete it."""
+        schema = self.entry.input
+        return schema.json if self.entry.expose and schema and not schema.deferred else None
 
 
 class Config(NamedTuple):
@@ -363,6 +375,9 @@ class App(NamedTuple):
         if self.config and self.has_workspace:
             features.setdefault("workspace", self.config.file)
         return features
+
+    def exposes(self, protocol: str) -> bool:
+        return any(protocol in route.entry.expose for route in self.routes)
 
     @property
     def has_background(self) -> bool:

@@ -50,6 +50,16 @@ class SkillSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExposedSpec:
+    """How a route is offered over MCP or A2A. `routes/exposed.py` completes it."""
+
+    name: str
+    protocols: Sequence[str]
+    description: str = ""
+    input_schema: Mapping[str, Any] | None = None  # a workflow's, if the compiler could read all of it
+
+
+@dataclass(frozen=True, kw_only=True)
 class RouteSpec:
     id: str
     kind: Kind
@@ -59,6 +69,7 @@ class RouteSpec:
     tools: Sequence[ToolSpec] = ()
     toolsets: Sequence[ToolsetSpec] = ()
     client_context: Sequence[str] = ()  # the keys that a run body's `context` may set
+    exposed: ExposedSpec | None = None
     state: type | None = None
     reducers: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
     plan: Sequence[tuple[str, str]] | None = None  # each item's content and status
@@ -98,6 +109,14 @@ class AppSpec:
     def saves_assistants(self) -> bool:
         """Whether clients can save assistants. The compiler has the same rule for bundling the code."""
         return any(route.kind == "graph" or route.client_context for route in self.routes)
+
+    def exposed_by(self, protocol: str) -> dict[str, RouteSpec]:
+        """The routes that the protocol offers, by their names there."""
+        return {
+            route.exposed.name: route
+            for route in self.routes
+            if route.exposed and protocol in route.exposed.protocols
+        }
 
     def graph_id(self, key: str) -> str:
         """The route's first id in `graph_ids`, or else its key."""

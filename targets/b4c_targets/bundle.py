@@ -57,4 +57,5 @@ def _schemas(app: ir.App) -> bytes:
         )
         for file, tool in sorted(tools.items())
     )
-    return json_file(ir.json_object(entries))
+    inputs = ((route.file, route.exposed_input) for route in app.routes if route.exposed_input)
+    return json_file(ir.json_object([*entries, *inputs]))

@@ -103,7 +103,7 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str], connects_sdk: bool)
         connects_sdk=connects_sdk,
         import_names=[(root_name(path), _bundled_folder(parent(path), app)) for path in app.places.nested],
         has_config=app.config is not None,
-        has_tools=any(route.tools for route in app.routes),
+        has_schemas=any(route.tools or route.exposed_input for route in app.routes),
         imports=imports.lines(),
         supplies=supplies,
         shared_tools=[shared[file] for file in sorted(shared)],

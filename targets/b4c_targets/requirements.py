@@ -18,6 +18,7 @@ SERVER_RUNTIME = {"httptools": ">=0.6", "uvicorn": ">=0.34", "uvloop": ">=0.21"}
 WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,<0.26"}
 TELEMETRY_RUNTIME = {"opentelemetry-exporter-otlp-proto-http": ">=1.30,<2", "opentelemetry-sdk": ">=1.30,<2"}
 JWT_RUNTIME = {"pyjwt": "[crypto]>=2.10,<3"}
+A2A_RUNTIME = {"a2a-sdk": "[http-server]>=1.4,<2"}
 BACKGROUND_RUNTIME = {
     "dbos": ">=3.9,<4",
     # What DBOS itself asks for. Listed here, an older pin of one is noticed.
@@ -43,6 +44,8 @@ def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
     # Only b4c's own HTTP server verifies tokens.
     if app.config and "auth.jwt" in app.config.options and HTTP_RUNTIME.keys() <= runtime.keys():
         needed |= JWT_RUNTIME
+    if app.exposes("a2a"):
+        needed |= A2A_RUNTIME
     if app.has_background:
         needed |= BACKGROUND_RUNTIME
     if any(route.schedule for route in app.routes):

@@ -79,6 +79,7 @@ FEATURES = {
     "jwt": FeatureCode("http.access.tokens http.access.jwks"),
     "sdk_auth": FeatureCode("http.access.sdk_auth", "auth_user"),
     "auth_user": FeatureCode("api.auth_user"),
+    "exposed": FeatureCode("routes.exposed"),
     "telemetry": FeatureCode("telemetry", "http"),
     # These come only with an import.
     "client": FeatureCode("client"),
@@ -175,6 +176,7 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "own_store": may_set("store"),
         "jwt": has_http and may_set("auth.jwt"),
         "sdk_auth": has_http and may_set("auth.sdk"),
+        "exposed": has_http and any(route.entry.expose for route in routes),
         "telemetry": has_http and may_set("telemetry"),
     }
     yield from (name for name, is_used in used.items() if is_used)

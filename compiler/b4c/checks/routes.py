@@ -1,6 +1,7 @@
 """Rules over routes and their parts."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 from b4c import ir
@@ -14,6 +15,8 @@ from b4run.contract.schedules import check_params
 from b4run.contract.shapes import UNKNOWN
 
 _AGENT_FEATURES = ("planning", "route_memory", "skills", "subagents", "memory")
+# MCP's rule for a tool's name. An A2A agent's is a segment of a URL, where the same characters are safe.
+_EXPOSED_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 
 
 def check_ids(folders: Sequence[RouteFolder]) -> Iterator[Diagnostic]:
@@ -30,6 +33,32 @@ def check_named_graphs(app: ir.App, folders: Sequence[RouteFolder]) -> Iterator[
         keys = [route.key for route in app.routes]
         for code, path, message, hint in check_graph_ids(dict(app.config.graph_ids), keys):
             yield Diagnostic(code, message, app.config.file, hint, ("config", *path))
+
+
+def check_exposed(routes: Sequence[ir.Route]) -> Iterator[Diagnostic]:
+    first: dict[tuple[str, str], ir.Route] = {}
+    for route in (each for each in routes if each.entry.expose):
+        name, hint = (
+            route.exposed_name,
+            "The name is the id's fixed segments, joined by `_`. Rename a folder.",
+        )
+        holders = [first.setdefault((protocol, name), route) for protocol in route.entry.expose]
+        taken = (
+            {"message", "thread_id"} if route.entry.kind == "agent" and "mcp" in route.entry.expose else ()
+        )
+        if not name:
+            message = f"`{route.id}` has no fixed segment, so it has no name to be exposed under"
+            hint = "Move the route into a folder with a plain name."
+        elif not _EXPOSED_NAME.fullmatch(name):
+            message = f"the exposed name `{name}` must be at most 128 ASCII letters, digits, `_`, `-` or `.`"
+        elif other := next((each for each in holders if each is not route), None):
+            message = f"this and `{other.file}` are both exposed as `{name}`"
+        elif clash := next((each.name for each in route.params if each.name in taken), None):
+            message = f"the parameter `{clash}` has the name of an argument of the agent's MCP tool"
+            hint = "Rename the folder."
+        else:
+            continue
+        yield Diagnostic(Code.EXPOSE, message, route.file, hint, ("expose",))
 
 
 def check_route(route: ir.Route, folder: RouteFolder) -> Iterator[Diagnostic]:

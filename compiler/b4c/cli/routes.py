@@ -41,6 +41,9 @@ def command(as_json: bool, mermaid: bool, cwd: str) -> None:
                 schedule.timezone or "zone computed at start-up",
             )
             say(click.style(f"  schedule: {printable(' '.join(cron.split()))} ({zone})", dim=True))
+        if route.entry.expose:
+            protocols = ", ".join(route.entry.expose)
+            say(click.style(f"  exposed: {route.exposed_name} ({protocols})", dim=True))
         if route.toolsets:
             names = ", ".join(printable(each.name) for each in route.toolsets)
             say(click.style(f"  toolsets: {names}", dim=True))

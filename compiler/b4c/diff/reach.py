@@ -64,16 +64,17 @@ def compare_reach(base: Snapshot, head: Snapshot, old: ir.Route, new: ir.Route) 
     if (base.options(old)["agent_middleware"] or []) != (head.options(new)["agent_middleware"] or []):
         message = not_comparable(f"`agent_middleware` of `{new.id}`")
         yield Change("authority", new.id, message, *option_place(new, "agent_middleware"))
-    for name, verb in (("expose", "is newly exposed by"), ("client_context", "now lets clients set")):
-        was, now = (_names(s.declared.constant(r.file, name)) for s, r in ((base, old), (head, new)))
-        if gained := [each for each in now if each not in was]:
-            is_known = all(isinstance(each, str) for each in gained)
-            message = f"`{new.id}` {verb} {listed(gained)}"
-            message = message if is_known else not_comparable(f"`{name}` of `{new.id}`")
-            yield Change("authority", new.id, message, new.file, (name,))
-        lost = [each for each in was if each not in now]
-        if name == "expose" and lost and all(isinstance(each, str) for each in (*lost, *now)):
-            yield Change("breaking", new.id, f"`{new.id}` is no longer exposed by {listed(lost)}", new.file)
+    if gained := [each for each in new.entry.expose if each not in old.entry.expose]:
+        message = f"`{new.id}` is newly exposed by {listed(gained)}"
+        yield Change("authority", new.id, message, new.file, ("expose",))
+    if lost := [each for each in old.entry.expose if each not in new.entry.expose]:
+        yield Change("breaking", new.id, f"`{new.id}` is no longer exposed by {listed(lost)}", new.file)
+    was, now = (_names(s.declared.constant(r.file, "client_context")) for s, r in ((base, old), (head, new)))
+    if keys := [each for each in now if each not in was]:
+        message = f"`{new.id}` now lets clients set {listed(keys)}"
+        if not all(isinstance(each, str) for each in keys):
+            message = not_comparable(f"`client_context` of `{new.id}`")
+        yield Change("authority", new.id, message, new.file, ("client_context",))
     yield from _memory_changes(base, head, old, new)
     yield from _schedule_changes(base, head, old, new)
 

@@ -72,6 +72,7 @@ class Assembly:
             features=(
                 *folder.features,
                 *registered,
+                *(ir.Feature(f"expose.{protocol}", folder.file) for protocol in entry.expose),
                 *(
                     ir.Feature("mcp_command", each.file)
                     for each in toolsets.values()
@@ -93,7 +94,9 @@ def extras(routes: Sequence[ir.Route], imports: ImportGraph, config: ir.Config |
     if any(route.entry.has_middleware for route in routes):
         yield "langchain"
     toolsets = [each for route in routes for each in route.toolsets]
-    if toolsets and (any(each.mcp for each in toolsets) or imports.mentions("McpServer")):
+    exposed = {protocol for route in routes for protocol in route.entry.expose}
+    calls_mcp = toolsets and (any(each.mcp for each in toolsets) or imports.mentions("McpServer"))
+    if calls_mcp or "mcp" in exposed:
         yield "mcp"
     sandboxes: tuple[ir.Extra, ...] = ("bubblewrap", "docker", "kubernetes")
     for name in sandboxes if config and "sandbox" in config.options else ():

@@ -16,7 +16,7 @@ from b4c.checks.graphs import check_graphs
 from b4c.checks.imports import ImportGraph
 from b4c.checks.offers import check_offers
 from b4c.checks.places import check_misplaced_gates, check_places, unused_api
-from b4c.checks.routes import check_ids, check_named_graphs
+from b4c.checks.routes import check_exposed, check_ids, check_named_graphs
 from b4c.checks.start.langgraph_server import without_server
 from b4c.checks.start.loading import Loading
 from b4c.checks.start.packages import unmet_imports
@@ -120,6 +120,7 @@ class _Pipeline:
         self.diagnostics += check_paths(self.root, loading, self.secrets.is_secret)
         self.diagnostics += (*imports.diagnostics(), *check_bundle_names(app, modules))
         self.diagnostics += check_capabilities(app, layout)
+        self.diagnostics += check_exposed(app.routes)
         self.diagnostics += check_fit(app, layout, imports.reports)
         self.diagnostics += check_offers(app, layout, self.cache.reports)
         self.diagnostics += (*check_graphs(imports.reports), *check_named_graphs(app, layout.routes))

@@ -60,6 +60,7 @@ class Code(StrEnum):
     UNDEFINED_AT_START = "B4_E1125", "A name that nothing defines is used while the app loads."
     PACKAGE_AT_START = "B4_E1126", "The app loads a package that its bundle certainly does not install."
     GRAPH = "B4_E1128", "LangGraph would refuse to compile a graph while the app loads."
+    EXPOSE = "B4_E1129", "`expose` has a wrong value, or the route has no usable name of its own."
     SANDBOX_UNAVAILABLE = "B4_E2001", "The sandbox cannot be started."
     SANDBOX_PREFLIGHT = "B4_E2002", "The sandbox's preflight check failed."
     PERMISSION_DENIED = "B4_E3001", "A permission rule or a person refused the call."

@@ -132,6 +132,10 @@ class Program(ABC):
         """None if it is the graph's own."""
         return None
 
+    def output_schema(self) -> dict[str, Any] | None:
+        """None if the route declares none."""
+        return None
+
     def output_of(self, values: Any) -> Any:
         return values
 

@@ -112,6 +112,13 @@ class WorkflowProgram(FunctionProgram):
     def input_schema(self) -> dict[str, Any]:
         return self._adapter.json_schema() or super().input_schema()
 
+    def output_schema(self) -> dict[str, Any] | None:
+        annotation = inspect.signature(self._function).return_annotation
+        result = inspect.Parameter("result", inspect.Parameter.POSITIONAL_ONLY, annotation=annotation)
+        declared = parameter_type(self._function, result)
+        by_alias = bool(getattr(declared, "model_config", {}).get("serialize_by_alias"))  # as it is sent
+        return adapter_for(declared).json_schema(mode="serialization", by_alias=by_alias) or None
+
     @functools.cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         try:

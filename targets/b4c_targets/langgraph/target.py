@@ -51,6 +51,10 @@ def limits(app: ir.App) -> Limits:
     refused = dict.fromkeys(("schedule", "background"), "Use the platform's own crons and background runs.")
     refused["sandbox"] = "LangGraph's server has no sandbox manager. Remove it, or build for `server`."
     refused["limits"] = "LangGraph's server admits its runs itself. Remove it, or build for `server`."
+    refused |= dict.fromkeys(
+        (f"expose.{protocol}" for protocol in ir.PROTOCOLS),
+        "LangGraph's server has its own MCP and A2A endpoints. Remove `expose`, or build for `server`.",
+    )
     ignored = dict.fromkeys(
         ("server", "database", "store", "graph_store", "telemetry"),
         "LangGraph's server has its own settings, in `langgraph.json`.",

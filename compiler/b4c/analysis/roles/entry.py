@@ -18,6 +18,7 @@ from b4run.contract.hints import closest
 
 from . import RoleResult, accepts, is_generator, own_names, plain_function, refuse, refuse_missing
 from .agent import analyze_agent, is_agent
+from .expose import read_expose
 
 _EXAMPLES: dict[ir.Kind, str] = {
     "agent": 'agent = Agent(model="gpt-5-mini")',
@@ -29,7 +30,11 @@ _EXAMPLES: dict[ir.Kind, str] = {
 
 def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     entry, diagnostics = _entry(evaluator, module)
-    if not (isinstance(entry, ir.Entry) and evaluator.names.binds(module, "client_context")):
+    if not isinstance(entry, ir.Entry):
+        return RoleResult(entry, diagnostics)
+    protocols, faults = read_expose(evaluator, module)
+    entry, diagnostics = entry._replace(expose=protocols), [*diagnostics, *faults]
+    if not evaluator.names.binds(module, "client_context"):
         return RoleResult(entry, diagnostics)
     keys = fold(evaluator.names.export(module, "client_context"), evaluator.budget)
     found = (
