@@ -21,7 +21,7 @@ FEATURES = {
     "http": FeatureCode(
         "http runs commands stores.postgres stores.in_memory stores.items stores.checkpoints "
         "stores.serializer stores.memories.postgres stores.memories.postgres_tables "
-        "stores.in_memory_items stores.item_rows stores.item_matching stores.runs "
+        "stores.in_memory_items stores.item_rows stores.item_matching stores.runs stores.files "
         "stores.memories.postgres_vectors"
     ),
     "server": FeatureCode(

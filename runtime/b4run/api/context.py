@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from .auth import Principal
+from .files import Files
 
 if TYPE_CHECKING:
     from .backends import WorkspaceFs
@@ -27,6 +28,7 @@ class _Context:
         principal: Principal | None = None,
         cancelled: threading.Event | None = None,
         fs: "WorkspaceFs | None" = None,
+        files: Files | None = None,
     ) -> None:
         self._route_id = route_id
         self._thread_id = thread_id
@@ -36,6 +38,7 @@ class _Context:
         self._principal = principal
         self._cancelled = cancelled or threading.Event()
         self._fs = fs
+        self._files = files
 
     @property
     def route_id(self) -> str:
@@ -77,6 +80,13 @@ class _Context:
         if self._fs is None:
             raise RuntimeError("this context was made by hand, with no `fs`")
         return self._fs
+
+    @property
+    def files(self) -> Files:
+        """The thread's files, which its clients upload and download."""
+        if self._files is None:
+            raise RuntimeError("only b4c's own server keeps a thread's files, so this run has no `ctx.files`")
+        return self._files
 
 
 class ToolContext(_Context):

@@ -44,6 +44,7 @@ _NOUNS = {
     "threads": ("thread", "threads"),
     "checkpoints": ("checkpoint", "checkpoints"),
     "run_records": ("recorded run", "recorded runs"),
+    "files": ("file", "files"),
     "grants": ("grant", "grants"),
     "store_items": ("store item", "store items"),
     "assistants": ("assistant", "assistants"),
@@ -78,13 +79,15 @@ async def _fill(
 async def _copy_threads(
     source: sqlite3.Connection, db: Connection, tables: Mapping[str, str]
 ) -> dict[str, int]:
-    """Copies `b4.sqlite`: threads with their checkpoints and runs, assistants, grants and store items."""
+    """Copies `b4.sqlite`: threads with their checkpoints, runs and files, assistants, grants and items."""
     await _refuse_taken(source, db, tables)
     counts = {"threads": await _fill(db, tables["threads"], _threads(source), "threads", _THREAD_COLUMNS)}
     for table in ("checkpoints", "writes", "items"):
         counts[table] = await _fill(db, tables[table], _rows(source, table), "threads")
     for table in ("assistants", "assistant_versions"):
         counts[table] = await _fill(db, tables[table], source.execute(f"SELECT * FROM {table}"), "assistants")
+    for table in ("files", "file_chunks"):
+        counts[table] = await _fill(db, tables[table], source.execute(f"SELECT * FROM {table}"), "files")
     runs = source.execute(f"SELECT {RUN_COLUMNS} FROM runs")
     counts["run_records"] = await _fill(db, tables["runs"], runs, "runs")
     values = ", ".join(["%s"] * len(SUM_COLUMNS))

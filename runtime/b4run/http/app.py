@@ -26,6 +26,7 @@ from .hosting.own_loop import OwnLoop
 from .native import attach, run_state
 from .native.candidates import Candidates
 from .native.endpoints import Endpoints
+from .native.files import FileEndpoints
 from .native.inbox import Inbox
 from .native.runs import RunEndpoints
 from .responses import ERROR_HANDLERS
@@ -124,6 +125,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         *Endpoints(access, runner, settings).routes(),
         *attach.routes(access, runner, settings),
         *RunEndpoints(access, runner, settings).routes(),
+        *FileEndpoints(access, runner).routes(),
         *run_state.routes(access, runner),
         *Inbox(access, runner, settings, outlives_requests=has_disk).routes(),
         *agui.routes(access, runner, settings),

@@ -107,7 +107,9 @@ def _note(name: str, what: str) -> list[Any]:
     return [text_block(f"[The file {name!r} {what}.]")]
 
 
-def _replaced(messages: Sequence[BaseMessage], blocks: Mapping[tuple[int, int], list[Any]]) -> list[BaseMessage]:
+def _replaced(
+    messages: Sequence[BaseMessage], blocks: Mapping[tuple[int, int], list[Any]]
+) -> list[BaseMessage]:
     changed = list(messages)
     for at in {at for at, _ in blocks}:
         parts = enumerate(messages[at].content)

@@ -61,6 +61,11 @@ class Fitted:
         bound = _bind(chat, model_id, offers, settings)
         self._bound = bound.with_config(model.config) if is_bound and model.config else bound
 
+    def takes(self, kind: str) -> bool:
+        """Whether the model reads this kind of media, as far as is known."""
+        is_known = self._dialect is None or kind in self._dialect.media
+        return is_known and self._profile.get(f"{kind}_inputs") is not False
+
     def stream(
         self, messages: Sequence[BaseMessage], config: RunnableConfig
     ) -> AsyncGenerator[AIMessage, None]:

@@ -93,6 +93,10 @@ class Model:
             return copy.copy(self)
         return Model(dataclasses.replace(self._agent, model=chat))
 
+    def takes(self, media_kind: str) -> bool:
+        assert self._bound is not None
+        return self._bound.takes(media_kind)
+
     def stream(
         self, messages: Sequence[BaseMessage], config: RunnableConfig
     ) -> AsyncGenerator[AIMessage, None]:

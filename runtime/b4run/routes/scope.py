@@ -9,6 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import StreamMode
 
 from ..api.auth import Principal
+from ..api.files import Files
 from ..events import Emit
 from ..stores import Grants
 
@@ -81,6 +82,7 @@ class Scope:
     # Fields that hold another route's value, of another type. This route sees its own default there.
     foreign: set[str] = field(default_factory=set)
     grants: Grants | None = None
+    files: Files | None = None
     memories: Callable[[], Awaitable["MemoryStore"]] | None = None
     is_hosted: bool = False  # by LangGraph's server
     tap: Tap | None = None

@@ -115,6 +115,7 @@ class Services:
             "middleware": scope.middleware,
             "principal": scope.principal,
             "cancelled": scope.cancelled,
+            "files": scope.files,
             "fs": self._workspace.fs(gate, _caller(config)) if self._workspace else _NoFiles(),
         }
 

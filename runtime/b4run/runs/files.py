@@ -17,7 +17,7 @@ from ..errors import B4Error, InvalidValues, RequestError
 from ..models.files import FILE_PART, normalize_name
 from ..stores import Thread
 from ..stores.files import CHUNK_BYTES, MAX_FILE_BYTES, FileTable, StoredFile, check_room
-from ..support.times import now
+from ..support.times import timestamp
 
 MAX_NAME_CHARACTERS = 255
 UNKNOWN_TYPE = "application/octet-stream"
@@ -63,7 +63,9 @@ class ThreadFiles:
     async def read_into(self, name: str, content: IO[bytes]) -> FileInfo:
         """One whole version: it starts again if the file is replaced meanwhile."""
         name, table = checked_name(name), self._table()
-        while file := next((each for each in await table.files(self._thread) if each.info.name == name), None):
+        while file := next(
+            (each for each in await table.files(self._thread) if each.info.name == name), None
+        ):
             content.seek(0)
             content.truncate()
             for position in range(-(-file.info.size // CHUNK_BYTES)):
@@ -77,7 +79,7 @@ class ThreadFiles:
     async def write_from(self, name: str, content: IO[bytes], content_type: str | None) -> FileInfo:
         name, size = checked_name(name), content.seek(0, io.SEEK_END)
         _check_size(size)
-        info = FileInfo(name, size, _content_type(name, content_type), now())
+        info = FileInfo(name, size, _content_type(name, content_type), timestamp())
         await self._writable().put(self._thread, StoredFile(uuid.uuid4().hex, info), content)
         return info
 

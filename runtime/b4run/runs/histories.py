@@ -18,6 +18,7 @@ from ..routes.scope import root_config
 from ..stores import Store, Thread
 from ..stores.checkpoints import config_of, key_of, writes_by_task
 from . import refusals
+from .files import ThreadFiles
 from .owners import Caller, is_requester, kept_requester
 
 Saver = BaseCheckpointSaver[Any]
@@ -45,6 +46,7 @@ async def copy_history(store: Store, source: Thread, new: Thread, copier: Caller
         except NotImplementedError:
             for saved in await all_checkpoints(saver, source.thread_id):
                 await put_checkpoint(saver, new.thread_id, saved)
+        await ThreadFiles(store, source).copy_to(new)
         if asks_again:
             await _restart_step(saver, new.thread_id)
         now = await store.get(source.thread_id)

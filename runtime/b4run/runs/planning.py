@@ -22,6 +22,7 @@ from ..stores import Store, Thread
 from ..support.logs import log
 from . import jobs, refusals
 from .edits import check_updates, check_write, is_editable, plan_edit, plan_step, save_edit, write_state
+from .files import ThreadFiles
 from .owners import Caller, owner_key
 from .resources import AppResources
 from .run import Result, Run
@@ -85,6 +86,7 @@ async def plan(
     middleware = caller.middleware
     run.content.describe(program.route.kind, run.context, middleware)
     reviewed: set[str] = set()  # filled in once the thread is held
+    files = ThreadFiles(store, thread, run.abandoned)
     scope = Scope(
         emit=options.tap.around(run.emit) if options.tap else run.emit,
         tap=options.tap,
@@ -93,6 +95,7 @@ async def plan(
         cancelled=run.cancelled,
         abandoned=run.abandoned,
         grants=store.grants,
+        files=files,
         memories=resources.memories,
         middleware=middleware,
         principal=caller.principal,
@@ -187,6 +190,7 @@ async def plan(
             run.earlier_values = program.state_of(state.values)
         else:
             input = await program.accept(graph, config, input, params)
+            await files.check_input(input, program.route.kind)
             run.content.begin(input)
     except StateMismatch as error:
         raise refusals.incompatible(str(error)) from None

@@ -8,6 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from ..api.store import Status, Thread
 from ..api.thread_index import labels
 from .assistants import EphemeralAssistants
+from .files import EphemeralFiles
 from .in_memory_items import MemoryItems
 from .serializer import Serializer
 
@@ -40,6 +41,7 @@ class EphemeralStore:
         self.grants = EphemeralGrants()
         self.items = MemoryItems()
         self._threads: dict[str, Thread] = {}
+        self.files = EphemeralFiles(self._threads.get)
 
     async def get(self, thread_id: str) -> Thread | None:
         return self._threads.get(thread_id)
@@ -91,6 +93,7 @@ class EphemeralStore:
             return False
         del self._threads[thread.thread_id]
         self.checkpointer.delete_thread(thread.thread_id)
+        self.files.erase(thread)
         return True
 
     async def request_cancel(self, thread: Thread) -> None:

@@ -56,7 +56,10 @@ class FileEndpoints:
 
     async def _upload(self, request: Request, name: str) -> FileInfo:
         thread = await self._authorize_update(request, "thread.files.put")
-        content_type, declared = request.headers.get("content-type"), request.headers.get("content-length", "")
+        content_type, declared = (
+            request.headers.get("content-type"),
+            request.headers.get("content-length", ""),
+        )
         if (content_type or "").lower().startswith("multipart/form-data"):
             raise RequestError(415, "unsupported_media_type", "Send the file itself as the body, not a form.")
         await (await self._files(thread)).check_upload(name, int(declared) if declared.isdecimal() else 0)
@@ -98,10 +101,11 @@ def _closing_chunks(content: IO[bytes]) -> Iterator[bytes]:
 
 def _attachment_headers(info: FileInfo) -> dict[str, str]:
     plain = re.sub(r"[^A-Za-z0-9 ._()-]", "_", info.name)
+    encoded = quote(info.name, safe="")
     return {
         "content-type": UNKNOWN_TYPE if _ACTIVE_TYPE.search(info.content_type) else info.content_type,
         "content-length": str(info.size),
-        "content-disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(info.name, safe='')}",
+        "content-disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{encoded}",
         "x-content-type-options": "nosniff",
         "content-security-policy": "sandbox; default-src 'none'",
         "cache-control": "no-store",

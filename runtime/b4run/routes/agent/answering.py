@@ -13,9 +13,11 @@ from ...errors import B4Error, InvalidValues, RunError, describe
 from ...models import Model
 from ...models.asking import Unavailable, try_to_ask
 from ...models.endings import ending_of
+from ...models.files import show_files
 from ...models.openai_apis import is_compatible_server
 from ...models.reply import ParsedCall
 from ...models.retry import blames_request
+from ...models.window import RequestTooLarge
 from ...support.logs import log
 from ...support.steps import recorded_step
 from ..scope import scope_of
@@ -142,11 +144,10 @@ async def _in_format(
     prompt: list[BaseMessage], config: RunnableConfig, model: Model, structured: Structured | None
 ) -> ModelAnswer:
     """An answer in the wrong form is corrected here, and neither it nor the correction is stored."""
-    emit = scope_of(config).emit
     if not structured:
-        return ModelAnswer(*await try_to_ask(model, prompt, config, emit), {})
+        return ModelAnswer(*await _ask_with_files(model, prompt, config), {})
     for _ in range(_FORMAT_ATTEMPTS):
-        answer, calls = await try_to_ask(model, prompt, config, emit)
+        answer, calls = await _ask_with_files(model, prompt, config)
         try:
             is_final = not calls and ending_of(answer).kind != "refused"
             return ModelAnswer(
@@ -162,6 +163,23 @@ async def _in_format(
             correction(f"That is not valid: {fault}. {structured.instruction}", id=None),
         ]
     raise RunError(f"The model's answer does not fit `{structured.name}`: {fault}.")
+
+
+async def _ask_with_files(
+    model: Model, prompt: Sequence[BaseMessage], config: RunnableConfig
+) -> tuple[AIMessage, list[ParsedCall]]:
+    """A file that the provider refuses is in every later request too, so it must not fail the run."""
+    scope = scope_of(config)
+    *fuller, plainest = await show_files(prompt, scope.files, model)
+    for request in fuller:
+        try:
+            return await try_to_ask(model, request, config, scope.emit)
+        except Exception as error:
+            is_refusal = isinstance(error, RequestTooLarge) or blames_request(error)
+            if isinstance(error, Unavailable) or not is_refusal:
+                raise
+            log.warning("%s refused a request with files, and is sent fewer: %s", model.id, describe(error))
+    return await try_to_ask(model, plainest, config, scope.emit)
 
 
 def with_section(prompt: Sequence[BaseMessage], text: str) -> list[BaseMessage]:

@@ -155,6 +155,24 @@ MIGRATIONS: Sequence[Migration] = [
         "CREATE INDEX ON {run_sums} (day)",
         'CREATE TABLE {run_starts} (owner text COLLATE "C" PRIMARY KEY, starts text NOT NULL)',
     ],
+    [
+        """CREATE TABLE {files} (
+            thread text COLLATE "C" NOT NULL,
+            version text NOT NULL,
+            name text COLLATE "C" NOT NULL,
+            size bigint NOT NULL,
+            content_type text NOT NULL,
+            updated_at text NOT NULL,
+            PRIMARY KEY (thread, name)
+        )""",
+        """CREATE TABLE {file_chunks} (
+            thread text COLLATE "C" NOT NULL,
+            version text COLLATE "C" NOT NULL,
+            position integer NOT NULL,
+            data bytea NOT NULL,
+            PRIMARY KEY (thread, version, position)
+        )""",
+    ],
 ]
 
 
@@ -163,7 +181,9 @@ def table_names(settings: Settings) -> Mapping[str, str]:
     names = "format", "threads", "checkpoints", "writes", "items", "grants", "store_items", "store_vectors"
     more = "assistants", "assistant_versions", "run_sums", "run_starts"
     tables = {name: settings.table(name) for name in (*names, *more)}
-    return tables | {"runs": settings.table("run_records")}  # with no prefix, `runs` may be the app's own
+    # With no prefix, `runs` and `files` may be the app's own.
+    renamed = {"runs": "run_records", "files": "thread_files", "file_chunks": "thread_file_chunks"}
+    return tables | {name: settings.table(each) for name, each in renamed.items()}
 
 
 async def migrate(

@@ -13,6 +13,7 @@ from ..runs.records import RunRecord, thread_digest
 from .assistants import PostgresAssistants
 from .checkpointer import PostgresCheckpointer
 from .database import QUICK_SECONDS, SLOW_SECONDS, PostgresDatabase, Unreachable
+from .files import PostgresFiles
 from .grants import PostgresGrants
 from .items import PostgresItems
 from .leases import EXPIRY, LAPSED, LIVE, Leases, lease_end
@@ -63,6 +64,7 @@ class PostgresStore:
         self.checkpointer = PostgresCheckpointer(self.database)
         self.assistants = PostgresAssistants(self.database)
         self.runs = PostgresRuns(self.database, self.save)
+        self.files = PostgresFiles(self.database)
         self.grants = PostgresGrants(self.database)
         self.items = PostgresItems(self.database, asyncio.get_running_loop())
 
@@ -176,7 +178,10 @@ class PostgresStore:
                     return may_have_committed and not (await db.execute(query, (name,))).rowcount
                 for table in ("checkpoints", "writes", "items"):
                     await db.execute(f"DELETE FROM {tables[table]} WHERE thread_id = %s", (name,))
-                await db.execute(f"DELETE FROM {tables['runs']} WHERE thread = %s", (thread_digest(thread),))
+                for table in ("runs", "files", "file_chunks"):
+                    await db.execute(
+                        f"DELETE FROM {tables[table]} WHERE thread = %s", (thread_digest(thread),)
+                    )
                 may_have_committed = True
             return True
 

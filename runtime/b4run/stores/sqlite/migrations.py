@@ -141,4 +141,22 @@ MIGRATIONS: Sequence[Migration] = [
         """,
     ],
     RUN_TABLES,
+    [
+        """CREATE TABLE files (
+            thread TEXT NOT NULL,
+            version TEXT NOT NULL,
+            name TEXT NOT NULL,
+            size INTEGER NOT NULL,
+            content_type TEXT NOT NULL,
+            updated_at TEXT NOT NULL,
+            PRIMARY KEY (thread, name)
+        )""",
+        """CREATE TABLE file_chunks (
+            thread TEXT NOT NULL,
+            version TEXT NOT NULL,
+            position INTEGER NOT NULL,
+            data BLOB NOT NULL,
+            PRIMARY KEY (thread, version, position)
+        )""",
+    ],
 ]

@@ -19,6 +19,7 @@ from ..runs.sqlite import SqliteRuns, erase_runs, write_run
 from .assistants import SqliteAssistants
 from .checkpointer import SqliteCheckpointer, delete_checkpoints
 from .database import SqliteDatabase
+from .files import SqliteFiles, erase_files
 from .items import SqliteItems
 from .owners import Owner
 
@@ -88,6 +89,7 @@ class SqliteStore:
         self.assistants = SqliteAssistants(self._database)
         self.runs = _RunsBesideThreads(self._database)
         self.grants = _SqliteGrants(self._database)
+        self.files = SqliteFiles(self._database)
         self.items = SqliteItems(self._database)
 
     async def get(self, thread_id: str) -> Thread | None:
@@ -180,6 +182,7 @@ class SqliteStore:
             db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
             delete_checkpoints(db, thread.thread_id)
             erase_runs(db, thread)
+            erase_files(db, thread)
             return True
 
         if deleted := await self._database.run(remove, write=True, slow=True):
