@@ -28,7 +28,7 @@ FEATURES = {
         "commands.backup memory_admin http.hosting.serve http.hosting.connections support.shutdown "
         "stores.sqlite stores.runs.sqlite stores.memories.sqlite "
         "stores.memories.sqlite_rows stores.memories.sqlite_schema "
-        "runs.retention",
+        "http.mcp.stdio support.stdout runs.retention",
         "http disk",
         "stores.open_store",
     ),
@@ -80,6 +80,7 @@ FEATURES = {
     "sdk_auth": FeatureCode("http.access.sdk_auth", "auth_user"),
     "auth_user": FeatureCode("api.auth_user"),
     "exposed": FeatureCode("routes.exposed"),
+    "mcp": FeatureCode("http.mcp support.stdout", "http exposed"),
     "telemetry": FeatureCode("telemetry", "http"),
     # These come only with an import.
     "client": FeatureCode("client"),
@@ -177,6 +178,7 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "jwt": has_http and may_set("auth.jwt"),
         "sdk_auth": has_http and may_set("auth.sdk"),
         "exposed": has_http and any(route.entry.expose for route in routes),
+        "mcp": has_http and app.exposes("mcp"),
         "telemetry": has_http and may_set("telemetry"),
     }
     yield from (name for name, is_used in used.items() if is_used)

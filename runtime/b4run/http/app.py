@@ -151,6 +151,11 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         app.add_middleware(OwnLoop)
     if key is not None and not authenticate:
         app.add_middleware(SignIn, key, None, is_public)
+    if spec.exposed_by("mcp"):
+        from . import mcp
+
+        with starting():
+            mcp.add_endpoint(app, access, runner, settings)
     if is_local and is_deployed:
         app.add_middleware(LocalOnly, settings.origins, exempt=PROBES)
     app.router.redirect_slashes = False

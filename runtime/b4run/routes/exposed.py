@@ -2,9 +2,14 @@
 
 from typing import Any
 
+from langchain_core.runnables import Runnable
+from langgraph.graph import StateGraph
+from typing_extensions import is_typeddict
+
 from ..errors import describe
 from ..spec import RouteSpec
 from ..support.logs import log
+from ..tools.annotations import adapter_for
 from .program import Program
 
 Schema = dict[str, Any]
@@ -33,10 +38,12 @@ def schemas_of(program: Program) -> tuple[Schema, Schema | None]:
         if route.kind == "workflow":
             input = input or program.input_schema()
             output = program.output_schema()
-        else:
-            # A graph that a factory makes for each run has no one schema.
-            entry: Any = route.entry.compile() if hasattr(route.entry, "compile") else route.entry
-            input = entry.get_input_jsonschema() if hasattr(entry, "get_input_jsonschema") else None
+        elif isinstance(builder := getattr(route.entry, "builder", route.entry), StateGraph):
+            input = adapter_for(builder.input_schema).json_schema()
+            if is_typeddict(builder.input_schema):  # LangGraph takes any of its keys, and nodes fill the rest
+                input.pop("required", None)
+        elif isinstance(route.entry, Runnable):  # a graph that a factory makes has no one schema
+            input = route.entry.get_input_jsonschema()
     except Exception as error:
         log.warning("%s is offered without all of its schemas: %s", route.key, describe(error))
     return dict(input or {"type": "object"}), output

@@ -30,7 +30,7 @@ def emit(app: ir.App) -> Files:
     return {
         **shared_files(app, ["server"]),
         **requirements,
-        "server.py": render("server/templates/server.py.jinja"),
+        "server.py": render("server/templates/server.py.jinja", has_mcp=app.exposes("mcp")),
         "openapi.json": render_openapi(app),
         ".dockerignore": render("server/templates/dockerignore.jinja"),
         "Dockerfile": render(
