@@ -90,7 +90,7 @@ def bearer(who="ann"):
 
 
 def url_of(server):
-    return str(server.http.base_url.join("/mcp"))
+    return f"{str(server.http.base_url).rstrip('/')}/mcp"
 
 
 @asynccontextmanager
@@ -245,7 +245,7 @@ def test_a_call_reports_progress_and_its_run_is_cancelled_with_it(server, mode):
 
     asyncio.run(use())
     until(
-        lambda: server.http.get("/b4/runs", headers=bearer(mode)).json()["runs"][0]["status"] == "cancelled"
+        lambda: server.http.get("/b4/runs", headers=bearer(mode)).json()["runs"][0]["status"] == "interrupted"
     )
 
 

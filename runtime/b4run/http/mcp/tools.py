@@ -49,8 +49,7 @@ class AgentTool:
     def done(self, thread_id: str, output: Any) -> types.CallToolResult:
         if (parsed := output.get("structured_response")) is not None:
             return self._result(thread_id, as_text(parsed), "done", structured_response=parsed)
-        last = (output.get("messages") or [{}])[-1]
-        return self._result(thread_id, _text_in(last.get("content", "")), "done")
+        return self._result(thread_id, _text_in(output["messages"][-1]["kwargs"]["content"]), "done")
 
     def paused(self, thread_id: str, text: str, awaiting: list[Any]) -> types.CallToolResult:
         return self._result(thread_id, text, "paused", awaiting=awaiting)
