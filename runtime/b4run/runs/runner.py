@@ -210,11 +210,15 @@ class Runner(AppResources):
             return not is_running(thread, await self._live.stop(thread, await self.store()))
         if not (awaits_approval(thread) or thread.is_answered):
             raise refusals.not_busy()
+        await self.withdraw_prompts(thread, caller)
+        return True
+
+    async def withdraw_prompts(self, thread: Thread, caller: Caller) -> None:
+        """Nothing runs, and the prompts can no longer be answered."""
         entries = filter(None, (log_entry(each, CANCELLED, caller) for each in thread.interrupts))
         withdrawn = thread.changed(interrupts=(), answers={}, job={}, approvals=[*thread.approvals, *entries])
         if not await (await self.store()).save(withdrawn, replacing=thread):
             raise refusals.resuming()
-        return True
 
     async def delete(self, thread: Thread, if_unchanged: bool = False) -> None:
         """`if_unchanged` is for an idle thread: it is refused if used since it was read, and no run stops."""
