@@ -81,6 +81,7 @@ FEATURES = {
     "auth_user": FeatureCode("api.auth_user"),
     "exposed": FeatureCode("routes.exposed"),
     "mcp": FeatureCode("http.mcp support.stdout", "http exposed"),
+    "a2a": FeatureCode("http.a2a", "http exposed"),
     "telemetry": FeatureCode("telemetry", "http"),
     # These come only with an import.
     "client": FeatureCode("client"),
@@ -179,6 +180,7 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
         "sdk_auth": has_http and may_set("auth.sdk"),
         "exposed": has_http and any(route.entry.expose for route in routes),
         "mcp": has_http and app.exposes("mcp"),
+        "a2a": has_http and app.exposes("a2a"),
         "telemetry": has_http and may_set("telemetry"),
     }
     yield from (name for name, is_used in used.items() if is_used)

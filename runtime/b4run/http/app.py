@@ -71,6 +71,11 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         drain_seconds = _drain_seconds()
         memories = runner.memories if runner.has_memory else None
         api = None
+        a2a_routes = []
+        if spec.exposed_by("a2a"):
+            from . import a2a
+
+            a2a_routes = a2a.routes(access, runner, settings, outlives_requests=has_disk)
         if spec.api is not None:
             from .hosting.own_api import OwnApi, is_for_own_api
 
@@ -129,6 +134,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
         *run_state.routes(access, runner),
         *Inbox(access, runner, settings, outlives_requests=has_disk).routes(),
         *agui.routes(access, runner, settings),
+        *a2a_routes,
         *Candidates(access, runner).routes(),
         *langgraph.mount(access, runner, settings),
     ]
