@@ -18,7 +18,7 @@ _TEXT, _JSON = "text/plain", "application/json"
 def card_of(
     request: Request, app: AppSpec, route: RouteSpec, input_schema: Schema | None, has_key: bool
 ) -> dict[str, Any]:
-    url = _public_url(request).removesuffix(CARD_PATH)
+    url = public_url(request).removesuffix(CARD_PATH)
     name, description = url.rpartition("/")[2], description_of(route)
     usage = [description]
     if input_schema is not None:
@@ -46,8 +46,8 @@ def card_of(
     return agent_card_to_dict(card)
 
 
-def _public_url(request: Request) -> str:
-    """A forged header misleads only its sender, since the card is never cached."""
+def public_url(request: Request) -> str:
+    """A forged header misleads only its sender, since no answer is cached."""
 
     def forwarded(name: str) -> str:
         return request.headers.get(f"x-forwarded-{name}", "").partition(",")[0].strip()

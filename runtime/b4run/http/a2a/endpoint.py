@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
+from a2a.server.jsonrpc_models import JSONParseError
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
-from a2a.utils.errors import JSONParseError
 from sse_starlette import EventSourceResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -62,7 +62,7 @@ class AgentEndpoint:
         except RequestError as error:
             if error.reason != "invalid_json":
                 raise
-            return json_response(build_error_response(None, JSONParseError(str(error))))
+            return json_response(build_error_response(None, JSONParseError(message=str(error))))
         handler = TaskHandler(
             request, self._access, self._runner, self._program, self._input_schema, self._outlives_requests
         )

@@ -21,7 +21,9 @@ from ...routes import Program
 from ...routes.exposed import Schema
 from ...routes.scope import RunLabels
 from ...runs import Run, Runner, Viewer, refusals
+from ...runs.files import ThreadFiles
 from ...runs.planning import Options
+from ...stores.files import FileTable
 from ...stores.runs import RunQuery
 from ...support.logs import log
 from ..access.runs import RunAccess
@@ -30,7 +32,8 @@ from ..access.thread_policy import Ask
 from ..access.threads import Access
 from ..responses import GateRefusal
 from . import inbound
-from .outbound import ANSWER, shown_task
+from .card import public_url
+from .outbound import ANSWER, file_artifacts, shown_task
 from .tasks import ENDED, MESSAGE_ID, RecordedTask, find_task
 
 _POLL_SECONDS = 0.25
@@ -191,7 +194,7 @@ class TaskHandler(RequestHandler):
             return task.thread.thread_id, task.id, run
         thread_id, key = message.context_id or str(uuid.uuid4()), self._route.key
         refusals.check_thread_id(thread_id)
-        input = inbound.route_input(params, self._route, self._input_schema)
+        input = inbound.route_input(params, self._route, self._input_schema, {})
         if self._runner.is_full:  # before a flood can queue for the store
             raise refusals.overloaded()
         thread, caller, is_new = await self._access.authorize_run(
@@ -199,9 +202,33 @@ class TaskHandler(RequestHandler):
         )
         await self._access.require_no_queue(thread, is_new)
         self._hides_errors = caller.principal is not None
-        run = await self._runner.start(thread, key, input, caller, is_new, {}, options)
+        async with contextlib.AsyncExitStack() as undo:
+            has_files = any(each.HasField("raw") for each in message.parts)
+            if has_files and self._route.kind == "agent" and _keeps_files(await self._runner.store()):
+                await self._runner.check(thread, key, input, caller)  # before anything is stored
+                if is_new and not await (await self._runner.store()).save(thread, replacing=None):
+                    raise refusals.busy()
+                stored, is_new = await self._store_files(thread_id, message, undo), False
+                input = inbound.route_input(params, self._route, self._input_schema, stored)
+            run = await self._runner.start(thread, key, input, caller, is_new, {}, options)
+            undo.pop_all()
         self.run_id = run.id
         return thread_id, run.id, run
+
+    async def _store_files(
+        self, thread_id: str, message: types.Message, undo: contextlib.AsyncExitStack
+    ) -> dict[int, str]:
+        """Their names, by the positions of their parts."""
+        thread, _ = await self._access.authorize_update(Ask(self._request, "thread.files.put"), thread_id)
+        files, stored = ThreadFiles(await self._runner.store(), thread), {}
+        taken = {each.name for each in await files.list()}
+        for at, part in enumerate(message.parts):
+            if part.HasField("raw"):
+                stored[at] = name = inbound.file_name(part, taken)
+                await files.write(name, part.raw, part.media_type)
+                undo.push_async_callback(files.delete, name)
+                taken.add(name)
+        return stored
 
     async def _answer(self, task: RecordedTask, message: types.Message, options: Options) -> Run | None:
         request, thread_id = self._request, task.thread.thread_id
@@ -252,7 +279,14 @@ class TaskHandler(RequestHandler):
     async def _show(self, task: RecordedTask) -> types.Task:
         is_operator = self._access.gates.signed_in(self._request).is_operator
         is_customers = isinstance(task.runs[-1].owner, str) and not is_operator
-        return await shown_task(self._runner, task, self._hides_errors or is_customers)
+        shown = await shown_task(self._runner, task, self._hides_errors or is_customers)
+        if task.state == TaskState.TASK_STATE_COMPLETED and _keeps_files(store := await self._runner.store()):
+            base = public_url(self._request).rpartition("/a2a/")[0]
+            written = file_artifacts(task, await ThreadFiles(store, task.thread).list(), base)
+            ask = Ask(self._request, "thread.files.list")
+            if written and await self._access.is_authorized(ask, "read", task.thread):
+                shown.artifacts.extend(written)
+        return shown
 
     @contextlib.contextmanager
     def _translating_errors(self) -> Iterator[None]:
@@ -272,6 +306,10 @@ class TaskHandler(RequestHandler):
         except Exception as error:
             log.error("An A2A request to %s failed: %s", self._route.key, describe(error), exc_info=error)
             raise errors.InternalError("The request failed. The server's log has the details.") from None
+
+
+def _keeps_files(store: object) -> bool:
+    return isinstance(getattr(store, "files", None), FileTable)
 
 
 async def _pieces(viewer: Viewer) -> AsyncGenerator[tuple[str, bool]]:

@@ -4,18 +4,24 @@ import base64
 import contextlib
 import json
 import mimetypes
-from collections.abc import Mapping, Sequence
+import re
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 from a2a import types
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 
 from ...errors import InvalidValues
+from ...models.files import FILE_PART
 from ...routes.answers import payloads_by_key, reviewed_calls
 from ...routes.exposed import Schema
 from ...routes.interrupts import as_raised, is_permission
 from ...runs.approvals import Answers
+from ...runs.files import checked_name
 from ...spec import RouteSpec
 from ...support.jsonable import loads
 
@@ -26,10 +32,12 @@ _DECISIONS = {
 }
 
 
-def route_input(request: types.SendMessageRequest, route: RouteSpec, schema: Schema | None) -> Any:
-    """`schema` is None if the route takes a conversation."""
+def route_input(
+    request: types.SendMessageRequest, route: RouteSpec, schema: Schema | None, stored: Mapping[int, str]
+) -> Any:
+    """`schema` is None if the route takes a conversation. `stored` names the parts that are thread files."""
     parts = request.message.parts
-    named = MessageToDict(request.metadata) | MessageToDict(request.message.metadata)
+    named = _plain(request.metadata) | _plain(request.message.metadata)
     params = {name: named[name] for name in route.params if name in named}
     if schema is not None:
         value = _one_value(parts)
@@ -38,10 +46,10 @@ def route_input(request: types.SendMessageRequest, route: RouteSpec, schema: Sch
                 value = loads(value)
         return params | value if isinstance(value, dict) else value
     fields, content = params, []
-    for part in parts:
-        data = MessageToDict(part.data) if part.HasField("data") else None
+    for at, part in enumerate(parts):
+        data = _plain(part.data) if part.HasField("data") else None
         if not (isinstance(data, dict) and data):
-            content.append(_block(part))
+            content.append({"type": FILE_PART, "name": stored[at]} if at in stored else _block(part))
         elif route.kind != "agent":
             fields |= data
         else:
@@ -71,11 +79,18 @@ def answers(message: types.Message, waiting: Sequence[Mapping[str, Any]]) -> Ans
     return [(id, payloads[key]) for id, key in keys.items()]
 
 
+def file_name(part: types.Part, taken: Collection[str]) -> str:
+    """Never that of another file, which earlier messages may show."""
+    given = re.split(r"[/\\]", part.filename)[-1] or f"file{mimetypes.guess_extension(part.media_type) or ''}"
+    path = PurePosixPath(name := checked_name(given))
+    return f"{path.stem[:200]}-{uuid.uuid4().hex[:8]}{path.suffix[:20]}" if name in taken else name
+
+
 def _one_value(parts: Sequence[types.Part]) -> Any:
     """The data part or, if there is none, the text."""
     if any(each.HasField("raw") or each.HasField("url") for each in parts):
         raise ContentTypeNotSupportedError("Send text or data here, and no file.")
-    data = [MessageToDict(each.data) for each in parts if each.HasField("data")]
+    data = [_plain(each.data) for each in parts if each.HasField("data")]
     if len(data) > 1:
         raise InvalidParamsError("Send at most one data part here.")
     return data[0] if data else "\n".join(each.text for each in parts)
@@ -100,7 +115,7 @@ def _block(part: types.Part) -> dict[str, Any]:
         case "text":
             return _text(part.text)
         case "data":
-            return _text(json.dumps(MessageToDict(part.data), ensure_ascii=False))
+            return _text(json.dumps(_plain(part.data), ensure_ascii=False))
         case "url":  # as text, because some model integrations download a URL on this server
             return _text(" ".join(filter(None, ("A link to a file:", part.filename, part.url))))
         case "raw":
@@ -116,3 +131,12 @@ def _block(part: types.Part) -> dict[str, Any]:
 
 def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
+
+
+def _plain(value: Message) -> Any:
+    """Protobuf has only floats, and an order's number must not reach the route as `7.0`."""
+
+    def number(text: str) -> float:
+        return int(text[:-2]) if text.endswith(".0") else float(text)
+
+    return json.loads(json.dumps(MessageToDict(value)), parse_float=number)

@@ -4,12 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
 from a2a import types
 from a2a.types import Role, TaskState
 from google.protobuf.json_format import ParseDict
 from langchain_core.messages import AIMessage, HumanMessage
 
+from ...api.files import FileInfo
 from ...routes import read_state, run_config
 from ...routes.answers import reviewed_calls
 from ...routes.interrupts import approver_roles, as_raised, is_permission
@@ -27,7 +29,7 @@ _OUTPUT = "output"
 
 async def shown_task(runner: Runner, task: RecordedTask, hides_errors: bool) -> types.Task:
     last, values = task.runs[-1], await _values(runner, task)
-    shown = types.Task(id=task.id, context_id=task.thread.thread_id, status=status_of(task, hides_errors))
+    shown = types.Task(id=task.id, context_id=task.thread.thread_id, status=_status(task, hides_errors))
     said = [each for each in _own_messages(task, values) if isinstance(each, HumanMessage | AIMessage)]
     for at, each in enumerate(said):
         is_user = isinstance(each, HumanMessage)
@@ -45,7 +47,21 @@ async def shown_task(runner: Runner, task: RecordedTask, hides_errors: bool) -> 
     return shown
 
 
-def status_of(task: RecordedTask, hides_errors: bool) -> types.TaskStatus:
+def file_artifacts(task: RecordedTask, files: Sequence[FileInfo], base_url: str) -> list[types.Artifact]:
+    """The files that were written while the task ran. They go as links, since each can be large."""
+    folder = f"{base_url}/threads/{quote(task.thread.thread_id, safe='')}/files"
+    return [
+        types.Artifact(
+            artifact_id=f"file:{name}",
+            name=name,
+            parts=[types.Part(url=f"{folder}/{quote(name, safe='')}", filename=name, media_type=media_type)],
+        )
+        for name, _, media_type, written_at in files
+        if any(run.created_at < written_at <= run.updated_at for run in task.runs)
+    ]
+
+
+def _status(task: RecordedTask, hides_errors: bool) -> types.TaskStatus:
     last, status = task.runs[-1], types.TaskStatus(state=task.state)
     status.timestamp.FromDatetime(datetime.fromisoformat(last.updated_at))
     parts = []
