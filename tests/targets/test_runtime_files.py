@@ -26,6 +26,7 @@ PLAIN = {"src/app/a/index.py": agent(), "src/tools/pay.py": tool("pay")}
 # Before you add one, make sure that neither a variable nor stored data can lead an app without it there.
 GUARDS = {
     "api.config_rules": "sandbox_rules",
+    "client.clients": "in_process",
     "hosted.graphs": "memory",
     "http.access.sign_in": "jwt",
     "http.access.gates": "sdk_auth",

@@ -3,20 +3,47 @@
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
 from . import calls
-from .answers import EventReader, broken_stream, error_of, is_stream
+from .answers import ClientError, EventReader, broken_stream, error_of, is_stream
 from .calls import Call, Request
 from .server import Destination, reading_events
 from .shapes import Event
+
+if TYPE_CHECKING:
+    from ..api.auth import Principal
+    from ..in_process.transport import InProcessTransport
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)  # each run holds a connection
+
+
+def _connect(
+    url: str | None,
+    principal: "Principal | None",
+    api_key: str | None,
+    headers: Mapping[str, str] | None,
+    timeout_seconds: float | None,
+    http: object,
+) -> tuple[Destination, "InProcessTransport | None"]:
+    if url is not None:
+        if principal is not None:
+            raise ValueError("`principal` is for a client with no URL. Over HTTP, sign in with `api_key`")
+        return Destination(url, api_key, headers, timeout_seconds), None
+    if api_key is not None or http is not None:
+        raise ValueError("`api_key` and `http` need a URL. With none, the client calls its own app")
+    try:
+        from .own_app import OwnApp
+    except ModuleNotFoundError as error:
+        message = "A client with no URL works only inside a b4c app of the `server` or `edge` target."
+        raise ClientError(message, reason="no_app") from error
+    app = OwnApp(headers, principal)
+    return app, app.transport
 
 
 def _like(operation: Callable[..., object], method: Any) -> None:
@@ -97,19 +124,22 @@ class Client:
 
     `api_key` is sent as the bearer token: the server's key, or a user's token. `timeout_seconds` never limits
     the wait for a run. `http` is for your own TLS, proxy or auth settings, and is yours to close.
+
+    With no `url`, it calls the app that it runs in, as the current caller or else as `principal`.
     """
 
     def __init__(
         self,
-        url: str,
+        url: str | None = None,
         *,
+        principal: "Principal | None" = None,
         api_key: str | None = None,
         headers: Mapping[str, str] | None = None,
         timeout_seconds: float | None = 30.0,
         http: httpx.Client | None = None,
     ) -> None:
-        self._server = Destination(url, api_key, headers, timeout_seconds)
-        self._http = http or httpx.Client(limits=_LIMITS)
+        self._server, transport = _connect(url, principal, api_key, headers, timeout_seconds, http)
+        self._http = http or httpx.Client(limits=_LIMITS, transport=transport)
         self._owns_http = http is None
 
     create_thread = _call(calls.create_thread)
@@ -157,15 +187,16 @@ class AsyncClient:
 
     def __init__(
         self,
-        url: str,
+        url: str | None = None,
         *,
+        principal: "Principal | None" = None,
         api_key: str | None = None,
         headers: Mapping[str, str] | None = None,
         timeout_seconds: float | None = 30.0,
         http: httpx.AsyncClient | None = None,
     ) -> None:
-        self._server = Destination(url, api_key, headers, timeout_seconds)
-        self._http = http or httpx.AsyncClient(limits=_LIMITS)
+        self._server, transport = _connect(url, principal, api_key, headers, timeout_seconds, http)
+        self._http = http or httpx.AsyncClient(limits=_LIMITS, transport=transport)
         self._owns_http = http is None
 
     create_thread = _async_call(calls.create_thread)

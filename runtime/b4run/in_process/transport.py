@@ -2,9 +2,9 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import httpx
 
@@ -14,6 +14,7 @@ from ..support.logs import log
 if TYPE_CHECKING:
     from ..routes.acting import Acting
 
+_T = TypeVar("_T")
 ORIGIN = "http://localhost"
 _UNREAD_PARTS = 64  # of a response, after which the server waits for its reader
 # These describe one request, and not its caller.
@@ -21,17 +22,33 @@ _NOT_INHERITED = (b"accept", b"content-", b"idempotency-key", b"last-event-id", 
 _calls: set[asyncio.Task[None]] = set()  # a loop keeps only weak references
 
 
-class InProcessTransport(httpx.AsyncBaseTransport):
-    """It holds no caller, so one client can serve every run. It works on any event loop."""
+def _current_acting() -> "Acting":
+    from ..http.access.acting import current_acting
+
+    if (acting := current_acting()) is None:
+        raise B4Error(
+            "A call in process must come from a run, a request, or the lifespan of src/api.py, so that "
+            "it has a caller. Start a thread with `asyncio.to_thread`, which passes the caller on."
+        )
+    return acting
+
+
+class InProcessTransport(httpx.AsyncBaseTransport, httpx.BaseTransport):
+    """It holds no caller, so one client can serve every run. It works on any event loop or thread."""
+
+    def __init__(self, find_acting: Callable[[], "Acting"] = _current_acting) -> None:
+        self._find_acting = find_acting
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        from ..http.access.acting import current_acting
+        return await self._exchange(self._find_acting(), request)
 
-        if (acting := current_acting()) is None:
-            raise B4Error(
-                "A call in process must come from a run, a request, or the lifespan of src/api.py, so that "
-                "it has a caller. Start a thread with `asyncio.to_thread`, which passes the caller on."
-            )
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        acting = self._find_acting()
+        response = _wait_for(self._exchange(acting, request), acting.loop)
+        response.stream = _BlockingStream(cast(_Exchange, response.stream), acting.loop)
+        return response
+
+    async def _exchange(self, acting: "Acting", request: httpx.Request) -> httpx.Response:
         exchange = _Exchange(acting, _scope(acting, request), await request.aread())
         try:
             start = await exchange.next_message()
@@ -95,6 +112,9 @@ class _Exchange(httpx.AsyncByteStream):
                 return
 
     async def aclose(self) -> None:
+        self.close()
+
+    def close(self) -> None:
         with suppress(RuntimeError):  # the app's loop has ended
             self._acting.loop.call_soon_threadsafe(self._disconnect)
 
@@ -136,3 +156,34 @@ class _Exchange(httpx.AsyncByteStream):
             self._reader.call_soon_threadsafe(self._messages.put_nowait, message)
         except RuntimeError:  # the reader's loop has ended
             self._disconnect()
+
+
+class _BlockingStream(httpx.SyncByteStream):
+    """An exchange on the app's loop, for a reader on another thread."""
+
+    def __init__(self, exchange: _Exchange, loop: asyncio.AbstractEventLoop) -> None:
+        self._exchange, self._loop = exchange, loop
+
+    def __iter__(self) -> Iterator[bytes]:
+        while True:
+            message = _wait_for(self._exchange.next_message(), self._loop)
+            yield message.get("body", b"")
+            if not message.get("more_body"):
+                return
+
+    def close(self) -> None:
+        self._exchange.close()
+
+
+def _wait_for(work: Coroutine[Any, Any, _T], loop: asyncio.AbstractEventLoop) -> _T:
+    try:
+        is_on_loop = asyncio.get_running_loop() is loop
+    except RuntimeError:
+        is_on_loop = False
+    if is_on_loop:
+        work.close()
+        raise B4Error(
+            "`Client()` would block the event loop that has to answer it. "
+            "In an `async def`, use `AsyncClient()`."
+        )
+    return asyncio.run_coroutine_threadsafe(work, loop).result()

@@ -14,6 +14,7 @@ class Acting:
     caller: Any  # None if nobody has signed in, in an app with `auth`
     headers: Sequence[tuple[bytes, bytes]] | None = None  # of the caller's request, if there is one
     admitted: tuple[str, Mapping[str, Any]] | None = None  # a run's route and parameters
+    run: Any = None  # the `Run` whose code this is
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
 
 
