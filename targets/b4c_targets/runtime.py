@@ -36,7 +36,7 @@ FEATURES = {
     "disk": FeatureCode("workspace"),
     # These come with what the app declares.
     "graph": FeatureCode("routes.graph runs.steering", "auth_user relay"),
-    "in_process": FeatureCode("in_process http.access.acting", "http"),
+    "in_process": FeatureCode("in_process http.access.acting client.own_app", "http"),
     "workflow": FeatureCode("routes.workflow routes.chain", "relay"),
     "relay": FeatureCode("routes.relay routes.call_guard"),
     "subagents": FeatureCode("capabilities.subagents routes.agent.dispatch"),
@@ -155,7 +155,7 @@ def _declared(app: ir.App, certain: Collection[str]) -> Iterator[str]:
     has_sandbox = is_server and may_set("sandbox")
     used = {
         "graph": "graph" in kinds,
-        "in_process": calls_in_process(app, certain),
+        "in_process": calls_in_process(app, certain) or (has_http and "client" in certain),
         "workflow": "workflow" in kinds or "chain" in kinds,
         "agent_middleware": any(route.entry.has_middleware or route.entry.is_open for route in routes),
         "subagents": any(route.children or route.entry.registers or route.entry.is_open for route in routes),

@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from importlib.util import find_spec
 
 from starlette.applications import Starlette
 from starlette.requests import HTTPConnection
@@ -141,7 +142,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     app = ServerApp(routes=routes, lifespan=lifespan, exception_handlers=ERROR_HANDLERS)
     if api:
         api.serve_as_fallback(app.router)
-    if any(route.kind == "graph" for route in spec.routes):
+    if find_spec("b4run.in_process"):  # a bundle has it only if the app's code may call its own server
         from .access.acting import ActAsCaller, as_operator
 
         runner.asgi = app

@@ -315,7 +315,7 @@ class Runner(AppResources):
     def _acting_for(
         self, run: Run, caller: Caller, params: Mapping[str, Any]
     ) -> AbstractContextManager[None]:
-        return acting_as(Acting(self, caller, run.headers, (run.route, params)))
+        return acting_as(Acting(self, caller, run.headers, (run.route, params), run))
 
     async def _admit(
         self,
