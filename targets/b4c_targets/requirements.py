@@ -19,6 +19,7 @@ WORKSPACE_RUNTIME = {"tree-sitter": ">=0.25,<0.27", "tree-sitter-bash": ">=0.25,
 TELEMETRY_RUNTIME = {"opentelemetry-exporter-otlp-proto-http": ">=1.30,<2", "opentelemetry-sdk": ">=1.30,<2"}
 JWT_RUNTIME = {"pyjwt": "[crypto]>=2.10,<3"}
 A2A_RUNTIME = {"a2a-sdk": "[http-server]>=1.4,<2"}
+WEBHOOK_RUNTIME = {"httpx": ">=0.27,<1", "standardwebhooks": ">=1.0,<2"}
 BACKGROUND_RUNTIME = {
     "dbos": ">=3.9,<4",
     # What DBOS itself asks for. Listed here, an older pin of one is noticed.
@@ -46,6 +47,8 @@ def needed_by(app: ir.App, runtime: Mapping[str, str]) -> dict[str, str]:
         needed |= JWT_RUNTIME
     if app.exposes("a2a"):
         needed |= A2A_RUNTIME
+    if app.config and "webhooks" in app.config.options:
+        needed |= WEBHOOK_RUNTIME
     if app.has_background:
         needed |= BACKGROUND_RUNTIME
     if any(route.schedule for route in app.routes):

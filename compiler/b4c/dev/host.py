@@ -62,6 +62,7 @@ def main() -> None:
     listener.set_inheritable(False)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     secret = os.environ.pop(SECRET_VARIABLE)  # what the app starts does not inherit it
+    os.environ["B4_WEBHOOKS"] = os.environ.get("B4_WEBHOOKS") or "local"  # never production's, unasked
     sys.path.insert(0, bundle)  # before any import of b4run, so that it is the bundle's copy
     reason_file = sys.argv[3]
     with explaining_failure(reason_file):

@@ -88,6 +88,15 @@ class Price(TypedDict, total=False):
     cache_write: float
 
 
+class Webhook(TypedDict, total=False):
+    """It has a `url`, or else a `url_prefix` under which a LangGraph client may name one for its run."""
+
+    url: str
+    url_prefix: str
+    secret: Required[str]
+    events: Sequence[Literal["run.succeeded", "run.failed", "run.paused"]]
+
+
 class Permissions(TypedDict, total=False):
     mode: Literal["interactive", "non-interactive", "bypass"]
     allow: Mapping[str, Sequence[str]]
@@ -137,6 +146,7 @@ class Config:
         limits: How many runs an owner may start in a minute and what they may cost in a day, what one run may
             cost and how long it may take, and how many run at once in a process.
         prices: What models cost, by their ids, where the bundled prices lack them or are not what you pay.
+        webhooks: Who is told when a run succeeds, fails or pauses, and the secret that signs it.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
         workspace: With `shared`, every owner writes to the one folder that all of them read.
         backends: What the workspace's files and commands go through, instead of this machine.
@@ -166,6 +176,7 @@ class Config:
     background: Background | None = None
     limits: Limits | None = None
     prices: Mapping[str, Price] | None = None
+    webhooks: Sequence[Webhook] | None = None
     permissions: Permissions | None = None
     workspace: WorkspaceSettings | None = None
     backends: Backends | None = None

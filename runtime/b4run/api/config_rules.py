@@ -140,12 +140,20 @@ def _price_faults(value: object, path: Path) -> Iterator[Fault]:
             yield path, f"{label(path)} has no `{name}`", hint
 
 
+def _webhook_faults(value: object, path: Path) -> Iterator[Fault]:
+    if value not in ([], (), False, {}):
+        from ..contract.webhooks import webhook_faults
+
+        yield from webhook_faults(value, path)
+
+
 _CONFIG = shape_of(
     Config,
     build=shape_of(Build, targets=list_of(TEXT)),
     server=shape_of(Server, cors=_cors_faults, thread_ttl_seconds=_THREAD_TTL),
     limits=shape_of(Limits, daily_cost_usd=_DOLLARS, run_cost_usd=_DOLLARS, run_seconds=_DURATION),
     prices=mapping_of(_price_faults),
+    webhooks=_webhook_faults,
     permissions=shape_of(Permissions, allow=_RULES, deny=_RULES),
     backends=shape_of(Backends, filesystem=_BACKEND, exec=_BACKEND),
     tool_output=shape_of(ToolOutput, preview_lines=whole_number(0)),

@@ -51,7 +51,12 @@ async def _read(config: Config, question: Mapping[str, Any]) -> dict[str, Any] |
     table = open_run_table(store, config, has_disk)
     try:
         # An app's own store may not show this process who holds a thread, so no run is taken for crashed.
-        return await _answer(table if config.store else Ledger(store, table, LiveRuns()), question)
+        # With webhooks that is left to the server too, which stores the event as it ends such a run.
+        only_reads = config.store or config.webhooks
+        answer = await _answer(table if only_reads else Ledger(store, table, LiveRuns()), question)
+        if answer and config.webhooks:
+            await table.outbox().add_failures([answer] if "run_id" in answer else answer.get("runs", []))
+        return answer
     finally:
         await table.close()
         await store.close()

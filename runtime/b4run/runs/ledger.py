@@ -68,7 +68,7 @@ def new_record(
 
 def taken_up(earlier: RunRecord, fresh: RunRecord) -> RunRecord:
     """A waiting run's record, for its next try. Its thread may get an owner only as the run starts."""
-    return replace(earlier, owner=fresh.owner, owner_key=fresh.owner_key)
+    return replace(earlier, owner=fresh.owner, owner_key=fresh.owner_key, webhook=fresh.webhook)
 
 
 class RunRecorder:
@@ -143,6 +143,7 @@ class RunRecorder:
             record,
             status=_STATUSES.get(result.outcome, "interrupted"),
             outcome=result.outcome,
+            output=result.output if record.webhook else None,
             error=None if result.error is None else describe(result.error)[:MAX_ERROR_CHARACTERS],
             error_type=None if result.error is None else type(result.error).__name__,
             error_is_public=isinstance(result.error, RunError | GraphRecursionError),

@@ -9,6 +9,7 @@ from ..routes import load_programs, load_services, read_state, run_config
 from ..spec import AppSpec
 from ..stores import Store, Thread, open_run_table, open_store
 from ..stores.runs import RunTable
+from ..stores.runs.table import Announce
 from . import refusals
 from .prices import Prices
 
@@ -26,6 +27,7 @@ class AppResources:
         self.prices = Prices(app.config.prices)
         self._store: Store | None = None
         self._run_table: RunTable | None = None
+        self.announce: Announce | None = None  # only a server that sends webhooks stores their events
         self.has_memory = bool(self.services.has_memory)
         self.memory_settings = app.config.memory
         self._memories: MemoryStore | None = None
@@ -42,6 +44,7 @@ class AppResources:
         if self._run_table is None:
             store = await self.store()
             self._run_table = self._run_table or open_run_table(store, self._config, self.has_disk)
+            self._run_table.announce = self.announce
         return self._run_table
 
     async def memories(self) -> "MemoryStore":

@@ -404,7 +404,7 @@ class Runner(AppResources):
         table, record = await self.run_table(), None
         if not options.writes_only:  # a change of state is no run
             metadata = options.labels.metadata if options.labels else {}
-            record = new_record(thread, run.id, run.route, params, metadata=metadata)
+            record = new_record(thread, run.id, run.route, params, webhook=options.webhook, metadata=metadata)
             if earlier := await table.get(run.id) if options.job else None:
                 record = taken_up(earlier, record)
         return RunRecorder(await self.store(), table, run, record)

@@ -78,11 +78,12 @@ def open_run_table(store: Store, config: Config, has_disk: bool) -> "RunTable":
     if not is_own and isinstance(table := getattr(store, "runs", None), RunTable):
         return table
     if is_own and has_disk:
-        from .runs.sqlite import RUN_TABLES, SeparateRuns
+        from .runs.sqlite import DELIVERY_TABLES, RUN_TABLES, SeparateRuns
         from .sqlite.database import SqliteDatabase
 
         try:
-            return SeparateRuns(SqliteDatabase(choice.folder.absolute() / RUN_RECORDS_FILE, [RUN_TABLES]))
+            file = choice.folder.absolute() / RUN_RECORDS_FILE
+            return SeparateRuns(SqliteDatabase(file, [RUN_TABLES, DELIVERY_TABLES]))
         except StoreError as error:  # such an app needs no writable folder
             log.warning("Runs are recorded in memory, until this process ends, because %s", error)
     return EphemeralRuns()

@@ -55,6 +55,7 @@ def limits(app: ir.App) -> Limits:
         (f"expose.{protocol}" for protocol in ir.PROTOCOLS),
         "LangGraph's server has its own MCP and A2A endpoints. Remove `expose`, or build for `server`.",
     )
+    refused["webhooks"] = "LangGraph's server ends its runs itself. Remove it, or build for `server`."
     ignored = dict.fromkeys(
         ("server", "database", "store", "graph_store", "telemetry"),
         "LangGraph's server has its own settings, in `langgraph.json`.",

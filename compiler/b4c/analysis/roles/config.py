@@ -64,6 +64,8 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         tuple(one for one in targets if isinstance(one, str)) if isinstance(targets, list | tuple) else None
     )
     given = tuple(name for name, value in options.items() if value not in (None, False, {}))
+    if options.get("webhooks") in ([], ()):
+        given = tuple(name for name in given if name != "webhooks")
     if options.get("background") == {}:  # on, with the defaults
         given += ("background",)
     if isinstance(server := options.get("server"), dict) and server.get("thread_ttl_seconds") is not None:
@@ -75,8 +77,9 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         Diagnostic(Code.CONFIG, message, call.place.module.file, hint, (*call.place.anchor, *path))
         for path, message, hint in faults
     )
-    if isinstance(auth, Called) and isinstance(auth.keywords.get("secret"), str) and auth.keywords["secret"]:
-        # The secret is written out, so the line that a diagnostic would show may hold it.
+    secret = auth.keywords.get("secret") if isinstance(auth, Called) else None
+    if (isinstance(secret, str) and secret) or _has_text(options.get("webhooks")):
+        # A secret or a webhook's URL is written out, so the line that a diagnostic would show may hold it.
         diagnostics = [each._replace(line=1, width=HIDDEN) for each in diagnostics]
     config = ir.Config(module.file, listed, env if isinstance(env, str) else None, given, providers, places)
     # An option that is written out as empty may be filled after the call.
@@ -92,6 +95,12 @@ def analyze_config(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         name = embed.partition(":")[0]
         config = config._replace(embedder=named.id if (named := provider_named(name)) else name)
     return RoleResult(_with_memory(config, options.get("memory", absent)), diagnostics)
+
+
+def _has_text(webhooks: object) -> bool:
+    if isinstance(webhooks, dict):
+        return any(_has_text(each) for name, each in webhooks.items() if name != "events")
+    return any(map(_has_text, webhooks)) if isinstance(webhooks, list | tuple) else isinstance(webhooks, str)
 
 
 def _auth_kinds(auth: Value) -> tuple[str, ...]:

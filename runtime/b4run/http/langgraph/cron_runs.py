@@ -40,7 +40,7 @@ class CronRuns:
         """Refuses now what each tick would. Gives the assistant's id, the thread, and the caller to store."""
         body = await self._assistants.apply(request, _run_body(payload))
         route, input, id = self._assistants.route_in(body), body.get("input"), thread_id or str(uuid.uuid4())
-        options, context = options_in(body), context_in(body, id)
+        options, context = options_in(body, self._runner.app.config), context_in(body, id)
 
         async def admit(asking: Request) -> tuple[Thread, Caller]:
             thread, caller, _ = await self._access.authorize_run(

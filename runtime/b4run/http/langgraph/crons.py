@@ -37,7 +37,7 @@ _CHANGEABLE = (
     *TIMES,
     *("input", "config", "context", "metadata", "on_run_completed", "multitask_strategy"),
     *("interrupt_before", "interrupt_after", "stream_mode", "stream_subgraphs", "stream_resumable"),
-    *("durability", "checkpoint_during"),
+    *("durability", "checkpoint_during", "webhook"),
 )
 _ORDERS = ("created_at", "updated_at", "cron_id", "assistant_id", "thread_id", "next_run_date", "end_time")
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...errors import InvalidValues
+from ...api.config import Config
+from ...errors import InvalidValues, RequestError
 from ...routes.answers import payloads_by_key
 from ...routes.scope import RunLabels
 from ...runs import refusals
@@ -20,14 +21,14 @@ _MOST_DELAY = 366 * 24 * 3600
 SERVED = (
     *("assistant_id", "input", "command", "config", "context", "metadata", "checkpoint", "checkpoint_id"),
     *("stream_mode", "stream_subgraphs", "stream_resumable", "multitask_strategy", "if_not_exists"),
-    *("on_disconnect", "on_completion", "interrupt_before", "interrupt_after", "after_seconds"),
+    *("on_disconnect", "on_completion", "interrupt_before", "interrupt_after", "after_seconds", "webhook"),
     *("durability", "checkpoint_during", "strict_resume"),  # every run is as durable and strict as these ask
     "raise_error",  # which the client acts on, though version 0.2 of the Python SDK also sends it
     *("feedback_keys", "langsmith_tracer"),  # for LangSmith, which changes nothing about the run
 )
 
 
-def options_in(body: Mapping[str, Any], assistant_id: str | None = None) -> Options:
+def options_in(body: Mapping[str, Any], settings: Config, assistant_id: str | None = None) -> Options:
     """All that a body asks of a run, direct or in the background, beyond its input, context and answers."""
     config = field(body, "config", dict) or {}
     labels = RunLabels(
@@ -57,7 +58,21 @@ def options_in(body: Mapping[str, Any], assistant_id: str | None = None) -> Opti
         command=_changes_in(body),
         breakpoints=breakpoints or None,
         after_seconds=delay,
+        webhook=_webhook_in(body, settings),
     )
+
+
+def _webhook_in(body: Mapping[str, Any], settings: Config) -> str | None:
+    if not (url := field(body, "webhook", str)):
+        return None
+    if not (prefixes := [each["url_prefix"] for each in settings.webhooks or () if "url_prefix" in each]):
+        raise refusals.not_served("a run's `webhook`, unless `Config(webhooks=...)` lists a `url_prefix`")
+    from ...contract.webhooks import is_under
+
+    if not any(is_under(url, each) for each in prefixes):
+        message = "`webhook` must be a whole URL under a `url_prefix` of the server's, with no user name or `..`."
+        raise RequestError(422, "webhook_not_allowed", message)
+    return str(url)
 
 
 def _changes_in(body: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -121,7 +121,7 @@ class Runs:
         if resume_in(body):
             raise invalid("A run with no thread has nothing to resume.")
         body, id = await self._assistants.apply(request, body), str(uuid.uuid4())
-        route, input, options = self._assistants.route_in(body), body.get("input"), options_in(body)
+        route, input, options = self._assistants.route_in(body), body.get("input"), options_in(body, self._runner.app.config)
         thread, caller, _ = await self._access.authorize_run(
             request, "run.create", id, route, options.judged(input), creates=True
         )
@@ -156,7 +156,7 @@ class Runs:
         route, context, metadata = self._assistants.route_in(body), context_in(body, id), metadata_of(body)
         deletes = choice(body, "on_completion", "keep", "delete") == "delete"
         options = replace(
-            options_in(body, saved_id_in(body)), deletes_thread=deletes and "id" not in request.path_params
+            options_in(body, self._runner.app.config, saved_id_in(body)), deletes_thread=deletes and "id" not in request.path_params
         )
         if command := resume_in(body):
             return await self._background.resume(
@@ -185,7 +185,7 @@ class Runs:
         is_temporary = choice(body, "on_completion", "delete", "keep") == "delete" and not given_id
         strategy = choice(body, "multitask_strategy", "reject", "interrupt", "enqueue", "rollback")
         thread_id = given_id or str(uuid.uuid4())
-        options = replace(options_in(body, saved_id_in(body)), tap=translator)
+        options = replace(options_in(body, self._runner.app.config, saved_id_in(body)), tap=translator)
         run = await self._start_by_strategy(request, operation, thread_id, body, options, strategy)
         translator.program = self._runner.programs[run.route]
         if run.claim and not is_temporary:

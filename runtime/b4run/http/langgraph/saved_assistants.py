@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ...api.config import Config
 from ...api.store import SAVED_ASSISTANT, new_revision
 from ...errors import RequestError
 from ...runs import Runner, refusals
@@ -169,7 +170,7 @@ class SavedAssistants:
         if body.get("context") is not None or "configurable" in (body.get("config") or ()):
             context = context_in(body, "")
             config = config | ({"configurable": context} if context or "configurable" in config else {})
-        options_in({"config": config})  # refuses now what every run would
+        options_in({"config": config}, Config())  # refuses now what every run would
         self._assistants.check_context(key, context)
         new = replace(
             old,

@@ -1,6 +1,6 @@
 """The main wire's endpoints for the record of runs, and for submitting a background run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, get_args
 
@@ -16,6 +16,7 @@ from ...stores.runs import RunQuery, RunStatus, UsageKey
 from ...support.times import read_instant
 from ..access.background import BackgroundAccess
 from ..access.runs import READ_STATE, RunAccess
+from ..access.sign_in import CALLER
 from ..access.threads import Access
 from ..bodies import context_of, invalid, number, page, read_object, route_of
 from ..responses import json_response, run_header
@@ -27,7 +28,7 @@ _DEFAULT_LIMIT = 100
 class RunEndpoints:
     def __init__(self, access: Access, runner: Runner, settings: ServerSettings) -> None:
         self._runs, self._background = RunAccess(access, runner), BackgroundAccess(access, runner)
-        self._settings = settings
+        self._runner, self._settings = runner, settings
 
     def routes(self) -> list[Route]:
         """They go after `GET .../runs/stream`, whose path would pass for a run's."""
@@ -55,7 +56,8 @@ class RunEndpoints:
         return json_response((await self._named(request)).to_json())
 
     async def get_by_id(self, request: Request) -> Response:
-        return json_response((await self._runs.get_by_id(request, request.path_params["run"])).to_json())
+        run = await self._runs.get_by_id(request, request.path_params["run"])
+        return json_response((await self._with_webhooks(request, [run]))[0])
 
     async def join(self, request: Request) -> Response:
         if not (run := await self._named(request)).has_ended:
@@ -82,12 +84,19 @@ class RunEndpoints:
         )
         found = await self._runs.search(request, query, number(given, "limit", _DEFAULT_LIMIT))
         more = {} if found.before is None else {"next": str(found.before)}
-        return json_response({"runs": [each.to_json() for each in found.runs], **more})
+        return json_response({"runs": await self._with_webhooks(request, found.runs), **more})
 
     async def usage(self, request: Request) -> Response:
         given = _only(request, "by", "since")
         by: UsageKey = _one_of(given, "by", UsageKey) or "route"
         return json_response({"usage": usage_rows(by, await self._runs.usage(request, by, _since(given)))})
+
+    async def _with_webhooks(self, request: Request, runs: Sequence[RunView]) -> list[dict[str, Any]]:
+        """The receivers are the operator's, so nobody else is told of their failures."""
+        shown, app, caller = [each.to_json() for each in runs], self._runner.app, request.scope.get(CALLER)
+        if app.config.webhooks and (not app.has_owners or (caller and caller.is_operator)):
+            await (await self._runner.run_table()).outbox().add_failures(shown)
+        return shown
 
     async def _named(self, request: Request) -> RunView:
         return await self._runs.get(

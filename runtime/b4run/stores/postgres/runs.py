@@ -7,6 +7,7 @@ from ...api.store import Store, Thread
 from ..runs.records import RunRecord
 from ..runs.sql import (
     ADD_TO_SUMS,
+    DELIVERY_COLUMNS,
     IF_ABSENT,
     RUN_COLUMNS,
     RUN_VALUES,
@@ -30,11 +31,21 @@ _ADD = f"""
         {ADD_TO_SUMS}
     )
 """
+_EVENT_TYPES = dict.fromkeys(("id", "run_id", "receiver", "host", "url", "body"), "text") | {"created": "float8"}
+_EVENT_ARRAYS = ", ".join(f"%(event_{name})s::{type}[]" for name, type in _EVENT_TYPES.items())
+_ANNOUNCE = f"""
+    announced AS (
+        INSERT INTO {{deliveries}} ({DELIVERY_COLUMNS}) SELECT events.*, events.created
+        FROM unnest({_EVENT_ARRAYS}) AS events ({", ".join(_EVENT_TYPES)}), written ON CONFLICT DO NOTHING
+    )
+"""
 
 
 def _writing(change: str, record: RunRecord) -> str:
     """Common table expressions. Its values have a prefix, because a thread's statement has the same names."""
     written = f"written AS ({change.replace('%(', '%(run_')} RETURNING true)"
+    if record.deliveries:
+        written = f"{written}, {_ANNOUNCE}"
     return f"{written}, {_ADD}" if record.has_ended else written
 
 
@@ -45,6 +56,8 @@ def _put(source: str = "", conflict: str = UNLESS_ENDED) -> str:
 def run_values(record: RunRecord) -> dict[str, Any]:
     sums = zip(SUM_COLUMNS, zip(*sum_rows(record), strict=True), strict=False)
     values = {f"run_{name}": each for name, each in record.row().items()}
+    if record.deliveries:
+        values |= {f"event_{name}": [vars(each)[name] for each in record.deliveries] for name in _EVENT_TYPES}
     return values | {f"sum_{name}": list(column) for name, column in sums}
 
 
@@ -76,8 +89,9 @@ class PostgresRuns(SqlRuns):
     async def save_with_thread(
         self, store: Store, thread: Thread, replacing: Thread | None, record: RunRecord
     ) -> bool:
-        return await self._save_thread(thread, replacing, record)
+        return await self._save_thread(thread, replacing, self.announced(record))
 
     async def _write(self, change: str, record: RunRecord) -> bool:
+        record = self.announced(record)
         statement = f"WITH {_writing(change, record)} SELECT true FROM written"
         return bool(await self._database.rows(statement, run_values(record)))

@@ -4,10 +4,15 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ...api.store import Thread
 from .records import RunQuery, RunRecord, RunStatus, Sums, UsageKey, thread_digest
 from .table import RunTable, serial_at, shares
+
+if TYPE_CHECKING:
+    from .outbox import EphemeralDeliveries, Outbox
 
 _KEYS: Sequence[UsageKey] = ("route", "owner", "model", "day")
 
@@ -20,6 +25,21 @@ class EphemeralRuns(RunTable):
         # By owner and day, and then by what they are grouped by and its value.
         self._totals: dict[tuple[str, str], dict[tuple[UsageKey, str | None], Sums]] = defaultdict(dict)
         self._starts: dict[str, str] = {}
+
+    @cached_property
+    def _deliveries(self) -> "EphemeralDeliveries":
+        from .outbox import EphemeralDeliveries
+
+        return EphemeralDeliveries()
+
+    def outbox(self) -> "Outbox":
+        from .outbox import Outbox
+
+        return Outbox(self._deliveries.rows, self._deliveries.change)
+
+    async def close(self) -> None:
+        if deliveries := vars(self).pop("_deliveries", None):
+            deliveries.close()
 
     async def put(self, record: RunRecord) -> bool:
         stored = self._records.get(record.run_id)
@@ -105,7 +125,9 @@ class EphemeralRuns(RunTable):
         # Through JSON, as in a database, so that the run cannot change what is stored.
         earlier = stored.detail if stored else None
         detail = earlier if record.detail is None else json.loads(json.dumps(record.detail))
-        self._records[record.run_id] = replace(record, detail=detail)
+        self._records[record.run_id] = replace(record, detail=detail, output=None)
+        if deliveries := self.announced(record).deliveries:
+            self._deliveries.add(deliveries)
         self._by_thread[record.thread].add(record.run_id)
         (self._unfinished.discard if record.has_ended else self._unfinished.add)(record.run_id)
         if record.has_ended:

@@ -52,6 +52,20 @@ def thread_digest(thread: Thread) -> str:
     return digest(thread.thread_id, thread.created_at)  # a later thread can take the same id
 
 
+@dataclass(frozen=True)
+class Delivery:
+    """A webhook event for one receiver."""
+
+    id: str  # the `webhook-id`
+    run_id: str
+    receiver: str  # a digest, since its URL can hold credentials
+    host: str
+    url: str  # empty, unless a client named it
+    body: str
+    created: float
+    attempts: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
     """Once a record is stored with a status that ends it, it never changes."""
@@ -78,6 +92,9 @@ class RunRecord:
     models: Mapping[str, Usage] = field(default_factory=dict)
     # Steps, and whatever else a list of runs does not need. None if it was not read.
     detail: Mapping[str, Any] | None = None
+    webhook: str | None = None  # the URL that a LangGraph client named, which is stored until the run ends
+    output: Any = None  # for that webhook, and not stored
+    deliveries: Sequence[Delivery] = ()  # the write that ends the record puts these in the outbox
 
     @property
     def has_ended(self) -> bool:
@@ -99,6 +116,7 @@ class RunRecord:
         """The values of the columns."""
         fields = dict(vars(self))
         detail = fields.pop("detail")
+        fields |= {"output": None, "deliveries": (), "webhook": None if self.has_ended else self.webhook}
         return {
             **{name: fields.pop(name) for name in _IN_COLUMNS},
             "owner": digest(self.owner_key),

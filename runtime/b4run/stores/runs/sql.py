@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...api.store import Thread
 from .records import (
@@ -19,6 +19,9 @@ from .records import (
     thread_digest,
 )
 from .table import RunTable, serial_at
+
+if TYPE_CHECKING:
+    from .outbox import Outbox
 
 # Each sum is kept for its owner, and again for all owners, so that the operator's totals read few rows.
 # That second copy is spread over several rows, or every run's end would wait for the lock on one.
@@ -39,6 +42,7 @@ UNLESS_ENDED = f"""
     ON CONFLICT (run_id) DO UPDATE SET claim = %(claim)s, owner = %(owner)s, {_CHANGES}
     WHERE stored.status IN ('pending', 'running')
 """
+DELIVERY_COLUMNS = "id, run_id, receiver, host, url, body, created, due"
 IF_ABSENT = "ON CONFLICT (run_id) DO NOTHING"
 UPDATE_CLAIMED = f"""
     UPDATE {{runs}} AS stored SET {_CHANGES}
@@ -80,6 +84,11 @@ class SqlRuns(RunTable):
     @abstractmethod
     async def _change(self, statement: str, values: Mapping[str, Any]) -> bool:
         """Whether the statement wrote a row."""
+
+    def outbox(self) -> "Outbox":
+        from .outbox import Outbox
+
+        return Outbox(self._rows, self._change)
 
     async def delete(self, run_id: str) -> None:
         await self._change("DELETE FROM {runs} WHERE run_id = %(id)s", {"id": run_id})

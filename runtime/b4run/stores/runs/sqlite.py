@@ -3,13 +3,14 @@
 import re
 import sqlite3
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ...api.store import Thread
 from .records import RunQuery, RunRecord, thread_digest
 from .sql import (
     ADD_TO_SUMS,
+    DELIVERY_COLUMNS,
     IF_ABSENT,
     RUN_COLUMNS,
     RUN_VALUES,
@@ -59,20 +60,43 @@ RUN_TABLES = [
     "CREATE INDEX run_sums_by_day ON run_sums (day)",
     "CREATE TABLE run_starts (owner TEXT PRIMARY KEY, starts TEXT NOT NULL) WITHOUT ROWID",
 ]
+DELIVERY_TABLES = [
+    """CREATE TABLE webhook_deliveries (
+        id TEXT PRIMARY KEY,
+        run_id TEXT NOT NULL,
+        receiver TEXT NOT NULL,
+        host TEXT NOT NULL,
+        created REAL NOT NULL,
+        due REAL,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        error TEXT NOT NULL DEFAULT '',
+        url TEXT NOT NULL,
+        body TEXT NOT NULL
+    )""",
+    "CREATE INDEX webhook_deliveries_by_due ON webhook_deliveries (receiver, due)",
+    "CREATE INDEX webhook_deliveries_by_run ON webhook_deliveries (run_id)",
+    "CREATE INDEX webhook_deliveries_waiting ON webhook_deliveries (receiver, created) WHERE due > 0",
+    "CREATE INDEX webhook_deliveries_given_up ON webhook_deliveries (created) WHERE due IS NULL",
+]
+ADD_DELIVERY = (
+    f"INSERT OR IGNORE INTO webhook_deliveries ({DELIVERY_COLUMNS})"
+    " VALUES (:id, :run_id, :receiver, :host, :url, :body, :created, :created)"
+)
 _INSERT = f"INSERT INTO {{runs}} AS stored ({RUN_COLUMNS}) VALUES ({RUN_VALUES})"
 _PUT = f"{_INSERT} {UNLESS_ENDED}"
 _ADD = f"INSERT INTO run_sums AS stored VALUES ({', '.join('?' * len(SUM_COLUMNS))}) {ADD_TO_SUMS}"
 
 
-@cache
-def _for_sqlite(statement: str) -> str:
-    named = statement.format(runs="runs", run_sums="run_sums", run_starts="run_starts")
+@lru_cache
+def for_sqlite(statement: str) -> str:
+    named = statement.format(runs="runs", run_sums="run_sums", run_starts="run_starts", deliveries="webhook_deliveries")
     return re.sub(r"%\((\w+)\)s", r":\1", named)
 
 
 def write_run(db: sqlite3.Connection, record: RunRecord, statement: str = _PUT) -> bool:
-    if is_written := bool(db.execute(_for_sqlite(statement), record.row()).rowcount):
+    if is_written := bool(db.execute(for_sqlite(statement), record.row()).rowcount):
         db.executemany(_ADD, sum_rows(record))
+        db.executemany(ADD_DELIVERY, map(vars, record.deliveries))
     return is_written
 
 
@@ -85,10 +109,10 @@ class SqliteRuns(SqlRuns):
         self._database = database
 
     async def _rows(self, query: str, values: Mapping[str, Any]) -> Sequence[Any]:
-        return await self._database.run(lambda db: db.execute(_for_sqlite(query), values).fetchall())
+        return await self._database.run(lambda db: db.execute(for_sqlite(query), values).fetchall())
 
     async def _change(self, statement: str, values: Mapping[str, Any]) -> bool:
-        query = _for_sqlite(statement)
+        query = for_sqlite(statement)
         return await self._database.run(lambda db: bool(db.execute(query, values).rowcount), write=True)
 
     def _as_tested(self, column: str, query: RunQuery) -> str:
@@ -112,6 +136,7 @@ class SqliteRuns(SqlRuns):
         return await self._write(record, UPDATE_CLAIMED)
 
     async def _write(self, record: RunRecord, statement: str) -> bool:
+        record = self.announced(record)
         is_written = await self._database.run(lambda db: write_run(db, record, statement), write=True)
         if is_written and record.has_ended:
             await self._database.sync()

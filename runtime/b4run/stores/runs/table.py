@@ -1,25 +1,42 @@
 """What every table of runs provides.
 
 A run's usage is added to the sums by the write that ends its record, and so exactly once.
+The same write stores its webhook events.
 """
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...api.store import Store, Thread
 from ...errors import StoreError
 from ...support.logs import log
-from .records import RunQuery, RunRecord, RunStatus, Sums, Usage, UsageKey
+from .records import Delivery, RunQuery, RunRecord, RunStatus, Sums, Usage, UsageKey
+
+if TYPE_CHECKING:
+    from .outbox import Outbox
+
+Announce = Callable[[RunRecord], Sequence[Delivery]]
 
 _PAGE = 1000
 _EXACT_WITHIN = timedelta(hours=25)  # so that a client's "24 hours ago" is within it
 
 
 class RunTable(ABC):
+    announce: Announce | None = None  # gives the webhook events of a record that has ended
+
+    def announced(self, record: RunRecord) -> RunRecord:
+        if not (self.announce and record.has_ended):
+            return record
+        return replace(record, deliveries=self.announce(record))
+
+    @abstractmethod
+    def outbox(self) -> "Outbox":
+        """Only the bundle of an app with webhooks has it."""
+
     @abstractmethod
     async def put(self, record: RunRecord) -> bool:
         """Adds the record, or replaces one that has not ended. False if it had ended."""
