@@ -44,6 +44,7 @@ class Options:
     breakpoints: Mapping[str, Any] | None = None  # `interrupt_before` and `interrupt_after`: nodes, or "*"
     after_seconds: float = 0  # for which a background run waits
     deletes_thread: bool = False  # once a background run has ended
+    webhook: str | None = None  # a URL under a prefix that the config lists, to call when the run ends
 
     def judged(self, input: Any) -> Any:
         """What the gates judge and the route's parameters come from: the input, or a command's update."""

@@ -173,6 +173,24 @@ MIGRATIONS: Sequence[Migration] = [
             PRIMARY KEY (thread, version, position)
         )""",
     ],
+    [
+        """CREATE TABLE {deliveries} (
+            id text COLLATE "C" PRIMARY KEY,
+            run_id text COLLATE "C" NOT NULL,
+            receiver text COLLATE "C" NOT NULL,
+            host text NOT NULL,
+            created float8 NOT NULL,
+            due float8,
+            attempts integer NOT NULL DEFAULT 0,
+            error text NOT NULL DEFAULT '',
+            url text NOT NULL,
+            body text NOT NULL
+        )""",
+        "CREATE INDEX ON {deliveries} (receiver, due)",
+        "CREATE INDEX ON {deliveries} (run_id)",
+        "CREATE INDEX ON {deliveries} (receiver, created) WHERE due > 0",
+        "CREATE INDEX ON {deliveries} (created) WHERE due IS NULL",
+    ],
 ]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from ...api.thread_index import labels
-from ..runs.sqlite import RUN_TABLES
+from ..runs.sqlite import DELIVERY_TABLES, RUN_TABLES
 
 Migration = Sequence[str | Callable[[sqlite3.Connection], None]]
 
@@ -159,4 +159,5 @@ MIGRATIONS: Sequence[Migration] = [
             PRIMARY KEY (thread, version, position)
         )""",
     ],
+    DELIVERY_TABLES,
 ]

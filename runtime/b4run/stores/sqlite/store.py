@@ -62,7 +62,7 @@ class _RunsBesideThreads(SqliteRuns):
     async def save_with_thread(
         self, store: Store, thread: Thread, replacing: Thread | None, record: RunRecord
     ) -> bool:
-        return await cast(SqliteStore, store).save(thread, replacing, record)
+        return await cast(SqliteStore, store).save(thread, replacing, self.announced(record))
 
 
 def _record(db: Connection, thread_id: str, revision: str) -> str | None:
