@@ -6,12 +6,15 @@ import subprocess
 import sys
 
 import pytest
+from standardwebhooks import Webhook
 
 from tests.support.apps import BIN, REPOSITORY, App, clean_environment
 from tests.support.model import calls, says
+from tests.support.receiver import Receiver
 from tests.support.server import Server, messages, until, user
 
 SECRET = "thirty-two bytes or more, for this test alone"
+WEBHOOK_SECRET = "whsec_" + "madeup00" * 4
 ROUTE = "/support#agent"
 
 
@@ -59,8 +62,17 @@ def server(desk, model, tmp_path):
         "0",
     )
     env = {**model.env, "JWT_SECRET": SECRET, "PATH": str(python.parent)}
-    with Server(bundle, env, arguments, cold=True) as server:
-        yield server
+    events = []
+
+    def respond(path, headers, body):
+        events.append(Webhook(WEBHOOK_SECRET).verify(body, dict(headers)))
+        return 204, b""
+
+    with Receiver(respond) as receiver:
+        env |= {"APPROVALS_URL": receiver.url, "WEBHOOK_SECRET": WEBHOOK_SECRET}
+        with Server(bundle, env, arguments, cold=True) as server:
+            server.events = events
+            yield server
 
 
 @pytest.mark.timeout(600)  # with an empty cache, it downloads every package
@@ -83,6 +95,7 @@ def test_its_bundle_serves_two_customers_and_a_manager(desk, server, model):
         turn(who, thread, calls("refund", **asked), says("Settled.")).raise_for_status()
         (waiting,) = http.get("/b4/approvals", headers=meg).json()["approvals"]
         assert waiting["detail"]["input"] == asked
+        until(lambda: waiting["interruptId"] in json.dumps(server.events))
         path, once = f"/b4/approvals/{waiting['interruptId']}", {"payload": "once"}
         assert [http.post(path, json=once, headers=each).status_code for each in (ann, bob)] == [403, 403]
         assert http.post(path, json=once, headers=meg).status_code == 202

@@ -30,6 +30,9 @@ def show_runs(page: Mapping[str, Any]) -> None:
             for run in page["runs"]
         ]
         _show_table(heads, rows, numbers=("time", *_COUNTS))
+    for run in page["runs"]:
+        for each in run.get("webhooks", ()):
+            say(printable(f"Webhook of {run['run_id']} {_webhook_failure(each)}"))
     if "next" in page:
         say(f"For older runs, add --cursor {printable(page['next'])}")
 
@@ -48,6 +51,7 @@ def show_run(run: Mapping[str, Any]) -> None:
         "tokens": f"{read} in, {written} out",
         "cost": cost,
         **{name: run.get(name) for name in ("error", "input", "output")},
+        "webhooks": "\n".join(map(_webhook_failure, run.get("webhooks", ()))) or None,
     }
     for name, value in fields.items():
         if value is not None:
@@ -85,6 +89,10 @@ def show_usage(by: str, usage: Sequence[Mapping[str, Any]]) -> None:
     _show_table([by, "runs", "failed", *_COUNTS], rows, numbers=("runs", "failed", *_COUNTS))
     if any(row["cost_usd"] is None for row in usage):
         say("Some calls have no known cost. `b4c docs costs` says how to give a model a price.")
+
+
+def _webhook_failure(event: Mapping[str, Any]) -> str:
+    return f"to {event['receiver']} ({event['status']}, tries: {event['attempts']}): {event['error']}"
 
 
 def _show_steps(steps: Sequence[Mapping[str, Any]]) -> None:

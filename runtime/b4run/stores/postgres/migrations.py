@@ -201,6 +201,7 @@ def table_names(settings: Settings) -> Mapping[str, str]:
     tables = {name: settings.table(name) for name in (*names, *more)}
     # With no prefix, `runs` and `files` may be the app's own.
     renamed = {"runs": "run_records", "files": "thread_files", "file_chunks": "thread_file_chunks"}
+    tables["deliveries"] = settings.table("run_webhook_deliveries")
     return tables | {name: settings.table(each) for name, each in renamed.items()}
 
 
