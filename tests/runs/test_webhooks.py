@@ -75,7 +75,9 @@ def receiver():
 
     with Receiver(respond) as server:
         server.got, server.statuses = [], {}
-        server.of = lambda thread: [each for each in server.got if each.get("data", {}).get("thread_id") == thread]
+        server.of = lambda thread: [
+            each for each in server.got if each.get("data", {}).get("thread_id") == thread
+        ]
         yield server
 
 
@@ -115,7 +117,10 @@ def test_each_ending_has_its_event(server, receiver, model, thread):
     assert events["run.succeeded"]["output"] == {"half": 0.5}
     assert "division by zero" in events["run.failed"]["error"]
     assert events["run.paused"]["interrupts"][0]["detail"]["toolName"] == "pay"
-    assert receiver.of(thread)[0]["headers"]["authorization"] == "Basic " + base64.b64encode(b"me:hunter2").decode()
+    assert (
+        receiver.of(thread)[0]["headers"]["authorization"]
+        == "Basic " + base64.b64encode(b"me:hunter2").decode()
+    )
 
 
 def test_a_failure_shows_and_events_outlive_a_crash_and_their_thread(app, server, receiver, thread):
@@ -147,7 +152,9 @@ def test_a_langgraph_client_names_a_webhook(server, receiver, model, thread):
         return until(lambda: [each for each in receiver.got if each["path"] == f"/clients/{thread}{name}"])[0]
 
     url = f"{receiver.url}/clients/{thread}"
-    with get_sync_client(url=str(server.http.base_url.join("/langgraph")), headers={"x-user": "ann"}) as client:
+    with get_sync_client(
+        url=str(server.http.base_url.join("/langgraph")), headers={"x-user": "ann"}
+    ) as client:
         model.plays(says("Hi"))
         client.runs.wait(None, A, input=user(), webhook=f"{url}/direct?token=1")
         body = posted("/direct?token=1")
@@ -164,7 +171,9 @@ def test_a_langgraph_client_names_a_webhook(server, receiver, model, thread):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres", "memory", "own"])
-def test_one_sender_has_each_event_and_the_backlog_is_bounded(store, request, receiver, tmp_path, monkeypatch):
+def test_one_sender_has_each_event_and_the_backlog_is_bounded(
+    store, request, receiver, tmp_path, monkeypatch
+):
     monkeypatch.setenv("B4_DATA_DIR", str(tmp_path))
     monkeypatch.setattr(sender, "MAX_BACKLOG", 2)
     if store == "postgres":
@@ -196,7 +205,9 @@ def test_one_sender_has_each_event_and_the_backlog_is_bounded(store, request, re
 
 
 def test_a_test_kit_and_a_development_server_store_no_event_for_production(monkeypatch):
-    spec = AppSpec(name="app", routes=[], config=Config(webhooks=[{"url": "https://a.test", "secret": SECRET}]))
+    spec = AppSpec(
+        name="app", routes=[], config=Config(webhooks=[{"url": "https://a.test", "secret": SECRET}])
+    )
     assert create_app(spec, runner=Runner(spec)).state.runner.announce is None
     assert create_app(spec).state.runner.announce
     monkeypatch.setenv("B4_WEBHOOKS", "local")
@@ -208,7 +219,18 @@ def test_a_prefix_is_compared_as_a_parsed_url():
     for url in (prefix, f"{prefix}/", "https://A.test:443/hooks/x.y?next=/../z"):
         assert is_under(url, prefix) and is_under(url, f"{prefix}/"), url
     hosts = ("a.test.b.test", "a.test@b.test", "me@a.test", "a.test:8443", "a.test\\@b.test", "a.test:x")
-    ends = ("-2", "/../x", "/%2e%2E/x", "/..%2fx", "/%252e%252e/x", "/..;/x", "/..\\x", "/.\t./x", "/..", "#x")
+    ends = (
+        "-2",
+        "/../x",
+        "/%2e%2E/x",
+        "/..%2fx",
+        "/%252e%252e/x",
+        "/..;/x",
+        "/..\\x",
+        "/.\t./x",
+        "/..",
+        "#x",
+    )
     others = ("/hooks", "http://a.test/hooks", *(f"https://{each}/hooks" for each in hosts))
     assert [url for url in (*others, *(prefix + each for each in ends)) if is_under(url, prefix)] == []
 

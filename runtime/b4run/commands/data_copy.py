@@ -99,7 +99,9 @@ async def _copy_threads(
         f"INSERT INTO {tables['run_starts']} VALUES (%s, %s) ON CONFLICT DO NOTHING",
         source.execute("SELECT * FROM run_starts"),
     )
-    await _fill(db, tables["deliveries"], source.execute("SELECT * FROM webhook_deliveries"), "webhook events")
+    await _fill(
+        db, tables["deliveries"], source.execute("SELECT * FROM webhook_deliveries"), "webhook events"
+    )
     grants = [grant_values(*row) for row in source.execute("SELECT key, pattern FROM grants")]
     for grant in grants:
         await db.execute(ADD.format_map(tables), grant)

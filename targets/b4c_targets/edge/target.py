@@ -15,7 +15,9 @@ _LIMITS = Limits(
             ("workspace", "backends", "tool_output", "sandbox", "mcp_command"),
             f"An edge app writes no file and starts no process. {_USE_SERVER}",
         ),
-        **dict.fromkeys(("schedule", "background", "webhooks"), f"An edge app runs only during a request. {_USE_SERVER}"),
+        **dict.fromkeys(
+            ("schedule", "background", "webhooks"), f"An edge app runs only during a request. {_USE_SERVER}"
+        ),
     },
     ignored={
         "server.thread_ttl_seconds": "An edge app runs only during a request, so it deletes no thread. "

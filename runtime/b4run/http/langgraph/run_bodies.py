@@ -70,7 +70,9 @@ def _webhook_in(body: Mapping[str, Any], settings: Config) -> str | None:
     from ...contract.webhooks import is_under
 
     if not any(is_under(url, each) for each in prefixes):
-        message = "`webhook` must be a whole URL under a `url_prefix` of the server's, with no user name or `..`."
+        message = (
+            "`webhook` must be a whole URL under a `url_prefix` of the server's, with no user name or `..`."
+        )
         raise RequestError(422, "webhook_not_allowed", message)
     return str(url)
 

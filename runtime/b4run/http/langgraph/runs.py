@@ -121,7 +121,11 @@ class Runs:
         if resume_in(body):
             raise invalid("A run with no thread has nothing to resume.")
         body, id = await self._assistants.apply(request, body), str(uuid.uuid4())
-        route, input, options = self._assistants.route_in(body), body.get("input"), options_in(body, self._runner.app.config)
+        route, input, options = (
+            self._assistants.route_in(body),
+            body.get("input"),
+            options_in(body, self._runner.app.config),
+        )
         thread, caller, _ = await self._access.authorize_run(
             request, "run.create", id, route, options.judged(input), creates=True
         )
@@ -156,7 +160,8 @@ class Runs:
         route, context, metadata = self._assistants.route_in(body), context_in(body, id), metadata_of(body)
         deletes = choice(body, "on_completion", "keep", "delete") == "delete"
         options = replace(
-            options_in(body, self._runner.app.config, saved_id_in(body)), deletes_thread=deletes and "id" not in request.path_params
+            options_in(body, self._runner.app.config, saved_id_in(body)),
+            deletes_thread=deletes and "id" not in request.path_params,
         )
         if command := resume_in(body):
             return await self._background.resume(

@@ -152,7 +152,9 @@ def _chosen(receivers: list[Receiver]) -> list[Receiver]:
     which = os.environ.get("B4_WEBHOOKS") or "all"
     if which not in ("all", "local", "off"):
         raise B4Error(f"B4_WEBHOOKS cannot be {which!r}. Use `all`, `local` or `off`.")
-    chosen = [each for each in receivers if which == "all" or (which == "local" and is_loopback(each.hostname))]
+    chosen = [
+        each for each in receivers if which == "all" or (which == "local" and is_loopback(each.hostname))
+    ]
     if skipped := sorted({each.host for each in receivers if each not in chosen}):
         log.warning("No webhooks go to %s, because B4_WEBHOOKS is `%s`.", ", ".join(skipped), which)
     return chosen

@@ -31,7 +31,9 @@ _ADD = f"""
         {ADD_TO_SUMS}
     )
 """
-_EVENT_TYPES = dict.fromkeys(("id", "run_id", "receiver", "host", "url", "body"), "text") | {"created": "float8"}
+_EVENT_TYPES = dict.fromkeys(("id", "run_id", "receiver", "host", "url", "body"), "text") | {
+    "created": "float8"
+}
 _EVENT_ARRAYS = ", ".join(f"%(event_{name})s::{type}[]" for name, type in _EVENT_TYPES.items())
 _ANNOUNCE = f"""
     announced AS (

@@ -89,7 +89,9 @@ _ADD = f"INSERT INTO run_sums AS stored VALUES ({', '.join('?' * len(SUM_COLUMNS
 
 @lru_cache
 def for_sqlite(statement: str) -> str:
-    named = statement.format(runs="runs", run_sums="run_sums", run_starts="run_starts", deliveries="webhook_deliveries")
+    named = statement.format(
+        runs="runs", run_sums="run_sums", run_starts="run_starts", deliveries="webhook_deliveries"
+    )
     return re.sub(r"%\((\w+)\)s", r":\1", named)
 
 
