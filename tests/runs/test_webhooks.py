@@ -8,6 +8,7 @@ import time
 import uuid
 from dataclasses import replace
 
+import httpx
 import pytest
 from langgraph_sdk import get_sync_client
 from standardwebhooks import Webhook
@@ -136,7 +137,7 @@ def test_a_failure_shows_and_events_outlive_a_crash_and_their_thread(app, server
     listed = app.b4c("runs", env=server.env).stdout
     assert "It answered 307." in listed and "hunter2" not in listed + server.log
     assert server.http.delete(f"/threads/{thread}").is_success
-    with pytest.raises(Exception, match="disconnected|reset"):
+    with pytest.raises(httpx.TransportError):
         server.post_run(W, {"crash": True}, crashed)
     server.kill()
     del receiver.statuses[thread]

@@ -40,10 +40,10 @@ def deliveries_of(app: AppSpec, receivers: Sequence[Receiver], record: RunRecord
     if listening := [each for each in receivers if each.url and type in each.events]:
         body = _json({"type": type, "timestamp": timestamp(), "data": RunView(record).to_json()})
         yield from (delivery(each, "", body) for each in listening)
-    if url := record.webhook:
-        if allowing := [each for each in receivers if is_under(url, each.prefix)]:
-            closest = max(allowing, key=lambda each: len(each.prefix))
-            yield delivery(closest, url, _json(_langgraph_body(app, record)))
+    url = record.webhook
+    if url and (allowing := [each for each in receivers if is_under(url, each.prefix)]):
+        closest = max(allowing, key=lambda each: len(each.prefix))
+        yield delivery(closest, url, _json(_langgraph_body(app, record)))
 
 
 def _langgraph_body(app: AppSpec, record: RunRecord) -> dict[str, Any]:

@@ -125,7 +125,7 @@ class WebhookSender:
             log.warning("The webhook of run %s will be sent again: %s", delivery.run_id, describe(error))
 
     async def _post(self, receiver: Receiver, delivery: Delivery) -> int:
-        """Uses httpx's transport, since its client logs every URL. It follows no redirect, and reads no body."""
+        """Uses httpx's transport, since its client logs each URL. No redirect or body is read."""
         url, body, now = httpx.URL(delivery.url or receiver.url), delivery.body, datetime.now(UTC)
         if delivery.url:
             body = json.dumps(json.loads(body) | {"webhook_sent_at": instant(now)})
