@@ -41,6 +41,7 @@ def test_a_pages_examples_form_an_app_that_starts(make_app, tmp_path, path):
         program("bwrap")
     # No example may reach the machine's own Docker engine.
     environment = clean_environment(OPENAI_API_KEY="unused", DOCKER_HOST=f"unix://{tmp_path}/none")
+    environment["WEBHOOK_SECRET"] = "whsec_" + "madeup00" * 4
     started = forks.run(["-c", script], cwd=bundle, env=environment)
     if b"DockerSandbox(" in config:  # with no engine, it gets as far as looking for one
         assert started.returncode and "B4_E2002" in started.stderr, started.stderr

@@ -31,6 +31,7 @@ def compare_settings(base: Snapshot, head: Snapshot) -> Iterator[Change]:
     for key in Limits.__annotations__:
         yield from config.ceiling(("limits", key), CONCURRENT_RUNS if key == "concurrent_runs" else None)
     yield from config.storage()
+    yield from config.opaque(("webhooks",))
     for path in (("backends", "filesystem"), ("backends", "exec"), ("memory", "resolve_scope")):
         yield from config.opaque(path)
     if any(route.memory for route in head.app.routes):
