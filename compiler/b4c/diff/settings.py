@@ -32,6 +32,8 @@ def compare_settings(base: Snapshot, head: Snapshot) -> Iterator[Change]:
         yield from config.ceiling(("limits", key), CONCURRENT_RUNS if key == "concurrent_runs" else None)
     yield from config.storage()
     yield from config.opaque(("webhooks",))
+    if part(base.config, "webhooks") is None and part(head.config, "webhooks"):
+        yield _change(("webhooks",), "`webhooks` is new, so the records of runs leave the app")
     for path in (("backends", "filesystem"), ("backends", "exec"), ("memory", "resolve_scope")):
         yield from config.opaque(path)
     if any(route.memory for route in head.app.routes):
