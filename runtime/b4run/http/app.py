@@ -81,6 +81,11 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
             from .hosting.own_api import OwnApi, is_for_own_api
 
             api = OwnApi(spec.api, memories)
+        webhooks = None
+        if spec.config.webhooks and is_deployed:  # neither a test nor `b4c run` may call a real receiver
+            from .webhooks import WebhookSender
+
+            webhooks = WebhookSender(runner)
         if spec.config.telemetry:
             from .. import telemetry
 
@@ -94,10 +99,14 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
             await api.open()
         if runner.background:
             await runner.background.open()
+        if webhooks:
+            webhooks.start()
 
     async def stop() -> None:
         try:
             await runner.drain(0)  # a run may use what the lifespan of `api.py` holds
+            if webhooks:
+                await webhooks.stop()
             if api:
                 await api.close()
         finally:
@@ -152,7 +161,7 @@ def create_app(spec: AppSpec, has_disk: bool = True, *, runner: Runner | None = 
     is_public = partial(is_for_own_api, app.router) if api and not settings.authenticate_api else None
     if authenticate:  # inside `Started`, since the function may use what the lifespan holds
         app.add_middleware(sign_in, key, authenticate, is_public)
-    if api or runner.background or spec.lifespan is not None:
+    if api or webhooks or runner.background or spec.lifespan is not None:
         app.add_middleware(Started, start, hides_errors=spec.has_owners)
     if not has_disk:
         app.add_middleware(OwnLoop)
