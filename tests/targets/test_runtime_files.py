@@ -25,13 +25,14 @@ PLAIN = {"src/app/a/index.py": agent(), "src/tools/pay.py": tool("pay")}
 # A function in these modules imports a feature's code only after it has seen that the app has the feature.
 # Before you add one, make sure that neither a variable nor stored data can lead an app without it there.
 GUARDS = {
-    "api.config_rules": "sandbox_rules",
+    "api.config_rules": "sandbox_rules webhook_rules",
     "client.clients": "in_process",
     "hosted.graphs": "memory",
     "http.access.sign_in": "jwt",
     "http.access.gates": "sdk_auth",
-    "http.app": "in_process telemetry background server sdk_auth own_api",
+    "http.app": "webhooks in_process telemetry background server sdk_auth own_api",
     "http.langgraph.router": "background saved_assistants",
+    "http.langgraph.run_bodies": "webhook_rules",
     "http.langgraph.store": "sdk_auth",
     "http.native.candidates": "memory",
     "permissions.gate": "workspace",
@@ -49,6 +50,8 @@ GUARDS = {
     "stores": "http server own_store graph_store",
     "stores.postgres.items": "graph_store",
     "stores.sqlite.items": "graph_store",
+    "stores.runs.in_memory": "webhooks",
+    "stores.runs.sql": "webhooks",
     "stores.memories": "http server",
     "workspace": "workspace",
     "workspace.root": "workspace",
