@@ -290,7 +290,7 @@ def test_the_typescript_client(server, mode):
 def test_an_edge_app_serves_mcp_and_a_limit_says_when_to_retry(tmp_path):
     config = 'from b4run import Config\nconfig = Config(limits={"runs_per_minute": 2})\n'
     app = App(tmp_path, {"src/app/double/index.py": FILES["src/app/double/index.py"], "b4_config.py": config})
-    with EdgeServer(app.build("edge"), {}) as edge:
+    with EdgeServer(app.build("edge"), {"B4_STORE": "memory"}) as edge:
         results = [call(edge, "double", {"value": 1}, mode=mode) for mode in ("auto", "legacy", "auto")]
     assert [each.structured_content for each in results] == [{"value": 2}, {"value": 2}, None]
     assert results[-1].meta["b4/error"]["retry_after_seconds"] > 0

@@ -42,5 +42,4 @@ def read_expose(evaluator: Evaluator, module: nodes.Module) -> tuple[tuple[str, 
 
 def _resembles_protocol(value: object) -> bool:
     """Also in capitals, or with its letters out of order."""
-    letters = sorted(value.strip().lower()) if isinstance(value, str) else None
-    return letters in map(sorted, ir.PROTOCOLS)
+    return isinstance(value, str) and sorted(value.strip().lower()) in map(sorted, ir.PROTOCOLS)

@@ -15,7 +15,7 @@ class Endpoint:
     def __init__(self, server: Server[Any], max_body_bytes: int) -> None:
         self._server, self._max_body_bytes = server, max_body_bytes
         # The SDK's streams would end at SIGTERM, and so cancel the runs that the drain is to wait for.
-        AppStatus.disable_automatic_graceful_drain()
+        AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers: dict[str, str] = {}

@@ -185,7 +185,7 @@ def _checked(values: Mapping[str, Any]) -> Any:
 def _can_elicit(ctx: Context) -> bool:
     """An older client cannot be asked over stateless HTTP, where its reply would reach no one."""
     capabilities = ctx.session.client_capabilities
-    offered = capabilities and capabilities.elicitation
+    offered = capabilities.elicitation if capabilities else None
     if offered is None or (offered.form is None and offered.url is not None):
         return False
     return ctx.protocol_version in MODERN_PROTOCOL_VERSIONS or ctx.session.can_send_request
