@@ -14,6 +14,7 @@ from .shapes import (
     RunPage,
     Step,
     Thread,
+    ThreadFile,
     ThreadState,
     UsageRow,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "RunPage",
     "Step",
     "Thread",
+    "ThreadFile",
     "ThreadState",
     "UsageRow",
 ]

@@ -57,6 +57,20 @@ def candidates_of(response: httpx.Response) -> list[MemoryRecord]:
     raise error_of(response)
 
 
+def files_of(response: httpx.Response) -> list[Any]:
+    match json_of(response):
+        case {"files": list(files)}:
+            return files
+    raise error_of(response)
+
+
+def content_of(response: httpx.Response) -> bytes:
+    """A proxy's own page, such as one for signing in, is no attachment."""
+    if response.status_code != 200 or "content-disposition" not in response.headers:
+        raise error_of(response)
+    return response.content
+
+
 def acknowledged(response: httpx.Response) -> None:
     json_of(response)
 

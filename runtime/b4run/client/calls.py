@@ -14,6 +14,8 @@ from .answers import (
     acknowledged,
     approvals_of,
     candidates_of,
+    content_of,
+    files_of,
     health_of,
     interrupts_of,
     json_of,
@@ -37,6 +39,7 @@ from .shapes import (
     RunStatus,
     Status,
     Thread,
+    ThreadFile,
     ThreadState,
     UsageKey,
     UsageRow,
@@ -52,6 +55,7 @@ class Request:
     body: Mapping[str, Any] | None = None
     lasts_a_run: bool = False
     idempotency_key: str | None = None
+    file: tuple[bytes, str] | None = None  # its data and its type, in place of `body`
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,29 @@ def get_state(thread_id: str) -> Call[ThreadState]:
 def pending_interrupts(thread_id: str) -> Call[list[Interrupt]]:
     """What `resume` must answer."""
     return Call(Request("GET", f"{_thread(thread_id)}/pending_interrupts"), interrupts_of)
+
+
+def upload_file(
+    thread_id: str, name: str, data: bytes | str, content_type: str | None = None
+) -> Call[ThreadFile]:
+    """Stores a file with the thread, in place of any of that name. By default, the name tells the type."""
+    file = data.encode() if isinstance(data, str) else data, content_type or "application/octet-stream"
+    return Call(Request("PUT", _file(thread_id, name), file=file), json_of)
+
+
+def download_file(thread_id: str, name: str) -> Call[bytes]:
+    """The content of one of the thread's files."""
+    return Call(Request("GET", _file(thread_id, name)), content_of)
+
+
+def list_files(thread_id: str) -> Call[list[ThreadFile]]:
+    """The thread's files, in the order of their names."""
+    return Call(Request("GET", f"{_thread(thread_id)}/files"), files_of)
+
+
+def delete_file(thread_id: str, name: str) -> Call[None]:
+    """Deletes the file, if there is one."""
+    return Call(Request("DELETE", _file(thread_id, name)), nothing)
 
 
 def wait(
@@ -282,6 +309,13 @@ def _time(time: datetime | str | None) -> str | None:
 
 def _recorded_run(thread_id: str, run_id: str) -> str:
     return f"{_thread(thread_id)}/runs/{_segment(run_id, 'run')}"
+
+
+def _file(thread_id: str, name: str) -> str:
+    # httpx or a proxy would resolve these, and `..` leads to the thread itself.
+    if name in ("", ".", "..") or "/" in name or "\\" in name:
+        raise ClientError("A file's name cannot be empty, or be a path.", reason="invalid_file_name")
+    return f"{_thread(thread_id)}/files/{quote(name, safe='', errors='surrogateescape')}"
 
 
 def _thread(thread_id: str) -> str:

@@ -29,16 +29,19 @@ class Destination:
 
     def arguments(self, request: Request) -> dict[str, Any]:
         """For httpx's `request` and `stream`."""
-        content = None
+        content: str | bytes | None = None
+        headers = self._headers
         if request.body is not None:
             content = json.dumps(request.body, allow_nan=False, default=_plain)
+        elif request.file:
+            content, headers = request.file[0], headers | _header("content-type", request.file[1])
         key = request.idempotency_key
         read_seconds = None if request.lasts_a_run else self._timeout_seconds
         return {
             "method": request.method,
             "url": str(self._url).rstrip("/") + request.path,
             "content": content,
-            "headers": self._headers | ({} if key is None else _header("idempotency-key", key)),
+            "headers": headers | ({} if key is None else _header("idempotency-key", key)),
             "timeout": httpx.Timeout(self._timeout_seconds, read=read_seconds),
             "follow_redirects": False,  # one must not carry the headers elsewhere
         }

@@ -14,6 +14,13 @@ class Thread(TypedDict):
     failed: bool  # its last run ended in an error
 
 
+class ThreadFile(TypedDict):
+    name: str
+    size: int  # in bytes
+    content_type: str
+    updated_at: str
+
+
 class ThreadState(TypedDict):
     values: Any
     next: list[str]

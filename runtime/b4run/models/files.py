@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 
 from ..api.files import FileInfo, Files
 from .media import text_block
@@ -15,6 +15,8 @@ from .model import Model
 
 FILE_PART = "b4_file"
 MAX_SHOWN_BYTES = 32 * 2**20  # in one request, the newest first
+
+_Block = dict[str, Any]
 
 # The content tells the type, because providers refuse a file that is not what it is said to be.
 _SIGNATURES = {
@@ -48,33 +50,32 @@ async def show_files(
     if not places:
         return [messages]
     stored = {each.name: each for each in await files.list()} if files else {}
-    shown: dict[tuple[int, int], list[Any]] = {}
-    refused: dict[tuple[int, int], list[Any]] = {}
+    shown: dict[tuple[int, int], _Block] = {}
+    refused: dict[tuple[int, int], _Block] = {}
     room = MAX_SHOWN_BYTES
     for at, index, part in reversed(places):
         name = normalize_name(str(part.get("name")))
-        blocks = _note(name, "is not among the thread's files")
+        block = _note(name, "is not among the thread's files")
         if (info := stored.get(name)) and info.size > room:
-            blocks = _note(name, "is left out here, to keep the request small")
+            block = _note(name, "is left out here, to keep the request small")
         elif info and files:
             room -= info.size
             try:
-                blocks = _blocks(info, await files.read(name), model, number=len(places) - len(shown))
+                block = _block(info, await files.read(name), model, number=len(places) - len(shown))
             except FileNotFoundError:
                 room += info.size
-        shown[at, index] = blocks
-        if blocks[-1]["type"] != "text":
+        shown[at, index] = block
+        if block["type"] != "text":
             refused[at, index] = _note(name, "cannot be shown, because the model refused it")
     newest = max((at for at, _ in refused), default=None)
     older = {place: note for place, note in refused.items() if place[0] != newest}
     return [_replaced(messages, shown | notes) for notes in ({}, *filter(None, (older, refused)))]
 
 
-def _blocks(info: FileInfo, data: bytes, model: Model, number: int) -> list[Any]:
-    label = f"[The file {info.name!r}:]"
+def _block(info: FileInfo, data: bytes, model: Model, number: int) -> _Block:
     mime_type = next((name for name, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
     if mime_type is None and (text := _text(data, info.content_type)) is not None:
-        return [text_block(f"{label}\n{text}\n[The end of {info.name!r}.]")]
+        return text_block(f"[The file {info.name!r}:]\n{text}\n[The end of {info.name!r}.]")
     if mime_type is None or not model.takes("image" if mime_type.startswith("image/") else "pdf"):
         described = f"({mime_type or info.content_type.partition(';')[0]}, {info.size:,} bytes)"
         return _note(info.name, f"{described} is attached, but the model cannot read that type")
@@ -83,7 +84,7 @@ def _blocks(info: FileInfo, data: bytes, model: Model, number: int) -> list[Any]
         # OpenAI needs a name. Bedrock takes few characters in one, and no name twice.
         name = {"name": f"file {number}"} if model.provider_id == "bedrock" else {"filename": info.name}
         block |= {"type": "file", **name}
-    return [text_block(label), block]
+    return block
 
 
 def _text(data: bytes, content_type: str) -> str | None:
@@ -103,16 +104,24 @@ def _text(data: bytes, content_type: str) -> str | None:
     return None
 
 
-def _note(name: str, what: str) -> list[Any]:
-    return [text_block(f"[The file {name!r} {what}.]")]
+def _note(name: str, what: str) -> _Block:
+    return text_block(f"[The file {name!r} {what}.]")
 
 
-def _replaced(
-    messages: Sequence[BaseMessage], blocks: Mapping[tuple[int, int], list[Any]]
-) -> list[BaseMessage]:
-    changed = list(messages)
-    for at in {at for at, _ in blocks}:
-        parts = enumerate(messages[at].content)
-        content = [block for index, part in parts for block in blocks.get((at, index), [part])]
-        changed[at] = messages[at].model_copy(update={"content": content})
+def _replaced(messages: Sequence[BaseMessage], blocks: Mapping[tuple[int, int], _Block]) -> list[BaseMessage]:
+    """An image's block has no name, and the model needs that for its tools.
+
+    So a message of its own gives the names, which leaves the user's words as they were written.
+    """
+    changed, with_files = [], {at for at, _ in blocks}
+    for at, message in enumerate(messages):
+        if at in with_files:
+            parts: list[Any] = [*message.content]
+            content = [blocks.get((at, index), part) for index, part in enumerate(parts)]
+            pairs = zip(parts, content, strict=True)
+            names = [repr(part["name"]) for part, now in pairs if now is not part and now["type"] != "text"]
+            if names and message.type == "human":
+                changed.append(HumanMessage(f"[Files attached to the next message: {', '.join(names)}.]"))
+            message = message.model_copy(update={"content": content})
+        changed.append(message)
     return changed

@@ -41,7 +41,10 @@ class ThreadFiles:
         self._found = table if isinstance(table, FileTable) else None
         self._thread = thread
         self._abandoned = abandoned
-        self._loop = asyncio.get_running_loop()
+        try:
+            self._loop: asyncio.AbstractEventLoop | None = asyncio.get_running_loop()
+        except RuntimeError:  # in a unit test, whose files are in memory
+            self._loop = None
 
     async def read(self, name: str) -> bytes:
         content = io.BytesIO()
@@ -129,7 +132,7 @@ class ThreadFiles:
 
     async def _on_loop(self, work: Coroutine[Any, Any, _T]) -> _T:
         """A sync tool runs a loop of its own, and the store's connections belong to the server's."""
-        if asyncio.get_running_loop() is self._loop:
+        if self._loop is None or self._loop is asyncio.get_running_loop():
             return await work
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 

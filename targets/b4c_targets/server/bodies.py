@@ -69,6 +69,7 @@ SCHEMAS = {
         status=STATUS,
         failed={"type": "boolean"},
     ),
+    "ThreadFile": _all_of(name=TEXT, size=_WHOLE, content_type=TEXT, updated_at=_TIME),
     "Memory": object_of(
         ["id", "kind", "namespace", "content", "data", "source", "confidence", "tags", "status"],
         id=TEXT,

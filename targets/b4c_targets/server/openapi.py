@@ -73,6 +73,8 @@ _SINCE = TEXT | {"description": "A date or a time in ISO 8601"}
 _IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": TEXT | {"maxLength": 256}}
 _MEMORIES = {"type": "array", "items": ref("Memory")}
 _APPROVALS = _json(object_of(["approvals"], approvals={"type": "array", "items": OBJECT}))
+_FILE_NAME = {"name": "name", "in": "path", "required": True, "schema": TEXT | {"maxLength": 255}}
+_FILE_CONTENT = {"*/*": {"schema": TEXT | {"format": "binary"}}}
 _MEMORY_ID = {"name": "id", "in": "path", "required": True, "schema": TEXT}
 
 # These are the same for every app. A test holds them to the server's routes.
@@ -200,6 +202,20 @@ PATHS = {
     "/threads/{thread_id}/state": _of_thread(
         get=_operation("getState", "Read the latest checkpoint", _json(ref("ThreadState")))
     ),
+    "/threads/{thread_id}/files": _of_thread(
+        get=_operation(
+            "listFiles",
+            "List the thread's files",
+            _json(object_of(["files"], files={"type": "array", "items": ref("ThreadFile")})),
+        )
+    ),
+    "/threads/{thread_id}/files/{name}": {
+        "parameters": [*_of_thread()["parameters"], _FILE_NAME],
+        "put": _operation("uploadFile", "Store a file, in place of any of its name", _json(ref("ThreadFile")))
+        | {"requestBody": {"required": True, "content": _FILE_CONTENT}},
+        "get": _operation("downloadFile", "Read a file, as an attachment", _FILE_CONTENT),
+        "delete": _operation("deleteFile", "Delete a file", None),
+    },
     "/threads/{thread_id}/pending_interrupts": _of_thread(
         get=_operation(
             "getPendingInterrupts",

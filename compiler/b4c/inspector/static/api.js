@@ -8,10 +8,11 @@ export class ApiError extends Error {
   }
 }
 
-/** The response, which may be a stream. With a body, it is a POST. */
+/** The response, which may be a stream. With a body, it is a POST. A `File` is sent as it is. */
 export async function request(path, { body, method = body ? "POST" : "GET", signal } = {}) {
-  const headers = body ? { "content-type": "application/json" } : {};
-  const response = await fetch(`/api${path}`, { method, headers, signal, body: body && JSON.stringify(body) }).catch((error) => {
+  const isJson = body && !(body instanceof File);
+  const headers = isJson ? { "content-type": "application/json" } : {};
+  const response = await fetch(`/api${path}`, { method, headers, signal, body: isJson ? JSON.stringify(body) : body }).catch((error) => {
     if (error.name === "AbortError") throw error;
     throw new ApiError(0, { message: "The inspector has stopped. Start it again with `b4c inspect`." });
   });

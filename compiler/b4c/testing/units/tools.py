@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Coroutine, Mapping
+from types import SimpleNamespace
 from typing import Any, TypedDict
 
 from langchain_core.runnables import RunnableConfig
@@ -9,9 +10,12 @@ from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
 
 from b4run.api.context import ToolContext
+from b4run.api.store import Thread
 from b4run.errors import InvalidValues
+from b4run.runs.files import ThreadFiles
 from b4run.runs.owners import principal_in
 from b4run.spec import ToolSpec
+from b4run.stores.files import EphemeralFiles
 from b4run.tools import Invocation, load_tools
 
 from ..principals import Who, as_principal
@@ -47,6 +51,8 @@ class ToolHarness:
         self.name = str(name or getattr(tool, "name", None) or getattr(tool, "__name__", "tool"))
         self.workspace = workspace
         self.store = InMemoryStore()  # what an `InjectedStore` parameter gets
+        thread = Thread(thread_id, {})
+        self.files = ThreadFiles(SimpleNamespace(files=EphemeralFiles(lambda _: thread)), thread)
         self._tool = load_tools([ToolSpec(self.name, tool, "tool_harness", {})])[self.name]
         self._call = call
         self._context: dict[str, Any] = {
@@ -57,6 +63,7 @@ class ToolHarness:
             "principal": as_principal(principal) or (None if has_auth else principal_in(middleware or {})),
             "state": state or {},
             "fs": workspace.fs,
+            "files": self.files,
             "cancelled": workspace.ctx.cancelled,
         }
 

@@ -1,6 +1,7 @@
 // One thread on the screen. It is drawn from its messages and its recorded runs, and a run under way adds its events.
 import { api, request } from "../api.js";
 import { fill, h, notice } from "../dom.js";
+import { upload } from "./files.js";
 import { turnsOf } from "./history.js";
 import { isForOthers, prompts } from "./prompts.js";
 import { Records } from "./records.js";
@@ -45,12 +46,13 @@ export class Conversation {
     return (this.#ownRecords ??= new Records(this.id, this.#closed.signal));
   }
 
-  /** Throws if the server refuses the run, and then nothing has changed. */
-  async start(route, input, metadata) {
+  /** Throws if the server refuses the run, and then a new thread is deleted again. */
+  async start(route, input, metadata, files) {
     const isNew = !this.id;
     const response = await this.#admit(async () => {
       const id = this.id ?? (await api("/server/threads", { body: { metadata } })).thread_id;
-      const stream = await request(`${threadPath(id)}/runs/stream`, { body: { route, input } }).catch(async (error) => {
+      const post = () => request(`${threadPath(id)}/runs/stream`, { body: { route, input } });
+      const stream = await upload(id, files).then(post).catch(async (error) => {
         if (isNew && error.status >= 400 && error.status < 500) await api(threadPath(id), { method: "DELETE" });
         throw error;
       });

@@ -3,6 +3,7 @@ import { api, poll } from "../api.js";
 import { badge, byId, confirmed, empty, fill, h, json, notice } from "../dom.js";
 import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
+import { Attachments, drawFiles } from "./files.js";
 import { problems } from "./health.js";
 import { ThreadList, titleOf } from "./threads.js";
 import { messagesOf, threadPath } from "./wire.js";
@@ -11,6 +12,7 @@ const inAddress = (name) => new URLSearchParams(location.search).get(name);
 const STATUS = { running: ["Running", "accent"], waiting: ["Waiting for you", "warn"], pending: ["Waiting for an approver", "warn"], lost: ["Reconnecting", ""] };
 
 const composer = new Composer();
+const attachments = new Attachments();
 const list = new ThreadList(byId("threads"), { open: (thread) => go({ thread }), remove });
 let app = null;
 let appText = null;
@@ -102,6 +104,7 @@ function draw() {
   fill(byId("welcome"), welcome(route()));
   if (app?.running) list.draw(talk.id);
   drawState();
+  drawFiles(talk);
 }
 
 function welcome(chosen) {
@@ -138,10 +141,12 @@ async function send(event) {
   const { input, params } = written;
   const title = [...(messagesOf(input)[0]?.text.trim() || JSON.stringify(input)).slice(0, 200)].slice(0, 80).join("");
   const putBack = composer.take();
+  const { files } = attachments;
   fill(byId("refusal"));
   pinned = true;
   try {
-    await talk.start(route().key, input, { title, params });
+    await talk.start(route().key, route().kind === "agent" ? attachments.addTo(input) : input, { title, params }, files);
+    attachments.remove(files);
   } catch (error) {
     putBack();
     fill(byId("refusal"), notice("bad", "The run did not start", error.message));

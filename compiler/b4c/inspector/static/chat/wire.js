@@ -31,7 +31,7 @@ export function readMessage(message) {
   const role = message?.kwargs ? message.id.at(-1).replace(/Message.*/, "").toLowerCase() : (fields.role ?? fields.type ?? "user");
   const parts = [fields.content ?? ""].flat().map((part) => (typeof part === "string" ? { type: "text", text: part } : (part ?? {})));
   const thought = (part) => part.thinking ?? part.reasoning ?? part.summary?.map((each) => each.text).join("\n\n") ?? "";
-  const shown = (part) => part.text ?? (/image|file|audio|video/.test(part.type) ? ` [${part.type}] ` : "");
+  const shown = (part) => part.text ?? (/image|file|audio|video/.test(part.type) ? ` [${part.type === "b4_file" ? part.name : part.type}] ` : "");
   return {
     ...fields,
     role: ROLES[role] ?? role,
