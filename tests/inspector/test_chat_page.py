@@ -236,3 +236,26 @@ def test_a_thread_keeps_its_route_while_that_is_broken_or_gone(page, inspector):
         button(page, "Run").click()
     assert sent.value.post_data_json["route"] == "/echo#workflow"
     page.faults[:] = [each for each in page.faults if "Failed to load resource" not in each]  # the restarts
+
+
+def test_files_are_attached_and_downloaded(page, scripted):
+    scripted.plays()
+    page.goto("/?route=/chat/[team]")
+    field(page, "team").fill("red")
+    picked = {"Reçu #1.txt": b"Teapot, 35 euros", "wrong.txt": b"Not this one"}
+    with page.expect_file_chooser() as chooser:
+        button(page, "Attach").click()
+    chooser.value.set_files([{"name": k, "mimeType": "text/plain", "buffer": v} for k, v in picked.items()])
+    button(page, "Remove wrong.txt").click()
+    page.locator("textarea.message").fill("Read this")
+    page.screenshot(path="/tmp/files-1.png")
+    button(page, "Send").click()
+    expect(page.locator("#files a")).to_have_text(["Reçu #1.txt"])
+    expect(page.locator(".user")).to_contain_text("[Reçu #1.txt]")
+    expect(page.locator("#attached")).to_be_hidden()
+    page.screenshot(path="/tmp/files-2.png")
+    assert "Teapot, 35 euros" in json.dumps(scripted.requests[-1])
+    with page.expect_download() as download:
+        page.locator("#files a").click()
+    assert download.value.suggested_filename == "Reçu #1.txt"
+    assert download.value.path().read_bytes() == picked["Reçu #1.txt"]

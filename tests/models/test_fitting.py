@@ -4,6 +4,7 @@ import base64
 import copy
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 from google.oauth2.credentials import Credentials
@@ -16,9 +17,13 @@ from b4run import Agent
 from b4run.errors import B4Error
 from b4run.models import Model, ask
 from b4run.models.dialects import dialect_of
+from b4run.models.files import show_files
 from b4run.models.history import fit_history
 from b4run.models.providers import effort_options
 from b4run.models.schemas import fit_schema
+from b4run.runs.files import ThreadFiles
+from b4run.stores import Thread
+from b4run.stores.files import EphemeralFiles
 from tests.support.clouds import GOOGLE_TOKEN, Clouds
 from tests.support.model import Reply, calls, says
 
@@ -174,6 +179,20 @@ async def test_a_tools_pdf(talks, name):
     talk = await talks(name)
     await talk.ask([*START, *round_of([PDF])])
     assert ("could not take" if name in ("mistral", "ollama", "compatible") else "JVBERi0x") in talk.text
+
+
+@every_model
+async def test_a_threads_files_are_seen_or_noted(talks, name):
+    talk, thread = await talks(name), Thread("t", {})
+    files = ThreadFiles(SimpleNamespace(files=EphemeralFiles(lambda _: thread)), thread)
+    for file, data in {"a.gif": b"GIF89a", "b.pdf": b"%PDF-1", "c.csv": b"city,rain"}.items():
+        await files.write(file, data)
+    parts = [{"type": "b4_file", "name": each.name} for each in await files.list()]
+    request, *_ = await show_files([START[0], HumanMessage(parts), *round_of(parts)], files, talk.model)
+    await talk.ask(request)
+    assert ("R0lGODlh" in talk.text) == talk.model.takes("image")
+    assert ("JVBERi0x" in talk.text) == talk.model.takes("pdf")
+    assert all(each in talk.text for each in ("a.gif", "b.pdf", "city,rain"))
 
 
 async def test_gemini_gets_each_result_of_calls_that_share_an_id(talks):

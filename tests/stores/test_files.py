@@ -63,7 +63,9 @@ async def test_the_limits_hold_under_simultaneous_writes(store, monkeypatch, lim
     assert [each.status for each in results if isinstance(each, Exception)] == [413] * 5
     first, _, _ = await mine.list()
     versions = [bytes([n]) * len(DATA) for n in range(4)]  # a full thread can still replace a file
-    *_, read = await asyncio.gather(*(mine.write(first.name, each) for each in versions), mine.read(first.name))
+    *_, read = await asyncio.gather(
+        *(mine.write(first.name, each) for each in versions), mine.read(first.name)
+    )
     assert read in (DATA, *versions)
 
 

@@ -263,6 +263,20 @@ def fail_in_a_tool(game):
     assert game.run(thread, "crash", text=game.mark(thread.owner))
 
 
+@move()
+def upload(game):
+    thread = game.pick()
+    files, name, text = f"/threads/{thread.id}/files", game.mark(thread.owner), game.mark(thread.owner)
+    game.allowed(thread.owner, "PUT", f"{files}/{name}", text)
+    for who in game.others(thread.owner):
+        game.refused(who, "GET", files)
+        game.refused(who, "GET", f"{files}/{name}")
+        game.refused(who, "PUT", f"{files}/{name}", game.mark(who))
+        game.refused(who, "DELETE", f"{files}/{name}")
+    assert name in game.allowed(thread.owner, "GET", files).text
+    assert game.allowed(thread.owner, "GET", f"{files}/{name}").json() == text
+
+
 @move(CHAT, CHAT, NOTES)
 def read(game, route):
     look_at(game, game.pick(route))

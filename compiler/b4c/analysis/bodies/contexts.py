@@ -11,8 +11,11 @@ from .body import Body, Definition, Function, Referent
 from .callees import annotated_types
 
 _TYPES = ("ToolContext", "RuntimeContext", "_route.Context")
-_PARTS = ("params", "state", "tools", "fs", "route_id")
-_FS_METHODS = ("read_file", "read_binary_file", "write_file", "list_dir")
+_PARTS = ("params", "state", "tools", "fs", "files", "route_id")
+_FILE_METHODS = {
+    "fs": ("read_file", "read_binary_file", "write_file", "list_dir"),
+    "files": ("read", "write", "delete", "list"),
+}
 
 
 class Flow(NamedTuple):
@@ -188,7 +191,7 @@ class _Follower:
             self._pending.append(flow._replace(node=node, part=name))
         elif flow.part == "tools" and not name.startswith("__"):
             self._pending.append(flow._replace(node=node, part="tool", name=name))
-        elif flow.part == "fs" and name in _FS_METHODS:
+        elif name in _FILE_METHODS.get(flow.part, ()):
             self._pending.append(flow._replace(node=node, part="fs_method"))
 
     def _enter(self, flow: Flow, call: ast.Call, keyword: str | None) -> None:

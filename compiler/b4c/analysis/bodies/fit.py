@@ -43,7 +43,7 @@ def _may_have_context(text: str, unit: Unit) -> bool:
     if unit.role == "entry":
         has_prompt_function = text.count("system_prompt") > text.count('system_prompt="')
         return has_prompt_function or "Agent(" not in text or "constrain" in text or "workflow" in text
-    return "Context" in text and (".fs" in text or ".tools" in text)
+    return "Context" in text and (".fs" in text or ".files" in text or ".tools" in text)
 
 
 def _call_of(flow: Flow) -> ast.Call | None:

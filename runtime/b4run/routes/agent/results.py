@@ -21,6 +21,7 @@ _BLOCKS = {
     "text-plain": ("text", *_SOURCES),
     "file": ("base64", "file_id", "file", "source_type", "mime_type"),
     "document": ("source",),
+    "b4_file": ("name",),
     **dict.fromkeys(("image", "audio", "video"), _SOURCES),
 }
 _COMMON_KEYS = {"type", "id", "annotations", "extras", "cache_control"}
