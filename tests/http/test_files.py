@@ -102,7 +102,7 @@ def test_a_download_is_an_attachment_and_its_name_is_text(server, client, thread
     assert "sandbox" in headers["content-security-policy"]
 
 
-@pytest.mark.parametrize("name", ["", "a%2Fb", "a%5Cb", "%2E%2E", "a%00", "a%0A", "%FF", "x" * 256])
+@pytest.mark.parametrize("name", ["", "a%2Fb", "a%5Cb", "%2E%2E", "a%00", "a%09", "%FF", "x" * 256])
 def test_a_bad_name_is_refused(server, thread, name):
     response = server.http.put(f"/threads/{thread}/files/{name}", content=b"x")
     assert refusal(response) == (400, "invalid_file_name")

@@ -248,12 +248,10 @@ def test_files_are_attached_and_downloaded(page, scripted):
     chooser.value.set_files([{"name": k, "mimeType": "text/plain", "buffer": v} for k, v in picked.items()])
     button(page, "Remove wrong.txt").click()
     page.locator("textarea.message").fill("Read this")
-    page.screenshot(path="/tmp/files-1.png")
     button(page, "Send").click()
     expect(page.locator("#files a")).to_have_text(["Reçu #1.txt"])
-    expect(page.locator(".user")).to_contain_text("[Reçu #1.txt]")
+    expect(page.locator(".user.plain")).to_contain_text("[Reçu #1.txt]")
     expect(page.locator("#attached")).to_be_hidden()
-    page.screenshot(path="/tmp/files-2.png")
     assert "Teapot, 35 euros" in json.dumps(scripted.requests[-1])
     with page.expect_download() as download:
         page.locator("#files a").click()

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from b4run.errors import RequestError
+from b4run.runs.files import ThreadFiles
+from b4run.stores import Thread
 
 from .app import LoadedApp
 from .models import Fixture, Fixtures, Mode, Models, as_fixtures
@@ -38,7 +40,7 @@ class AgentHarness:
         self.reset()
 
     def reset(self) -> None:
-        """A new thread, with only the fixtures that the harness was made with. Memories and files stay."""
+        """A new thread, with only the fixtures that the harness was made with. The workspace and memories stay."""
         self.thread_id = str(uuid.uuid4())
         self.models = Models(self._first_fixtures, mode=self._mode)
         self._pending: list[str] = []
@@ -102,11 +104,24 @@ class AgentHarness:
         thread = self.app.call(self.app.runner.find(self.thread_id))
         return list(thread.approvals) if thread else []
 
+    def upload_file(self, name: str, data: bytes | str, content_type: str | None = None) -> None:
+        """Stores a file with the thread, for a `b4_file` part or for `ctx.files`."""
+        self.app.call(self.app.call(self._files()).write(name, data, content_type))
+
+    def download_file(self, name: str) -> bytes:
+        return self.app.call(self.app.call(self._files()).read(name))
+
     def recorded_fixtures(self) -> list[Fixture]:
         """What the real model answered in every turn since the last `reset`."""
         if self._mode != "record":
             raise ValueError("Nothing was recorded. Make the harness with `record=True`.")
         return list(self.models.recorded)
+
+    async def _files(self) -> ThreadFiles:
+        store = await self.app.runner.store()
+        if (thread := await store.get(self.thread_id)) is None:  # its first run gives it an owner
+            await store.save(thread := Thread(self.thread_id), replacing=None)
+        return ThreadFiles(store, thread)
 
     def _answerer(self, principal: Who, middleware: Mapping[str, Any] | None) -> dict[str, Any]:
         __tracebackhide__ = True

@@ -24,6 +24,15 @@ def test_a_customer_sees_only_their_own_orders(agent_harness):
     assert "Desk lamp" in listed and "Teapot" not in listed
 
 
+def test_the_desk_reads_an_uploaded_receipt(agent_harness):
+    chat = agent_harness("/support", principal="ann")
+    chat.upload_file("receipt.txt", "Order A1: one teapot, 35.00")
+    parts = [{"type": "text", "text": "Here is my receipt."}, {"type": "b4_file", "name": "receipt.txt"}]
+    model = script().user("one teapot, 35.00").replies("It matches your order.")
+    result = chat.run({"messages": [{"role": "user", "content": parts}]}, model)
+    assert result.final_message == "It matches your order."
+
+
 @pytest.mark.parametrize(("answer", "paid_back"), [("once", {"A1": 1000}), ("deny", {})])
 def test_a_manager_decides_on_a_refund(agent_harness, answer, paid_back):
     chat = agent_harness("/support", principal="ann")

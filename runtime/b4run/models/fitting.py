@@ -63,7 +63,8 @@ class Fitted:
 
     def takes(self, kind: str) -> bool:
         """Whether the model reads this kind of media, as far as is known."""
-        is_known = self._dialect is None or kind in self._dialect.media
+        # A compatible server may take any `media`, but only its `moved_media` are safe to send unasked.
+        is_known = self._dialect is None or kind in self._dialect.media & self._dialect.moved_media
         return is_known and self._profile.get(f"{kind}_inputs") is not False
 
     def stream(

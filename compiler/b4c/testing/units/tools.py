@@ -52,7 +52,7 @@ class ToolHarness:
         self.workspace = workspace
         self.store = InMemoryStore()  # what an `InjectedStore` parameter gets
         thread = Thread(thread_id, {})
-        self.files = ThreadFiles(SimpleNamespace(files=EphemeralFiles(lambda _: thread)), thread)
+        self._files = ThreadFiles(SimpleNamespace(files=EphemeralFiles(lambda _: thread)), thread)
         self._tool = load_tools([ToolSpec(self.name, tool, "tool_harness", {})])[self.name]
         self._call = call
         self._context: dict[str, Any] = {
@@ -63,7 +63,7 @@ class ToolHarness:
             "principal": as_principal(principal) or (None if has_auth else principal_in(middleware or {})),
             "state": state or {},
             "fs": workspace.fs,
-            "files": self.files,
+            "files": self._files,
             "cancelled": workspace.ctx.cancelled,
         }
 
@@ -88,6 +88,13 @@ class ToolHarness:
             )
         )
         return results[0]
+
+    def upload_file(self, name: str, data: bytes | str, content_type: str | None = None) -> None:
+        """Puts a file in `ctx.files`."""
+        self._call(self._files.write(name, data, content_type))
+
+    def download_file(self, name: str) -> bytes:
+        return bytes(self._call(self._files.read(name)))
 
     def _validated(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """As from a workflow or, if that fails and they are JSON, as from a model."""

@@ -44,7 +44,7 @@ class FileEndpoints:
         return json_response({"files": [each._asdict() for each in found]})
 
     async def file(self, request: Request) -> Response:
-        # The router's pattern drops a line break at the end, which would make it another file's name.
+        # An older Starlette drops a line break at the end, which would make it another file's name.
         name = request.path_params["name"] + "\n" * request.scope["path"].endswith("\n")
         if request.method == "PUT":
             return json_response((await self._upload(request, name))._asdict())
