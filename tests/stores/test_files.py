@@ -31,7 +31,8 @@ async def store(request, tmp_path):
 
 
 async def new_thread(store, id="t"):
-    assert await store.save(thread := Thread(id, {}), None)
+    thread = Thread(id, {})
+    assert await store.save(thread, None)
     return thread, ThreadFiles(store, thread)
 
 
@@ -76,7 +77,8 @@ async def test_data_copy_carries_files(tmp_path, url):
     await source.close()
     with closing(sqlite3.connect(tmp_path / "b4.sqlite")) as db:
         assert db.execute("SELECT count(*) FROM file_chunks").fetchone() == (3,)
-    assert (await copy_store(tmp_path, settings := Settings.of(url, Config())))["files"] == 1
+    settings = Settings.of(url, Config())
+    assert (await copy_store(tmp_path, settings))["files"] == 1
     target = await PostgresStore.open(settings)
     try:
         assert await ThreadFiles(target, thread).read("a\u202fb.bin") == DATA

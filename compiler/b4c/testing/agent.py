@@ -40,7 +40,7 @@ class AgentHarness:
         self.reset()
 
     def reset(self) -> None:
-        """A new thread, with only the fixtures that the harness was made with. The workspace and memories stay."""
+        """A new thread, with only the harness's first fixtures. The workspace and memories stay."""
         self.thread_id = str(uuid.uuid4())
         self.models = Models(self._first_fixtures, mode=self._mode)
         self._pending: list[str] = []
