@@ -172,6 +172,7 @@ class Entry(NamedTuple):
     registers: bool = False  # it spells out `subagents=`, which a `**spread` only might hold
     has_middleware: bool = False  # LangChain's
     has_client_context: bool = False
+    client_tools: bool = False
     expose: tuple[str, ...] = ()  # in the order of `PROTOCOLS`
     graph: Graph | None = None
     fallback_providers: tuple[str, ...] = ()  # those that can be known, in order

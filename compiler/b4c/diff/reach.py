@@ -69,6 +69,11 @@ def compare_reach(base: Snapshot, head: Snapshot, old: ir.Route, new: ir.Route) 
         yield Change("authority", new.id, message, new.file, ("expose",))
     if lost := [each for each in old.entry.expose if each not in new.entry.expose]:
         yield Change("breaking", new.id, f"`{new.id}` is no longer exposed by {listed(lost)}", new.file)
+    if new.entry.client_tools and not old.entry.client_tools:
+        message = f"`{new.id}` now offers its model the tools that clients send"
+        yield Change("authority", new.id, message, new.file, ("client_tools",))
+    if old.entry.client_tools and not new.entry.client_tools:
+        yield Change("breaking", new.id, f"`{new.id}` now ignores the tools that clients send", new.file)
     was, now = (_names(s.declared.constant(r.file, "client_context")) for s, r in ((base, old), (head, new)))
     if keys := [each for each in now if each not in was]:
         message = f"`{new.id}` now lets clients set {listed(keys)}"

@@ -30,6 +30,7 @@ class _Queued:
 
     name: EventName
     data: Any
+    message_id: str | None
 
 
 class Relay(BaseCallbackHandler):
@@ -55,7 +56,7 @@ class Relay(BaseCallbackHandler):
     def on_custom(self, data: Any) -> None:
         if isinstance(data, _Queued):
             del self._outbox[data]
-            self._emit(data.name, data.data)
+            self._emit(data.name, data.data, data.message_id)
         else:
             self._emit("custom", data)
 
@@ -120,7 +121,7 @@ class Relay(BaseCallbackHandler):
             send("tool_result", result_event(message))
 
     def _send(self, name: EventName, data: Any, message_id: str | None = None) -> bool:
-        event = _Queued(name, data)
+        event = _Queued(name, data, message_id)
         self._outbox[event] = None
         self._find_stream()
         if self._write:

@@ -49,13 +49,15 @@ class StateHolder(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class RunLabels:
-    """What LangGraph's wire says about a run, for its config. All of it is JSON data."""
+    """What a wire says about a run, for its config. All of it is JSON data."""
 
     assistant_id: str | None = None  # by default, that of the route's own assistant
     graph_id: str | None = None  # by default, the route's
     metadata: Mapping[str, Any] = field(default_factory=dict)  # the assistant's, then the client's
     tags: Sequence[str] = ()
     run_name: str | None = None
+    client_tools: Sequence[Mapping[str, Any]] = ()  # that an AG-UI client runs, in OpenAI's format
+    client_results: Sequence[Mapping[str, Any]] = ()  # its tool messages, for a run that continues
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +90,8 @@ class Scope:
     tap: Tap | None = None
     trail: Trail | None = None
     breakpoints: Mapping[str, Any] = field(default_factory=dict)  # the client's; see `Options`
+    client_tools: Sequence[Mapping[str, Any]] = ()  # these two are from `RunLabels`
+    client_results: Sequence[Mapping[str, Any]] = ()
     depth: int = 0  # of subagents
     call_id: str | None = None  # the `task` call that started this subagent
 

@@ -34,6 +34,12 @@ class RunEvent(NamedTuple):
     json: bytes
 
 
+class DeltaEvent(RunEvent):
+    """A piece of a model's answer. The data can be bare text, so the answer's id is beside it."""
+
+    message_id: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     output: Any = None  # plain JSON data
@@ -192,7 +198,11 @@ class Run:
         self.content.on_event(name, data)
         if name in DELTAS:
             self._digest.add_delta(name, data, message_id)
-            return bool(self._viewers) and self._publish(RunEvent(name, dumps(jsonable(data, lenient=True))))
+            if not self._viewers:
+                return False
+            delta = DeltaEvent(name, dumps(jsonable(data, lenient=True)))
+            delta.message_id = message_id
+            return self._publish(delta)
         if name.removeprefix("subagent.") == "withdraw":
             return not self._digest.withdraw(data, message_id)
         event = RunEvent(name, dumps(jsonable(data, lenient=True)))

@@ -34,6 +34,8 @@ def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         return RoleResult(entry, diagnostics)
     protocols, faults = read_expose(evaluator, module)
     entry, diagnostics = entry._replace(expose=protocols), [*diagnostics, *faults]
+    takes_tools, faults = _read_client_tools(evaluator, module, entry.kind)
+    entry, diagnostics = entry._replace(client_tools=takes_tools), [*diagnostics, *faults]
     if not evaluator.names.binds(module, "client_context"):
         return RoleResult(entry, diagnostics)
     keys = fold(evaluator.names.export(module, "client_context"), evaluator.budget)
@@ -41,6 +43,22 @@ def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         Diagnostic(code, text, module.file, hint, at) for code, at, text, hint in check_client_context(keys)
     )
     return RoleResult(entry._replace(has_client_context=True), [*diagnostics, *found])
+
+
+def _read_client_tools(evaluator: Evaluator, module: nodes.Module, kind: ir.Kind) -> tuple[bool, list[Diagnostic]]:
+    """Any other value may be the app's own, such as a list of tools, so it is never an error."""
+    if not evaluator.names.binds(module, "client_tools"):
+        return False, []
+    value = fold(evaluator.names.export(module, "client_tools"), evaluator.budget)
+    if value is False or (value is True and kind in ("agent", "graph")):
+        return value, []
+    if value is True:
+        why, hint = f"a {kind} keeps no conversation", "Remove it, or make the route an agent or a graph."
+    else:
+        why = "it is not a plain `True` or `False`"
+        hint = "Write it out as `client_tools = True`. If the variable is your own, rename it."
+    message = f"`client_tools` has no effect, because {why}"
+    return False, [Diagnostic(Code.NO_EFFECT, message, module.file, hint, ("client_tools",))]
 
 
 def _entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:

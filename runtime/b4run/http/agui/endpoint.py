@@ -10,8 +10,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...errors import RequestError, StoreError
-from ...runs import Run, Runner, refusals
+from ...routes.scope import RunLabels
+from ...runs import Caller, Run, Runner, refusals
 from ...runs.approvals import awaits_approval
+from ...runs.owners import is_requester
 from ...runs.planning import Options
 from ...runs.run import Result
 from ...stores import Thread
@@ -20,6 +22,7 @@ from ..access.threads import Access, has_same_routes
 from ..bodies import read_object
 from ..settings import ServerSettings
 from . import inbound, stored
+from .client_tools import read_results, read_tools
 from .outbound import ACTIVITY_TOOLS, AguiTranslator
 from .stream import RunStream, whole_stream
 from .turns import Turn, missed_events, read_turn
@@ -38,7 +41,8 @@ async def respond(request: Request, access: Access, runner: Runner, settings: Se
         thread, caller = await access.authorize_resume(request, _OPERATION, given.thread_id)
         answers = inbound.answers(given)
         if not await stored.has_taken(runner, thread, answers):
-            run = await runner.resume(thread, answers, caller)
+            options = await _resume_options(runner, thread, caller, given)
+            run = await runner.resume(thread, answers, caller, {}, options)
     if run is None:
         thread, turn, run = await _start(request, access, runner, key, given)
 
@@ -68,6 +72,7 @@ async def _start(
     thread, caller, is_new = await access.authorize_run(
         request, _OPERATION, given.thread_id, key, turn.input, True
     )
+    tools = read_tools(runner.programs[key].route, given)
     await access.require_no_queue(thread, is_new)
     if has_state:
         if thread.status == "busy" or thread.is_answered:
@@ -78,12 +83,23 @@ async def _start(
     if given.resume and not turn.is_retry:
         raise refusals.wrong_interrupts()
     if turn.output is None:  # the run starts only if the thread is still as it was read
-        options = Options(checkpoint_id=turn.checkpoint_id)
+        labels = RunLabels(client_tools=tools, client_results=turn.results)
+        options = Options(checkpoint_id=turn.checkpoint_id, labels=labels)
         return thread, turn, await runner.start(thread, key, turn.input, caller, is_new, {}, options)
     now = await runner.find(thread.thread_id)
     if now is None or now.revision != thread.revision:
         raise refusals.busy()
     return thread, turn, None
+
+
+async def _resume_options(runner: Runner, thread: Thread, caller: Caller, given: core.RunAgentInput) -> Options:
+    """An approver gives another's run neither tools nor results."""
+    route = runner.programs[thread.route or ""].route
+    if not (route.client_tools and is_requester(thread, caller)):
+        return Options()
+    messages = stored.messages_in(await stored.values_of(runner, thread, route.key))
+    results = read_results(route, thread, messages, given)
+    return Options(labels=RunLabels(client_tools=read_tools(route, given), client_results=results))
 
 
 async def _state_after(

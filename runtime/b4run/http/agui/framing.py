@@ -17,12 +17,16 @@ def new_id() -> str:
 
 
 class TextFrames:
-    """Frames text and reasoning. At most one message is open at a time."""
+    """Frames the text and reasoning of one answer of a model. At most one message is open at a time."""
 
     def __init__(self) -> None:
         self._text: str | None = None
         self._reasoning: str | None = None
         self._answer: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._text or self._reasoning)
 
     def text(self, delta: str) -> Events:
         if self._text is None:
@@ -51,9 +55,6 @@ class TextFrames:
         """The assistant message that a call made now belongs to."""
         self._answer = self._answer or new_id()
         return self._answer
-
-    def end_answer(self) -> None:
-        self._answer = None
 
 
 class ToolCallFrames:

@@ -50,12 +50,16 @@ def user_messages(given: core.RunAgentInput) -> list[Said]:
     return [
         Said(
             each.id,
-            each.content if isinstance(each.content, str) else list(map(_block, each.content)),
+            content_of(each),
             is_answered=at < last_answer,
         )
         for at, each in enumerate(given.messages)
         if each.role == "user"
     ]
+
+
+def content_of(message: core.UserMessage | core.ToolMessage) -> Any:
+    return message.content if isinstance(message.content, str) else list(map(_block, message.content))
 
 
 def answers(given: core.RunAgentInput) -> list[tuple[str, Any]]:

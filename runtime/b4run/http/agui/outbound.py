@@ -4,6 +4,7 @@ An agent's `writeTodos` and `task` calls are shown as activities, not as calls. 
 activity appears, and is sent as an ordinary call if none does.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
@@ -15,7 +16,7 @@ from ...routes.interrupts import EDITABLE, as_event, is_permission
 from ...runs.run import Result
 from ...support.jsonable import clean_text
 from . import activities
-from .framing import Data, Events, TextFrames, ToolCallFrames
+from .framing import Data, Events, TextFrames, ToolCallFrames, new_id
 
 _PLAN_TOOL = "writeTodos"
 ACTIVITY_TOOLS = (_PLAN_TOOL, "task")
@@ -33,7 +34,8 @@ class AguiTranslator:
     ) -> None:
         self.paused_calls: Mapping[str, Data] = {}  # held when the run paused, so the client never got them
         self._thread_id, self._run_id, self._is_agent = thread_id, run_id, is_agent
-        self._prose = TextFrames()
+        # By the model's message id, since a graph's models can stream at once.
+        self._answers: defaultdict[str | None, TextFrames] = defaultdict(TextFrames)
         self._calls = ToolCallFrames(waiting, answered)
         self._subagents = activities.SubagentActivities()
         self._held: dict[str, tuple[Data, str]] = {}  # by call id, with the id of its message
@@ -45,7 +47,7 @@ class AguiTranslator:
             thread_id=self._thread_id, run_id=self._run_id, protocol_version=core.PROTOCOL_VERSION
         )
 
-    def translate(self, name: str, data: Any) -> Events:
+    def translate(self, name: str, data: Any, message_id: str | None = None) -> Events:
         if name == "plan_update" and (snapshot := activities.plan(self._run_id, data)):
             if self._held_result and self._held_result["id"] == data["tool_call_id"]:
                 self._held_result = None
@@ -53,20 +55,24 @@ class AguiTranslator:
             yield snapshot
         yield from self._release_result()
         if name == "chunk":
-            yield from self._prose.text(data)
+            yield from self._answers[message_id].text(data)
         elif name == "reasoning":
-            yield from self._prose.reasoning(data)
+            yield from self._answers[message_id].reasoning(data)
         elif name == "message_end":
-            yield from self._prose.close()
-        elif name in ("tool_call_args", "tool_call", "tool_result"):
-            yield from self._prose.close()
-            yield from self._on_result(data) if name == "tool_result" else self._on_call(name, data)
+            yield from self._answers[data and data["messageId"]].close()
+        elif name in ("tool_call_args", "tool_call"):
+            yield from self._on_call(name, data)
+        elif name == "tool_result":
+            yield from self._on_result(data)
+        elif name == "custom":
+            yield _custom(data)
         elif name.startswith("subagent."):
             yield from self._on_child(name.removeprefix("subagent."), data)
 
     def finish(self, result: Result, state: Mapping[str, Any] | None = None) -> Events:
         yield from self._release_result()
-        yield from self._prose.close()
+        for answer in self._answers.values():
+            yield from answer.close()
         if not result.interrupts:  # or else the resumed run shows them
             for call, parent_id in self._held.values():
                 yield from self._calls.whole(call, parent_id)
@@ -92,14 +98,17 @@ class AguiTranslator:
         return self._is_agent and data["name"] in ACTIVITY_TOOLS and not self._calls.has(data["id"])
 
     def _on_call(self, name: str, data: Data) -> Events:
-        parent_id = self._prose.answer_id()
+        answer = self._answers[data.get("messageId")]
+        yield from answer.close()
+        parent_id = answer.answer_id()
         if not self._holds(data):
             yield from (self._calls.whole if name == "tool_call" else self._calls.delta)(data, parent_id)
         elif name == "tool_call":
             self._held[data["id"]] = data, parent_id
 
     def _on_result(self, data: Data) -> Events:
-        self._prose.end_answer()
+        for id in [id for id, answer in self._answers.items() if not answer.is_open]:
+            del self._answers[id]  # some gateways use the id again
         if not self._holds(data):
             yield from self._calls.result(data)
         elif data["name"] == _PLAN_TOOL:
@@ -125,9 +134,15 @@ class AguiTranslator:
         if held := self._held.pop(result["id"], None):
             yield from self._calls.whole(*held)
         elif call := self.paused_calls.get(result["id"]):
-            yield from self._calls.whole(call, self._prose.answer_id())
-            self._prose.end_answer()
+            yield from self._calls.whole(call, new_id())
         yield from self._calls.result(result)
+
+
+def _custom(data: Any) -> core.CustomEvent:
+    match data:
+        case {"name": str(name), "value": value} if len(data) == 2:
+            return core.CustomEvent(name=name, value=value)
+    return core.CustomEvent(name="b4.custom", value=data)
 
 
 def _without_messages(state: Any) -> Any:

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from ...errors import B4Error
 from ...runs import Run
-from ...runs.run import Result
+from ...runs.run import DeltaEvent, Result
 from ..responses import STREAM_HEADERS, run_header
 from .outbound import AguiTranslator
 
@@ -74,7 +74,8 @@ class RunStream(StreamingResponse):
                     error = B4Error("The client fell too far behind, so the run was cancelled.")
                     batch += translator.finish(Result(error=error))
                 else:
-                    batch += translator.translate(event.name, json.loads(event.json))
+                    message_id = event.message_id if isinstance(event, DeltaEvent) else None
+                    batch += translator.translate(event.name, json.loads(event.json), message_id)
             # A child's tokens translate to nothing, so a busy run can be a silent stream.
             if batch or not events or 0 < heartbeat_seconds < time.monotonic() - last_write:
                 yield _encoded(batch) or b": ping\n\n"

@@ -15,6 +15,7 @@ from ...stores import Thread
 from ...support.compat import Overwrite
 from ...support.jsonable import jsonable
 from . import inbound, stored
+from .client_tools import read_results
 from .matching import MessageMatch, Said, digest, match, said
 
 
@@ -24,6 +25,7 @@ class Turn(NamedTuple):
     is_retry: bool = False
     answer: Sequence[Any] = ()  # for a retry: the messages that its turn has produced so far
     output: Mapping[str, Any] | None = None  # for a retry of a turn that has ended, which needs no run
+    results: Sequence[Mapping[str, Any]] = ()  # of the client's tools, for a run that continues
 
 
 async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAgentInput) -> Turn:
@@ -43,13 +45,16 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
     # The gates judged the request's route and parameters, so only work that has the same may go on.
     is_same = thread.route == key and params == known_params(route, {}, thread.params)
 
-    if found.repeated and is_same:
+    results = [] if found.replaced else read_results(route, thread, messages, given)
+
+    if found.repeated and is_same and (thread.unfinished or not results):
         answer, is_last = _answer_to(found.repeated, messages)
         changes = {name for name in fields.keys() - stale if not _holds(values, name, fields[name])}
         if not (is_last and sent[-1].is_answered and not thread.unfinished and changes - params.keys()):
             output = await stored.output_of(runner, thread, key, values)
             ended = None if is_last and thread.unfinished else output
-            return Turn(is_retry=True, answer=answer if "messages" in output else (), output=ended)
+            shown = answer if "messages" in output else ()
+            return Turn(is_retry=True, answer=shown, output=ended, results=results)
 
     new, fork = list(found.new), None
     if found.replaced:
@@ -72,12 +77,12 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
             name in route.params or _holds(values, name, value) or stored.is_conversation(values.get(name))
         )
     }
-    if not (new or input or props) and (is_same or not fields):
-        return Turn(None if thread.unfinished or not fields else {})
+    if not (new or input or props) and (is_same or not fields) and (thread.unfinished or not results):
+        return Turn(None if thread.unfinished or not fields else {}, results=results)
     replaced = sorted(input.keys() - props.keys())
     input |= {name: fields[name] for name in fields if name in props or name in route.params}
-    if new:
-        input["messages"] = [each.as_input(digests, replaced) for each in new]
+    if new or results:
+        input["messages"] = [*results, *(each.as_input(digests, replaced) for each in new)]
     return Turn(input, fork)
 
 

@@ -16,8 +16,10 @@ from langgraph.types import Command, Send
 from ...api.agent import Agent
 from ...api.context import ToolContext
 from ...capabilities.base import CONTEXT_INTRODUCTION, CallContext
+from ...contract.capabilities import BUILT_IN_TOOLS
+from ...contract.scope import KEYS, names_under
 from ...errors import B4Error, RunError
-from ...langgraph_internals import is_cached
+from ...langgraph_internals import CONFIG_KEY_READ, is_cached
 from ...models.conversation import missing_results, paired
 from ...models.reply import ParsedCall, result_event
 from ...spec import RouteSpec, ToolSpec
@@ -25,8 +27,9 @@ from ...support.workers import call
 from ..program import Checkpointer, Graph
 from ..scope import scope_of
 from ..services import Services
+from . import client_tools
 from .abilities import Abilities
-from .answering import Answerer
+from .answering import Answerer, Offer
 from .calls import CallRunner
 from .fields import StateField
 from .state import RouteState, StateView
@@ -118,27 +121,54 @@ class Loop:
 
     async def _ask_model(self, state: Any, config: RunnableConfig) -> Command[Any]:
         await self.prepare()
-        shown, closing_results, update = await self._history(state)
+        shown, closing_results, update = await self._history(state, config)
         own = await self._own_prompt(state, config)
         sections, trailing = await self._sections.of({**state, **update}, config)
         text = "\n\n".join(filter(None, (own, sections)))
         prompt = [*([SystemMessage(text, id=None)] if text else []), *shown, *trailing]
-        answer = await self.answerer.answer(prompt, config)
+        offer = None
+        if theirs := self._client_tools(config):
+            offer = Offer([*(tool.offer() for tool in self._abilities.tools.values()), *theirs], chat=self.answerer.model.chat)
+        answer = await self.answerer.answer(prompt, config, offer)
+        client_tools.mark_calls(answer.message, answer.calls, theirs)
+        left_open = client_tools.open_calls([answer.message])
         return Command(
             update={
                 "messages": [*answer.mended, *closing_results, answer.message],
                 **update,
                 **answer.parsed,
             },
-            goto=[Send(TOOL, each._asdict()) for each in answer.calls],
+            goto=[Send(TOOL, each._asdict()) for each in answer.calls if each.id not in left_open],
         )
 
+    def _client_tools(self, config: RunnableConfig) -> list[Any]:
+        """A subagent has none. A name in a rule is the server's, even while its toolset is down."""
+        scope, structured = scope_of(config), self.answerer.structured
+        if scope.depth or not scope.client_tools:
+            return []
+        taken = {
+            *BUILT_IN_TOOLS,
+            *self._abilities.built_in,
+            *self._abilities.tools,
+            *(tool.name for tool in self.route.tools),
+            *(name for key in KEYS for name in names_under(self._agent.tools or {}, key)),
+            structured.name if structured else None,
+        }
+        return client_tools.allowed_tools(scope.client_tools, taken, self._services.gate(config))
+
+    def _awaits_client(self, config: RunnableConfig) -> bool:
+        """For a call's task: whether the same answer has a call that the client has yet to run."""
+        if not self.route.client_tools:
+            return False
+        return client_tools.awaits_client(config["configurable"][CONFIG_KEY_READ]("messages"), config)
+
     async def _history(
-        self, state: Mapping[str, Any]
+        self, state: Mapping[str, Any], config: RunnableConfig
     ) -> tuple[Sequence[BaseMessage], Sequence[BaseMessage], dict[str, Any]]:
         """What the model is shown, the results that open calls get, and the capabilities' update."""
         history = paired(state["messages"])  # another route may have written it
-        closing_results = missing_results(history)
+        given = client_tools.given_results(history, config)
+        closing_results = [*given, *missing_results([*history, *given])]
         shown: Sequence[BaseMessage] = [*history, *closing_results]
         update: dict[str, Any] = {}
         for capability in self._abilities.capabilities:
@@ -159,7 +189,7 @@ class Loop:
     async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
         """Its `state` is the one call that it was sent."""
         update, ends_turn = await self._calls.run(ParsedCall(**state), config, self.answerer.structured)
-        return Command(update=update, goto=() if ends_turn else MODEL)
+        return Command(update=update, goto=() if ends_turn or self._awaits_client(config) else MODEL)
 
     async def _dispatch(self, child: "Subagent", input: str, ctx: CallContext) -> str:
         from .dispatch import run_child

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -16,7 +17,7 @@ from ...models.conversation import read_messages
 from ...spec import RouteSpec
 from ...support.logs import log
 from ..program import Checkpointer, Graph, Program, ProgramResult
-from ..scope import at_checkpoint, scope_of
+from ..scope import RunLabels, at_checkpoint, scope_of, with_scope
 from ..services import Services
 from .abilities import memory_of
 from .loop import Loop
@@ -45,6 +46,11 @@ class AgentProgram(Program):
 
     async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
         return self._loop.compile(checkpointer)
+
+    def labelled(self, config: RunnableConfig, labels: RunLabels, thread_metadata: Mapping[str, Any]) -> RunnableConfig:
+        config = super().labelled(config, labels, thread_metadata)
+        scope = replace(scope_of(config), client_tools=labels.client_tools, client_results=labels.client_results)
+        return with_scope(config, scope) if self.route.client_tools else config
 
     def warm_up(self) -> None:
         answerer = self._loop.answerer

@@ -53,6 +53,7 @@ def server_config(
         **ids,
         **user_values(scope.principal),
         **{name: value for name, value in given.items() if name in declared},
+        **({"client_tools": [*labels.client_tools]} if route.client_tools else {}),
         FOR_EXECUTION: scope.executes,
     }
     metadata = {

@@ -28,6 +28,7 @@ from ....spec import RouteSpec
 from ....tools.stand_in import offer, stand_in
 from ...scope import scope_of, with_scope
 from ...services import Services
+from .. import client_tools
 from ..answering import ModelAnswer, Offer, with_section, without_refused_attachments
 from ..calls import CallRunner
 from ..loop import MODEL, TOOL, Loop
@@ -106,11 +107,13 @@ class HookedLoop(Loop):
         last = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
         if not (last and last.tool_calls):
             return self._way_out[0]
-        return _open_calls(messages, faults) or self._round_start  # hooks may have answered them all
+        # Hooks may have answered them all.
+        after = self._way_out[0] if client_tools.open_calls(messages) else self._round_start
+        return _open_calls(messages, faults) or after
 
     async def _call_tool(self, state: Any, config: RunnableConfig) -> Command[Any]:
         update, ends_turn = await self._calls.run(ParsedCall(**state), config, self.answerer.structured)
-        if ends_turn:
+        if ends_turn or self._awaits_client(config):
             return Command(update=update, goto=_ROUND_END if self._hooks["after_agent"] else ())
         return Command(update={**update, GOES_ON: True}, goto=self._round_start)
 
@@ -120,7 +123,7 @@ class HookedLoop(Loop):
 
     async def _ask_model(self, state: Any, config: RunnableConfig) -> Any:
         await self.prepare()
-        shown, closing_results, update = await self._history(state)
+        shown, closing_results, update = await self._history(state, config)
         request = await self._request(state, shown, config)
         answers: list[ModelAnswer] = []
         streamed: set[str | None] = set()
@@ -168,7 +171,7 @@ class HookedLoop(Loop):
             model=self.answerer.model.chat,
             messages=copies(shown),
             system_message=SystemMessage(own) if own else None,
-            tools=[stand_in(tool) for tool in self._abilities.tools.values()],
+            tools=[*map(stand_in, self._abilities.tools.values()), *self._client_tools(config)],
             response_format=AutoStrategy(format) if format else None,
             state=self.state.for_hook(state),
             runtime=get_runtime(),
@@ -185,9 +188,11 @@ class HookedLoop(Loop):
             [final.system_message.model_copy(update={"id": None})] if final.system_message else [], sections
         )
         history = paired(final.messages)  # trimming may have parted a call from its result
+        final, theirs = _settle_client_tools(final, first)
         answer = await self.answerer.answer(
             [*system, *history, *missing_results(history), *trailing], config, self._offer(final)
         )
+        client_tools.mark_calls(answer.message, answer.calls, theirs)
         if faults := {call.id: call.fault for call in answer.calls if call.fault}:
             answer.message.response_metadata[FAULTS] = faults
         return answer
@@ -215,6 +220,19 @@ class HookedLoop(Loop):
         return name in offered_tools([name], (), scope.get("allow", ()), scope.get("deny", ()), is_subagent)
 
 
+def _settle_client_tools(final: ModelRequest[Any], first: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[Any]]:
+    """The request, and the client's tools in it. A hook may drop one, or bring its own of the same name."""
+    if not (given := [each for each in first.tools if isinstance(each, dict)]):
+        return final, []
+    own: list[Any] = [each for each in final.tools if each not in given]
+    names = {
+        each.get("function", each).get("name") if isinstance(each, dict) else getattr(each, "name", None) or each.__name__
+        for each in own
+    }
+    theirs = [each for each in given if each in final.tools and client_tools.name_of(each) not in names]
+    return final.override(tools=[*own, *theirs]), theirs
+
+
 def _update_of(who: str, returned: Any) -> dict[str, Any]:
     if isinstance(returned, Command) and not (returned.goto or returned.graph or returned.resume):
         returned = returned.update
@@ -225,7 +243,7 @@ def _update_of(who: str, returned: Any) -> dict[str, Any]:
 
 def _open_calls(messages: Sequence[BaseMessage], faults: Mapping[str, str]) -> list[Send]:
     last = next((each for each in reversed(messages) if not isinstance(each, ToolMessage)), None)
-    unanswered = {each.tool_call_id for each in missing_results(messages)}
+    unanswered = {each.tool_call_id for each in missing_results(messages)} - client_tools.open_calls(messages)
     return [
         Send(TOOL, ParsedCall(id, call["name"], call["args"], faults.get(id))._asdict())
         for call in (last.tool_calls if isinstance(last, AIMessage) else ())
