@@ -66,7 +66,7 @@ def run(server, route, *arguments, **fields):
     return read(server.http.post(path(route), json=body(*arguments, **fields)))
 
 
-def official(server, route, thread, *turns, state=None):
+def official(server, route, thread, *turns, state=None, tools=()):
     """Each run's last event, and the client's messages after them all."""
     node = program("node")
     if not _MODULES.exists():
@@ -75,7 +75,7 @@ def official(server, route, thread, *turns, state=None):
     script = {"modules": str(_MODULES), "url": url, "threadId": thread, "state": state or {}, "turns": turns}
     done = subprocess.run(
         [node, Path(__file__).with_name("client.mjs")],
-        input=json.dumps(script),
+        input=json.dumps({**script, "tools": tools}),
         env=clean_environment(),
         capture_output=True,
         text=True,
