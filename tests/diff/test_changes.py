@@ -153,6 +153,7 @@ def delegating(action):
             "`pay` without approval",
         ),
         ({A: agent()}, {A: agent() + 'expose = ["mcp"]\n'}, "newly exposed by `mcp`"),
+        ({A: agent()}, {A: agent() + "client_tools = True\n"}, "the tools that clients send"),
         ({A: agent(), "src/middleware.py": GATE}, {"src/middleware.py": None}, "the middleware is gone"),
         ({A: agent(), "src/middleware.py": GATE}, {"src/middleware.py": GATE.replace("()", "({})")}, UNKNOWN),
         ({A: agent()}, {"src/middleware.py": GATE}, None),

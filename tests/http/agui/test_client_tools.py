@@ -15,7 +15,10 @@ FILES = {
     "src/app/a/index.py": agent(RULES) + FLAG,
     "src/app/hooked/index.py": f"{HOOKS}\n" + agent(f"{RULES}, {WITH_HOOKS}") + FLAG,
     "src/app/closed/index.py": agent(),
-    **{f"src/tools/{name}.py": f"def {name}() -> str:\n    return 'server'\n" for name in ("echo", "pay", "wipe")},
+    **{
+        f"src/tools/{name}.py": f"def {name}() -> str:\n    return 'server'\n"
+        for name in ("echo", "pay", "wipe")
+    },
     "src/app/g/index.py": """
         from langchain_openai import ChatOpenAI
         from langgraph.graph import START, MessagesState, StateGraph
@@ -69,7 +72,11 @@ def said(messages):
 
 
 def results(model):
-    return {each["tool_call_id"]: each["content"] for each in model.requests[-1]["messages"] if each["role"] == "tool"}
+    return {
+        each["tool_call_id"]: each["content"]
+        for each in model.requests[-1]["messages"]
+        if each["role"] == "tool"
+    }
 
 
 @pytest.fixture(scope="module")

@@ -45,7 +45,9 @@ def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     return RoleResult(entry._replace(has_client_context=True), [*diagnostics, *found])
 
 
-def _read_client_tools(evaluator: Evaluator, module: nodes.Module, kind: ir.Kind) -> tuple[bool, list[Diagnostic]]:
+def _read_client_tools(
+    evaluator: Evaluator, module: nodes.Module, kind: ir.Kind
+) -> tuple[bool, list[Diagnostic]]:
     """Any other value may be the app's own, such as a list of tools, so it is never an error."""
     if not evaluator.names.binds(module, "client_tools"):
         return False, []

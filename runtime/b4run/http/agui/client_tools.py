@@ -37,7 +37,11 @@ def read_tools(route: RouteSpec, given: core.RunAgentInput) -> list[dict[str, An
             schema.pop("$schema", None)  # zod adds it, and some providers refuse it
         match schema:
             case {"type": "object", "properties": dict()}:
-                functions[tool.name] = {"name": tool.name, "description": tool.description, "parameters": schema}
+                functions[tool.name] = {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": schema,
+                }
             case _:
                 raise _invalid(f"tools.{at}.parameters", "Must be the JSON Schema of an object")
     if len(json.dumps([*functions.values()], ensure_ascii=False).encode(errors="replace")) > MAX_BYTES:

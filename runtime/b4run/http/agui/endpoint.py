@@ -92,7 +92,9 @@ async def _start(
     return thread, turn, None
 
 
-async def _resume_options(runner: Runner, thread: Thread, caller: Caller, given: core.RunAgentInput) -> Options:
+async def _resume_options(
+    runner: Runner, thread: Thread, caller: Caller, given: core.RunAgentInput
+) -> Options:
     """An approver gives another's run neither tools nor results."""
     route = runner.programs[thread.route or ""].route
     if not (route.client_tools and is_requester(thread, caller)):

@@ -128,7 +128,10 @@ class Loop:
         prompt = [*([SystemMessage(text, id=None)] if text else []), *shown, *trailing]
         offer = None
         if theirs := self._client_tools(config):
-            offer = Offer([*(tool.offer() for tool in self._abilities.tools.values()), *theirs], chat=self.answerer.model.chat)
+            offer = Offer(
+                [*(tool.offer() for tool in self._abilities.tools.values()), *theirs],
+                chat=self.answerer.model.chat,
+            )
         answer = await self.answerer.answer(prompt, config, offer)
         client_tools.mark_calls(answer.message, answer.calls, theirs)
         left_open = client_tools.open_calls([answer.message])

@@ -47,9 +47,13 @@ class AgentProgram(Program):
     async def build(self, checkpointer: Checkpointer, config: RunnableConfig) -> Graph:
         return self._loop.compile(checkpointer)
 
-    def labelled(self, config: RunnableConfig, labels: RunLabels, thread_metadata: Mapping[str, Any]) -> RunnableConfig:
+    def labelled(
+        self, config: RunnableConfig, labels: RunLabels, thread_metadata: Mapping[str, Any]
+    ) -> RunnableConfig:
         config = super().labelled(config, labels, thread_metadata)
-        scope = replace(scope_of(config), client_tools=labels.client_tools, client_results=labels.client_results)
+        scope = replace(
+            scope_of(config), client_tools=labels.client_tools, client_results=labels.client_results
+        )
         return with_scope(config, scope) if self.route.client_tools else config
 
     def warm_up(self) -> None:

@@ -220,13 +220,17 @@ class HookedLoop(Loop):
         return name in offered_tools([name], (), scope.get("allow", ()), scope.get("deny", ()), is_subagent)
 
 
-def _settle_client_tools(final: ModelRequest[Any], first: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[Any]]:
+def _settle_client_tools(
+    final: ModelRequest[Any], first: ModelRequest[Any]
+) -> tuple[ModelRequest[Any], list[Any]]:
     """The request, and the client's tools in it. A hook may drop one, or bring its own of the same name."""
     if not (given := [each for each in first.tools if isinstance(each, dict)]):
         return final, []
     own: list[Any] = [each for each in final.tools if each not in given]
     names = {
-        each.get("function", each).get("name") if isinstance(each, dict) else getattr(each, "name", None) or each.__name__
+        each.get("function", each).get("name")
+        if isinstance(each, dict)
+        else getattr(each, "name", None) or each.__name__
         for each in own
     }
     theirs = [each for each in given if each in final.tools and client_tools.name_of(each) not in names]
