@@ -76,3 +76,11 @@ def test_over_http_a_customer_signs_in_and_cannot_approve(protocol_client):
     ann.post("/threads/t1/runs/wait", json=body).raise_for_status()
     (waiting,) = manager.get("/b4/approvals").json()["approvals"]
     assert ann.post(f"/b4/approvals/{waiting['interruptId']}", json={"payload": "once"}).status_code == 403
+
+
+def test_over_mcp_a_refund_waits_for_a_manager(protocol_client):
+    protocol_client.add_fixtures(asks_for_a_refund("A1", 1000))
+    params = {"name": "support", "arguments": {"message": "Refund A1"}}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    assert "waits for an approver (manager)" in protocol_client.acting_as("ann").post("/mcp", json=body).text
+    assert refunded("ann") == {}
