@@ -328,7 +328,7 @@ def test_an_edge_app_under_a_mount_names_its_address_and_its_key(make_app, model
     model.plays(Reply("Hello there."), Reply("Again."))
     bundle = make_app({"src/app/desk/index.py": agent() + EXPOSE}).build("edge")
     (bundle / "mounted.py").write_text(MOUNTED)
-    with Server(bundle, model.env | {"B4_API_KEY": "k"}, ["mounted.py"]) as server:
+    with Server(bundle, model.env | {"B4_API_KEY": "k", "B4_STORE": "memory"}, ["mounted.py"]) as server:
         desk = Peer(server, "desk", prefix="/ai", authorization="Bearer k")
         card = server.http.get(f"/ai/a2a/desk{CARD}", headers=desk.headers).json()
         assert card["securitySchemes"]["bearer"]["httpAuthSecurityScheme"] == {"scheme": "Bearer"}

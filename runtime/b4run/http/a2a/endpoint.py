@@ -1,6 +1,7 @@
 """Serves one exposed route: its card, and JSON-RPC through the SDK's dispatcher."""
 
 import functools
+from collections.abc import AsyncIterator
 from typing import Any
 
 from a2a.server.jsonrpc_models import JSONParseError
@@ -69,13 +70,22 @@ class AgentEndpoint:
         grace = request.app.state.drain_seconds + _CANCEL_SECONDS
         dispatcher = JsonRpcDispatcher(handler, enable_v0_3_compat=True, shutdown_grace_period=grace)
         response = await dispatcher.handle_requests(_ReadRequest(request.scope))
+        if isinstance(response, EventSourceResponse):
+            # For version 0.3 the SDK calls the handler only once the status and headers have been sent.
+            events = aiter(response.body_iterator)
+            response.body_iterator = _chained(await anext(events), events)
+            response.ping_interval = self._settings.heartbeat_seconds
+            response.headers.update(STREAM_HEADERS)
         if handler.refusal:
             raise handler.refusal
         response.headers.update(run_header(handler.run_id) if handler.run_id else {})
-        if isinstance(response, EventSourceResponse):
-            response.ping_interval = self._settings.heartbeat_seconds
-            response.headers.update(STREAM_HEADERS)
         return response
+
+
+async def _chained(first: Any, rest: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    yield first
+    async for each in rest:
+        yield each
 
 
 class _ReadRequest(Request):

@@ -16,7 +16,7 @@ from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
 from starlette.requests import Request
 
-from ...errors import LimitReached, RequestError, describe
+from ...errors import RequestError, StoreError, describe
 from ...routes import Program
 from ...routes.exposed import Schema
 from ...routes.scope import RunLabels
@@ -296,14 +296,15 @@ class TaskHandler(RequestHandler):
         except errors.A2AError:
             raise
         except RequestError as error:
-            if error.status not in _CODES or isinstance(error, LimitReached):
+            if error.status not in _CODES:
                 self.refusal = error
-            kind = _CODES.get(error.status, errors.InvalidRequestError)
+            kind = _CODES.get(error.status, errors.InternalError)
             raise kind(str(error), {"code": error.reason}) from None
         except GateRefusal as refusal:
             self.refusal = refusal
             raise errors.InvalidRequestError("The request was refused.") from None
         except Exception as error:
+            self.refusal = error if isinstance(error, StoreError) else None  # a 503, to be tried again
             log.error("An A2A request to %s failed: %s", self._route.key, describe(error), exc_info=error)
             raise errors.InternalError("The request failed. The server's log has the details.") from None
 

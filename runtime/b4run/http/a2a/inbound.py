@@ -12,8 +12,8 @@ from typing import Any
 
 from a2a import types
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
-from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import Message
+from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
+from google.protobuf.message import Message  # type: ignore[import-untyped]
 
 from ...errors import InvalidValues
 from ...models.files import FILE_PART

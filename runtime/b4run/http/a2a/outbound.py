@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from a2a import types
 from a2a.types import Role, TaskState
-from google.protobuf.json_format import ParseDict
+from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
 from langchain_core.messages import AIMessage, HumanMessage
 
 from ...api.files import FileInfo
