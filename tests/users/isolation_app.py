@@ -39,7 +39,8 @@ _APP = {
             "What the gate attached to the request, which is as private as a message."
             return ctx.middleware.get("badge") or ctx.principal.claims["badge"]
     """,
-    "src/app/chat/index.py": agent('tools={"approve": ["send", {"tool": "refund", "by": ["manager"]}]}'),
+    "src/app/chat/index.py": agent('tools={"approve": ["send", {"tool": "refund", "by": ["manager"]}]}')
+    + 'expose = ["a2a"]\n',
     "src/app/chat/memory.py": """
         from pydantic import BaseModel
         from b4run import Memory

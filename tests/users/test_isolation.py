@@ -248,6 +248,32 @@ def run_with_no_thread(game, kind):
     game.check_prompts(who)
 
 
+def a2a_request(method, **params):
+    """In the spelling of version 0.3, which needs no header."""
+    return "POST", "/a2a/chat", {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+
+@move("message/send", "message/stream")
+def run_a_task(game, method):
+    def sending(text, **place):
+        parts = [{"kind": "text", "text": message(text)}]
+        return a2a_request(method, message={"messageId": text, "role": "user", "parts": parts, **place})
+
+    thread = game.pick(CHAT)
+    game.settle(thread)
+    thread.said = game.mark(thread.owner)
+    response = game.allowed(thread.owner, *sending(thread.said, contextId=thread.id))
+    assert thread.said in response.text and thread.said in game.check_prompts(thread.owner)[-1]
+    task = response.headers["x-b4-run-id"]
+    assert thread.said in game.allowed(thread.owner, *a2a_request("tasks/get", id=task)).text
+    for who in game.others(thread.owner):
+        named = [a2a_request(f"tasks/{each}", id=task) for each in ("get", "cancel", "resubscribe")]
+        sent = [sending(game.mark(who), **place) for place in ({"taskId": task}, {"contextId": thread.id})]
+        for request in (*named, *sent):
+            response = game.send(who, *request)
+            assert response.status_code in (401, 403, 404) or "-32001" in response.text, response.text
+
+
 @move(*WIRES)
 def fail(game, wire):
     thread = game.pick(NOTES)
