@@ -15,6 +15,7 @@ from standardwebhooks import Webhook
 
 from b4run import Config
 from b4run.api.config_rules import check_config
+from b4run.commands.data_copy import copy_store
 from b4run.contract.webhooks import is_under
 from b4run.http import create_app
 from b4run.http.webhooks import WebhookSender, sender
@@ -23,6 +24,7 @@ from b4run.runs.ledger import new_record
 from b4run.spec import AppSpec
 from b4run.stores import Thread
 from b4run.stores.in_memory import EphemeralStore
+from b4run.stores.postgres import Settings
 from tests.support.apps import App, agent
 from tests.support.model import calls, says
 from tests.support.postgres import Postgres
@@ -191,6 +193,7 @@ def test_one_sender_has_each_event_and_the_backlog_is_bounded(
             table, key = await runner.run_table(), webhooks._receivers[0].key
             for id in "aabc":
                 await table.put(replace(new_record(Thread("t"), id, W, {}), status="success", outcome="ok"))
+            await table.add(replace(new_record(Thread("t"), "old", W, {}), status="success", outcome="ok"))
             await webhooks.sweep()
             outbox, runs = table.outbox(), [{"run_id": id} for id in "abc"]
             leased = await asyncio.gather(*(outbox.lease(key, 9, 60) for _ in range(3)))
@@ -201,6 +204,25 @@ def test_one_sender_has_each_event_and_the_backlog_is_bounded(
             assert [*await outbox.rows("SELECT DISTINCT body FROM {deliveries}", {})] == [("",)]
         finally:
             await runner.close()
+
+    asyncio.run(check())
+
+
+def test_data_copy_carries_the_events_that_wait(postgres, tmp_path, monkeypatch):
+    monkeypatch.setenv("B4_DATA_DIR", str(tmp_path))
+    config = Config(webhooks=[{"url": "https://a.test", "secret": SECRET}], database={"schema": "copied"})
+
+    async def check():
+        runner = Runner(AppSpec(name="app", routes=[], config=config))
+        key = WebhookSender(runner)._receivers[0].key
+        failed = replace(new_record(Thread("t"), "a", W, {}), status="error", outcome="failed")
+        await (await runner.run_table()).put(failed)
+        await runner.close_stores()
+        await copy_store(tmp_path, Settings.of(postgres.url, config))
+        monkeypatch.setenv("B4_DATABASE_URL", postgres.url)
+        [copied] = await (await runner.run_table()).outbox().lease(key, 9, 60)
+        await runner.close()
+        assert json.loads(copied.body)["type"] == "run.failed"
 
     asyncio.run(check())
 

@@ -66,7 +66,12 @@ class Recording:
             updated_at=row.updated_at,
             models=_NOT_COUNTED if row.tries else {},
         )
-        await table.add(record if row.status in ("pending", "running") else _ended(record, row))
+        if row.status in ("pending", "running"):
+            await table.add(record)
+        elif row.tries:  # an earlier release ran it, so its end is no news for a webhook
+            await table.add(_ended(record, row))
+        else:
+            await table.put(_ended(record, row))
         if not await self._thread_of(row):  # it was deleted meanwhile
             await table.delete(row.run_id)
 

@@ -80,13 +80,13 @@ class PostgresRuns(SqlRuns):
         return bool(await self._database.rows(f"{statement} RETURNING true", values))
 
     async def put(self, record: RunRecord) -> bool:
-        return await self._write(_put(), record)
+        return await self._write(_put(), self.announced(record))
 
     async def add(self, record: RunRecord) -> bool:
         return await self._write(_put(conflict=IF_ABSENT), record)
 
     async def update(self, record: RunRecord) -> bool:
-        return await self._write(UPDATE_CLAIMED, record)
+        return await self._write(UPDATE_CLAIMED, self.announced(record))
 
     async def save_with_thread(
         self, store: Store, thread: Thread, replacing: Thread | None, record: RunRecord
@@ -94,6 +94,5 @@ class PostgresRuns(SqlRuns):
         return await self._save_thread(thread, replacing, self.announced(record))
 
     async def _write(self, change: str, record: RunRecord) -> bool:
-        record = self.announced(record)
         statement = f"WITH {_writing(change, record)} SELECT true FROM written"
         return bool(await self._database.rows(statement, run_values(record)))

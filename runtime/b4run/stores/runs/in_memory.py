@@ -43,7 +43,7 @@ class EphemeralRuns(RunTable):
 
     async def put(self, record: RunRecord) -> bool:
         stored = self._records.get(record.run_id)
-        return not (stored and stored.has_ended) and self._write(record, stored)
+        return not (stored and stored.has_ended) and self._write(self.announced(record), stored)
 
     async def add(self, record: RunRecord) -> bool:
         return record.run_id not in self._records and self._write(record, None)
@@ -51,7 +51,7 @@ class EphemeralRuns(RunTable):
     async def update(self, record: RunRecord) -> bool:
         stored = self._records.get(record.run_id)
         is_claimed = stored is not None and (stored.status, stored.claim) == ("running", record.claim)
-        return is_claimed and self._write(record, stored)
+        return is_claimed and self._write(self.announced(record), stored)
 
     async def delete(self, run_id: str) -> None:
         if record := self._records.pop(run_id, None):
@@ -125,9 +125,9 @@ class EphemeralRuns(RunTable):
         # Through JSON, as in a database, so that the run cannot change what is stored.
         earlier = stored.detail if stored else None
         detail = earlier if record.detail is None else json.loads(json.dumps(record.detail))
-        self._records[record.run_id] = replace(record, detail=detail, output=None)
-        if deliveries := self.announced(record).deliveries:
-            self._deliveries.add(deliveries)
+        self._records[record.run_id] = replace(record, detail=detail, output=None, deliveries=())
+        if record.deliveries:
+            self._deliveries.add(record.deliveries)
         self._by_thread[record.thread].add(record.run_id)
         (self._unfinished.discard if record.has_ended else self._unfinished.add)(record.run_id)
         if record.has_ended:

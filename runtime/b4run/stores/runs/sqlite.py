@@ -129,16 +129,15 @@ class SqliteRuns(SqlRuns):
         return column if column in (best, "serial") else f"+{column}"
 
     async def put(self, record: RunRecord) -> bool:
-        return await self._write(record, _PUT)
+        return await self._write(self.announced(record), _PUT)
 
     async def add(self, record: RunRecord) -> bool:
         return await self._write(record, f"{_INSERT} {IF_ABSENT}")
 
     async def update(self, record: RunRecord) -> bool:
-        return await self._write(record, UPDATE_CLAIMED)
+        return await self._write(self.announced(record), UPDATE_CLAIMED)
 
     async def _write(self, record: RunRecord, statement: str) -> bool:
-        record = self.announced(record)
         is_written = await self._database.run(lambda db: write_run(db, record, statement), write=True)
         if is_written and record.has_ended:
             await self._database.sync()

@@ -43,7 +43,7 @@ class RunTable(ABC):
 
     @abstractmethod
     async def add(self, record: RunRecord) -> bool:
-        """False if the run has a record already."""
+        """False if the run has a record already. It stores no webhook event, since the run may be old."""
 
     @abstractmethod
     async def update(self, record: RunRecord) -> bool:
