@@ -40,7 +40,7 @@ _APP = {
             return ctx.middleware.get("badge") or ctx.principal.claims["badge"]
     """,
     "src/app/chat/index.py": agent('tools={"approve": ["send", {"tool": "refund", "by": ["manager"]}]}')
-    + 'expose = ["a2a"]\n',
+    + 'expose = ["mcp", "a2a"]\n',
     "src/app/chat/memory.py": """
         from pydantic import BaseModel
         from b4run import Memory

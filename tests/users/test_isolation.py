@@ -545,6 +545,25 @@ def read_offloaded(game, thread):
         assert "A line of the report" not in game.run(thread, "readFile", path=path)
 
 
+def call_over_mcp(game, who, thread, text):
+    params = {"name": "chat", "arguments": {"message": message(text), "thread_id": thread.id}}
+    return game.send(
+        who, "POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    )
+
+
+@move(1, 2)
+def talk_over_mcp(game, _):
+    thread = game.pick(CHAT)
+    game.settle(thread)
+    for who in game.others(thread.owner):
+        response = call_over_mcp(game, who, thread, game.mark(who))
+        assert response.status_code in (401, 403) or '"code":-31403' in response.text, response.text
+    thread.said = game.mark(thread.owner)
+    assert thread.said in call_over_mcp(game, thread.owner, thread, thread.said).text
+    assert thread.said in game.check_prompts(thread.owner)[-1]
+
+
 @move("send", "refund", "refund")
 def leave_a_prompt_waiting(game, tool):
     thread = game.pick(CHAT)
