@@ -8,7 +8,7 @@ import pytest
 
 from b4run import Principal
 from b4run.client import Client
-from tests.support.apps import App
+from tests.support.apps import App, agent
 from tests.support.server import Server, until
 from tests.users.people import AUTH, Person
 
@@ -126,3 +126,24 @@ def test_misuse_is_explained():
         Client(api_key="key")
     with pytest.raises(ValueError, match="no URL"):
         Client("http://localhost", principal=Principal("ann"))
+
+
+def test_a_sync_tool_calls_under_the_test_kit(make_app):
+    files = {
+        "src/app/who/index.py": FILES["src/app/who/index.py"],
+        "src/app/a/index.py": agent(),
+        "src/app/a/tools/ask.py": """
+            from b4run.client import Client
+
+            def ask() -> str:
+                return Client().wait(None, "/who#workflow", {})
+        """,
+        "tests/test_ask.py": """
+            from b4c.testing import script
+
+            def test_ask(agent_harness):
+                model = script().user("Hi").calls_tool("ask", {}).replies("Done.")
+                assert agent_harness("/a").run("Hi", model, principal="ann").tool_results[0].content == "ann"
+        """,
+    }
+    assert "1 passed" in make_app(files).b4c("test").stdout
