@@ -30,7 +30,7 @@ GUARDS = {
     "hosted.graphs": "memory",
     "http.access.sign_in": "jwt",
     "http.access.gates": "sdk_auth",
-    "http.app": "webhooks in_process telemetry background server sdk_auth own_api mcp",
+    "http.app": "webhooks in_process telemetry background server sdk_auth own_api mcp a2a",
     "http.langgraph.router": "background saved_assistants",
     "http.langgraph.run_bodies": "webhook_rules",
     "http.langgraph.store": "sdk_auth",
