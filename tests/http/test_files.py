@@ -10,7 +10,8 @@ import pytest
 
 from b4run.client import Client, ClientError
 from b4run.stores.files import MAX_FILE_BYTES
-from tests.support.apps import App, agent
+from tests.project.test_docs import example_app
+from tests.support.apps import REPOSITORY, App, agent
 from tests.support.model import calls, fails, says
 from tests.support.server import Server, answer, refusal, user
 
@@ -155,3 +156,7 @@ def test_a_part_that_cannot_be_shown_is_refused(server, client, thread, route, n
     client.upload_file(thread, "here.png", PNG)
     response = server.post_run(route, showing(name), thread)
     assert response.status_code == 400 and "messages.0.content.1" in response.text
+
+
+def test_the_manuals_example_passes(make_app):
+    assert "1 passed" in make_app(example_app(REPOSITORY / "docs/files.md")).b4c("test").stdout
