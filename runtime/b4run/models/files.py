@@ -113,7 +113,8 @@ def _replaced(messages: Sequence[BaseMessage], blocks: Mapping[tuple[int, int], 
 
     So a message of its own gives the names, which leaves the user's words as they were written.
     """
-    changed, with_files = [], {at for at, _ in blocks}
+    changed: list[BaseMessage] = []
+    with_files = {at for at, _ in blocks}
     for at, message in enumerate(messages):
         if at in with_files:
             parts: list[Any] = [*message.content]

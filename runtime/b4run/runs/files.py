@@ -100,7 +100,8 @@ class ThreadFiles:
 
         Messages before the last answer are history that a client sends again, and their files may be gone.
         """
-        messages, parts = _field(input, "messages"), {}
+        messages = _field(input, "messages")
+        parts: dict[str, Any] = {}  # the names, by their place in the input
         for at, message in enumerate(messages if isinstance(messages, list) else ()):
             if (_field(message, "role") or _field(message, "type")) in ("ai", "assistant"):
                 parts.clear()
