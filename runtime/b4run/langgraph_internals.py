@@ -42,6 +42,8 @@ NS_SEP, NS_END = _constants.NS_SEP, _constants.NS_END
 DEFAULT_RECURSION_LIMIT = _config.DEFAULT_RECURSION_LIMIT
 # Beside the nodes' names in a streamed update.
 UPDATE_METADATA = "__metadata__"
+# How the names of the channels begin that LangGraph adds to a state. It has no public test for them.
+OWN_CHANNELS = ("__", "branch:", "join:")
 
 
 def is_cached(update: Mapping[str, Any]) -> bool:
@@ -62,7 +64,7 @@ def given_answers(config: RunnableConfig) -> Any:
 def state_values(checkpoint: Checkpoint) -> dict[str, Any]:
     """The state without LangGraph's own channels, for a thread whose graph is gone."""
     stored = checkpoint["channel_values"]
-    return {name: value for name, value in stored.items() if not name.startswith(("__", "branch:", "join:"))}
+    return {name: value for name, value in stored.items() if not name.startswith(OWN_CHANNELS)}
 
 
 def waiting_nodes(checkpoint: Checkpoint) -> tuple[str, ...]:

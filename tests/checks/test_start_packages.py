@@ -22,6 +22,7 @@ def lock(**needs):
     """It holds all that the server needs, as when b4c is among the app's tools."""
     runtime = requirements.GRAPH_RUNTIME | requirements.HTTP_RUNTIME | requirements.SERVER_RUNTIME
     versions = {"langchain-core": "1.9.6", "langgraph": "1.3.6", "pydantic": "2.14", "psycopg": "3.2"}
+    versions["genai-prices"] = "0.4"
     text = "version = 1\n"
     for name, listed in (dict.fromkeys([*runtime, "psycopg", "psycopg-pool"], ()) | needs).items():
         text += f'[[package]]\nname = "{name}"\nversion = "{versions.get(name, "1.0")}"\n'

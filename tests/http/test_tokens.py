@@ -22,7 +22,8 @@ CURVE, EDWARDS = ec.generate_private_key(ec.SECP256R1()), ed25519.Ed25519Private
 
 
 def token(key=SECRET, algorithm="HS256", kid=None, **claims):
-    claims = {"sub": "ann", "iss": ISSUER, "aud": "shop", "exp": time.time() + 600} | claims
+    # Some are made as the tests are collected, so they must outlast the whole suite.
+    claims = {"sub": "ann", "iss": ISSUER, "aud": "shop", "exp": time.time() + 86400} | claims
     body = json.dumps({name: value for name, value in claims.items() if value is not None}).encode()
     return jwt.api_jws.encode(body, key, algorithm, {"kid": kid} if kid else None)
 

@@ -13,7 +13,7 @@ from langgraph.graph import END, START
 from langgraph.types import Command, StateUpdate
 
 from ...errors import InvalidValues, describe
-from ...langgraph_internals import NULL_TASK_ID, ROOT_CHANNEL
+from ...langgraph_internals import NULL_TASK_ID, OWN_CHANNELS, ROOT_CHANNEL
 from ...support.compat import DeltaChannel
 from ..run_context import with_guarded_checkpointer
 from ..scope import at_checkpoint
@@ -105,7 +105,7 @@ def writable(values: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in values.items():
         if name in params and value != params[name]:
             raise InvalidValues([(name, "A route parameter cannot be changed")])
-        if name.startswith(("b4_", "__", "branch:", "join:")) or name == "jump_to":
+        if name.startswith(("b4_", *OWN_CHANNELS)) or name == "jump_to":
             raise InvalidValues([(name[:100], "Clients cannot write this key")])
     return {name: value for name, value in values.items() if name not in params}
 
