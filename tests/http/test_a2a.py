@@ -157,6 +157,9 @@ def test_a_context_is_a_thread_and_each_task_keeps_its_own_answer(desk, model):
     assert desk.get(first) == first and first["history"][0]["messageId"] == "m1"
     assert [each["parts"] for each in second["history"]] == [[{"text": "Second"}], [{"text": "Two."}]]
     assert desk.listed(context_id=first["contextId"]) == [second["id"], first["id"]]
+    for asks in (False, True):
+        query = types.ListTasksRequest(context_id=first["contextId"], include_artifacts=asks)
+        assert ("artifacts" in desk.call("list_tasks", query)["tasks"][0]) == asks
     with pytest.raises(errors.UnsupportedOperationError):
         desk.send("More", taskId=first["id"])
     with pytest.raises(errors.UnsupportedOperationError):

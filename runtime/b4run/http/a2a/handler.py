@@ -161,6 +161,8 @@ class TaskHandler(RequestHandler):
                     task = await self._read(run.record.run_id)
                     if params.status in (TaskState.TASK_STATE_UNSPECIFIED, task.state):
                         shown, since = await self._show(task), params.status_timestamp_after
+                        if not params.include_artifacts:
+                            shown.ClearField("artifacts")
                         if shown.status.timestamp.ToNanoseconds() >= since.ToNanoseconds():
                             listed.tasks.append(apply_history_length(shown, params))
             listed.total_size = len(listed.tasks)
