@@ -20,7 +20,7 @@ from b4run.contract.webhooks import is_under
 from b4run.http import create_app
 from b4run.http.webhooks import WebhookSender, sender
 from b4run.runs import Runner
-from b4run.runs.ledger import new_record
+from b4run.runs.ledger import new_record, taken_up
 from b4run.spec import AppSpec
 from b4run.stores import Thread
 from b4run.stores.in_memory import EphemeralStore
@@ -237,6 +237,11 @@ def test_a_test_kit_and_a_development_server_store_no_event_for_production(monke
     assert create_app(spec).state.runner.announce is None
 
 
+def test_a_later_try_keeps_the_clients_webhook():
+    fresh = new_record(Thread("t"), "a", W, {})
+    assert taken_up(replace(fresh, webhook="https://a.test"), fresh).webhook == "https://a.test"
+
+
 def test_a_prefix_is_compared_as_a_parsed_url():
     prefix = "https://a.test/hooks"
     for url in (prefix, f"{prefix}/", "https://A.test:443/hooks/x.y?next=/../z"):
@@ -249,6 +254,9 @@ def test_a_prefix_is_compared_as_a_parsed_url():
         "/..%2fx",
         "/%252e%252e/x",
         "/..;/x",
+        "/..%3f",
+        "/..%23",
+        "/%c0%ae%c0%ae/x",
         "/..\\x",
         "/.\t./x",
         "/..",

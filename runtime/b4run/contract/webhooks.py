@@ -46,7 +46,7 @@ def _origin(url: SplitResult) -> tuple[str, str | None, int]:
 def _is_direct(url: SplitResult) -> bool:
     """It has no user name, and nothing that a server could take for a step up, however it decodes it."""
     path = unquote(url.path)
-    return "@" not in url.netloc and not re.search(r"[%\\;\x00-\x20]|/\.+(/|$)", path)
+    return "@" not in url.netloc and not re.search(r"[%\\;?#\x00-\x20\ufffd]|/\.+(/|$)", path)
 
 
 def webhook_faults(value: object, path: Path) -> Iterator[Fault]:
