@@ -63,6 +63,20 @@ GRAPHS = {
 
         graph = single(peek)
     """,
+    "src/app/again/index.py": """
+        from lib.kit import client, single, status_of
+
+        async def again(state):
+            depth = state["given"]
+            call = client.runs.wait(None, "again", input={"given": depth + 1})
+            try:
+                return {"result": (await call)["result"]}
+            except Exception as error:
+                later = client.runs.create(None, "facts", input={"given": 0}, after_seconds=3600)
+                return {"result": [depth, error.response.status_code, await status_of(later)]}
+
+        graph = single(again)
+    """,
     "src/app/relay/index.py": """
         import asyncio
         from lib.kit import client, single
@@ -246,6 +260,10 @@ def test_a_node_streams_another_run_as_its_user(ann, queued):
     told = run(ann, "relay", thread=(thread := new_thread(ann, team="red")), queued=queued)
     assert told["user_id"] == "ann"
     assert (told["metadata"]["thread_id"] == thread, "team" in told["metadata"]) == (False, False)
+
+
+def test_recursion_is_bounded_but_a_run_may_schedule_the_next(ann):
+    assert run(ann, "again") == [8, 422, 200]
 
 
 def test_an_open_path_lends_a_stranger_nothing(server):

@@ -15,8 +15,6 @@ from .answers import ClientError
 from .calls import Request
 from .server import Destination
 
-MAX_DEPTH = 8
-
 
 class OwnApp(Destination):
     """It finds the caller anew for each request, so a client that a module makes can serve every run."""
@@ -32,14 +30,9 @@ class OwnApp(Destination):
         acting, arguments = self._acting(), super().arguments(request)
         steps = httpx.URL(arguments["url"]).path.split("/")[1:]
         is_submit = request.method == "POST" and steps[-1] == "runs"
-        if not (is_submit or request.lasts_a_run):
-            return arguments
-        if _is_on_own_thread(acting, steps):
+        if (is_submit or request.lasts_a_run) and _is_on_own_thread(acting, steps):
             message = "A run cannot start or wait for a run on its own thread. Pass `None` for a new thread."
             raise ClientError(message, reason="own_thread")
-        if request.method == "POST" and acting.caller and acting.caller.depth > MAX_DEPTH:
-            message = f"Runs have started each other {MAX_DEPTH} deep, the limit. Does a route call itself?"
-            raise ClientError(message, reason="too_deep")
         return arguments
 
     def _acting(self) -> Acting:
@@ -50,10 +43,10 @@ class OwnApp(Destination):
                 "passes the caller on.",
                 reason="no_app",
             )
-        depth = acting.caller.depth + 1 if acting.caller else 1
         if self._principal:  # the request's headers and the middleware's verdict are another caller's
-            return replace(acting, caller=Caller(self._principal, depth=depth), headers=None, admitted=None)
-        return replace(acting, caller=acting.caller and replace(acting.caller, depth=depth))
+            caller = Caller(self._principal, depth=acting.caller.depth if acting.caller else 0)
+            return replace(acting, caller=caller, headers=None, admitted=None)
+        return acting
 
 
 def _is_on_own_thread(acting: Acting, steps: list[str]) -> bool:

@@ -25,7 +25,7 @@ class Caller:
     is_operator: bool = False  # holds the API key of an app with `auth`, or runs the app at a terminal
     is_alone: bool = False  # nobody else can reach the thread, so each answer will bring the same context
     metadata: Mapping[str, Any] = field(default_factory=dict)  # what an `Auth` handler wrote for the run
-    depth: int = 0  # how many calls of `b4run.client` in process led to this one
+    depth: int = 0  # how many calls in process led to this one
 
     def to_json(self) -> dict[str, Any]:
         """Without the values of the context that are not JSON."""

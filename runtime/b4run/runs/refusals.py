@@ -6,6 +6,7 @@ from ..contract.hints import closest
 from ..errors import InvalidValues, LimitReached, RequestError, redact
 
 MAX_THREAD_ID = 256
+MAX_DEPTH = 8  # of runs that start each other in process
 
 
 def check_thread_id(thread_id: str) -> None:
@@ -85,6 +86,11 @@ def approval_pending() -> RequestError:
 
 def overloaded() -> RequestError:
     return LimitReached(503, "overloaded", "The server has all the runs that it can take. Try again soon.", 1)
+
+
+def too_deep() -> RequestError:
+    message = f"Runs have started each other {MAX_DEPTH} deep, the limit. Does a route call itself?"
+    return RequestError(422, "too_deep", message)
 
 
 def shutting_down() -> RequestError:

@@ -285,6 +285,8 @@ class Runner(AppResources):
         options: Options,
     ) -> tuple[Run, Caller]:
         """The run, and whom it runs as. Whoever answers or continues a paused run does not take it over."""
+        if caller.depth > refusals.MAX_DEPTH and not options.writes_only:
+            raise refusals.too_deep()
         resumes, key, requester = isinstance(input, Command), program.route.key, caller
         continues = (
             thread.requester

@@ -52,7 +52,10 @@ def caller_scope(acting: Acting) -> dict[str, Any]:
     caller: Caller | None = acting.caller
     if caller is None:
         return {IN_PROCESS: acting}
-    scope = {CALLER: replace(caller, middleware={}, is_alone=False), IN_PROCESS: acting}
+    scope = {
+        CALLER: replace(caller, middleware={}, is_alone=False, depth=caller.depth + 1),
+        IN_PROCESS: acting,
+    }
     if acting.headers is None and acting.admitted:
         # The middleware would find no headers, so the verdict that the run itself goes on with stands.
         return {**scope, DECISIONS: {decision_key(*acting.admitted): Allow(caller.middleware)}}

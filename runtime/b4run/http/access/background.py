@@ -1,6 +1,7 @@
 """The gates of a background submit, for both wires. They come first, also where background runs are off."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from starlette.requests import Request
@@ -42,6 +43,8 @@ class BackgroundAccess:
             thread, caller, is_new = await self._access.authorize_run(
                 request, operation, thread_id, route, options.judged(input), creates
             )
+            if options.after_seconds:  # a run that schedules its own next one is no runaway recursion
+                caller = replace(caller, depth=0)
             if strategy in ("interrupt", "rollback") and not is_new:
                 await self._access.require_cancel(request, thread)
             try:

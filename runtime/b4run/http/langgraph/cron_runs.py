@@ -56,7 +56,7 @@ class CronRuns:
         except RequestError as error:
             if error.reason != "approval_pending":  # which will have passed by a later tick
                 raise
-        maker = replace(caller, middleware={}).to_json()
+        maker = replace(caller, middleware={}, depth=0).to_json()
         maker["verdicts"] = await self._verdicts_to_keep(request, caller)
         try:
             await admit(_request_as(maker, id, _run_body(payload)))
