@@ -151,6 +151,22 @@ def test_a_file_that_the_provider_refuses_does_not_break_the_thread(server, clie
     assert "data:image/gif" in last_request(model)
 
 
+def test_a_text_that_is_too_long_for_the_model_does_not_break_the_thread(server, client, thread, model):
+    client.upload_file(thread, "long.csv", "a row,1\n" * 1000)
+    client.upload_file(thread, "short.txt", "a few words")
+    for input in (showing("long.csv"), user(), showing("short.txt")):
+        model.plays(fails(400), says("Sorry"))
+        assert answer(server.wait(A, input, thread)) == "Sorry"
+        assert "'long.csv' cannot be shown" in last_request(model)
+    assert "a few words" in last_request(model)
+
+
+def test_a_stated_charset_cannot_name_any_codec(server, client, thread, model):
+    client.upload_file(thread, "a.bin", b"caf\xe9", content_type="application/x-a; charset=unicode_escape")
+    server.wait(A, showing("a.bin"), thread)
+    assert "cannot read that type" in last_request(model)
+
+
 @pytest.mark.parametrize(("route", "name"), [(A, "gone.png"), (A, None), ("/own#graph", "here.png")])
 def test_a_part_that_cannot_be_shown_is_refused(server, client, thread, route, name):
     client.upload_file(thread, "here.png", PNG)

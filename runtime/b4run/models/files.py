@@ -26,6 +26,8 @@ _SIGNATURES = {
     "image/webp": rb"RIFF....WEBP",
     "application/pdf": rb"%PDF-",
 }
+# Python has these codecs too, and the first two take quadratic time.
+_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 
 
 def normalize_name(name: str) -> str:
@@ -38,7 +40,7 @@ async def show_files(
 ) -> list[Sequence[BaseMessage]]:
     """The forms of the request to try in turn, for as long as the provider refuses them.
 
-    The first has all images and PDFs, the next only those of the newest such message, and the last none.
+    The first has every file. Then come only the newest message's, then only the texts, and then none.
     """
     places = [
         (at, index, part)
@@ -51,7 +53,7 @@ async def show_files(
         return [messages]
     stored = {each.name: each for each in await files.list()} if files else {}
     shown: dict[tuple[int, int], _Block] = {}
-    refused: dict[tuple[int, int], _Block] = {}
+    refused: dict[tuple[int, int], _Block] = {}  # the note that would stand in for each file's content
     room = MAX_SHOWN_BYTES
     for at, index, part in reversed(places):
         name = normalize_name(str(part.get("name")))
@@ -62,14 +64,15 @@ async def show_files(
             room -= info.size
             try:
                 block = _block(info, await files.read(name), model, number=len(places) - len(shown))
+                refused[at, index] = _note(name, "cannot be shown, because the model refused it")
             except FileNotFoundError:
                 room += info.size
         shown[at, index] = block
-        if block["type"] != "text":
-            refused[at, index] = _note(name, "cannot be shown, because the model refused it")
     newest = max((at for at, _ in refused), default=None)
     older = {place: note for place, note in refused.items() if place[0] != newest}
-    return [_replaced(messages, shown | notes) for notes in ({}, *filter(None, (older, refused)))]
+    media = {place: note for place, note in refused.items() if shown[place]["type"] != "text"}
+    forms = {frozenset(notes): notes for notes in ({}, older, media, refused)}  # each is tried once
+    return [_replaced(messages, shown | notes) for notes in forms.values()]
 
 
 def _block(info: FileInfo, data: bytes, model: Model, number: int) -> _Block:
@@ -95,6 +98,8 @@ def _text(data: bytes, content_type: str) -> str | None:
         encodings.append("cp1252")  # as Excel saves a CSV file
     for encoding in encodings:
         try:
+            if codecs.lookup(encoding).name in _NOT_CHARSETS:
+                continue
             text = data.decode(encoding)
             text.encode()  # some codecs give lone surrogates, which no request can hold
         except (ValueError, LookupError):
