@@ -180,7 +180,9 @@ def test_a_stream_sends_the_answer_once(desk, model):
 def test_a_task_keeps_its_id_through_pauses_and_a_restart(server, desk, model):
     model.plays(refund(1), refund(2), Reply("Done."))
     task = desk.send("Refund twice")
-    assert state(task) == "INPUT_REQUIRED" and "refund" in task["status"]["message"]["parts"][0]["text"]
+    question = task["status"]["message"]["parts"][0]["text"]
+    assert state(task) == "INPUT_REQUIRED" and question.startswith('Allow refund({"cents": 1})?')
+    assert question.endswith('Answer "approve" or "deny".')
     with pytest.raises(errors.InvalidParamsError):
         desk.send("yes, but less", taskId=task["id"])
     server.kill()

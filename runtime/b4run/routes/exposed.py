@@ -1,5 +1,7 @@
-"""What MCP and A2A clients are told about a route. It completes what the compiler could not read."""
+"""What MCP and A2A clients are told about a route, beyond what the compiler read, and about its pauses."""
 
+import json
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -10,6 +12,8 @@ from ..errors import describe
 from ..spec import RouteSpec
 from ..support.logs import log
 from ..tools.annotations import adapter_for
+from .answers import reviewed_calls
+from .interrupts import as_raised, is_permission
 from .program import Program
 
 Schema = dict[str, Any]
@@ -47,3 +51,22 @@ def schemas_of(program: Program) -> tuple[Schema, Schema | None]:
     except Exception as error:
         log.warning("%s is offered without all of its schemas: %s", route.key, describe(error))
     return dict(input or {"type": "object"}), output
+
+
+def question_of(record: Mapping[str, Any]) -> str:
+    """For a person to read. A call is shown with all of its arguments."""
+    value = as_raised(record)
+    calls = value.get("action_requests") if is_permission(value) else reviewed_calls(value)
+    if not calls:
+        return as_text(value)
+    shown = (f"{each['name']}({as_text(each.get('args', {}))})" for each in calls)
+    question = f"Allow {' and '.join(shown)}?"
+    if not is_permission(value):
+        return question
+    if value["kind"] != "tool":  # the detail names the path, the command or the memory
+        return f"{question} It needs this {value['kind']} permission: {as_text(value['detail'])}"
+    return f"{question} {value['detail'].get('reason', '')}".rstrip()
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

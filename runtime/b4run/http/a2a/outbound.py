@@ -1,6 +1,5 @@
 """Shows a recorded task as A2A's: its status, its artifacts and its history."""
 
-import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -13,8 +12,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from ...api.files import FileInfo
 from ...routes import read_state, run_config
-from ...routes.answers import reviewed_calls
-from ...routes.interrupts import approver_roles, as_raised, is_permission
+from ...routes.exposed import question_of
+from ...routes.interrupts import approver_roles, as_raised
 from ...routes.scope import at_checkpoint
 from ...runs import Runner
 from ...runs.approvals import kind_of
@@ -69,7 +68,7 @@ def _status(task: RecordedTask, hides_errors: bool) -> types.TaskStatus:
         parts = [types.Part(text=RunView(last, None, hides_errors).error or "The run failed.")]
     elif task.state == TaskState.TASK_STATE_INPUT_REQUIRED:
         waiting = task.thread.waiting
-        text = "\n".join(_question(as_raised(each)) for each in waiting) or "Send any message to go on."
+        text = "\n".join(_question(each) for each in waiting) or "Send any message to go on."
         prompts = [
             {"interruptId": each["interruptId"], "kind": kind_of(as_raised(each)), "value": as_raised(each)}
             for each in waiting
@@ -80,15 +79,11 @@ def _status(task: RecordedTask, hides_errors: bool) -> types.TaskStatus:
     return status
 
 
-def _question(value: Any) -> str:
-    if not (calls := value.get("action_requests") if is_permission(value) else reviewed_calls(value)):
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    listed = ", ".join(
-        f"{each['name']}({json.dumps(each.get('args'), ensure_ascii=False)})" for each in calls
-    )
+def _question(record: Mapping[str, Any]) -> str:
+    question, value = question_of(record), as_raised(record)
     if roles := approver_roles(value):
-        return f"{listed} waits for an approver with one of these roles: {', '.join(roles)}."
-    return f'{listed} needs approval. Answer "approve" or "deny".'
+        return f"{question} This waits for an approver with one of these roles: {', '.join(roles)}."
+    return question if kind_of(value) == "interrupt" else f'{question} Answer "approve" or "deny".'
 
 
 async def _values(runner: Runner, task: RecordedTask) -> Any:

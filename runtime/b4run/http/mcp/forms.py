@@ -7,9 +7,8 @@ from mcp import types
 
 from ...errors import InvalidValues
 from ...routes.answers import CANCELLED, reviewed_calls
-from ...routes.exposed import Schema
+from ...routes.exposed import Schema, question_of
 from ...routes.interrupts import approver_roles, as_raised, is_permission
-from .tools import as_text
 
 _FIELD_TYPES = ("string", "number", "integer", "boolean")  # a form has no nested values
 _FIELD_KEYS = ("type", "title", "description", "enum", "minimum", "maximum", "minLength", "maxLength")
@@ -29,21 +28,6 @@ class Form(NamedTuple):
         if missing := [name for name in self.schema["required"] if content.get(name) is None]:
             raise InvalidValues((name, "Field required") for name in missing)
         return self.to_payload(content)
-
-
-def question_of(record: Mapping[str, Any]) -> str:
-    """For a person to read. A call is shown with all of its arguments."""
-    value = as_raised(record)
-    calls = value.get("action_requests") if is_permission(value) else reviewed_calls(value)
-    if not calls:
-        return as_text(value)
-    shown = (f"{each['name']}({as_text(each.get('args', {}))})" for each in calls)
-    question = f"Allow {' and '.join(shown)}?"
-    if not is_permission(value):
-        return question
-    if value["kind"] != "tool":  # the detail names the path, the command or the memory
-        return f"{question} It needs this {value['kind']} permission: {as_text(value['detail'])}"
-    return f"{question} {value['detail'].get('reason', '')}".rstrip()
 
 
 def form_for(record: Mapping[str, Any]) -> Form | None:

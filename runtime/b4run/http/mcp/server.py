@@ -15,6 +15,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.requests import Request
 
 from ...errors import B4Error, InvalidValues, RequestError, StoreError, describe
+from ...routes.exposed import as_text, question_of
 from ...routes.interrupts import approver_roles, as_listed
 from ...runs import Caller, Run, Runner, refusals
 from ...runs.approvals import Answers
@@ -28,8 +29,8 @@ from ..access.threads import Access
 from ..responses import GateRefusal, run_cancelled, run_header
 from ..settings import ServerSettings
 from .discovery import PATH
-from .forms import Form, form_for, question_of
-from .tools import AgentTool, FunctionTool, Tool, as_text, error_result
+from .forms import Form, form_for
+from .tools import AgentTool, FunctionTool, Tool, error_result
 
 RESPONSE_HEADERS = "b4.mcp.headers"  # in a request's ASGI scope: those to add to its response
 _REFUSED = -31403  # outside the codes that JSON-RPC and MCP reserve

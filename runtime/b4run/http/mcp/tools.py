@@ -1,6 +1,5 @@
 """A route as an MCP tool: its schemas, its input from a call's arguments, and its output as a result."""
 
-import json
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +8,7 @@ from mcp import types
 
 from ...errors import InvalidValues
 from ...routes import Program
-from ...routes.exposed import Schema, description_of, param_schemas, schemas_of
+from ...routes.exposed import Schema, as_text, description_of, param_schemas, schemas_of
 from ...spec import RouteSpec
 
 _MESSAGE = {"type": "string", "minLength": 1, "description": "What to say to the agent."}
@@ -104,10 +103,6 @@ def error_result(text: str, code: str, /, **details: Any) -> types.CallToolResul
     return types.CallToolResult(
         content=[types.TextContent(text=text)], is_error=True, _meta={"b4/error": {"code": code, **details}}
     )
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _text_in(content: str | list[Any]) -> str:
