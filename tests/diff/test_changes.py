@@ -366,6 +366,24 @@ def test_what_callers_rely_on(changes, before, after, text):
     assert_only(changes(before, after), "breaking", text)
 
 
+HOOK = config('webhooks=[{"url": "https://a.example/token", "secret": "whsec_" + "k" * 32}]')
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "text"),
+    [
+        (PAY, HOOK, "`webhooks` is new"),
+        (PAY | HOOK, {k: v.replace("a.example", "b.example") for k, v in HOOK.items()}, "`webhooks`"),
+        (PAY | HOOK, config(""), "`webhooks` is gone"),
+        (PAY | HOOK, HOOK, None),
+    ],
+)
+def test_a_webhook_is_authority(changes, before, after, text):
+    found = changes(before, after)
+    assert_only(found, "authority", text)
+    assert "token" not in "".join(found)
+
+
 def test_a_breakpoint_is_an_approval(changes):
     stops = GRAPH.replace("compile()", 'compile(interrupt_before=["review"])')
     assert changes({A: stops}, {A: GRAPH}) == ["authority: `/a` no longer pauses before `review`"]

@@ -21,6 +21,7 @@ _CONFIG_OPTIONS = (
     "server",
     "database",
     "store",
+    "webhooks",
 )
 
 
