@@ -15,7 +15,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from tests.support.apps import agent
 from tests.support.model import Reply, calls
-from tests.support.server import Server, until
+from tests.support.server import Server, refusal, until
 from tests.users.people import AUTH, REFUND, Person, refunds
 
 EXPOSE = '\nexpose = ["a2a"]\n'
@@ -209,6 +209,18 @@ def test_a_subscriber_sees_the_task_end_once_an_approver_answers(server, model):
     assert answer["artifactUpdate"]["artifact"]["parts"] == [{"text": "Done."}]
     assert (last["statusUpdate"]["taskId"], state(last["statusUpdate"])) == (task["id"], "COMPLETED")
     assert refunds(server, task["contextId"]) == ["ann 7"]
+
+
+def test_a_file_cannot_be_swapped_while_an_approver_decides(server, model):
+    model.plays(refund(7))
+    ann, as_ann = Peer(server, "strict"), {"x-user": "ann"}
+    task = ann.send("Refund", {"raw": base64.b64encode(b"7 cents").decode(), "filename": "bill.txt"})
+    bill = f"/threads/{task['contextId']}/files/bill.txt"
+    for method in ("PUT", "DELETE"):
+        assert refusal(server.http.request(method, bill, headers=as_ann)) == (409, "approval_pending")
+    assert server.http.put(f"{bill}.note", content="More", headers=as_ann).is_success
+    ann.cancel(task)
+    assert server.http.put(bill, content="9 cents", headers=as_ann).is_success
 
 
 def test_another_process_cancels_a_working_task(server, model):

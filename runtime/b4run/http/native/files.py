@@ -11,8 +11,9 @@ from starlette.routing import Route
 
 from ...api.files import FileInfo
 from ...errors import RequestError
-from ...runs import Runner
-from ...runs.files import UNKNOWN_TYPE, ThreadFiles, receive, spool
+from ...runs import Runner, refusals
+from ...runs.approvals import awaits_approval
+from ...runs.files import UNKNOWN_TYPE, ThreadFiles, checked_name, receive, spool
 from ...stores import Thread
 from ...stores.files import chunks_of
 from ..access.thread_policy import Ask
@@ -50,6 +51,7 @@ class FileEndpoints:
             return json_response((await self._upload(request, name))._asdict())
         if request.method == "DELETE":
             thread = await self._authorize_update(request, "thread.files.delete")
+            await self._require_changeable(thread, name)
             await (await self._files(thread)).delete(name)
             return Response(status_code=204)
         return await self._download(request, name)
@@ -71,6 +73,7 @@ class FileEndpoints:
             now = await self._runner.find(thread.thread_id)
             if now and not (has_same_routes(thread, now) and now.owner == thread.owner):
                 await self._authorize_update(request, "thread.files.put")  # a run came during the upload
+            await self._require_changeable(now or thread, name)
             return await (await self._files(thread)).write_from(name, content, content_type)
 
     async def _download(self, request: Request, name: str) -> Response:
@@ -89,6 +92,13 @@ class FileEndpoints:
     async def _authorize_update(self, request: Request, operation: str) -> Thread:
         thread, _ = await self._access.authorize_update(Ask(request, operation), request.path_params["id"])
         return thread
+
+    async def _require_changeable(self, thread: Thread, name: str) -> None:
+        """A call that waits for an approver may name the file, and must find what it was asked about."""
+        if awaits_approval(thread):
+            stored = await (await self._files(thread)).list()
+            if checked_name(name) in {each.name for each in stored}:
+                raise refusals.approval_pending()
 
     async def _files(self, thread: Thread) -> ThreadFiles:
         return ThreadFiles(await self._runner.store(), thread)
