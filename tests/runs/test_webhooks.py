@@ -162,9 +162,9 @@ def test_a_langgraph_client_names_a_webhook(server, receiver, model, thread):
         client.runs.wait(None, A, input=user(), webhook=f"{url}/direct?token=1")
         body = posted("/direct?token=1")
         assert (body["status"], body["values"]["messages"][-1]["content"]) == ("success", "Hi")
-        run = client.runs.create(None, W, input={"n": 0}, webhook=f"{url}/queued")
+        run = client.runs.create(None, W, input={"n": 0}, metadata={"job": 7}, webhook=f"{url}/queued")
         body = posted("/queued")
-        assert (body["run_id"], body["status"]) == (run["run_id"], "error")
+        assert (body["run_id"], body["status"], body["metadata"]["job"]) == (run["run_id"], "error", 7)
         assert "zero" not in json.dumps(body["error"]).lower()
         cron = client.crons.create(W, schedule="0 0 1 1 *", input={"n": 1}, webhook=url)
         assert cron["payload"]["webhook"] == url

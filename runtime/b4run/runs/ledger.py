@@ -69,7 +69,8 @@ def new_record(
 def taken_up(earlier: RunRecord, fresh: RunRecord) -> RunRecord:
     """A waiting run's record, for its next try. Its thread may get an owner only as the run starts."""
     webhook = fresh.webhook or earlier.webhook  # a try from stored answers has no request to name it
-    return replace(earlier, owner=fresh.owner, owner_key=fresh.owner_key, webhook=webhook)
+    metadata = {**earlier.metadata, **fresh.metadata}
+    return replace(earlier, owner=fresh.owner, owner_key=fresh.owner_key, webhook=webhook, metadata=metadata)
 
 
 class RunRecorder:
