@@ -59,6 +59,16 @@ def test_the_apps_own_port_wants_its_key_and_hides_the_memory_api(inspector):
         assert inspector.http.get(f"{base}{private.PREFIX}/records", headers=wrong).status_code == 404
 
 
+def test_a_file_over_the_limit_gets_the_servers_refusal(inspector):
+    own = {"origin": inspector.url}
+    thread = (
+        "/api/server/threads/" + inspector.http.post("/api/server/threads", headers=own).json()["thread_id"]
+    )
+    answer = inspector.http.put(f"{thread}/files/big", content=bytes(26 * 2**20), headers=own)
+    assert inspector.http.delete(thread, headers=own).is_success
+    assert refusal(answer) == (413, "file_too_large")
+
+
 def test_dev_shows_a_broken_app_then_its_fix_and_leaves_no_child(make_app):
     config = "from b4run import Config\nconfig = Config(server={'cors': {'origins': '*'}})"
     app = make_app({"src/app/w/index.py": "x = (", "src/app/a/index.py": agent(), "b4_config.py": config})

@@ -1,5 +1,6 @@
 """`python -m b4c.dev.host BUNDLE DESCRIPTOR REASON_FILE`: the child, which serves the emitted `server.py`."""
 
+import asyncio
 import importlib
 import os
 import re
@@ -8,7 +9,7 @@ import socket
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from starlette.datastructures import MutableHeaders
@@ -17,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from .private import SECRET_VARIABLE, ActingAs, PrivateApi
 
 _MOST_CHARACTERS = 4000
+_DISCARD_SECONDS = 5
 
 
 class OneRequest:
@@ -26,12 +28,30 @@ class OneRequest:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_unread, is_refused = True, False
+
+        async def read() -> Message:
+            nonlocal is_unread
+            message = await receive()
+            is_unread = message.get("more_body", False)
+            return message
+
         async def send_and_close(message: Message) -> None:
+            nonlocal is_refused
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message)["connection"] = "close"
+                is_refused = message["status"] >= 400
+            elif is_refused and is_unread and not message.get("more_body"):
+                # Closing during an upload resets the connection, and the client would lose the refusal.
+                await send({**message, "more_body": True})
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_DISCARD_SECONDS):
+                        while is_unread:
+                            await read()
+                message = {"type": "http.response.body"}
             await send(message)
 
-        await self._app(scope, receive, send_and_close)
+        await self._app(scope, read, send_and_close)
 
 
 def leave_with_parent() -> None:
