@@ -338,7 +338,10 @@ def join(game):
     if not thread.runs:
         game.run(thread, None, game.chance.choice(BACKGROUND_WIRES))
     run = game.chance.choice(thread.runs)
-    for path in (*run_paths(thread.id, run), *(f"{prefix}/threads/{thread.id}/runs" for prefix in PREFIXES)):
+    lists = [f"{prefix}/threads/{thread.id}/runs?limit=100" for prefix in PREFIXES]
+    for who in game.others(thread.owner):
+        assert run not in game.send(who, "GET", "/b4/runs?limit=1000").text
+    for path in (*run_paths(thread.id, run), *lists, f"/b4/runs/{run}"):
         shown = game.allowed(thread.owner, "GET", path).text
         assert run in shown or MARKER.search(shown)
         game.refused(game.chance.choice(game.others(thread.owner)), "GET", path)
@@ -558,7 +561,8 @@ def talk_over_mcp(game, _):
     game.settle(thread)
     for who in game.others(thread.owner):
         response = call_over_mcp(game, who, thread, game.mark(who))
-        assert response.status_code in (401, 403) or '"code":-31403' in response.text, response.text
+        is_refused = '"code":-31403' in response.text or "thread_not_found" in response.text
+        assert response.status_code in (401, 403) or is_refused, response.text
     thread.said = game.mark(thread.owner)
     assert thread.said in call_over_mcp(game, thread.owner, thread, thread.said).text
     assert thread.said in game.check_prompts(thread.owner)[-1]
