@@ -23,7 +23,10 @@ export class Prose {
   #frame = null;
 
   add(delta) {
+    const isFirst = !this.#text;
     this.#text += delta;
+    // At once, or a stored answer would be empty for a moment as it takes the place of the live one.
+    if (isFirst) return void fill(this.element, markdown(this.#text));
     this.#frame ??= requestAnimationFrame(() => {
       this.#frame = null;
       fill(this.element, markdown(this.#text));

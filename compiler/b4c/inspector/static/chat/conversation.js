@@ -139,7 +139,7 @@ export class Conversation {
   /** With all the answers the run is streamed. Some of them are only stored, until the others come. */
   async #answer(resume) {
     if (resume.length === this.#state.interrupts.length) return this.#post("/resume", { resume }, { continues: true, answers: answersOf(resume) });
-    for (const { interruptId, payload = null } of resume) await api(`/server/b4/approvals/${encodeURIComponent(interruptId)}`, { body: { payload } });
+    for (const { interruptId, payload = null } of resume) await api(`/server/b4/approvals/${encodeURIComponent(interruptId)}`, { body: { payload, thread_id: this.id } });
     await this.attach();
   }
 
