@@ -24,7 +24,7 @@ _WITHOUT_RECORD = """
 from contextvars import ContextVar
 from unittest.mock import patch
 
-patch("b4run.runs.runner.new_record", lambda *arguments, **fields: None).start()
+patch("b4run.runs.recorder.new_record", lambda *arguments, **fields: None).start()
 patch("b4run.runs.report.collector", ContextVar("unused")).start()
 patch("b4run.runs.content.RunContent.on_event", lambda *event: None).start()
 """

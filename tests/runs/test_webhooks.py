@@ -20,7 +20,7 @@ from b4run.contract.webhooks import is_under
 from b4run.http import create_app
 from b4run.http.webhooks import WebhookSender, sender
 from b4run.runs import Runner
-from b4run.runs.ledger import new_record, taken_up
+from b4run.runs.recorder import new_record, taken_up
 from b4run.spec import AppSpec
 from b4run.stores import Thread
 from b4run.stores.in_memory import EphemeralStore

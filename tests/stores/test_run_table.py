@@ -7,8 +7,9 @@ import pytest
 
 from b4run.api.config import Config
 from b4run.errors import StoreError
-from b4run.runs.ledger import CRASHED, Ledger, new_record
+from b4run.runs.ledger import CRASHED, Ledger
 from b4run.runs.live import LiveRuns
+from b4run.runs.recorder import new_record
 from b4run.stores import Thread, open_run_table, open_store
 from b4run.stores.in_memory import EphemeralStore
 from b4run.stores.runs import RunQuery, Usage

@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..runs import Runner
-from ..runs.ledger import MAX_ERROR_CHARACTERS, new_record
+from ..runs.recorder import MAX_ERROR_CHARACTERS, new_record
 from ..runs.run import CANCELLED_OUTPUT
 from ..stores import Thread
 from ..stores.runs import RunRecord, RunTable, Usage

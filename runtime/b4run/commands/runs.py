@@ -14,8 +14,9 @@ from typing import Any
 
 from ..api.config import Config
 from ..errors import StoreError, describe
-from ..runs.ledger import Ledger, owner_key_of
+from ..runs.ledger import Ledger
 from ..runs.live import LiveRuns
+from ..runs.owners import owner_key_of
 from ..runs.views import RunView, usage_rows
 from ..stores import open_run_table, open_store
 from ..stores.choice import choose_store

@@ -1,5 +1,6 @@
 """Who is calling, whose a thread is, and whom a paused run goes on as."""
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Collection, Mapping
@@ -103,11 +104,27 @@ def owner_key(app: AppSpec, thread: Thread) -> str | None:
     """What the owner's files and grants are kept under. None in an app that has one owner."""
     if not app.has_owners:
         return None
+    return runs_owner_key(thread) or thread_key(thread)
+
+
+def runs_owner_key(thread: Thread) -> str:
+    """A thread is never its own owner here, or each new one would start with fresh limits."""
     if thread.owner:
         return user_key(thread.owner)
-    if stamp := thread.metadata.get(STAMP):
-        return f"stamp:{json.dumps(stamp, sort_keys=True)}"
-    return thread_key(thread)
+    stamp = thread.metadata.get(STAMP)
+    return _stamp_key(stamp) if stamp else ""
+
+
+def owner_key_of(name: str) -> str:
+    """For an owner as the sums name one: a principal's id, or a thread policy's stamp in JSON."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(stamp := json.loads(name), dict):
+            return _stamp_key(stamp)
+    return user_key(name)
+
+
+def _stamp_key(stamp: Any) -> str:
+    return f"stamp:{json.dumps(stamp, sort_keys=True)}"
 
 
 def kept_requester(caller: Caller, context: Mapping[str, Any], whole: bool) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from langgraph.types import Command
 
 from ..api.config import CONCURRENT_RUNS
 from ..api.store import LOST_THREAD, SAVED_ASSISTANT
-from ..errors import B4Error, InvalidValues, RequestError, StoreError, describe
+from ..errors import InvalidValues, RequestError, StoreError, describe
 from ..permissions.grants import forget_owner
 from ..routes import Program, read_params
 from ..routes.acting import ACTING, Acting, acting_as
@@ -21,11 +21,11 @@ from ..spec import AppSpec
 from ..stores import Thread
 from ..stores.runs import RunQuery
 from ..support.logs import log
-from ..support.times import timestamp
 from . import jobs, refusals
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
 from .background_run import RunQueue
-from .ledger import Ledger, RunRecorder, new_record, taken_up
+from .ending import log_failure, thread_after
+from .ledger import Ledger
 from .live import LiveRuns, is_running
 from .owners import (
     Caller,
@@ -33,13 +33,13 @@ from .owners import (
     answering,
     as_requester,
     is_requester,
-    kept_requester,
     owner_key,
     thread_key,
 )
 from .planning import PLAIN, Options, fork_point, plan
+from .recorder import RunRecorder, make_recorder
 from .resources import AppResources
-from .rollback import ended_note, with_undo, without_undo
+from .rollback import ended_note, with_undo
 from .run import Result, Run
 from .stored_answers import StoredAnswers, new_job
 
@@ -80,9 +80,11 @@ class Runner(AppResources):
     def is_full(self) -> bool:
         return len(self._live) + self._admitting >= self._most_runs
 
-    def accepting(self, thread: Thread, run: Run | None = None) -> AbstractAsyncContextManager[None]:
+    def accepting(
+        self, thread: Thread, run: Run | None = None, *, is_counted: bool = True
+    ) -> AbstractAsyncContextManager[None]:
         """Wraps the write that accepts a run. An owner's limits refuse it here, and never afterwards."""
-        return self.limits.accepting(thread, run) if self.limits else contextlib.nullcontext()
+        return self.limits.accepting(thread, run) if self.limits and is_counted else contextlib.nullcontext()
 
     async def check(
         self,
@@ -198,7 +200,7 @@ class Runner(AppResources):
             await self.check(
                 answered, route, resumed.command, Caller.from_json(requester), requester["context"]
             )
-            async with self.accepting(answered) if answered.is_answered else contextlib.nullcontext():
+            async with self.accepting(answered, is_counted=answered.is_answered):
                 if not await (await self.store()).save(answered, replacing=thread):
                     raise refusals.resuming()
         log_answers(thread, resumed.entries)
@@ -350,9 +352,9 @@ class Runner(AppResources):
         except (RequestError, StoreError):
             raise
         except Exception as error:
-            _report(program, run, error)
+            log_failure(run, error)
             with contextlib.suppress(StoreError):  # the run's own error is the one to show
-                async with self.accepting(owned) if is_counted else contextlib.nullcontext():
+                async with self.accepting(owned, is_counted=is_counted):
                     await self._record_unstarted(run, owned, params, options, is_new, error)
             run.finish(Result(error=error))
             return run
@@ -378,8 +380,8 @@ class Runner(AppResources):
         claimed = replace(claimed, revision=run.revision)
         store = await self.store()
         try:
-            async with self.accepting(claimed, run) if is_counted else contextlib.nullcontext():
-                recorder = await self._recorder(run, claimed, params, options)
+            async with self.accepting(claimed, run, is_counted=is_counted):
+                recorder = await make_recorder(store, await self.run_table(), run, claimed, params, options)
                 if self.draining:
                     raise refusals.shutting_down()
                 if not await recorder.claim(claimed, replacing=None if is_new else before):
@@ -396,20 +398,9 @@ class Runner(AppResources):
         requester = None if options.writes_only else caller
         with self._acting_for(run, caller, params):
             self._live.add(
-                run, self._see_through(run, program, work, recorder, claimed, requester, options.job), store
+                run, self._see_through(run, work, recorder, claimed, requester, options.job), store
             )
         return run
-
-    async def _recorder(
-        self, run: Run, thread: Thread, params: Mapping[str, Any], options: Options
-    ) -> RunRecorder:
-        table, record = await self.run_table(), None
-        if not options.writes_only:  # a change of state is no run
-            metadata = options.labels.metadata if options.labels else {}
-            record = new_record(thread, run.id, run.route, params, webhook=options.webhook, metadata=metadata)
-            if earlier := await table.get(run.id) if options.job else None:
-                record = taken_up(earlier, record)
-        return RunRecorder(await self.store(), table, run, record)
 
     async def _record_unstarted(
         self,
@@ -421,8 +412,9 @@ class Runner(AppResources):
         error: Exception,
     ) -> None:
         """For a route that cannot be prepared. A new thread is stored empty, so that the run can be read."""
-        if not is_new or await (await self.store()).save(thread.indexed(), replacing=None):
-            recorder = await self._recorder(run, thread, params, options)
+        store = await self.store()
+        if not is_new or await store.save(thread.indexed(), replacing=None):
+            recorder = await make_recorder(store, await self.run_table(), run, thread, params, options)
             await recorder.end_unclaimed(thread, Result(error=error))
 
     async def _relabelled(self, before: Thread) -> Thread | None:
@@ -436,7 +428,6 @@ class Runner(AppResources):
     async def _see_through(
         self,
         run: Run,
-        program: Program,
         work: Coroutine[Any, Any, Result],
         recorder: RunRecorder,
         claimed: Thread,
@@ -448,18 +439,7 @@ class Runner(AppResources):
                 result = await self.limits.perform(run, recorder.opened, work)
             else:
                 result = await run.perform(work)
-        stopped = result.paused or result.cancelled
-        ended = claimed.changed(
-            status="interrupted" if stopped else "idle",
-            job=claimed.job if result.cancelled or job else without_undo(claimed.job),
-            unfinished=stopped or result.error is not None,
-            interrupts=tuple({"created_at": timestamp(), **each} for each in result.interrupts),
-            requester=claimed.requester if stopped or result.error is not None else {},
-        )
-        needs_context = awaits_approval(ended) or SAVED_ASSISTANT in ended.metadata
-        if result.paused and requester and (self.app.has_owners or requester.principal or needs_context):
-            whole = not requester.is_alone or needs_context
-            ended = replace(ended, requester=kept_requester(requester, run.context, whole))
+        ended = thread_after(self.app, run, claimed, result, requester, has_job=job is not None)
         try:
             if (
                 job
@@ -478,23 +458,10 @@ class Runner(AppResources):
         finally:
             self._live.remove(run)
             if result.error is not None:
-                _report(program, run, result.error)
+                log_failure(run, result.error)
             run.finish(result)
 
     async def _is_busy_elsewhere(self, thread_id: str) -> bool:
         """Replicas can share a sandbox, and one must not release it under another's run."""
         thread = await (await self.store()).get(thread_id)
         return thread is not None and thread.status == "busy" and not self._live.of(thread_id)
-
-
-def _report(program: Program, run: Run, error: BaseException) -> None:
-    plain = isinstance(error, B4Error)
-    log.error(
-        "A run of %s on thread %s failed: %s (run %s)",
-        program.route.key,
-        run.thread_id,
-        describe(error),
-        run.id,
-        exc_info=None if plain else error,
-        extra={"self_explanatory": plain},
-    )

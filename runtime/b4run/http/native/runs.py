@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ...runs import Runner
-from ...runs.ledger import owner_key_of
+from ...runs.owners import owner_key_of
 from ...runs.views import RunView, usage_rows
 from ...stores.runs import RunQuery, RunStatus, UsageKey
 from ...support.times import read_instant

@@ -8,7 +8,7 @@ from typing import Any
 from ...errors import RunError, StoreError
 from ...stores import Thread
 from ...stores.runs import RunRecord
-from ..ledger import runs_owner_key
+from ..owners import runs_owner_key
 from ..resources import AppResources
 from ..run import Result, Run
 from .budget import DailyBudget
