@@ -56,17 +56,16 @@ class Analyzer:
         newer_python: str | None = None,
         places: Places = _USUAL,
         table: ChangeTable | None = None,
-        checked: Mapping[str, Checked] | None = None,
     ) -> None:
         self._table = table or ChangeTable()
         self._top_modules = places.top_modules
-        self._library = Library(root, files, newer_python, checked or {})
+        self._library = Library(root, files, newer_python)
 
-    def analyze_batch(self, units: Sequence[Unit]) -> list[Report]:
+    def analyze_batch(self, units: Sequence[Unit], checked: Mapping[str, Checked] = {}) -> list[Report]:
         """Each stage runs over all of them before the next, which suits the processor's caches."""
         with without_validation():
             with warnings.catch_warnings(action="ignore"), suppress(Exception):  # `analyze` reports it
-                self._library.read_ahead([unit.file for unit in units])
+                self._library.read_ahead([unit.file for unit in units], checked)
             return list(map(self.analyze, units))
 
     def analyze(self, unit: Unit) -> Report:

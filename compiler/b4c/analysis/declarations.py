@@ -52,7 +52,7 @@ class Declarations:
         for each in app.files:
             if not (each.path.endswith(".py") or is_within(each.path, WORKSPACE)):
                 data[each.path.rpartition("/")[2]].append(f"{root}/{each.path}")
-        self._library = Library(root, frozenset(modules), None, {})
+        self._library = Library(root, frozenset(modules), None)
         self._top_modules = app.places.top_modules
         digests = cache(lambda name: "".join(map(_data_digest, data.get(name, ()))))
         self._prints = Fingerprints(root, Modules(self._library, "", self._top_modules), modules, digests)

@@ -20,28 +20,24 @@ _CACHED_CHARACTERS = 8_000_000
 class Library:
     """The app's files, with the most recently used ones kept parsed. It outlives a unit."""
 
-    def __init__(
-        self, root: str, files: frozenset[str], newer_python: str | None, checked: Mapping[str, Checked]
-    ) -> None:
-        self._checked = dict(checked)
+    def __init__(self, root: str, files: frozenset[str], newer_python: str | None) -> None:
         self.files = files
-        self.folders = {file[:end] for file in files for end, c in enumerate(file) if c == "/"}
+        self.folders = folders_above(files)
         self._root = root
         self._newer_python = newer_python
         self._sources: OrderedDict[str, ParsedFile] = OrderedDict()
         self._characters = 0
 
-    def read_ahead(self, files: Sequence[str]) -> None:
-        unread = [file for file in files if file not in self._checked and file not in self._sources]
-        self._checked |= check_ahead(self._root, unread, self._newer_python)
-        for file in filter(self._checked.__contains__, files):
-            self.source(file)
+    def read_ahead(self, files: Sequence[str], checked: Mapping[str, Checked]) -> None:
+        unread = [file for file in files if file not in checked and file not in self._sources]
+        for file, each in {**checked, **check_ahead(self._root, unread, self._newer_python)}.items():
+            self.source(file, each)
 
-    def source(self, file: str) -> ParsedFile:
+    def source(self, file: str, checked: Checked | None = None) -> ParsedFile:
         if file in self._sources:
             self._sources.move_to_end(file)
             return self._sources[file]
-        source = read_source(self._root, file, self._newer_python, self._checked.pop(file, None))
+        source = read_source(self._root, file, self._newer_python, checked)
         if source.error and source.error.code is Code.LIMIT:
             return source  # Python's own limit depends on how deep the stack is right now
         self._sources[file] = source

@@ -12,6 +12,7 @@ from b4c.output.bundle import BundleOutput
 from b4c.pipeline.cache import Cache
 from b4c.pipeline.locate import locate_all
 from b4c.pipeline.stages import compile_app
+from b4c.pipeline.workers import started_early
 from b4c_targets.target import load_target, target_names
 from b4run.contract.codes import Code
 from b4run.contract.hints import suggest
@@ -28,8 +29,9 @@ class Compiled:
                 hint = suggest(name, target_names())
                 raise EnvironmentFault(f"{Code.UNKNOWN_TARGET}: there is no target {name!r}. {hint}")
         self.root = find_root(cwd)
-        self.cache = Cache(self.root, use_cache)
-        self.app, found = compile_app(self.root, self.cache, progress)
+        with started_early():
+            self.cache = Cache(self.root, use_cache)
+            self.app, found = compile_app(self.root, self.cache, progress)
         self.targets = chosen_targets(self.app, targets or ())
         if targets is not None:
             found += check_targets(self.app, targets)
