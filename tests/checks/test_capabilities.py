@@ -9,7 +9,6 @@ from b4c_targets.stubs import emit_stubs
 from b4run.contract.capabilities import BUILT_IN_TOOLS
 from tests.support.apps import agent
 from tests.support.compiler import WORKFLOW, diagnose, diagnostics, emitted, ir_of, tool
-from tests.support.mypy_cache import shared_mypy_cache
 
 A, B, CHILD = "src/app/a/index.py", "src/app/b/index.py", "src/app/a/subagents/c/index.py"
 IMPORTS = "import os\nfrom app.b.index import agent as b\nfrom .subagents.c.index import agent as c"
@@ -166,10 +165,9 @@ def test_stubs_have_the_built_ins_of_agents_only(make_app):
     assert found == {A: ["runBash", "task"], B: [], CHILD: ["runBash"]}
 
 
-def test_the_capable_app_is_clean_and_well_typed(tmp_path_factory, make_app):
+def test_the_capable_app_is_clean_and_well_typed(make_app):
     app = make_app(fixture="apps/capable")
-    with shared_mypy_cache(app, tmp_path_factory):
-        assert json.loads(app.b4c("check", "--types", "--json").stdout)["diagnostics"] == []
+    assert json.loads(app.b4c("check", "--types", "--json").stdout)["diagnostics"] == []
 
 
 @pytest.mark.parametrize("name", BUILT_IN_TOOLS)

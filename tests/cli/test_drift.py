@@ -9,7 +9,6 @@ import yaml
 from b4c_targets.target import target_names
 from tests.support.apps import BIN, REPOSITORY, App, clean_environment
 from tests.support.compiler import WORKFLOW, contents, tool
-from tests.support.mypy_cache import shared_mypy_cache
 from tests.support.programs import program
 
 FILES = {"src/app/a/index.py": WORKFLOW, "src/app/old/index.py": WORKFLOW}
@@ -107,7 +106,7 @@ def test_the_workflow_of_init_passes_actionlint(new_app):
     subprocess.run([program("actionlint"), ".github/workflows/b4c.yml"], cwd=new_app.root, check=True)
 
 
-def test_the_workflows_steps_and_the_hooks_pass_until_something_drifts(new_app, tmp_path_factory):
+def test_the_workflows_steps_and_the_hooks_pass_until_something_drifts(new_app):
     steps = yaml.safe_load((new_app.root / ".github/workflows/b4c.yml").read_text())["jobs"]["drift"]["steps"]
     hooks = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
     checks = ("b4c check", "b4c typegen", "b4c build --check")  # test_templates.py runs the app's tests
@@ -115,11 +114,9 @@ def test_the_workflows_steps_and_the_hooks_pass_until_something_drifts(new_app, 
     commands += [hook["entry"].split() + hook.get("args", []) for hook in hooks]
 
     def statuses():
-        with shared_mypy_cache(new_app, tmp_path_factory):
-            return [
-                subprocess.run(each, cwd=new_app.root, env=clean_environment()).returncode
-                for each in commands
-            ]
+        return [
+            subprocess.run(each, cwd=new_app.root, env=clean_environment()).returncode for each in commands
+        ]
 
     new_app.b4c("build", "--out", "deploy")
     assert statuses() == [0] * 6

@@ -100,7 +100,6 @@ def test_an_example_that_check_reports(make_app, code):
 def test_the_example_of_a_type_error(make_app):
     found = []
     for app, status in zip(wrong_then_right(make_app, Code.TYPE_CHECK, {}), (1, 0), strict=True):
-        app.write({"mypy.ini": "[mypy]\nfollow_imports = skip\n"})  # reading the libraries takes 20 s
         found.append(re.findall(r"\[(B4_\w+)\]", app.b4c("check", "--types", status=status).stderr))
     assert found == [[Code.TYPE_CHECK], []]
 

@@ -1,4 +1,4 @@
-"""The stubs, through both real checkers. A line that ends in `# wrong` must be an error, and no other."""
+"""The stubs, through the real checkers. A line that ends in `# wrong` must be an error, and no other."""
 
 import ast
 import json
@@ -10,7 +10,6 @@ import pytest
 from b4c_targets.stubs import emit_stubs
 from tests.support.apps import App
 from tests.support.compiler import WORKFLOW, contents, ir_of, tool
-from tests.support.mypy_cache import shared_mypy_cache
 from tests.support.programs import program
 
 ROUTE = "src/app/(shop)/orders/[tenant-id]/[[...path]]"
@@ -160,9 +159,10 @@ def marked_wrong(app):
     return {(file, number) for file, each in lines for number, line in each if line.endswith("# wrong")}
 
 
-def test_mypy_reports_at_the_authors_paths(app, tmp_path_factory):
-    with shared_mypy_cache(app, tmp_path_factory):
-        found = json.loads(app.b4c("check", "--types", "--json", status=1).stdout)["diagnostics"]
+@pytest.mark.parametrize("settings", [{}, {"mypy.ini": "[mypy]\n"}], ids=["pyrefly", "mypy"])
+def test_errors_are_reported_at_the_authors_paths(make_app, settings):
+    app = make_app(FILES | settings)
+    found = json.loads(app.b4c("check", "--types", "--json", status=1).stdout)["diagnostics"]
     assert {(each["file"], each["line"]) for each in found if each["code"] == "B4_E1119"} == marked_wrong(app)
 
 
@@ -217,7 +217,33 @@ def test_a_file_of_the_authors_is_never_replaced_or_removed(make_app):
     assert (app.root / "src/lib/_route.py").read_bytes() == b"MINE = 2\n"
 
 
-def test_types_are_checked_with_an_init_file_in_src(make_app, tmp_path_factory):
+def test_types_are_checked_with_an_init_file_in_src(make_app):
     app = make_app({"src/__init__.py": "", "src/app/a/index.py": "def workflow(state): ...\nx: int = ''\n"})
-    with shared_mypy_cache(app, tmp_path_factory):
-        assert "Incompatible types" in app.b4c("check", "--types", status=1).stderr
+    assert "not assignable to `int`" in app.b4c("check", "--types", status=1).stderr
+
+
+def test_the_type_check_runs_no_code_skips_no_folder_and_accepts_langgraph(make_app):
+    graph = """
+        from importlib.resources import files
+        from typing import TypedDict
+        import not_installed.at_all
+        from langgraph.graph import START, StateGraph
+
+        class State(TypedDict):
+            total: int
+
+        graph = StateGraph(State).add_node("a", lambda state: {}).add_edge(START, "a").compile()
+        known: int = ""  # type: ignore[assignment]
+        not_installed.at_all.anything("é🙂", files(__package__))
+    """
+    trap = "open('/dev/stderr', 'w').write('RAN'); raise SystemExit(3)\n"
+    wrong = "def workflow(state):\n    '🙂'.uper()\n"
+    folders = ("venv", "node_modules_x", "build", "(site-packages)/a")
+    app = make_app(
+        {"src/app/g/index.py": graph, "src/sitecustomize.py": trap, ".gitignore": ".b4\n"}
+        | {f"src/app/{folder}/index.py": wrong for folder in folders}
+    )
+    found = json.loads(app.b4c("check", "--types", "--json", status=1).stdout)["diagnostics"]
+    assert {(each["file"], each["line"]) for each in found if each["code"] == "B4_E1119"} == {
+        (f"src/app/{folder}/index.py", 2) for folder in folders
+    }

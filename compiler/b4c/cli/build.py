@@ -7,7 +7,7 @@ from . import options
 
 @click.command("check")
 @options.targets
-@click.option("--types", is_flag=True, help="Also check the app's code with mypy.")
+@click.option("--types", is_flag=True, help="Also check the app's types.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @options.as_json
 @options.cwd

@@ -1,11 +1,12 @@
-"""`b4c check --types`. mypy cannot name a module under `[tenant]`, so it checks a mirror of the app."""
+"""`b4c check --types`. A checker cannot name a module under `[tenant]`, so it reads a mirror of the app."""
 
 import json
+import linecache
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 from b4c import ir
 from b4c.diagnostics import Diagnostic
@@ -18,7 +19,33 @@ from b4c_targets.stubs import emit_stubs
 from b4run.contract.codes import Code
 
 _MIRROR = f"{CACHE_DIR}/type-check"  # no module can have this name
-_SETTINGS = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+_MYPY_SETTINGS = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+# Both checkers read a package that is not installed as `Any`, and check functions with no annotations.
+_PYREFLY_SETTINGS = b"""
+preset = "legacy"  # the nearest to mypy
+search-path = ["."]
+check-unannotated-defs = true
+ignore-missing-imports = ["*"]
+type-ignore-unknown-tag-behavior = "suppress"  # so that `# type: ignore[arg-type]` holds
+skip-interpreter-query = true  # Python, started in the mirror, could import the app's code
+use-ignore-files = false
+project-excludes = []
+disable-project-excludes-heuristics = true  # they would leave out `.b4`, and a route named `venv`
+
+[errors]
+bad-specialization = false  # it refuses `StateGraph(State)` for every TypedDict
+missing-source = false
+missing-source-for-stubs = false
+"""
+
+
+class _Finding(NamedTuple):
+    file: str  # in the mirror
+    line: int
+    column: int
+    width: int
+    message: str
+    hint: str
 
 
 class _Mirror(BundleOutput):
@@ -44,28 +71,60 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
     for path, content in emit_stubs(app).items():
         bundled = os.path.join(folders[parent(path)], os.path.basename(path))
         files[bundled], sources[bundled] = content, path
+    files["pyrefly.toml"] = _PYREFLY_SETTINGS
     _Mirror(root, f"{root}/{_MIRROR}", files, cache.file_digest).write()
 
-    for error in _run_mypy(root):
+    settings = next((path for name in _MYPY_SETTINGS if _configures_mypy(path := f"{root}/{name}")), None)
+    for each in _run_mypy(root, settings) if settings else _run_pyrefly(root):
+        file = os.path.normpath(each.file)
+        place = (max(1, each.line), max(1, each.column), each.width)
+        yield Diagnostic(Code.TYPE_CHECK, each.message, sources.get(file, file), each.hint, (), *place)
+
+
+def _run_pyrefly(root: str) -> list[_Finding]:
+    done = _run(
+        root,
+        *("pyrefly", "check", "--config=pyrefly.toml", "--output-format=json", "--min-severity=error"),
+        f"--python-version={sys.version_info.major}.{sys.version_info.minor}",
+        f"--python-platform={sys.platform}",
+        *(f"--site-packages-path={path}" for path in sys.path if os.path.isabs(path) and os.path.isdir(path)),
+    )
+    findings = []
+    for error in json.loads(done.stdout)["errors"] if done.stdout.startswith("{") else ():
+        width = error["stop_column"] - error["column"] if error["stop_line"] == error["line"] else 0
+        message, _, details = error["description"].partition("\n")
+        hint = " ".join(details.split()) or f"This is Pyrefly's `{error['name']}` check."
+        findings.append(_Finding(error["path"], error["line"], error["column"], width, message, hint))
+    return [
+        each for each in _unless_crashed("Pyrefly", done, findings) if not _is_on_package_name(root, each)
+    ]
+
+
+def _is_on_package_name(root: str, finding: _Finding) -> bool:
+    """Pyrefly warns that `__package__` can be None, as in `files(__package__)`. In a bundle it never is."""
+    line = linecache.getline(f"{root}/{_MIRROR}/{finding.file}", finding.line)
+    return line[finding.column - 1 :][: finding.width] == "__package__" and "None" in finding.message
+
+
+def _run_mypy(root: str, settings: str) -> list[_Finding]:
+    done = _run(
+        root,
+        *("mypy", "--output=json", "--no-error-summary", "--ignore-missing-imports", "--check-untyped-defs"),
+        *(f"--config-file={settings}", f"--cache-dir={root}/{CACHE_DIR}/mypy", "."),
+    )
+    findings = []
+    for error in (json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")):
         if error["severity"] == "error":
-            file = os.path.normpath(error["file"])
-            line, column = max(1, error["line"]), max(1, error["column"] + 1)
-            width = error["end_column"] - error["column"] if error.get("end_line") == line else 0
+            line, column = error["line"], error["column"]
+            width = error["end_column"] - column if error.get("end_line") == line else 0
             hint = (error["hint"] or "").replace("\n", " ") or f"This is mypy's `{error['code']}` check."
-            yield Diagnostic(
-                Code.TYPE_CHECK, error["message"], sources.get(file, file), hint, (), line, column, width
-            )
+            findings.append(_Finding(error["file"], line, column + 1, width, error["message"], hint))
+    return _unless_crashed("mypy", done, findings)
 
 
-def _run_mypy(root: str) -> list[dict[str, Any]]:
-    settings = next((path for name in _SETTINGS if _configures_mypy(path := f"{root}/{name}")), "")
-    done = subprocess.run(
-        [
-            *(sys.executable, "-P", "-m", "mypy", "--output=json", "--no-error-summary"),
-            *(f"--config-file={settings}", f"--cache-dir={root}/{CACHE_DIR}/mypy"),
-            # The app's dependencies need not be installed, and a function with no annotations still counts.
-            *("--ignore-missing-imports", "--check-untyped-defs", "."),
-        ],
+def _run(root: str, module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [sys.executable, "-P", "-m", module, *arguments],
         cwd=f"{root}/{_MIRROR}",
         env={name: value for name, value in os.environ.items() if name != "MYPYPATH"},
         capture_output=True,
@@ -73,10 +132,14 @@ def _run_mypy(root: str) -> list[dict[str, Any]]:
         errors="replace",
         check=False,
     )
-    errors = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
-    if done.returncode and not any(error["severity"] == "error" for error in errors):
-        raise EnvironmentFault(f"mypy failed:\n{done.stdout}{done.stderr}".rstrip())
-    return errors
+
+
+def _unless_crashed(
+    name: str, done: subprocess.CompletedProcess[str], found: list[_Finding]
+) -> list[_Finding]:
+    if done.returncode and not found:
+        raise EnvironmentFault(f"{name} failed:\n{done.stdout}{done.stderr}".rstrip())
+    return found
 
 
 def _configures_mypy(path: str) -> bool:

@@ -51,7 +51,7 @@ class Code(StrEnum):
     API_KEY = "B4_E1116", "The variable that holds a model provider's API key is not set."
     APP_LOAD = "B4_E1117", "The app's code raised an exception while it was imported."
     NO_ROUTES = "B4_E1118", "The app has no routes."
-    TYPE_CHECK = "B4_E1119", "mypy found a type error. Only `b4c check --types` reports it."
+    TYPE_CHECK = "B4_E1119", "The type checker found an error. Only `b4c check --types` reports it."
     INTERNAL = "B4_E1120", "b4c failed on a file through a fault of its own."
     BUILT_IN_CLASH = "B4_E1121", "A tool, a state field or a parameter has the name of a built-in one."
     TOOLSET = "B4_E1122", "A toolset has the wrong shape, or cannot be opened."
