@@ -2,8 +2,10 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -286,6 +288,24 @@ def test_a_file_is_kept_in_the_thread_and_a_written_one_is_an_artifact(server, m
     with pytest.raises(errors.InvalidParamsError, match="name"):
         shop.send(scan, scan | {"filename": ".."}, contextId=task["contextId"])
     assert ann.get(f"/threads/{task['contextId']}/files").text.count('"scan') == 2
+
+
+def test_of_two_messages_at_once_the_refused_one_takes_no_file_of_the_other(server, model):
+    model.plays(*[Reply("Seen.")] * 9)
+    context, ann = (
+        Peer(server, "shop").send("Hi", metadata={"tenant": "acme"})["contextId"],
+        Person(server, "ann"),
+    )
+
+    def send(text):
+        part = {"raw": base64.b64encode(text.encode()).decode(), "filename": "bill.txt"}
+        with contextlib.suppress(errors.A2AError):  # the thread is busy
+            return Peer(server, "shop").send(part, contextId=context) and text
+
+    with ThreadPoolExecutor(8) as pool:
+        accepted = sorted(filter(None, pool.map(send, "abcdefgh")))
+    names = [each["name"] for each in ann.get(f"/threads/{context}/files").json()["files"]]
+    assert accepted and sorted(ann.get(f"/threads/{context}/files/{name}").text for name in names) == accepted
 
 
 def test_a_workflow_takes_and_gives_data(server):

@@ -210,7 +210,7 @@ class TaskHandler(RequestHandler):
                 await self._runner.check(thread, key, input, caller)  # before anything is stored
                 if is_new and not await (await self._runner.store()).save(thread, replacing=None):
                     raise refusals.busy()
-                stored, is_new = await self._store_files(thread_id, message, undo), False
+                stored, is_new = await self._store_files(thread_id, message, undo, is_new), False
                 input = inbound.route_input(params, self._route, self._input_schema, stored)
             run = await self._runner.start(thread, key, input, caller, is_new, {}, options)
             undo.pop_all()
@@ -218,18 +218,21 @@ class TaskHandler(RequestHandler):
         return thread_id, run.id, run
 
     async def _store_files(
-        self, thread_id: str, message: types.Message, undo: contextlib.AsyncExitStack
+        self, thread_id: str, message: types.Message, undo: contextlib.AsyncExitStack, is_new: bool
     ) -> dict[int, str]:
         """Their names, by the positions of their parts."""
         thread, _ = await self._access.authorize_update(Ask(self._request, "thread.files.put"), thread_id)
-        files, stored = ThreadFiles(await self._runner.store(), thread), {}
-        taken = {each.name for each in await files.list()}
+        files = ThreadFiles(await self._runner.store(), thread)
+        stored: dict[int, str] = {}
         for at, part in enumerate(message.parts):
             if part.HasField("raw"):
-                stored[at] = name = inbound.file_name(part, taken)
+                name = inbound.file_name(part)
+                # In a thread that this request did not make, another may be writing the same name now.
+                if not is_new or name in stored.values():
+                    name = inbound.unique_name(name)
+                stored[at] = name
                 await files.write(name, part.raw, part.media_type)
                 undo.push_async_callback(files.delete, name)
-                taken.add(name)
         return stored
 
     async def _answer(self, task: RecordedTask, message: types.Message, options: Options) -> Run | None:

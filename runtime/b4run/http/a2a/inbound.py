@@ -6,7 +6,7 @@ import json
 import mimetypes
 import re
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -79,11 +79,14 @@ def answers(message: types.Message, waiting: Sequence[Mapping[str, Any]]) -> Ans
     return [(id, payloads[key]) for id, key in keys.items()]
 
 
-def file_name(part: types.Part, taken: Collection[str]) -> str:
-    """Never that of another file, which earlier messages may show."""
+def file_name(part: types.Part) -> str:
     given = re.split(r"[/\\]", part.filename)[-1] or f"file{mimetypes.guess_extension(part.media_type) or ''}"
-    path = PurePosixPath(name := checked_name(given))
-    return f"{path.stem[:200]}-{uuid.uuid4().hex[:8]}{path.suffix[:20]}" if name in taken else name
+    return checked_name(given)
+
+
+def unique_name(name: str) -> str:
+    path = PurePosixPath(name)
+    return f"{path.stem[:200]}-{uuid.uuid4().hex[:8]}{path.suffix[:20]}"
 
 
 def _one_value(parts: Sequence[types.Part]) -> Any:
