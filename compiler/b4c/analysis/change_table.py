@@ -22,11 +22,14 @@ class ChangeTable:
     def of(cls, reports: Iterable[Report]) -> "ChangeTable":
         return cls(change for report in reports for change in report.changes)
 
+    def __bool__(self) -> bool:
+        return bool(self._by_file)
+
     def to_name(self, file: str, name: str) -> list[Change]:
         return self._by_name.get((file, name), []) + self._by_name.get((ANY_FILE, name), [])
 
     def to_files(self, files: Iterable[str]) -> tuple[Change, ...]:
-        if not self._by_file:
+        if not self:
             return ()
         return tuple(
             change

@@ -74,6 +74,8 @@ class Changes:
 
     def other_changer(self, file: str, dotted: tuple[str, ...], value: Value) -> str | None:
         """Another file that may change or replace `value`, which `file` knows by this dotted name."""
+        if not self._table:
+            return None
         found = (*self._table.to_name(file, dotted[0]), *self._table.to_name(file, "__dict__"))
         for change in found:
             if change.name == "__dict__":  # `setattr(module, name, ...)`, with any name

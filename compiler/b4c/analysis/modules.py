@@ -30,7 +30,7 @@ class Library:
 
     def read_ahead(self, files: Sequence[str], checked: Mapping[str, Checked]) -> None:
         unread = [file for file in files if file not in checked and file not in self._sources]
-        for file, each in {**checked, **check_ahead(self._root, unread, self._newer_python)}.items():
+        for file, each in {**checked, **check_ahead(self._root, unread)}.items():
             self.source(file, each)
 
     def source(self, file: str, checked: Checked | None = None) -> ParsedFile:
@@ -56,6 +56,7 @@ class Modules:
         self.reads: set[str] = set()
         self._library = library
         self._sources: dict[str, ParsedFile] = {}
+        self._found: dict[tuple[str, int, str], AppModule | External | Unknown] = {}
 
     def source(self, file: str) -> ParsedFile:
         if file not in self._sources:
@@ -80,6 +81,13 @@ class Modules:
                     pending.append(module.file)
 
     def find(self, importer: str, level: int, dotted: str) -> AppModule | External | Unknown:
+        key = (importer if level else "", level, dotted)
+        found = self._found.get(key) or self._find(*key)
+        if not isinstance(found, Unknown):  # no two of those are the same value
+            self._found[key] = found
+        return found
+
+    def _find(self, importer: str, level: int, dotted: str) -> AppModule | External | Unknown:
         parts = dotted.split(".") if dotted else []
         if parts[-1:] == ["_route"]:
             return External(ROUTE_STUB)
@@ -101,11 +109,12 @@ class Modules:
         return None if package.file == f"{package.path}.py" else self._at(f"{package.path}/{name}")
 
     def _at(self, path: str) -> AppModule | None:
-        package = self._package(path)
-        self.reads.update((path, f"{path}.py"))
-        if not package.file and f"{path}.py" in self._library.files:
-            return AppModule(path, f"{path}.py")
-        return package if path in self._library.folders else None
+        candidates = (f"{path}/__init__.py", f"{path}.py")
+        self.reads.update(candidates, (path,))
+        for file in candidates:
+            if file in self._library.files:
+                return AppModule(path, file)
+        return AppModule(path, None) if path in self._library.folders else None
 
     def _package(self, path: str) -> AppModule:
         file = f"{path}/__init__.py"

@@ -45,6 +45,9 @@ class Namespaces:
         if name in place.type_parameters:
             return place.type_parameters[name]
         module = place.module
+        bound = module.scope.bindings
+        if name in known.BUILTINS and not (name in bound or "*" in bound or name in module.unstable):
+            return known.member("builtins", name)
         value = self._in_module(name, module, place.order, place.lazy)
         if value is not _UNBOUND:
             return value
@@ -102,6 +105,8 @@ class Namespaces:
         return Unknown(f"`{cls.node.name}.{name}` is not a plain attribute") if value is _UNBOUND else value
 
     def _in_class(self, name: str, cls: AppClass, place: Site) -> Value:
+        if name not in cls.node.body.bindings and not (place.lazy and cls.place.cls):
+            return _UNBOUND
         bindings = [b for b in cls.node.body.bindings.get(name, ()) if b.when != "type_checking"]
         if place.lazy:
             # Which of a class's own names pydantic sees depends on when it evaluates the annotation.
@@ -149,8 +154,9 @@ class Namespaces:
             elif isinstance(binding.definition, nodes.Opaque):
                 self._values[key] = Unknown(f"`{binding.name}` is computed or star-imported in {module.file}")
             else:
-                outer = self._evaluator.body_of(cls) if cls else Site(module)
-                place = outer._replace(order=binding.order, anchor=(*outer.anchor, binding.name))
+                outer = cls.place if cls else Site(module)
+                anchor = (*outer.anchor, binding.name)
+                place = Site(outer.module, binding.order, anchor, cls, outer.lazy, outer.type_parameters)
                 self._values[key] = self._evaluator.define(binding.definition, place)
         return self._values[key]
 

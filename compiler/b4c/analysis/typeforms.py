@@ -36,8 +36,8 @@ def arguments_of(value: Value, origin: External) -> tuple[Value, ...] | None:
 
 
 def split_annotated(value: Value) -> tuple[Value, tuple[Value, ...]]:
-    arguments = arguments_of(value, ANNOTATED) or (value,)
-    return arguments[0], arguments[1:]
+    arguments = arguments_of(value, ANNOTATED)
+    return (arguments[0], arguments[1:]) if arguments else (value, ())
 
 
 def annotated(base: Value, metadata: Iterable[Value]) -> Applied:

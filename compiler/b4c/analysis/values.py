@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from b4c.diagnostics import Anchor
@@ -56,7 +57,7 @@ class External:
 
     name: str
 
-    @property
+    @cached_property
     def package(self) -> str:
         return self.name.partition(".")[0]
 

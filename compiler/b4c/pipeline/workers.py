@@ -61,7 +61,7 @@ def analyze_all(
     if _started:
         # The config is analysed alone and first. If it has no report, the other files seldom have one.
         is_config = [unit.role for unit in units] == ["config"]
-        _started.check_until_ready(root, modules if is_config else (u.file for u in units), newer_python)
+        _started.check_until_ready(root, modules if is_config else (unit.file for unit in units))
         yield from _started.analyze(settings, batches)
     elif (count := min(_worker_limit(), len(units) // _UNITS_PER_WORKER)) > 1:
         with closing(_Workers(count)) as workers:
@@ -91,7 +91,7 @@ class _Workers:
             pipe.close()
         self._is_idle = False
 
-    def check_until_ready(self, root: str, files: Iterable[str], newer_python: str | None) -> None:
+    def check_until_ready(self, root: str, files: Iterable[str]) -> None:
         """CPython's checks need no libcst, so this process does as many as there is time for."""
 
         def is_loading(_: object = None) -> bool:
@@ -100,7 +100,7 @@ class _Workers:
         if is_loading():
             from b4c.analysis.syntax.checking import check_ahead
 
-            self._checked = check_ahead(root, takewhile(is_loading, files), newer_python)
+            self._checked = check_ahead(root, takewhile(is_loading, files))
 
     def analyze(self, settings: tuple[object, ...], batches: Sequence[Sequence[Unit]]) -> Iterator[Report]:
         unsent = deque(enumerate(batches))

@@ -29,7 +29,8 @@ _MAX_DEPTH = 30
 def parameter_type(evaluator: Evaluator, function: AppFunction, parameter: nodes.Parameter) -> Value:
     if parameter.annotation is None:
         return typeforms.ANY
-    later = function.place._replace(order=END, cls=None)
+    module, _, anchor, _, lazy, type_parameters = function.place
+    later = Site(module, END, anchor, None, lazy, type_parameters)
     value = evaluator.evaluate(parameter.annotation, later if later.module.postponed else function.place)
     try:
         return resolve(evaluator, typeforms.quoted(value, later), later)
@@ -42,7 +43,8 @@ def field_type(
 ) -> Value:
     """`heir` is a subclass in whose module pydantic evaluates the names that are quoted inside the type."""
     # In `name: annotation = value`, Python assigns before it evaluates the annotation.
-    place = evaluator.body_of(cls)._replace(order=declaration.order + 1, lazy=cls.place.module.postponed)
+    module, _, anchor, _, _, type_parameters = cls.place
+    place = Site(module, declaration.order + 1, anchor, cls, module.postponed, type_parameters)
     annotation = declaration.annotation
     if isinstance(annotation, nodes.Subscript):
         base = evaluator.evaluate(annotation.base, place)

@@ -56,6 +56,7 @@ _QUALIFIERS = frozenset(
     }
 )
 _EMPTY: dict[str, Value] = {"builtins.list": [], "builtins.dict": {}}
+_ANNOTATING = frozenset({"deprecated", "description", "examples", "json_schema_extra", "title"})
 _HARMLESS = frozenset({"default", "default_factory", "description", "examples", "title"})
 
 
@@ -93,8 +94,11 @@ def read(evaluator: Evaluator, name: str, annotation: Value, default: Value = AB
             annotation.arguments[0] if isinstance(annotation, Applied) and annotation.arguments else ANY
         )
     result.type = annotation
-    result.annotated = any(not isinstance(item, Constraint) for item in metadata)
-    result.note = next((encodable(item) for item in metadata if isinstance(item, str)), None)
+    if metadata:
+        result.annotated = any(not isinstance(item, Constraint) for item in metadata)
+        result.note = next((encodable(item) for item in metadata if isinstance(item, str)), None)
+    elif default is ABSENT:
+        return result
 
     # A default's constraints come before the annotation's, and its other keywords after.
     own = _attempt(result, evaluator, default, is_default=True)
@@ -172,6 +176,8 @@ def property_name(one: SchemaField, config: SchemaConfig, choices: bool = True) 
 
 def describe(builder: Builder, shape: Shape, attributes: dict[str, Value]) -> Shape:
     """Lays the keywords of a `Field` that only annotate over a shape."""
+    if _ANNOTATING.isdisjoint(attributes):
+        return shape
     updates = dict(shape.updates)
     for keyword, kind in (("description", str), ("examples", list | tuple), ("title", str)):
         value = attributes.get(keyword)

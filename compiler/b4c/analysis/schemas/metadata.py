@@ -101,9 +101,9 @@ def spelled_out(value: Value) -> Value:
     if isinstance(value, External) and value.name in _SIGNED:
         base, bound = _SIGNED[value.name]
         return annotated(External(base), [Constraint(bound, 0)])
-    name = callee_name(value)
     if not isinstance(value, Called) or value.open or value.arguments:
         return value
+    name = callee_name(value)
     if name in _CONSTRAINED and value.keywords.keys() <= _KNOWN_CONSTRAINTS:
         return annotated(
             External(_CONSTRAINED[name]), _constraints(value.keywords, name == "pydantic.conbytes")

@@ -74,6 +74,8 @@ def _specialized(builder: Builder, cls: AppClass, arguments: tuple[Value, ...] |
         builder.models[cls] = _read(builder, cls)
     found = builder.models[cls]
     variables = bind(cls.node.name, builder.evaluator.classes.lineage(cls).parameters, arguments)
+    if not variables:
+        return found
     own = {name: specialize(builder.evaluator, field, variables) for name, field in found.fields.items()}
     return found._replace(fields=own)
 

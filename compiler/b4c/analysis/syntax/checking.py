@@ -6,10 +6,10 @@ import re
 import stat
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib.util import decode_source
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from b4c.analysis.report import Import
 from b4c.diagnostics import Diagnostic
@@ -23,13 +23,17 @@ from .unbound import global_names
 
 MAX_BYTES = 2 * 1024 * 1024
 _SMALL_FILE = 50_000
+_GROUP = 20_000  # characters
 _LARGE_FILE = 100_000  # characters; past this it is parsed in pieces
 _SHALLOW = 50
 _WIDEST_COMPILED_CALL = 5_000  # `compile` compares every keyword of a call with every other
 # CPython needs quadratic memory for a dotted name, so this one chain is caught before it parses.
 _LONG_IMPORT = re.compile(rf"^[ \t]*+(?:import|from)[ \t]++(?:\w++\.){{{MAX_LINKS + 1}}}", re.MULTILINE)
 _TOO_NESTED = re.compile("too many (nested|levels|statically)|too complex|nested too deeply")
+_TOO_LONG = f"an operator, call or attribute chain has more than {MAX_LINKS:,} links"
 _SPLIT_HINT = "Split it into several statements, or load the data from a file."
+
+_Result = TypeVar("_Result")
 
 
 class Checked(NamedTuple):
@@ -49,7 +53,30 @@ class Refused(Exception):
 def check_source(root: str, file: str, newer_python: str | None) -> Checked:
     """Raises `Refused`."""
     text = _read_text(os.path.join(root, file))
-    tree, survey, in_pieces = _check(text, newer_python)
+    return _summarize(file, text, *_check(text, newer_python))
+
+
+def check_ahead(root: str, files: Iterable[str]) -> dict[str, Checked]:
+    """Those that are small and sound. The others are met again, and reported, when they are needed."""
+    checked: dict[str, Checked] = {}
+    with warnings.catch_warnings(action="ignore"):
+        for texts in _read_in_groups(root, files):
+            checked |= _check_group(texts)
+    return checked
+
+
+def _check_group(texts: dict[str, str]) -> dict[str, Checked]:
+    """Each step runs over all the files before the next. That suits the processor, and saves a fifth."""
+    safe = [file for file, text in texts.items() if not _long_import(text)]
+    trees = _try_each(safe, lambda file: ast.parse(texts[file]))
+    surveys = _try_each(trees, lambda file: Survey(trees[file], texts[file]))
+    sound = _try_each(surveys, lambda file: _compile(texts[file], trees[file], surveys[file]))
+    return _try_each(sound, lambda file: _summarize(file, texts[file], trees[file], surveys[file]))
+
+
+def _summarize(
+    file: str, text: str, tree: ast.Module, survey: Survey, in_pieces: tuple[str, Pieces] | None = None
+) -> Checked:
     module = nodes.Module(
         file,
         nodes.LexicalScope({}, (), False),
@@ -67,25 +94,37 @@ def check_source(root: str, file: str, newer_python: str | None) -> Checked:
     return Checked(text, module, tuple(survey.imports), parts, in_pieces, survey.global_names)
 
 
-def check_ahead(root: str, files: Iterable[str], newer_python: str | None) -> dict[str, Checked]:
-    """Those that are small and sound. The others are met again, and reported, when they are needed."""
-    checked = {}
+def _read_in_groups(root: str, files: Iterable[str]) -> Iterator[dict[str, str]]:
+    """The texts of the small files. A group's trees are in memory together, so its size is limited."""
+    group: dict[str, str] = {}
+    size = 0
     for file in files:
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            if os.path.getsize(os.path.join(root, file)) < _SMALL_FILE:
-                checked[file] = check_source(root, file, newer_python)
-    return checked
+        with suppress(Refused):
+            group[file] = _read_text(os.path.join(root, file), _SMALL_FILE)
+            size += len(group[file]) + 100
+        if size > _GROUP:
+            yield group
+            group, size = {}, 0
+    yield group
 
 
-def _read_text(path: str) -> str:
+def _try_each(files: Iterable[str], step: Callable[[str], _Result]) -> dict[str, _Result]:
+    results = {}
+    for file in files:
+        with suppress(Exception):
+            results[file] = step(file)
+    return results
+
+
+def _read_text(path: str, limit: int = MAX_BYTES) -> str:
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
             raise Refused(Code.UNREADABLE, "this is not a regular file", "Replace it with one, or remove it.")
-        if status.st_size > MAX_BYTES:
+        if status.st_size > limit:
             hint = "Split the module, or move its data to a file that it reads."
             raise Refused(Code.LIMIT, "the file is larger than 2 MiB", hint)
-        with open(path, "rb") as stream:
+        with open(path, "rb", buffering=0) as stream:
             content = stream.read()
     except OSError as error:
         message = f"the file cannot be read: {error.strerror}"
@@ -103,21 +142,17 @@ def _read_text(path: str) -> str:
 
 
 def _check(text: str, newer_python: str | None) -> tuple[ast.Module, Survey, tuple[str, Pieces] | None]:
-    too_long = f"an operator, call or attribute chain has more than {MAX_LINKS:,} links"
-    if len(text) > 2 * MAX_LINKS and (found := _LONG_IMPORT.search(text)):
-        raise Refused(Code.LIMIT, too_long, _SPLIT_HINT, text.count("\n", 0, found.start()) + 1)
+    if found := _long_import(text):
+        raise Refused(Code.LIMIT, _TOO_LONG, _SPLIT_HINT, text.count("\n", 0, found.start()) + 1)
     try:
         if len(text) > _LARGE_FILE:
             with suppress(SyntaxError):  # only the whole file shows whether it is one, and which comes first
                 return _check_in_pieces(text)
         tree = ast.parse(text)
         survey = Survey(tree, text)
-        if survey.widest_call <= _WIDEST_COMPILED_CALL:
-            # This finds `return` outside a function, and so on. The tree is quicker, but recurses.
-            code = compile(tree if survey.depth < _SHALLOW else text, "<app>", "exec", dont_inherit=True)
-            survey.global_names = global_names(code, survey.loaded, text)
+        _compile(text, tree, survey)
     except ChainTooLong as error:
-        raise Refused(Code.LIMIT, too_long, _SPLIT_HINT, getattr(error.node, "lineno", 1)) from None
+        raise Refused(Code.LIMIT, _TOO_LONG, _SPLIT_HINT, getattr(error.node, "lineno", 1)) from None
     except (RecursionError, MemoryError):
         lines = text.split("\n")
         longest = lines.index(max(lines, key=len)) + 1  # CPython gives no place; this is the likely one
@@ -130,6 +165,18 @@ def _check(text: str, newer_python: str | None) -> tuple[ast.Module, Survey, tup
             Code.UNREADABLE, f"the file is not Python source: {error}", "Save it as UTF-8."
         ) from None
     return tree, survey, None
+
+
+def _long_import(text: str) -> re.Match[str] | None:
+    return _LONG_IMPORT.search(text) if len(text) > 2 * MAX_LINKS else None
+
+
+def _compile(text: str, tree: ast.Module, survey: Survey) -> None:
+    """This finds `return` outside a function, and so on."""
+    if survey.widest_call <= _WIDEST_COMPILED_CALL:
+        # The tree is quicker, but recurses.
+        code = compile(tree if survey.depth < _SHALLOW else text, "<app>", "exec", dont_inherit=True)
+        survey.global_names = global_names(code, survey.loaded, text)
 
 
 def _check_in_pieces(text: str) -> tuple[ast.Module, Survey, tuple[str, Pieces]]:

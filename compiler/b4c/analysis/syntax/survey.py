@@ -41,6 +41,7 @@ _CHAINED: dict[type, tuple[str, ...]] = {
     ast.Call: ("func",),
 }
 _LEAF_FIELDS = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "name", "type_comment", "kind"})
+_NOT_NODES = frozenset({type(None), bool, int, str})
 
 
 class ChainTooLong(Exception):
@@ -91,9 +92,10 @@ class Survey:
                 elif context & (_UNSTABLE | _LOCAL) == _UNSTABLE and type(node.ctx) is not ast.Load:
                     self.unstable.add(node.id)
                 continue
-            if kind in _NOTABLE:
+            fields, chained, is_notable, inner_context = _traits(kind)
+            if is_notable:
                 self._note(node, context, function)
-                if kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda):
+                if inner_context & _FUNCTION:
                     self._note_defaults(node.args)
                     function = "" if context & _LOCAL else getattr(node, "name", "")
                 elif kind is ast.If and _is_main_guard(node.test):
@@ -101,11 +103,10 @@ class Survey:
                     pending += [(child, depth + 1, 0, script, "") for child in node.body]
                     pending += [(child, depth + 1, 0, context | _OPTIONAL, "") for child in node.orelse]
                     continue
-            chained = _CHAINED.get(kind, ())
             if chained:
                 # A method call is one link, not two.
                 links += kind is not ast.Call or type(node.func) is not ast.Attribute
-            elif kind in (ast.BoolOp, ast.Compare):
+            elif kind is ast.BoolOp or kind is ast.Compare:
                 links = len(node.ops) if kind is ast.Compare else len(node.values) - 1
                 depth += links  # flat here, but nested in libcst's tree
             if links > MAX_LINKS:
@@ -113,14 +114,14 @@ class Survey:
             depth += 1
             if depth > self.depth:
                 self.depth = depth
-            context |= _CONTEXTS.get(kind, 0)
-            for field in _inner_fields(node._fields):
+            context |= inner_context
+            for field in fields:
                 child = getattr(node, field)
                 if type(child) is list:
                     for each in child:
-                        if isinstance(each, ast.AST):
+                        if type(each) not in _NOT_NODES:
                             pending.append((each, depth, 0, context, function))
-                elif isinstance(child, ast.AST):
+                elif type(child) not in _NOT_NODES:
                     pending.append((child, depth, links if field in chained else 0, context, function))
         self.heavy = count > _MAX_NODES or self.depth > _MAX_DEPTH
 
@@ -274,8 +275,10 @@ _NOTABLE = frozenset(
 
 
 @cache
-def _inner_fields(fields: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(field for field in fields if field not in _LEAF_FIELDS)
+def _traits(kind: Any) -> tuple[tuple[str, ...], tuple[str, ...], bool, int]:
+    """Its fields that may hold nodes, those that continue a chain, whether it is notable, and its context."""
+    fields = tuple(field for field in kind._fields if field not in _LEAF_FIELDS)
+    return fields, _CHAINED.get(kind, ()), kind in _NOTABLE, _CONTEXTS.get(kind, 0)
 
 
 def _is_main_guard(test: ast.expr) -> bool:
