@@ -22,7 +22,7 @@ FEATURES = {
         "http runs commands stores.postgres stores.in_memory stores.items stores.checkpoints "
         "stores.serializer stores.memories.postgres stores.memories.postgres_tables "
         "stores.in_memory_items stores.item_rows stores.item_matching stores.runs stores.files "
-        "stores.memories.postgres_vectors"
+        "stores.memories.postgres_vectors stores.values stores.list_cache"
     ),
     "server": FeatureCode(
         "commands.backup memory_admin http.hosting.serve http.hosting.connections support.shutdown "

@@ -1,5 +1,6 @@
 """Keeps a conversation in the shape that providers accept: every tool call followed by its one result."""
 
+import functools
 import json
 import uuid
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ EDITED = "b4_edited_input"  # in a result's `response_metadata`: the arguments t
 _SHAPE = 'Must be a message such as {"role": "user", "content": "Hello"}'
 _CONTENT = "Must be a string, or an array of parts with a `type`, and a `mime_type` beside any `base64`"
 _SYSTEM = ("system", "developer")
+# `isinstance` is slow on pydantic's classes, and each step asks it of every message of the thread.
+_is_a = functools.lru_cache(maxsize=256)(issubclass)
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
 
 
@@ -124,13 +127,13 @@ def _show_edit(messages: list[BaseMessage], result: ToolMessage) -> None:
                 holder[name] = text if isinstance(holder[name], str) else arguments
 
 
-def paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+def paired(messages: Sequence[Any]) -> list[BaseMessage]:
     """Adds missing results and drops stray ones. Calls at the very end stay open: they may be running."""
     kept: list[BaseMessage] = []
     waiting: set[str] = set()
     asked = 0
     for message in messages:
-        if isinstance(message, ToolMessage):
+        if _is_a(type(message), ToolMessage):
             if message.tool_call_id not in waiting:
                 continue
             waiting.remove(message.tool_call_id)
@@ -158,7 +161,7 @@ def missing_results(messages: Sequence[Any]) -> list[ToolMessage]:
 
 
 def _calls(message: Any) -> dict[str, str | None]:
-    if not isinstance(message, AIMessage):
+    if not (_is_a(type(message), AIMessage) and (message.tool_calls or message.invalid_tool_calls)):
         return {}
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     return {call["id"]: call.get("name") for call in calls if call.get("id")}

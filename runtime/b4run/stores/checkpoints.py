@@ -87,7 +87,7 @@ def pack(
     }
     for name, value in checkpoint["channel_values"].items():
         if name not in channels:
-            channels[name] = versions.get(name), values.put(value)
+            channels[name] = versions.get(name), values.put(value, name)
     return CheckpointRow(key_of(config)[2] or None, ormsgpack.packb(channels), kind, data)
 
 
@@ -102,7 +102,7 @@ def pack_writes(
 def unpack(values: Values, key: Key, row: CheckpointRow, writes: Iterable[Write]) -> CheckpointTuple:
     checkpoint, metadata = values.serde.loads_typed((row.type, row.data))
     for name, (_, reference) in ormsgpack.unpackb(row.channels).items():
-        checkpoint["channel_values"][name] = values.get(reference)
+        checkpoint["channel_values"][name] = values.get(reference, name)
     ordered = sorted(writes, key=lambda write: (write.task_path, write.task_id, write.position))
     return CheckpointTuple(
         config_of(key),

@@ -16,7 +16,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import ormsgpack
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.checkpoint.serde import jsonplus
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Send
@@ -29,7 +29,19 @@ from .classes import Unbuilt, name_of, rebuilt
 _TAGGED = "b4+"  # before the type of a value that has tags in it
 _TAG = "\0b4"  # a tag is `{_TAG: [kind, *parts]}`
 _PLAIN = frozenset({str, bytes, float, bool, type(None)})
-_MESSAGES = frozenset({AIMessage, HumanMessage, ToolMessage})
+_MESSAGES = {
+    cls: (cls.__module__, cls.__name__) for cls in (AIMessage, HumanMessage, SystemMessage, ToolMessage)
+}
+_MESSAGES_BY_NAME = {cls.__name__: cls for cls in _MESSAGES}
+# With these, and no `default`, msgpack refuses whatever would not read back as the same type.
+_ONLY_PLAIN = (
+    ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_TUPLE
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+)
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, Any] = {
     "dict": dict,
@@ -79,6 +91,35 @@ class Serializer(JsonPlusSerializer):
     def _dumps(self, tagger: "_Tagger", obj: Any) -> tuple[str, bytes]:
         kind, data = super().dumps_typed(tagger.tagged(obj))
         return _TAGGED + kind if tagger.used else kind, data
+
+
+def is_stored_as(value: Any, kind: str, data: bytes) -> bool:
+    """Whether it is a message of plain data with this stored form. It is much quicker than to serialize it.
+
+    Were LangGraph to change its form, this would only say no.
+    """
+    names = _MESSAGES.get(type(value))
+    if names is None or kind != "msgpack" or value.__pydantic_extra__:
+        return False
+    try:
+        packed = ormsgpack.packb([*names, vars(value), "model_validate_json"], option=_ONLY_PLAIN)
+    except TypeError:
+        return False
+    return data == ormsgpack.packb(ormsgpack.Ext(jsonplus.EXT_PYDANTIC_V2, packed))
+
+
+def load_valid_message(data: bytes) -> Any:
+    """A new object, without validation. Only for data that validation is known to leave as it is."""
+    _, name, fields, _ = ormsgpack.unpackb(data, ext_hook=_unpack_extension)
+    message = object.__new__(_MESSAGES_BY_NAME[name])
+    message.__setstate__(
+        {"__dict__": fields, "__pydantic_fields_set__": set(fields), "__pydantic_extra__": {}}
+    )
+    return message
+
+
+def _unpack_extension(code: int, data: bytes) -> Any:
+    return ormsgpack.unpackb(data)
 
 
 class _Tagger:

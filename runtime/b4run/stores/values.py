@@ -9,8 +9,9 @@ digests. Two versions of it share all but the chunks that differ, whatever its s
 """
 
 import hashlib
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from langchain_core.messages import BaseMessage
@@ -18,6 +19,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from ..contract.codes import Code
 from ..errors import StoreError
+from .serializer import is_stored_as, load_valid_message
 
 Reference = Sequence[Any]  # ("list", digest), ("item", digest), or a small value's own (type, data)
 
@@ -61,10 +63,14 @@ class Item(NamedTuple):
     previous: bytes | None
     type: str
     data: bytes
+    is_valid: bool = False  # not stored: it has loaded as a message, which its validators left unchanged
 
     def parts(self) -> list[bytes]:
         joined = self.data if self.type.startswith(_SPLIT) else b""
         return [joined[at : at + _DIGEST_BYTES] for at in range(0, len(joined), _DIGEST_BYTES)]
+
+
+Lists = Mapping[str, Sequence[Item]]  # by channel. No item is split.
 
 
 class Chains(Protocol):
@@ -83,30 +89,80 @@ def chain_end(reference: Reference) -> bytes | None:
 
 
 class Values:
-    def __init__(self, chains: Chains, serde: SerializerProtocol) -> None:
-        self._chains = chains
-        self.serde = serde
+    """`cached` has the lists that a thread's channels held lately, and `seen` gets those met here."""
 
-    def put(self, value: Any) -> Reference:
+    def __init__(self, chains: Chains, serde: SerializerProtocol, cached: Lists | None = None) -> None:
+        self._chains = chains
+        self._cached = cached or {}
+        self.serde = serde
+        self.seen: dict[str, Sequence[Item]] = {}
+
+    def put(self, value: Any, channel: str | None = None) -> Reference:
         if type(value) is list and value:
-            # A message does not grow, and every turn reads it, which is quickest from one row.
-            return "list", self._put_chain(
-                (*self.serde.dumps_typed(each), not isinstance(each, BaseMessage)) for each in value
-            )
+            chain = self._packed(value, self._cached.get(channel or "", ()))
+            if channel:
+                self.seen[channel] = chain
+            self._store(chain, value)
+            return "list", chain[-1].digest
         kind, data = self.serde.dumps_typed(value)
         if len(data) <= _INLINE_BYTES:
             return kind, bytes(data)
-        return "item", self._put_chain([(kind, data, True)])
+        item = _item(None, kind, bytes(data))
+        self._store([item], [None])  # a lone message may be split too
+        return "item", item.digest
 
-    def get(self, reference: Reference) -> Any:
+    def get(self, reference: Reference, channel: str | None = None) -> Any:
         kind, data = reference
         if chain_end(reference) is None:
             return self.serde.loads_typed((kind, data))
-        items = [
-            self.serde.loads_typed((item.type.removeprefix(_SPLIT), b"".join(self._contents(item))))
-            for item in self._chain(data)
-        ]
-        return items if kind == "list" else items[0]
+        chain = self._read(data, self._cached.get(channel or "", ()))
+        if kind == "item":
+            return self.serde.loads_typed((chain[-1].type, chain[-1].data))
+        values = []
+        for at, item in enumerate(chain):
+            if item.is_valid:
+                values.append(load_valid_message(item.data))
+                continue
+            values.append(self.serde.loads_typed((item.type, item.data)))
+            if is_stored_as(values[-1], item.type, item.data):
+                chain[at] = item._replace(is_valid=True)
+        if channel:
+            self.seen[channel] = chain
+        return values
+
+    def _packed(self, values: Sequence[Any], cached: Sequence[Item]) -> list[Item]:
+        """Every value is compared with the cached one, since the app may have edited it in place."""
+        chain = []
+        end = None
+        for value, old in zip(values, itertools.chain(cached, itertools.repeat(None)), strict=False):
+            if old and old.previous == end and is_stored_as(value, old.type, old.data):
+                item = old
+            else:
+                kind, data = self.serde.dumps_typed(value)
+                item = _item(end, kind, bytes(data))
+            chain.append(item)
+            end = item.digest
+        return chain
+
+    def _store(self, chain: Sequence[Item], values: Sequence[Any]) -> None:
+        for item, value in zip(reversed(chain), reversed(values), strict=True):
+            if self._chains.has(item.digest):
+                break
+            # A message does not grow, and every turn reads it, which is quickest from one row.
+            splits = len(item.data) > _WHOLE_BYTES and not isinstance(value, BaseMessage)
+            self._chains.add(self._split(item) if splits else item)
+
+    def _read(self, end: bytes, cached: Sequence[Item]) -> list[Item]:
+        for at in reversed(range(len(cached))):
+            if cached[at].digest == end:
+                return [*cached[: at + 1]]
+        known = {item.digest: item for item in cached}
+        return [known.get(item.digest) or self._joined(item) for item in self._chain(end)]
+
+    def _joined(self, item: Item) -> Item:
+        if not item.type.startswith(_SPLIT):
+            return item
+        return item._replace(type=item.type.removeprefix(_SPLIT), data=b"".join(self._contents(item)))
 
     def _chain(self, end: bytes) -> Sequence[Item]:
         chain = self._chains.ending_at(end)
@@ -119,20 +175,6 @@ class Values:
             yield item.data
         for digest in item.parts():
             yield from self._contents(self._chain(digest)[0])
-
-    def _put_chain(self, entries: Iterable[tuple[str, bytes, bool]]) -> bytes:
-        """Each entry is a type, its data, and whether it may be split."""
-        chain = []
-        end = None
-        for kind, data, may_split in entries:
-            item = _item(end, kind, bytes(data))
-            chain.append((item, may_split and len(data) > _WHOLE_BYTES))
-            end = item.digest
-        for item, splits in reversed(chain):
-            if self._chains.has(item.digest):
-                break
-            self._chains.add(self._split(item) if splits else item)
-        return chain[-1][0].digest
 
     def _split(self, whole: Item) -> Item:
         """Stores the parts. The digest stays that of the whole, so a stored item need not be cut again."""

@@ -1,6 +1,7 @@
 """Strict JSON, both ways: no NaN, no lone surrogate, bounded nesting, and messages in the wire's form."""
 
 import dataclasses
+import functools
 import json
 import math
 from collections import deque
@@ -9,7 +10,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 MAX_DEPTH = 100
 _LARGEST_INTEGER_BITS = 14_000  # Python refuses to print more than 4,300 digits
@@ -29,7 +30,15 @@ def clean_text(text: str) -> str:
 
 def dumps(plain: Any) -> bytes:
     """Encodes what `jsonable` or `loads` returned."""
-    return _encode(plain).encode()
+    try:
+        encoded = to_json(plain, inf_nan_mode="null")  # several times quicker than the standard library
+    except PydanticSerializationError:  # a lone surrogate, or deep nesting
+        return _encode(plain).encode()
+    if encoded.isascii():
+        return encoded
+    # Escaped as one string, whose quotes and backslashes are then put back. JSON text has no NUL.
+    escaped = _encode(encoded.decode())[1:-1]
+    return escaped.replace("\\\\", "\0").replace('\\"', '"').replace("\0", "\\").encode()
 
 
 def loads(text: str | bytes) -> Any:
@@ -76,20 +85,24 @@ def _plain(value: Any, lenient: bool) -> Any:
     kind = type(value)
     if kind is str:
         return clean_text(value)
+    if kind is dict:
+        return _plain_dict(value, lenient)
+    if kind is list:
+        return [_plain(item, lenient) for item in value]
     if kind is int and value.bit_length() > _LARGEST_INTEGER_BITS:
         if lenient:
             return "<int>"
         raise NotJson("an integer is too large to write out")
     if value is None or kind is int or kind is bool:
         return value
+    if standard := _message_class(kind):
+        return _message(value, standard)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if isinstance(value, dict | Mapping):
-        return {_key(key, lenient): _plain(item, lenient) for key, item in value.items()}
+    if isinstance(value, Mapping):
+        return _plain_dict(value, lenient)
     if isinstance(value, list | tuple | set | frozenset | deque):
         return [_plain(item, lenient) for item in value]
-    if isinstance(value, BaseMessage):
-        return _message(value)
     try:
         simpler = _simplified(value)
     except (PydanticSerializationError, ValueError, TypeError):
@@ -97,6 +110,24 @@ def _plain(value: Any, lenient: bool) -> Any:
             return f"<{kind.__name__}>"
         raise NotJson(f"a value of type {kind.__name__} has no JSON form") from None
     return _plain(simpler, lenient)
+
+
+def _plain_dict(value: Mapping[Any, Any], lenient: bool, keeps_none: bool = True) -> dict[str, Any]:
+    """The usual keys and values cost no call, since a long thread has tens of thousands."""
+    plain = {}
+    for key, item in value.items():
+        if type(key) is not str or not key.isascii():
+            key = _key(key, lenient)
+        kind = type(item)
+        if kind is str and item.isascii():
+            plain[key] = item
+        elif kind is dict:
+            plain[key] = _plain_dict(item, lenient) if item else {}
+        elif item is not None:
+            plain[key] = _plain(item, lenient)
+        elif keeps_none:
+            plain[key] = None
+    return plain
 
 
 def _key(key: Any, lenient: bool) -> str:
@@ -132,12 +163,18 @@ def _holds_message(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(map(_holds_message, value))
 
 
-def _message(message: BaseMessage) -> dict[str, Any]:
-    standard = next(cls for cls in type(message).__mro__ if cls.__module__.startswith("langchain_core."))
-    fields = {name: _plain(value, True) for name, value in vars(message).items() if value is not None}
+@functools.lru_cache(maxsize=256)
+def _message_class(kind: type) -> str | None:
+    """The name of LangChain's own class, if this is a kind of message."""
+    if not issubclass(kind, BaseMessage):
+        return None
+    return next(cls.__name__ for cls in kind.__mro__ if cls.__module__.startswith("langchain_core."))
+
+
+def _message(message: BaseMessage, class_name: str) -> dict[str, Any]:
     return {
         "lc": 1,
         "type": "constructor",
-        "id": ["langchain_core", "messages", standard.__name__],
-        "kwargs": fields,
+        "id": ["langchain_core", "messages", class_name],
+        "kwargs": _plain_dict(vars(message), True, keeps_none=False),
     }

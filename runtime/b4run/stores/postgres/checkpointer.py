@@ -21,6 +21,7 @@ from ...api.store import LOST_THREAD
 from ...errors import StoreError
 from .. import checkpoints
 from ..checkpoints import CheckpointRow, Key, Write, config_of, key_of
+from ..list_cache import ListCache
 from ..serializer import Serializer
 from ..values import Item, Values
 from .database import SLOW_SECONDS, PostgresDatabase
@@ -33,6 +34,7 @@ _IN_NAMESPACE = "thread_id = %(thread)s AND namespace = %(namespace)s"
 _CHANNELS = f"SELECT channels FROM {{checkpoints}} WHERE {_IN_NAMESPACE} AND checkpoint_id = %(id)s"
 
 # `LIMIT 1` keeps each step of the walk on the index, whatever the table's statistics say.
+# The walk stops at the end of a cached list.
 _LOAD = f"""
     WITH RECURSIVE found AS (
         SELECT * FROM {{checkpoints}} WHERE {_IN_NAMESPACE} AND WHICH ORDER BY checkpoint_id DESC LIMIT 1
@@ -42,7 +44,7 @@ _LOAD = f"""
         (SELECT unnest(chain_ends) FROM found UNION SELECT chain_end FROM pending)
         UNION
         SELECT (SELECT previous FROM {{items}} WHERE thread_id = %(thread)s AND digest = reached.digest)
-        FROM reached
+        FROM reached WHERE digest <> ALL(%(cached)b::bytea[])
     )
     SELECT 'checkpoint', checkpoint_id, parent_id, type, 0, channels, NULL::bytea, data FROM found
     UNION ALL
@@ -166,11 +168,14 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
         super().__init__(serde=Serializer())
         self._database = database
         self._loop = asyncio.get_running_loop()
+        self.cache = ListCache()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread_id, namespace, wanted = key = key_of(config)
         row, writes, items = None, [], _Batch(thread_id)
-        rows = await self._rows(_LOAD_BY_ID if wanted else _LOAD_NEWEST, _naming(key))
+        cached = self.cache.get(thread_id, namespace)
+        ends = [chain[-1].digest for chain in cached.values()]
+        rows = await self._rows(_LOAD_BY_ID if wanted else _LOAD_NEWEST, {**_naming(key), "cached": ends})
         for table, name, above, kind, position, digest, previous, data in rows:
             if table == "item":
                 items[digest] = Item(digest, previous, kind, data)
@@ -184,10 +189,15 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
         is_whole = await self._load_parts(key, items)
         if not is_whole and not await self._rows(_CHANNELS, _naming(key)):
             return None  # it was deleted between the statements
+        for chain in [chain for chain in cached.values() if chain[-1].digest in items]:
+            items.update((item.digest, item) for item in chain)  # the database has all that come before
         if lease := lease_on(thread_id):
             lease.digests.update(items)
             lease.channels[namespace] = key[2], row.channels
-        return checkpoints.unpack(Values(items, self.serde), key, row, writes)
+        values = Values(items, self.serde, cached)
+        found = checkpoints.unpack(values, key, row, writes)
+        self.cache.update(thread_id, namespace, values.seen)
+        return found
 
     async def alist(
         self,
@@ -225,15 +235,15 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
         key = thread_id, namespace, checkpoint["id"]
         items = _Batch(thread_id)
         inherited = await self._channels(parent)
-        row = checkpoints.pack(
-            Values(items, self.serde), config, checkpoint, metadata, new_versions, inherited
-        )
+        packer = Values(items, self.serde, self.cache.get(thread_id, namespace))
+        row = checkpoints.pack(packer, config, checkpoint, metadata, new_versions, inherited)
         values = {
             **row._asdict(),
             "parent": row.parent_id and escaped(row.parent_id),
             "ends": checkpoints.ends_in_channels(row.channels),
         }
         await self._insert(_PUT, key, values, items)
+        self.cache.update(thread_id, namespace, packer.seen)
         if lease := lease_on(thread_id):
             lease.channels[namespace] = key[2], row.channels
         return config_of(key)
@@ -268,7 +278,9 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
         for id in map(str, thread_ids):
             kept = _Batch(id)
             for namespace, _ in await self._rows(_LAST, _naming((id, "", ""))):
-                rows = await self._rows(_LOAD_NEWEST, _naming((id, unescaped(namespace), "")))
+                rows = await self._rows(
+                    _LOAD_NEWEST, {**_naming((id, unescaped(namespace), "")), "cached": []}
+                )
                 for table, _, _, kind, _, digest, previous, data in rows:
                     if table == "item":
                         kept.add(Item(digest, previous, kind, data))
@@ -309,7 +321,7 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
             rows = await self._rows(_PARTS, {**_naming(key), "digests": [*wanted]})
             if len(rows) < len(wanted):
                 return False
-            level = [*map(Item._make, rows)]
+            level = [Item(*row) for row in rows]
             items.update((item.digest, item) for item in level)
         return True
 
@@ -334,6 +346,7 @@ class PostgresCheckpointer(BaseCheckpointSaver[int]):
             lease.digests.clear()
             lease.channels.clear()
         await self._change(changes, (thread_id, "", ""), values)
+        self.cache.forget(thread_id)
 
     async def _change(self, changes: str, key: Key, values: dict[str, Any]) -> None:
         lease = lease_on(key[0])

@@ -185,7 +185,9 @@ class PostgresStore:
                 may_have_committed = True
             return True
 
-        return await self.database.run(remove, seconds=SLOW_SECONDS)
+        if deleted := await self.database.run(remove, seconds=SLOW_SECONDS):
+            self.checkpointer.cache.forget(thread.thread_id)
+        return deleted
 
     async def request_cancel(self, thread: Thread) -> None:
         await self.database.rows(

@@ -27,6 +27,7 @@ from ..checkpoints import (
     unpack,
     writes_by_task,
 )
+from ..list_cache import ListCache
 from ..serializer import Serializer
 from ..values import Item, Values
 from .database import SqliteDatabase
@@ -55,15 +56,10 @@ class _SqliteChains:
         return self._db.execute(query, (self._thread_id, digest)).fetchone() is not None
 
     def add(self, item: Item) -> None:
-        self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?)", (self._thread_id, *item))
+        self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?)", (self._thread_id, *item[:4]))
 
     def ending_at(self, digest: bytes) -> Sequence[Item]:
-        return [*map(Item._make, self._db.execute(_CHAIN, {"thread": self._thread_id, "digest": digest}))]
-
-
-def delete_checkpoints(db: sqlite3.Connection, thread_id: str) -> None:
-    for table in ("checkpoints", "writes", "items"):
-        db.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+        return [Item(*row) for row in self._db.execute(_CHAIN, {"thread": self._thread_id, "digest": digest})]
 
 
 def _keys(
@@ -81,6 +77,7 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
     def __init__(self, database: SqliteDatabase) -> None:
         super().__init__(serde=Serializer())
         self._database = database
+        self.cache = ListCache()
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._database.transaction() as db:
@@ -124,7 +121,7 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
 
     def delete_thread(self, thread_id: str) -> None:
         with self._database.transaction(write=True) as db:
-            delete_checkpoints(db, str(thread_id))
+            self.erase(db, str(thread_id))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await self._database.run(lambda db: self._get(db, config))
@@ -165,7 +162,7 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
         )
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await self._database.run(lambda db: delete_checkpoints(db, str(thread_id)), write=True)
+        await self._database.run(lambda db: self.erase(db, str(thread_id)), write=True)
 
     async def adelete_after(self, thread_id: str, checkpoint_id: str) -> None:
         """Deletes the thread's later checkpoints, with those of its subgraphs."""
@@ -195,7 +192,7 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
             query = "SELECT namespace, max(checkpoint_id) FROM checkpoints WHERE thread_id = ? GROUP BY 1"
             last = db.execute(query, (thread_id,)).fetchall() if strategy == "keep_latest" else ()
             kept = [self._load(db, (thread_id, namespace, id)) for namespace, id in last]
-            delete_checkpoints(db, thread_id)
+            self.erase(db, thread_id)
             for saved in filter(None, kept):
                 first = config_of((thread_id, key_of(saved.config)[1], ""))
                 self._put(db, first, saved.checkpoint, saved.metadata, {})
@@ -205,6 +202,12 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
         for id in thread_ids:
             await self._database.run(functools.partial(prune, thread_id=str(id)), write=True, slow=True)
         await self._database.flush_log()
+
+    def erase(self, db: sqlite3.Connection, thread_id: str) -> None:
+        """Deletes the thread's checkpoints, in the caller's transaction."""
+        for table in ("checkpoints", "writes", "items"):
+            db.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+        self.cache.forget(thread_id)
 
     def _get(self, db: sqlite3.Connection, config: RunnableConfig) -> CheckpointTuple | None:
         thread_id, namespace, checkpoint_id = key_of(config)
@@ -224,9 +227,10 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
         parent = thread_id, namespace, _ = key_of(config)
         key = thread_id, namespace, checkpoint["id"]
         found = db.execute(f"SELECT channels FROM checkpoints WHERE {_AT_KEY}", parent).fetchone()
-        values = self._values(db, thread_id)
+        values = self._values(db, key)
         row = pack(values, config, checkpoint, metadata, new_versions, found[0] if found else None)
         db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, *row))
+        self.cache.update(thread_id, namespace, values.seen)
         return config_of(key)
 
     def _put_writes(
@@ -238,7 +242,7 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
         task_path: str,
     ) -> None:
         key = key_of(config)
-        for write in pack_writes(self._values(db, key[0]), writes, task_id, task_path):
+        for write in pack_writes(self._values(db, key), writes, task_id, task_path):
             conflict = "REPLACE" if write.position < 0 else "IGNORE"
             db.execute(f"INSERT OR {conflict} INTO writes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, *write))
 
@@ -247,9 +251,10 @@ class SqliteCheckpointer(BaseCheckpointSaver[int]):
         if (row := db.execute(query, key).fetchone()) is None:
             return None
         query = f"SELECT task_id, position, task_path, channel, value FROM writes WHERE {_AT_KEY}"
-        return unpack(
-            self._values(db, key[0]), key, CheckpointRow(*row), map(Write._make, db.execute(query, key))
-        )
+        values = self._values(db, key)
+        found = unpack(values, key, CheckpointRow(*row), map(Write._make, db.execute(query, key)))
+        self.cache.update(*key[:2], values.seen)
+        return found
 
-    def _values(self, db: sqlite3.Connection, thread_id: str) -> Values:
-        return Values(_SqliteChains(db, thread_id), self.serde)
+    def _values(self, db: sqlite3.Connection, key: Key) -> Values:
+        return Values(_SqliteChains(db, key[0]), self.serde, self.cache.get(*key[:2]))

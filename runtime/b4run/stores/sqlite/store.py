@@ -17,7 +17,7 @@ from ...support.data_folder import THREADS_FILE
 from ..runs import RunRecord
 from ..runs.sqlite import SqliteRuns, erase_runs, write_run
 from .assistants import SqliteAssistants
-from .checkpointer import SqliteCheckpointer, delete_checkpoints
+from .checkpointer import SqliteCheckpointer
 from .database import SqliteDatabase
 from .files import SqliteFiles, erase_files
 from .items import SqliteItems
@@ -180,7 +180,7 @@ class SqliteStore:
             if not db.execute(statement, (thread.thread_id, thread.revision)).rowcount:
                 return False
             db.execute("DELETE FROM labels WHERE thread_id = ?", (thread.thread_id,))
-            delete_checkpoints(db, thread.thread_id)
+            self.checkpointer.erase(db, thread.thread_id)
             erase_runs(db, thread)
             erase_files(db, thread)
             return True
