@@ -1,7 +1,7 @@
 """What every bundle holds: the mirror of the app, the runtime, the manifest and its data."""
 
-import json
 from collections.abc import Collection
+from json.encoder import encode_basestring_ascii as quoted
 
 from b4c import ir
 from b4c.names import is_within, parent
@@ -31,31 +31,32 @@ def shared_files(app: ir.App, features: Collection[str]) -> Files:
     files.update(runtime_files(app, features))
     files["b4_manifest.py"] = render_manifest(app, bundled, calls_in_process(app, features))
     files["b4_schemas.json"] = _schemas(app)
-    sources = (
-        (path, source)
+    data = app.places.data_files
+    sources = [
+        (path, quoted(source))
         for source, path in bundled.items()
-        if path.endswith(".py") or any(is_within(source, each) for each in app.places.data_files)
-    )
-    files["b4_sources.json"] = json_file(
-        ir.json_object((path, json.dumps(source)) for path, source in sources)
-    )
+        if path.endswith(".py") or any(is_within(source, each) for each in data)
+    ]
+    files["b4_sources.json"] = json_file(ir.json_object(sources))
     return files
 
 
 def _schemas(app: ir.App) -> bytes:
+    """Laid out as `ir.json_object` would, but without copying megabytes for each level."""
     tools = {tool.file: tool for route in app.routes for tool in route.tools}
-    entries = (
-        (
-            file,
-            ir.json_object(
-                [
-                    ("description", json.dumps(tool.description)),
-                    ("parameters", tool.parameters.json),
-                    ("deferred", "true" if tool.parameters.deferred else "false"),
-                ]
-            ),
+    members = []
+    for file in sorted(tools):
+        tool = tools[file]
+        parameters = tool.parameters.json.replace("\n", "\n    ")
+        text = (
+            f'  {quoted(file)}: {{\n    "description": {quoted(tool.description)},\n'
+            f'    "parameters": {parameters},\n'
+            f'    "deferred": {"true" if tool.parameters.deferred else "false"}\n  }},'
         )
-        for file, tool in sorted(tools.items())
-    )
-    inputs = ((route.file, route.exposed_input) for route in app.routes if route.exposed_input)
-    return json_file(ir.json_object([*entries, *inputs]))
+        members.append(json_file(text))
+    for route in app.routes:
+        if schema := route.exposed_input:
+            members.append(json_file(f"  {quoted(route.file)}: " + schema.replace("\n", "\n  ") + ","))
+    if not members:
+        return b"{}\n"
+    return b"".join([b"{\n", *members[:-1], members[-1].removesuffix(b",\n"), b"\n}\n"])

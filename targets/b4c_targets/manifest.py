@@ -1,17 +1,18 @@
 """`b4_manifest.py`: a plain import of everything that a route is made of, and the app's spec."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from b4c import ir
 from b4c.names import identifier, is_within, module_name, parent, root_name
 from b4run.contract.codes import Code
 
-from .render import import_line, literal, render
+from .render import import_line, literal, render_afresh, reuse
 
 _GATE_CODES = {"middleware": Code.MIDDLEWARE_LOAD.value, "thread_access": Code.THREAD_POLICY_LOAD.value}
 _EXPORTS = {"lifespan": "lifespan", "api": "app"}
+_ToolImport = tuple[str, str, str]  # a tool's name, its file, and its name there
 
 
 class _Tool(NamedTuple):
@@ -77,6 +78,39 @@ class _Imports:
 
 
 def render_manifest(app: ir.App, bundled: Mapping[str, str], connects_sdk: bool) -> bytes:
+    # Only what the manifest shows is passed on, so that it is reused after most edits.
+    routes = [
+        (
+            route._replace(entry=_shown_entry(route.entry), tools=()),
+            [(tool.name, tool.file, tool.attribute) for tool in route.tools],
+        )
+        for route in app.routes
+    ]
+    late_imports = sorted(set(_late_imports(app)), key=lambda late: (late.file, late.name))
+    shown = ir.App(ir.Project(app.project.name), (), (), (), app.config, features=app.features)
+    inputs = (routes, late_imports, bundled, connects_sdk)
+    key = ("manifest", app.project.name, app.config, app.features, inputs)
+    return reuse(key, lambda: _render(shown, *inputs))
+
+
+def _shown_entry(entry: ir.Entry) -> ir.Entry:
+    return ir.Entry(
+        entry.kind,
+        entry.description if entry.expose else "",
+        input=entry.input if entry.expose else None,
+        has_client_context=entry.has_client_context,
+        client_tools=entry.client_tools,
+        expose=entry.expose,
+    )
+
+
+def _render(
+    app: ir.App,
+    with_tools: Sequence[tuple[ir.Route, Sequence[_ToolImport]]],
+    late_imports: Sequence[ir.LateImport],
+    bundled: Mapping[str, str],
+    connects_sdk: bool,
+) -> bytes:
     imports = _Imports(bundled)
     for name in ("app_config", *ir.GATES):
         imports.reserve(name)
@@ -86,12 +120,9 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str], connects_sdk: bool)
         if name in _EXPORTS
     ]
     shared: dict[str, tuple[str, _Tool]] = {}
-    routes = [_route(route, imports, shared) for route in app.routes]
-    supplies = [
-        (imports.module(late.file), late.name, _late_value(late, imports))
-        for late in sorted(set(_late_imports(app)), key=lambda late: (late.file, late.name))
-    ]
-    return render(
+    routes = [_route(route, tools, imports, shared) for route, tools in with_tools]
+    supplies = [(imports.module(late.file), late.name, _late_value(late, imports)) for late in late_imports]
+    return render_afresh(
         "templates/b4_manifest.py.jinja",
         name=app.project.name,
         gates=[
@@ -103,12 +134,12 @@ def render_manifest(app: ir.App, bundled: Mapping[str, str], connects_sdk: bool)
         connects_sdk=connects_sdk,
         import_names=[(root_name(path), _bundled_folder(parent(path), app)) for path in app.places.nested],
         has_config=app.config is not None,
-        has_schemas=any(route.tools or route.exposed_input for route in app.routes),
+        has_schemas=any(tools or route.exposed_input for route, tools in with_tools),
         imports=imports.lines(),
         supplies=supplies,
         shared_tools=[shared[file] for file in sorted(shared)],
         routes=routes,
-        skills={route.file: [_skill(each, bundled) for each in route.skills] for route in app.routes},
+        skills={route.file: [_skill(each, bundled) for each in route.skills] for route, _ in with_tools},
         has_workspace=app.has_workspace_folder,
     )
 
@@ -129,17 +160,19 @@ def slug(route: ir.Route) -> str:
     return words if words[:1].isalpha() else f"route_{words}".rstrip("_")
 
 
-def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Tool]]) -> _Route:
-    prefix = slug(route)
+def _route(
+    route: ir.Route, all_tools: Sequence[_ToolImport], imports: _Imports, shared: dict[str, tuple[str, _Tool]]
+) -> _Route:
+    prefix, folder = slug(route), parent(route.file)
 
     def named(file: str, attribute: str, prefix: str = prefix) -> str:
         return imports.add(imports.module(file), attribute, f"{prefix}_{attribute.lower()}")
 
-    def spec(tool: ir.Tool, prefix: str) -> _Tool:
-        return _Tool(literal(tool.name), named(tool.file, tool.attribute, prefix), literal(tool.file))
+    def spec(name: str, file: str, attribute: str, prefix: str) -> _Tool:
+        return _Tool(literal(name), named(file, attribute, prefix), literal(file))
 
     def is_own(file: str) -> bool:
-        return parent(parent(file)) == parent(route.file)
+        return parent(parent(file)) == folder
 
     def toolset(each: ir.Toolset) -> str:
         owner = prefix if is_own(each.file) else "shared"
@@ -147,13 +180,13 @@ def _route(route: ir.Route, imports: _Imports, shared: dict[str, tuple[str, _Too
 
     entry = named(route.file, route.entry.kind)
     shared_tools, tools = [], []
-    for tool in route.tools:
-        if is_own(tool.file):
-            tools.append(spec(tool, prefix))
+    for name, file, attribute in all_tools:
+        if is_own(file):
+            tools.append(spec(name, file, attribute, prefix))
             continue
-        if tool.file not in shared:
-            shared[tool.file] = imports.reserve(f"{tool.attribute.upper()}_TOOL"), spec(tool, "shared")
-        shared_tools.append(shared[tool.file][0])
+        if file not in shared:
+            shared[file] = imports.reserve(f"{attribute.upper()}_TOOL"), spec(name, file, attribute, "shared")
+        shared_tools.append(shared[file][0])
     return _Route(
         route,
         entry,

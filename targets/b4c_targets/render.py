@@ -1,8 +1,12 @@
 """Strict Jinja. An app's text enters generated Python only through the `literal` filter."""
 
+import hashlib
 import json
 import os
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -35,7 +39,7 @@ def json_file(text: str) -> bytes:
         character: str = json.loads(f'"{found[0]}"')
         return found[0] if character.isascii() or _invisible().match(character) else character
 
-    if "\\u" in text:
+    if "\\" in text:  # one character is found far sooner than two
         text = re.sub(r"\\\\|\\ud[89ab]..\\ud[c-f]..|\\u....", shown, text)
     return text.encode() + b"\n"
 
@@ -59,7 +63,45 @@ def import_line(module: str, name: str, alias: str | None = None) -> str:
     return line if len(line) <= LINE_LENGTH else f"from {module} import (\n    {imported},\n)"
 
 
+class Renderings:
+    """The text that the last build rendered, by a digest of what it was made from."""
+
+    def __init__(self, known: dict[bytes, bytes] | None = None) -> None:
+        self._known = known or {}
+        self._used: dict[bytes, bytes] = {}
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        token = _renderings.set(self)
+        try:
+            yield
+        finally:
+            _renderings.reset(token)
+
+    def text_of(self, inputs: object, make: Callable[[], bytes]) -> bytes:
+        key = hashlib.sha256(json.dumps(inputs, check_circular=False).encode()).digest()
+        self._used[key] = self._used.get(key) or self._known.get(key) or make()
+        return self._used[key]
+
+    def to_keep(self) -> dict[bytes, bytes]:
+        return self._used or self._known
+
+
+_renderings: ContextVar[Renderings | None] = ContextVar("renderings", default=None)
+
+
+def reuse(inputs: object, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives. `inputs` is JSON data that names it, and holds all that it depends on."""
+    renderings = _renderings.get()
+    return renderings.text_of(inputs, make) if renderings else make()
+
+
 def render(template: str, **values: object) -> bytes:
+    """The values are JSON data. A build that changes none of them does not load Jinja."""
+    return reuse((template, values), lambda: render_afresh(template, **values))
+
+
+def render_afresh(template: str, **values: object) -> bytes:
     return _environment().get_template(template).render(values, header=HEADER).encode()
 
 

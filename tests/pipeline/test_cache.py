@@ -6,9 +6,12 @@ import subprocess
 
 import pytest
 
+from b4c.cli.compiled import Compiled
+from b4c.output.bundle import LEDGER
 from b4c.pipeline import cache
 from b4c.pipeline.cache import Cache
 from b4c.pipeline.stages import compile_app
+from b4c_targets.target import load_target
 from tests.support.apps import BIN, agent
 from tests.support.compiler import contents, diagnose, tool
 
@@ -86,6 +89,91 @@ def test_any_series_of_edits_gives_what_a_cold_build_gives(make_app):
         if (content := chance.choice(versions[path])) is not None:
             app.write({path: content})
         assert compile_and_save(app)[0] == compile_app(str(app.root), Cache(str(app.root), load=False))
+
+
+WORKFLOW = "async def workflow(input: {}, ctx):\n    return 1\n"
+MODEL = "from pydantic import BaseModel\n\nclass {}(BaseModel):\n    {}: int = 0\n\n"
+LATE = "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from decimal import {0}\n"
+EDITS = {
+    "src/app/a/index.py": [
+        agent(),
+        agent('description="One"'),
+        agent('description="Two"') + 'expose = ["mcp"]\n',
+        agent('description="Six"') + 'expose = ["mcp"]\n',
+        agent('system_prompt="Call the `gone` tool."'),
+    ],
+    "src/app/a/tools/own.py": [
+        None,
+        tool("own"),
+        tool("own").replace("Do it", "Go on"),
+        tool("own", "x: int") + "# one\n",
+        tool("own", "x: str") + "# two\n",
+        LATE.format("Decimal") + tool("own", "x: 'Decimal'"),
+        "from lib.limits import LEAST\n" + tool("own"),
+    ],
+    "src/app/a/tools/plain.py": [None, tool("plain")],
+    "src/app/a/state.py": [None, MODEL.format("State", "a"), MODEL.format("State", "b")],
+    "src/app/a/plan.md": [None, "- [ ] one\n", "- [ ] two\n"],
+    "src/app/[id]/index.py": [
+        None,
+        agent(),
+        MODEL.format("Order", "a") + WORKFLOW.format("Order"),
+        MODEL.format("Order", "b") + WORKFLOW.format("Order"),
+    ],
+    "src/lib/limits.py": ["MOST = 5\n", "MOST = 6\n", "MOST = LEAST = 7\n"],
+    "src/lib/data.txt": [None, "one", "two"],
+    "b4_config.py": [None, "from b4run import Config\nconfig = Config()\n"],
+    "pyproject.toml": [None, '[project]\nname = "one"\n', '[project]\nname = "two"\n'],
+}
+
+
+@pytest.mark.parametrize("target", ["server", "langgraph"])
+def test_any_series_of_edits_and_accidents_gives_the_bundle_of_a_cold_build(make_app, target):
+    app, chance, builds = make_app(FILES), random.Random(target), 0
+    root, out = str(app.root), app.root / "out"
+    for _ in range(50):
+        path = chance.choice(list(EDITS))
+        (app.root / path).unlink(missing_ok=True)
+        if (content := chance.choice(EDITS[path])) is not None:
+            app.write({path: content})
+        if builds and chance.random() < 0.5:
+            names = [
+                "b4_manifest.py",
+                "b4_schemas.json",
+                "requirements.txt",
+                "tools/plain.py",
+                "b4run/spec.py",
+            ]
+            victim = chance.choice([app.root / ".b4/cache/analysis", *(out / name for name in names)])
+            if victim.exists() and (before := victim.read_bytes()):
+                victim.write_bytes(chance.choice([before[:-9], before[:-9] + b"#" * 9]))
+                if chance.random() < 0.3:
+                    victim.unlink()
+
+        warm, cold = Compiled(root, [target]), Compiled(root, [target], use_cache=False)
+        assert (warm.app, warm.diagnostics) == (cold.app, cold.diagnostics)
+        if warm.has_errors:
+            continue
+        warm.bundle(target, str(out)).write()
+        if chance.random() < 0.8:  # or else the build was interrupted here
+            warm.cache.save()
+        builds += 1
+        assert {path: content for path, content in contents(out).items() if path != LEDGER} == {
+            path: content if isinstance(content, bytes) else (app.root / content.path).read_bytes()
+            for path, content in load_target(target).emit(cold.app).items()
+        }
+    assert builds > 15
+
+
+def test_an_edit_to_a_tool_or_a_prompt_renders_no_template(make_app, monkeypatch):
+    app = make_app(FILES)
+    app.build()
+    app.write(
+        {"src/tools/plain.py": tool("plain", "x: int"), "src/app/a/index.py": agent('system_prompt="Hi"')}
+    )
+    monkeypatch.delattr("b4c_targets.render._environment")
+    written = Compiled(str(app.root)).bundle("server", str(app.root / ".b4/build/server")).write()
+    assert written.changed == ["app/a/index.py", "b4_schemas.json", "tools/plain.py"]
 
 
 @pytest.mark.parametrize(

@@ -16,16 +16,16 @@ def imports_dynamically(text: str) -> bool:
 
 def runtime_imports(reports: Iterable[Report], copied: Iterable[tuple[str, bytes]]) -> tuple[str, ...] | None:
     """Dotted names within `b4run`, or None if the code may import anything. `copied` is not analysed."""
-    imports: list[Import] = []
+    imports: set[Import] = set()
     for report in reports:
         if report.imports_dynamically:
             return None
-        imports += report.imports
+        imports.update(report.imports)
     for path, content in copied:
         if path.endswith(".py"):
             if (found := _copied_imports(content)) is None:
                 return None
-            imports += found
+            imports.update(found)
     names = {
         each.module if each.name in (None, "*") else f"{each.module}.{each.name}"
         for each in imports

@@ -33,19 +33,19 @@ def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnos
     folders: dict[str, str] = {}  # from the path in the bundle to the path in the app
     packages: dict[str, str] = {}
     taken: dict[str, str] = {}
-    for file in app.files:
-        if file.path == CONFIG_FILE or is_within(file.path, WORKSPACE):
+    data, workspace = app.places.data_files, f"{WORKSPACE}/"
+    for file, file_in_bundle, _, _ in app.files:
+        if file in (CONFIG_FILE, WORKSPACE) or file.startswith(workspace):
             continue
-        other = taken.setdefault(file.bundled, file.path)
-        is_data = any(is_within(path, each) for path in (other, file.path) for each in app.places.data_files)
-        if other != file.path and (parent(other) == parent(file.path) or is_data):
-            yield _clash(file.path, f"this and `{other}` would both be `{file.bundled}` in the bundle")
-        path, bundled = parent(file.path), parent(file.bundled)
-        is_module = file.path in modules
+        if (other := taken.setdefault(file_in_bundle, file)) != file:
+            is_data = any(is_within(path, each) for path in (other, file) for each in data)
+            if parent(other) == parent(file) or is_data:
+                yield _clash(file, f"this and `{other}` would both be `{file_in_bundle}` in the bundle")
+        path, bundled, is_module = parent(file), parent(file_in_bundle), file in modules
         while bundled and (folders.get(bundled) != path or (is_module and bundled not in packages)):
             other = folders.setdefault(bundled, path)
             if other != path and parent(other) == parent(path):
-                yield _clash(file.path, f"`{path}` and `{other}` would both be `{bundled}` in the bundle")
+                yield _clash(file, f"`{path}` and `{other}` would both be `{bundled}` in the bundle")
             if is_module:
                 packages.setdefault(bundled, path)
             path, bundled = parent(path), parent(bundled)
@@ -54,13 +54,12 @@ def check_bundle_names(app: ir.App, modules: frozenset[str]) -> Iterator[Diagnos
         if module := taken.get(f"{bundled}.py"):
             yield _clash(module, f"this module and the folder `{path}` have one import name")
     extras = (*app.extras, *(_BACKGROUND_IMPORTS if app.has_background else ()))
-    for bundled, path in (*taken.items(), *folders.items()):
-        if "/" not in bundled:
-            importable = path in modules or bundled in packages
-            yield from _check_top_level(bundled, path, importable, extras)
+    top_level = [(name, each[name]) for each in (taken, folders) for name in each if "/" not in name]
+    for bundled, path in top_level:
+        yield from _check_top_level(bundled, path, path in modules or bundled in packages, extras)
     for path in app.places.nested:
         yield from _check_top_level(root_name(path), path, True, extras)
-    own = {name.removesuffix(".py"): path for name, path in (*taken.items(), *folders.items())}
+    own = {name.removesuffix(".py"): path for name, path in top_level}
     own |= {root_name(path): path for path in app.places.nested}
     for name in sorted(app.project.provided):
         if name in own:

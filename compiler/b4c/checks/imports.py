@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from itertools import chain
 
 import b4run
 from b4c import ir
@@ -87,6 +88,11 @@ def _members(folder: str) -> set[str]:
     return set()
 
 
+def _occurrences(reports: Mapping[str, Report], wanted: set[Import]) -> Iterator[tuple[str, Import]]:
+    for file, report in reports.items() if wanted else ():
+        yield from ((file, each) for each in report.imports if each in wanted)
+
+
 class ImportGraph:
     def __init__(
         self, root: str, modules: frozenset[str], routes: Iterable[str], project: ir.Project, places: Places
@@ -94,6 +100,7 @@ class ImportGraph:
         self.reached: set[str] = set()  # the app's files that something imports
         self.outside: set[str] = set()  # the top-level names of other packages
         self._reports: dict[str, Report] = {}
+        self._distinct: set[Import] = set()
         self._names = _ImportedNames(root, modules)
         self._root = root
         self._places, self._top_modules = places, places.top_modules
@@ -107,10 +114,16 @@ class ImportGraph:
         self._check_name = cache(self._names.check)
         self._check_outside = cache(self._outside_fault)
 
-    def add(self, file: str, report: Report) -> None:
-        self._reports[file] = report
-        self._names.by_file[file] = report.names
-        for each in report.imports:
+    def add(self, reports: Mapping[str, Report]) -> None:
+        self._reports |= reports
+        self._names.by_file |= {file: report.names for file, report in reports.items()}
+        # An absolute import means the same in every file, and files repeat each other's.
+        distinct = set(chain.from_iterable({report.imports for report in reports.values()}))
+        self._distinct |= distinct
+        for each in distinct:
+            if not each.level:
+                self._target("", each)
+        for file, each in _occurrences(reports, {each for each in distinct if each.level}):
             self._target(file, each)
 
     @property
@@ -150,10 +163,22 @@ class ImportGraph:
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         """Only once every file is added is it known which names each one has."""
-        for file, report in self._reports.items():
-            for each in report.imports:
-                if not each.optional and (fault := self._fault(file, each)):
-                    yield Diagnostic(Code.IMPORT, fault[0], file, fault[1], (), each.line, each.column)
+        suspects = {each for each in self._distinct if not each.optional and self._may_fail(each)}
+        for file, each in _occurrences(self._reports, suspects):
+            if fault := self._fault(file, each):
+                yield Diagnostic(Code.IMPORT, fault[0], file, fault[1], (), each.line, each.column)
+
+    def _may_fail(self, each: Import) -> bool:
+        """Whether `_fault` could find something in any file that has this import."""
+        if each.level:
+            return True
+        if (target := self._target("", each)) is None:
+            is_near = each.module.partition(".")[0] in self._own_names
+            return is_near or self._check_outside(each.module, each.name) is not None
+        return not isinstance(target, str) or self._name_fault(target, each.name) is not None
+
+    def _name_fault(self, target: str, name: str | None) -> _Fault | None:
+        return None if not name or f"{target}/{name}.py" in self._modules else self._check_name(target, name)
 
     def _target(self, file: str, each: Import) -> str | _Fault | None:
         return self._follow_once(parent(file) if each.level else "", each.level, each.module, each.name)
@@ -165,9 +190,9 @@ class ImportGraph:
         if not isinstance(target, str):
             return target
         # Analysis reports a missing name itself if a schema or an entry needs it.
-        if not each.name or any(found.is_error for found in self._reports[file].diagnostics):
+        if any(found.is_error for found in self._reports[file].diagnostics):
             return None
-        return None if f"{target}/{each.name}.py" in self._modules else self._check_name(target, each.name)
+        return self._name_fault(target, each.name)
 
     def _follow(self, folder: str, level: int, module: str, name: str | None) -> str | _Fault | None:
         """The module's path without `.py`, or None if it is not the app's Python code."""

@@ -45,7 +45,12 @@ def check_misplaced_gates(
     app_dir, home = places.app_dir, places.server_dir
     near = rf"{SOURCE_ROOT}/|{re.escape(home)}/|{re.escape(parent(app_dir))}/|{re.escape(app_dir)}/(?:.*/)?"
     gate = re.compile(f"(?:{near})?{_GATE}", re.I)
-    for path in sorted({*paths, *os.listdir(root)} - imported - set(known)):
+    named = {
+        path
+        for path in (*paths, *os.listdir(root))
+        if "middleware" in (name := path.lower()) or "thread" in name
+    }
+    for path in sorted(named - imported - set(known)):
         if (match := gate.fullmatch(path)) and _is_written_as_a_gate(f"{root}/{path}"):
             is_middleware = match[1].lower() == "middleware"
             code = Code.MIDDLEWARE_LOAD if is_middleware else Code.THREAD_POLICY_LOAD

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import click
 
+from b4c import ir
 from b4c.checks.targets import check_targets, chosen_targets
 from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
@@ -62,14 +63,18 @@ class Compiled:
             raise click.exceptions.Exit(1)
 
     def bundle(self, target: str, folder: str) -> OutputFolder:
-        return BundleOutput(self.root, folder, load_target(target).emit(self.app), self.cache.file_digest)
+        return self._bundle(self.app, target, folder)
 
     def local_bundle(self, folder: str) -> OutputFolder:
         """With the whole runtime: b4c's commands also open the data of features that the app has dropped."""
         from b4c.checks.installed import check_installed
 
         check_installed(self.app)
-        files = load_target("server").emit(self.app._replace(runtime_imports=None))
+        return self._bundle(self.app._replace(runtime_imports=None), "server", folder)
+
+    def _bundle(self, app: ir.App, target: str, folder: str) -> OutputFolder:
+        with self.cache.renderings.in_use():
+            files = load_target(target).emit(app)
         return BundleOutput(self.root, folder, files, self.cache.file_digest)
 
     def stubs(self) -> OutputFolder:

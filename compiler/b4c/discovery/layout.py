@@ -51,11 +51,17 @@ class _Finder:
         self.is_secret = is_secret
         self.places = places
         self.diagnostics: list[Diagnostic] = []
+        # Most of the names that are looked up are absent, which one search of this text shows.
+        self._names: dict[str | None, str] = {
+            path: "/".join(each.files + each.folders).lower() for path, each in tree.folders.items()
+        }
 
     def listing(self, folder: str | None) -> Folder:
         return self.tree.folders.get(folder, _EMPTY) if folder else _EMPTY
 
     def file(self, folder: str | None, name: str) -> str | None:
+        if name not in self._names.get(folder, ""):
+            return None
         files = self.listing(folder).files
         found = self._pick(folder, name, files)
         if not found and (saved := self._pick(folder, f"{name}.txt", files)):
@@ -68,21 +74,25 @@ class _Finder:
         return None if found and self.is_secret(found) else found
 
     def folder(self, folder: str | None, name: str) -> str | None:
+        if name not in self._names.get(folder, ""):
+            return None
         return self._pick(folder, name, self.listing(folder).folders)
 
     def public_folders(self, folder: str | None) -> list[str]:
-        return [f"{folder}/{name}" for name in self.listing(folder).folders if name[0] != "_"]
+        names = self.listing(folder).folders
+        return [f"{folder}/{name}" for name in names if name[0] != "_"] if names else []
 
     def modules(self, folder: str | None) -> tuple[str, ...]:
-        names = self.listing(folder).files
+        found, names = [], self.listing(folder).files
         for name in names:
-            if name.lower().endswith(".py.txt") and name[0] != "_" and name[:-4] not in names:
+            if name[0] == "_":
+                continue
+            if name[-3:].lower() == ".py":
+                if "test" not in name or not _tests_a_neighbour(name, names):
+                    found.append(f"{folder}/{name}")
+            elif name.lower().endswith(".py.txt") and name[:-4] not in names:
                 self.diagnostics.append(saved_as_text(f"{folder}/{name}"))
-        return tuple(
-            f"{folder}/{name}"
-            for name in names
-            if name.lower().endswith(".py") and name[0] != "_" and not _tests_a_neighbour(name, names)
-        )
+        return tuple(found)
 
     def _pick(self, folder: str | None, name: str, names: list[str]) -> str | None:
         found = [f"{folder}/{each}" for each in names if each.lower() == name]
@@ -156,8 +166,8 @@ def _routes(find: _Finder) -> Iterator[RouteFolder]:
         if index := find.file(folder, "index.py"):
             route = _route(find, index)
             # A route's own folders hold its parts, whatever the files in them are called.
-            parts = {parent(path) for path in (*route.tools, *route.toolsets, *route.reducers)}
-            parts |= {parent(skill) for skill in route.skill_folders}
+            kinds = (route.tools, route.toolsets, route.reducers, route.skill_folders)
+            parts = [parent(paths[0]) for paths in kinds if paths]
             below = [path for path in below if path not in parts]
             yield route
         elif (tools := find.folder(folder, "tools")) in below and _lacks_a_route(find, tools):
@@ -173,20 +183,13 @@ def _lacks_a_route(find: _Finder, folder: str | None) -> bool:
 
 def _route(find: _Finder, index: str) -> RouteFolder:
     folder = parent(index)
-    id, params, problems = _route_id(index, app_dir := find.places.app_dir)
+    id, params, problems = _route_id(index, find.places.app_dir)
     find.diagnostics += problems
     plan, route_memory = find.marker(folder, "plan.md"), find.marker(folder, "memory.md")
-    skill_files = _skill_files(find, find.folder(folder, "skills"))
-    shipped = [file for file in skill_files if not find.is_secret(file)]
-    skills = tuple(file for file in shipped if NAME.fullmatch(_folder_name(file)))
-    for file in shipped:
-        if file not in skills:
-            message = f"this skill is left out, because its folder is named {_folder_name(file)!r}"
-            find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, file, NAME_HINT))
-    below = find.public_folders(find.folder(folder, "subagents"))
-    children = tuple(filter(None, (find.file(child, "index.py") for child in below)))
+    skills, skill_folders = _skills(find, each) if (each := find.folder(folder, "skills")) else ((), ())
+    children = _children(find, each) if (each := find.folder(folder, "subagents")) else ()
     toolsets = find.folder(folder, "toolsets")
-    toolset_files = find.modules(toolsets) if _lacks_a_route(find, toolsets) else ()
+    toolset_files = find.modules(toolsets) if toolsets and _lacks_a_route(find, toolsets) else ()
     return RouteFolder(
         id=id,
         params=params,
@@ -200,13 +203,13 @@ def _route(find: _Finder, index: str) -> RouteFolder:
         memory=(memory := find.file(folder, "memory.py")),
         schedule=(schedule := find.file(folder, "schedule.py")),
         skills=skills,
-        skill_folders=tuple(map(parent, skill_files)),
-        children=tuple(ir.Child(_folder_name(file), _route_id(file, app_dir)[0], file) for file in children),
+        skill_folders=skill_folders,
+        children=children,
         features=_features(
             planning=plan,
             route_memory=route_memory,
             skills=_first(skills),
-            subagents=_first(children),
+            subagents=children[0].file if children else None,
             memory=memory,
             toolsets=_first(toolset_files),
             schedule=schedule,
@@ -214,11 +217,30 @@ def _route(find: _Finder, index: str) -> RouteFolder:
     )
 
 
-def _skill_files(find: _Finder, skills: str | None) -> list[str]:
+def _children(find: _Finder, subagents: str) -> tuple[ir.Child, ...]:
+    files = filter(None, [find.file(child, "index.py") for child in find.public_folders(subagents)])
+    return tuple(
+        ir.Child(_folder_name(file), _route_id(file, find.places.app_dir)[0], file) for file in files
+    )
+
+
+def _skills(find: _Finder, folder: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The `SKILL.md` of each skill, and the folders of those and of the ones that are left out."""
+    files = _skill_files(find, folder)
+    shipped = [file for file in files if not find.is_secret(file)]
+    skills = tuple(file for file in shipped if NAME.fullmatch(_folder_name(file)))
+    for file in shipped:
+        if file not in skills:
+            message = f"this skill is left out, because its folder is named {_folder_name(file)!r}"
+            find.diagnostics.append(Diagnostic(Code.NO_EFFECT, message, file, NAME_HINT))
+    return skills, tuple(map(parent, files))
+
+
+def _skill_files(find: _Finder, skills: str) -> list[str]:
     found = {folder: find.file(folder, "skill.md") for folder in find.public_folders(skills)}
     files = list(filter(None, found.values()))
     # A folder named `skills` can also be a plain segment of other routes' ids.
-    if skills and (files or not _holds_a_route(find, skills)):
+    if files or not _holds_a_route(find, skills):
         hint = "Each skill is a folder in `skills/` that holds a `SKILL.md`."
         for folder, file in found.items():
             if file is None:
@@ -242,7 +264,7 @@ def _folder_name(file: str) -> str:
 
 
 def _features(**files: str | None) -> tuple[ir.Feature, ...]:
-    return tuple(ir.Feature(name, file) for name, file in files.items() if file)
+    return tuple([ir.Feature(name, file) for name, file in files.items() if file])
 
 
 def _first(paths: tuple[str, ...]) -> str | None:

@@ -1,6 +1,7 @@
 """Where each of the app's files goes in a bundle, and which are tests that stay behind."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from b4c.ir import GATES
@@ -34,6 +35,11 @@ def is_test_file(name: str) -> bool:
     return bool(_TEST_FILE.fullmatch(name))
 
 
+@lru_cache(4096)
+def _module_file(name: str) -> str:
+    return f"{identifier(stem(name))}.py"
+
+
 def plan_mirror(tree: Tree, layout: AppLayout, places: Places) -> Mirror:
     parts = {*layout.shared_tools, *layout.shared_toolsets, *filter(None, [layout.api])}
     parts.update(each.file for each in layout.features if each.name in (*GATES, "lifespan"))
@@ -65,7 +71,7 @@ def plan_mirror(tree: Tree, layout: AppLayout, places: Places) -> Mirror:
         for name in listing.files:
             path = inside + name
             if path in parts:
-                paths[path] = f"{prefix}{identifier(stem(name))}.py"
+                paths[path] = prefix + _module_file(name)
                 modules.add(path)
                 continue
             paths[path] = prefix + name

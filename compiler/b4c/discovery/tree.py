@@ -4,6 +4,8 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterable
+from functools import lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from b4c.diagnostics import Diagnostic
@@ -18,6 +20,7 @@ _NEVER_BUNDLED = re.compile(
     r"|Thumbs\.db|desktop\.ini|_route\.pyi?|b4_routes\.pyi?",
     re.IGNORECASE | re.DOTALL,
 )
+_is_never_bundled = lru_cache(4096)(_NEVER_BUNDLED.fullmatch)  # most names recur in every route
 _TOOL_OUTPUTS = f"{WORKSPACE}/tool-outputs"
 
 
@@ -46,7 +49,7 @@ def find_root(start: str) -> str:
 
 def is_ignored(path: str) -> bool:
     """Whether a path from the app's root is one that no bundle holds."""
-    return f"{path}/".startswith(f"{_TOOL_OUTPUTS}/") or any(map(_NEVER_BUNDLED.fullmatch, path.split("/")))
+    return f"{path}/".startswith(f"{_TOOL_OUTPUTS}/") or any(map(_is_never_bundled, path.split("/")))
 
 
 def walk(
@@ -76,13 +79,24 @@ def walk(
     while pending:
         folder, above = pending.pop()
         listing = tree.folders[folder] = Folder([], [])
+        inside, real_inside = f"{folder}/" if folder else "", f"{above[-1]}/"
         for name in _names_in(root, folder, tops, tree.diagnostics):
-            path = f"{folder}/{name}" if folder else name
-            found = _look_at(root, path, f"{above[-1]}/{name}", above)
-            if isinstance(found, Diagnostic):
-                tree.diagnostics.append(found)
+            path, real = inside + name, real_inside + name
+            try:
+                path.encode()
+                status = os.lstat(real)
+            except UnicodeEncodeError:
+                message = "this name is not UTF-8"
+                tree.diagnostics.append(Diagnostic(Code.UNREADABLE, message, path, "Rename it."))
                 continue
-            real, status = found
+            except OSError as error:
+                tree.diagnostics.append(unreadable(path, error))
+                continue
+            if stat.S_ISLNK(status.st_mode):
+                if isinstance(found := _follow_link(root, path, real, above), Diagnostic):
+                    tree.diagnostics.append(found)
+                    continue
+                real, status = found
             if stat.S_ISREG(status.st_mode):
                 listing.files.append(name)
                 tree.files[path] = status
@@ -93,6 +107,8 @@ def walk(
 
 
 def without(tree: Tree, paths: Collection[str]) -> Tree:
+    if not paths:
+        return tree
     folders = dict(tree.folders)
     for folder in {parent(path) for path in paths} & folders.keys():
         names = [name for name in folders[folder].files if f"{folder}/{name}" not in paths]
@@ -115,21 +131,12 @@ def _names_in(root: str, folder: str, tops: tuple[str, ...], diagnostics: list[D
         return [name for name in tops if name in names]
     if "pyvenv.cfg" in names:
         return []
-    return sorted(name for name in names if not _NEVER_BUNDLED.fullmatch(name))
+    return sorted(filterfalse(_is_never_bundled, names))
 
 
-def _look_at(
+def _follow_link(
     root: str, path: str, real: str, above: tuple[str, ...]
 ) -> tuple[str, os.stat_result] | Diagnostic:
-    try:
-        path.encode()
-        status = os.lstat(real)
-    except UnicodeEncodeError:
-        return Diagnostic(Code.UNREADABLE, "this name is not UTF-8", path, "Rename it.")
-    except OSError as error:
-        return unreadable(path, error)
-    if not stat.S_ISLNK(status.st_mode):
-        return real, status
     real = os.path.realpath(real)
     if not os.path.exists(real):
         reason = "is broken"

@@ -7,18 +7,22 @@ import contextlib
 import fcntl
 import hashlib
 import os
-import shutil
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol
 
 from b4c import ir
 from b4c.errors import EnvironmentFault
 from b4c.names import folders_above, parent, stem
 
 Content = bytes | ir.SourceFile
-FileDigest = Callable[[str, os.stat_result], bytes]  # a file's SHA-256, which the caller may have cached
+_CHUNK_BYTES = 1 << 16
+
+
+class FileDigest(Protocol):
+    def __call__(self, folder: str, path: str, status: os.stat_result, written: bytes | None = None) -> bytes:
+        """A file's SHA-256, which may be cached. `written` is that of a file which was just written."""
 
 
 class Difference(NamedTuple):
@@ -36,7 +40,7 @@ class OutputFolder(ABC):
         """The paths here that b4c wrote, or set out to write."""
 
     @abstractmethod
-    def claim(self, paths: set[str]) -> None:
+    def claim(self, paths: Iterable[str]) -> None:
         """Makes `ours` answer with these from now on."""
 
     def wanted(self, path: str) -> Content:
@@ -66,12 +70,12 @@ class OutputFolder(ABC):
                 missing.append(path)
             elif not self._holds(path, status, content):
                 changed.append(path)
-        orphaned = [path for path in ours - self.files.keys() if self.status(path)]
+        orphaned = [path for path in ours.difference(self.files) if self.status(path)]
         return Difference(sorted(changed), sorted(missing), sorted(orphaned))
 
     def _write(self, clean: bool) -> Difference:
         ours = self.ours()
-        difference = self._difference(ours)
+        difference, unwanted = self._difference(ours), ours.difference(self.files)
         wanted = list(self.files) if clean else difference.changed + difference.missing
         self.refuse([path for path in difference.changed if path not in ours], wanted + difference.orphaned)
 
@@ -80,16 +84,20 @@ class OutputFolder(ABC):
             self.claim(ours.union(wanted))
         for path in difference.orphaned:
             os.unlink(f"{self.folder}/{path}")
-        for path in ours - self.files.keys():
+        for path in unwanted:
             self._remove_bytecode(path)
-        for folder in sorted(folders_above(ours - self.files.keys()), reverse=True):
+        for folder in sorted(folders_above(unwanted), reverse=True):
             with contextlib.suppress(OSError):  # it holds something else
                 os.rmdir(f"{self.folder}/{folder}")
         for folder in sorted(folders_above(wanted)):
-            os.makedirs(f"{self.folder}/{folder}", exist_ok=True)
+            try:
+                os.mkdir(f"{self.folder}/{folder}")
+            except FileExistsError:
+                if not os.path.isdir(f"{self.folder}/{folder}"):
+                    raise
         for path in wanted:
-            self.write_file(f"{self.folder}/{path}", self.files[path])
-        self.claim(set(self.files))
+            self._digest(self.folder, path, *self.write_file(f"{self.folder}/{path}", self.files[path]))
+        self.claim(self.files)
         return difference
 
     def _remove_bytecode(self, path: str) -> None:
@@ -110,21 +118,29 @@ class OutputFolder(ABC):
                 + ". Move it out of the way."
             )
 
-    def write_file(self, path: str, content: Content) -> None:
-        replaced = None
-        with contextlib.suppress(FileNotFoundError):
+    def write_file(self, path: str, content: Content) -> tuple[os.stat_result, bytes]:
+        """Gives the file's status, and the digest of what was written."""
+        flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if _is_executable(content) else 0o666
+        replaced, hasher = None, hashlib.sha256()
+        try:
+            descriptor = os.open(path, flags, mode)
+        except FileExistsError:
             replaced = os.lstat(path)
             os.unlink(path)  # never write through a link
-        mode = 0o777 if _is_executable(content) else 0o666
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            if isinstance(content, bytes):
-                file.write(content)
-            else:
-                with open(f"{self.root}/{content.path}", "rb", buffering=0) as source:
-                    shutil.copyfileobj(source, file)
+            descriptor = os.open(path, flags, mode)
+        try:
+            for chunk in [content] if isinstance(content, bytes) else _chunks(f"{self.root}/{content.path}"):
+                hasher.update(chunk)
+                while chunk:
+                    chunk = chunk[os.write(descriptor, chunk) :]
+            status = os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
         # Python trusts a .pyc whose source has the same size and the same whole second.
-        if replaced and path.endswith(".py") and int(os.stat(path).st_mtime) <= replaced.st_mtime:
+        if replaced and path.endswith(".py") and int(status.st_mtime) <= replaced.st_mtime:
             os.utime(path, (replaced.st_mtime + 1,) * 2)
+            status = os.lstat(path)
+        return status, hasher.digest()
 
     def status(self, path: str) -> os.stat_result | None:
         """None if there is no file. A folder is not one."""
@@ -140,10 +156,10 @@ class OutputFolder(ABC):
         if isinstance(content, bytes):
             if len(content) != status.st_size:
                 return False
-            return self._digest(f"{self.folder}/{path}", status) == hashlib.sha256(content).digest()
+            return self._digest(self.folder, path, status) == hashlib.sha256(content).digest()
         if content.executable != bool(status.st_mode & stat.S_IXUSR):
             return False
-        return self._digest(f"{self.folder}/{path}", status) == content.digest
+        return self._digest(self.folder, path, status) == content.digest
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -155,6 +171,15 @@ class OutputFolder(ABC):
             yield
         finally:
             os.close(descriptor)
+
+
+def _chunks(path: str) -> Iterator[bytes]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        while chunk := os.read(descriptor, _CHUNK_BYTES):
+            yield chunk
+    finally:
+        os.close(descriptor)
 
 
 def _is_executable(content: Content) -> bool:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from json.encoder import encode_basestring_ascii
 
 from b4c.names import folders_above
 from b4c_targets.render import SIGNATURE
@@ -22,7 +23,9 @@ class BundleOutput(OutputFolder):
         paths, is_intact = self._listed()
         if not is_intact:
             paths |= _generated_files(self.folder, self.files)
-        return {path for path in paths if "/../" not in f"/{path}/" and "\0" not in path and path != LEDGER}
+        others = paths.difference(self.files)
+        paths -= {path for path in others if "/../" in f"/{path}/" or "\0" in path or path == LEDGER}
+        return paths
 
     def compare(self) -> Difference:
         """The ledger counts too: without it, a later orphan would go unseen."""
@@ -47,11 +50,11 @@ class BundleOutput(OutputFolder):
             return set(), False
         with contextlib.suppress(ValueError, KeyError, TypeError):
             paths = json.loads(text)["files"]
-            if isinstance(paths, list) and all(isinstance(path, str) for path in paths):
+            if isinstance(paths, list) and set(map(type, paths)) <= {str}:
                 return set(paths), True
         return set(map(json.loads, _LISTED_PATH.findall(text))), False
 
-    def claim(self, paths: set[str]) -> None:
+    def claim(self, paths: Iterable[str]) -> None:
         ledger, content = f"{self.folder}/{LEDGER}", _ledger(paths)
         with contextlib.suppress(FileNotFoundError), open(ledger, "rb") as file:
             if file.read() == content and not self.status(f"{LEDGER}.new"):
@@ -65,7 +68,7 @@ class BundleOutput(OutputFolder):
 
 
 def _ledger(paths: Iterable[str]) -> bytes:
-    lines = ",\n    ".join(map(json.dumps, sorted(paths)))
+    lines = ",\n    ".join(map(encode_basestring_ascii, sorted(paths)))
     return f'{{\n  "files": [\n    {lines}\n  ]\n}}\n'.encode()
 
 

@@ -1,6 +1,7 @@
 """The stubs, which lie among the app's own files. A file's first line says whether b4c wrote it."""
 
 import os
+from collections.abc import Iterable
 
 from b4c.discovery.tree import walk
 from b4c_targets.render import SIGNATURE
@@ -24,7 +25,7 @@ class StubOutput(OutputFolder):
             found -= {path for path in others if f"{self.root}/{path}" in wanted}
         return found
 
-    def claim(self, paths: set[str]) -> None:
+    def claim(self, paths: Iterable[str]) -> None:
         """Each file carries its own mark."""
 
     def _is_linked(self, folder: str) -> bool:

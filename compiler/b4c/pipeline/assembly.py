@@ -1,10 +1,10 @@
 """Puts the reports on single files, and the marker files, together into routes."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from b4c import ir
-from b4c.analysis.report import Role, Unit
+from b4c.analysis.report import Report, Role
 from b4c.checks.imports import ImportGraph
 from b4c.checks.routes import check_route
 from b4c.diagnostics import Diagnostic
@@ -20,14 +20,17 @@ _Value = TypeVar("_Value")
 
 class Assembly:
     def __init__(self, root: str, cache: Cache, diagnostics: list[Diagnostic]) -> None:
-        self.root, self.cache, self.diagnostics = root, cache, diagnostics
+        self.root, self.diagnostics = root, diagnostics
+        self._reports: Mapping[Any, Report] = (
+            cache.reports
+        )  # a plain tuple finds a `Unit`, and is quicker to make
 
     def value(self, kind: type[_Value], role: Role, file: str | None) -> _Value | None:
-        report = self.cache.reports.get(Unit(role, file)) if file else None
+        report = self._reports.get((role, file)) if file else None
         return report.value if report and isinstance(report.value, kind) else None
 
     def values(self, kind: type[_Value], role: Role, files: Iterable[str]) -> list[_Value]:
-        return list(filter(None, (self.value(kind, role, file) for file in files)))
+        return [value for file in files if (value := self.value(kind, role, file))]
 
     def _marker(self, file: str | None, limit: int) -> str | None:
         return read_text(self.root, file, limit, Code.MARKER, self.diagnostics) if file else None
@@ -65,8 +68,8 @@ class Assembly:
             file=folder.file,
             entry=entry,
             params=folder.params,
-            tools=tuple(tools[name] for name in sorted(tools)),
-            toolsets=tuple(toolsets[name] for name in sorted(toolsets)),
+            tools=tuple(map(tools.__getitem__, sorted(tools))),
+            toolsets=tuple(map(toolsets.__getitem__, sorted(toolsets))),
             state=self.value(ir.State, "state", folder.state),
             reducers=tuple(self.values(ir.Reducer, "reducer", folder.reducers)),
             features=(

@@ -1,4 +1,4 @@
-"""What one build remembers for the next: files' digests, which hold keys, and the analysis of each file.
+"""What one build remembers for the next: files' digests, the analysis of each file, and rendered text.
 
 It only ever saves time. A cache that is damaged, or that other code wrote, is ignored.
 """
@@ -6,103 +6,180 @@ It only ever saves time. A cache that is damaged, or that other code wrote, is i
 import contextlib
 import hashlib
 import io
-import itertools
 import os
 import pickle
 import sys
 import time
 import zlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import b4c
+import b4c_targets
 import b4run.api
 import b4run.contract
+from b4c import ir
 from b4c.analysis.report import Report, Unit
 from b4c.discovery.secrets import file_holds_key
+from b4c_targets.render import Renderings
 
 CACHE_DIR = ".b4/cache"
 # A file that changed this recently could change again within one tick of the disk's clock.
 _SETTLING_NANOSECONDS = 2_000_000_000
+_TICK_NANOSECONDS = 20_000_000  # twice the longest tick of a disk that keeps fine times
 _SHARDS = 32
+_MOST_FOLDERS = 8
+_LONGEST_HEADER = 100
 _DATA_MODULES = ("b4c.ir", "b4c.diagnostics", "b4c.names", "b4c.analysis.report", "b4run.contract.codes")
 
-_Stamp = tuple[int, int, int, int]
+_Digests = dict[str, tuple[int, bytes]]  # by path: the file's stamp, and its digest
+
+
+class _Folder:
+    """The digests of the app's files, or of one bundle's. Only those that a build asks for are kept."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+        self.known: _Digests = _unpickled(pickled) if pickled else {}
+        self.seen: _Digests = {}
+        self.written: list[tuple[int, str]] = []  # each path, after the time at which it was written
+
+    def pickled(self) -> bytes:
+        recently = time.time_ns() - _TICK_NANOSECONDS
+        for changed_at, path in self.written:
+            if changed_at > recently:  # an edit right after the build could leave the same stamp
+                self.seen.pop(path, None)
+        return self._pickled if self._pickled and self.seen == self.known else pickle.dumps(self.seen)
 
 
 class Cache:
     def __init__(self, root: str, load: bool = True) -> None:
-        self._folder = f"{root}/{CACHE_DIR}"
+        self._root = root
         self._version = _compiler_version()
-        self._known: dict[str, tuple[_Stamp, bytes]] = {}
-        self._seen: dict[str, tuple[_Stamp, bytes]] = {}
-        self._inputs: dict[str, bytes] = {}
+        self._folders: dict[str, _Folder] = {}
+        self._pickled_folders: dict[str, bytes] = {}
+        self._inputs: Mapping[str, bytes] = {}
         self._known_keys: dict[bytes, bool] = {}  # by digest
         self._seen_keys: dict[bytes, bool] = {}
         self.reports: dict[Unit, Report] = {}
-        self._shards: list[tuple[dict[Unit, Report], bytes]] = []
+        self.renderings = Renderings()
+        # Pickling reports is slow, so they are kept in shards, and an unchanged shard keeps its bytes.
+        self._shards: list[dict[Unit, Report]] = [{} for _ in range(_SHARDS)]
+        self._pickled_shards: dict[int, bytes] = {}
         if load:
             with contextlib.suppress(Exception):  # unpickling damaged data can raise almost anything
                 self._load()
 
-    def file_digest(self, path: str, status: os.stat_result) -> bytes:
-        stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
-        entry = self._seen.get(path) or self._known.get(path)
+    def file_digest(
+        self, folder: str, path: str, status: os.stat_result, written: bytes | None = None
+    ) -> bytes:
+        """`written` is the digest of a file that the caller has just written, so it need not be read."""
+        if (files := self._folders.get(folder)) is None:
+            files = self._folders[folder] = _Folder(self._pickled_folders.get(folder, b""))
+        changed_at = status.st_ctime_ns
+        stamp = hash((status.st_mtime_ns, changed_at, status.st_size, status.st_ino))
+        if written:
+            if changed_at % (_TICK_NANOSECONDS // 2):  # the disk keeps fine times
+                files.seen[path] = (stamp, written)
+                files.written.append((changed_at, path))
+            return written
+        entry = files.seen.get(path) or files.known.get(path)
         if entry is None or entry[0] != stamp:
-            settled = time.time_ns() - status.st_ctime_ns > _SETTLING_NANOSECONDS
-            entry = (stamp, _read_digest(path))
+            settled = time.time_ns() - changed_at > _SETTLING_NANOSECONDS
+            entry = (stamp, _read_digest(f"{folder}/{path}"))
             if not settled:
                 return entry[1]
-        self._seen[path] = entry
+        files.seen[path] = entry
         return entry[1]
 
     def holds_key(self, path: str) -> bool:
         """Whether the file holds a private key. Finding out reads all of it, and data files can be large."""
-        content = self.file_digest(path, os.stat(path))
+        file = f"{self._root}/{path}"
+        content = self.file_digest(self._root, path, os.stat(file))
         found = self._seen_keys.get(content, self._known_keys.get(content))
-        self._seen_keys[content] = file_holds_key(path) if found is None else found
+        self._seen_keys[content] = file_holds_key(file) if found is None else found
         return self._seen_keys[content]
 
-    def keep_valid_reports(self, inputs: dict[str, bytes]) -> None:
+    def keep_valid_reports(self, inputs: Mapping[str, bytes]) -> None:
         """Forget each report that depends on an input which has changed, appeared or gone."""
-        changed = {path for path, _ in inputs.items() ^ self._inputs.items()}
-        self._inputs = inputs
-        self.reports = {
-            unit: report
+        before, self._inputs = self._inputs, inputs
+        changed = {path for path, digest in inputs.items() if before.get(path) != digest}
+        if not (changed := changed | (before.keys() - inputs.keys())):
+            return
+        for unit in [
+            unit
             for unit, report in self.reports.items()
-            if unit.file not in changed and "" not in changed and changed.isdisjoint(report.reads)
-        }
+            if "" in changed or unit.file in changed or not changed.isdisjoint(report.reads)
+        ]:
+            del self.reports[unit], self._changing_shard(unit)[unit]
+
+    def add_report(self, unit: Unit, report: Report) -> None:
+        self.reports[unit] = self._changing_shard(unit)[unit] = report
 
     def save(self) -> None:
-        # Pickling reports is slow, so they are kept in shards, and an unchanged shard keeps its bytes.
-        shards: list[dict[Unit, Report]] = [{} for _ in range(_SHARDS)]
-        for unit, report in self.reports.items():
-            shards[zlib.crc32(unit.file.encode()) % _SHARDS][unit] = report
-        pickled = [
-            before[1] if before and before[0] == shard else pickle.dumps(shard)
-            for shard, before in itertools.zip_longest(shards, self._shards)
-        ]
-        payload = pickle.dumps((self._seen, self._seen_keys, self._inputs, pickled))
+        for number, shard in enumerate(self._shards):
+            if number not in self._pickled_shards:
+                self._pickled_shards[number] = pickle.dumps(_sharing_equal_parts(shard))
+        folders = {name: each.pickled() for name, each in self._folders.items()}
+        for name, pickled in self._pickled_folders.items():
+            if name not in folders and len(folders) < _MOST_FOLDERS and os.path.isdir(name):
+                folders[name] = pickled
+        payload = pickle.dumps(
+            (folders, self._seen_keys, self._inputs, self._pickled_shards, self.renderings.to_keep())
+        )
+        folder = f"{self._root}/{CACHE_DIR}"
         with contextlib.suppress(OSError):
-            os.makedirs(self._folder, exist_ok=True)
-            with open(f"{self._folder}/.gitignore", "w") as ignore:
-                ignore.write("*\n")
+            os.makedirs(folder, exist_ok=True)
+            _overwrite(f"{folder}/.gitignore", b"*\n")
             # A torn write fails the checksum, so it need not be atomic.
-            with open(f"{self._folder}/analysis", "wb") as file:
-                file.write(self._header(payload))
-                file.write(payload)
+            _overwrite(f"{folder}/analysis", self._header(payload), payload)
 
     def _load(self) -> None:
-        with open(f"{self._folder}/analysis", "rb") as file:
-            header, payload = file.readline(), file.read()
+        with open(f"{self._root}/{CACHE_DIR}/analysis", "rb", buffering=0) as file:
+            header, payload = file.readline(_LONGEST_HEADER), file.read()
         if header != self._header(payload):
             raise ValueError("the cache is stale or damaged")
-        known, keys, inputs, pickled = _unpickled(payload)
-        self._shards = [(_unpickled(each), each) for each in pickled]
-        self.reports = {unit: report for shard, _ in self._shards for unit, report in shard.items()}
-        self._known, self._known_keys, self._inputs = known, keys, inputs
+        folders, keys, inputs, pickled, renderings = _unpickled(payload)
+        self._shards = [_unpickled(pickled[number]) for number in range(_SHARDS)]
+        for shard in self._shards:
+            self.reports |= shard
+        self._pickled_folders, self._known_keys, self._inputs = folders, keys, inputs
+        self._pickled_shards, self.renderings = pickled, Renderings(renderings)
+
+    def _changing_shard(self, unit: Unit) -> dict[Unit, Report]:
+        number = zlib.crc32(unit.file.encode()) % _SHARDS
+        self._pickled_shards.pop(number, None)
+        return self._shards[number]
 
     def _header(self, payload: bytes) -> bytes:
         return f"{self._version} {zlib.crc32(payload)}\n".encode()
+
+
+def _sharing_equal_parts(reports: dict[Unit, Report]) -> dict[Unit, Report]:
+    """Files repeat each other's imports and arguments. Pickle stores and loads a shared object only once."""
+    wholes: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+    parts: dict[Any, Any] = {}
+
+    def share(whole: tuple[Any, ...]) -> tuple[Any, ...]:
+        if (found := wholes.get(whole)) is None:
+            found = wholes[whole] = tuple(map(parts.setdefault, whole, whole))
+        return found
+
+    compact = {}
+    for unit, report in reports.items():
+        if isinstance(value := report.value, ir.Tool):
+            signature = value.signature
+            arguments, result = share(signature.arguments), share(signature.result)
+            value = value._replace(signature=signature._replace(arguments=arguments, result=result))
+        compact[unit] = report._replace(value=value, imports=share(report.imports), reads=share(report.reads))
+    return compact
+
+
+def _overwrite(path: str, *parts: bytes) -> None:
+    """In place, because ext4 flushes a file that was emptied first."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        file.writelines(parts)
+        file.truncate()
 
 
 class _DataUnpickler(pickle.Unpickler):
@@ -120,10 +197,12 @@ def _unpickled(content: bytes) -> Any:
 
 
 def _read_digest(path: str) -> bytes:
-    hasher = hashlib.sha256()
-    with open(path, "rb", buffering=0) as file:
-        while chunk := file.read(1 << 16):
+    hasher, descriptor = hashlib.sha256(), os.open(path, os.O_RDONLY)
+    try:
+        while chunk := os.read(descriptor, 1 << 16):
             hasher.update(chunk)
+    finally:
+        os.close(descriptor)
     return hasher.digest()
 
 
@@ -131,9 +210,15 @@ def _compiler_version() -> str:
     """Changes with Python and with the compiler's own files, so an install from git is covered too."""
     stamps = [
         (name, (status := os.stat(f"{folder}/{name}")).st_mtime_ns, status.st_size)
-        for package in (*b4c.__path__, *b4run.api.__path__, *b4run.contract.__path__)
-        for folder, _, names in os.walk(package)
+        for package in (b4c, b4c_targets, b4run.api, b4run.contract)
+        for folder, names in _source_folders(package.__path__[0])
         for name in names
-        if name.endswith(".py")
+        if name.endswith((".py", ".jinja"))
     ]
     return hashlib.sha256(repr((sys.version, sorted(stamps))).encode()).hexdigest()
+
+
+def _source_folders(top: str) -> Iterator[tuple[str, list[str]]]:
+    for folder, below, names in os.walk(top):
+        below[:] = [name for name in below if name != "__pycache__"]
+        yield folder, names

@@ -57,7 +57,7 @@ class _Pipeline:
         self.diagnostics: list[Diagnostic] = []
         self.assembly = Assembly(root, cache, self.diagnostics)
         self.places = Places()
-        self.secrets = Secrets(root, lambda path: cache.holds_key(f"{root}/{path}"))
+        self.secrets = Secrets(root, cache.holds_key)
         self.project = read_project(root, self.diagnostics)
         self.knows_dependencies = not any(each.is_error for each in self.diagnostics)
         is_newer = tuple(map(int, self.project.python.split("."))) > sys.version_info[:2]
@@ -79,8 +79,10 @@ class _Pipeline:
         tree = without(tree, secrets)
         digests |= self._digests(tree, sorted(data - left_out))
         files = tuple(
-            ir.SourceFile(path, mirror.paths[path], digest, bool(tree.files[path].st_mode & stat.S_IXUSR))
-            for path, digest in sorted(digests.items())
+            ir.SourceFile(
+                path, mirror.paths[path], digests[path], bool(tree.files[path].st_mode & stat.S_IXUSR)
+            )
+            for path in sorted(digests)
             if path not in left_out
         )
 
@@ -101,7 +103,7 @@ class _Pipeline:
             project=without_server(self.project, imports.outside, is_moved=langgraph is not None),
             routes=routes,
             files=files,
-            packages=tuple(sorted(folders_above(mirror.paths[path] for path in modules - left_out))),
+            packages=tuple(sorted(folders_above(map(mirror.paths.__getitem__, modules - left_out)))),
             config=config,
             langgraph=langgraph,
             features=(*layout.features, *self._api(layout.api, imports)),
@@ -139,7 +141,7 @@ class _Pipeline:
             tree = walk(self.root, more=self.places.roots, data=self.places.data_files)
             layout = find_layout(tree, self.places, self.secrets.is_secret)
             mirror = plan_mirror(tree, layout, self.places)
-            digests = self._digests(tree, sorted(mirror.modules))
+            digests = self._digests(tree, filter(mirror.modules.__contains__, tree.files))
             # The empty path stands for what every report depends on.
             settings = {"": repr((self.newer_python, self.places.top_modules)).encode()}
             self.cache.keep_valid_reports(settings | dict.fromkeys(folders_above(digests), b"") | digests)
@@ -162,10 +164,10 @@ class _Pipeline:
         return self.assembly.values(ir.Feature, "api", filter(None, [file]))
 
     def _digests(self, tree: Tree, paths: Iterable[str]) -> dict[str, bytes]:
-        digests = {}
+        digests, root, digest_of = {}, self.root, self.cache.file_digest
         for path in paths:
             try:
-                digests[path] = self.cache.file_digest(f"{self.root}/{path}", tree.files[path])
+                digests[path] = digest_of(root, path, tree.files[path])
             except OSError as error:
                 self.diagnostics.append(unreadable(path, error))
         return digests
@@ -180,13 +182,17 @@ class _Pipeline:
         done = {unit.file for unit in units}
         more = modules - done - mirror.tests
         reports: dict[Unit, Report] = {}
+
+        def add(units: Sequence[Unit]) -> None:
+            found = {unit: self.cache.reports[unit] for unit in units}
+            reports.update(found)
+            imports.add({unit.file: report for unit, report in found.items()})
+
         likely = ChangeTable.of(self.cache.reports.values())
         while units or more:  # again for each file that looks like a test but is imported
             units += (Unit("module", file) for file in sorted(more))
             self._analyze([unit for unit in units if unit not in self.cache.reports], modules, likely)
-            for unit in units:
-                report = reports[unit] = self.cache.reports[unit]
-                imports.add(unit.file, report)
+            add(units)
             done |= more
             units, more = [], (modules & imports.reached) - done
         # Only now is it known what each module does to the others.
@@ -197,9 +203,7 @@ class _Pipeline:
             if report.assumed != table.to_files(report.reads) and unit.heeds_changes
         ]
         self._analyze(outdated, modules, table)
-        for unit in outdated:
-            reports[unit] = self.cache.reports[unit]
-            imports.add(unit.file, reports[unit])
+        add(outdated)
         self.diagnostics += (each for report in reports.values() for each in report.diagnostics)
         return imports
 
@@ -210,7 +214,8 @@ class _Pipeline:
             reports = self.progress(
                 analyze_all(self.root, modules, self.newer_python, self.places, table, units), len(units)
             )
-            self.cache.reports.update(zip(units, reports, strict=True))
+            for unit, report in zip(units, reports, strict=True):
+                self.cache.add_report(unit, report)
 
 
 def _parts(layout: AppLayout) -> Iterator[Unit]:

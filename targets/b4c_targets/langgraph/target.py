@@ -37,7 +37,7 @@ def emit(app: ir.App) -> Files:
         **requirement_files(app, GRAPH_RUNTIME, standalone=True),
         _ENTRY: render(
             "langgraph/templates/b4_graphs.py.jinja",
-            graphs=variables.items(),
+            graphs=list(variables.items()),
             may_hide_auth=bool(app.config) and not settings.has_auth,
         ),
         "langgraph.json": settings.merged(graphs),

@@ -7,7 +7,7 @@ from b4c import ir
 from b4run.contract import __version__
 
 from ..manifest import slug
-from ..render import HEADER, json_file
+from ..render import HEADER, json_file, reuse
 from .bodies import OBJECT, RUN_STATUS, SCHEMAS, STATUS, TEXT, Json, object_of, ref
 
 _PARAMS = {
@@ -285,8 +285,23 @@ PATHS = {
 
 
 def render_openapi(app: ir.App) -> bytes:
+    # Only what the document shows is passed on, so that it is reused after most edits.
+    routes = [
+        ir.Route(
+            route.id,
+            route.file,
+            ir.Entry(route.entry.kind, route.entry.description, input=route.entry.input),
+            route.params,
+            state=route.state,
+        )
+        for route in app.routes
+    ]
+    return reuse(("openapi", app.project.name, routes), lambda: _render(app.project.name, routes))
+
+
+def _render(title: str, routes: list[ir.Route]) -> bytes:
     runs: dict[str, Any] = {}
-    for route in app.routes:
+    for route in routes:
         name = f"Run_{slug(route)}"
         name += f".{len(runs)}" if name in runs else ""
         runs[name] = object_of(["route"], route={"const": route.key}, input=_input(route, name))
@@ -295,7 +310,7 @@ def render_openapi(app: ir.App) -> bytes:
     document = {
         "x-generated": HEADER,
         "openapi": "3.1.0",
-        "info": {"title": app.project.name, "version": __version__},
+        "info": {"title": title, "version": __version__},
         "security": [{}, {"apiKey": []}],  # the API key, or a token for `auth`
         "paths": PATHS,
         "components": {
