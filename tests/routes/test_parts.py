@@ -17,7 +17,7 @@ from b4run import Agent, ToolContext
 from b4run.errors import StoreError
 from b4run.routes import load_programs, load_services
 from b4run.runs import RunEvent, Viewer
-from b4run.runs.run import BACKLOG_BYTES
+from b4run.runs.run import BACKLOG_BYTES, DeltaEvent
 from b4run.spec import AppSpec, RouteSpec, ToolSpec
 from b4run.stores.sqlite.checkpointer import SqliteCheckpointer
 from b4run.stores.sqlite.database import SqliteDatabase
@@ -120,3 +120,24 @@ def test_an_agents_graph_runs_under_another_host_and_reports_to_its_callbacks():
     )
     assert [each.content for each in asyncio.run(run())["messages"]] == ["Hi", "", "acme", "Yours"]
     assert traced == ["model", "whose", "model"]
+
+
+def test_a_viewer_gets_quick_tokens_together_and_any_other_event_at_once(monkeypatch):
+    async def watch():
+        viewer, token = Viewer(), DeltaEvent("chunk", b'"a"')
+        viewer.put(token)
+        assert await viewer.take(None) == [token]
+        viewer.put(token)
+        taking = asyncio.create_task(viewer.take(None))
+        await asyncio.sleep(0)
+        assert not taking.done()
+        viewer.put(token)
+        viewer.put(end := RunEvent("message_end", b"{}"))
+        assert await taking == [token, token, end]
+        monkeypatch.undo()
+        for _ in range(3):  # the last token before a silence comes too
+            viewer.put(token)
+            assert await viewer.take(None) == [token]
+
+    monkeypatch.setattr("b4run.runs.run._GATHER_SECONDS", 3600)
+    asyncio.run(watch())

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 import uuid
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ MAX_LATE_VIEWERS = 16
 BACKLOG_BYTES = 16 * 2**20
 _STOP_SECONDS = 3.0  # for cancelled work to stop, before it is cancelled again
 _UNWIND_SECONDS = 1.0  # after that, before the run ends without it
+_GATHER_SECONDS = 1 / 60  # a screen shows nothing sooner, and a write costs more than the token that it sends
 _EVENT_OVERHEAD = 128  # about what Python needs to hold one, however short
 
 
@@ -63,6 +65,9 @@ class Viewer:
         self._backlog: list[RunEvent] = []
         self._bytes = 0
         self._ready = asyncio.Event()
+        self._last_name = ""
+        self._taken_at = 0.0
+        self._gathering: asyncio.TimerHandle | None = None
 
     def put(self, event: RunEvent) -> None:
         if self._bytes > BACKLOG_BYTES and event.name != "done":
@@ -71,24 +76,37 @@ class Viewer:
         self._backlog.append(event)
         self._bytes += len(event.json) + _EVENT_OVERHEAD
         self.open = event.name not in ("done", "detached")
-        self._ready.set()
+        # The first piece of a text goes at once, like any other event. Quick later ones go together.
+        is_later_piece = isinstance(event, DeltaEvent) and event.name == self._last_name
+        self._last_name = event.name
+        if not is_later_piece:
+            self._ready.set()
+        elif not (self._gathering or self._ready.is_set()):
+            if (wait := self._taken_at + _GATHER_SECONDS - time.monotonic()) > 0:
+                self._gathering = asyncio.get_running_loop().call_later(wait, self._ready.set)
+            else:
+                self._ready.set()
 
     def put_first(self, event: RunEvent) -> None:
         """It does not count towards the backlog's limit."""
         self._backlog.insert(0, event)
+        self._ready.set()
 
     async def take(self, timeout: float | None) -> list[RunEvent] | None:
         """All the events so far: none if `timeout` passed in silence, and None once there can be no more."""
-        if not self._backlog:
-            if not self.open:
-                return None
-            self._ready.clear()
+        if not (self._backlog or self.open):
+            return None
+        if not self._ready.is_set():
             timer = asyncio.get_running_loop().call_later(timeout, self._ready.set) if timeout else None
             try:
                 await self._ready.wait()
             finally:
                 if timer:
                     timer.cancel()
+        if self._gathering:
+            self._gathering.cancel()
+        self._ready.clear()
+        self._gathering, self._taken_at = None, time.monotonic()
         events, self._backlog, self._bytes = self._backlog, [], 0
         return events
 
