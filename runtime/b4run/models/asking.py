@@ -13,7 +13,7 @@ from ..support.logs import log
 from ..support.steps import recorded_request, recorded_step
 from .endings import Ending, IncompleteAnswer, ending_of, refusal_text
 from .model import Model
-from .reply import ParsedCall, Reply
+from .reply import ParsedCall, Reply, unwatched_reply
 from .retry import delay_before_retry, is_outage
 
 _MOST_PAUSES = 10
@@ -99,6 +99,7 @@ async def _read(model: Model, messages: Sequence[BaseMessage], config: RunnableC
     )
     try:
         with counting as config:
+            unwatched_reply.set(None if model.reports_tokens(config) else reply)
             async with contextlib.aclosing(model.stream(messages, config)) as parts:
                 async for part in parts:
                     reply.add(part)
@@ -106,6 +107,8 @@ async def _read(model: Model, messages: Sequence[BaseMessage], config: RunnableC
         if not (reason := _RAISED_ENDINGS.get(type(error).__name__)):
             raise
         reply.add(AIMessageChunk(content="", response_metadata={"finish_reason": reason}))
+    finally:
+        unwatched_reply.set(None)
 
 
 def _is_usable(reply: Reply, ending: Ending) -> bool:

@@ -2,9 +2,11 @@
 
 import copy
 import dataclasses
+import threading
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
+from langchain_core.callbacks import AsyncCallbackManager
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
@@ -19,12 +21,15 @@ from .window import Window
 
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
+_OWN_CLIENTS = ("http_async_client", "async_client", "root_async_client")  # which the app may share
+
 
 class Model:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._bound: Fitted | None = None
         self._settings: Mapping[str, Any] = {}
+        self._creating = threading.Lock()  # first runs that come at once must share one client
         self.chat: Any = None if isinstance(agent.model, str) else agent.model  # with no tools bound
         self._provider: Provider | None = None  # None for a model that the app made itself
         if isinstance(agent.model, str):
@@ -79,6 +84,15 @@ class Model:
         """Whether b4c made it from a string, so that a call is one request to the model of that id."""
         return self._provider is not None and "model" not in self._settings
 
+    def reports_tokens(self, config: RunnableConfig) -> bool:
+        """Whether LangChain must see each token, to pass it to a tracer or a callback, or to time it."""
+        chat = self.chat
+        if not self.is_as_named or getattr(chat, "stream_chunk_timeout", None):
+            return True
+        return bool(
+            AsyncCallbackManager.configure(config.get("callbacks"), chat.callbacks, chat.verbose).handlers
+        )
+
     @property
     def ready(self) -> bool:
         return self._bound is not None
@@ -116,15 +130,27 @@ class Model:
             from .openai_stream import Completions
 
             chat.async_client = Completions(chat.root_async_client)
+        if not any(map(options.get, _OWN_CLIENTS)) and (client := _httpx2_client(provider, chat)):
+            from .text_runs import join_text_runs
+
+            join_text_runs(client)
         return chat
 
     def _bind(self, tools: Sequence[Any], options: dict[str, Any]) -> Fitted:
-        if self._provider and self.chat is None:
-            self.warm_up()
-            self.chat = self._create(self._provider)
+        with self._creating:
+            if self._provider and self.chat is None:
+                self.warm_up()
+                self.chat = self._create(self._provider)
         self._settings = options
         provider = "compatible" if self._is_compatible else self.provider_id
         return Fitted(self.chat, provider, self.id, tools, options)
+
+
+def _httpx2_client(provider: Provider, chat: Any) -> Any:
+    """That of OpenAI's or Anthropic's SDK. No public name leads to it, and without it only speed is lost."""
+    sdk = getattr(chat, "_async_client" if provider.id == "anthropic" else "root_async_client", None)
+    client = getattr(sdk, "_client", None)
+    return client if any(cls.__module__.startswith("httpx2") for cls in type(client).__mro__) else None
 
 
 def _identify(model: object) -> tuple[str, str]:

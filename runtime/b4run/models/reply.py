@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections.abc import Container, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +16,9 @@ from ..contract.providers import LANGCHAIN_IDS
 from ..events import Emit, EventName
 from ..support.jsonable import jsonable, loads
 from .endings import has_ended, refusal_text
+
+# The reply that is being read, unless something needs a LangChain chunk for each token. See `text_runs`.
+unwatched_reply: ContextVar["Reply | None"] = ContextVar("b4_unwatched_reply", default=None)
 
 
 class ParsedCall(NamedTuple):
@@ -45,6 +49,9 @@ class Reply:
         self._drafts: list[_Draft] = []
         self._by_index: dict[Any, _Draft] = {}
         self._has_text = False
+        self.last_piece = ""  # the text or reasoning of the last part
+        self._last_name: EventName = "chunk"
+        self._sent_ahead = 0  # characters of the next part
 
     def add(self, part: AIMessage) -> None:
         """Takes a chunk, or the whole message of a model that does not stream."""
@@ -53,11 +60,12 @@ class Reply:
             self.id = part.id if part.id and part.id not in self._taken_ids else str(uuid.uuid4())
         self._parts.append(part)
         self.__dict__.pop("whole", None)
+        self.last_piece = ""
         if reasoning := reasoning_of(part):
-            self._send("reasoning", reasoning)
+            self._send_piece("reasoning", reasoning)
         if text := part.content if isinstance(part.content, str) else str(part.text):
             self._has_text = True
-            self._send("chunk", text)
+            self._send_piece("chunk", text)
         if isinstance(part, AIMessageChunk):
             for delta in part.tool_call_chunks:
                 self._add_to_call(delta)
@@ -66,6 +74,11 @@ class Reply:
                 self._start_call(call["id"], call["name"]).parts.append(json.dumps(call["args"], default=str))
             for broken in part.invalid_tool_calls:
                 self._start_call(broken.get("id"), broken.get("name")).parts.append(broken.get("args") or "?")
+
+    def send_ahead(self, piece: str) -> None:
+        """Sends more of the last part's text or reasoning now. The next part must start with it."""
+        self._sent_ahead += len(piece)
+        self._send(self._last_name, piece)
 
     @property
     def has_ended(self) -> bool:
@@ -137,6 +150,11 @@ class Reply:
         self._has_sent = True
         self.seen |= self._emit(name, data, self.id)
 
+    def _send_piece(self, name: EventName, piece: str) -> None:
+        if unsent := piece[self._sent_ahead :]:
+            self._send(name, unsent)
+        self.last_piece, self._last_name, self._sent_ahead = piece, name, 0
+
     def _add_to_call(self, delta: Mapping[str, Any]) -> None:
         index, given_id, name = delta.get("index"), delta.get("id"), delta.get("name")
         draft = self._by_index.get(index)
@@ -187,7 +205,7 @@ def _parsed(draft: _Draft) -> ParsedCall:
 def reasoning_of(part: AIMessage) -> str:
     if isinstance(text := part.additional_kwargs.get("reasoning_content"), str):
         return text
-    if isinstance(part.content, str):
+    if isinstance(part.content, str) or not part.content:
         return ""
     return "".join(
         block.get("reasoning") or "" for block in part.content_blocks if block["type"] == "reasoning"
