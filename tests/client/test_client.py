@@ -97,6 +97,24 @@ def test_a_permission_prompt_is_answered(client, model, thread):
     assert (result["kwargs"]["content"], answer(events[-1]["data"]["output"])) == ("refunded", "done")
 
 
+def test_each_way_to_run_can_give_only_its_own_messages(client, model, thread):
+    def texts(output):
+        return [each["kwargs"]["content"] for each in output["messages"]]
+
+    def paused(text):
+        output = client.wait(thread, DESK, user(text), messages="new")
+        assert texts(output) == [text, ""]
+        return {output["__interrupt__"][0]["interruptId"]: "once"}
+
+    model.plays(says("1"), says("2"), calls("refund"), says("3"), calls("refund"), says("4"))
+    client.wait(thread, DESK, user("one"))
+    *_, done = client.stream(thread, DESK, user("two"), messages="new")
+    assert texts(done["data"]["output"]) == ["two", "2"]
+    assert texts(client.resume(thread, DESK, paused("three"), messages="new")) == ["refunded", "3"]
+    *_, done = client.stream_resume(thread, DESK, paused("four"), messages="new")
+    assert texts(done["data"]["output"]) == ["refunded", "4"]
+
+
 def test_resume_returns_the_output_or_raises(client, thread):
     def asked():
         return client.wait(thread, ASK, {})["__interrupt__"][0]["interruptId"]

@@ -98,6 +98,21 @@ def test_a_run_streams_and_survives_a_reload(page, model, monkeypatch):
     expect(page.get_by_label("Thread state")).to_contain_text('"content": "Step 1"')
 
 
+def test_a_later_turn_asks_for_only_its_own_messages_and_all_are_shown(page, model):
+    model.plays(says("First answer"), says("Second answer"))
+    page.goto("/")
+    ask(page, "One")
+    expect(page.locator(".cost")).to_contain_text("tokens in")
+    with page.expect_request(
+        lambda each: each.method == "POST" and each.url.endswith("/runs/stream")
+    ) as sent:
+        ask(page, "Two")
+    assert sent.value.post_data_json["messages"] == "new"
+    expect(page.locator(".turn > .feed > .prose")).to_have_text(["First answer", "Second answer"])
+    expect(page.locator("#send")).to_be_enabled()
+    expect(page.locator(".user")).to_have_text(["One", "Two"])
+
+
 def test_prompts_outlive_a_reload_and_are_answered_together(page, model, inspector):
     saves = [("save_report", {"name": name, "text": "Text"}) for name in ("kept", "refused")]
     model.plays(Reply(calls=saves), says("One was saved."))

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 import httpx
@@ -127,17 +127,31 @@ def delete_file(thread_id: str, name: str) -> Call[None]:
 
 
 def wait(
-    thread_id: str | None, route: str, input: Any = None, *, context: Mapping[str, Any] | None = None
+    thread_id: str | None,
+    route: str,
+    input: Any = None,
+    *,
+    context: Mapping[str, Any] | None = None,
+    messages: Literal["all", "new"] | None = None,
 ) -> Call[Any]:
-    """Runs a route, such as `/support#agent`, and returns its output. With no id, the thread is a new one."""
-    return Call(_run(thread_id, "wait", _given(route=route, input=input, context=context)), json_of)
+    """Runs a route, such as `/support#agent`, and returns its output. With no id, the thread is a new one.
+
+    With `messages="new"`, the output lists only the messages that this run added or changed.
+    """
+    body = _given(route=route, input=input, context=context, messages=messages)
+    return Call(_run(thread_id, "wait", body), json_of)
 
 
 def stream(
-    thread_id: str | None, route: str, input: Any = None, *, context: Mapping[str, Any] | None = None
+    thread_id: str | None,
+    route: str,
+    input: Any = None,
+    *,
+    context: Mapping[str, Any] | None = None,
+    messages: Literal["all", "new"] | None = None,
 ) -> Request:
     """Runs a route and yields its events, up to `done`. The run starts when the iteration does."""
-    return _run(thread_id, "stream", _given(route=route, input=input, context=context))
+    return _run(thread_id, "stream", _given(route=route, input=input, context=context, messages=messages))
 
 
 def resume(
@@ -147,9 +161,13 @@ def resume(
     *,
     cancelled: Collection[str] = (),
     context: Mapping[str, Any] | None = None,
+    messages: Literal["all", "new"] | None = None,
 ) -> Call[Any]:
     """Answers every pending interrupt, with a payload by its id or in `cancelled`, and returns the output."""
-    return Call(stream_resume(thread_id, route, answers, cancelled=cancelled, context=context), output_of)
+    request = stream_resume(
+        thread_id, route, answers, cancelled=cancelled, context=context, messages=messages
+    )
+    return Call(request, output_of)
 
 
 def stream_resume(
@@ -159,11 +177,12 @@ def stream_resume(
     *,
     cancelled: Collection[str] = (),
     context: Mapping[str, Any] | None = None,
+    messages: Literal["all", "new"] | None = None,
 ) -> Request:
     """As `resume`, but yields the events. The answers are sent when the iteration starts."""
     entries = [{"interruptId": id, "status": "resolved", "payload": each} for id, each in answers.items()]
     entries += [{"interruptId": id, "status": "cancelled"} for id in cancelled]
-    body = _given(route=route, resume=entries, context=context)
+    body = _given(route=route, resume=entries, context=context, messages=messages)
     return Request("POST", f"{_thread(thread_id)}/resume", body, lasts_a_run=True)
 
 

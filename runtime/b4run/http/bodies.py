@@ -85,12 +85,17 @@ def context_of(body: Mapping[str, Any]) -> dict[str, Any]:
     return context or {}
 
 
+def wants_new_messages(body: Mapping[str, Any]) -> bool:
+    if (wanted := body.get("messages")) not in (None, "all", "new"):
+        raise invalid("`messages` must be `all` or `new`. The messages to send go in `input`.")
+    return wanted == "new"
+
+
 def answers_of(body: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """A resume's `(interrupt id, payload)` pairs."""
-    if extra := sorted(body.keys() - {"resume", "route", "context"}):
-        raise invalid(
-            f"`{extra[0][:100]}` is not allowed: a resume has only `resume`, `route` and `context`."
-        )
+    if extra := sorted(body.keys() - {"resume", "route", "context", "messages"}):
+        known = "`resume`, `route`, `context` and `messages`"
+        raise invalid(f"`{extra[0][:100]}` is not allowed: a resume has only {known}.")
     route_of(body)
     if not isinstance(entries := body.get("resume"), list):
         raise invalid("`resume` must be an array.")

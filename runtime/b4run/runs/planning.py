@@ -23,6 +23,7 @@ from ..support.logs import log
 from . import jobs, refusals
 from .edits import check_updates, check_write, is_editable, plan_edit, plan_step, save_edit, write_state
 from .files import ThreadFiles
+from .new_messages import stored_messages, with_new_messages
 from .owners import Caller, owner_key
 from .resources import AppResources
 from .run import Result, Run
@@ -30,7 +31,7 @@ from .run import Result, Run
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What LangGraph's wire or the background queue can ask of a run beyond its input."""
+    """What a wire or the background queue can ask of a run beyond its input."""
 
     checkpoint_id: str | None = None  # to start from, in place of the thread's last
     tap: Tap | None = None
@@ -45,6 +46,7 @@ class Options:
     after_seconds: float = 0  # for which a background run waits
     deletes_thread: bool = False  # once a background run has ended
     webhook: str | None = None  # a URL under a prefix that the config lists, to call when the run ends
+    new_messages: bool = False  # the result also has its output with only the messages of this run
 
     def judged(self, input: Any) -> Any:
         """What the gates judge and the route's parameters come from: the input, or a command's update."""
@@ -222,7 +224,13 @@ async def plan(
         outcome = await program.run(graph, config, given)
         return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
 
-    return RunPlan(work(), note, continues and not replays)
+    async def work_and_compare() -> Result:
+        earlier = await stored_messages(graph, checkpointer, config)
+        result = await work()
+        return replace(result, new_output=with_new_messages(result.output, earlier))
+
+    compares = options.new_messages and program.route.kind in ("agent", "graph")
+    return RunPlan(work_and_compare() if compares else work(), note, continues and not replays)
 
 
 def _check_steering(program: Program, graph: Graph, options: Options) -> None:

@@ -45,10 +45,15 @@ class DeltaEvent(RunEvent):
 @dataclass(frozen=True, kw_only=True)
 class Result:
     output: Any = None  # plain JSON data
+    new_output: Any = None  # the same with only this run's messages, if its request asked for that
     interrupts: Sequence[Mapping[str, Any]] = ()
     paused: bool = False
     cancelled: bool = False
     error: BaseException | None = None
+
+    @property
+    def requested_output(self) -> Any:
+        return self.output if self.new_output is None else self.new_output
 
     @property
     def outcome(self) -> str:
@@ -60,8 +65,9 @@ class Result:
 class Viewer:
     """One client's backlog of events. The last is `done`, or `detached` if the client fell too far behind."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_requested: bool = False) -> None:
         self.open = True
+        self.as_requested = as_requested  # it gets the output in the form that the run's request asked for
         self._backlog: list[RunEvent] = []
         self._bytes = 0
         self._ready = asyncio.Event()
@@ -169,11 +175,11 @@ class Run:
         """Checkpoint ids grow with time. This is above those from before the run, and below its own."""
         return self._boundary or str(uuid6())
 
-    def watch(self) -> Viewer:
+    def watch(self, as_requested: bool = False) -> Viewer:
         """Events from now on. To see them all, call this before awaiting anything else."""
-        viewer = Viewer()
+        viewer = Viewer(as_requested)
         if self._result.done():
-            viewer.put(_done(self._result.result()))
+            viewer.put(_done(self._result.result(), as_requested))
         else:
             self._viewers.append(viewer)
         return viewer
@@ -258,8 +264,10 @@ class Run:
         error, result = result.error, self.for_clients(result)
         for interrupt in result.interrupts:
             self.emit("interrupt", as_event(interrupt))
-        if self._viewers:
-            self._publish(_done(result))
+        viewers = [viewer for viewer in self._viewers if viewer.open]
+        events = {form: _done(result, form) for form in {viewer.as_requested for viewer in viewers}}
+        for viewer in viewers:
+            viewer.put(events[viewer.as_requested])
         self._result.set_result(result)
         self._digest.drop()
         self.report.end(result.outcome, error)
@@ -271,8 +279,8 @@ class Run:
         return bool(self._viewers)
 
 
-def _done(result: Result) -> RunEvent:
-    output = result.output
+def _done(result: Result, as_requested: bool) -> RunEvent:
+    output = result.requested_output if as_requested else result.output
     if result.cancelled:
         output = CANCELLED_OUTPUT
     elif result.error is not None:

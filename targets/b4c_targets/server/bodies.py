@@ -47,9 +47,16 @@ SCHEMAS = {
             ),
         ]
     },
+    "OutputMessages": {
+        "enum": ["all", "new"],
+        "default": "all",
+        "description": "With `new`, the output's `messages` has only those that the run added or changed, "
+        "and `__removed__` lists the ids of those that it removed or moved",
+    },
     "Resume": object_of(
         ["route", "resume"],
         route=TEXT,
+        messages=ref("OutputMessages"),
         resume={
             "type": "array",
             "items": object_of(

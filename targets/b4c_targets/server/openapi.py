@@ -69,6 +69,7 @@ _RUN_FILTERS = [
     {"name": "detail", "in": "query", "schema": {"type": "boolean"}},
 ]
 _RUNS = {"type": "array", "items": ref("RecordedRun")}
+_WATCHED_RUN = {"allOf": [ref("Run"), object_of([], messages=ref("OutputMessages"))]}
 _SINCE = TEXT | {"description": "A date or a time in ISO 8601"}
 _IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": TEXT | {"maxLength": 256}}
 _MEMORIES = {"type": "array", "items": ref("Memory")}
@@ -225,12 +226,12 @@ PATHS = {
     ),
     "/threads/{thread_id}/runs/wait": _of_thread(
         post=_starting_a_run(
-            _operation("waitForRun", "Run a route and answer with its output", _json({}), ref("Run"))
+            _operation("waitForRun", "Run a route and answer with its output", _json({}), _WATCHED_RUN)
         )
     ),
     "/threads/{thread_id}/runs/stream": _of_thread(
         post=_starting_a_run(
-            _operation("streamRun", "Run a route and stream its events", _EVENTS, ref("Run"))
+            _operation("streamRun", "Run a route and stream its events", _EVENTS, _WATCHED_RUN)
         ),
         get=_operation("attachToRun", "Stream the thread's state, and then the rest of its run", _EVENTS),
     ),

@@ -11,13 +11,23 @@ from ...api.thread_index import without_index
 from ...errors import StoreError, describe
 from ...routes.interrupts import as_listed
 from ...runs import Run, Runner, refusals
+from ...runs.planning import Options
 from ...stores import Thread
 from ...stores.runs import RunQuery
 from ...support.jsonable import jsonable
 from ...support.logs import log
 from ...support.words import folded
 from ..access.threads import Access, has_same_routes
-from ..bodies import answers_of, context_of, invalid, metadata_of, read_object, route_of, search_of
+from ..bodies import (
+    answers_of,
+    context_of,
+    invalid,
+    metadata_of,
+    read_object,
+    route_of,
+    search_of,
+    wants_new_messages,
+)
 from ..responses import event_stream, failure, json_response, refusal_response, run_cancelled, run_header
 from ..settings import ServerSettings
 
@@ -48,7 +58,7 @@ class Endpoints:
 
     async def stream(self, request: Request) -> Response:
         run = await self._start(request, "run.stream")
-        return event_stream(run.watch(), self._heartbeat_seconds, run.id)
+        return event_stream(run.watch(as_requested=True), self._heartbeat_seconds, run.id)
 
     async def wait(self, request: Request) -> Response:
         run = await self._start(request, "run.wait")
@@ -57,14 +67,19 @@ class Endpoints:
             return refusal_response(run_cancelled(), headers)
         if result.error is not None:
             return failure(result.error, headers)
-        return json_response(result.output, headers=headers)
+        return json_response(result.requested_output, headers=headers)
 
     async def resume(self, request: Request) -> Response:
         body = await read_object(request, self._max_body_bytes)
         run = await self._access.resume(
-            request, "run.resume", request.path_params["id"], answers_of(body), context_of(body)
+            request,
+            "run.resume",
+            request.path_params["id"],
+            answers_of(body),
+            context_of(body),
+            _options(body),
         )
-        return event_stream(run.watch(), self._heartbeat_seconds, run.id)
+        return event_stream(run.watch(as_requested=True), self._heartbeat_seconds, run.id)
 
     async def cancel(self, request: Request) -> Response:
         status = "interrupted" if await self._access.cancel(request, request.path_params["id"]) else "busy"
@@ -157,8 +172,18 @@ class Endpoints:
     async def _start(self, request: Request, operation: str) -> Run:
         body = await read_object(request, self._max_body_bytes)
         return await self._access.start(
-            request, operation, request.path_params["id"], route_of(body), body.get("input"), context_of(body)
+            request,
+            operation,
+            request.path_params["id"],
+            route_of(body),
+            body.get("input"),
+            context_of(body),
+            _options(body),
         )
+
+
+def _options(body: Mapping[str, Any]) -> Options:
+    return Options(new_messages=wants_new_messages(body))
 
 
 def _text_filter(body: Mapping[str, Any]) -> Callable[[Thread], bool]:

@@ -10,6 +10,8 @@ import { events, kindOf, messagesOf, parseExact, threadPath } from "./wire.js";
 
 const INBOX_PAGE = 1000;
 const NEVER_RUN = { status: "idle", values: {}, interrupts: [] };
+// The thread is read afresh after a run, so `done` need not repeat it. A server of an earlier release refuses this in a resume.
+const ONLY_NEW = { messages: "new" };
 const keepsState = (route) => ["agent", "graph"].includes(kindOf(route));
 
 export class Conversation {
@@ -51,7 +53,7 @@ export class Conversation {
     const isNew = !this.id;
     const response = await this.#admit(async () => {
       const id = this.id ?? (await api("/server/threads", { body: { metadata } })).thread_id;
-      const post = () => request(`${threadPath(id)}/runs/stream`, { body: { route, input } });
+      const post = () => request(`${threadPath(id)}/runs/stream`, { body: { route, input, ...ONLY_NEW } });
       const stream = await upload(id, files).then(post).catch(async (error) => {
         if (isNew && error.status >= 400 && error.status < 500) await api(threadPath(id), { method: "DELETE" });
         throw error;
@@ -163,7 +165,7 @@ export class Conversation {
 
   /** A button that sends `input` again or, with none, goes on from the last checkpoint. */
   #again(label, route, input) {
-    const post = () => this.#post("/runs/stream", { route, input }, input === undefined ? { route, continues: true } : { route, input });
+    const post = () => this.#post("/runs/stream", { route, input, ...ONLY_NEW }, input === undefined ? { route, continues: true } : { route, input });
     const refused = (error) => fill(this.#remark, notice("bad", "The run cannot continue", error.message));
     const onclick = () => this.status === "idle" && this.#unlessOvertaken("The run was not started", post).catch(refused);
     return h("div", {}, h("button", { type: "button", onclick }, label));
@@ -219,7 +221,8 @@ export class Conversation {
 
   /** What the events drew gives way to what is stored, so that the turn reads now as it will later. */
   #end({ output, outcome }) {
-    this.#unrecorded = { ...this.#live, status: "ended", outcome, ...(outcome === "failed" ? { error: output.error } : { output }) };
+    const recorded = kindOf(this.#live.route) === "agent" ? output?.structured_response : output;
+    this.#unrecorded = { ...this.#live, status: "ended", outcome, ...(outcome === "failed" ? { error: output.error } : { output: recorded }) };
     return this.attach();
   }
 
