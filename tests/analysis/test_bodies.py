@@ -7,7 +7,7 @@ from pathlib import Path
 import libcst
 import pytest
 
-from b4c.analysis.syntax.outline import without_bodies
+from b4c.analysis.syntax.outline import opening_imports, without_bodies
 from b4c.analysis.syntax.statements import lower_module
 
 ODD = '''
@@ -43,3 +43,21 @@ def test_the_same_facts(name):
     short = without_bodies(text, ast.parse(text))
     assert len(short) < len(text)
     assert lower_module(libcst.parse_module(short).body) == lower_module(libcst.parse_module(text).body)
+
+
+IMPORTS = """"Doc."
+import a, b.c, d.e as f
+from . import g
+from ..h.i import (j as k,
+    \ufb01)
+from m import *
+import n; import o
+x = 1
+"""
+
+
+def test_the_opening_imports_bind_what_libcst_reads():
+    imports, rest = opening_imports(IMPORTS, ast.parse(IMPORTS))
+    assert [name for name, _ in imports] == ["a", "b", "f", "g", "k", "fi", "*"]
+    whole = lower_module(libcst.parse_module(IMPORTS).body)
+    assert lower_module(libcst.parse_module(rest).body, imports=imports) == whole

@@ -192,6 +192,8 @@ def _has_marker(annotation: Value, *markers: str) -> bool:
 
 def _is_filled(evaluator: Evaluator, annotation: Value) -> bool:
     """Whether the runtime supplies the parameter, so that the model never sees it."""
+    if isinstance(annotation, External) and annotation.package == "builtins":
+        return False
     origins = [origin_of(typeforms.split_annotated(option)[0]) for option in _options(annotation)]
     for cls in [origin for origin in origins if isinstance(origin, AppClass)]:
         origins += [

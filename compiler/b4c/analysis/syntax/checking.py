@@ -40,7 +40,7 @@ class Checked(NamedTuple):
     text: str
     module: nodes.Module  # with an empty scope as yet
     imports: tuple[Import, ...]
-    parts: tuple[list[str], str] | None  # for libcst, as `opening_imports` gives them; None if too heavy
+    parts: tuple[list[tuple[str, nodes.Imported]], str] | None  # from `opening_imports`; None if too heavy
     in_pieces: tuple[str, Pieces] | None = None  # as `cut` gives them
     global_names: frozenset[str] = frozenset()
 

@@ -3,7 +3,9 @@
 import ast
 import itertools
 
+from .nodes import Imported
 from .pieces import Pieces, statements_at
+from .survey import binding_of
 
 _MAX_DEPTH = 80
 _MAX_STATEMENT_DEPTH = 30
@@ -29,19 +31,19 @@ def without_bodies(text: str, tree: ast.Module) -> str:
     return "\n".join(lines)
 
 
-def opening_imports(text: str, tree: ast.Module) -> tuple[list[str], str]:
-    """The source of each import that the file starts with, and the rest. Its docstring is dropped."""
-    lines = text.split("\n")
-    imports, end = [], 0
+def opening_imports(text: str, tree: ast.Module) -> tuple[list[tuple[str, Imported]], str]:
+    """What the imports at the file's start bind, and the source after them. Its docstring is dropped."""
+    imports: list[tuple[str, Imported]] = []
+    end = 0
     for node, following in itertools.pairwise(tree.body):
         if node.end_lineno is None or node.end_lineno == following.lineno:
             break
         if isinstance(node, ast.Import | ast.ImportFrom):
-            imports.append("\n".join(lines[node.lineno - 1 : node.end_lineno]))
+            imports += [binding_of(node, alias) for alias in node.names]
         elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
             break
         end = node.end_lineno
-    return imports, "\n".join(lines[end:])
+    return imports, text.split("\n", end)[end]
 
 
 def _opaque() -> ast.expr:

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import libcst as cst
@@ -80,8 +79,7 @@ def _lower(checked: Checked) -> nodes.LexicalScope:
     if checked.parts:
         imports, rest = checked.parts
         try:
-            opening = (each for source in imports for each in _parse_import(source))
-            return lower_module([*opening, *cst.parse_module(rest).body])
+            return lower_module(cst.parse_module(rest).body, imports=imports)
         except refusals:
             pass  # libcst refuses a little valid Python, such as 3,000 adjacent strings
     text, pieces = checked.in_pieces or (checked.text, {})
@@ -96,9 +94,3 @@ def _lower(checked: Checked) -> nodes.LexicalScope:
     except (*refusals, ValueError):
         hint = "Simplify its most unusual or most deeply nested statement."
         raise Refused(Code.LIMIT, "the file is valid Python, but b4c cannot parse it", hint) from None
-
-
-@lru_cache(maxsize=1_024)
-def _parse_import(source: str) -> Sequence[cst.BaseStatement]:
-    """An app's files have most of their imports in common."""
-    return cst.parse_module(source).body

@@ -16,9 +16,15 @@ _ParsePiece = Callable[[str], Sequence[cst.CSTNode] | None]
 
 
 def lower_module(
-    statements: Sequence[cst.CSTNode], parse_piece: _ParsePiece = lambda _: None
+    statements: Sequence[cst.CSTNode],
+    parse_piece: _ParsePiece = lambda _: None,
+    imports: Sequence[tuple[str, nodes.Imported]] = (),
 ) -> nodes.LexicalScope:
-    return _Body(itertools.count(1), parse_piece, in_class=False).scope(statements)
+    """`imports` are those that come before the statements."""
+    body = _Body(itertools.count(1), parse_piece, in_class=False)
+    for name, imported in imports:
+        body.bind(name, imported, "always")
+    return body.scope(statements)
 
 
 class _Body:
@@ -34,7 +40,7 @@ class _Body:
         self._block(statements, "always")
         return nodes.LexicalScope(self._bindings, tuple(self._declarations), self._irregular)
 
-    def _bind(self, name: str, definition: nodes.Definition, when: nodes.When) -> int:
+    def bind(self, name: str, definition: nodes.Definition, when: nodes.When) -> int:
         order = next(self._counter)
         self._bindings.setdefault(name, []).append(nodes.Binding(name, order, definition, when))
         return order
@@ -63,9 +69,9 @@ class _Body:
         elif type(node) is cst.AnnAssign:
             self._annotated(node, when)
         elif type(node) is cst.FunctionDef:
-            self._bind(identifier(node.name), _function(node), when)
+            self.bind(identifier(node.name), _function(node), when)
         elif type(node) is cst.ClassDef:
-            self._bind(identifier(node.name), self._class(node), when)
+            self.bind(identifier(node.name), self._class(node), when)
         elif type(node) is cst.Assign:
             value = lower(node.value)
             for target in node.targets:
@@ -73,7 +79,7 @@ class _Body:
         elif type(node) is cst.Import:
             for alias in node.names:
                 module, renamed = _dotted(alias.name), _renamed(alias)
-                self._bind(
+                self.bind(
                     renamed or module.partition(".")[0], nodes.Imported(0, module, None, not renamed), when
                 )
         elif type(node) is cst.AugAssign:
@@ -84,7 +90,7 @@ class _Body:
             self._assign(lower(node.target), nodes.Deleted(), when)
         elif type(node) is cst.TypeAlias:
             name = identifier(node.name)
-            self._bind(name, nodes.TypeStatement(name, lower(node.value), _type_parameters(node)), when)
+            self.bind(name, nodes.TypeStatement(name, lower(node.value), _type_parameters(node)), when)
         elif type(node) is cst.If:
             self._if(node, when)
         elif type(node) is cst.Try or type(node) is cst.TryStar:
@@ -124,7 +130,7 @@ class _Body:
 
     def _assign(self, target: nodes.Expr, value: nodes.Expr | nodes.Deleted, when: nodes.When) -> None:
         if isinstance(target, nodes.Identifier):
-            self._bind(target.id, value, when)
+            self.bind(target.id, value, when)
         elif isinstance(target, nodes.Subscript | nodes.Attribute):
             self._irregular = True
         elif isinstance(target, nodes.Starred):
@@ -142,7 +148,7 @@ class _Body:
             return
         name = identifier(node.target)
         value = lower(node.value) if node.value else None
-        order = next(self._counter) if value is None else self._bind(name, value, when)
+        order = next(self._counter) if value is None else self.bind(name, value, when)
         if self._in_class and when != "type_checking":
             self._irregular |= when == "maybe"
             self._declarations.append(
@@ -152,11 +158,11 @@ class _Body:
     def _import_from(self, node: cst.ImportFrom, when: nodes.When) -> None:
         level, module = len(node.relative), _dotted(node.module) if node.module else ""
         if isinstance(node.names, cst.ImportStar):
-            self._bind("*", nodes.Imported(level, module, "*"), when)
+            self.bind("*", nodes.Imported(level, module, "*"), when)
             return
         for alias in node.names:
             name = _dotted(alias.name)
-            self._bind(_renamed(alias) or name, nodes.Imported(level, module, name), when)
+            self.bind(_renamed(alias) or name, nodes.Imported(level, module, name), when)
 
     def _class(self, node: cst.ClassDef) -> nodes.Class:
         return nodes.Class(

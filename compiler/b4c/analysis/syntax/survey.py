@@ -260,10 +260,17 @@ class Survey:
                 raise ChainTooLong(node)
             self.imports.append(found)
             if context & (_UNSTABLE | _LOCAL) and not context & _SCRIPT:
-                bound = Imported(*found[:3], binds_root=not (found.name or alias.asname))
-                self.inner_imports.setdefault(alias.asname or alias.name.partition(".")[0], set()).add(bound)
+                name, imported = binding_of(node, alias)
+                self.inner_imports.setdefault(name, set()).add(imported)
             if context & (_UNSTABLE | _LOCAL) == _UNSTABLE:
-                self.unstable.add(alias.asname or alias.name.partition(".")[0])
+                self.unstable.add(binding_of(node, alias)[0])
+
+
+def binding_of(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> tuple[str, Imported]:
+    """The name that one part of an import binds, and what it binds it to."""
+    if isinstance(node, ast.ImportFrom):
+        return alias.asname or alias.name, Imported(node.level, node.module or "", alias.name)
+    return alias.asname or alias.name.partition(".")[0], Imported(0, alias.name, None, not alias.asname)
 
 
 _NOTABLE = frozenset(
