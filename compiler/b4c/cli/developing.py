@@ -1,7 +1,6 @@
 """What `b4c dev` and `b4c inspect` share: the app, rebuilt at every save, with the inspector beside it."""
 
 import asyncio
-import itertools
 import secrets
 import socket
 from collections.abc import Callable, Mapping
@@ -46,7 +45,7 @@ def develop(
     acting = acting_header(secret[SECRET_VARIABLE], principal) if principal or not headers else {}
     project = project_at(root)
 
-    def build(in_use: set[str], sources: SourceWatcher) -> ServerBuild | None:
+    def build(sources: SourceWatcher) -> ServerBuild | None:
         compiled = Compiled(root, ["server"])
         sources.follow(compiled.app, compiled.diagnostics)
         sources.include(env_file_path(root, compiled.app, env_file))
@@ -55,11 +54,12 @@ def develop(
             return None
         environment = load_env_file(root, compiled.app, env_file) | secret
         compiled.stubs().write()
-        folders = (f"{root}/{LOCAL_BUNDLES}/{command}-{number}" for number in itertools.count(1))
-        folder = next(each for each in folders if each not in in_use)
-        compiled.local_bundle(folder).write()
-        compiled.cache.save()
-        return ServerBuild(folder, environment)
+
+        def write(folder: str) -> None:
+            compiled.local_bundle(folder).write()
+            compiled.cache.save()
+
+        return ServerBuild(write, environment)
 
     async def upstream() -> Upstream | None:
         # A page that stops waiting must not stop a restart halfway.
@@ -85,5 +85,5 @@ def develop(
         finally:
             inspector.cancel()
 
-    supervisor = Supervisor(root, build, teller(command))
+    supervisor = Supervisor(root, f"{root}/{LOCAL_BUNDLES}/{command}-", build, teller(command))
     asyncio.run(run())

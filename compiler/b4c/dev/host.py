@@ -1,7 +1,11 @@
-"""`python -m b4c.dev.host BUNDLE DESCRIPTOR REASON_FILE`: the child, which serves the emitted `server.py`."""
+"""`python -m b4c.dev.host BUNDLE LISTENER REPORTS`: the child, which serves the emitted `server.py`.
+
+It reads two lines from its input: the libraries to import as a spare, and the word to load the app.
+"""
 
 import asyncio
 import importlib
+import json
 import os
 import re
 import signal
@@ -10,12 +14,14 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from typing import NoReturn
 
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .imports import Phase
 from .private import SECRET_VARIABLE, ActingAs, PrivateApi
+from .spare import Refusal, Spare
 
 _MOST_CHARACTERS = 4000
 _DISCARD_SECONDS = 5
@@ -24,8 +30,8 @@ _DISCARD_SECONDS = 5
 class OneRequest:
     """Closes each connection after one request, so that the next goes to the newest server."""
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, after: Callable[[], None]) -> None:
+        self._app, self._after = app, after
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_unread, is_refused = True, False
@@ -52,6 +58,7 @@ class OneRequest:
             await send(message)
 
         await self._app(scope, read, send_and_close)
+        self._after()
 
 
 def leave_with_parent() -> None:
@@ -59,8 +66,31 @@ def leave_with_parent() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
+def read_line() -> bytes:
+    """Unbuffered, because a thread that waits in `sys.stdin` would hold its lock when the process ends."""
+    return b"".join(iter(lambda: os.read(0, 1).strip(b"\n"), b""))
+
+
+class Reports:
+    """Lines of JSON for the supervisor, in a file that has no name."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._sent: dict[str, object] = {}
+        os.set_inheritable(descriptor, False)
+
+    def send(self, kind: str, value: object) -> None:
+        if self._sent.get(kind) != value:
+            self._sent[kind] = value
+            os.write(self._descriptor, json.dumps({kind: value}).encode() + b"\n")
+
+    def refuse(self, refusal: Refusal) -> NoReturn:
+        self.send("refusal", refusal)
+        os._exit(1)  # neither a library nor the app may catch it
+
+
 @contextmanager
-def explaining_failure(file: str) -> Iterator[None]:
+def explaining_failure(reports: Reports) -> Iterator[None]:
     """Writes why the start failed, for the inspector to show."""
     try:
         yield
@@ -73,24 +103,36 @@ def explaining_failure(file: str) -> Iterator[None]:
         frames = format_traceback(error.__context__ or error).splitlines()
         # The app's own files are the only ones that a traceback names by a relative path.
         places = [line for line in frames if re.match(r'  File "[^/<]', line)]
-        Path(file).write_text("\n".join([reason[:_MOST_CHARACTERS], *places[-1:]]), "utf-8", "replace")
+        text = "\n".join([reason[:_MOST_CHARACTERS], *places[-1:]])
+        reports.send("failure", text.encode("utf-8", "replace").decode())
         raise
 
 
 def main() -> None:
     bundle, listener = sys.argv[1], socket.socket(fileno=int(sys.argv[2]))
     listener.set_inheritable(False)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    reports, plan = Reports(int(sys.argv[3])), [Phase(*each) for each in json.loads(read_line() or "[]")]
+    is_needed = threading.Event()
+
+    def follow_parent() -> None:
+        if read_line():
+            is_needed.set()
+        leave_with_parent()
+
+    threading.Thread(target=follow_parent, daemon=True).start()
     secret = os.environ.pop(SECRET_VARIABLE)  # what the app starts does not inherit it
     os.environ["B4_WEBHOOKS"] = os.environ.get("B4_WEBHOOKS") or "local"  # never production's, unasked
     sys.path.insert(0, bundle)  # before any import of b4run, so that it is the bundle's copy
-    reason_file = sys.argv[3]
-    with explaining_failure(reason_file):
+    spare = Spare(bundle, plan, reports.refuse)
+    spare.warm()
+    reports.send("is_warm", True)
+    is_needed.wait()
+    with explaining_failure(reports), spare.loading() as recorder:
         app = importlib.import_module("server").app
     start: Callable[[], Awaitable[None]] = app.state.start
 
     async def start_or_explain() -> None:
-        with explaining_failure(reason_file):
+        with explaining_failure(reports):
             await start()
 
     app.state.start = start_or_explain
@@ -103,7 +145,8 @@ def main() -> None:
     app.add_middleware(
         LocalOnly, app.state.settings.origins, "A development server is for this machine alone."
     )
-    app.add_middleware(OneRequest)
+    app.add_middleware(OneRequest, lambda: reports.send("plan", recorder.loaded()))
+    reports.send("plan", recorder.loaded())
     serve_on(listener, app)
 
 

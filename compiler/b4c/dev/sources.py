@@ -10,7 +10,7 @@ from b4c.discovery.tree import walk
 from b4c.names import CONFIG_FILE, ENV_EXAMPLE, LANGGRAPH_FILE, SOURCE_ROOT, WORKSPACE
 
 _Stamp = tuple[int, ...]
-_SETTINGS = (
+SETTINGS = (
     "pyproject.toml",
     "uv.lock",
     "constraints.txt",
@@ -25,7 +25,7 @@ class SourceWatcher:
     def __init__(self, root: str) -> None:
         self.closed = False
         self._root = root
-        self._others = {f"{root}/{name}" for name in _SETTINGS}
+        self._others = {f"{root}/{name}" for name in SETTINGS}
         self._stamps: dict[str, _Stamp] = {"": ()}  # so that the first look finds a change
         self._folders: set[str] = set()
         self._roots: tuple[str, ...] = ()

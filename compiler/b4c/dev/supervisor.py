@@ -1,108 +1,31 @@
-"""Keeps a server running for the newest sources that work."""
+"""Keeps a server running for the newest sources that work, and a spare process ready for the next save."""
 
 import asyncio
 import contextlib
 import functools
-import os
-import signal
+import itertools
 import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import watchfiles
 
 from b4c.errors import EnvironmentFault
 
+from .child import Child
+from .imports import Phase
 from .listener import address, relay, stop_signal
-from .sources import SourceWatcher
+from .sources import SETTINGS, SourceWatcher
+from .spare import Refusal
 
 _SETTLE_SECONDS = 0.03  # an editor saves in several steps, and a formatter may follow
 _LOOK_SECONDS = 1.0
-_GRACE_SECONDS = 5.0
-_EXIT_SECONDS = 3.0
-
-
-class _Child:
-    """One server process, as the supervisor sees it."""
-
-    def __init__(self, bundle: str, cwd: str, environment: dict[str, str]) -> None:
-        self.bundle, self.environment = bundle, environment
-        milliseconds = environment.get("B4_DEV_SHUTDOWN_TIMEOUT_MS", "")
-        self._grace = int(milliseconds) / 1000 if milliseconds.isdecimal() else _GRACE_SECONDS
-        self._stopping: asyncio.Task[None] | None = None
-        self._reason_file = f"{bundle}.failure"
-        Path(self._reason_file).unlink(missing_ok=True)
-        with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-            self.port: int = listener.getsockname()[1]
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-u",
-                    "-m",
-                    "b4c.dev.host",
-                    bundle,
-                    str(listener.fileno()),
-                    self._reason_file,
-                ],
-                cwd=cwd,
-                env=environment | {"B4_DRAIN_SECONDS": str(self._grace)},
-                pass_fds=[listener.fileno()],
-                stdin=subprocess.PIPE,  # the child leaves when this closes, even if we are killed
-                start_new_session=True,  # Ctrl-C comes to us alone, and we stop it in good order
-            )
-
-    @property
-    def is_running(self) -> bool:
-        return self._process.poll() is None
-
-    @property
-    def is_gone(self) -> bool:
-        return self._stopping is not None and self._stopping.done()
-
-    async def ready(self) -> bool:
-        """The probe waits in the socket's queue until the child answers it or dies."""
-        with contextlib.suppress(OSError):
-            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
-            with contextlib.closing(writer):
-                writer.write(b"GET /healthz HTTP/1.1\r\nhost: 127.0.0.1\r\n\r\n")
-                if b" 200 " in await reader.readline():
-                    return True
-        await self.stop()
-        return False
-
-    def failure_reason(self) -> str:
-        """For a child that did not get ready."""
-        with contextlib.suppress(OSError):
-            return Path(self._reason_file).read_text("utf-8")
-        return f"The server ended with status {self._process.returncode}. The terminal may say why."
-
-    def retire(self) -> None:
-        """Starts to stop it. Runs in flight get a short time to finish."""
-        self._stopping = self._stopping or asyncio.create_task(self._stop())
-
-    async def stop(self) -> None:
-        self.retire()
-        assert self._stopping
-        await asyncio.shield(self._stopping)
-
-    async def _stop(self) -> None:
-        self._process.terminate()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self._grace + _EXIT_SECONDS):
-                while self.is_running:
-                    await asyncio.sleep(0.01)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)  # with whatever its tools started
-        self._process.communicate()
+_SPARE_DELAY_SECONDS = 0.3  # the request that waited for the new server goes first
 
 
 class ServerBuild(NamedTuple):
-    bundle: str
+    write: Callable[[str], object]  # the bundle, into the folder given
     environment: dict[str, str]
 
 
@@ -111,19 +34,25 @@ class StartFailure(NamedTuple):
     serves_old_code: bool
 
 
-# Gets the bundles that servers still read, and must write to another folder. It tells the watcher what
-# it reads even if it fails, because the fix may be there.
-Builder = Callable[[set[str], SourceWatcher], ServerBuild | None]
+# It tells the watcher what it reads even if it fails, because the fix may be there.
+Builder = Callable[[SourceWatcher], ServerBuild | None]
 
 
 class Supervisor:
-    def __init__(self, root: str, build: Builder, tell: Callable[[str], None]) -> None:
-        """`build` shows its own diagnostics, and gives None after an error."""
-        self._root, self._build, self._tell = root, build, tell
+    def __init__(self, root: str, bundles: str, build: Builder, tell: Callable[[str], None]) -> None:
+        """`build` shows its own diagnostics, and gives None after an error.
+
+        The path of each bundle is `bundles` and a number.
+        """
+        self._root, self._bundles, self._build, self._tell = root, bundles, build, tell
         self._sources = SourceWatcher(root)
         self._refreshing = asyncio.Lock()
-        self._current: _Child | None = None
-        self._children: set[_Child] = set()
+        self._current: Child | None = None
+        self._children: set[Child] = set()
+        self._spare: Child | None = None
+        self._preparing: asyncio.Task[None] | None = None
+        self._written: set[str] = set()
+        self._left_out: set[str] = set()  # the modules that must not be imported before the app
         self._url = ""
         self._has_started = False
         self.failure: StartFailure | None = None  # of the latest start, unless diagnostics explain it
@@ -142,6 +71,8 @@ class Supervisor:
             server.close()
             watching.cancel()
             self._sources.close()
+            if self._preparing:
+                self._preparing.cancel()
             await asyncio.gather(*(child.stop() for child in self._children))
         with contextlib.suppress(asyncio.CancelledError):
             await watching
@@ -176,7 +107,7 @@ class Supervisor:
         child = await self.fresh_child()
         return child.port if child else None
 
-    async def fresh_child(self) -> _Child | None:
+    async def fresh_child(self) -> Child | None:
         """A request can arrive before the watcher's news of a save, so it looks for itself."""
         await self._refresh(revive=True)
         return self._current if self._current and self._current.is_running else None
@@ -190,7 +121,9 @@ class Supervisor:
                 await self._restart()
             while changed := self._sources.changes():
                 await asyncio.sleep(_SETTLE_SECONDS)
-                self._sources.changes()
+                if not set(SETTINGS).isdisjoint(changed + self._sources.changes()):
+                    self._drop_spare()
+                    self._left_out.clear()
                 if self._has_started:
                     self._tell(
                         changed[0] + (f" and {len(changed) - 1} more" if changed[1:] else "") + " changed"
@@ -200,23 +133,25 @@ class Supervisor:
     async def _restart(self) -> None:
         started, self._has_started = time.monotonic(), True
         reason = None
-        in_use = {child.bundle for child in self._children if child.is_running}
+        bundle = self._spare.bundle if self._spare else self._free_bundle()
         try:
-            build = await asyncio.to_thread(self._build, in_use, self._sources)
+            if build := await asyncio.to_thread(self._build, self._sources):
+                await self._write(build, bundle)
         except (EnvironmentFault, OSError) as fault:
             self._tell(f"error: {fault}")
             build, reason = None, str(fault)
         if self._sources.closed:
             return
         if build:
-            child = _Child(build.bundle, self._root, build.environment)
-            self._children = {child, *(each for each in self._children if not each.is_gone)}
-            ready = asyncio.create_task(child.ready())
-            while not (await asyncio.wait([ready], timeout=_LOOK_SECONDS))[0]:
-                if self._sources.changes(remember=False):  # an import that hangs must not outlast its fix
-                    child.retire()
-                    return
-            if ready.result():
+            child, is_ready = await self._start(bundle, build.environment)
+            if self._sources.closed:
+                return
+            if self._preparing:
+                self._preparing.cancel()
+            self._preparing = asyncio.create_task(self._prepare_spare(build))
+            if is_ready is None:
+                return
+            if is_ready:
                 if self._current:
                     self._current.retire()
                 self._current, self.failure = child, None
@@ -224,5 +159,91 @@ class Supervisor:
                 return
             reason = child.failure_reason()
         self.failure = None if reason is None else StartFailure(reason, self._current is not None)
-        if not self._sources.closed:
-            self._tell("the last good server is still serving" if self._current else "waiting for a fix")
+        self._tell("the last good server is still serving" if self._current else "waiting for a fix")
+
+    async def _start(self, bundle: str, environment: dict[str, str]) -> tuple[Child, bool | None]:
+        """In the spare if that can serve the app, and otherwise in a new process."""
+        refusal = None
+        if (spare := self._spare) and spare.is_running and spare.environment == environment:
+            self._spare = None
+            is_ready = await self._serve(spare)
+            if refusal := spare.refusal:
+                self._tell(f"starting afresh, because {refusal.reason}")
+                self._left_out.update(refusal.modules)
+            if is_ready is not False or spare.failure or self._sources.closed:
+                return spare, is_ready
+        self._drop_spare()
+        child = self._spawn(bundle, environment, [])
+        is_ready = await self._serve(child)
+        if refusal and is_ready:
+            self._left_out.update(_after_unstable_variable(refusal, child.plan))
+        return child, is_ready
+
+    async def _serve(self, child: Child) -> bool | None:
+        """Whether it started, or None if another save came first."""
+        ready = asyncio.create_task(child.serve())
+        while not (await asyncio.wait([ready], timeout=_LOOK_SECONDS))[0]:
+            if self._sources.changes(remember=False):  # an import that hangs must not outlast its fix
+                child.retire()
+                return None
+        return ready.result()
+
+    async def _prepare_spare(self, build: ServerBuild) -> None:
+        """Has a process import what the current server did, less whatever turns out to need the app."""
+        await asyncio.sleep(_SPARE_DELAY_SECONDS)
+        while True:
+            async with self._refreshing:
+                self._drop_spare()
+                if not (plan := self._plan(bundle := self._free_bundle())):
+                    return
+                try:
+                    if bundle not in self._written:
+                        await self._write(build, bundle)  # the spare imports the bundle's runtime too
+                    spare = self._spare = self._spawn(bundle, build.environment, plan)
+                except (EnvironmentFault, OSError):  # the next save will meet it too, and report it
+                    return
+            while spare.is_running and not spare.is_warm:
+                await asyncio.sleep(0.1)
+            if spare is not self._spare or not (refusal := spare.refusal):
+                return
+            self._left_out.update(refusal.modules)
+
+    def _plan(self, bundle: str) -> list[Phase]:
+        if not (current := self._current):
+            return []
+        plan = [
+            Phase(
+                {name: value and value.replace(current.bundle, bundle) for name, value in variables.items()},
+                statements,
+                [name for name in modules if name not in self._left_out],
+            )
+            for variables, statements, modules in current.plan
+        ]
+        return plan if any(phase.modules for phase in plan) else []
+
+    def _spawn(self, bundle: str, environment: dict[str, str], plan: list[Phase]) -> Child:
+        child = Child(bundle, self._root, environment, plan)
+        self._children = {child, *(each for each in self._children if not each.is_gone)}
+        return child
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            self._spare.retire()
+            self._spare = None
+
+    def _free_bundle(self) -> str:
+        in_use = {child.bundle for child in self._children if child.is_running}
+        folders = (f"{self._bundles}{number}" for number in itertools.count(1))
+        return next(each for each in folders if each not in in_use)
+
+    async def _write(self, build: ServerBuild, bundle: str) -> None:
+        await asyncio.to_thread(build.write, bundle)
+        self._written.add(bundle)
+
+
+def _after_unstable_variable(refusal: Refusal, plan: list[Phase]) -> list[str]:
+    """The modules that follow a value which differed between two starts of one bundle, such as a time."""
+    for index, (variables, phase) in enumerate(zip(refusal.variables, plan, strict=False)):
+        if variables != phase.variables:
+            return [name for later in plan[index:] for name in later.modules]
+    return []
