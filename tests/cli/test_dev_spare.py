@@ -75,13 +75,12 @@ def test_libraries_are_warm_through_mistakes_and_the_apps_own_code_is_not(projec
         assert dev.log.count("Traceback") == 1
         assert "b4c/dev" not in dev.log
 
-        spare = project.spare()
-        project.save(top, "'first'")
+        project.spare()
         project.save(top, result)
         assert answer(dev)[:3] == [True, 22, 22]
         assert "afresh" not in dev.log
 
-        os.kill(spare := project.spare(), signal.SIGKILL)
+        os.kill(project.spare(), signal.SIGKILL)
         project.save(top, "heavy.IS_WARM")
         assert answer(dev) is False
 
@@ -140,5 +139,6 @@ def test_a_patch_an_upgrade_and_a_module_of_the_same_name_take_effect(project):
         assert answer(dev) == 2
 
         project.spare()
+        project.app.write({"src/heavy.py": "VERSION = 'first'"})
         project.app.write({"src/heavy.py": "VERSION = 'own'"})
         assert answer(dev) == "own"

@@ -20,9 +20,7 @@ _EXIT_SECONDS = 3.0
 
 
 class Child:
-    def __init__(
-        self, bundle: str, cwd: str, environment: dict[str, str], plan: Sequence[Phase] = ()
-    ) -> None:
+    def __init__(self, bundle: str, cwd: str, environment: dict[str, str], plan: Sequence[Phase]) -> None:
         self.bundle, self.environment = bundle, environment
         milliseconds = environment.get("B4_DEV_SHUTDOWN_TIMEOUT_MS", "")
         self._grace = int(milliseconds) / 1000 if milliseconds.isdecimal() else _GRACE_SECONDS

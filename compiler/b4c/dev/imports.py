@@ -67,7 +67,7 @@ def resolve(name: str, path: Sequence[str] | None = None) -> ModuleSpec | None:
 
 @contextmanager
 def watching_imports(around: Callable[[str, Sequence[str], Mapping[str, Any]], Any]) -> Iterator[None]:
-    """Enters `around(module, names, importer's globals)` for each absolute import, even of a loaded module."""
+    """Enters `around(module, names, importer's globals)` for each absolute import, loaded or not."""
     statement, function, is_watching = builtins.__import__, importlib.import_module, True
 
     def watch(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:

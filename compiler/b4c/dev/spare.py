@@ -157,9 +157,8 @@ class Spare:
                 return
             is_last = index + 1 == len(phases)
             if planned.variables != actual.variables or is_last != (index + 1 == len(self._plan)):
-                self._refuse(
-                    Refusal("the app sets other environment variables", (), [p.variables for p in phases])
-                )
+                variables = [phase.variables for phase in phases]
+                self._refuse(Refusal("the app sets other environment variables", (), variables))
             before, now = set(planned.statements), set(actual.statements)
             # What a removed import did would stay. An added one may belong to a later phase.
             if (before - now and (is_whole or not is_last)) or (now - before and not is_last):
@@ -170,9 +169,10 @@ class Spare:
             if sys.modules.get(module) is not original:
                 self._refuse_patch(module, module)
         for module, now, before in self._namespaces:
-            if len(now) < len(before) or not all(map(operator.is_, before.values(), list(now.values()))):
-                for name, old in before.items():
-                    if _is_patch(module, str(name), old, now.get(name)):
+            if len(now) != len(before) or not all(map(operator.is_, before.values(), list(now.values()))):
+                is_lazy = "__getattr__" in before  # such a module adds names to itself
+                for name in before if is_lazy else {**before, **now}:
+                    if _is_patch(module, str(name), before.get(name), now.get(name)):
                         self._refuse_patch(module, f"{name} in {module}")
         for each in self._imports:  # a stand-in for a module that is not installed
             for name, spec in each.loaded.items():
@@ -196,6 +196,8 @@ class Spare:
 def _is_patch(module: str, name: str, old: object, new: object) -> bool:
     """Whether the app replaced something, as far as that can be told from a library keeping its state."""
     if new is old or name.endswith(("hook", "showwarning")):  # those are looked up when they are called
+        return False
+    if old is None and issubclass(type(new), ModuleType):  # a package gains each submodule that is loaded
         return False
     if type(new) is FunctionType and new.__globals__.get("__package__") == "b4run.in_process":
         return False  # `connect_sdk` patches the modules that are already loaded too
