@@ -86,7 +86,7 @@ def watching_imports(around: Callable[[str, Sequence[str], Mapping[str, Any]], A
         with around(name, (), sys._getframe(1).f_globals):
             return function(name)
 
-    builtins.__import__, importlib.import_module = watch, import_module  # type: ignore[assignment]
+    builtins.__import__, importlib.import_module = watch, import_module
     try:
         yield
     finally:
