@@ -194,7 +194,7 @@ def test_a_cache_cannot_run_code(make_app, tmp_path):
             return os.mkdir, (str(tmp_path / "ran"),)
 
     app, payload = make_app(FILES), pickle.dumps(MakesAFolder())
-    app.write({".b4/cache/analysis": Cache(str(app.root))._header(payload) + payload})
+    app.write({".b4/cache/analysis": Cache(str(app.root))._header([payload]) + payload})
     app.build()
     assert not (tmp_path / "ran").exists()
 

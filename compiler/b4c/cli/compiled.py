@@ -1,18 +1,14 @@
 """The steps that commands share: compile the app, stop at errors, write a bundle."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from b4c import ir
-from b4c.checks.targets import check_targets, chosen_targets
 from b4c.discovery.tree import find_root
 from b4c.errors import EnvironmentFault
-from b4c.output import OutputFolder
-from b4c.output.bundle import BundleOutput
-from b4c.pipeline.cache import Cache
 from b4c.pipeline.locate import locate_all
-from b4c.pipeline.stages import compile_app
 from b4c.pipeline.workers import started_early
 from b4c_targets.target import load_target, target_names
 from b4run.contract.codes import Code
@@ -20,6 +16,9 @@ from b4run.contract.hints import suggest
 
 from . import reporting
 from .terminal import count, progress, say_json
+
+if TYPE_CHECKING:
+    from b4c.output import OutputFolder
 
 
 class Compiled:
@@ -30,7 +29,11 @@ class Compiled:
                 hint = suggest(name, target_names())
                 raise EnvironmentFault(f"{Code.UNKNOWN_TARGET}: there is no target {name!r}. {hint}")
         self.root = find_root(cwd)
-        with started_early():
+        with started_early():  # these are imported while the workers import libcst
+            from b4c.checks.targets import check_targets, chosen_targets
+            from b4c.pipeline.cache import Cache
+            from b4c.pipeline.stages import compile_app
+
             self.cache = Cache(self.root, use_cache)
             self.app, found = compile_app(self.root, self.cache, progress)
         self.targets = chosen_targets(self.app, targets or ())
@@ -62,22 +65,24 @@ class Compiled:
         if fails:
             raise click.exceptions.Exit(1)
 
-    def bundle(self, target: str, folder: str) -> OutputFolder:
+    def bundle(self, target: str, folder: str) -> "OutputFolder":
         return self._bundle(self.app, target, folder)
 
-    def local_bundle(self, folder: str) -> OutputFolder:
+    def local_bundle(self, folder: str) -> "OutputFolder":
         """With the whole runtime: b4c's commands also open the data of features that the app has dropped."""
         from b4c.checks.installed import check_installed
 
         check_installed(self.app)
         return self._bundle(self.app._replace(runtime_imports=None), "server", folder)
 
-    def _bundle(self, app: ir.App, target: str, folder: str) -> OutputFolder:
+    def _bundle(self, app: ir.App, target: str, folder: str) -> "OutputFolder":
+        from b4c.output.bundle import BundleOutput
+
         with self.cache.renderings.in_use():
             files = load_target(target).emit(app)
         return BundleOutput(self.root, folder, files, self.cache.file_digest)
 
-    def stubs(self) -> OutputFolder:
+    def stubs(self) -> "OutputFolder":
         from b4c.output.stubs import StubOutput
         from b4c_targets.stubs import emit_stubs
 

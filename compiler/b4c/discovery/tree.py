@@ -5,7 +5,6 @@ import re
 import stat
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from itertools import filterfalse
 from typing import NamedTuple
 
 from b4c.diagnostics import Diagnostic
@@ -79,12 +78,13 @@ def walk(
     while pending:
         folder, above = pending.pop()
         listing = tree.folders[folder] = Folder([], [])
-        inside, real_inside = f"{folder}/" if folder else "", f"{above[-1]}/"
-        for name in _names_in(root, folder, tops, tree.diagnostics):
-            path, real = inside + name, real_inside + name
+        inside = f"{folder}/" if folder else ""
+        for name, entry in _entries_in(above[-1], folder, tops, tree.diagnostics):
+            path, real = inside + name, entry.path
             try:
                 path.encode()
-                status = os.lstat(real)
+                # The listing says what is a folder, which saves a `stat`.
+                status = None if entry.is_dir(follow_symlinks=False) else entry.stat(follow_symlinks=False)
             except UnicodeEncodeError:
                 message = "this name is not UTF-8"
                 tree.diagnostics.append(Diagnostic(Code.UNREADABLE, message, path, "Rename it."))
@@ -92,15 +92,15 @@ def walk(
             except OSError as error:
                 tree.diagnostics.append(unreadable(path, error))
                 continue
-            if stat.S_ISLNK(status.st_mode):
+            if status and stat.S_ISLNK(status.st_mode):
                 if isinstance(found := _follow_link(root, path, real, above), Diagnostic):
                     tree.diagnostics.append(found)
                     continue
                 real, status = found
-            if stat.S_ISREG(status.st_mode):
+            if status and stat.S_ISREG(status.st_mode):
                 listing.files.append(name)
                 tree.files[path] = status
-            elif stat.S_ISDIR(status.st_mode) and path != _TOOL_OUTPUTS:
+            elif (status is None or stat.S_ISDIR(status.st_mode)) and path != _TOOL_OUTPUTS:
                 listing.folders.append(name)
                 pending.append((path, (*above, real)))
     return tree
@@ -117,9 +117,11 @@ def without(tree: Tree, paths: Collection[str]) -> Tree:
     return tree._replace(files=files, folders=folders)
 
 
-def _names_in(root: str, folder: str, tops: tuple[str, ...], diagnostics: list[Diagnostic]) -> list[str]:
+def _entries_in(
+    real: str, folder: str, tops: tuple[str, ...], diagnostics: list[Diagnostic]
+) -> list[tuple[str, os.DirEntry[str]]]:
     try:
-        names = os.listdir(f"{root}/{folder}")
+        names = {entry.name: entry for entry in os.scandir(real)}
     except OSError as error:
         diagnostics.append(unreadable(folder, error))
         return []
@@ -128,10 +130,10 @@ def _names_in(root: str, folder: str, tops: tuple[str, ...], diagnostics: list[D
             if name.lower() in tops and name.lower() not in names:
                 message = f"only the name `{name.lower()}`, in lower case, has a meaning here"
                 diagnostics.append(Diagnostic(Code.NAME_CLASH, message, name, "Rename it."))
-        return [name for name in tops if name in names]
+        return [(name, names[name]) for name in tops if name in names]
     if "pyvenv.cfg" in names:
         return []
-    return sorted(filterfalse(_is_never_bundled, names))
+    return [(name, names[name]) for name in sorted(names) if not _is_never_bundled(name)]
 
 
 def _follow_link(

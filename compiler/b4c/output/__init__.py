@@ -65,10 +65,23 @@ class OutputFolder(ABC):
     def _difference(self, ours: set[str]) -> Difference:
         changed, missing = [], []
         for path, content in self.files.items():
-            status = self.status(path)
-            if status is None:
+            try:
+                status = os.lstat(f"{self.folder}/{path}")
+            except (FileNotFoundError, NotADirectoryError):
                 missing.append(path)
-            elif not self._holds(path, status, content):
+                continue
+            mode = status.st_mode
+            if not stat.S_ISREG(mode):
+                (missing if stat.S_ISDIR(mode) else changed).append(path)
+            elif isinstance(content, bytes):
+                if (
+                    len(content) != status.st_size
+                    or self._digest(self.folder, path, status) != hashlib.sha256(content).digest()
+                ):
+                    changed.append(path)
+            elif content.executable != bool(mode & stat.S_IXUSR) or (
+                self._digest(self.folder, path, status) != content.digest
+            ):
                 changed.append(path)
         orphaned = [path for path in ours.difference(self.files) if self.status(path)]
         return Difference(sorted(changed), sorted(missing), sorted(orphaned))
@@ -149,17 +162,6 @@ class OutputFolder(ABC):
         except (FileNotFoundError, NotADirectoryError):
             return None
         return None if stat.S_ISDIR(status.st_mode) else status
-
-    def _holds(self, path: str, status: os.stat_result, content: Content) -> bool:
-        if not stat.S_ISREG(status.st_mode):
-            return False
-        if isinstance(content, bytes):
-            if len(content) != status.st_size:
-                return False
-            return self._digest(self.folder, path, status) == hashlib.sha256(content).digest()
-        if content.executable != bool(status.st_mode & stat.S_IXUSR):
-            return False
-        return self._digest(self.folder, path, status) == content.digest
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:

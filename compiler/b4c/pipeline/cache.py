@@ -29,7 +29,6 @@ _SETTLING_NANOSECONDS = 2_000_000_000
 _TICK_NANOSECONDS = 20_000_000  # twice the longest tick of a disk that keeps fine times
 _SHARDS = 32
 _MOST_FOLDERS = 8
-_LONGEST_HEADER = 100
 _DATA_MODULES = ("b4c.ir", "b4c.diagnostics", "b4c.names", "b4c.analysis.report", "b4run.contract.codes")
 
 _Digests = dict[str, tuple[int, bytes]]  # by path: the file's stamp, and its digest
@@ -119,40 +118,51 @@ class Cache:
     def save(self) -> None:
         for number, shard in enumerate(self._shards):
             if number not in self._pickled_shards:
-                self._pickled_shards[number] = pickle.dumps(_sharing_equal_parts(shard))
+                self._pickled_shards[number] = _pickled(_sharing_equal_parts(shard))
         folders = {name: each.pickled() for name, each in self._folders.items()}
         for name, pickled in self._pickled_folders.items():
             if name not in folders and len(folders) < _MOST_FOLDERS and os.path.isdir(name):
                 folders[name] = pickled
-        payload = pickle.dumps(
-            (folders, self._seen_keys, self._inputs, self._pickled_shards, self.renderings.to_keep())
-        )
+        renderings = self.renderings.to_keep()
+        sections = [
+            pickle.dumps((self._seen_keys, self._inputs, list(folders), list(renderings))),
+            *(self._pickled_shards[number] for number in range(_SHARDS)),
+            *folders.values(),
+            *renderings.values(),
+        ]
         folder = f"{self._root}/{CACHE_DIR}"
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
             _overwrite(f"{folder}/.gitignore", b"*\n")
             # A torn write fails the checksum, so it need not be atomic.
-            _overwrite(f"{folder}/analysis", self._header(payload), payload)
+            _overwrite(f"{folder}/analysis", self._header(sections), *sections)
 
     def _load(self) -> None:
-        with open(f"{self._root}/{CACHE_DIR}/analysis", "rb", buffering=0) as file:
-            header, payload = file.readline(_LONGEST_HEADER), file.read()
-        if header != self._header(payload):
+        with open(f"{self._root}/{CACHE_DIR}/analysis", "rb") as file:
+            header = file.readline()
+            sections = [file.read(int(length)) for length in header.split()[2:]]
+        if header != self._header(sections):
             raise ValueError("the cache is stale or damaged")
-        folders, keys, inputs, pickled, renderings = _unpickled(payload)
-        self._shards = [_unpickled(pickled[number]) for number in range(_SHARDS)]
+        rest = iter(sections)
+        keys, inputs, folders, renderings = _unpickled(next(rest))
+        pickled = dict(zip(range(_SHARDS), rest, strict=False))
+        self._shards = [_unpickled(each) for each in pickled.values()]
         for shard in self._shards:
             self.reports |= shard
-        self._pickled_folders, self._known_keys, self._inputs = folders, keys, inputs
-        self._pickled_shards, self.renderings = pickled, Renderings(renderings)
+        self._known_keys, self._inputs, self._pickled_shards = keys, inputs, pickled
+        self._pickled_folders = dict(zip(folders, rest, strict=False))
+        self.renderings = Renderings(dict(zip(renderings, rest, strict=True)))
 
     def _changing_shard(self, unit: Unit) -> dict[Unit, Report]:
         number = zlib.crc32(unit.file.encode()) % _SHARDS
         self._pickled_shards.pop(number, None)
         return self._shards[number]
 
-    def _header(self, payload: bytes) -> bytes:
-        return f"{self._version} {zlib.crc32(payload)}\n".encode()
+    def _header(self, sections: list[bytes]) -> bytes:
+        checksum = 0
+        for each in sections:
+            checksum = zlib.crc32(each, checksum)
+        return f"{self._version} {checksum} {' '.join(str(len(each)) for each in sections)}\n".encode()
 
 
 def _sharing_equal_parts(reports: dict[Unit, Report]) -> dict[Unit, Report]:
@@ -182,14 +192,30 @@ def _overwrite(path: str, *parts: bytes) -> None:
         file.truncate()
 
 
+def _named_tuple(kind: type[tuple[Any, ...]], items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple.__new__(kind, items)
+
+
+class _DataPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return (_named_tuple, (type(value), tuple(value))) if isinstance(value, tuple) else NotImplemented
+
+
 class _DataUnpickler(pickle.Unpickler):
     """The cache lies inside the app, and nothing in the app may run."""
 
     def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _named_tuple.__name__):
+            return tuple.__new__  # the same, with no Python code to run for each
         found = vars(sys.modules[module]).get(name) if module in _DATA_MODULES else None
         if not (isinstance(found, type) and found.__module__ == module):
             raise pickle.UnpicklingError(f"{module}.{name} is not compiler data")
         return found
+
+
+def _pickled(value: object) -> bytes:
+    _DataPickler(stream := io.BytesIO()).dump(value)
+    return stream.getvalue()
 
 
 def _unpickled(content: bytes) -> Any:
