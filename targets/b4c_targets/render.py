@@ -105,6 +105,11 @@ def render_afresh(template: str, **values: object) -> bytes:
     return _environment().get_template(template).render(values, header=HEADER).encode()
 
 
+def preload_templates() -> None:
+    """Loads Jinja and the largest template, which every target uses, for a caller with time to spare."""
+    _environment().get_template("templates/b4_manifest.py.jinja")
+
+
 @cache
 def _environment() -> "jinja2.Environment":
     import jinja2  # `check` loads the targets but renders nothing

@@ -43,7 +43,7 @@ def build(
     from .folders import bundle_folder
     from .terminal import changes, say_json, shown_path, succeed
 
-    compiled = Compiled(cwd, targets, use_cache=not clean)
+    compiled = Compiled(cwd, targets, use_cache=not clean, will_bundle=True)
     compiled.report(as_json)
     outputs = {
         name: compiled.bundle(name, bundle_folder(compiled.root, cwd, out, name, compiled.app.places.roots))

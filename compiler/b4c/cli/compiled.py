@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 
 class Compiled:
-    def __init__(self, cwd: str, targets: Sequence[str] | None = (), use_cache: bool = True) -> None:
+    def __init__(
+        self, cwd: str, targets: Sequence[str] | None = (), use_cache: bool = True, will_bundle: bool = False
+    ) -> None:
         """With no `targets`, the app's own choice is checked. With None, no target is."""
         for name in targets or ():
             if name not in target_names():
@@ -35,12 +37,24 @@ class Compiled:
             from b4c.pipeline.stages import compile_app
 
             self.cache = Cache(self.root, use_cache)
+            if will_bundle:
+                self._preload_emitters(targets or ["server"])
             self.app, found = compile_app(self.root, self.cache, progress)
         self.targets = chosen_targets(self.app, targets or ())
         if targets is not None:
             found += check_targets(self.app, targets)
         self.diagnostics = locate_all(self.root, found)
         self.summary = count(len(self.app.routes), "route")
+
+    def _preload_emitters(self, targets: Sequence[str]) -> None:
+        """Here it overlaps with the workers' start. After the analysis, nothing would run beside it."""
+        from b4c.output import bundle  # noqa: F401
+        from b4c_targets.render import preload_templates
+
+        for name in targets:
+            load_target(name)
+        if not self.cache.renderings.to_keep():  # otherwise the build may not need Jinja at all
+            preload_templates()
 
     @property
     def has_errors(self) -> bool:

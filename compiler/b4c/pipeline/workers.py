@@ -57,7 +57,7 @@ def analyze_all(
 ) -> Iterator[Report]:
     """One report for each unit, in order."""
     settings = (root, modules, newer_python, places, table)
-    batches = [units[start : start + _BATCH] for start in range(0, len(units), _BATCH)]
+    batches = list(_split(units))
     if _started:
         # The config is analysed alone and first. If it has no report, the other files seldom have one.
         is_config = [unit.role for unit in units] == ["config"]
@@ -70,6 +70,15 @@ def analyze_all(
         from b4c.analysis.analyzer import Analyzer
 
         yield from chain.from_iterable(map(Analyzer(*settings).analyze_batch, batches))
+
+
+def _split(units: Sequence[Unit]) -> Iterator[Sequence[Unit]]:
+    """The last batches are smaller, so that the workers finish together."""
+    start = 0
+    while left := len(units) - start:
+        size = min(_BATCH, left // 4 + 4, left)
+        yield units[start : start + size]
+        start += size
 
 
 class _Workers:
