@@ -59,7 +59,9 @@ def serve(app: Starlette) -> None:
 
 def serve_on(listener: socket.socket, app: Starlette, announce: bool = False) -> None:
     # A turn makes thousands of short-lived objects. By default the collector would run every 700.
-    gc.set_threshold(20_000)
+    # LangGraph's loop is a cycle that holds its run, and under load it reaches the oldest generation.
+    # That one is small, since start-up's objects are frozen, so it need not wait for a hundred collections.
+    gc.set_threshold(20_000, 1, 1)
     with listener:
         if status := uvloop.run(_run(listener, app, announce)):
             sys.exit(status)
