@@ -3,7 +3,7 @@
 import functools
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
@@ -21,7 +21,7 @@ _SHAPE = 'Must be a message such as {"role": "user", "content": "Hello"}'
 _CONTENT = "Must be a string, or an array of parts with a `type`, and a `mime_type` beside any `base64`"
 _SYSTEM = ("system", "developer")
 # `isinstance` is slow on pydantic's classes, and each step asks it of every message of the thread.
-_is_a = functools.lru_cache(maxsize=256)(issubclass)
+_is_a: Callable[[type, type], bool] = functools.lru_cache(maxsize=256)(issubclass)
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
 
 
@@ -130,17 +130,17 @@ def _show_edit(messages: list[BaseMessage], result: ToolMessage) -> None:
 def paired(messages: Sequence[Any]) -> list[BaseMessage]:
     """Adds missing results and drops stray ones. Calls at the very end stay open: they may be running."""
     kept: list[BaseMessage] = []
-    waiting: set[str] = set()
+    waiting: dict[str, str | None] = {}
     asked = 0
     for message in messages:
         if _is_a(type(message), ToolMessage):
             if message.tool_call_id not in waiting:
                 continue
-            waiting.remove(message.tool_call_id)
+            del waiting[message.tool_call_id]
         else:
             if waiting:
                 kept += missing_results(kept[asked:])
-            waiting, asked = set(_calls(message)), len(kept)
+            waiting, asked = _calls(message), len(kept)
         kept.append(message)
     return kept
 

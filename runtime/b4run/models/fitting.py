@@ -14,6 +14,8 @@ from .claude import with_binding
 from .dialects import ORIGIN, dialect_of
 from .history import fit_history
 from .openai_apis import choose_api, uses_responses, with_extra_fields
+from .openai_history import write_history
+from .reply import unwatched_reply
 from .schemas import fit_response_format, fit_tool
 
 _TOOL_SETTINGS = ("strict", "parallel_tool_calls")
@@ -39,6 +41,10 @@ class Fitted:
         elif provider in ("anthropic", "bedrock"):
             chat = with_binding(chat, model_id, settings)
         self._dialect = dialect = dialect_of(provider, model_id, chat, responses=self._responses)
+        self._model_id = model_id
+        has_extra_body = "extra_body" in settings or getattr(chat, "extra_body", None)
+        is_usual = provider == "openai" and not (self._responses or has_extra_body)
+        self._completions = getattr(chat, "async_client", None) if is_usual else None
         self._profile = getattr(chat, "profile", None) or {}
         self._cache = "cache_control" not in {
             **settings,
@@ -72,7 +78,13 @@ class Fitted:
     ) -> AsyncGenerator[AIMessage, None]:
         dialect = self._dialect
         sent = fit_history(messages, dialect, self._profile, cache=self._cache)
-        parts: AsyncGenerator[AIMessage, None] = self._bound.astream(sent, config)
+        options = {}
+        # Only b4c's own `Completions` can tell that nothing wraps the SDK.
+        is_unwatched = unwatched_reply.get() and not getattr(self._completions, "is_instrumented", True)
+        if is_unwatched and (written := write_history(sent, self._model_id)):
+            # The SDK lets `extra_body` replace a field. A tracer would miss the history, so none may watch.
+            sent, options = sent[-1:], {"extra_body": {"messages": written}}
+        parts: AsyncGenerator[AIMessage, None] = self._bound.astream(sent, config, **options)
         if dialect and (dialect.is_shared or self._responses):
             return _mended(parts, dialect.origin if dialect.is_shared else None)
         return parts

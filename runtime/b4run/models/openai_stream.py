@@ -11,6 +11,7 @@ from typing import Any
 
 from openai import AsyncOpenAI, AsyncStream, Omit
 from openai.types.chat import ChatCompletionChunk
+from pydantic_core import to_json
 
 # `create` puts these in the body as they are.
 _PLAIN_OPTIONS = frozenset(
@@ -30,26 +31,30 @@ class Completions:
             raise AttributeError(name)
         return getattr(self._client.chat.completions, name)
 
+    @property
+    def is_instrumented(self) -> bool:
+        """OpenTelemetry, Sentry and their like wrap `create`, and must see every call as it is sent."""
+        method = self._client.chat.completions.create
+        function = method.__func__ if type(method) is MethodType else None
+        return type(function) is not FunctionType or not function.__globals__["__name__"].startswith(
+            "openai."
+        )
+
     async def create(self, **body: Any) -> Any:
-        usual = self._client.chat.completions.create
+        if [*(body.get("extra_body") or ())] == ["messages"]:  # from `write_history`
+            body.update(body.pop("extra_body"))
         is_plain = body.keys() <= _PLAIN_OPTIONS and not any(isinstance(each, Omit) for each in body.values())
-        if not (body.get("stream") and is_plain) or _is_instrumented(usual):
-            return await usual(**body)
+        if not (body.get("stream") and is_plain) or self.is_instrumented:
+            return await self._client.chat.completions.create(**body)
         stream = await self._client.post(
             "/chat/completions",
-            body=body,
+            content=to_json(body),  # several times quicker than the SDK's encoder
             options={"security": {"bearer_auth": True}},  # as `create` does: never the admin key
             cast_to=object,
             stream=True,
             stream_cls=AsyncStream[object],
         )
         return _opened(stream)
-
-
-def _is_instrumented(method: Any) -> bool:
-    """OpenTelemetry, Sentry and their like wrap `create`, and must see every call."""
-    function = method.__func__ if type(method) is MethodType else None
-    return type(function) is not FunctionType or not function.__globals__["__name__"].startswith("openai.")
 
 
 @asynccontextmanager

@@ -82,7 +82,7 @@ def jsonable(value: Any, *, lenient: bool = False) -> Any:
 
 
 def _plain(value: Any, lenient: bool) -> Any:
-    kind = type(value)
+    kind: type = type(value)
     if kind is str:
         return clean_text(value)
     if kind is dict:
