@@ -142,3 +142,14 @@ def test_a_patch_an_upgrade_and_a_module_of_the_same_name_take_effect(project):
         project.app.write({"src/heavy.py": "VERSION = 'first'"})
         project.app.write({"src/heavy.py": "VERSION = 'own'"})
         assert answer(dev) == "own"
+
+
+def test_what_a_function_imports_is_left_to_the_function(project):
+    project.install("late", LIBRARY.format(""))
+    result = "[heavy.IS_WARM, os.environ.update(WORD='call') or __import__('late').WORD]"
+    project.save("import heavy", result)
+    with Dev(project.app, project.env) as dev:
+        assert answer(dev) == [False, "call"]
+        project.spare()
+        project.save("import heavy  # again", result)
+        assert answer(dev) == [True, "call"]

@@ -20,15 +20,17 @@ _EXIT_SECONDS = 3.0
 
 
 class Child:
-    def __init__(self, bundle: str, cwd: str, environment: dict[str, str], plan: Sequence[Phase]) -> None:
+    def __init__(self, bundle: str, cwd: str, environment: dict[str, str]) -> None:
         self.bundle, self.environment = bundle, environment
         milliseconds = environment.get("B4_DEV_SHUTDOWN_TIMEOUT_MS", "")
         self._grace = int(milliseconds) / 1000 if milliseconds.isdecimal() else _GRACE_SECONDS
         self._stopping: asyncio.Task[None] | None = None
         self._is_serving = False
+        self._sent_plan: Sequence[Phase] = []
         # Without a name, since a plan holds the values of the variables that the app sets.
         self._report_file = tempfile.TemporaryFile()  # noqa: SIM115
         self._reports: dict[str, Any] = {}
+        self._bytes_read = 0
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
             self.port: int = listener.getsockname()[1]
             descriptors = listener.fileno(), self._report_file.fileno()
@@ -41,7 +43,6 @@ class Child:
                 stdin=subprocess.PIPE,  # the child leaves when this closes, even if we are killed
                 start_new_session=True,  # Ctrl-C comes to us alone, and we stop it in good order
             )
-        self._send(json.dumps(plan))
 
     @property
     def is_running(self) -> bool:
@@ -50,10 +51,6 @@ class Child:
     @property
     def is_gone(self) -> bool:
         return self._stopping is not None and self._stopping.done()
-
-    @property
-    def is_warm(self) -> bool:
-        return bool(self._report("is_warm"))
 
     @property
     def plan(self) -> list[Phase]:
@@ -77,7 +74,8 @@ class Child:
     def _read_reports(self) -> None:
         if not self._report_file.closed:
             file = self._report_file.fileno()
-            for line in os.pread(file, os.fstat(file).st_size, 0).split(b"\n")[:-1]:
+            for line in os.pread(file, os.fstat(file).st_size, self._bytes_read).split(b"\n")[:-1]:
+                self._bytes_read += len(line) + 1
                 self._reports |= json.loads(line)
 
     def _send(self, line: str) -> None:
@@ -85,10 +83,15 @@ class Child:
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(f"{line}\n".encode())
 
+    def warm(self, plan: Sequence[Phase]) -> None:
+        if plan != self._sent_plan:
+            self._sent_plan = plan
+            self._send(json.dumps(plan))
+
     async def serve(self) -> bool:
         """Loads the app. The probe waits in the socket's queue until the child answers it or dies."""
         self._is_serving = True
-        self._send("serve")
+        self._send("")
         with contextlib.suppress(OSError):
             reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
             with contextlib.closing(writer):

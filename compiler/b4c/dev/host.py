@@ -1,12 +1,13 @@
 """`python -m b4c.dev.host BUNDLE LISTENER REPORTS`: the child, which serves the emitted `server.py`.
 
-It reads two lines from its input: the libraries to import as a spare, and the word to load the app.
+Each line of its input is a plan of libraries to import as a spare, until an empty one says to load the app.
 """
 
 import asyncio
 import importlib
 import json
 import os
+import queue
 import re
 import signal
 import socket
@@ -66,9 +67,14 @@ def leave_with_parent() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def read_line() -> bytes:
-    """Unbuffered, because a thread that waits in `sys.stdin` would hold its lock when the process ends."""
-    return b"".join(iter(lambda: os.read(0, 1).strip(b"\n"), b""))
+def read_orders(orders: queue.SimpleQueue[bytes]) -> None:
+    """Not through `sys.stdin`, because a thread that waits there holds its lock when the process ends."""
+    rest = b""
+    while chunk := os.read(0, 1 << 16):
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            orders.put(line)
+    leave_with_parent()
 
 
 class Reports:
@@ -111,22 +117,14 @@ def explaining_failure(reports: Reports) -> Iterator[None]:
 def main() -> None:
     bundle, listener = sys.argv[1], socket.socket(fileno=int(sys.argv[2]))
     listener.set_inheritable(False)
-    reports, plan = Reports(int(sys.argv[3])), [Phase(*each) for each in json.loads(read_line() or "[]")]
-    is_needed = threading.Event()
-
-    def follow_parent() -> None:
-        if read_line():
-            is_needed.set()
-        leave_with_parent()
-
-    threading.Thread(target=follow_parent, daemon=True).start()
+    reports, orders = Reports(int(sys.argv[3])), queue.SimpleQueue[bytes]()
+    threading.Thread(target=read_orders, args=[orders], daemon=True).start()
     secret = os.environ.pop(SECRET_VARIABLE)  # what the app starts does not inherit it
     os.environ["B4_WEBHOOKS"] = os.environ.get("B4_WEBHOOKS") or "local"  # never production's, unasked
     sys.path.insert(0, bundle)  # before any import of b4run, so that it is the bundle's copy
-    spare = Spare(bundle, plan, reports.refuse)
-    spare.warm()
-    reports.send("is_warm", True)
-    is_needed.wait()
+    spare = Spare(bundle, reports.refuse)
+    while plan := orders.get():
+        spare.warm([Phase(*each) for each in json.loads(plan)])
     with explaining_failure(reports), spare.loading() as recorder:
         app = importlib.import_module("server").app
     start: Callable[[], Awaitable[None]] = app.state.start

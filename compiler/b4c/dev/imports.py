@@ -50,19 +50,27 @@ def package_of(module: str) -> str:
 
 
 class Observer:
-    """A finder that reports what the other finders find, and leaves the import to them."""
+    """A finder that reports what the finders after it find."""
 
     def __init__(self, report: Callable[[str, ModuleSpec | None], None]) -> None:
         self._report = report
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        self._report(name, resolve(name, path))
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = _find(sys.meta_path[sys.meta_path.index(self) + 1 :], name, path, target)
+        self._report(name, spec)
+        return spec
 
 
-def resolve(name: str, path: Sequence[str] | None = None) -> ModuleSpec | None:
-    """Where an import would find the module if it were not loaded yet."""
-    finders = (each for each in sys.meta_path if not isinstance(each, Observer))
-    return next(filter(None, (each.find_spec(name, path) for each in finders)), None)
+def resolve(name: str) -> ModuleSpec | None:
+    """Where an import would find a top-level module if it were not loaded yet."""
+    return _find([each for each in sys.meta_path if not isinstance(each, Observer)], name, None, None)
+
+
+def _find(finders: Sequence[Any], *arguments: object) -> ModuleSpec | None:
+    specs = (each.find_spec(*arguments) for each in finders if hasattr(each, "find_spec"))
+    return next(filter(None, specs), None)
 
 
 @contextmanager
@@ -103,6 +111,7 @@ class Recorder:
         self._bundle, self._warm = bundle, warm
         self._environment = read_environment()
         self._depth = 0  # of the app's imports of libraries
+        self._seen: set[tuple[str, ...]] = set()
         self._is_loading = True
         self.phases: list[Phase] = []
         self._begin_phase({})
@@ -124,18 +133,18 @@ class Recorder:
     @contextmanager
     def statement(self, name: str, names: Sequence[str]) -> Iterator[None]:
         """Wraps an import by the app."""
-        self.note_environment()
-        package = package_of(name)
-        spec = getattr(sys.modules.get(package), "__spec__", None) or resolve(package)
-        if not spec or not is_library_spec(spec, self._bundle):
+        package, key = package_of(name), (name, *names)
+        if key in self._seen or not self._is_library_package(package):
             yield
             return
+        self.note_environment()
         self._depth += 1
         try:
             yield
         finally:
             self._depth -= 1
             self._environment = read_environment()  # what a library sets, it sets in the spare too
+        self._seen.add(key)
         if package not in sys.stdlib_module_names and package != "b4run":
             named = (name, *(f"{name}.{each}" for each in names))
             statements = self.phases[-1].statements
@@ -168,6 +177,10 @@ class Recorder:
         elif frame or read_environment() != self._environment:
             return  # a function may prepare for its import, and once it runs it is too late to start afresh
         self.phases[-1].modules.append(name)
+
+    def _is_library_package(self, package: str) -> bool:
+        spec = getattr(sys.modules.get(package), "__spec__", None) or resolve(package)
+        return spec is not None and is_library_spec(spec, self._bundle)
 
     def _is_library_module(self, namespace: Mapping[str, Any]) -> bool:
         file = namespace.get("__file__")

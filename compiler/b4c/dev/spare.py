@@ -43,10 +43,11 @@ class _Import(NamedTuple):
 
 
 class Spare:
-    """With an empty plan, it only records."""
+    """Without `warm`, it only records."""
 
-    def __init__(self, bundle: str, plan: Sequence[Phase], refuse: Callable[[Refusal], NoReturn]) -> None:
-        self._bundle, self._plan, self._refuse = bundle, plan, refuse
+    def __init__(self, bundle: str, refuse: Callable[[Refusal], NoReturn]) -> None:
+        self._bundle, self._refuse = bundle, refuse
+        self._plan: Sequence[Phase] = ()
         self._imports: list[_Import] = []
         self._files: dict[str, tuple[int, ...]] = {}
         self._installed = _installed()
@@ -54,9 +55,9 @@ class Spare:
         self._modules: dict[str, ModuleType] = {}
         self._search = (list(sys.path), list(sys.meta_path))
 
-    def warm(self) -> None:
-        if not self._plan:
-            return
+    def warm(self, plan: Sequence[Phase]) -> None:
+        """It may be called again, with a plan that has grown."""
+        self._plan, done = plan, {each.module for each in self._imports}
         environment = read_environment()
         original = {name: environment.get(name) for phase in self._plan for name in phase.variables}
         show, observer = warnings.showwarning, Observer(self._note_module)
@@ -67,7 +68,8 @@ class Spare:
             for phase in self._plan:
                 _set_variables(phase.variables)
                 for module in phase.modules:
-                    self._import(module)
+                    if module not in done:
+                        self._import(module)
         gc.freeze()
         gc.enable()
         sys.meta_path.remove(observer)

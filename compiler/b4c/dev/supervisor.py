@@ -173,7 +173,7 @@ class Supervisor:
             if is_ready is not False or spare.failure or self._sources.closed:
                 return spare, is_ready
         self._drop_spare()
-        child = self._spawn(bundle, environment, [])
+        child = self._spawn(bundle, environment)
         is_ready = await self._serve(child)
         if refusal and is_ready:
             self._left_out.update(_after_unstable_variable(refusal, child.plan))
@@ -191,19 +191,20 @@ class Supervisor:
     async def _prepare_spare(self, build: ServerBuild) -> None:
         """Has a process import what the current server did, less whatever turns out to need the app."""
         await asyncio.sleep(_SPARE_DELAY_SECONDS)
-        while True:
+        while build.environment.get("B4_DEV_SPARE") != "off":
             async with self._refreshing:
                 self._drop_spare()
-                if not (plan := self._plan(bundle := self._free_bundle())):
+                if not self._plan(bundle := self._free_bundle()):
                     return
                 try:
                     if bundle not in self._written:
                         await self._write(build, bundle)  # the spare imports the bundle's runtime too
-                    spare = self._spare = self._spawn(bundle, build.environment, plan)
+                    spare = self._spare = self._spawn(bundle, build.environment)
                 except (EnvironmentFault, OSError):  # the next save will meet it too, and report it
                     return
-            while spare.is_running and not spare.is_warm:
-                await asyncio.sleep(0.1)
+            while spare is self._spare and spare.is_running:
+                spare.warm(self._plan(bundle))  # it grows as the server's first turns import more
+                await asyncio.sleep(_SPARE_DELAY_SECONDS)
             if spare is not self._spare or not (refusal := spare.refusal):
                 return
             self._left_out.update(refusal.modules)
@@ -221,8 +222,8 @@ class Supervisor:
         ]
         return plan if any(phase.modules for phase in plan) else []
 
-    def _spawn(self, bundle: str, environment: dict[str, str], plan: list[Phase]) -> Child:
-        child = Child(bundle, self._root, environment, plan)
+    def _spawn(self, bundle: str, environment: dict[str, str]) -> Child:
+        child = Child(bundle, self._root, environment)
         self._children = {child, *(each for each in self._children if not each.is_gone)}
         return child
 
