@@ -144,12 +144,17 @@ def test_a_patch_an_upgrade_and_a_module_of_the_same_name_take_effect(project):
         assert answer(dev) == "own"
 
 
-def test_what_a_function_imports_is_left_to_the_function(project):
+def test_a_librarys_late_import_is_warm_and_a_functions_is_left_to_it(project):
+    project.install("heavy", LIBRARY.format("def load():\n    import lazy\n    return lazy.IS_WARM"))
+    project.install("lazy", LIBRARY.format(""))
     project.install("late", LIBRARY.format(""))
-    result = "[heavy.IS_WARM, os.environ.update(WORD='call') or __import__('late').WORD]"
-    project.save("import heavy", result)
+    top = "import heavy\nfrom concurrent.futures import ThreadPoolExecutor"
+    lazy = "ThreadPoolExecutor().submit(heavy.load).result()"
+    result = f"[{lazy}, os.environ.update(WORD='call') or __import__('late').WORD]"
+    project.save(top, result)
     with Dev(project.app, project.env) as dev:
+        spare = project.spare()
         assert answer(dev) == [False, "call"]
-        project.spare()
-        project.save("import heavy  # again", result)
+        assert project.spare() == spare
+        project.save(f"{top}  # again", result)
         assert answer(dev) == [True, "call"]

@@ -4,7 +4,6 @@ import builtins
 import importlib
 import os
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
@@ -12,7 +11,7 @@ from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 WORKING_FOLDER = "="  # counts as a variable, under a name that none can have
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _COMPILER = os.path.dirname(os.path.dirname(__file__)) + "/"
 
 
