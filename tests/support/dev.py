@@ -23,4 +23,5 @@ class Inspector(Dev):
     ADDRESS = r"b4c inspect: inspector at (http://\S+:\d+)\s"
 
     def __init__(self, app, *options, env=None):
+        env = {"B4_DEV_SPARE": "off", **(env or {})}  # few of these tests save, and a spare costs a start
         super().__init__(app, env, ["inspect", "--no-open", *options])
