@@ -129,7 +129,7 @@ def top_module_path(name: str, top_modules: Mapping[str, str]) -> str:
 def folders_above(paths: Iterable[str]) -> set[str]:
     """Every folder that holds one of these paths, at any depth."""
     folders: set[str] = set()
-    for folder in map(parent, paths):
+    for folder in {path.rpartition("/")[0] for path in paths}:
         while folder and folder not in folders:
             folders.add(folder)
             folder = parent(folder)

@@ -1,5 +1,6 @@
 """What every bundle holds: the mirror of the app, the runtime, the manifest and its data."""
 
+import io
 from collections.abc import Collection
 from json.encoder import encode_basestring_ascii as quoted
 
@@ -44,7 +45,8 @@ def shared_files(app: ir.App, features: Collection[str]) -> Files:
 def _schemas(app: ir.App) -> bytes:
     """Laid out as `ir.json_object` would, but without copying megabytes for each level."""
     tools = {tool.file: tool for route in app.routes for tool in route.tools}
-    members = []
+    document = io.BytesIO()
+    document.write(b"{\n")
     for file in sorted(tools):
         tool = tools[file]
         parameters = tool.parameters.json.replace("\n", "\n    ")
@@ -53,10 +55,11 @@ def _schemas(app: ir.App) -> bytes:
             f'    "parameters": {parameters},\n'
             f'    "deferred": {"true" if tool.parameters.deferred else "false"}\n  }},'
         )
-        members.append(json_file(text))
+        document.write(json_file(text))
     for route in app.routes:
         if schema := route.exposed_input:
-            members.append(json_file(f"  {quoted(route.file)}: " + schema.replace("\n", "\n  ") + ","))
-    if not members:
+            document.write(json_file(f"  {quoted(route.file)}: " + schema.replace("\n", "\n  ") + ","))
+    if document.seek(-2, io.SEEK_CUR) == 0:  # back over the last comma
         return b"{}\n"
-    return b"".join([b"{\n", *members[:-1], members[-1].removesuffix(b",\n"), b"\n}\n"])
+    document.write(b"\n}\n")
+    return document.getvalue()

@@ -100,12 +100,13 @@ _SANDBOXES = ("bubblewrap", "docker", "kubernetes")
 def runtime_files(app: ir.App, of_target: Collection[str]) -> Iterator[tuple[str, bytes]]:
     features = features_of(app, of_target)
     package = os.path.dirname(os.path.dirname(b4run.contract.__file__))
-    for folder, _, names in os.walk(package):
+    for folder, below, names in os.walk(package):
+        below[:] = [name for name in below if name != "__pycache__"]
         for name in names:
             path = f"{folder}/{name}"[len(package) + 1 :]
             module = path.removesuffix(".py").replace("/", ".")
             if name.endswith((".py", ".typed")) and features.issuperset(features_listing(module)):
-                with open(f"{folder}/{name}", "rb") as file:
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:
                     yield f"b4run/{path}", file.read()
 
 

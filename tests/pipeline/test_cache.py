@@ -155,6 +155,8 @@ def test_any_series_of_edits_and_accidents_gives_the_bundle_of_a_cold_build(make
         if warm.has_errors:
             continue
         warm.bundle(target, str(out)).write()
+        warm.stubs().write()
+        assert not any(cold.stubs().compare())
         if chance.random() < 0.8:  # or else the build was interrupted here
             warm.cache.save()
         builds += 1

@@ -14,13 +14,16 @@ def imports_dynamically(text: str) -> bool:
     return any(sign in text for sign in _DYNAMIC) or ("exec(" in text and "b4run." in text)
 
 
-def runtime_imports(reports: Iterable[Report], copied: Iterable[tuple[str, bytes]]) -> tuple[str, ...] | None:
-    """Dotted names within `b4run`, or None if the code may import anything. `copied` is not analysed."""
-    imports: set[Import] = set()
-    for report in reports:
-        if report.imports_dynamically:
-            return None
-        imports.update(report.imports)
+def runtime_imports(
+    reports: Iterable[Report], distinct: Iterable[Import], copied: Iterable[tuple[str, bytes]]
+) -> tuple[str, ...] | None:
+    """Dotted names within `b4run`, or None if the code may import anything.
+
+    `distinct` holds the reports' imports. `copied` is not analysed.
+    """
+    if any(report.imports_dynamically for report in reports):
+        return None
+    imports = set(distinct)
     for path, content in copied:
         if path.endswith(".py"):
             if (found := _copied_imports(content)) is None:

@@ -25,8 +25,10 @@ def check_capabilities(app: ir.App, layout: AppLayout) -> Iterator[Diagnostic]:
         if route.entry.kind != "agent":
             continue
         features = app.features_of(route)
-        yield from _check_tool_names(route, features)
-        yield from _check_field_names(route, features)
+        if features:
+            yield from _check_tool_names(route, features)
+        if route.params or route.state:
+            yield from _check_field_names(route, features)
         if route.memory:
             file, has_resolver = route.memory.file, app.config and app.config.resolves_scope
             for code, path, message, hint in unresolved(route.memory.scope, has_resolver, _signs_in(app)):
@@ -78,7 +80,7 @@ def _check_withheld(route: ir.Route, features: dict[str, str]) -> Iterator[Diagn
 
 def _check_tool_names(route: ir.Route, features: dict[str, str]) -> Iterator[Diagnostic]:
     taken = {name: file for feature, file in features.items() for name in built_in_tools([feature])}
-    for tool in route.tools if taken else ():
+    for tool in route.tools:
         if tool.name in taken:
             message = f"`{tool.name}` is also a built-in tool, which comes with `{taken[tool.name]}`"
             hint = "Rename the file and its function."

@@ -99,8 +99,8 @@ class ImportGraph:
     ) -> None:
         self.reached: set[str] = set()  # the app's files that something imports
         self.outside: set[str] = set()  # the top-level names of other packages
+        self.distinct: set[Import] = set()
         self._reports: dict[str, Report] = {}
-        self._distinct: set[Import] = set()
         self._names = _ImportedNames(root, modules)
         self._root = root
         self._places, self._top_modules = places, places.top_modules
@@ -118,8 +118,10 @@ class ImportGraph:
         self._reports |= reports
         self._names.by_file |= {file: report.names for file, report in reports.items()}
         # An absolute import means the same in every file, and files repeat each other's.
-        distinct = set(chain.from_iterable({report.imports for report in reports.values()}))
-        self._distinct |= distinct
+        # The cache also shares whole lists of them, which are quicker to tell apart by identity.
+        lists = {id(report.imports): report.imports for report in reports.values()}
+        distinct = set(chain.from_iterable(lists.values()))
+        self.distinct |= distinct
         for each in distinct:
             if not each.level:
                 self._target("", each)
@@ -158,12 +160,11 @@ class ImportGraph:
 
     def mentions(self, name: str) -> bool:
         """Whether any file imports this name from `b4run`."""
-        every = (each for report in self._reports.values() for each in report.imports)
-        return any(each.name == name and each.module.partition(".")[0] == "b4run" for each in every)
+        return any(each.name == name and each.module.partition(".")[0] == "b4run" for each in self.distinct)
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         """Only once every file is added is it known which names each one has."""
-        suspects = {each for each in self._distinct if not each.optional and self._may_fail(each)}
+        suspects = {each for each in self.distinct if not each.optional and self._may_fail(each)}
         for file, each in _occurrences(self._reports, suspects):
             if fault := self._fault(file, each):
                 yield Diagnostic(Code.IMPORT, fault[0], file, fault[1], (), each.line, each.column)

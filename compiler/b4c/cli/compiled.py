@@ -100,4 +100,6 @@ class Compiled:
         from b4c.output.stubs import StubOutput
         from b4c_targets.stubs import emit_stubs
 
-        return StubOutput(self.root, self.root, emit_stubs(self.app), self.cache.file_digest)
+        with self.cache.renderings.in_use():
+            files = emit_stubs(self.app)
+        return StubOutput(self.root, self.root, files, self.cache.file_digest)

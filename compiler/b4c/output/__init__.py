@@ -63,7 +63,8 @@ class OutputFolder(ABC):
             ) from None
 
     def _difference(self, ours: set[str]) -> Difference:
-        changed, missing = [], []
+        changed: list[str] = []
+        missing: list[str] = []
         for path, content in self.files.items():
             try:
                 status = os.lstat(f"{self.folder}/{path}")

@@ -11,7 +11,6 @@ from b4c.diagnostics import Diagnostic
 from b4c.discovery.layout import RouteFolder
 from b4c.discovery.texts import PLAN_LIMIT, ROUTE_MEMORY_LIMIT, read_text
 from b4c.discovery.tree import Tree
-from b4c.markers.plans import parse_plan
 from b4c.pipeline.cache import Cache
 from b4run.contract.codes import Code
 
@@ -34,6 +33,11 @@ class Assembly:
 
     def _marker(self, file: str | None, limit: int) -> str | None:
         return read_text(self.root, file, limit, Code.MARKER, self.diagnostics) if file else None
+
+    def _todos(self, plan: str, file: str) -> tuple[ir.Todo, ...]:
+        from b4c.markers.plans import parse_plan  # its patterns take a while to compile
+
+        return parse_plan(plan, file, self.diagnostics)
 
     def _skills(self, tree: Tree, files: Sequence[str]) -> tuple[ir.Skill, ...]:
         if not files:
@@ -60,9 +64,14 @@ class Assembly:
         toolsets = {each.name: each for each in (*shared_toolsets, *own_toolsets)}
         if entry.kind in ("graph", "chain"):
             toolsets.clear()
-        registered = (
-            (ir.Feature("subagents", folder.file),) if entry.registers and not folder.children else ()
-        )
+        features = [*folder.features]
+        if entry.registers and not folder.children:
+            features.append(ir.Feature("subagents", folder.file))
+        for protocol in entry.expose:
+            features.append(ir.Feature(f"expose.{protocol}", folder.file))
+        for toolset in toolsets.values():
+            if toolset.mcp == "command":
+                features.append(ir.Feature("mcp_command", toolset.file))
         route = ir.Route(
             id=folder.id,
             file=folder.file,
@@ -72,17 +81,8 @@ class Assembly:
             toolsets=tuple(map(toolsets.__getitem__, sorted(toolsets))),
             state=self.value(ir.State, "state", folder.state),
             reducers=tuple(self.values(ir.Reducer, "reducer", folder.reducers)),
-            features=(
-                *folder.features,
-                *registered,
-                *(ir.Feature(f"expose.{protocol}", folder.file) for protocol in entry.expose),
-                *(
-                    ir.Feature("mcp_command", each.file)
-                    for each in toolsets.values()
-                    if each.mcp == "command"
-                ),
-            ),
-            plan=None if plan is None else parse_plan(plan, folder.plan or "", self.diagnostics),
+            features=tuple(features),
+            plan=None if plan is None else self._todos(plan, folder.plan or ""),
             route_memory=route_memory,
             memory=self.value(ir.Memory, "memory", folder.memory) if entry.kind == "agent" else None,
             skills=skills,

@@ -111,7 +111,9 @@ class _Pipeline:
             extras=tuple(extras(routes, imports, config)),
             ignore_files=tuple(sorted(self.secrets.ignore_files)),
             runtime_imports=runtime_imports(
-                imports.reports, (*self.project.copied, *(langgraph.code if langgraph else ()))
+                imports.reports,
+                imports.distinct,
+                (*self.project.copied, *(langgraph.code if langgraph else ())),
             ),
         )
         loading = Loading(app, imports, (unit.file for unit in _parts(layout)))
@@ -181,30 +183,28 @@ class _Pipeline:
         units = [unit for unit in _parts(layout) if unit.file in modules]
         done = {unit.file for unit in units}
         more = modules - done - mirror.tests
-        reports: dict[Unit, Report] = {}
-
-        def add(units: Sequence[Unit]) -> None:
-            found = {unit: self.cache.reports[unit] for unit in units}
-            reports.update(found)
-            imports.add({unit.file: report for unit, report in found.items()})
-
-        likely = ChangeTable.of(self.cache.reports.values())
+        cached, added = self.cache.reports, list[Unit]()
+        likely = ChangeTable.of(cached.values())
         while units or more:  # again for each file that looks like a test but is imported
             units += (Unit("module", file) for file in sorted(more))
-            self._analyze([unit for unit in units if unit not in self.cache.reports], modules, likely)
-            add(units)
+            self._analyze([unit for unit in units if unit not in cached], modules, likely)
+            imports.add({unit.file: cached[unit] for unit in units})
+            added += units
             done |= more
             units, more = [], (modules & imports.reached) - done
         # Only now is it known what each module does to the others.
-        table = ChangeTable.of(reports.values())
+        reports = [cached[unit] for unit in added]
+        table = ChangeTable.of(reports)
         outdated = [
             unit
-            for unit, report in reports.items()
+            for unit, report in zip(added, reports, strict=True)
             if report.assumed != table.to_files(report.reads) and unit.heeds_changes
         ]
-        self._analyze(outdated, modules, table)
-        add(outdated)
-        self.diagnostics += (each for report in reports.values() for each in report.diagnostics)
+        if outdated:
+            self._analyze(outdated, modules, table)
+            imports.add({unit.file: cached[unit] for unit in outdated})
+            reports = [cached[unit] for unit in added]
+        self.diagnostics += (each for report in reports for each in report.diagnostics)
         return imports
 
     def _analyze(self, units: Sequence[Unit], modules: frozenset[str], table: ChangeTable) -> None:
@@ -235,6 +235,9 @@ def _parts(layout: AppLayout) -> Iterator[Unit]:
             yield Unit("memory", route.memory)
         if route.schedule:
             yield Unit("schedule", route.schedule)
-        yield from (Unit("tool", file) for file in route.tools)
-        yield from (Unit("toolset", file) for file in route.toolsets)
-        yield from (Unit("reducer", file) for file in route.reducers)
+        for file in route.tools:
+            yield Unit("tool", file)
+        for file in route.toolsets:
+            yield Unit("toolset", file)
+        for file in route.reducers:
+            yield Unit("reducer", file)

@@ -1,12 +1,13 @@
 """`_route.pyi` and `_route.py` for each route, and `b4_routes.pyi` for the app."""
 
 from collections import Counter
+from functools import partial
 
 from b4c import ir
 from b4c.names import SOURCE_ROOT, Places, parent
 
 from ..manifest import slug
-from ..render import LINE_LENGTH, escape, literal, render
+from ..render import LINE_LENGTH, escape, literal, render, render_afresh, reuse
 from .built_ins import TYPES, built_ins
 from .imports import StubImports
 
@@ -20,36 +21,46 @@ def emit_stubs(app: ir.App) -> dict[str, bytes]:
     files = {f"{SOURCE_ROOT}/b4_routes.pyi": _app_stub(app)}
     at_run_time = render("templates/_route.py.jinja")
     for route in app.routes:
-        files[f"{parent(route.file)}/_route.py"] = at_run_time
-        files[f"{parent(route.file)}/_route.pyi"] = _route_stub(
-            route, [*route.tools, *built_ins(route, app)], app.places
-        )
+        folder, built_in = parent(route.file), built_ins(route, app)
+        tools = [
+            (each.name, each.attribute, each.description, each.signature)
+            for each in (*route.tools, *built_in)
+        ]
+        types = dict(TYPES[tool.name] for tool in built_in if tool.name in TYPES)
+        inputs = (folder, route.params, tools, types, bool(route.toolsets), app.places)
+        files[f"{folder}/_route.py"] = at_run_time
+        files[f"{folder}/_route.pyi"] = reuse(("stub", inputs), partial(_route_stub, *inputs))
     return files
 
 
-def _route_stub(route: ir.Route, tools: list[ir.Tool], places: Places) -> bytes:
-    types = dict(TYPES[tool.name] for tool in tools[len(route.tools) :] if tool.name in TYPES)
+def _route_stub(
+    folder: str,
+    params: tuple[ir.Param, ...],
+    tools: list[tuple[str, str, str, ir.Signature]],
+    types: dict[str, list[tuple[str, str]]],
+    has_toolsets: bool,
+    places: Places,
+) -> bytes:
     # Inside the class, a tool named `list` would hide the type of that name.
-    imports = StubImports(
-        parent(route.file), taken={*_OWN_NAMES, *types, *(tool.attribute for tool in tools)}, places=places
-    )
+    taken = {*_OWN_NAMES, *types, *(attribute for _, attribute, _, _ in tools)}
+    imports = StubImports(folder, taken, places)
     methods = [
         {
-            "name": tool.attribute,
-            "arguments": _arguments(tool.signature, imports),
-            "result": imports.spell(tool.signature.result),
-            "docstring": _docstring(tool.signature.docstring or tool.description),
+            "name": attribute,
+            "arguments": _arguments(signature, imports),
+            "result": imports.spell(signature.result),
+            "docstring": _docstring(signature.docstring or description),
         }
-        for tool in tools
+        for _, attribute, description, signature in tools
     ]
-    return render(
+    return render_afresh(
         "stubs/templates/_route.pyi.jinja",
         imports=imports.lines(),
-        params=[(param.name, _PARAM_TYPES[param.kind]) for param in route.params],
+        params=[(param.name, _PARAM_TYPES[param.kind]) for param in params],
         types=types,
         methods=methods,
-        has_toolsets=bool(route.toolsets),
-        tool_name=_ANY_NAME if route.toolsets else _literals("ToolName", [tool.name for tool in tools]),
+        has_toolsets=has_toolsets,
+        tool_name=_ANY_NAME if has_toolsets else _literals("ToolName", [name for name, *_ in tools]),
     )
 
 
