@@ -9,7 +9,7 @@ from b4run.contract.codes import Code
 from .known import ROUTE_STUB
 from .syntax import nodes
 from .syntax.checking import Checked, check_ahead
-from .syntax.source import ParsedFile, read_source
+from .syntax.source import ParsedFile, read_checked, read_source
 from .values import AppModule, External, Unknown
 
 _CONFIG_MODULE = "b4_config"
@@ -30,21 +30,25 @@ class Library:
 
     def read_ahead(self, files: Sequence[str], checked: Mapping[str, Checked]) -> None:
         unread = [file for file in files if file not in checked and file not in self._sources]
-        for file, each in {**checked, **check_ahead(self._root, unread)}.items():
-            self.source(file, each)
+        for file, source in read_checked({**checked, **check_ahead(self._root, unread)}).items():
+            if file not in self._sources:
+                self._keep(file, source)
 
-    def source(self, file: str, checked: Checked | None = None) -> ParsedFile:
+    def source(self, file: str) -> ParsedFile:
         if file in self._sources:
             self._sources.move_to_end(file)
             return self._sources[file]
-        source = read_source(self._root, file, self._newer_python, checked)
-        if source.error and source.error.code is Code.LIMIT:
-            return source  # Python's own limit depends on how deep the stack is right now
+        source = read_source(self._root, file, self._newer_python)
+        # Python's own limit depends on how deep the stack is right now.
+        if not (source.error and source.error.code is Code.LIMIT):
+            self._keep(file, source)
+        return source
+
+    def _keep(self, file: str, source: ParsedFile) -> None:
         self._sources[file] = source
         self._characters += source.size
         while len(self._sources) > _CACHED_FILES or self._characters > _CACHED_CHARACTERS:
             self._characters -= self._sources.popitem(last=False)[1].size
-        return source
 
 
 class Modules:

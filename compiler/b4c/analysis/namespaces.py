@@ -140,6 +140,8 @@ class Namespaces:
         return value
 
     def _merge(self, live: list[nodes.Binding], module: nodes.Module, cls: AppClass | None) -> Value:
+        if len(live) == 1 and type(live[0].definition) is not nodes.Deleted:
+            return self._value(live[0], module, cls)
         values = [self._value(b, module, cls) for b in live if type(b.definition) is not nodes.Deleted]
         if len(values) > 1 and len({identity(value, self._evaluator.budget) for value in values}) > 1:
             return Unknown(f"`{live[0].name}` has more than one definition in {module.file}")

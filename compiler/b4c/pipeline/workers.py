@@ -98,7 +98,7 @@ class _Workers:
             process.start()
         for pipe in theirs:
             pipe.close()
-        self._is_idle = False
+        self._is_idle = False  # then they leave by themselves once their pipes close
 
     def check_until_ready(self, root: str, files: Iterable[str]) -> None:
         """CPython's checks need no libcst, so this process does as many as there is time for."""
@@ -169,7 +169,7 @@ def _work(pipes: Sequence[Connection], inherited: Sequence[Connection]) -> None:
     from b4c.analysis.analyzer import Analyzer
 
     gc.freeze()
-    gc.set_threshold(50_000)  # a syntax tree is thousands of objects that die together
+    gc.set_threshold(200_000)  # a syntax tree is thousands of objects that die together
     gc.enable()
     pipe = next((each for each in pipes[1:] if os.fork() == 0), pipes[0])
     for each in set(pipes) - {pipe}:

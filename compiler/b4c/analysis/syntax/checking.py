@@ -68,10 +68,10 @@ def check_ahead(root: str, files: Iterable[str]) -> dict[str, Checked]:
 def _check_group(texts: dict[str, str]) -> dict[str, Checked]:
     """Each step runs over all the files before the next. That suits the processor, and saves a fifth."""
     safe = [file for file, text in texts.items() if not _long_import(text)]
-    trees = _try_each(safe, lambda file: ast.parse(texts[file]))
-    surveys = _try_each(trees, lambda file: Survey(trees[file], texts[file]))
-    sound = _try_each(surveys, lambda file: _compile(texts[file], trees[file], surveys[file]))
-    return _try_each(sound, lambda file: _summarize(file, texts[file], trees[file], surveys[file]))
+    trees = try_each(safe, lambda file: ast.parse(texts[file]))
+    surveys = try_each(trees, lambda file: Survey(trees[file], texts[file]))
+    sound = try_each(surveys, lambda file: _compile(texts[file], trees[file], surveys[file]))
+    return try_each(sound, lambda file: _summarize(file, texts[file], trees[file], surveys[file]))
 
 
 def _summarize(
@@ -108,7 +108,8 @@ def _read_in_groups(root: str, files: Iterable[str]) -> Iterator[dict[str, str]]
     yield group
 
 
-def _try_each(files: Iterable[str], step: Callable[[str], _Result]) -> dict[str, _Result]:
+def try_each(files: Iterable[str], step: Callable[[str], _Result]) -> dict[str, _Result]:
+    """The result for each file whose step succeeds."""
     results = {}
     for file in files:
         with suppress(Exception):

@@ -1,7 +1,7 @@
 """One file as analysis sees it: libcst's reading of its declarations, or what is wrong with it."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -13,10 +13,11 @@ from b4c.diagnostics import Diagnostic
 from b4run.contract.codes import Code
 
 from . import nodes
-from .checking import Checked, Refused, check_source
+from .checking import Checked, Refused, check_source, try_each
 from .outline import Outliner
 from .statements import lower_module
 
+_SHORT = 4_000  # characters; the trees of a whole batch are in memory together
 _VALIDATE = cst.CSTNode.__post_init__
 # With one of these, a module may have names that no statement binds.
 _REFLECTION = ("globals(", "locals(", "vars(", "exec(", "modules[", "__path__", "global_enum", "(__name__,")
@@ -33,13 +34,23 @@ class ParsedFile(NamedTuple):
     unbound: frozenset[str] = frozenset()  # names that it may use, and does not bind at its top level
 
 
-def read_source(root: str, file: str, newer_python: str | None, checked: Checked | None = None) -> ParsedFile:
+def read_source(root: str, file: str, newer_python: str | None) -> ParsedFile:
     try:
-        checked = checked or check_source(root, file, newer_python)
-        module = checked.module._replace(scope=_lower(checked))
+        checked = check_source(root, file, newer_python)
+        return _summarize(checked, _lower(checked))
     except Refused as refusal:
         return ParsedFile(None, error=refusal.diagnostic._replace(file=file))
-    text = checked.text
+
+
+def read_checked(files: Mapping[str, Checked]) -> dict[str, ParsedFile]:
+    """Leaves out those that fail. Short files are all parsed before any is lowered, which is quicker."""
+    short = {file: each.parts[1] for file, each in files.items() if each.parts and len(each.text) < _SHORT}
+    trees = try_each(short, lambda file: cst.parse_module(short[file]))
+    return try_each(files, lambda file: _summarize(files[file], _lower(files[file], trees.get(file))))
+
+
+def _summarize(checked: Checked, scope: nodes.LexicalScope) -> ParsedFile:
+    text, module = checked.text, checked.module._replace(scope=scope)
     names = _names(module, text)
     return ParsedFile(
         module,
@@ -74,12 +85,12 @@ def without_validation() -> Iterator[None]:
         nodes_class.__post_init__ = _VALIDATE
 
 
-def _lower(checked: Checked) -> nodes.LexicalScope:
+def _lower(checked: Checked, tree: cst.Module | None = None) -> nodes.LexicalScope:
     refusals = (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError, RecursionError)
     if checked.parts:
         imports, rest = checked.parts
         try:
-            return lower_module(cst.parse_module(rest).body, imports=imports)
+            return lower_module((tree or cst.parse_module(rest)).body, imports=imports)
         except refusals:
             pass  # libcst refuses a little valid Python, such as 3,000 adjacent strings
     text, pieces = checked.in_pieces or (checked.text, {})

@@ -80,7 +80,7 @@ class Survey:
         count, pieces = 0, self._pieces
         while pending:
             node, depth, links, context, function = pending.pop()
-            kind = type(node)
+            kind: Any = type(node)
             count += 1
             if kind is ast.Constant:
                 continue
