@@ -197,6 +197,8 @@ async def plan(
             run.content.begin(input)
     except StateMismatch as error:
         raise refusals.incompatible(str(error)) from None
+    if program.route.kind == "agent":
+        resources.prices.prepare()
     await program.prepare()
     if options.job and not is_retry:
         note = await jobs.first_note(checkpointer, thread, options.job.run_id, continues)

@@ -37,9 +37,9 @@ class Prices:
     def has_price(self, provider: str, model_id: str) -> bool:
         return self.cost(provider, model_id, {"input_tokens": 1, "output_tokens": 1}) is not None
 
-    def prepare(self, model_id: str) -> None:
-        """Loads the price list in a thread while the first model answers, so that no run waits for it."""
-        if model_id not in self._own:
+    def prepare(self, model_id: str | None = None) -> None:
+        """Loads the price list in a thread while the first model gets ready and answers."""
+        if not self._own or (model_id and model_id not in self._own):
             _start_loading()
 
     def cost(

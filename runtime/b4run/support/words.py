@@ -9,9 +9,10 @@ _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
     "\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
 )
-_RUNS = re.compile(f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)")
+# These two are slow to compile, so that is left to their first use.
+_RUNS = f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)"
 _HAN = "\u3005\u3400-\u9fff\U00020000-\U000323af"
-_LONE_HAN = re.compile(f"(?<![{_HAN}])[{_HAN}](?![{_HAN}])")
+_LONE_HAN = f"(?<![{_HAN}])[{_HAN}](?![{_HAN}])"
 # What a writer may leave out: accents, Hebrew and Arabic vowel points, joiners and variation selectors.
 _OPTIONAL = re.compile(
     "[\u00ad\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u0670\u200c\u200d\u2060\ufe00-\ufe0f]"
@@ -29,7 +30,7 @@ def words(text: str, *, indexing: bool = False) -> list[str]:
     spaced = "".join(map(_spaced, text))  # first, or a sign such as the trade mark's would join its word
     bare = _OPTIONAL.sub("", unicodedata.normalize("NFD", folded(spaced)))
     found: list[str] = []
-    for run, word in _RUNS.findall(unicodedata.normalize("NFC", bare)):
+    for run, word in re.findall(_RUNS, unicodedata.normalize("NFC", bare)):
         if word:
             found.append(word)
         found += (run[at : at + 2] for at in range(len(run) - 1))
@@ -40,7 +41,7 @@ def words(text: str, *, indexing: bool = False) -> list[str]:
 
 def query_words(text: str) -> list[str]:
     """Each once. A kanji between kana is a word too: its pairs hold a particle or an ending, which varies."""
-    return list(dict.fromkeys([*words(text), *_LONE_HAN.findall(folded(text))]))
+    return list(dict.fromkeys([*words(text), *re.findall(_LONE_HAN, folded(text))]))
 
 
 @lru_cache(maxsize=8192)
