@@ -104,9 +104,11 @@ def test_a_library_sees_the_variables_that_the_app_sets_first(project):
         project.app.write({".env": "WORD=re"})
         assert answer(dev) == ["reset", False]
 
-        project.spare()
-        project.save("import heavy\nos.environ['WORD'] = 'reset'", result)
-        assert answer(dev) == ["re", False]
+        top = "import heavy\nos.environ['WORD'] = os.urandom(8).hex()"  # no spare can foresee it
+        for is_warm in (False, True):
+            project.spare()
+            project.save(f"{top}  # {is_warm}", result)
+            assert answer(dev) == ["re", is_warm]
 
         spare = project.spare()
         dev.process.send_signal(signal.SIGINT)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import itertools
+import math
 import socket
 import time
 from collections.abc import Callable
@@ -53,6 +54,7 @@ class Supervisor:
         self._preparing: asyncio.Task[None] | None = None
         self._written: set[str] = set()
         self._left_out: set[str] = set()  # the modules that must not be imported before the app
+        self._stable_phases = math.inf  # nor must those of any phase after this many
         self._url = ""
         self._has_started = False
         self.failure: StartFailure | None = None  # of the latest start, unless diagnostics explain it
@@ -123,7 +125,7 @@ class Supervisor:
                 await asyncio.sleep(_SETTLE_SECONDS)
                 if not set(SETTINGS).isdisjoint(changed + self._sources.changes()):
                     self._drop_spare()
-                    self._left_out.clear()
+                    self._left_out, self._stable_phases = set(), math.inf
                 if self._has_started:
                     self._tell(
                         changed[0] + (f" and {len(changed) - 1} more" if changed[1:] else "") + " changed"
@@ -175,8 +177,8 @@ class Supervisor:
         self._drop_spare()
         child = self._spawn(bundle, environment)
         is_ready = await self._serve(child)
-        if refusal and is_ready:
-            self._left_out.update(_after_unstable_variable(refusal, child.plan))
+        if refusal and refusal.variables and is_ready:
+            self._stable_phases = _first_unstable_phase(refusal, child.plan)
         return child, is_ready
 
     async def _serve(self, child: Child) -> bool | None:
@@ -216,9 +218,9 @@ class Supervisor:
             Phase(
                 {name: value and value.replace(current.bundle, bundle) for name, value in variables.items()},
                 statements,
-                [name for name in modules if name not in self._left_out],
+                [name for name in modules if name not in self._left_out and index < self._stable_phases],
             )
-            for variables, statements, modules in current.plan
+            for index, (variables, statements, modules) in enumerate(current.plan)
         ]
         return plan if any(phase.modules for phase in plan) else []
 
@@ -242,9 +244,7 @@ class Supervisor:
         self._written.add(bundle)
 
 
-def _after_unstable_variable(refusal: Refusal, plan: list[Phase]) -> list[str]:
-    """The modules that follow a value which differed between two starts of one bundle, such as a time."""
-    for index, (variables, phase) in enumerate(zip(refusal.variables, plan, strict=False)):
-        if variables != phase.variables:
-            return [name for later in plan[index:] for name in later.modules]
-    return []
+def _first_unstable_phase(refusal: Refusal, plan: list[Phase]) -> float:
+    """The first with a value that differed between two starts of one bundle, such as a time."""
+    pairs = enumerate(zip(refusal.variables, plan, strict=False))
+    return next((index for index, (variables, phase) in pairs if variables != phase.variables), math.inf)
