@@ -31,7 +31,7 @@ class Refusal(NamedTuple):
 
     reason: str
     modules: Sequence[str] = ()  # those that later spares must leave out
-    variables: Sequence[Mapping[str, str | None]] = ()  # what the app set in each phase, if that is why
+    variables: Sequence[Mapping[str, str | None]] = ()  # what the app set in each phase, if its phases are the cause
 
 
 class _Import(NamedTuple):
@@ -154,17 +154,17 @@ class Spare:
 
     def _check_phases(self, phases: Sequence[Phase], is_whole: bool) -> None:
         """Each library must have been imported under the environment that the app now gives it."""
+        variables = [phase.variables for phase in phases]
         for index, (planned, actual) in enumerate(zip(self._plan, phases, strict=False)):
             if not any(phase.modules for phase in self._plan[index:]):
                 return
             is_last = index + 1 == len(phases)
             if planned.variables != actual.variables or is_last != (index + 1 == len(self._plan)):
-                variables = [phase.variables for phase in phases]
                 self._refuse(Refusal("the app sets other environment variables", (), variables))
             before, now = set(planned.statements), set(actual.statements)
             # What a removed import did would stay. An added one may belong to a later phase.
             if (before - now and (is_whole or not is_last)) or (now - before and not is_last):
-                self._refuse(Refusal("the app's imports changed"))
+                self._refuse(Refusal("the app's imports changed", (), variables))
 
     def _check_patches(self) -> None:
         for module, original in self._modules.items():
