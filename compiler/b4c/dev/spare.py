@@ -31,7 +31,7 @@ class Refusal(NamedTuple):
 
     reason: str
     modules: Sequence[str] = ()  # those that later spares must leave out
-    variables: Sequence[Mapping[str, str | None]] = ()  # what the app set in each phase, if its phases are the cause
+    variables: Sequence[Mapping[str, str | None]] = ()  # what the app set in each phase, if that matters
 
 
 class _Import(NamedTuple):
