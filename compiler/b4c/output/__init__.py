@@ -65,9 +65,11 @@ class OutputFolder(ABC):
     def _difference(self, ours: set[str]) -> Difference:
         changed: list[str] = []
         missing: list[str] = []
+        folder, digest = self.folder, self._digest
+        digests: dict[int, bytes] = {}  # by identity: every package and route has the same generated file
         for path, content in self.files.items():
             try:
-                status = os.lstat(f"{self.folder}/{path}")
+                status = os.lstat(f"{folder}/{path}")
             except (FileNotFoundError, NotADirectoryError):
                 missing.append(path)
                 continue
@@ -75,13 +77,13 @@ class OutputFolder(ABC):
             if not stat.S_ISREG(mode):
                 (missing if stat.S_ISDIR(mode) else changed).append(path)
             elif isinstance(content, bytes):
-                if (
-                    len(content) != status.st_size
-                    or self._digest(self.folder, path, status) != hashlib.sha256(content).digest()
-                ):
+                if id(content) not in digests:
+                    digests[id(content)] = hashlib.sha256(content).digest()
+                if len(content) != status.st_size or digest(folder, path, status) != digests[id(content)]:
                     changed.append(path)
-            elif content.executable != bool(mode & stat.S_IXUSR) or (
-                self._digest(self.folder, path, status) != content.digest
+            elif (
+                content.executable != bool(mode & stat.S_IXUSR)
+                or digest(folder, path, status) != content.digest
             ):
                 changed.append(path)
         orphaned = [path for path in ours.difference(self.files) if self.status(path)]
