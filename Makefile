@@ -5,6 +5,8 @@ COMMITTED := fixtures/apps/demo
 LINKED_RUNTIME := $(COMMITTED)/deploy/server/b4run
 READY := $(VENV)/.ready
 LIVE := $(VENV)/live
+AEGRA := $(VENV)/aegra
+AEGRA_PYTHON ?= 3.12
 # Node is only for tests. Without it, those that need pyright are skipped.
 NODE_TOOLS := $(if $(shell command -v npm),$(VENV)/node/.ready)
 
@@ -58,7 +60,7 @@ format: $(READY)
 	$(BIN)/ruff format .
 
 # Its packages go in a folder of their own, where neither the tests nor the measured servers find them.
-bench: $(READY)  ## All of it, or some: make bench PARTS="compiler server"
+bench: $(READY) $(AEGRA)/.ready  ## All of it, or some: make bench PARTS="compiler server"
 	$(BIN)/uv pip install --quiet --python $(VENV) --target $(VENV)/bench --constraint requirements-dev.txt --group bench
 	PYTHONPATH=$(VENV)/bench $(BIN)/python -m benchmarks $(PARTS)
 
@@ -77,6 +79,13 @@ $(READY): pyproject.toml requirements-dev.txt
 
 $(VENV)/node/.ready: Makefile | $(READY)
 	npm install --silent --no-save --no-package-lock --prefix $(VENV)/node pyright@1.1.414 @ag-ui/client@1.0.5 @modelcontextprotocol/client@2.6.0 @langchain/langgraph-sdk@1.17.0 @langchain/core@1.5.1 @langchain/react@1.1.0 react@19.3.1 react-test-renderer@19.3.1
+	touch $@
+
+# A peer of the benchmarks. It needs Python 3.12, and gets the same versions of LangChain and uvicorn as b4c.
+$(AEGRA)/.ready: requirements-dev.txt | $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(AEGRA_PYTHON) $(AEGRA)
+	$(BIN)/uv pip install --quiet --python $(AEGRA) --compile-bytecode --constraint requirements-dev.txt \
+		aegra-api==0.11.0 langchain langchain-openai uvloop httptools
 	touch $@
 
 $(LIVE)/conda/bin/llama-server:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tests.support.apps import App, agent
 
+GPT = "gpt-5-mini"
 _MONEY = """\
 from pydantic import BaseModel
 
@@ -45,14 +46,11 @@ async def {name}(
         return {{"lines": 0, "cents": total.cents}}
     return {{"lines": len(priced), "cents": total.cents, "due": max(due_days, 1)}}
 '''
-_PARCELS = {
-    "src/app/parcels/index.py": agent('system_prompt="Be brief."'),
-    "src/app/parcels/tools/track.py": '''
-        async def track(parcel: str) -> str:
-            """Say where a parcel is."""
-            return "in the van"
-    ''',
-}
+_TRACK = '''
+    async def track(parcel: str) -> str:
+        """Say where a parcel is."""
+        return "in the van"
+'''
 
 
 def sized_app(root: Path, routes: int) -> App:
@@ -64,7 +62,8 @@ def sized_app(root: Path, routes: int) -> App:
     return App(root, files)
 
 
-def parcel_app(root: Path, other_routes: int = 0) -> App:
+def parcel_app(root: Path, other_routes: int = 0, model: str = GPT) -> App:
     app = sized_app(root, other_routes)
-    app.write(_PARCELS)
+    index = f'from b4run import Agent\n\nagent = Agent(model="{model}", system_prompt="Be brief.")\n'
+    app.write({"src/app/parcels/index.py": index, "src/app/parcels/tools/track.py": _TRACK})
     return app

@@ -9,8 +9,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,17 @@ from tests.support.model import Model, Reply, calls, says
 from tests.support.postgres import Postgres, sql
 from tests.support.server import Server, messages, until, user
 
-from .measure import Figure
+from .measure import Figure, interleaved
 
 ROUTE = "/orders#agent"
 _CONCURRENCY = 4  # low enough that two replicas wait for the model, and not for two cores
+_BURST = 4 * _CONCURRENCY  # runs for each replica, in one sample of their rate
 _STALL_SECONDS = 45  # without progress, after which the runs that are left count as unfinished
 _FILES = {
     "src/app/orders/index.py": agent(),
     "src/app/orders/tools/charge.py": '''
-        import os
+        import itertools
+import os
         import uuid
 
         async def charge(order: str) -> str:
@@ -122,14 +124,16 @@ def _through_kills(bundle: Path, url: str, ledger: Path, count: int, kills: int)
     last = {receipt.partition(":")[0]: receipt for receipt in receipts}
     # A run that went twice has a second turn, or a charge later than the one that it saved.
     twice = sum(len(said) != 4 or said[2]["content"] != last[said[0]["content"]] for said in threads)
-    yield Figure(f"{count:,} background runs on two replicas", "s", seconds)
-    yield Figure("Kills while runs were left", "kills", in_time, limit=kills, at_least=True)
-    yield Figure("Not finished", "runs", count - len(finished), limit=0)
-    yield Figure("Run twice", "runs", twice, limit=0)
-    yield Figure("Cut off by a kill and asked again", "model calls", len(model.asked) - 2 * count)
+    print(f"{count:,} runs took {seconds:.0f} s", file=sys.stderr)
+    yield Figure("Kills while runs were left", "", in_time, limit=kills, at_least=True)
+    yield Figure(f"Of {count:,} runs, those that did not finish", "", count - len(finished), limit=0)
     yield Figure(
-        "Cut off before the result was saved, and run again", "tool calls", len(receipts) - len(last)
+        "Those whose input was applied twice, or whose saved tool call was repeated", "", twice, limit=0
     )
+    yield Figure(
+        "Model calls that a kill cut off, and that were made again", "", len(model.asked) - 2 * count
+    )
+    yield Figure("The same for tool calls", "", len(receipts) - len(last))
 
 
 def _processor_seconds(url: str) -> float:
@@ -160,48 +164,56 @@ def _work(url: str) -> Counter[str]:
     )
 
 
-def _steady(bundle: Path, url: str, ledger: Path, replicas: int, count: int) -> tuple[float, Counter[str]]:
-    """Runs a second, from the first submit to the last end, and the database's work in that time."""
-    with _Cashier(1) as model, ExitStack() as stack:
-        env = {**model.env, "B4_DATABASE_URL": url, "LEDGER": str(ledger)}
-        servers = [stack.enter_context(Server(bundle, env)) for _ in range(replicas)]
-        warm = _submit(servers, _CONCURRENCY * replicas, "warm")  # the first runs import and connect
-        _ended(servers[0], warm)
-        time.sleep(10)  # by when an idle connection has reported its transactions
-        before = _work(url)
-        paths = _submit(servers, count)
-        model.wait_for(len(warm) + count)  # asking the servers would add to the work
-        _ended(servers[0], paths[-_CONCURRENCY * replicas :])
-        time.sleep(1)
-        for server in servers:
-            server.kill()
-        time.sleep(0.5)
-        work = _work(url) - before
-        runs = _ended(servers[0].start(), paths)
+def _burst(model: _Cashier, replicas: list[Server], count: int) -> list[str]:
+    """The runs' paths, once the model has answered them all. Asking the servers would add to their work."""
+    answered = len(model.answered)
+    paths = _submit(replicas, count, f"burst{answered}-")
+    model.wait_for(answered + count)
+    return paths
+
+
+def _runs_per_second(model: _Cashier, replicas: list[Server]) -> float:
+    """From the first submit to the last end."""
+    runs = _ended(replicas[0], _burst(model, replicas, _BURST * len(replicas)))
     assert {run["status"] for run in runs} == {"success"}, Counter(run["status"] for run in runs)
     first, last = min(run["created_at"] for run in runs), max(run["updated_at"] for run in runs)
-    return count / (datetime.fromisoformat(last) - datetime.fromisoformat(first)).total_seconds(), work
+    return len(runs) / (datetime.fromisoformat(last) - datetime.fromisoformat(first)).total_seconds()
+
+
+def _steady(bundle: Path, postgres: Postgres, ledger: Path) -> Iterator[Figure]:
+    """The rate of two replicas against one's, and then the database's work for the two."""
+    with _Cashier(1) as model:
+        env, url = {**model.env, "LEDGER": str(ledger)}, postgres.new_database()
+        sql(url, "CREATE EXTENSION pg_stat_statements")
+        shared, apart = env | {"B4_DATABASE_URL": url}, env | {"B4_DATABASE_URL": postgres.new_database()}
+        with Server(bundle, shared) as one, Server(bundle, shared) as two, Server(bundle, apart) as alone:
+            groups = [one, two], [alone]
+            for replicas in groups:  # the first runs import and connect
+                _ended(replicas[0], _burst(model, replicas, _CONCURRENCY * len(replicas)))
+            rates = interleaved(5, *(partial(_runs_per_second, model, each) for each in groups))
+            name = f"Two replicas / one, with a model that takes a second and `concurrency` {_CONCURRENCY}"
+            yield Figure(name, "runs/s", *rates, limit=1.7, at_least=True)
+
+            alone.kill()
+            time.sleep(10)  # by when an idle connection has reported its transactions
+            before, count = _work(url), 6 * _BURST
+            _ended(one, _burst(model, [one, two], count)[-2 * _CONCURRENCY :])
+            time.sleep(1)
+        time.sleep(0.5)
+        work = _work(url) - before
+    yield Figure("Transactions for a run, with the replicas' polling", "", work["transactions"] / count)
+    yield Figure("Statements for a run, with `BEGIN` and `COMMIT`", "", work["statements"] / count)
+    yield Figure("Write-ahead log for a run", "kB", work["bytes"] / 1000 / count)
+    yield Figure("Postgres CPU for a run", "ms", work["ms"] / count)
 
 
 def figures(folder: Path) -> Iterator[Figure]:
     count = int(os.environ.get("B4_BACKGROUND_RUNS", "1000"))
     kills = int(os.environ.get("B4_BACKGROUND_KILLS", "10"))
-    busy, bundle = _built(folder / "busy", 10), _built(folder / "steady", _CONCURRENCY)
-    each = max(count // 60, 2) * _CONCURRENCY  # runs for a replica
+    busy, steady = _built(folder / "busy", 10), _built(folder / "steady", _CONCURRENCY)
     with Postgres() as postgres:
         sql(postgres.url, "ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements")
         with postgres.stopped():
             pass
         yield from _through_kills(busy, postgres.new_database(), folder / "ledger", count, kills)
-        results = []
-        for replicas in (1, 2):
-            url = postgres.new_database()
-            sql(url, "CREATE EXTENSION pg_stat_statements")
-            results.append(_steady(bundle, url, folder / "unread", replicas, each * replicas))
-    (alone, _), (together, work) = results
-    name = f"Two replicas / one, {_CONCURRENCY} runs at once on each"
-    yield Figure(name, "runs/s", together, alone, 1.7, at_least=True)
-    yield Figure("Transactions for a run", "transactions", work["transactions"] / (2 * each))
-    yield Figure("Statements for a run, with BEGIN and COMMIT", "statements", work["statements"] / (2 * each))
-    yield Figure("WAL for a run", "kB", work["bytes"] / 1000 / (2 * each))
-    yield Figure("Postgres CPU for a run", "ms", work["ms"] / (2 * each))
+        yield from _steady(steady, postgres, folder / "unread")

@@ -32,8 +32,8 @@ async def events(agent: Any, input: Any, thread_id: str) -> AsyncIterator[str]:
     async for mode, part in agent.astream(input, config, stream_mode=["messages", "values"]):
         if mode == "values":
             output = part
-        elif isinstance(part[0], AIMessageChunk) and part[0].content:
-            yield f"event: chunk\ndata: {json.dumps(part[0].content)}\n\n"
+        elif isinstance(part[0], AIMessageChunk) and (text := part[0].text):
+            yield f"event: chunk\ndata: {json.dumps(text)}\n\n"
     yield f"event: done\ndata: {json.dumps({'output': dumpd(output)})}\n\n"
 
 

@@ -5,13 +5,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from tests.support.apps import BIN, App, clean_environment
+from tests.support.apps import BIN, App
 
 from .apps import sized_app
-from .measure import Figure, interleaved
-from .processes import memory_megabytes
+from .measure import Every, Figure, interleaved
+from .processes import memory_megabytes, seconds_to_run
 
 _PARSE = """
 import glob, libcst
@@ -29,44 +30,44 @@ for path in glob.glob("app/*/tools/*.py", root_dir="src"):
 _BUILD = (str(BIN / "b4c"), "build")
 
 
-def figures(folder: Path) -> Iterator[Figure]:
-    small, large = sized_app(folder / "small", 100), sized_app(folder / "large", 1000)
-    cold, parse, introspect = interleaved(
-        5,
-        lambda: _cold_build(small),
-        lambda: _seconds(small, sys.executable, "-B", "-c", _PARSE),
-        lambda: _seconds(small, sys.executable, "-B", "-c", _INTROSPECT),
+def figures(folder: Path, routes: int = 100) -> Iterator[Figure]:
+    small, large = sized_app(folder / "small", routes), sized_app(folder / "large", 10 * routes)
+    python = partial(seconds_to_run, small.root, sys.executable)
+    introspect, parse, cold, large_cold, body, signature = interleaved(
+        13,
+        Every(2, partial(python, "-B", "-c", _INTROSPECT)),
+        partial(python, "-B", "-c", _PARSE),
+        partial(_cold_build, small),
+        Every(2, partial(_cold_build, large)),
+        partial(_edit_and_build, large, "max(due_days, ", "max(due_days, 1 + "),
+        partial(_edit_and_build, large, "= 14,", "= 14,\n    note{}: str = '',"),
     )
-    yield Figure("Cold build of 100 routes / bare libcst parse", "s", cold, parse, 1.5)
+    yield Figure(f"Cold build of {routes} routes / bare libcst parse", "s", cold, parse, 1.15)
     yield Figure("The same / importing and introspecting the tools", "s", cold, introspect, 0.5)
-    (large_cold,) = interleaved(3, lambda: _cold_build(large))
-    yield Figure("Cold build of 1,000 routes / 100 routes", "s", large_cold, cold, 11)
-    (edit,) = interleaved(5, lambda: _edit_and_build(large))
-    yield Figure("One edit in 1,000 routes / cold build", "s", edit, large_cold, 0.15)
+    yield Figure(f"Cold build of {10 * routes:,} routes / {routes}", "s", large_cold, cold, 11)
+    yield Figure(f"One edit in {10 * routes:,} routes / cold build", "s", body, large_cold, 0.07)
+    yield Figure("One edit of a signature / cold build", "s", signature, large_cold, 0.07)
     usage, click = interleaved(
-        15,
-        lambda: _seconds(small, str(BIN / "b4c"), "--help"),
-        lambda: _seconds(small, sys.executable, "-c", "import click"),
+        31,
+        partial(seconds_to_run, small.root, str(BIN / "b4c"), "--help"),
+        partial(python, "-c", "import click"),
     )
     yield Figure("`b4c --help` / `import click`", "s", usage, click, 2)
-    yield Figure("Peak memory for 1,000 routes, with the workers", "MB", _peak_memory(large), limit=500)
-
-
-def _seconds(app: App, *command: str) -> float:
-    started = time.perf_counter()
-    subprocess.run(command, cwd=app.root, env=clean_environment(), stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - started
+    yield Figure(f"Peak memory for {10 * routes:,} routes", "MB", _peak_memory(large), limit=500)
 
 
 def _cold_build(app: App) -> float:
     shutil.rmtree(app.root / ".b4", ignore_errors=True)
-    return _seconds(app, *_BUILD)
+    return seconds_to_run(app.root, *_BUILD)
 
 
-def _edit_and_build(app: App) -> float:
+def _edit_and_build(app: App, old: str, new: str) -> float:
+    """A `{}` in `new` gets a number that no earlier edit had."""
     path = app.root / "src/app/ledger0/tools/book.py"
-    path.write_text(path.read_text().replace("Who pays", "Who pays, really"))
-    return _seconds(app, *_BUILD)
+    source = path.read_text()
+    assert old in source
+    path.write_text(source.replace(old, new.format(len(source))))
+    return seconds_to_run(app.root, *_BUILD)
 
 
 def _peak_memory(app: App) -> float:

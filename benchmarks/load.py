@@ -15,5 +15,7 @@ def figures(folder: Path, streams: int = STREAMS, turns: int = 10_000) -> Iterat
         early = server.memory_megabytes()
         crowd.turns_per_second(turns - turns // 10)
         late = server.memory_megabytes()
-    yield Figure(f"Memory at turn {turns:,} / at turn {turns // 10:,}", "MB", late, early, 1.1)
-    yield Figure(f"Turns that failed, of {turns:,}", "turns", crowd.failures, limit=0)
+    yield Figure(
+        f"Memory at turn {turns:,} / {turns // 10:,}, with {streams} streams", "MB", late, early, 1.1
+    )
+    yield Figure(f"Failed turns, of those {turns:,}", "", crowd.failures, limit=0)

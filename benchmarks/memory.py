@@ -23,20 +23,21 @@ from .measure import Figure, interleaved
 NAMESPACE = "workspace=bench"
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 SIZES = (100_000, 10_000)
-QUERIES = {"a rare word": "ticket{}", "a rare word and one that every record has": "customer ticket{}"}
+QUERIES = {"a rare word": "ticket{}", "with a word in every record": "customer ticket{}"}
 _WORDS = [f"word{rank}" for rank in range(5000)]
 _ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, len(_WORDS) + 1)))
 
 
 def figures(folder: Path) -> Iterator[Figure]:
     with Postgres(pgvector=True) as postgres:
-        folders = (folder / str(number) for number in itertools.count())
+        folders, scores = (folder / str(number) for number in itertools.count()), []
         for name, place in (
             ("SQLite", lambda: {"B4_DATA_DIR": str(next(folders))}),
             ("Postgres", lambda: {"B4_DATABASE_URL": postgres.new_database()}),
         ):
             yield from asyncio.run(_growth(name, place(), place()))
-            yield from asyncio.run(_quality(name, place()))
+            scores.append(asyncio.run(_quality(place())))
+    yield from (min(pair, key=lambda each: each.result) for pair in zip(*scores, strict=True))
 
 
 @asynccontextmanager
@@ -63,8 +64,8 @@ async def _growth(name: str, *places: Mapping[str, str]) -> list[Figure]:
                 ).result()
                 for store in (large, small)
             ]
-            times = await asyncio.to_thread(interleaved, 9, *measures)
-            found.append(Figure(f"{name}, {title}: 100,000 records / 10,000", "ms", *times, limit=3))
+            times = await asyncio.to_thread(interleaved, 15, *measures)
+            found.append(Figure(f"{name}, {title}", "ms", *times, limit=3))
         return found
 
 
@@ -96,7 +97,7 @@ async def _recall(store: MemoryStore, text: str) -> float:
     return (time.perf_counter() - started) / len(tickets) * 1000
 
 
-async def _quality(name: str, place: Mapping[str, str]) -> list[Figure]:
+async def _quality(place: Mapping[str, str]) -> list[Figure]:
     from .minilm import MODEL, embed
 
     data = json.loads(Path(__file__).with_name("memory_queries.json").read_bytes())
@@ -113,6 +114,6 @@ async def _quality(name: str, place: Mapping[str, str]) -> list[Figure]:
                 embedding = vectors[text] if is_hybrid else None
                 query = MemoryQuery(namespace=NAMESPACE, query=text, embedding=embedding, now=NOW)
                 shares.append(sum(record.id in wanted for record in await store.search(query)) / len(wanted))
-            title = f"{name}, recall@8 of {group} queries, {'hybrid' if is_hybrid else 'keywords'}"
+            title = f"Recall@8, {len(queries)} {group} queries, {'hybrid' if is_hybrid else 'keywords'}"
             found.append(Figure(title, "", statistics.mean(shares)))
     return found

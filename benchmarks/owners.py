@@ -59,7 +59,7 @@ def figures(folder: Path, threads: int = 10_000) -> Iterator[Figure]:
                     ("a manager's approvals", partial(_approvals, "meg manager"), _OWN),
                 ):
                     measures = (partial(_milliseconds, listing, each, expected) for each in (many, few))
-                    label = f"{store}, {name} among {10 * threads:,} / {threads:,} threads"
+                    label = f"{store}, {name}"
                     yield Figure(label, "ms", *interleaved(_ROUNDS, *measures), limit=2)
 
 

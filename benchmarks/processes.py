@@ -2,12 +2,33 @@
 
 import ctypes
 import os
+import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support.apps import clean_environment
+
 _LIBC = ctypes.CDLL(None)
+_IDLE_SECONDS = 0.5
+
+
+def seconds_to_run(folder: Path, *command: str) -> float:
+    started = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=clean_environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return time.perf_counter() - started
+
+
+def wait_until_idle(pid: int) -> None:
+    """Until it uses under a fifth of a core."""
+    for _ in range(60):
+        before = cpu_seconds(pid)
+        time.sleep(_IDLE_SECONDS)
+        if abs(cpu_seconds(pid) - before) < _IDLE_SECONDS / 5:
+            return
+    raise AssertionError("it never became idle")
 
 
 def memory_megabytes(pid: int, field: str = "Rss") -> float:

@@ -52,14 +52,12 @@ def figures(folder: Path, rounds: int = _ROUNDS) -> Iterator[Figure]:
                 interleaved(_WARM_UP_TURNS, *(each.turn for each in servers))
                 measures = [partial(_cpu_of_turn, each) for each in servers]
                 *cpu, _ = interleaved(rounds, *measures, partial(_vacuum, urls[0], itertools.count(1)))
-                yield Figure(f"{store}, CPU per turn with / without its record", "ms", *cpu, limit=1.05)
+                yield Figure(f"{store}, CPU with / without", "ms", *cpu, limit=1.05)
                 for server in servers:
                     server.stop()
                 (runs, size), (unrecorded_runs, empty) = map(_stored, servers, urls)
                 assert (runs, unrecorded_runs) == (_WARM_UP_TURNS + rounds, 0)
-                yield Figure(
-                    f"{store}, a turn's record and indexes", "kB", (size - empty) / runs / 1000, limit=2
-                )
+                yield Figure(f"{store}, stored for a turn", "kB", (size - empty) / runs / 1000, limit=2)
 
 
 def _cpu_of_turn(server: B4c) -> float:

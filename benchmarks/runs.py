@@ -48,22 +48,21 @@ def figures(
 ) -> Iterator[Figure]:
     bundle, week = App(folder / "app", _APP).build(), instant(datetime.now(UTC) - timedelta(days=7))
     page = f"/b4/runs?limit={_PAGE}"
-    questions = [
-        ("a page of runs", page, _OPERATOR),
-        ("a page by status", f"{page}&status=error", _OPERATOR),
-        ("a page by route", f"{page}&route=/desk%23agent", _OPERATOR),
-        ("a page by owner", f"{page}&owner=ann", _OPERATOR),
-        ("a page by owner and status", f"{page}&owner=ann&status=success", _OPERATOR),
-        ("a page of a busy owner", f"{page}&owner=user1", _OPERATOR),
-        ("a page since a week ago", f"{page}&since={week}", _OPERATOR),
-        ("a user's own page", page, _ANN),
-        ("a thread's runs", f"/threads/t/runs?limit={_PAGE}", _ANN),
-        *(
-            (f"a week's usage by {by}", f"/b4/usage?by={by}&since={week}", _OPERATOR)
-            for by in ("route", "owner", "model", "day")
-        ),
-        ("a user's own week", f"/b4/usage?by=day&since={week}", {"x-user": "user1"}),
-    ]
+    filters = ("status=error", "route=/desk%23agent", "owner=ann", "owner=ann&status=success", "owner=user1")
+    usage = f"/b4/usage?since={week}&by="
+    questions = {
+        "a page of runs": [
+            (page, _OPERATOR),
+            *((f"{page}&{each}", _OPERATOR) for each in (*filters, f"since={week}")),
+            (page, _ANN),
+            (f"/threads/t/runs?limit={_PAGE}", _ANN),
+        ],
+        "a week's usage by route, model or day": [
+            *((usage + by, _OPERATOR) for by in ("route", "model", "day")),
+            (usage + "day", {"x-user": "user1"}),
+        ],
+        "a week's usage by owner": [(usage + "owner", _OPERATOR)],
+    }
     with Model() as model, Postgres() as postgres:
         for store in stores:
             with ExitStack() as stack:
@@ -72,10 +71,14 @@ def figures(
                 many, few = (stack.enter_context(Server(bundle, each)) for each in environments)
                 _fill(many, 10 * runs)
                 _fill(few, runs)
-                for name, path, headers in questions:
-                    measures = (partial(_milliseconds, each, path, headers) for each in (many, few))
-                    label = f"{store}, {name} among {10 * runs:,} / {runs:,} runs"
-                    yield Figure(label, "ms", *interleaved(_ROUNDS, *measures), limit=2)
+                for name, requests in questions.items():
+                    asked = []
+                    for request in requests:
+                        measures = (partial(_milliseconds, each, *request) for each in (many, few))
+                        asked.append(
+                            Figure(f"{store}, {name}", "ms", *interleaved(_ROUNDS, *measures), limit=2)
+                        )
+                    yield max(asked, key=lambda each: each.result)  # the request that grew most
 
 
 def _fill(server: Server, count: int) -> None:

@@ -7,11 +7,11 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..measure import number
+from ..measure import median, number
 from .comparison import NAMES, Comparison
 
 _COLUMNS = 3
-_COLOURS = ("#0969da", "#6e7781", "#bc4c00")
+_COLOURS = ("#0969da", "#6e7781", "#bc4c00", "#54aeff", "#8250df")
 _STYLE = {
     "font.size": 9,
     "font.family": "sans-serif",
@@ -25,30 +25,22 @@ def draw(compared: list[Comparison], path: Path) -> None:
     """On a white ground of its own, so that it reads the same on a dark page."""
     rows = math.ceil(len(compared) / _COLUMNS)
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(9.5, 1.5 * rows), facecolor="white", layout="constrained")
+        figure = Figure(figsize=(9.5, 1.7 * rows), facecolor="white", layout="constrained")
         figure.get_layout_engine().set(w_pad=0.1, h_pad=0.1)
-        for index, each in enumerate(sorted(compared, key=lambda each: each.tenfold is not None)):
+        for index, each in enumerate(compared):
             _panel(figure.add_subplot(rows, _COLUMNS, index + 1), each, is_first=index % _COLUMNS == 0)
-        note = "Where there are two bars, the pale one is the usual size, and the full one ten times that."
-        figure.supxlabel(note, fontsize=9)
         figure.savefig(path, metadata={"Date": None})
 
 
 def _panel(axes: Axes, measure: Comparison, is_first: bool) -> None:
-    if measure.tenfold is None:
-        series = [(measure.values, 0.0, 0.7, 1.0)]
-    else:
-        series = [(measure.values, -0.22, 0.42, 0.4), (measure.tenfold, 0.22, 0.42, 1.0)]
     for row, (name, colour) in enumerate(zip(NAMES, _COLOURS, strict=True)):
-        if name not in measure.values:
-            axes.text(0, row, " has none", va="center", fontsize=8)
-            continue
-        for values, shift, height, alpha in series:
-            bar = axes.barh(row + shift, values[name], height, color=colour, alpha=alpha)
-            axes.bar_label(bar, [number(values[name])], padding=3, fontsize=8)
+        if name in measure.values:
+            value = median(measure.values[name])
+            axes.bar_label(axes.barh(row, value, 0.7, color=colour), [number(value)], padding=3, fontsize=8)
+        else:
+            axes.text(0, row, " not measured", va="center", fontsize=8, color="#6e7781")
     better = "higher" if measure.higher_is_better else "lower"
-    title = ", ".join(filter(None, [measure.name, measure.sizes]))
-    axes.set_title(title, loc="left", fontsize=9, fontweight="bold", pad=15)
+    axes.set_title(measure.name, loc="left", fontsize=9, fontweight="bold", pad=15)
     axes.text(0, 1.04, f"{measure.unit}, {better} is better", transform=axes.transAxes, fontsize=8)
     axes.set_yticks(range(len(NAMES)), NAMES if is_first else [""] * len(NAMES))
     axes.set(xticks=[], ylim=(len(NAMES) - 0.5, -0.5))

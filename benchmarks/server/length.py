@@ -1,5 +1,6 @@
-"""Ten times the thread's length: the CPU of a turn, and what is stored."""
+"""Long threads: the CPU of their late turns, and what is stored."""
 
+import itertools
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,42 +8,47 @@ from pathlib import Path
 
 from ..measure import Figure
 from .comparison import Comparison
-from .contenders import B4c, Contender, contenders
-from .measures import cpu_of_turn, in_turn, stored_megabytes
-from .turn import Courier
+from .contenders import B4c, ByHand, Contender, contenders
+from .measures import cpu_of_turns, in_turn
+from .turn import B4C_RUN_ONLY_WIRE, Courier
 
-_THREAD = str(uuid.uuid4())
-_MEASURED = 5  # turns, which are the last of each thread
+_THREADS = [str(uuid.uuid4()) for _ in range(2)]  # one alone has too few late turns for a steady ratio
 
 
-def figures(folder: Path, turns: int = 10) -> Iterator[Figure | Comparison]:
-    sizes = f"{turns} → {10 * turns} turns"
-    with (
-        Courier() as model,
-        contenders(folder, model.env) as short,
-        contenders(folder, model.env) as long,
-        B4c(folder, model.env) as longest,
-    ):
-        lengths = dict.fromkeys(short, turns - _MEASURED) | dict.fromkeys(long, 10 * turns - _MEASURED)
-        lengths[longest] = 40 * turns
-        with ThreadPoolExecutor(len(lengths)) as pool:  # all at once, since nothing is timed yet
-            list(pool.map(_grow, lengths, lengths.values()))
+def figures(folder: Path, turns: int = 100, late: int = 15) -> Iterator[Figure | Comparison]:
+    with Courier() as model, contenders(folder, model.env) as servers, B4c(folder, model.env) as brief:
+        brief.wire = B4C_RUN_ONLY_WIRE
+        early, everyone = turns - late, [brief, *servers]
+        for server in everyone:
+            server.start().turn(_THREADS[0])  # the first turn imports and connects
+            server.turn(_THREADS[1])
+        with ThreadPoolExecutor(len(everyone) * len(_THREADS)) as pool:  # nothing is timed yet
+            for grown in [
+                pool.submit(_grow, *each, early - 1) for each in itertools.product(everyone, _THREADS)
+            ]:
+                grown.result()
+        remaining = {each: itertools.product(range(early + 1, turns + 1), _THREADS) for each in everyone}
 
         def next_turn(server: Contender) -> float:
-            milliseconds = cpu_of_turn(server, _THREAD)
-            lengths[server] += 1
-            assert model.turns_seen == lengths[server], f"{server.name} did not send the whole thread"
+            length, thread = next(remaining[server])
+            milliseconds = cpu_of_turns(server, 1, thread)
+            assert model.turns_seen == length, f"{server.name} did not send the whole thread"
             return milliseconds
 
-        yield Comparison("CPU of a turn", "ms", *in_turn(_MEASURED, next_turn, short, long), sizes)
-        small, large, largest = in_turn(1, stored_megabytes, short, long, [longest])
-    yield Comparison("Storage of a thread", "MB", small, large, sizes)
-    yield Comparison(f"Storage after {10 * turns} turns", "MB", large).against_hand_written(0.1)
-    name = f"Storage after {40 * turns} turns / {10 * turns} turns"
-    yield Figure(name, "MB", largest[B4c.name], large[B4c.name], 4.5)
+        run_only, cpu = in_turn(late * len(_THREADS), next_turn, [brief], servers)
+        yield Comparison(f"CPU of turns {early + 1} to {turns}", "ms", cpu, 0.42)
+        name = "Those turns with only the run's messages / hand-written"
+        yield Figure(name, "ms", run_only[B4c.name], cpu[ByHand.name])
+
+        stored = {each.name: each.stored_megabytes() / len(_THREADS) for each in servers}
+        yield Comparison(f"Storage of {turns} turns", "MB", stored, 0.1)
+        ours, each_thread = servers[0].start(), stored[B4c.name]
+        ours.wire = B4C_RUN_ONLY_WIRE  # which is quicker, and stores the same
+        _grow(ours, _THREADS[0], 3 * turns)
+        longest = ours.stored_megabytes() - each_thread * (len(_THREADS) - 1)
+    yield Figure(f"Storage of {4 * turns} turns / {turns}", "MB", longest, each_thread, 4.5)
 
 
-def _grow(server: Contender, turns: int) -> None:
-    server.start()
+def _grow(server: Contender, thread: str, turns: int) -> None:
     for _ in range(turns):
-        server.turn(_THREAD)
+        server.turn(thread)

@@ -1,13 +1,10 @@
 """Fills a stopped server's store with copies of a real thread. Taking 10,000 turns would need too long."""
 
-import os
-import pickle
 import sqlite3
-import uuid
 from contextlib import closing
 from pathlib import Path
-from typing import Any
-from unittest import mock
+
+import psycopg
 
 
 def copy_in_sqlite(data: Path, thread: str, copies: list[str]) -> None:
@@ -28,29 +25,21 @@ def copy_in_sqlite(data: Path, thread: str, copies: list[str]) -> None:
                 db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", copied)
 
 
-def copy_in_pickles(data: Path, thread: str, copies: list[str]) -> None:
-    """The thread, its run and its checkpoints, in the files of `langgraph dev`."""
-    for path in data.glob(".langgraph_checkpoint.*.pckl"):
-        stored = pickle.loads(path.read_bytes())
-        for key, value in list(stored.items()):
-            if key == thread:
-                stored.update((copy, _unshared(value)) for copy in copies)
-            elif key[0] == thread:
-                stored.update(((copy, *key[1:]), _unshared(value)) for copy in copies)
-        path.write_bytes(pickle.dumps(stored))
-
-    path = data / ".langgraph_ops.pckl"
-    # A run names a function of `langgraph_api`, which imports only with what `langgraph dev` sets.
-    with mock.patch.dict(os.environ, DATABASE_URI=":memory:", REDIS_URI="fake"):
-        stored = pickle.loads(path.read_bytes())
-    (record,) = (each for each in stored["threads"] if str(each["thread_id"]) == thread)
-    (run,) = (each for each in stored["runs"] if str(each["thread_id"]) == thread)
-    for copy in map(uuid.UUID, copies):
-        stored["threads"].append(_unshared(record) | {"thread_id": copy})
-        stored["runs"].append(_unshared(run) | {"thread_id": copy, "run_id": uuid.uuid4()})
-    path.write_bytes(pickle.dumps(stored))
-
-
-def _unshared(value: Any) -> Any:
-    """`deepcopy` shares strings and bytes, which would make the store smaller than a real one."""
-    return pickle.loads(pickle.dumps(value))
+def copy_in_postgres(url: str, thread: str, copies: list[str]) -> None:
+    """The same. A copy of the thread's one run takes its new thread's id, since a run's id is a key too."""
+    with psycopg.connect(url, autocommit=True) as db:
+        db.execute("SET session_replication_role = replica")  # so that foreign keys need no order of tables
+        tables = db.execute(
+            "SELECT table_name, string_agg(quote_ident(column_name), ', ') FROM information_schema.columns"
+            " WHERE table_schema = 'public' AND is_generated = 'NEVER' AND is_identity = 'NO'"
+            " GROUP BY table_name HAVING bool_or(column_name = 'thread_id')"
+        )
+        for table, columns in tables.fetchall():
+            db.execute(
+                f"INSERT INTO {table} ({columns}) SELECT {columns} FROM ("
+                f" SELECT copied.* FROM {table} AS original, unnest(%s::text[]) AS id,"
+                " jsonb_populate_record(original, jsonb_build_object('thread_id', id, 'run_id', id)) copied"
+                " WHERE original.thread_id = %s) AS copies",
+                [copies, thread],
+            )
+        db.execute("VACUUM ANALYZE")  # as autovacuum does to a table that grows over time

@@ -7,27 +7,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .comparison import Comparison
-from .contenders import Contender, contenders
-from .measures import cpu_per_turn, in_turn
+from .comparison import Growth
+from .contenders import PERSISTENT, Contender, contenders
+from .measures import cpu_of_turns, in_turn
 from .turn import Courier
 
 _WANTED = {"customer": "C7"}
 _MATCHES = 10
-# `langgraph dev` writes out its whole store this often. A shorter round would meet that only by chance.
-_FLUSH_SECONDS = 10
 
 
-def figures(folder: Path, threads: int = 1000) -> Iterator[Comparison]:
-    sizes = f"{threads:,} → {10 * threads:,} threads"
-    with Courier() as model, contenders(folder, model.env) as few, contenders(folder, model.env) as many:
-        for servers, count in ((few, threads), (many, 10 * threads)):
+def figures(folder: Path, threads: int = 1000) -> Iterator[Growth]:
+    sizes = f"{10 * threads:,} threads / {threads:,}"
+    with (
+        Courier() as model,
+        contenders(folder, model.env, PERSISTENT) as many,
+        contenders(folder, model.env, PERSISTENT) as few,
+    ):
+        for servers, count in ((many, 10 * threads), (few, threads)):
             for server in servers:
                 _fill(server, model, count)
-        cpu = in_turn(3, partial(cpu_per_turn, turns=20, seconds=_FLUSH_SECONDS), few, many)
-        yield Comparison("CPU per turn", "ms", *cpu, sizes)
-        searching = ([each for each in servers if each.searches_threads] for servers in (few, many))
-        yield Comparison("Thread search", "ms", *in_turn(21, _search_milliseconds, *searching), sizes)
+        yield Growth(f"CPU, {sizes}", *in_turn(21, partial(cpu_of_turns, turns=3), many, few))
+        searching = ([each for each in servers if each.searches_threads] for servers in (many, few))
+        yield Growth(f"Search, {sizes}", *in_turn(101, _search_milliseconds, *searching))
 
 
 def _fill(server: Contender, model: Courier, count: int) -> None:

@@ -11,7 +11,8 @@ from tests.support.model import Model, Reply, calls, says
 from tests.support.server import read_events, user
 
 TOKENS = 50
-_INPUT = user("Where is parcel P7?")
+_QUESTION = "Where is parcel P7?"
+_INPUT = user(_QUESTION)
 
 
 class Wire(NamedTuple):
@@ -38,6 +39,7 @@ def _message_chunk(name: str, data: Any) -> str:
 
 
 B4C_WIRE = Wire({"route": "/parcels#agent", "input": _INPUT}, _chunk)
+B4C_RUN_ONLY_WIRE = Wire({**B4C_WIRE.body}, _chunk)
 BY_HAND_WIRE = Wire({"route": "parcels", "input": _INPUT}, _chunk)
 # The others end with the thread's state. `values` would send it after every step, so it is not asked for.
 LANGGRAPH_WIRE = Wire(
@@ -52,10 +54,14 @@ class Courier(Model):
     pause = 0.0
     last_request: Any = None
 
+    @property
+    def anthropic_env(self) -> dict[str, str]:
+        return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "sk-scripted-model"}
+
     def next_reply(self, request: Any) -> Reply:
         self.requests.clear()
         self.last_request = request
-        if request["messages"][-1]["role"] == "user":
+        if _QUESTION in str(request["messages"][-1]):
             return calls("track", parcel="P7")
         return says(" ".join(["soon"] * TOKENS), pause=self.pause)
 

@@ -1,44 +1,50 @@
-"""A one-agent server that takes one turn at a time: its start, memory, CPU and first token."""
+"""Servers that take one turn at a time, each on a new thread: its CPU, and the time to its first token."""
 
+import itertools
 import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from ..measure import Figure
-from .comparison import Comparison
-from .contenders import B4c, Contender, contenders
-from .measures import cpu_per_turn, in_turn, start_to_first_turn
+from ..measure import Every, interleaved
+from .comparison import Comparison, Growth
+from .contenders import PERSISTENT, B4c, ByHand, Contender, LangGraphDev, contenders
+from .measures import by_name, cpu_of_turns, in_turn
 from .turn import Courier
 
+_CLAUDE = "claude-sonnet-4-5"
 _POLL_SECONDS = 0.5  # of the queue in `langgraph dev`
-_ARRIVALS = 11
+_ARRIVALS = 21
 
 
-def figures(folder: Path) -> Iterator[Figure | Comparison]:
-    with Courier() as model, contenders(folder, model.env) as servers:
-        starts = Comparison("Start to first turn", "s", *in_turn(5, start_to_first_turn, servers))
-        yield from (starts, starts.against_hand_written(1.1))
-
-        idle = {each.name: each.memory_megabytes() for each in servers}
-        yield Comparison("Memory when idle", "MB", idle)
-        yield Figure("Memory of an idle one-agent server", "MB", idle[B4c.name], limit=130)
-
-        cpu = Comparison("CPU per turn", "ms", *in_turn(7, partial(cpu_per_turn, turns=40), servers))
-        yield from (cpu, cpu.against_hand_written(0.6))
+def figures(folder: Path, routes: int = 100) -> Iterator[Comparison | Growth]:
+    with (
+        Courier() as model,
+        contenders(folder, model.env) as usual,
+        contenders(folder, model.env, PERSISTENT, routes=routes) as wide,
+        contenders(folder, model.anthropic_env, (B4c, ByHand), model=_CLAUDE) as anthropic,
+    ):
+        servers = [*anthropic, *usual, *wide]
+        for server in servers:
+            server.start().turn()  # the first turn imports and connects
+        often = [*anthropic, *usual[:2]]
+        measures = (Every(1 if each in often else 2, partial(cpu_of_turns, each)) for each in servers)
+        claude, cpu, cpu_wide = by_name(interleaved(29, *measures), anthropic, usual, wide)
+        yield Comparison("CPU of a first turn", "ms", cpu, 0.45)
+        yield Comparison("CPU on Anthropic", "ms", claude)
+        yield Growth(f"CPU, {routes} routes / one", cpu_wide, cpu)
 
         model.pause = 0.005
-        paced = in_turn(5, partial(cpu_per_turn, turns=10), servers)
-        yield Comparison("CPU per turn, tokens 5 ms apart", "ms", *paced)
+        yield Comparison("CPU, tokens 5 ms apart", "ms", *in_turn(15, partial(cpu_of_turns, turns=1), usual))
         model.pause = 0
 
-        delays = {each.name: (_POLL_SECONDS * n / _ARRIVALS for n in range(_ARRIVALS)) for each in servers}
-        first = in_turn(_ARRIVALS, lambda each: _first_token(each, next(delays[each.name])), servers)
-        yield Comparison("Time to first token", "ms", *first)
+        delays = itertools.cycle(_POLL_SECONDS * each / _ARRIVALS for each in range(_ARRIVALS))
+        yield Comparison("First token", "ms", *in_turn(_ARRIVALS, partial(_first_token, delays), usual))
 
 
-def _first_token(server: Contender, delay: float) -> float:
-    """A turn that follows another at once always meets a poll at the same point. Delays spread them out."""
-    server.turn()
-    time.sleep(delay)
+def _first_token(delays: Iterator[float], server: Contender) -> float:
+    if isinstance(server, LangGraphDev):  # rounds of equal length would always meet its poll at one point
+        time.sleep(next(delays))
+    else:
+        server.turn()  # so that none is timed on a core that has just been asleep
     return server.turn() * 1000
