@@ -30,16 +30,17 @@ def copy_in_postgres(url: str, thread: str, copies: list[str]) -> None:
     with psycopg.connect(url, autocommit=True) as db:
         db.execute("SET session_replication_role = replica")  # so that foreign keys need no order of tables
         tables = db.execute(
-            "SELECT table_name, string_agg(quote_ident(column_name), ', ') FROM information_schema.columns"
-            " WHERE table_schema = 'public' AND is_generated = 'NEVER' AND is_identity = 'NO'"
+            "SELECT table_name, json_object_agg(quote_ident(column_name), data_type)"
+            " FROM information_schema.columns WHERE table_schema = 'public' AND is_generated = 'NEVER'"
             " GROUP BY table_name HAVING bool_or(column_name = 'thread_id')"
         )
-        for table, columns in tables.fetchall():
+        for table, types in tables.fetchall():
+            cells = {name: f"replace({name}, %(thread)s, new_id)" for name in types if types[name] == "text"}
+            cells["run_id"] = "new_id"
             db.execute(
-                f"INSERT INTO {table} ({columns}) SELECT {columns} FROM ("
-                f" SELECT copied.* FROM {table} AS original, unnest(%s::text[]) AS id,"
-                " jsonb_populate_record(original, jsonb_build_object('thread_id', id, 'run_id', id)) copied"
-                " WHERE original.thread_id = %s) AS copies",
-                [copies, thread],
+                f"INSERT INTO {table} ({', '.join(types)})"
+                f" SELECT {', '.join(cells.get(name, name) for name in types)}"
+                f" FROM {table}, unnest(%(copies)s::text[]) AS new_id WHERE thread_id = %(thread)s",
+                {"copies": copies, "thread": thread},
             )
         db.execute("VACUUM ANALYZE")  # as autovacuum does to a table that grows over time

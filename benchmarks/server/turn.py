@@ -39,7 +39,7 @@ def _message_chunk(name: str, data: Any) -> str:
 
 
 B4C_WIRE = Wire({"route": "/parcels#agent", "input": _INPUT}, _chunk)
-B4C_RUN_ONLY_WIRE = Wire({**B4C_WIRE.body}, _chunk)
+B4C_RUN_ONLY_WIRE = Wire({**B4C_WIRE.body, "messages": "new"}, _chunk)
 BY_HAND_WIRE = Wire({"route": "parcels", "input": _INPUT}, _chunk)
 # The others end with the thread's state. `values` would send it after every step, so it is not asked for.
 LANGGRAPH_WIRE = Wire(
