@@ -30,8 +30,7 @@ _STALL_SECONDS = 45  # without progress, after which the runs that are left coun
 _FILES = {
     "src/app/orders/index.py": agent(),
     "src/app/orders/tools/charge.py": '''
-        import itertools
-import os
+        import os
         import uuid
 
         async def charge(order: str) -> str:

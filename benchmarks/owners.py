@@ -100,13 +100,13 @@ def _copies(records: dict[str, str], count: int) -> Iterator[Thread]:
 
 
 def _add_to_sqlite(path: Path, copies: Copies) -> None:
-    statement = "INSERT INTO threads (thread_id, revision, record, status, serial) VALUES (?, ?, ?, ?, ?)"
+    columns = "thread_id, revision, record, status, serial, updated_at"
     with closing(sqlite3.connect(path)) as db, db:
         for each in copies(dict(db.execute("SELECT thread_id, record FROM threads"))):
-            row = each.thread_id, each.revision, each.to_json(), each.status, each.serial
-            db.execute(statement, row)
-            rows = [(label, each.serial, each.thread_id) for label in labels(each.metadata)]
-            db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
+            row = each.thread_id, each.revision, each.to_json(), each.status, each.serial, each.updated_at
+            db.execute(f"INSERT INTO threads ({columns}) VALUES (?, ?, ?, ?, ?, ?)", row)
+            rows = [(label, each.serial, each.thread_id, each.updated_at) for label in labels(each.metadata)]
+            db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?)", rows)
 
 
 def _add_to_postgres(url: str, copies: Copies) -> None:
