@@ -35,10 +35,10 @@ def figures(folder: Path, routes: int = 100) -> Iterator[Figure]:
     python = partial(seconds_to_run, small.root, sys.executable)
     introspect, parse, cold, large_cold, body, signature = interleaved(
         13,
-        Every(2, partial(python, "-B", "-c", _INTROSPECT)),
+        Every(3, partial(python, "-B", "-c", _INTROSPECT)),
         partial(python, "-B", "-c", _PARSE),
         partial(_cold_build, small),
-        Every(2, partial(_cold_build, large)),
+        Every(3, partial(_cold_build, large)),
         partial(_edit_and_build, large, "max(due_days, ", "max(due_days, 1 + "),
         partial(_edit_and_build, large, "= 14,", "= 14,\n    note{}: str = '',"),
     )

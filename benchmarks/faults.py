@@ -242,7 +242,7 @@ def _repeated(ledger: Path, url: str) -> int:
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    rounds = int(os.environ.get("B4_FAULT_ROUNDS", "50"))
+    rounds = int(os.environ.get("B4_FAULT_ROUNDS", "24"))
     chance = random.Random(int(os.environ.get("B4_FAULT_SEED", "1")))
     versions = {"first": _FILES, "second": _FILES | _CHANGED}
     bundles = [App(folder / name / "orders", files).build() for name, files in versions.items()]

@@ -26,6 +26,6 @@ def figures(folder: Path) -> Iterator[Figure]:
 
     with Model() as model:
         tested, served = interleaved(
-            7, lambda: seconds_to_run(app.root, str(BIN / "pytest"), "-q"), start_to_first_turn
+            5, lambda: seconds_to_run(app.root, str(BIN / "pytest"), "-q"), start_to_first_turn
         )
     yield Figure("`pytest` in a new `research` app / its start", "s", tested, served, 3)

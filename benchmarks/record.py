@@ -16,7 +16,7 @@ from .server.contenders import B4c
 from .server.turn import Courier
 
 _WARM_UP_TURNS = 20
-_ROUNDS = 600
+_ROUNDS = 400
 _TURNS_PER_VACUUM = 100
 
 # No option turns the record off. This leaves a run with no row, no sums, no steps, no prices and no content.

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from ..measure import Samples, interleaved
@@ -10,6 +11,12 @@ from .contenders import Contender
 _SETTLE_SECONDS = 0.05
 _SLICE_TURNS = 10
 _SLICE_SECONDS = 0.5
+
+
+def prepare(work: Callable[[Contender], object], servers: Sequence[Contender], at_once: int = 3) -> None:
+    """Does work that is not timed, for several servers side by side."""
+    with ThreadPoolExecutor(at_once) as pool:
+        list(pool.map(work, servers))
 
 
 def in_turn(

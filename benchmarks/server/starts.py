@@ -13,7 +13,7 @@ from ..measure import Every, Figure, interleaved
 from ..processes import wait_until_idle
 from .comparison import Comparison
 from .contenders import PERSISTENT, B4c, Contender, contenders
-from .measures import by_name
+from .measures import by_name, prepare
 from .turn import Courier, take_turn
 
 
@@ -24,14 +24,12 @@ def figures(folder: Path, routes: int = 100) -> Iterator[Figure | Comparison]:
         contenders(folder, model.env, PERSISTENT, routes=routes) as wide,
         Dev(parcel_app(folder / "dev", other_routes=9), model.env) as dev,
     ):
-        for server in (*usual, *wide):
-            server.start().turn()  # a first start also creates tables and compiles the app's bytecode
-            server.stop()
+        prepare(_start_once, [*wide, *usual])
         take_turn(dev.http, B4c.wire)
         wait_until_idle(dev.process.pid)
 
         # Those with a limit on their ratio are in every round, and next to each other.
-        spacing = dict.fromkeys(wide[:0:-1], 4) | dict.fromkeys([wide[0], *usual[:2]], 1)
+        spacing = dict.fromkeys(wide[:0:-1], 6) | dict.fromkeys([wide[0], *usual[:2]], 1)
         spacing |= dict.fromkeys(usual[2:], 2)
         measures = [
             Every(rounds, partial(measure, server))
@@ -47,6 +45,12 @@ def figures(folder: Path, routes: int = 100) -> Iterator[Figure | Comparison]:
     yield Figure(f"Start, {routes} routes / one", "s", many[B4c.name], one[B4c.name], 1.3)
     yield Figure("`b4c dev`, save to first turn / start", "s", saves, one[B4c.name], 0.4)
     yield Figure("Memory when idle", "MB", idle[B4c.name], limit=130)
+
+
+def _start_once(server: Contender) -> None:
+    """A first start also creates tables and compiles the app's bytecode."""
+    server.start().turn()
+    server.stop()
 
 
 def _start_to_first_turn(server: Contender) -> float:

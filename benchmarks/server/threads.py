@@ -9,11 +9,12 @@ from typing import Any
 
 from .comparison import Growth
 from .contenders import PERSISTENT, Contender, contenders
-from .measures import cpu_of_turns, in_turn
+from .measures import cpu_of_turns, in_turn, prepare
 from .turn import Courier
 
 _WANTED = {"customer": "C7"}
 _MATCHES = 10
+_COPY = str(uuid.uuid4())
 
 
 def figures(folder: Path, threads: int = 1000) -> Iterator[Growth]:
@@ -23,25 +24,26 @@ def figures(folder: Path, threads: int = 1000) -> Iterator[Growth]:
         contenders(folder, model.env, PERSISTENT) as many,
         contenders(folder, model.env, PERSISTENT) as few,
     ):
-        for servers, count in ((many, 10 * threads), (few, threads)):
-            for server in servers:
-                _fill(server, model, count)
+        counts = dict.fromkeys(many, 10 * threads) | dict.fromkeys(few, threads)
+        prepare(lambda each: _fill(each, counts[each]), list(counts))
+        for server in counts:
+            server.turn(_COPY)
+            assert model.turns_seen == 2, f"{server.name} does not take a copy for a thread"
         yield Growth(f"CPU, {sizes}", *in_turn(21, partial(cpu_of_turns, turns=3), many, few))
         searching = ([each for each in servers if each.searches_threads] for servers in (many, few))
         yield Growth(f"Search, {sizes}", *in_turn(101, _search_milliseconds, *searching))
 
 
-def _fill(server: Contender, model: Courier, count: int) -> None:
+def _fill(server: Contender, count: int) -> None:
     """With threads of one turn each. Those that the search will find are empty, and the oldest."""
-    original, *copies = (str(uuid.uuid4()) for _ in range(count))
+    original, *copies = (str(uuid.uuid4()) for _ in range(count - 1))
     server.start()
     for _ in range(_MATCHES if server.searches_threads else 0):
         server.http.post("/threads", json={"metadata": _WANTED}).raise_for_status()
     server.turn(original)
     server.stop()
-    server.copy_thread(original, copies)
-    server.start().turn(copies[-1])
-    assert model.turns_seen == 2, f"{server.name} does not take a copy for a thread"
+    server.copy_thread(original, [*copies, _COPY])
+    server.start()
     if server.searches_threads:
         assert len(_search(server, offset=count)) == _MATCHES, f"{server.name} does not list every copy"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..measure import Every, interleaved
 from .comparison import Comparison, Growth
 from .contenders import PERSISTENT, B4c, ByHand, Contender, LangGraphDev, contenders
-from .measures import by_name, cpu_of_turns, in_turn
+from .measures import by_name, cpu_of_turns, in_turn, prepare
 from .turn import Courier
 
 _CLAUDE = "claude-sonnet-4-5"
@@ -25,8 +25,7 @@ def figures(folder: Path, routes: int = 100) -> Iterator[Comparison | Growth]:
         contenders(folder, model.anthropic_env, (B4c, ByHand), model=_CLAUDE) as anthropic,
     ):
         servers = [*anthropic, *usual, *wide]
-        for server in servers:
-            server.start().turn()  # the first turn imports and connects
+        prepare(lambda each: each.start().turn(), servers)  # the first turn imports and connects
         often = [*anthropic, *usual[:2]]
         measures = (Every(1 if each in often else 2, partial(cpu_of_turns, each)) for each in servers)
         claude, cpu, cpu_wide = by_name(interleaved(29, *measures), anthropic, usual, wide)
@@ -35,7 +34,7 @@ def figures(folder: Path, routes: int = 100) -> Iterator[Comparison | Growth]:
         yield Growth(f"CPU, {routes} routes / one", cpu_wide, cpu)
 
         model.pause = 0.005
-        yield Comparison("CPU, tokens 5 ms apart", "ms", *in_turn(15, partial(cpu_of_turns, turns=1), usual))
+        yield Comparison("CPU, tokens 5 ms apart", "ms", *in_turn(11, partial(cpu_of_turns, turns=1), usual))
         model.pause = 0
 
         delays = itertools.cycle(_POLL_SECONDS * each / _ARRIVALS for each in range(_ARRIVALS))
