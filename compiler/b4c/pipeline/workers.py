@@ -57,11 +57,13 @@ def analyze_all(
 ) -> Iterator[Report]:
     """One report for each unit, in order."""
     settings = (root, modules, newer_python, places, table)
-    batches = list(_split(units))
+    batches = list(_split(units)) if len(units) > _BATCH else [units]
     if _started:
         # The config is analysed alone and first. If it has no report, the other files seldom have one.
         is_config = [unit.role for unit in units] == ["config"]
-        _started.check_until_ready(root, modules if is_config else (unit.file for unit in units))
+        files = modules if is_config else [unit.file for unit in units]
+        if len(files) >= _UNITS_PER_WORKER:  # fewer would not pay for importing the checks here too
+            _started.check_until_ready(root, files)
         yield from _started.analyze(settings, batches)
     elif (count := min(_worker_limit(), len(units) // _UNITS_PER_WORKER)) > 1:
         with closing(_Workers(count)) as workers:
