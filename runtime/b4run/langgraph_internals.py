@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal import _config, _constants, _typing
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.constants import START
+from langgraph.pregel.protocol import StreamProtocol
 
 # Keys of `configurable`.
 # To put a wrapper around the checkpointer for one run, which subgraphs then inherit.
@@ -49,6 +50,20 @@ OWN_CHANNELS = ("__", "branch:", "join:")
 def is_cached(update: Mapping[str, Any]) -> bool:
     """Whether a streamed update repeats saved work, which clients have been told of already."""
     return bool(update.get(UPDATE_METADATA, {}).get("cached"))
+
+
+def with_stream_writer(config: RunnableConfig, write: Callable[[Any], None]) -> RunnableConfig:
+    """Has `get_stream_writer()` give `write`, as a parent graph does for its subgraphs.
+
+    The public way is the `custom` stream mode, which costs each step two more tasks, to watch for writes.
+    """
+    given = config["configurable"]
+    parent = {
+        CONFIG_KEY_RUNTIME: given[CONFIG_KEY_RUNTIME].override(stream_writer=write),
+        # A `RemoteGraph` passes its own writes on here.
+        _constants.CONFIG_KEY_STREAM: StreamProtocol(lambda part: write(part[2]), {"custom"}),
+    }
+    return {**config, "configurable": {**given, **parent}}
 
 
 def parent_namespace(checkpoint_ns: str) -> str:

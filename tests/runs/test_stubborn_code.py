@@ -29,6 +29,21 @@ FILES = {
             Path(gate + ".ended").touch()
             return "too late"
     """,
+    "src/tools/shrug.py": """
+        import asyncio
+        from pathlib import Path
+        from langgraph.config import get_stream_writer
+
+        async def shrug(gate: str) -> str:
+            get_stream_writer()("on the loop")
+            await asyncio.to_thread(get_stream_writer(), "in a thread")
+            Path(gate).touch()
+            try:
+                await asyncio.sleep(600)
+            except BaseException:
+                pass
+            return "never mind"
+    """,
     "src/tools/block.py": """
         import time
         from pathlib import Path
@@ -105,6 +120,16 @@ def test_a_blocked_event_loop_is_ended_by_force(bundle, model, tmp_path):
         until((tmp_path / "gate.began").exists)
         server.process.send_signal(signal.SIGTERM)
         assert (server.process.wait(), "ended by force" in server.log) == (1, True)
+
+
+def test_a_tool_that_returns_when_it_is_cancelled_still_ends_the_run(server, model, thread, tmp_path):
+    model.plays(calls("shrug", gate=str(tmp_path / "gate")), says("not asked for"))
+    with server.streaming(ROUTE, user(), thread) as stream:
+        until((tmp_path / "gate").exists)
+        server.http.post(f"/threads/{thread}/cancel")
+        events = Events(stream)
+    assert [data for name, data in events if name == "custom"] == ["on the loop", "in a thread"]
+    assert (events.output, len(model.requests)) == ({"cancelled": True}, 1)
 
 
 def test_a_cancelled_run_frees_its_thread_and_writes_nothing_later(server, model, thread, tmp_path):

@@ -1,11 +1,14 @@
 """JSON, errors and event streams, as the wire spells them."""
 
+import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from ..errors import B4Error, LimitReached, RequestError, StoreError, describe
 from ..runs import Viewer
@@ -39,15 +42,31 @@ def run_header(run_id: str) -> dict[str, str]:
 
 
 def event_stream(viewer: Viewer, heartbeat_seconds: float, run_id: str) -> Response:
-    async def frames() -> AsyncIterator[bytes]:
-        try:
-            while (events := await viewer.take(heartbeat_seconds)) is not None:
-                batch = b"".join(b"event: %b\ndata: %b\n\n" % (name.encode(), data) for name, data in events)
-                yield batch or b": ping\n\n"
-        finally:
-            viewer.close()
+    return _ViewerStream(viewer, heartbeat_seconds, run_id)
 
-    return stream_response(frames(), run_header(run_id))
+
+class _ViewerStream(StreamingResponse):
+    """A disconnect closes the viewer, which ends the frames, so Starlette's task group is not needed."""
+
+    def __init__(self, viewer: Viewer, heartbeat_seconds: float, run_id: str) -> None:
+        self._viewer = viewer
+        headers = STREAM_HEADERS | run_header(run_id)
+        super().__init__(self._frames(heartbeat_seconds), headers=headers, media_type="text/event-stream")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        leaving = asyncio.create_task(self.listen_for_disconnect(receive))
+        leaving.add_done_callback(lambda _: self._viewer.close())
+        try:
+            with contextlib.suppress(OSError):  # how some servers report a disconnect
+                await self.stream_response(send)
+        finally:
+            leaving.cancel()
+            self._viewer.close()
+
+    async def _frames(self, heartbeat_seconds: float) -> AsyncIterator[bytes]:
+        while (events := await self._viewer.take(heartbeat_seconds)) is not None:
+            batch = b"".join(b"event: %b\ndata: %b\n\n" % (name.encode(), data) for name, data in events)
+            yield batch or b": ping\n\n"
 
 
 def stream_response(frames: AsyncIterator[bytes], headers: Mapping[str, str] | None = None) -> Response:

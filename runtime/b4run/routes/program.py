@@ -1,5 +1,6 @@
 """What the run lifecycle needs from a route, whatever its kind."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing
@@ -14,7 +15,7 @@ from langgraph.types import Command, Interrupt, StateSnapshot, StreamMode
 from pydantic import ValidationError
 
 from ..errors import B4Error, InvalidValues, StoreError, describe
-from ..langgraph_internals import INTERRUPT, state_values, waiting_nodes
+from ..langgraph_internals import INTERRUPT, state_values, waiting_nodes, with_stream_writer
 from ..spec import RouteSpec
 from ..support.compat import is_invalid_resume
 from ..support.jsonable import NotJson, jsonable
@@ -178,6 +179,8 @@ class Program(ABC):
         if tap:
             tap.on_graph(graph)
         start: Any = partial(_with_events, graph) if tap and tap.wants_events else graph.astream
+        if not (tap or relay):
+            start = partial(_own_parts, graph)
         stream = start(
             input,
             with_context(graph, config, context, self.route.entry, continues(input)),
@@ -246,6 +249,28 @@ async def _with_events(graph: Any, *arguments: Any, **options: Any) -> AsyncGene
         async for event in events:
             is_part = event["event"] == "on_chain_stream" and not event["parent_ids"]
             yield event["data"]["chunk"] if is_part else ((), "events", event)
+
+
+async def _own_parts(
+    graph: Any, input: Any, config: RunnableConfig, **options: Any
+) -> AsyncGenerator[Any, None]:
+    """The graph's values and updates alone. What its nodes write goes straight to the viewers."""
+    loop, scope, is_open = asyncio.get_running_loop(), scope_of(config), True
+
+    def write(data: Any) -> None:
+        if is_open:
+            loop.call_soon_threadsafe(scope.emit, "custom", data)
+
+    options |= {"stream_mode": ["values", "updates"], "subgraphs": False}
+    try:
+        async with aclosing(graph.astream(input, with_stream_writer(config, write), **options)) as parts:
+            async for mode, data in parts:
+                yield (), mode, data
+                # A step's only node is awaited directly, so its code can swallow the run's cancellation.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError
+    finally:
+        is_open = False
 
 
 def breakpoints_of(graph: Graph, config: RunnableConfig) -> dict[str, Any]:

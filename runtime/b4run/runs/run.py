@@ -119,6 +119,7 @@ class Viewer:
     def close(self) -> None:
         self.open = False
         self._backlog.clear()
+        self._ready.set()
 
 
 def run_id(thread_id: str, revision: str) -> str:
