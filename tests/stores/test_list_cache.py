@@ -170,6 +170,14 @@ async def test_an_edit_that_was_not_saved_reaches_no_later_run_and_no_other_thre
         assert exactly(await graph_on(store).ainvoke({"messages": []}, on(name))) == exactly(long_state())
 
 
+async def test_a_cached_message_equals_the_one_that_was_stored(replica):
+    graph = graph_on(await replica())
+    await graph.ainvoke(long_state(), on("a"))
+    first, second = [(await graph.aget_state(on("a"))).values["messages"] for _ in range(2)]
+    assert first == second == long_state()["messages"]
+    assert [each.__getstate__() for each in first] == [each.__getstate__() for each in second]
+
+
 async def test_a_message_that_validation_changes_is_validated_each_time(replica):
     store, state = await replica(), long_state()
     del state["messages"][2].tool_calls[0]["type"]

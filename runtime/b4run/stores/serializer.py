@@ -113,7 +113,12 @@ def load_valid_message(data: bytes) -> Any:
     _, name, fields, _ = ormsgpack.unpackb(data, ext_hook=_unpack_extension)
     message = object.__new__(_MESSAGES_BY_NAME[name])
     message.__setstate__(
-        {"__dict__": fields, "__pydantic_fields_set__": set(fields), "__pydantic_extra__": {}}
+        {
+            "__dict__": fields,
+            "__pydantic_fields_set__": set(fields),
+            "__pydantic_extra__": {},
+            "__pydantic_private__": None,  # left out, it becomes `{}`, and `==` tells the two apart
+        }
     )
     return message
 
