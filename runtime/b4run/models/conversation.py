@@ -20,9 +20,10 @@ EDITED = "b4_edited_input"  # in a result's `response_metadata`: the arguments t
 _SHAPE = 'Must be a message such as {"role": "user", "content": "Hello"}'
 _CONTENT = "Must be a string, or an array of parts with a `type`, and a `mime_type` beside any `base64`"
 _SYSTEM = ("system", "developer")
-# `isinstance` is slow on pydantic's classes, and each step asks it of every message of the thread.
-_is_a: Callable[[type, type], bool] = functools.lru_cache(maxsize=256)(issubclass)
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
+
+# `isinstance` is slow on pydantic's classes, and each step asks it of every message of the thread.
+_is_subclass: Callable[[type, type], bool] = functools.lru_cache(maxsize=256)(issubclass)
 
 
 def read_messages(given: Any) -> list[BaseMessage]:
@@ -133,7 +134,7 @@ def paired(messages: Sequence[Any]) -> list[BaseMessage]:
     waiting: dict[str, str | None] = {}
     asked = 0
     for message in messages:
-        if _is_a(type(message), ToolMessage):
+        if _is_subclass(type(message), ToolMessage):
             if message.tool_call_id not in waiting:
                 continue
             del waiting[message.tool_call_id]
@@ -161,7 +162,7 @@ def missing_results(messages: Sequence[Any]) -> list[ToolMessage]:
 
 
 def _calls(message: Any) -> dict[str, str | None]:
-    if not (_is_a(type(message), AIMessage) and (message.tool_calls or message.invalid_tool_calls)):
+    if not (_is_subclass(type(message), AIMessage) and (message.tool_calls or message.invalid_tool_calls)):
         return {}
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     return {call["id"]: call.get("name") for call in calls if call.get("id")}

@@ -20,8 +20,7 @@ from .providers import check_key, create_model, effort_options, model_class
 from .window import Window
 
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
-
-_OWN_CLIENTS = ("http_async_client", "async_client", "root_async_client")  # which the app may share
+_CLIENT_OPTIONS = ("http_async_client", "async_client", "root_async_client")  # the app may share these
 
 
 class Model:
@@ -130,7 +129,7 @@ class Model:
             from .openai_stream import Completions
 
             chat.async_client = Completions(chat.root_async_client)
-        if not any(map(options.get, _OWN_CLIENTS)) and (client := _httpx2_client(provider, chat)):
+        if not any(map(options.get, _CLIENT_OPTIONS)) and (client := _httpx2_client(provider, chat)):
             from .text_runs import join_text_runs
 
             join_text_runs(client)
