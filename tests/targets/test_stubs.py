@@ -228,9 +228,15 @@ def test_the_type_check_runs_no_code_skips_no_folder_and_accepts_langgraph(make_
         from typing import TypedDict
         import not_installed.at_all
         from langgraph.graph import START, StateGraph
+        from langgraph.runtime import get_runtime
 
         class State(TypedDict):
             total: int
+
+        def build():
+            builder = StateGraph(State, context_schema=State, input_schema=State, output_schema=State)
+            builder.add_node("a", lambda state: {"total": get_runtime(State).context["total"]})
+            return builder.add_edge(START, "a").compile().invoke({"total": 1}, context={"total": 2})
 
         graph = StateGraph(State).add_node("a", lambda state: {}).add_edge(START, "a").compile()
         known: int = ""  # type: ignore[assignment]

@@ -3,9 +3,11 @@
 import json
 import linecache
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from b4c import ir
@@ -33,7 +35,6 @@ project-excludes = []
 disable-project-excludes-heuristics = true  # they would leave out `.b4`, and a route named `venv`
 
 [errors]
-bad-specialization = false  # it refuses `StateGraph(State)` for every TypedDict
 missing-source = false
 missing-source-for-stubs = false
 """
@@ -71,14 +72,23 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
     for path, content in emit_stubs(app).items():
         bundled = os.path.join(folders[parent(path)], os.path.basename(path))
         files[bundled], sources[bundled] = content, path
-    files["pyrefly.toml"] = _PYREFLY_SETTINGS
+    settings = next((path for name in _MYPY_SETTINGS if _configures_mypy(path := f"{root}/{name}")), None)
+    if not settings:
+        files |= {"pyrefly.toml": _PYREFLY_SETTINGS, **_stub_langgraph_typing()}
     _Mirror(root, f"{root}/{_MIRROR}", files, cache.file_digest).write()
 
-    settings = next((path for name in _MYPY_SETTINGS if _configures_mypy(path := f"{root}/{name}")), None)
     for each in _run_mypy(root, settings) if settings else _run_pyrefly(root):
         file = os.path.normpath(each.file)
         place = (max(1, each.line), max(1, each.column), each.width)
         yield Diagnostic(Code.TYPE_CHECK, each.message, sources.get(file, file), each.hint, (), *place)
+
+
+def _stub_langgraph_typing() -> dict[str, bytes]:
+    """LangGraph's type variables, unbounded: to Pyrefly no TypedDict meets their bound, so none is a schema."""
+    for folder in filter(os.path.isabs, sys.path):
+        if (source := Path(folder, "langgraph/typing.py")).is_file():
+            return {"langgraph/typing.pyi": re.sub(rb"bound=[\w |]+", b"bound=object", source.read_bytes())}
+    return {}
 
 
 def _run_pyrefly(root: str) -> list[_Finding]:
