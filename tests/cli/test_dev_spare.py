@@ -145,6 +145,11 @@ def test_a_patch_an_upgrade_and_a_module_of_the_same_name_take_effect(project):
         project.app.write({"src/heavy.py": "VERSION = 'own'"})
         assert answer(dev) == "own"
 
+        project.save("import missing", "missing.VERSION")
+        assert answer(dev) == "own"
+        project.install("missing", "VERSION = 'installed'")
+        assert answer(dev) == "installed"
+
 
 def test_a_librarys_late_import_is_warm_and_a_functions_is_left_to_it(project):
     project.install("heavy", LIBRARY.format("def load():\n    import lazy\n    return lazy.IS_WARM"))

@@ -50,7 +50,7 @@ class Spare:
         self._plan: Sequence[Phase] = ()
         self._imports: list[_Import] = []
         self._files: dict[str, tuple[int, ...]] = {}
-        self._installed = _installed()
+        self._installed = list_installed()
         self._namespaces: list[tuple[str, Mapping[Any, Any], dict[Any, Any]]] = []  # live, and copied
         self._modules: dict[str, ModuleType] = {}
         self._search = (list(sys.path), list(sys.meta_path))
@@ -115,7 +115,8 @@ class Spare:
         """Wraps the import of `server.py`."""
         importlib.invalidate_caches()
         if self._plan:
-            if _installed() != self._installed or any(_stamp(f) != was for f, was in self._files.items()):
+            is_edited = any(_stamp(file) != was for file, was in self._files.items())
+            if is_edited or list_installed() != self._installed:
                 self._refuse(Refusal("the installed packages changed"))
             self._check_shadowing({package_of(each) for each in os.listdir(self._bundle)})
         recorder = Recorder(self._bundle, self._plan)
@@ -232,7 +233,7 @@ def _set_variables(variables: Mapping[str, str | None]) -> None:
             os.environ[name] = value
 
 
-def _installed() -> set[str]:
+def list_installed() -> set[str]:
     """An installer renames a package's metadata folder with each version."""
     found: set[str] = set()
     for folder in (each for each in sys.path if each.endswith("-packages")):

@@ -18,7 +18,7 @@ from .child import Child
 from .imports import Phase
 from .listener import address, relay, stop_signal
 from .sources import SETTINGS, SourceWatcher
-from .spare import Refusal
+from .spare import Refusal, list_installed
 
 _SETTLE_SECONDS = 0.03  # an editor saves in several steps, and a formatter may follow
 _LOOK_SECONDS = 1.0
@@ -57,6 +57,7 @@ class Supervisor:
         self._stable_phases = math.inf  # nor must those of any phase after this many
         self._url = ""
         self._has_started = False
+        self._installed: set[str] = set()  # as the latest start began
         self.failure: StartFailure | None = None  # of the latest start, unless diagnostics explain it
 
     async def run(self, listener: socket.socket, note: str) -> None:
@@ -131,10 +132,14 @@ class Supervisor:
                         changed[0] + (f" and {len(changed) - 1} more" if changed[1:] else "") + " changed"
                     )
                 await self._restart()
+            if self.failure and list_installed() != self._installed:  # the missing package may have come
+                self._tell("the installed packages changed")
+                self._drop_spare()
+                await self._restart()
 
     async def _restart(self) -> None:
         started, self._has_started = time.monotonic(), True
-        reason = None
+        reason, self._installed = None, list_installed()
         bundle = self._spare.bundle if self._spare else self._free_bundle()
         try:
             if build := await asyncio.to_thread(self._build, self._sources):

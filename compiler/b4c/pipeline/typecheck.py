@@ -84,7 +84,7 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
 
 
 def _stub_langgraph_typing() -> dict[str, bytes]:
-    """LangGraph's type variables, unbounded: to Pyrefly no TypedDict meets their bound, so none is a schema."""
+    """LangGraph's type variables without their bound, which Pyrefly says that no TypedDict meets."""
     for folder in filter(os.path.isabs, sys.path):
         if (source := Path(folder, "langgraph/typing.py")).is_file():
             return {"langgraph/typing.pyi": re.sub(rb"bound=[\w |]+", b"bound=object", source.read_bytes())}
