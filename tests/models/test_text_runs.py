@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import socket
 
 import httpx2
 import pytest
@@ -138,3 +139,18 @@ async def test_first_runs_that_come_at_once_share_one_client(monkeypatch, prepar
     monkeypatch.setattr(Model, "_create", lambda *given: made.append(1) or create(*given))
     await prepared("gpt-5-mini", runs=20)
     assert len(made) == 1
+
+
+@pytest.mark.parametrize("name", ["gpt-5-mini", "claude-sonnet-4-5"])
+async def test_a_proxy_in_the_environment_is_used(monkeypatch, provider, prepared, name):
+    before = len(provider.requests)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxy.setblocking(False)
+        for variable in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(variable, raising=False)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        asking = asyncio.create_task(outcome(await prepared(name), {}))
+        connection, _ = await asyncio.wait_for(asyncio.get_running_loop().sock_accept(proxy), 30)
+        connection.close()
+        await asyncio.gather(asking, return_exceptions=True)
+    assert len(provider.requests) == before

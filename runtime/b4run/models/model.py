@@ -15,12 +15,12 @@ from ..contract.providers import PROVIDERS, Provider, provider_of_instance, reso
 from ..support.workers import call
 from .claude import output_limit
 from .fitting import Fitted
+from .http_clients import client_options
 from .openai_apis import is_compatible_server, takes_json_schema
 from .providers import check_key, create_model, effort_options, model_class
 from .window import Window
 
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
-_CLIENT_OPTIONS = ("http_async_client", "async_client", "root_async_client")  # the app may share these
 
 
 class Model:
@@ -119,20 +119,17 @@ class Model:
 
     def _create(self, provider: Provider) -> Any:
         options, effort = self._agent.model_options or {}, (self._agent.reasoning or {}).get("effort")
-        chat: Any = create_model(provider, self.id, options)
+        clients = client_options(provider.id, model_class(provider), options)
+        chat: Any = create_model(provider, self.id, options, clients)
         # What a model takes is in its profile, which only an instance has.
         profile, model_id = chat.profile or {}, getattr(chat, "base_model_id", None) or self.id
         reasoning = effort_options(provider.id, model_id, profile, effort) if effort else {}
         if fitted := {**output_limit(provider.id, model_id, profile), **reasoning}:
-            chat = create_model(provider, self.id, options, fitted)
+            chat = create_model(provider, self.id, options, clients | fitted)
         if provider.id == "openai" and getattr(chat, "root_async_client", None):
             from .openai_stream import Completions
 
             chat.async_client = Completions(chat.root_async_client)
-        if not any(map(options.get, _CLIENT_OPTIONS)) and (client := _httpx2_client(provider, chat)):
-            from .text_runs import join_text_runs
-
-            join_text_runs(client)
         return chat
 
     def _bind(self, tools: Sequence[Any], options: dict[str, Any]) -> Fitted:
@@ -143,13 +140,6 @@ class Model:
         self._settings = options
         provider = "compatible" if self._is_compatible else self.provider_id
         return Fitted(self.chat, provider, self.id, tools, options)
-
-
-def _httpx2_client(provider: Provider, chat: Any) -> Any:
-    """That of OpenAI's or Anthropic's SDK. No public name leads to it, and without it only speed is lost."""
-    sdk = getattr(chat, "_async_client" if provider.id == "anthropic" else "root_async_client", None)
-    client = getattr(sdk, "_client", None)
-    return client if any(cls.__module__.startswith("httpx2") for cls in type(client).__mro__) else None
 
 
 def _identify(model: object) -> tuple[str, str]:

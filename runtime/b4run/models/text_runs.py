@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from httpx2 import AsyncByteStream, AsyncClient, Response
+from httpx2 import AsyncByteStream, Response
 from pydantic_core import from_json
 
 from .reply import Reply, unwatched_reply
@@ -21,12 +21,8 @@ _CLAUDE_FIELDS = {"text_delta": "text", "thinking_delta": "thinking"}
 _RESPONSES_TYPES = ("response.output_text.delta", "response.reasoning_summary_text.delta")
 
 
-def join_text_runs(client: AsyncClient) -> None:
-    """`client` is the HTTP client of an SDK."""
-    client.event_hooks["response"].append(_on_response)
-
-
-async def _on_response(response: Response) -> None:
+async def join_text_runs(response: Response) -> None:
+    """A response hook, for the HTTP client of an SDK."""
     reply, headers = unwatched_reply.get(), response.headers
     if not (reply and response.is_success and isinstance(response.stream, AsyncByteStream)):
         return
