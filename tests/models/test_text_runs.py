@@ -1,6 +1,7 @@
 """Tokens that go straight to the viewers give the events and the answer that LangChain's chunks give."""
 
 import asyncio
+import errno
 import json
 import random
 import socket
@@ -154,3 +155,20 @@ async def test_a_proxy_in_the_environment_is_used(monkeypatch, provider, prepare
         connection.close()
         await asyncio.gather(asking, return_exceptions=True)
     assert len(provider.requests) == before
+
+
+async def test_a_kernel_that_refuses_a_socket_option_still_connects(monkeypatch, provider, prepared):
+    accepted, set_option = set(), socket.socket.setsockopt
+
+    def set_or_refuse(self, level, name, value):
+        if (level, name) == (socket.IPPROTO_TCP, socket.TCP_KEEPCNT):
+            raise OSError(errno.ENOPROTOOPT, "Protocol not available")
+        if self.getsockname()[1]:  # it is connected
+            accepted.add((level, name))
+        set_option(self, level, name, value)
+
+    monkeypatch.setattr(socket.socket, "setsockopt", set_or_refuse)
+    provider.plays(scripted.says("fine"))
+    events, *_ = await outcome(await prepared("gpt-5-mini"), {})
+    assert events == [("chunk", "fine")]
+    assert (socket.SOL_SOCKET, socket.SO_KEEPALIVE) in accepted

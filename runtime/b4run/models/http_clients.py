@@ -43,7 +43,7 @@ def client_options(provider_id: str, model_class: Any, options: Mapping[str, Any
     settings: dict[str, Any] = {
         "verify": _ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
         "limits": sdk.DEFAULT_CONNECTION_LIMITS,
-        "socket_options": _SOCKET_OPTIONS,
+        "socket_options": [*filter(_is_supported, _SOCKET_OPTIONS)],
     }
     return {
         "http_client": sdk.DefaultHttpxClient(transport=httpx2.HTTPTransport(**settings)),
@@ -51,6 +51,16 @@ def client_options(provider_id: str, model_class: Any, options: Mapping[str, Any
             transport=httpx2.AsyncHTTPTransport(**settings), event_hooks={"response": [join_text_runs]}
         ),
     }
+
+
+def _is_supported(option: tuple[int, int, int]) -> bool:
+    """A sandbox's kernel can refuse an option that Python knows, and then every connection would fail."""
+    try:
+        with socket.socket() as trial:
+            trial.setsockopt(*option)
+    except Exception:  # also a test plugin's ban on sockets
+        return False
+    return True
 
 
 @functools.cache
