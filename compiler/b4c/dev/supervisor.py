@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import itertools
 import math
 import socket
@@ -62,6 +63,7 @@ class Supervisor:
 
     async def run(self, listener: socket.socket, note: str) -> None:
         """Until SIGINT, SIGTERM or SIGHUP. `note` is told after the address."""
+        gc.set_threshold(10_000)  # other commands hardly collect garbage, but this one runs all day
         stop = stop_signal()
         self._url = address(listener)
         self._tell(f"listening at {self._url}")
