@@ -253,3 +253,14 @@ def test_the_type_check_runs_no_code_skips_no_folder_and_accepts_langgraph(make_
     assert {(each["file"], each["line"]) for each in found if each["code"] == "B4_E1119"} == {
         (f"src/app/{folder}/index.py", 2) for folder in folders
     }
+
+
+def test_types_are_checked_in_files_as_people_save_them(make_app):
+    text = "\x0c\ndef f() -> int:\n    return 'café'\n"
+    saved = {
+        "src/lib/latin.py": f"# coding: latin-1\n{text}".encode("latin-1"),
+        "src/lib/windows.py": f"import os\n{text}".replace("\n", "\r\n").encode("utf-8-sig"),
+    }
+    app = make_app({"src/app/a/index.py": "def workflow(state): ...\n", **saved})
+    found = json.loads(app.b4c("check", "--types", "--json", status=1).stdout)["diagnostics"]
+    assert [(each["file"], each["line"]) for each in found] == [(file, 4) for file in saved]

@@ -7,6 +7,8 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import decode_source
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from b4c import ir
 from b4c.diagnostics import Diagnostic
 from b4c.errors import EnvironmentFault
 from b4c.names import SOURCE_ROOT, WORKSPACE, parent
+from b4c.output import Content
 from b4c.output.bundle import BundleOutput
 from b4c.pipeline.cache import CACHE_DIR, Cache
 from b4c_targets.bundle import mirror_files
@@ -74,6 +77,7 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
         files[bundled], sources[bundled] = content, path
     settings = next((path for name in _MYPY_SETTINGS if _configures_mypy(path := f"{root}/{name}")), None)
     if not settings:
+        files = {path: _in_utf8(root, content) for path, content in files.items()}
         files |= {"pyrefly.toml": _PYREFLY_SETTINGS, **_stub_langgraph_typing()}
     _Mirror(root, f"{root}/{_MIRROR}", files, cache.file_digest).write()
 
@@ -81,6 +85,14 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
         file = os.path.normpath(each.file)
         place = (max(1, each.line), max(1, each.column), each.width)
         yield Diagnostic(Code.TYPE_CHECK, each.message, sources.get(file, file), each.hint, (), *place)
+
+
+def _in_utf8(root: str, content: Content) -> Content:
+    """Pyrefly reads nothing else, whatever encoding a file declares."""
+    if isinstance(content, ir.SourceFile):
+        with suppress(OSError, SyntaxError, LookupError, ValueError):  # then Pyrefly says what is wrong
+            return decode_source(Path(root, content.path).read_bytes()).encode()
+    return content
 
 
 def _stub_langgraph_typing() -> dict[str, bytes]:
