@@ -84,3 +84,25 @@ os.fork = refuse
 print(Compiled('.').summary)
 """
     assert run(make_app({"src/app/a/index.py": agent()}), script) == "1 route\n"
+
+
+def test_a_file_saved_while_the_config_is_read_is_analysed_again(make_app):
+    files = {f"src/tools/t{n}.py": tool(f"t{n}") for n in range(50)} | {"src/routes/a/index.py": agent()}
+    config = "from b4run import Config\nconfig = Config(app_dir='src/routes')\n"
+    script = """
+from b4c.pipeline.cache import Cache
+from b4c.pipeline.stages import compile_app
+
+def save_after_the_config(reports, count):
+    yield from reports
+    for n in range(50) if count == 1 else ():
+        with open(f"src/tools/t{n}.py", "a") as file:
+            file.write("return\\n")
+
+cache = Cache(os.getcwd())
+with workers.started_early():
+    compile_app(os.getcwd(), cache, save_after_the_config)
+cache.save()
+print(Compiled('.').diagnostics == Compiled('.', use_cache=False).diagnostics != [])
+"""
+    assert run(make_app(files | {"b4_config.py": config}), script) == "True\n"

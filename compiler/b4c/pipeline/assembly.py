@@ -20,9 +20,8 @@ _Value = TypeVar("_Value")
 class Assembly:
     def __init__(self, root: str, cache: Cache, diagnostics: list[Diagnostic]) -> None:
         self.root, self.diagnostics = root, diagnostics
-        self._reports: Mapping[Any, Report] = (
-            cache.reports
-        )  # a plain tuple finds a `Unit`, and is quicker to make
+        # A plain tuple finds a `Unit`, and is quicker to make.
+        self._reports: Mapping[Any, Report] = cache.reports
 
     def value(self, kind: type[_Value], role: Role, file: str | None) -> _Value | None:
         report = self._reports.get((role, file)) if file else None

@@ -31,6 +31,7 @@ from b4c.discovery.tree import Tree, unreadable, walk, without
 from b4c.names import CONFIG_FILE, Places, folders_above
 from b4c.pipeline.assembly import Assembly, extras
 from b4c.pipeline.cache import Cache
+from b4c.pipeline.workers import analyze_all
 from b4c.project import read_project
 from b4c.project.langgraph import read_langgraph_file
 from b4run.contract.codes import Code
@@ -138,12 +139,16 @@ class _Pipeline:
     def _discover(self) -> tuple[Tree, AppLayout, Mirror, dict[str, bytes]]:
         """The config says where the sources are. It is likely to say what it said the last time."""
         earlier = list(self.diagnostics)
+        first_digests: dict[str, bytes] = {}
         for _ in range(3):  # the last places, and at worst the usual ones and then the right ones
             self.diagnostics[:], self.places = earlier, self._configured_places()
             tree = walk(self.root, more=self.places.roots, data=self.places.data_files)
             layout = find_layout(tree, self.places, self.secrets.is_secret)
             mirror = plan_mirror(tree, layout, self.places)
             digests = self._digests(tree, filter(mirror.modules.__contains__, tree.files))
+            # Files are read ahead while the config is analysed, and no digest may be newer than that text.
+            digests |= {path: first_digests[path] for path in first_digests.keys() & digests.keys()}
+            first_digests |= digests
             # The empty path stands for what every report depends on.
             settings = {"": repr((self.newer_python, self.places.top_modules)).encode()}
             self.cache.keep_valid_reports(settings | dict.fromkeys(folders_above(digests), b"") | digests)
@@ -209,8 +214,6 @@ class _Pipeline:
 
     def _analyze(self, units: Sequence[Unit], modules: frozenset[str], table: ChangeTable) -> None:
         if units:
-            from b4c.pipeline.workers import analyze_all  # a fully cached build never loads libcst
-
             reports = self.progress(
                 analyze_all(self.root, modules, self.newer_python, self.places, table, units), len(units)
             )

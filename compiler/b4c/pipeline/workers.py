@@ -141,7 +141,9 @@ class _Workers:
                 self._is_idle = not (unsent or working)
                 yield from done.pop(index)
         except (EOFError, OSError):
-            raise EnvironmentFault("a compiler process was killed, perhaps for lack of memory") from None
+            # A worker that raises has printed its own traceback.
+            message = "a compiler process was killed, perhaps for lack of memory, or failed as shown above"
+            raise EnvironmentFault(message) from None
 
     def close(self) -> None:
         for pipe in self._pipes:
