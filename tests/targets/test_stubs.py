@@ -264,3 +264,8 @@ def test_types_are_checked_in_files_as_people_save_them(make_app):
     app = make_app({"src/app/a/index.py": "def workflow(state): ...\n", **saved})
     found = json.loads(app.b4c("check", "--types", "--json", status=1).stdout)["diagnostics"]
     assert [(each["file"], each["line"]) for each in found] == [(file, 4) for file in saved]
+
+
+def test_a_file_that_mypy_is_told_to_ignore_passes(make_app):
+    app = make_app({"src/app/a/index.py": "# mypy: ignore-errors\ndef workflow(state): ...\nx: int = ''\n"})
+    assert json.loads(app.b4c("check", "--types", "--json").stdout)["diagnostics"] == []

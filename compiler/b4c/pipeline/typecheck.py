@@ -32,6 +32,7 @@ search-path = ["."]
 check-unannotated-defs = true
 ignore-missing-imports = ["*"]
 type-ignore-unknown-tag-behavior = "suppress"  # so that `# type: ignore[arg-type]` holds
+enabled-ignores = ["type", "pyrefly", "mypy"]  # so that `# mypy: ignore-errors` holds
 skip-interpreter-query = true  # Python, started in the mirror, could import the app's code
 use-ignore-files = false
 project-excludes = []
