@@ -35,7 +35,7 @@ test-graph-floors: $(READY) $(NODE_TOOLS)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -p tests.floors.plugin \
 		--server-python $(VENV)/graph-floors/bin/python $$(grep -v '^#' tests/floors/selection.txt)
 
-test-live: $(READY) $(LIVE)/conda/bin/llama-server $(LIVE)/tiny.gguf  ## Real models: see docs/live-models.md
+test-live: $(READY) $(LIVE)/conda/bin/llama-server $(LIVE)/tiny.gguf  ## Real models: see docs/how-to/providers.md
 	$(BIN)/pytest -rs tests/live/real_llama_cpp.py tests/live/real_providers.py
 
 lint: $(READY)
@@ -53,7 +53,7 @@ generate: $(READY)  ## Write them again
 	rm -rf $(LINKED_RUNTIME)  # a build neither writes nor deletes through a link
 	$(BIN)/b4c build --cwd $(COMMITTED) --out deploy
 	rm -r $(LINKED_RUNTIME) && ln -s ../../../../../runtime/b4run $(LINKED_RUNTIME)
-	$(BIN)/python -m b4c.cli.error_page fixtures/codes > docs/errors.md
+	$(BIN)/python -m b4c.cli.error_page fixtures/codes > docs/reference/errors.md
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .

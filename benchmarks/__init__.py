@@ -1,1 +1,1 @@
-"""Speed, as ratios against baselines that are measured in the same run. See docs/performance.md."""
+"""Speed, as ratios against baselines that are measured in the same run. See docs/reference/performance.md."""

@@ -21,7 +21,7 @@ from .server.comparison import Comparison, Growth, comparison_tables
 Result = Figure | Comparison | Growth
 Part = Callable[[Path], Iterator[Result]]
 
-CHART = REPOSITORY / "docs/performance.svg"
+CHART = REPOSITORY / "docs/reference/performance.svg"
 SERVER: dict[str, Part] = {
     "turns": turns.figures,
     "length": length.figures,
@@ -30,18 +30,18 @@ SERVER: dict[str, Part] = {
     "threads": threads.figures,
 }
 PLACES: dict[str, dict[str, Part]] = {
-    "docs/performance.md#server": {**SERVER, "load": load.figures},
-    "docs/performance.md#compiler-and-tests": {
+    "docs/reference/performance.md#server": {**SERVER, "load": load.figures},
+    "docs/reference/performance.md#compiler-and-tests": {
         "compiler": compiler.figures,
         "types": typecheck.figures,
         "kit": kit.figures,
     },
-    "docs/performance.md#owners": {"owners": owners.figures},
-    "docs/performance.md#the-record-of-a-run": {"record": record.figures},
-    "docs/performance.md#memory": {"memory": memory.figures},
-    "docs/runs.md#speed": {"runs": runs.figures},
-    "docs/scaling.md#measured": {"background": background.figures},
-    "docs/postgres.md": {"faults": faults.figures},
+    "docs/reference/performance.md#owners": {"owners": owners.figures},
+    "docs/reference/performance.md#the-record-of-a-run": {"record": record.figures},
+    "docs/reference/performance.md#memory": {"memory": memory.figures},
+    "docs/how-to/runs.md#speed": {"runs": runs.figures},
+    "docs/how-to/storage.md#measured": {"background": background.figures},
+    "docs/how-to/storage.md": {"faults": faults.figures},
 }
 PARTS = [name for parts in PLACES.values() for name in parts]
 

@@ -1,4 +1,4 @@
-# The server with Postgres. Copy it to the root of an app; see docs/server.md.
+# The server with Postgres. Copy it to the root of an app; see docs/how-to/deploy.md.
 services:
   app:
     build: .b4/build/server

@@ -18,13 +18,15 @@ def b4c(*arguments, status=0):
 
 def test_every_page_is_a_topic():
     listed = {line.split()[0] for line in b4c("docs").stdout.splitlines() if line}
-    assert {path.stem for path in (REPOSITORY / "docs").glob("*.md")} | {"readme"} <= listed
+    assert {path.stem for path in (REPOSITORY / "docs").rglob("*.md")} | {"readme"} <= listed
     assert set(ALIASES.values()) <= listed
 
 
-@pytest.mark.parametrize("topic", ["tools", "Tools.MD", "docs/tools.md#toolcontext"])
+@pytest.mark.parametrize(
+    "topic", ["tools", "Tools.MD", "docs/how-to/tools.md#toolcontext", "../how-to/tools.md", "types"]
+)
 def test_a_topic_prints_its_page(topic):
-    assert b4c("docs", topic).stdout == (REPOSITORY / "docs/tools.md").read_text()
+    assert b4c("docs", topic).stdout == (REPOSITORY / "docs/how-to/tools.md").read_text()
 
 
 @pytest.mark.parametrize("command", ["docs", "add"])
@@ -35,7 +37,7 @@ def test_a_name_is_never_a_path(command, name):
 
 
 def test_a_misspelling_gets_a_suggestion():
-    assert "Did you mean `postgres`?" in b4c("docs", "postgress", status=2).stderr
+    assert "Did you mean `storage`?" in b4c("docs", "postgress", status=2).stderr
     assert "Did you mean `pgvector`?" in b4c("add", "pg-vector", status=2).stderr
 
 
@@ -44,4 +46,4 @@ def test_a_guide_is_listed_and_names_real_topics(name):
     text = b4c("add", name).stdout
     assert name in b4c("add").stdout and f"| `{name}` |" in manual()["commands"].text
     assert "## What was tested" in text
-    assert set(re.findall(r"b4c docs ([\w-]+)", text)) <= set(manual())
+    assert set(re.findall(r"b4c docs ([\w-]+)", text)) <= {*manual(), *ALIASES}

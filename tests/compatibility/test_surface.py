@@ -1,4 +1,4 @@
-"""The public surface, as snapshots. docs/compatibility.md says which changes to them are allowed."""
+"""The public surface, as snapshots. docs/reference/compatibility.md says which changes are allowed."""
 
 import importlib
 import re
@@ -58,7 +58,7 @@ def _text(paths):
 
 
 def _manual():
-    return _text([REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")])
+    return _text([REPOSITORY / "README.md", *(REPOSITORY / "docs").rglob("*.md")])
 
 
 def test_environment_variables(snapshot):

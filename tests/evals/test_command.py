@@ -10,7 +10,7 @@ from tests.support.model import fails, says
 from tests.support.terminal import in_terminal
 
 IMPORTS = "from b4c.evals import *\nfrom b4c.testing import script\n"
-PAGE = REPOSITORY / "docs/evals.md"
+PAGE = REPOSITORY / "docs/how-to/evals.md"
 
 
 def eval_file(arguments):

@@ -175,4 +175,4 @@ def test_a_part_that_cannot_be_shown_is_refused(server, client, thread, route, n
 
 
 def test_the_manuals_example_passes(make_app):
-    assert "1 passed" in make_app(example_app(REPOSITORY / "docs/files.md")).b4c("test").stdout
+    assert "1 passed" in make_app(example_app(REPOSITORY / "docs/how-to/files.md")).b4c("test").stdout

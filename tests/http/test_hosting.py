@@ -91,7 +91,7 @@ FILES = {
             return told
     """,
 }
-MOUNTING = (REPOSITORY / "docs/hosting.md").read_text().partition("```py\n")[2].partition("```")[0]
+MOUNTING = (REPOSITORY / "docs/how-to/hosting.md").read_text().partition("```py\n")[2].partition("```")[0]
 HOST = MOUNTING + "import uvicorn\nuvicorn.run(host, port=0, access_log=False)"
 
 

@@ -1,4 +1,4 @@
-"""The steps of docs/migrating.md, taken from the page itself."""
+"""The steps of docs/how-to/migrating.md, taken from the page itself."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from tests.support.apps import FIXTURES, REPOSITORY, App
 from tests.support.compiler import contents
 from tests.support.server import Server, answer
 
-PAGE = (REPOSITORY / "docs/migrating.md").read_text()
+PAGE = (REPOSITORY / "docs/how-to/migrating.md").read_text()
 
 
 def test_from_langgraph_json_to_a_running_bundle(tmp_path):

@@ -33,7 +33,7 @@ REMEMBERING = {
 
 
 def test_each_tenant_reviews_its_own_candidates(make_app, model):
-    api = example_app(REPOSITORY / "docs/memory-stores.md")["src/api.py"]
+    api = example_app(REPOSITORY / "docs/how-to/memory.md")["src/api.py"]
     bundle = make_app({**REMEMBERING, "src/api.py": api}).build()
     # In memory, a second store would be empty: only the agents' own can pass.
     with Server(bundle, {**model.env, "B4_STORE": "memory"}) as server:
@@ -61,7 +61,7 @@ def test_a_request_with_no_store_behind_it_is_told_why():
 
 
 def test_older_threads_get_a_stamp(make_app):
-    files = example_app(REPOSITORY / "docs/access.md")
+    files = example_app(REPOSITORY / "docs/how-to/access.md")
     files["b4_config.py"] = "from b4run import Config\nconfig = Config()\n"
     del files["src/middleware.py"]  # the older threads are from before any gate
     policy = {"src/thread_access.py": files.pop("src/thread_access.py")}

@@ -9,7 +9,7 @@ from tests.support import forks
 from tests.support.apps import FIXTURES, REPOSITORY, agent, clean_environment
 from tests.support.programs import program
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 GUIDING = [path for path in PAGES if path.name != "errors.md"]  # test_codes.py runs that page's examples
 EXAMPLE = re.compile(
     r"^```\w+\n(?:# |<!-- )((?:src/|tests/|workspace/|b4_config|pyproject|uv\.lock|\.env\.example)\S*)"
@@ -19,22 +19,44 @@ EXAMPLE = re.compile(
 START = "import server\nfrom starlette.testclient import TestClient\nwith TestClient(server.app) as c:\n"
 
 
-def example_app(path):
-    return {name: content.encode() for name, content in EXAMPLE.findall(path.read_text())}
+def section(path, heading):
+    """With its subsections."""
+    hashes, text = re.split(rf"(?m)^(#{{2,}}) {re.escape(heading)}\n", path.read_text())[1:]
+    return re.split(rf"(?m)^#{{2,{len(hashes)}}} ", text)[0]
+
+
+def example_app(path, *headings):
+    """The files that a page shows, or that some of its sections do."""
+    text = "".join(section(path, each) for each in headings) or path.read_text()
+    return {name: content.encode() for name, content in EXAMPLE.findall(text)}
+
+
+def example_apps(path):
+    """A page's examples add up to one app. A file that is shown again makes another version of it."""
+    files = {}
+    for name, content in EXAMPLE.findall(path.read_text()):
+        if name in files:
+            yield dict(files)
+        files[name] = content.encode()
+    if files:
+        yield files
+
+
+APPS = {f"{path.stem}-{at}": files for path in GUIDING for at, files in enumerate(example_apps(path))}
 
 
 @pytest.mark.parametrize("path", GUIDING, ids=lambda path: path.name)
 def test_every_python_example_names_its_file(path):
     named = [name for name, _ in EXAMPLE.findall(path.read_text()) if name.endswith(".py")]
-    assert len(set(named)) == path.read_text().count("```python")
+    assert len(named) == path.read_text().count("```python")
 
 
-@pytest.mark.parametrize("path", [path for path in GUIDING if example_app(path)], ids=lambda path: path.name)
-def test_a_pages_examples_form_an_app_that_starts(make_app, tmp_path, path):
+@pytest.mark.parametrize("name", APPS)
+def test_a_pages_examples_form_an_app_that_starts(make_app, tmp_path, name):
     script = START + "    c.get('/readyz').raise_for_status()"
-    files = example_app(path)
+    files = dict(APPS[name])
     config = files.get("b4_config.py", b"")
-    if not any(name.endswith("/index.py") for name in files):  # a page that is not about a route
+    if not any(each.endswith("/index.py") for each in files):  # a page that is not about a route
         files["src/app/hello/index.py"] = agent()
     bundle = make_app(files).build()
     if b"BubblewrapSandbox(" in config:
@@ -59,9 +81,13 @@ def test_links(path):
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
-def test_the_readme_lists_every_page():
-    assert [path.name for path in PAGES[1:] if f"(docs/{path.name})" not in PAGES[0].read_text()] == []
+def test_the_index_lists_every_page():
+    index = REPOSITORY / "docs/index.md"
+    names = [path.relative_to(index.parent) for path in PAGES[1:] if path != index]
+    assert [name for name in names if f"({name})" not in index.read_text()] == []
 
 
 def test_the_error_page_is_current():
-    assert (REPOSITORY / "docs/errors.md").read_text() == page(FIXTURES / "codes"), "run `make generate`"
+    assert (REPOSITORY / "docs/reference/errors.md").read_text() == page(FIXTURES / "codes"), (
+        "run `make generate`"
+    )

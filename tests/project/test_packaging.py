@@ -28,7 +28,7 @@ def test_the_wheel_holds_every_source_file(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         assert sources - set(archive.namelist()) == set()
         archive.extractall(tmp_path / "installed")
-    for topic, source in (("tools", "docs/tools.md"), ("readme", "README.md")):
+    for topic, source in (("tools", "docs/how-to/tools.md"), ("readme", "README.md")):
         command = [sys.executable, "-m", "b4c", "docs", topic]  # the current folder comes first on the path
         printed = subprocess.check_output(command, cwd=tmp_path / "installed", text=True)
         assert printed.strip() == (REPOSITORY / source).read_text().strip()

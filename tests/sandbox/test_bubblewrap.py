@@ -186,7 +186,7 @@ def test_an_allowlist_opens_nothing():
 
 
 def test_the_manuals_example_builds(tmp_path):
-    page = (REPOSITORY / "docs/sandbox-bubblewrap.md").read_text()
+    page = (REPOSITORY / "docs/how-to/sandbox.md").read_text()
     example = page.split("```python\n")[1].split("```")[0]
     App(tmp_path, {"b4_config.py": example, "src/app/a/index.py": agent()}).build()
 

@@ -12,7 +12,7 @@ GATES = {
     "src/middleware.py": "def middleware(req): ...\n",
     "src/thread_access.py": "from vendor import thread_access\n",
 }
-AUTH = re.search(r"# src/auth.py\n(.*?)```", (REPOSITORY / "docs/langgraph.md").read_text(), re.S)[1]
+AUTH = re.search(r"# src/auth.py\n(.*?)```", (REPOSITORY / "docs/how-to/deploy.md").read_text(), re.S)[1]
 
 
 def settings(**own):

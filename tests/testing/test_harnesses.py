@@ -64,7 +64,9 @@ FILES = {
 
 def test_the_manual_and_the_harder_cases_pass_and_leave_the_app_alone(tmp_path, model):
     model.plays(says("Live."), says("One."), says("Two."))
-    app = App(tmp_path, {**dict(EXAMPLE.findall((REPOSITORY / "docs/testing.md").read_text())), **FILES})
+    app = App(
+        tmp_path, {**dict(EXAMPLE.findall((REPOSITORY / "docs/how-to/testing.md").read_text())), **FILES}
+    )
     app.write({"tests/model_url": model.url})
     done = subprocess.run(
         [BIN / "pytest", "-qs", "--tb=short"],

@@ -12,8 +12,8 @@ from tests.support.apps import BIN, REPOSITORY, App, agent, clean_environment
 from tests.support.server import Server
 
 DOCUMENTED = {
-    **example_app(REPOSITORY / "docs/scenarios.md"),
-    **example_app(REPOSITORY / "docs/unit-harnesses.md"),
+    **example_app(REPOSITORY / "docs/how-to/testing.md"),
+    **example_app(REPOSITORY / "docs/how-to/testing.md"),
 }
 WORKFLOW = """
     import asyncio, datetime, os, pytest, re

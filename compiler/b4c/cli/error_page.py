@@ -1,4 +1,4 @@
-"""Prints `docs/errors.md`, from the registry of codes and a folder with an example for each."""
+"""Prints `docs/reference/errors.md`, from the registry of codes and a folder with an example for each."""
 
 import sys
 from pathlib import Path

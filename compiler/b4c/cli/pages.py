@@ -12,19 +12,35 @@ from b4c.errors import EnvironmentFault
 from . import options
 
 _PACKAGE = Path(__file__).parents[1]
+_LINK_FOLDERS = re.compile(r"^(docs/)?((\.\./)?(how-to|reference)/)?")
 _CODE = re.compile(r"(?:B4_)?([EW]\d{4})", re.IGNORECASE)
 
-# Words that people try, for topics that have another name.
-ALIASES = {
-    "cli": "commands",
-    "config": "apps",
-    "deployment": "targets",
-    "mcp": "toolsets",
-    "middleware": "access",
-    "retry": "agents",
-    "routes": "apps",
-    "state": "agents",
+# The other topics that each page covers.
+_TOPICS = {
+    "access": ("auth-handlers", "jwt", "middleware"),
+    "ag-ui": ("copilotkit",),
+    "agents": ("retry", "state", "summarization"),
+    "approvals": ("permissions", "tool-scope"),
+    "apps": ("config", "routes"),
+    "background": ("schedules", "webhooks"),
+    "checks": ("diff", "drift"),
+    "commands": ("cli",),
+    "deploy": ("deployment", "edge", "langgraph", "server", "targets"),
+    "expose": ("a2a", "mcp-server"),
+    "graphs": ("langchain",),
+    "index": ("recipes",),
+    "langgraph-clients": ("langgraph-runs", "use-stream"),
+    "memory": ("distillation", "memory-recall", "memory-stores"),
+    "providers": ("cloud-providers", "live-models"),
+    "runs": ("costs", "observability", "run-limits"),
+    "sandbox": ("sandbox-bubblewrap", "sandbox-docker", "sandbox-kubernetes"),
+    "storage": ("postgres", "scaling"),
+    "subagents": ("planning", "skills"),
+    "testing": ("scenarios", "scripted-models", "unit-harnesses"),
+    "tools": ("types",),
+    "toolsets": ("mcp",),
 }
+ALIASES = {topic: page for page, topics in _TOPICS.items() for topic in topics}
 
 
 class Page(NamedTuple):
@@ -52,7 +68,8 @@ def docs(topic: str | None, cwd: str) -> None:
         return
     width = max(map(len, pages))
     for name, page in pages.items():
-        say(f"{click.style(name.ljust(width), bold=True)}  {page.title}")
+        also = f" (also: {', '.join(_TOPICS[name])})" if name in _TOPICS else ""
+        say(f"{click.style(name.ljust(width), bold=True)}  {page.title}{also}")
     say("\nPrint one with `b4c docs TOPIC`.")
 
 
@@ -85,7 +102,7 @@ def manual() -> dict[str, Page]:
     else:  # an editable install
         folder = _PACKAGE.parents[1] / "docs"
         readme = (folder.parent / "README.md").read_text("utf-8")
-    return {"readme": Page("", readme), **_read(folder, "*.md")}
+    return {"readme": Page("", readme), **_read(folder, "**/*.md")}
 
 
 def guides() -> dict[str, Page]:
@@ -93,10 +110,10 @@ def guides() -> dict[str, Page]:
 
 
 def _find(pages: Mapping[str, Page], given: str, noun: str, aliases: Mapping[str, str] | None = None) -> Page:
-    """It also takes a name as the pages' links spell it, such as `docs/http.md#events`."""
+    """It also takes a name as the pages' links spell it, such as `docs/reference/http.md#events`."""
     from b4run.contract.hints import closest
 
-    name = given.strip().lower().partition("#")[0].removeprefix("docs/").removesuffix(".md")
+    name = _LINK_FOLDERS.sub("", given.strip().lower().partition("#")[0]).removesuffix(".md")
     names = {**(aliases or {}), **{each: each for each in pages}}
     if name in names:
         return pages[names[name]]

@@ -1,4 +1,4 @@
-"""Grade a route over a dataset. See docs/evals.md."""
+"""Grade a route over a dataset. See docs/how-to/evals.md."""
 
 from . import gate
 from .datasets import DatasetError

@@ -1,4 +1,4 @@
-"""The registry of diagnostic and error codes. `docs/errors.md` is generated from it."""
+"""The registry of diagnostic and error codes. `docs/reference/errors.md` is generated from it."""
 
 from enum import StrEnum
 from typing import Literal, Self

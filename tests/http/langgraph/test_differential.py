@@ -18,7 +18,7 @@ from tests.support.apps import REPOSITORY, App
 from tests.support.hosts import LangGraphServer
 from tests.support.server import Server
 
-PAGE = REPOSITORY / "docs/langgraph-clients.md"
+PAGE = REPOSITORY / "docs/reference/langgraph-clients.md"
 ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(-\d+)?|\b[0-9a-f]{32}\b")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+(\+00:00|Z)")  # a cron's next tick has no fraction
 # What a server notes for itself in a `metadata` or a `configurable`.
