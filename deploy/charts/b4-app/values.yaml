@@ -10,6 +10,7 @@ imagePullSecrets: []
 replicaCount: 1
 
 # A Secret of yours with the database's URL. Without it the app uses SQLite on a volume.
+# An empty URL stops the Pod.
 postgres:
   secretName: ""
   key: B4_DATABASE_URL
@@ -21,11 +22,13 @@ persistence:
   storageClass: ""
   existingClaim: ""
 
-# Variables, as NAME: text.
+# Variables, as NAME: text. Quote numbers. $(NAME) is not expanded.
 env: {}
-# A Secret of yours, whose keys all become variables.
+# A Secret of yours, whose keys all become variables. Restart the Deployment after you change it.
+# HOST, PORT, B4_DATA_DIR, B4_DRAIN_SECONDS, B4_ALLOW_OPEN and B4_STORE in it have no effect.
 secretName: ""
-# Variables to keep in a Secret that the chart makes, as NAME: text.
+# Variables to keep in a Secret that the chart makes, as NAME: text. A change replaces the Pods.
+# Helm's history holds them too.
 secrets: {}
 envFrom: []
 
@@ -36,6 +39,7 @@ gate: ""
 
 # A Pod that is told to stop serves for preStopSeconds, while the cluster stops routing to it.
 # Its runs then have drainSeconds to finish, and the app has cleanupSeconds to close.
+# The Pod's grace period is the sum of the three. drainSeconds sets B4_DRAIN_SECONDS.
 preStopSeconds: 5
 drainSeconds: 25
 cleanupSeconds: 10

@@ -1,5 +1,5 @@
 namespace:
-  # Where sandboxes run. Install the release itself in another namespace.
+  # Where sandboxes run. Install the release itself in another namespace. `helm uninstall` keeps this one.
   name: b4-sandboxes
   # False uses a namespace that exists, whose Pod Security labels are then yours to set.
   create: true
@@ -7,7 +7,8 @@ namespace:
 
 orchestrator:
   # The service accounts of the apps that run sandboxes, each {name, namespace}.
-  # The namespace defaults to the release's.
+  # The namespace defaults to the release's. Each gets the Role b4-orchestrator, which covers Pods, exec,
+  # volume claims and network policies.
   subjects:
     - name: b4-app
 
@@ -38,6 +39,8 @@ limitRange:
 
 # Deletes the volumes of sandboxes that have had no Pod for ttlHours. It cannot tell whether a
 # thread still exists, so one that comes back later has lost its files.
+# Each run marks the volumes that no Pod mounts, and using a sandbox clears its mark. It runs in the
+# release's namespace, and touches only claims labelled app.kubernetes.io/managed-by=b4.
 reaper:
   enabled: false
   schedule: "17 * * * *"

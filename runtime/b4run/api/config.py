@@ -40,6 +40,15 @@ class Cors(TypedDict, total=False):
 
 
 class Database(TypedDict, total=False):
+    """How the app uses Postgres. Apps that share a database need different schemas or prefixes.
+
+    Attributes:
+        schema: Where the tables go. It is created if it is missing. The default is the role's search path.
+        table_prefix: Starts each table's name. The default is `b4_`.
+        pool_size: The connections in a process's pool, 10 by default. A run holds one only for a statement.
+        lease_seconds: How long a dead process's threads stay busy. The default is 20.
+    """
+
     schema: str
     table_prefix: str
     pool_size: int
@@ -72,6 +81,17 @@ class Server(TypedDict, total=False):
 
 
 class Limits(TypedDict, total=False):
+    """Limits on runs. Only `concurrent_runs` has a default.
+
+    Attributes:
+        runs_per_minute: How many runs each owner may start in any 60 seconds. More get 429 `rate_limited`.
+        daily_cost_usd: What the runs that each owner starts on one UTC day may cost. Past it, new runs get
+            429 `budget_exceeded`, and those in flight end with an error.
+        run_cost_usd: What one run may cost before it ends with an error.
+        run_seconds: How long one run may take before it ends with an error.
+        concurrent_runs: How many run at once in a process, 1,000 by default. More get 503 `overloaded`.
+    """
+
     runs_per_minute: int
     daily_cost_usd: float
     run_cost_usd: float
@@ -80,7 +100,16 @@ class Limits(TypedDict, total=False):
 
 
 class Price(TypedDict, total=False):
-    """In US dollars for a million tokens. Cached tokens cost as much as other input, unless given."""
+    """What a model costs, in US dollars for a million tokens.
+
+    On Azure, give it under the deployment's name, or else the model that the answer names sets the price.
+
+    Attributes:
+        input: The price of the prompt's tokens.
+        output: The price of the answer's tokens, including reasoning.
+        cache_read: The price of tokens that are read from the provider's cache. The default is `input`.
+        cache_write: The price of tokens that are written to that cache. The default is `input`.
+    """
 
     input: Required[float]
     output: Required[float]
@@ -155,10 +184,12 @@ class Config:
         summarization: Whether, and when, a long conversation's older turns are summarised for the model.
         memory: How long-term memories are written, scoped, ranked, stored and distilled.
         database: Where in Postgres the tables go, and how the pool and the leases behave.
-        store: Makes a store of your own for threads, checkpoints and grants.
+        store: A function, sync or async, that makes your own `Store`. Each process calls it once, on the loop
+            that serves requests. It comes before `B4_DATABASE_URL`, and only `B4_STORE` overrides it.
         graph_ids: From each id that a graph had on LangGraph's server to the key of its route.
         graph_store: How the items of LangGraph's store are embedded for search, and when they expire.
-        telemetry: Send OpenTelemetry traces and metrics, as the `OTEL_*` variables say.
+        telemetry: Send OpenTelemetry traces and metrics, as the `OTEL_*` variables say. A tracer or meter
+            provider that the app installs as it loads is used instead, which is how to export over gRPC.
         callbacks: LangChain callback handlers, for every run.
         app_dir: The folder of the routes, from the app's root. The default is `src/app`.
         tools_dir: The folder of the tools that every route has. The default is `src/tools`.

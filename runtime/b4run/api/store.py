@@ -38,6 +38,8 @@ def next_serial(count: int = 1) -> int:
 
 @dataclass(frozen=True)
 class Thread:
+    """A thread's record. A store must keep every field, as `to_json` does, since some say who owns it."""
+
     thread_id: str
     metadata: Mapping[str, Any] = field(default_factory=dict)
     status: Status = "idle"
@@ -106,6 +108,7 @@ class Thread:
 
     @classmethod
     def from_json(cls, record: str) -> Self:
+        """Reads what `to_json` wrote."""
         stored = json.loads(record)
         fields: dict[str, Any] = {name: () if value == [] else value for name, value in stored.items()}
         return cls(**fields)
@@ -114,35 +117,39 @@ class Thread:
 class Grants(Protocol):
     """What people have allowed with `always`, under a key that names the permission and its owner."""
 
-    async def patterns(self, key: str) -> Sequence[str]: ...
+    async def patterns(self, key: str) -> Sequence[str]:
+        """The patterns that have been added under this key."""
 
     async def add(self, key: str, pattern: str) -> None:
         """Adding one that is already there changes nothing."""
 
 
 class Store(Protocol):
-    """Any method may raise `StoreError`.
+    """Where an app keeps its threads, checkpoints and grants. Give your own to `Config(store=...)`.
 
-    Writes name the record that they expect to find. That is all it takes to keep to one run per thread,
-    in one process or in several.
+    `save` and `delete` must compare the stored `revision` and write in one atomic step. That is what keeps a
+    thread to one run, in one process or in several. Raise `StoreError` for a fault, and the client gets 503.
 
     A store may also have `async amend(thread_id, revision, change) -> Thread | None`. It applies `change` to
     the metadata and `ttl` of a busy thread, atomically, and leaves its revision and its run alone. The `save`
     that ends the run must then keep the change. Without it, a busy thread cannot be updated.
 
     It may also have `search_by_change`, which is `search` with the greatest `Thread.last_change` first.
-    Without it, a search in that order reads every match.
+    Without it, a search in that order, the default of LangGraph's clients, reads every match. If you override
+    `search` in a built-in store, override this too.
     """
 
     @property
-    def checkpointer(self) -> BaseCheckpointSaver[Any]: ...
+    def checkpointer(self) -> BaseCheckpointSaver[Any]:
+        """The LangGraph checkpointer that holds each thread's state."""
 
     @property
-    def grants(self) -> Grants: ...
+    def grants(self) -> Grants:
+        """What people have allowed with `always`."""
 
     @property
     def items(self) -> BaseStore:
-        """What graphs keep across threads. An app's own store may leave it out."""
+        """What graphs keep across threads. If a store leaves it out, only the code that uses it fails."""
 
     async def get(self, thread_id: str) -> Thread | None:
         """A thread that a dead process left busy reads as interrupted."""
@@ -170,6 +177,8 @@ class Store(Protocol):
     async def cancel_requests(self) -> Sequence[str]:
         """The ids of this process's threads for which another has asked that, or that it has lost."""
 
-    async def ping(self) -> None: ...
+    async def ping(self) -> None:
+        """Raises `StoreError` while writes would fail. `/readyz` calls it."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Releases the store at shutdown. It must be safe to call twice."""

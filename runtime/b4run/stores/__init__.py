@@ -69,7 +69,7 @@ async def _open(config: Config, has_disk: bool) -> Store:
 
 
 def open_run_table(store: Store, config: Config, has_disk: bool) -> "RunTable":
-    """A built-in database keeps its threads' runs. Those of an app's own store go in the data folder."""
+    """Opens the record of runs: in a built-in store's database, or for your own store, in the data folder."""
     from .runs import RunTable
     from .runs.in_memory import EphemeralRuns
 

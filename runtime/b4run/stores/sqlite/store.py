@@ -77,6 +77,8 @@ def _write_labels(db: Connection, thread: Thread) -> None:
 
 
 class SqliteStore:
+    """The default `Store`, in the file `b4.sqlite` of a folder that one machine's processes can share."""
+
     def __init__(self, folder: Path) -> None:
         self._database = SqliteDatabase(folder / FILE_NAME)
         try:
