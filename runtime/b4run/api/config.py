@@ -27,6 +27,12 @@ class Background(TypedDict, total=False):
 
 
 class Build(TypedDict, total=False):
+    """What `b4c build` emits.
+
+    Attributes:
+        targets: The targets to build when the command names none. The default is `["server"]`.
+    """
+
     targets: Sequence[str]
 
 
@@ -56,23 +62,57 @@ class Database(TypedDict, total=False):
 
 
 class StoreIndex(TypedDict, total=False):
+    """How the items of a graph's store are embedded. An item is stored first, so a failure loses nothing.
+
+    Attributes:
+        dims: The length of a vector.
+        embed: A model's id, a LangChain `Embeddings`, or a function from a list of texts to their vectors.
+        fields: The paths to embed; the default is the whole value. An item scores as its nearest field.
+    """
+
     dims: Required[int]
-    embed: Required["str | Embeddings | Callable[..., object]"]  # a function takes a list of texts
+    embed: Required["str | Embeddings | Callable[..., object]"]
     fields: Sequence[str]
 
 
 class StoreTtl(TypedDict, total=False):
+    """When the items of a graph's store expire. As in LangGraph, the `ttl` of a call is in minutes.
+
+    Attributes:
+        default_seconds: How long an item lives if its `put` does not say. The default is for ever.
+        refresh_on_read: Whether a `get` or a `search` renews what it returns. The default is `True`.
+        sweep_interval_seconds: How often expired items are deleted, 300 by default. They are hidden as soon
+            as they expire.
+    """
+
     default_seconds: float
     refresh_on_read: bool
     sweep_interval_seconds: float
 
 
 class GraphStore(TypedDict, total=False):
+    """The settings of the LangGraph store that graphs and tools share.
+
+    Attributes:
+        index: Turns on semantic search. Items with no score come last.
+        ttl: Turns on expiry.
+    """
+
     index: StoreIndex
     ttl: StoreTtl
 
 
 class Server(TypedDict, total=False):
+    """The settings of the HTTP server.
+
+    Attributes:
+        max_body_bytes: The largest request body. The default is 10 MiB.
+        heartbeat_seconds: The time between pings on a quiet stream, 15 by default. 0 turns them off.
+        cors: Which web pages on other origins may call the server. By default, none may.
+        thread_ttl_seconds: How long an idle thread is kept. The default is for ever.
+        authenticate_api: Whether `auth` and the API key cover the paths of `src/api.py`.
+    """
+
     max_body_bytes: int
     heartbeat_seconds: float
     cors: Cors
@@ -151,29 +191,42 @@ class ToolOutput(TypedDict, total=False):
 
 
 class Summarization(TypedDict, total=False):
+    """How a long conversation's older turns are summarised for the model.
+
+    Each summary is made from the last one and the whole turns since, and is not streamed. The summarizer
+    reads a long stretch in pieces that fit its own window, and cuts a message that is larger than a piece.
+
+    Attributes:
+        enabled: Turns it on for every agent of the app. The default is `False`.
+        max_tokens: Older turns are summarised once the last summary and the messages since pass this size.
+            The default is 12,000.
+        keep_recent_turns: How many turns stay as they are, 6 by default. A turn starts at a user's message.
+        model: A model id or a LangChain chat model. The default is the agent's.
+        token_counter: A function of the text. The default counts four characters as a token.
+        summarize: Replaces the model call. It is a function of the keywords `messages`, `model` and
+            `previous_summary`, and gets the messages whole.
+    """
+
     enabled: bool
     max_tokens: int
     keep_recent_turns: int
     model: "str | BaseChatModel"
     token_counter: Callable[[str], int | Awaitable[int]]
-    summarize: Callable[..., str | Awaitable[str]]  # of `messages`, `model` and `previous_summary`
+    summarize: Callable[..., str | Awaitable[str]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """Export one as `config` from `b4_config.py`.
+    """The app's settings, all optional. Export one as `config` from `b4_config.py`.
 
     Attributes:
-        env: The file of variables that `b4c run` loads, from the app's root. The default is `.env`.
+        env: The file of variables that `b4c run`, `b4c dev` and the like load. The default is `.env`.
         build: The targets that `b4c build` emits when the command names none.
         auth: Signs callers in: a `Jwt`, a function of the request that returns a `Principal` or None, or a
             `langgraph_sdk.Auth`.
-        server: The largest request body, the time between a quiet stream's pings, CORS, how long an idle
-            thread is kept, and whether `auth` and the API key cover the paths of `src/api.py`.
-        background: Turns background runs on, even when empty: how many run at once in a process, how
-            many may wait, and how often one is tried.
-        limits: How many runs an owner may start in a minute and what they may cost in a day, what one run may
-            cost and how long it may take, and how many run at once in a process.
+        server: The HTTP server's body limit, pings and CORS, and how long it keeps an idle thread.
+        background: Turns background runs on, even when empty, and sets their limits.
+        limits: Limits on the rate, cost, time and number of runs.
         prices: What models cost, by their ids, where the bundled prices lack them or are not what you pay.
         webhooks: Who is told when a run succeeds, fails or pauses, and the secret that signs it.
         permissions: The rules for commands, paths outside the workspace, approvals and subagents.
@@ -193,11 +246,12 @@ class Config:
         callbacks: LangChain callback handlers, for every run.
         app_dir: The folder of the routes, from the app's root. The default is `src/app`.
         tools_dir: The folder of the tools that every route has. The default is `src/tools`.
-        server_dir: The folder of `middleware.py`, `thread_access.py`, `lifespan.py`, `api.py` and
-            `toolsets`. The default is `src`.
+        server_dir: The folder, in `src` or by default `src` itself, of `middleware.py`, `thread_access.py`,
+            `lifespan.py`, `api.py` and `toolsets`.
         include: Packages and modules outside `src`, each bundled under its own name. With "src" among
             them, `src` is a package too.
-        data_files: Other files and folders that the code opens, each bundled at the path that it has.
+        data_files: Other files and folders that the code opens, each bundled at the path that it has. The
+            rules on secrets apply to them too.
     """
 
     env: str | None = None

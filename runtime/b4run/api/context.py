@@ -42,11 +42,12 @@ class _Context:
 
     @property
     def route_id(self) -> str:
-        """Such as `/support/[tenant]`."""
+        """The route's id, such as `/support/[tenant]`."""
         return self._route_id
 
     @property
     def thread_id(self) -> str:
+        """The id of the thread that the run is on."""
         return self._thread_id
 
     @property
@@ -61,7 +62,7 @@ class _Context:
 
     @property
     def middleware(self) -> Mapping[str, Any]:
-        """What the server's host attached to this request."""
+        """What the app's middleware passed to `allow()` for this request."""
         return self._middleware
 
     @property
@@ -102,20 +103,22 @@ class ToolContext(_Context):
 
     @property
     def tool_name(self) -> str:
+        """The tool's name, as the model is offered it."""
         return self._tool_name
 
     @property
     def tool_call_id(self) -> str:
+        """The id of this call, as in its events and messages."""
         return self._tool_call_id
 
     @property
     def state(self) -> Mapping[str, Any]:
-        """The state before this round of calls. To change it, return a `ToolResult`."""
+        """A copy of `messages` and the state from before this round of calls. `ToolResult` updates it."""
         return self._state
 
 
 class RuntimeContext(_Context):
-    """A workflow's second parameter."""
+    """A workflow's second parameter, which describes the run and calls the route's tools."""
 
     def __init__(self, *, tools: Any = None, **run: Any) -> None:
         super().__init__(**run)
@@ -129,7 +132,13 @@ class RuntimeContext(_Context):
 
 @dataclass(frozen=True)
 class ToolResult:
-    """A tool's result, with an update to the agent's state that goes through each field's reducer."""
+    """What a tool returns to update the agent's state as well as answer the model.
+
+    Attributes:
+        result: What the model gets, as if the tool had returned it.
+        state: Values by the names of `State` fields, each of which goes through its field's reducer. If the
+            state would be invalid, none applies and the model gets an error result.
+    """
 
     result: Any
     state: Mapping[str, Any] = field(default_factory=dict)

@@ -9,7 +9,20 @@ from .auth import Principal
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class McpServer:
-    """Export one as `toolset` from `toolsets/<name>.py`, with either `command` or `url`."""
+    """An MCP server's tools. Export one as `toolset` from `toolsets/<name>.py`.
+
+    Give either `command` or `url`. Routes that use the same object share one connection.
+
+    Attributes:
+        command: A program that speaks MCP on stdio. It starts in the server's working folder, and again if it
+            has ended between calls. The `edge` target cannot run one.
+        args: The program's arguments.
+        env: The program's variables. It also gets `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`, and
+            no others.
+        url: A streamable HTTP endpoint. If it has forgotten the session, a call is sent again in a new one.
+        headers: A dict, or a sync or async function that returns one for each call, and so can renew a token.
+            The function may take the call's `ToolContext`, which is None outside a run.
+    """
 
     command: str | None = None
     args: Sequence[str] = ()
