@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 
 class FileInfo(NamedTuple):
+    """The name, size in bytes and type of one of a thread's files."""
+
     name: str
     size: int  # in bytes
     content_type: str
@@ -11,16 +13,19 @@ class FileInfo(NamedTuple):
 
 
 class Files(Protocol):
-    """A sync tool calls these through `asyncio.run`."""
+    """The thread's files, which its subagents share. A sync tool calls these methods through `asyncio.run`.
+
+    A write is stored at once, and stays even if the run fails or is rolled back.
+    """
 
     async def read(self, name: str) -> bytes:
-        """Raises `FileNotFoundError`."""
+        """Returns the file's content, or raises `FileNotFoundError`."""
 
     async def write(self, name: str, data: bytes | str, content_type: str | None = None) -> FileInfo:
-        """Replaces a file of that name. Text is stored as UTF-8. By default, the name tells the type."""
+        """Stores or replaces a file. Text is stored as UTF-8. By default, the name tells the type."""
 
     async def delete(self, name: str) -> None:
-        """A file that is not there is no error."""
+        """Deletes the file, if there is one."""
 
     async def list(self) -> list[FileInfo]:
-        """In the order of their names."""
+        """Lists the files, in the order of their names."""

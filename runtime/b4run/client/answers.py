@@ -12,8 +12,17 @@ from .shapes import Event, Health, Interrupt, MemoryRecord
 class ClientError(Exception):
     """A call that was refused, failed or got no whole answer.
 
-    `status` is the HTTP status of an error response, and `body` its JSON or text. `kind` is set only if a b4c
-    server worded the error. `code` is a `B4_E` code, and `reason` a stable word such as `run_in_flight`.
+    Attributes:
+        status: The HTTP status of an error response.
+        kind: `request_error` or `execution_error`, if a b4c server worded the error.
+        code: The fault's `B4_E` code, if it has one.
+        reason: The server's `details.code`, such as `run_in_flight`, or one of these: `execution_error` (the
+            run or the store failed), `no_answer` (the connection failed or timed out), `stream_broken` (the
+            stream ended before `done`), `detached` (the server dropped this viewer), `invalid_response` (no
+            b4c server gives such an answer), `no_app` (a client with no URL is outside an app) and
+            `own_thread` (a run called its own thread). It is None for an error from a proxy or your own gate.
+        details: The `details` of the server's error.
+        body: The response's JSON or text.
     """
 
     def __init__(

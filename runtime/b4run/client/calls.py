@@ -83,7 +83,11 @@ def search_threads(
     limit: int | None = None,
     offset: int | None = None,
 ) -> Call[list[Thread]]:
-    """The threads that match every filter, newest first."""
+    """The threads that match every filter, newest first.
+
+    Each word of `text` must be in the id or in `metadata.title`, in any letter case. `failed` selects by
+    whether the last run ended in an error.
+    """
     body = _given(metadata=metadata, status=status, text=text, failed=failed, limit=limit, offset=offset)
     return Call(Request("POST", "/threads/search", body), json_of)
 
@@ -150,7 +154,10 @@ def stream(
     context: Mapping[str, Any] | None = None,
     messages: Literal["all", "new"] | None = None,
 ) -> Request:
-    """Runs a route and yields its events, up to `done`. The run starts when the iteration does."""
+    """Runs a route and yields its events, up to `done`. The run starts when the iteration does.
+
+    Closing the stream early leaves the run going. Call `cancel` to stop it.
+    """
     return _run(thread_id, "stream", _given(route=route, input=input, context=context, messages=messages))
 
 

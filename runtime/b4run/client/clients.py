@@ -120,12 +120,16 @@ def _async_events(
 
 
 class Client:
-    """A client for the server at `url`, which may end in the prefix that the server is mounted under.
+    """A client for a b4c server, or for the app that it runs in.
 
-    `api_key` is sent as the bearer token: the server's key, or a user's token. `timeout_seconds` never limits
-    the wait for a run. `http` is for your own TLS, proxy or auth settings, and is yours to close.
-
-    With no `url`, it calls the app that it runs in, as the current caller or else as `principal`.
+    Args:
+        url: The server's address, with the prefix that it is mounted under. With none, the client calls its
+            own app as the current caller.
+        principal: With no `url`, whom to act as in place of the current caller. No sign-in is checked.
+        api_key: The bearer token: the server's key, or a user's token. `B4_API_KEY` is not read.
+        headers: Sent with every request.
+        timeout_seconds: The limit for each connect, write and read. It never limits the wait for a run.
+        http: Your own httpx client, for TLS, proxy or auth settings. It is yours to close.
     """
 
     def __init__(
@@ -176,6 +180,7 @@ class Client:
     reattach = _events(calls.reattach)
 
     def close(self) -> None:
+        """Closes the connections, unless they belong to your own `http`."""
         if self._owns_http:
             self._http.close()
 
@@ -187,7 +192,7 @@ class Client:
 
 
 class AsyncClient:
-    """As `Client`, for asyncio."""
+    """`Client` for asyncio. It has the same arguments and methods, to `await` or read with `async for`."""
 
     def __init__(
         self,
@@ -237,6 +242,7 @@ class AsyncClient:
     reattach = _async_events(calls.reattach)
 
     async def aclose(self) -> None:
+        """Closes the connections, unless they belong to your own `http`."""
         if self._owns_http:
             await self._http.aclose()
 

@@ -6,6 +6,8 @@ Status = Literal["idle", "busy", "interrupted"]
 
 
 class Thread(TypedDict):
+    """A thread's record, without its state."""
+
     thread_id: str
     created_at: str
     updated_at: str
@@ -15,6 +17,8 @@ class Thread(TypedDict):
 
 
 class ThreadFile(TypedDict):
+    """The name, size in bytes and type of one of a thread's files."""
+
     name: str
     size: int  # in bytes
     content_type: str
@@ -22,6 +26,8 @@ class ThreadFile(TypedDict):
 
 
 class ThreadState(TypedDict):
+    """A thread's latest checkpoint: the state is in `values`, and the nodes that wait are in `next`."""
+
     values: Any
     next: list[str]
     config: dict[str, Any]
@@ -31,6 +37,8 @@ class ThreadState(TypedDict):
 
 
 class Interrupt(TypedDict):
+    """A question that a paused run waits on. `resume` takes its answer under `interruptId`."""
+
     interruptId: str
     resumeKey: str
     value: Any
@@ -46,11 +54,13 @@ class Denial(TypedDict):
     reason: NotRequired[str]  # which the model is told
 
 
-# Of a permission prompt. A graph's own interrupt takes any JSON.
 Answer = Literal["once", "always", "deny"] | EditedCall | Denial
+"""The answer to a permission prompt. A graph's own interrupt takes any JSON."""
 
 
 class PendingApproval(TypedDict):
+    """A prompt in an approver's inbox. `detail["input"]` has the call's whole arguments."""
+
     interruptId: str
     thread_id: str
     route: str
@@ -66,6 +76,8 @@ class AnswerReceipt(TypedDict):
 
 
 class AnsweredApproval(TypedDict):
+    """Who answered a prompt, with what, and when."""
+
     interruptId: str
     kind: str
     tools: list[str]
@@ -97,6 +109,8 @@ class RunUsage(TypedDict):
 
 
 class Step(TypedDict):
+    """One model call, tool call, subagent or node of a recorded run."""
+
     id: str
     parent: str | None
     kind: Literal["model", "tool", "subagent", "node"]
@@ -112,6 +126,8 @@ class Step(TypedDict):
 
 
 class Run(RunReceipt):
+    """The record of a run. It has `output` for a background run, a workflow or a chain."""
+
     route: str
     owner: str | dict[str, Any] | None  # a principal's id, or a thread policy's stamp
     outcome: Literal["ok", "paused", "failed", "cancelled"] | None
@@ -127,9 +143,12 @@ class Run(RunReceipt):
 
 
 BackgroundRun = Run
+"""Another name for `Run`."""
 
 
 class RunPage(TypedDict):
+    """A page of `search_runs`. Pass `next` as the `cursor` to get the following one."""
+
     runs: list[Run]
     next: NotRequired[str]  # the next page's `cursor`, if there may be one
 
@@ -138,6 +157,8 @@ UsageKey = Literal["route", "owner", "model", "day"]
 
 
 class UsageRow(RunUsage):
+    """The runs, tokens and cost of one route, owner, model or day, which `key` names."""
+
     key: str | None
     runs: int
     known_cost_usd: NotRequired[float]  # if `cost_usd` is None
@@ -150,6 +171,8 @@ class Health(TypedDict):
 
 
 class MemoryRecord(TypedDict):
+    """A long-term memory, as the server sends it."""
+
     id: str
     kind: Literal["semantic", "episodic", "procedural", "reflection"]
     namespace: str
@@ -262,7 +285,6 @@ FromSubagent = Literal[
     "subagent.end",
 ]
 
-# A test of `event["event"]` narrows `event["data"]`.
 Event = (
     Named[Literal["chunk"], str]
     | Named[Literal["reasoning"], str]
@@ -279,3 +301,4 @@ Event = (
     | Named[Literal["detached"], Detached]
     | Named[Literal["done"], Done]
 )
+"""One event of a stream. A test of `event["event"]` narrows the type of `event["data"]`."""
