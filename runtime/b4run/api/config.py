@@ -21,6 +21,16 @@ CONCURRENT_RUNS = 1000  # unless `limits` says otherwise
 
 
 class Background(TypedDict, total=False):
+    """The settings of background runs. An empty dict turns them on too.
+
+    Attributes:
+        concurrency: How many run at once in each replica. The default is 10. All replicas use the value of
+            the one that started last.
+        max_pending: How many may be unfinished in all, before a submit gets 429. The default is 10,000.
+            Replicas that accept runs at the same moment can each add one more.
+        max_attempts: How often a run is tried if its process dies or its database fails. The default is 5.
+    """
+
     concurrency: int
     max_pending: int
     max_attempts: int
@@ -37,6 +47,17 @@ class Build(TypedDict, total=False):
 
 
 class Cors(TypedDict, total=False):
+    """Which web pages may read the server's answers. Only browsers obey this, so it is no gate.
+
+    Attributes:
+        origins: Origins such as `https://app.example.com`, or `"*"` for all.
+        credentials: Whether pages may send cookies. It cannot be combined with `"*"`.
+        methods: The allowed methods. The default is GET, POST, PUT, PATCH, DELETE and OPTIONS.
+        headers: The allowed request headers. The default is any.
+        expose_headers: Response headers that pages may read, besides those that b4c's clients need.
+        max_age_seconds: How long a browser may cache a preflight's answer. The default is 600.
+    """
+
     origins: Required[Sequence[str] | Literal["*"]]
     credentials: bool
     methods: Sequence[str]
@@ -158,7 +179,15 @@ class Price(TypedDict, total=False):
 
 
 class Webhook(TypedDict, total=False):
-    """It has a `url`, or else a `url_prefix` under which a LangGraph client may name one for its run."""
+    """A receiver of events about runs. Give either `url` or `url_prefix`.
+
+    Attributes:
+        url: Where events are posted. A user name and password in it are sent as basic authentication.
+        url_prefix: A LangGraph client may name a `webhook` with this scheme, host and port, whose path starts
+            with these whole segments.
+        secret: The key that signs each event: `whsec_`, then random bytes in base64.
+        events: Which events the `url` gets. The default is all three.
+    """
 
     url: str
     url_prefix: str
