@@ -10,9 +10,11 @@ import pytest
 from b4c.testing import RunResult, ToolCall, explain, is_subset
 from tests.support.apps import BIN, REPOSITORY, App, agent, clean_environment
 from tests.support.model import says
+from tests.testing.usual_cases import CONVERSATIONS
 
 EXAMPLE = re.compile(r"^```python\n# (\S+)\n([\s\S]*?)^```", re.M)
 FILES = {
+    **CONVERSATIONS,
     ".env": "GREETING=hei\nB4_API_KEY=sesame-sesame\nB4_DATABASE_URL=not-a-database\n",
     "pytest.ini": "[pytest]\npythonpath = src\n",
     "b4_config.py": """
@@ -76,7 +78,7 @@ def test_the_manual_and_the_harder_cases_pass_and_leave_the_app_alone(tmp_path, 
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "16 passed" in done.stdout
+    assert "18 passed" in done.stdout
     assert len(model.requests) == 3
     assert done.stdout.count("lifespan left") == 1
     assert [path.read_text() for path in (app.root / "workspace").iterdir()] == ["first"]

@@ -7,14 +7,10 @@ from xml.etree import ElementTree
 import pytest
 
 from b4c.testing import Scenario
-from tests.project.test_docs import example_app
-from tests.support.apps import BIN, REPOSITORY, App, agent, clean_environment
+from tests.support.apps import BIN, App, agent, clean_environment
 from tests.support.server import Server
+from tests.testing.usual_cases import SCENARIOS_AND_UNITS
 
-DOCUMENTED = {
-    **example_app(REPOSITORY / "docs/how-to/testing.md"),
-    **example_app(REPOSITORY / "docs/how-to/testing.md"),
-}
 WORKFLOW = """
     import asyncio, datetime, os, pytest, re
     from unittest.mock import ANY, AsyncMock, Mock, create_autospec
@@ -102,7 +98,7 @@ AGENT = """
     ]
 """
 FILES = {
-    **DOCUMENTED,
+    **SCENARIOS_AND_UNITS,
     "pyproject.toml": '[tool.pytest.ini_options]\ntestpaths = ["tests"]\n',
     ".env": "GREETING=Unread\n",
     "other.env": "GREETING=Hi\n",
@@ -196,7 +192,7 @@ def report(app):
     """What went wrong in each test, or None."""
     ownerless = app.root / "src/thread_access.py"
     policy = ownerless.read_text()
-    ownerless.unlink()  # the documented policy would refuse the server's scenarios
+    ownerless.unlink()  # this policy would refuse the server's scenarios
     bundle = app.build()
     ownerless.write_text(policy)
     with Server(bundle) as server:

@@ -5,7 +5,13 @@ from . import options
 
 @click.command("init")
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False))
-@click.option("--template", type=click.Choice(["basic", "research"]), default="basic", show_default=True)
+@click.option(
+    "--template",
+    type=click.Choice(["basic", "research"]),
+    default="basic",
+    show_default=True,
+    help="`research` adds a plan, a subagent, a skill, memory and an approval.",
+)
 @click.option(
     "--from-langgraph",
     "langgraph",
@@ -17,7 +23,7 @@ from . import options
 @options.as_json
 @options.cwd
 def command(folder: str | None, template: str, langgraph: str | None, as_json: bool, cwd: str) -> None:
-    """Create a working app in DIR, or make one of a LangGraph project."""
+    """Create a working app in DIR, or make one of a LangGraph project. It overwrites nothing."""
     import os
     import shlex
 

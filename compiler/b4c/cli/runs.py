@@ -40,7 +40,11 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @click.argument("run_id", required=False)
-@click.option("--status", type=click.Choice(["pending", "running", "success", "error", "interrupted"]))
+@click.option(
+    "--status",
+    type=click.Choice(["pending", "running", "success", "error", "interrupted"]),
+    help="Only the runs with this status.",
+)
 @click.option("--route", metavar="KEY", help="Only this route's, such as /support#agent.")
 @click.option("--owner", metavar="ID", help="Only this principal's.")
 @click.option("--limit", type=click.IntRange(1, 1000), help="How many to list.  [default: 20]")
@@ -65,7 +69,11 @@ def runs(run_id: str | None, as_json: bool, **given: Any) -> None:
 
 @click.command()
 @click.option(
-    "--by", type=click.Choice(["route", "owner", "model", "day"]), default="route", show_default=True
+    "--by",
+    type=click.Choice(["route", "owner", "model", "day"]),
+    default="route",
+    show_default=True,
+    help="What to group the sums by.",
 )
 @_shared_options
 def usage(by: str, since: str | None, as_json: bool, **given: Any) -> None:

@@ -40,7 +40,7 @@ def inspect(
     env_file: str | None,
     cwd: str,
 ) -> None:
-    """Chat with the app, and see its routes and memory, in a browser."""
+    """Chat with the app, and see its runs, routes and memory, in a browser."""
     import asyncio
     import threading
     import webbrowser

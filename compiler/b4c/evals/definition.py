@@ -17,7 +17,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Case:
-    """One input. Text is one user message; anything else is the run's input as it is."""
+    """One row of a dataset.
+
+    Attributes:
+        input: Text, which is one user message, or the run's whole input.
+        expected: Any value, for the scorers.
+        name: The label in reports. By default, the start of the input.
+        fixtures: A script, a list of fixtures, or a path relative to the file that names it.
+        metadata: Data for your own scorers. A row's unknown fields join it, unless they look misspelt.
+        middleware: What the run sees as `ctx.middleware`.
+        principal: Who asks for the run: an id, a `Principal`, or a mapping of its fields.
+    """
 
     input: Any
     _: KW_ONLY
@@ -25,8 +35,8 @@ class Case:
     name: str | None = None
     fixtures: "Fixtures" = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    middleware: Mapping[str, Any] | None = None  # the run's `ctx.middleware`
-    principal: Who = None  # who asks for the run
+    middleware: Mapping[str, Any] | None = None
+    principal: Who = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str | None):
@@ -43,7 +53,18 @@ Dataset = Rows | str | PathLike[str] | Callable[[], Rows | Awaitable[Rows]]
 
 @dataclass(frozen=True)
 class Eval:
-    """With neither `gate` nor `threshold`, an eval only reports. `gate` wins over `threshold`."""
+    """What an `evals/<name>_eval.py` exports as `eval`. With no `gate` or `threshold`, it only reports.
+
+    Attributes:
+        name: The label in reports.
+        dataset: Cases, a sync or async function that returns them, or the path of a UTF-8 `.json` array or
+            `.jsonl` file, relative to the eval file.
+        scorers: What scores each case.
+        route: The route to grade. By default, the one whose folder holds `evals/`.
+        threshold: Short for `gate=gate.mean(threshold)`. `gate` wins over it.
+        gate: A policy from `gate`, or a function of a `ScoredReport` that returns a bool or a `GateResult`.
+        setup: Called as `setup(app, case)` before each case, to fill its empty stores and its workspace.
+    """
 
     name: str
     dataset: Dataset
@@ -52,7 +73,7 @@ class Eval:
     route: str | None = None
     threshold: float | None = None
     gate: GatePolicy | None = None
-    setup: "Callable[[LoadedApp, Case], object] | None" = None  # before each case, on clean stores
+    setup: "Callable[[LoadedApp, Case], object] | None" = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():

@@ -37,7 +37,7 @@ def every_case(threshold: float) -> GatePolicy:
 
 
 def per_scorer() -> GatePolicy:
-    """Each scorer that has a threshold of its own meets it on average."""
+    """Each scorer that has a threshold meets it on average. If none has one, each must meet 0.5."""
 
     def policy(report: ScoredReport) -> GateResult:
         bars = [(each, each.threshold) for each in report.by_scorer if each.threshold is not None]
@@ -48,11 +48,13 @@ def per_scorer() -> GatePolicy:
 
 
 def all(*policies: GatePolicy) -> GatePolicy:
+    """Every one of these gates passes."""
     _check_policies(policies)
     return lambda report: _unless(*(decide(policy, report).reason for policy in policies))
 
 
 def any(*policies: GatePolicy) -> GatePolicy:
+    """At least one of these gates passes."""
     _check_policies(policies)
 
     def policy(report: ScoredReport) -> GateResult:

@@ -36,7 +36,20 @@ def llm_judge(
     name: str = "llm_judge",
     threshold: float | None = None,
 ) -> Scorer:
-    """A model grades the output by `criteria`, which may have {{input}}, {{expected}} and {{output}}."""
+    """A model grades the final message, or the whole output of a route that has none.
+
+    Its reply must be one JSON object with a `score` from 0 to 1, or the case fails. To script it, use
+    `.user(criteria).replies(verdict)`.
+
+    Args:
+        criteria: What a good output does. `{{input}}` and `{{expected}}` become the case's values, and
+            `{{output}}` points to the output, which is sent separately as data.
+        model: A model's name or a LangChain chat model, as for an agent.
+        provider: The model's provider, if its name does not tell.
+        model_options: Options for the provider's model class.
+        name: The scorer's name in reports.
+        threshold: The score that a case needs, by default 0.5.
+    """
     if not isinstance(criteria, str) or not criteria.strip():
         raise ValueError("the judge needs criteria")
     if isinstance(model, str) and not resolve_model(model, provider)[0]:

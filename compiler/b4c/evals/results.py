@@ -6,27 +6,41 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class CaseScore:
+    """What one scorer gave one case.
+
+    Attributes:
+        errored: The scorer gave no score, and `reason` says why.
+    """
+
     scorer: str
     score: float
     passed: bool
     label: str | None = None
     reason: str | None = None
-    errored: bool = False  # the scorer gave no score, and `reason` says why
+    errored: bool = False
 
 
 @dataclass(frozen=True)
 class CaseResult:
+    """One case's scores. It has `passed` if every scorer met its threshold.
+
+    Attributes:
+        error: The message of the run's failure.
+    """
+
     name: str
     scores: list[CaseScore]
     mean: float
     passed: bool
     output: str = ""
-    error: str | None = None  # the run's
+    error: str | None = None
     seconds: float = 0
 
 
 @dataclass(frozen=True)
 class ScorerAggregate:
+    """One scorer's mean over all the cases."""
+
     scorer: str
     mean: float
     threshold: float | None = None
@@ -44,6 +58,13 @@ class ScoredReport:
 
 @dataclass(frozen=True)
 class EvalReport(ScoredReport):
+    """An eval's scores, with its gate's decision.
+
+    Attributes:
+        gated: Whether the eval has a gate or a threshold.
+        reason: Why it did not pass.
+    """
+
     gated: bool
     passed: bool
     reason: str | None = None
@@ -51,6 +72,8 @@ class EvalReport(ScoredReport):
 
 @dataclass(frozen=True)
 class GateResult:
+    """A gate's decision, with the reason for a failure."""
+
     passed: bool
     reason: str | None = None
 

@@ -35,7 +35,16 @@ def run_eval(
     concurrency: int = 1,
     live: bool = False,
 ) -> EvalReport:
-    """Scores what `run_case` gives for each case. Unless `live`, a judge replays the case's fixtures."""
+    """Runs an eval from Python, and returns its report.
+
+    Args:
+        definition: The eval.
+        run_case: A sync or async function that runs a case, for instance on a new `agent_harness`. Seeding
+            and keeping cases apart are up to it.
+        base_dir: Where the dataset's relative path starts.
+        concurrency: How many cases run at once.
+        live: Have a judge call the real model, instead of replaying the case's fixtures.
+    """
     from b4c.testing.models import Models, prepare
 
     cases = resolve_dataset(definition.dataset, Path(base_dir))

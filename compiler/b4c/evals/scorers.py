@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 
 def custom(score: ScoreFunction, *, name: str | None = None, threshold: float | None = None) -> Scorer:
-    """`score(run, case)`, sync or async, returns a number from 0 to 1, a bool or a `Verdict`."""
+    """Makes a scorer of `score(run, case)`, sync or async, which gets a `RunResult` and the `Case`.
+
+    It returns a bool, a `Verdict` or a number, which is clamped to between 0 and 1. If it raises, the case
+    scores 0 and fails.
+    """
     own_name = getattr(score, "__name__", "")
     return Scorer(name or (own_name if own_name.isidentifier() else "custom"), score, threshold)
 
@@ -30,6 +34,7 @@ def exact_match(*, threshold: float | None = None) -> Scorer:
 
 
 def contains(substring: str, *, threshold: float | None = None) -> Scorer:
+    """The final message contains `substring`."""
     return _containing(f"contains({substring})", substring, threshold)
 
 
@@ -46,7 +51,7 @@ def regex(pattern: str | re.Pattern[str], *, threshold: float | None = None) -> 
 def json_equals(
     *, select: "Callable[[RunResult], Any] | None" = None, threshold: float | None = None
 ) -> Scorer:
-    """`case.expected` equals the final message read as JSON, or else what `select(run)` returns."""
+    """`case.expected` equals the final message read as JSON, or `select(run)`, in any key order."""
 
     def score(run: "RunResult", case: Case) -> Verdict:
         if select:
@@ -80,7 +85,7 @@ def tool_called(
 
 
 def tokens_under(budget: int, *, threshold: float | None = None) -> Scorer:
-    """Fewer than `budget` chunks of text were streamed."""
+    """Fewer than `budget` chunks of text were streamed. These are not a tokenizer's tokens."""
 
     def score(run: "RunResult", case: Case) -> Verdict:
         return _check(len(run.tokens) < budget, f"{len(run.tokens)} chunks were streamed")

@@ -15,6 +15,8 @@ DEFAULT_BAR = 0.5
 
 @dataclass(frozen=True)
 class Verdict:
+    """A score from 0 to 1, with a label and a reason for the reports."""
+
     score: float
     label: str | None = None
     reason: str | None = None
@@ -26,6 +28,8 @@ ScoreFunction = Callable[["RunResult", "Case"], Score | Awaitable[Score]]
 
 @dataclass(frozen=True)
 class Scorer:
+    """A named function of a run and its case. A case must score `threshold`, by default 0.5, to pass."""
+
     name: str
     score: ScoreFunction
     threshold: float | None = None

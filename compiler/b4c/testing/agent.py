@@ -19,7 +19,18 @@ Tools = Mapping[str, Callable[..., Any]]
 
 
 class AgentHarness:
-    """Runs share a thread, and fixtures add up, until `reset`. A path of fixtures is from the app's root."""
+    """A conversation with one route. Runs share a thread, and fixtures add up, until `reset`.
+
+    Every method is synchronous, and also works in an async test.
+
+    Args:
+        app: The app under test. The `agent_harness` fixture supplies it.
+        route: The id or key of a route of any kind.
+        fixtures: The model's answers: a script, a list of fixtures, or a file's path from the app's root.
+        live: Call the real model.
+        record: Call the real model, and keep its answers for `recorded_fixtures`.
+        principal: Who asks for each run: an id, a `Principal`, or a mapping of its fields.
+    """
 
     def __init__(
         self,
@@ -57,7 +68,18 @@ class AgentHarness:
         context: Mapping[str, Any] | None = None,
         mock_tools: Tools | None = None,
     ) -> RunResult:
-        """One turn. Text is a user's message, and `params` are added to the input."""
+        """Runs one turn. A failure, invalid input included, is in the result's `error`.
+
+        Args:
+            input: The route's input. For an agent or a graph, text is one user message.
+            fixtures: More answers for the model.
+            params: The route's parameters, which are added to the input.
+            principal: Who asks for this run, in place of the harness's principal.
+            middleware: What the middleware would have attached, since the gates do not run. In an app with no
+                `auth`, its `user` names the principal.
+            context: The run body's `context`.
+            mock_tools: Functions in place of tools, by name, as in `Scenario`.
+        """
         __tracebackhide__ = True
         if params:
             input = {**(self.app.as_input(self.route, input) or {}), **params}
@@ -109,6 +131,7 @@ class AgentHarness:
         self.app.call(self.app.call(self._files()).write(name, data, content_type))
 
     def download_file(self, name: str) -> bytes:
+        """Returns the content of one of the thread's files."""
         return self.app.call(self.app.call(self._files()).read(name))
 
     def recorded_fixtures(self) -> list[Fixture]:

@@ -66,6 +66,12 @@ def _loaded(bundle: Bundle) -> "LoadedApp":
 
 
 class LoadedApp:
+    """The app under test, as `load_app` and the `b4_app` fixture return it.
+
+    Attributes:
+        workspace: The test's own copy of `workspace/`.
+    """
+
     def __init__(self, built: Bundle, within: IsolatedRunner | None = None) -> None:
         self.built = built
         self.root, self.ir, self.bundle = built.root, built.ir, built.folder

@@ -73,7 +73,12 @@ def workspace_harness(tmp_path_factory: pytest.TempPathFactory) -> Callable[...,
 def tool_harness(
     request: pytest.FixtureRequest, workspace_harness: Callable[..., "WorkspaceHarness"]
 ) -> Callable[..., "ToolHarness"]:
-    """`tool_harness(tool)` calls one tool, given as a function or by its name in the app."""
+    """`tool_harness(tool)` makes a `ToolHarness` for a function, a LangChain tool or a tool's name.
+
+    It also takes `route`, in which to look for the name; `workspace`, a `WorkspaceHarness` to share, or
+    `permissions` for a new one; and `principal`, `params`, `middleware`, `state` and `thread_id` for the
+    tool's context.
+    """
     from .units.tools import ToolHarness
 
     def make(

@@ -40,7 +40,12 @@ def key_header() -> dict[str, str]:
 
 
 class ProtocolClient(httpx.Client):
-    """A response arrives whole, when its stream has ended. `B4_API_KEY` is sent, if it is set."""
+    """An httpx client that calls the app in this process, through its gates.
+
+    It shares threads and memories with `AgentHarness`. A response arrives whole, when its stream has ended,
+    and an answer to `/b4/approvals` returns when the run has ended or paused again. `B4_API_KEY` is sent if
+    it is set; to test without it, delete `headers["authorization"]`.
+    """
 
     def __init__(self, app: "LoadedApp", fixtures: Fixtures = None, *, principal: Who = None) -> None:
         self.app, self.models = app, Models()
@@ -58,6 +63,7 @@ class ProtocolClient(httpx.Client):
         return client
 
     def add_fixtures(self, fixtures: Fixtures) -> None:
+        """Adds answers for the model: a script, a list of fixtures, or a path from the app's root."""
         self.models.add(as_fixtures(fixtures, Path(self.app.root)))
 
 

@@ -11,12 +11,16 @@ if TYPE_CHECKING:
 
 
 class Event(NamedTuple):
+    """One event of a run's stream: its `name`, and its `data` as a client gets it."""
+
     name: str
     data: Any
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call of a tool. Comparisons ignore `id`."""
+
     name: str
     args: dict[str, Any] = field(default_factory=dict)
     id: str | None = field(default=None, compare=False)
@@ -24,8 +28,15 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ToolCallResult:
+    """What a tool call gave. Comparisons ignore `id`.
+
+    Attributes:
+        content: What the model got: text, or content blocks.
+        offloaded: Whether the result was too large, and went to a file.
+    """
+
     name: str
-    content: Any  # as the model got it: text, or content blocks
+    content: Any
     is_error: bool = False
     offloaded: bool = False
     id: str | None = field(default=None, compare=False)
@@ -33,32 +44,51 @@ class ToolCallResult:
 
 @dataclass(frozen=True)
 class Message:
-    role: str  # "user", "assistant", "tool" or "system"
+    """A message of the thread.
+
+    Attributes:
+        role: `user`, `assistant`, `tool` or `system`.
+    """
+
+    role: str
     content: str
     tool_calls: list[ToolCall] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Interrupt:
+    """Something that a paused run waits for.
+
+    Attributes:
+        kind: The kind of a permission prompt, such as `tool`.
+        detail: What a permission prompt asks about.
+        value: What the app gave to `interrupt()`.
+    """
+
     id: str
-    kind: str | None = None  # of a permission prompt
-    detail: dict[str, Any] = field(default_factory=dict)  # of a permission prompt
-    value: Any = None  # what the app gave to `interrupt()`
+    kind: str | None = None
+    detail: dict[str, Any] = field(default_factory=dict)
+    value: Any = None
 
 
 @dataclass(frozen=True)
 class Todo:
+    """An item of the agent's plan."""
+
     content: str
     status: str
 
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens that a run's model calls used."""
+
     input_tokens: int = 0
     output_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
+        """The sum of the input and output tokens."""
         return self.input_tokens + self.output_tokens
 
 
@@ -69,10 +99,12 @@ class _Calls:
 
     @property
     def tool_names(self) -> list[str]:
+        """The name of each tool call, in order."""
         return [call.name for call in self.tool_calls]
 
     @property
     def tool_errors(self) -> list[ToolCallResult]:
+        """The tool results that are errors."""
         return [result for result in self.tool_results if result.is_error]
 
     def calls(self, name: str, args: Mapping[str, Any] | None = None) -> list[ToolCall]:
@@ -80,7 +112,7 @@ class _Calls:
         return [call for call in self.tool_calls if call.name == name and is_subset(args or {}, call.args)]
 
     def called_in_order(self, *names: str, strict: bool = False) -> bool:
-        """With `strict`, no other call may come between them."""
+        """Whether these tools were called in this order. With `strict`, no other call may come between."""
         made = self.tool_names
         if strict:
             return any(tuple(made[at : at + len(names)]) == names for at in range(len(made) + 1))
@@ -90,25 +122,48 @@ class _Calls:
 
 @dataclass(frozen=True, kw_only=True)
 class SubagentRun(_Calls):
+    """One run of a subagent, with its own `tool_calls` and `tool_results`.
+
+    Attributes:
+        final_message: Its answer, or None if it failed or is paused.
+    """
+
     name: str
     route_id: str = ""
     depth: int = 1
-    final_message: str | None = None  # None if it failed or is paused
+    final_message: str | None = None
     error: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RunResult(_Calls):
-    """`messages`, `state` and `todos` are the thread's. The rest is of this run alone."""
+    """What one `run` or `resume` did. `messages`, `state` and `todos` are the whole thread's.
+
+    Attributes:
+        tool_calls: The calls of tools, in order.
+        tool_results: What those calls gave.
+        output: The output as JSON data, as a client gets it.
+        error: The real message of the failure, or None. `events` has what a client was told.
+        exception: The original exception. That of a refusal has the server's `status` and `reason`.
+        final_message: The text of the answer.
+        state: The thread's state, as JSON data.
+        tokens: The chunks of text that were streamed.
+        interrupts: What the run waits for, if it paused.
+        todos: The plan as it stands.
+        plan_updates: The plan after each change.
+        system_prompt: That of a run's first request, or of a resume's last, summaries aside.
+        model_requests: What the model was sent in each call.
+        usage: The tokens used, with those of subagents.
+    """
 
     route: str = ""
     thread_id: str = ""
-    output: Any = None  # JSON data, as a client gets it
+    output: Any = None
     error: str | None = None
     exception: BaseException | None = None
     final_message: str = ""
     messages: list[Message] = field(default_factory=list)
-    state: Any = field(default_factory=dict)  # JSON data
+    state: Any = field(default_factory=dict)
     tokens: list[str] = field(default_factory=list)
     interrupts: list[Interrupt] = field(default_factory=list)
     todos: list[Todo] = field(default_factory=list)
@@ -116,7 +171,7 @@ class RunResult(_Calls):
     subagents: list[SubagentRun] = field(default_factory=list)
     system_prompt: str = ""
     model_requests: "list[ModelRequest]" = field(default_factory=list)
-    usage: Usage = Usage()  # with that of subagents
+    usage: Usage = Usage()
     events: list[Event] = field(default_factory=list)
 
     def __repr__(self) -> str:

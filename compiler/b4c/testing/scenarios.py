@@ -23,8 +23,16 @@ class ScenarioFailure(AssertionError):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ScenarioResult(RunResult):
-    mock_calls: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)  # arguments, by tool
-    meta: Mapping[str, str] = field(default_factory=dict)  # which route ran, and where
+    """The `RunResult` that a scenario's `check` gets. One from a server has no tokens, usage or subagents.
+
+    Attributes:
+        mock_calls: The arguments of each call of a mock, by the tool's name.
+        meta: The local route's `mode` (its kind), `route_id` and `route_path`, and `execution_source`, which
+            is `in-process` or `server`.
+    """
+
+    mock_calls: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
+    meta: Mapping[str, str] = field(default_factory=dict)
 
     def assert_called(
         self, name: str, args: Mapping[str, Any] | None = None, *, times: int | None = None
@@ -44,23 +52,56 @@ class ScenarioResult(RunResult):
 
 @dataclass(frozen=True)
 class Scenario:
-    """An entry of `scenarios` in a route's `run_test.py`. Without `error`, the run must succeed."""
+    """One run of a route and what must be true of it: an entry of `scenarios` in `run_test.py`.
+
+    A run that pauses fails, unless the scenario has `answers` for it, a `check`, or `__interrupt__` in its
+    `output`.
+
+    Attributes:
+        name: Unique in its file.
+        input: The run's input, with the route's parameters. For an agent, a string is one user message.
+        output: A deep subset of the output, as in `is_subset`. `mock.ANY` and `pytest.approx` work.
+        error: The failure to expect: a part of its message, a compiled pattern, or True for any. Without it,
+            the run must succeed.
+        mock_tools: Functions or `unittest.mock` objects in place of tools, by name. A mock gets the
+            parameters that it names, with the tool's defaults, while `**kwargs` gets only what the caller
+            gave. Name a parameter `ctx` for the `ToolContext`. Its exception is the tool's, but a failed
+            `assert` always fails the scenario. A toolset's tools can be mocked, though the toolset still
+            opens. Built-in tools cannot.
+        tool_results: Results in place of every tool that has no mock. A call takes the first unused one with
+            its name, and with its id if the result has one.
+        answers: Answers to prompts, by the name of the tool or subagent, or under `command`, `path`, `memory`
+            or, for any other pause, `interrupt`. A list is used in order and must be used up; any other value
+            answers every such prompt. A stand-in with the required roles answers.
+        fixtures: The model's answers: a script, a list of fixtures, or a path from the route's folder.
+        server: A URL or a `Client` to run on, in a new thread and through that server's gates, with
+            `B4_API_KEY` if it is set. A refusal is an error such as `HTTP 401`, but a server that cannot be
+            reached always fails the scenario. It cannot go with `mock_tools`, `tool_results`, `answers`,
+            `fixtures`, `principal` or `middleware`.
+        check: A sync or async function of the result, called last. It fails by raising, or by returning a
+            false value other than None, or a list or tuple that holds False. None passes, so wrap `re.search`
+            in `bool`.
+        principal: Who asks for the run: an id, a `Principal`, or a mapping of its fields.
+        middleware: What the app's middleware would have attached.
+        context: The run body's `context`.
+        meta: A subset of the result's `meta`.
+    """
 
     name: str
     _: KW_ONLY
-    input: Any = field(default_factory=dict)  # for an agent, a string is one user message
-    output: Any = ANYTHING  # a deep subset of the run's output
-    error: str | re.Pattern[str] | bool | None = None  # a part of the message, or True for any
+    input: Any = field(default_factory=dict)
+    output: Any = ANYTHING
+    error: str | re.Pattern[str] | bool | None = None
     mock_tools: Mapping[str, Callable[..., Any]] | None = None
-    tool_results: Sequence[ToolCallResult] | None = None  # given in place of every tool that has no mock
-    answers: Mapping[str, Any] | None = None  # to its prompts, by tool or subagent
-    fixtures: "Fixtures" = None  # a path starts at the route's folder
+    tool_results: Sequence[ToolCallResult] | None = None
+    answers: Mapping[str, Any] | None = None
+    fixtures: "Fixtures" = None
     server: "str | Client | None" = None
     check: Callable[[ScenarioResult], object] | None = None
-    principal: Who = None  # who asks for the run
-    middleware: Mapping[str, Any] | None = None  # what the app's middleware would have attached
-    context: Mapping[str, Any] | None = None  # the run body's
-    meta: Mapping[str, str] | None = None  # a subset of the result's
+    principal: Who = None
+    middleware: Mapping[str, Any] | None = None
+    context: Mapping[str, Any] | None = None
+    meta: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip()):

@@ -27,7 +27,17 @@ _STOP_SECONDS = 10
 
 
 class SubprocessApp:
-    """Its URL, data, workspace and fixtures outlive a restart. Use it in a `with`, or call `start`."""
+    """The app's server in another process. Use it in a `with`, or call `start`.
+
+    Its URL, data, workspace and fixtures outlive a restart. Its models are always scripted, and `monkeypatch`
+    does not reach its modules. Each start costs as much as a server's, so share one between many tests with a
+    fixture of wider scope.
+
+    Attributes:
+        client: An httpx client of the server, which sends `B4_API_KEY` if it is set.
+        env: More environment variables, for the next start.
+        workspace: The server's own copy of `workspace/`.
+    """
 
     def __init__(
         self,
@@ -60,6 +70,7 @@ class SubprocessApp:
 
     @property
     def url(self) -> str:
+        """The server's address."""
         return f"http://127.0.0.1:{self._port}"
 
     @property
@@ -75,11 +86,13 @@ class SubprocessApp:
         return self._clients[-1]
 
     def add_fixtures(self, fixtures: Fixtures) -> None:
+        """Adds answers for the model, also while the server runs."""
         self._fixtures += as_fixtures(fixtures, Path(self._bundle.root))
         write_fixtures(self._home / "draft.json", self._fixtures)
         os.replace(self._home / "draft.json", self._home / "fixtures.json")
 
     def start(self) -> None:
+        """Starts the server and waits for it. Raises `AppError`, with the logs, if it does not start."""
         if self._process:
             raise RuntimeError("The server is running already. Use `restart`.")
         host = [sys.executable, "-P", "-u", "-m", "b4c.testing.host", self._bundle.folder, str(self._home)]
@@ -125,5 +138,6 @@ class SubprocessApp:
             process.communicate()
 
     def restart(self, *, kill: bool = False) -> None:
+        """Stops the server as `stop` does, and starts it again on the same data."""
         self.stop(kill=kill)
         self.start()

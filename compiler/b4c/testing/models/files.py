@@ -28,6 +28,7 @@ def as_fixtures(value: Fixtures, base_dir: str | Path | None = None) -> list[Fix
 
 
 def load_fixtures(path: str | Path) -> list[Fixture]:
+    """Reads a JSON file of fixtures, `{"fixtures": [...]}` or a bare list. Raises `FixtureError`."""
     try:
         data = json.loads(Path(path).read_bytes())
     except OSError as error:
@@ -40,6 +41,7 @@ def load_fixtures(path: str | Path) -> list[Fixture]:
 
 
 def write_fixtures(path: str | Path, fixtures: Fixtures) -> None:
+    """Writes fixtures to a JSON file, replacing it whole or not at all."""
     data = {"fixtures": [each.to_json() for each in as_fixtures(fixtures)]}
     text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
     target = Path(path)

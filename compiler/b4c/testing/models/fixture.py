@@ -97,10 +97,13 @@ class Response(_Part):
 
 
 class Fixture(_Part):
+    """One entry of a fixture file: `match` selects requests, and `response` answers them."""
+
     match: Match
     response: Response
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the entry as a fixture file holds it."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 

@@ -15,11 +15,18 @@ _ROLES = {"human": "user", "ai": "assistant", "developer": "system", "function":
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """What a model was sent in one call.
+
+    Attributes:
+        system_prompt: The system prompt, with the plan and the memory index.
+        messages: The messages, system messages included, without the plan and the memory index.
+        tools: The names of the tools that were offered.
+        model: The model's name.
+    """
+
     system_prompt: str
-    messages: (
-        "list[BaseMessage]"  # all that was sent, system messages included, but for the plan and the like
-    )
-    tools: list[str]  # the names of those offered
+    messages: "list[BaseMessage]"
+    tools: list[str]
     model: str
 
     @classmethod

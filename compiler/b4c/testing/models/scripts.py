@@ -21,7 +21,10 @@ class Script:
     _unanswered: bool = False
 
     def user(self, text: str, *, system: str | None = None, model: str | None = None) -> "Script":
-        """Starts the turn whose user message contains `text`. `system` and `model` tell agents apart."""
+        """Starts the turn whose latest user message contains `text`. An empty text matches any.
+
+        `system` and `model` tell agents apart: the system prompt and the model's name must contain them.
+        """
         self._check_answered()
         turn = {"userMessage": text, "systemMessage": system, "model": model}
         return Script(self._fixtures, turn, 0, True)
@@ -29,6 +32,7 @@ class Script:
     def calls_tool(
         self, name: str, args: Mapping[str, Any] | str | None = None, *, id: str | None = None
     ) -> "Script":
+        """The model calls one tool. `args` as a string is sent unchanged, so it can be broken JSON."""
         call = {"name": name, "arguments": {} if args is None else _data(args), "id": id}
         return self._then({"toolCalls": [call]})
 
@@ -40,12 +44,12 @@ class Script:
         return self._then({"content": text, "toolCalls": made})
 
     def replies(self, text: object, *, reasoning: str | None = None) -> "Script":
-        """Anything but a string is sent as JSON, for structured output."""
+        """The model answers, word by word. Anything but a string is sent as JSON, for structured output."""
         content = text if isinstance(text, str) else json.dumps(_data(text), ensure_ascii=False)
         return self._then({"content": content, "reasoning": reasoning})
 
     def fails(self, message: str = "The model failed.", *, status: int | None = None) -> "Script":
-        """What follows in the script answers the next attempt."""
+        """The call fails. An agent retries it as it would that HTTP `status`, and gets the next entry."""
         return replace(self._then({"error": {"message": message}, "status": status}), _step=self._step)
 
     def summarizes(self, text: str) -> "Script":
@@ -54,6 +58,7 @@ class Script:
         return replace(self, _fixtures=(*self._fixtures, checked(entry, "script()")))
 
     def build(self) -> list[Fixture]:
+        """Returns the script's fixtures. Raises `FixtureError` if its last turn has no answer."""
         self._check_answered()
         return list(self._fixtures)
 

@@ -26,7 +26,10 @@ class FakeEmbedder(Embeddings):
 
 
 def fake_embedder(dims: int = 64) -> FakeEmbedder:
-    """Its vectors have length 1, or are zero for a text with no words, and are the same in every process."""
+    """A LangChain embedder that hashes words: texts that share words are close, whatever they mean.
+
+    Its vectors have length 1, or are zero for a text with no words, and are the same in every process.
+    """
     if dims < 0:
         raise ValueError(f"dims cannot be negative: {dims}")
     return FakeEmbedder(dims)

@@ -27,16 +27,26 @@ _USUAL = {  # each action's operation, method and path
 
 @dataclass(frozen=True)
 class AccessDecision:
+    """A thread policy's answer. It is true if the action is allowed.
+
+    Attributes:
+        status: The status of a denial, as the server would answer.
+        body: The body of a denial.
+        stamp: What a permitted `create` stores with the thread.
+    """
+
     allowed: bool
-    status: int | None = None  # of a denial, as the server would answer
+    status: int | None = None
     body: Any = None
-    stamp: Mapping[str, Any] | None = None  # from a permitted `create`
+    stamp: Mapping[str, Any] | None = None
 
     def __bool__(self) -> bool:
         return self.allowed
 
 
 class ThreadAccessHarness:
+    """Asks a thread policy for decisions, through the code that the server uses."""
+
     def __init__(self, policy: ThreadAccess, call: Callable[[Coroutine[Any, Any, Any]], Any] = wait) -> None:
         self._policy, self._call = ThreadPolicy(policy), call
 
@@ -63,7 +73,11 @@ class ThreadAccessHarness:
         metadata: Mapping[str, Any] | None = None,
         resuming: bool = False,
     ) -> AccessDecision:
-        """With no `thread`, it does not exist. A rule's exception is logged, and raises `B4Error`."""
+        """Asks whether `action` is allowed on `thread`, or on a thread that does not exist.
+
+        The decision has `allowed`, a new thread's `stamp`, and a denial's `status` and `body`. A rule's
+        exception is logged, and raises `B4Error`.
+        """
         if action not in _USUAL:
             raise ValueError(f"{action!r} is not an action: use {', '.join(get_args(Action))}")
         usual, method, path = _USUAL[action]

@@ -94,6 +94,7 @@ class ToolHarness:
         self._call(self._files.write(name, data, content_type))
 
     def download_file(self, name: str) -> bytes:
+        """Returns the content of a file in `ctx.files`."""
         return bytes(self._call(self._files.read(name)))
 
     def _validated(self, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,15 @@ T = TypeVar("T")
 
 
 class WorkspaceHarness:
-    """With no `permissions`, every path is allowed. With them, what would ask a person is denied."""
+    """The real `ctx.fs` over a temporary folder.
+
+    With no `permissions`, every path is allowed. With them, what would ask a person is denied.
+
+    Attributes:
+        fs: What a tool gets as `ctx.fs`. Wait for its methods with `call`.
+        root: The folder.
+        ctx: The context that a backend's methods take.
+    """
 
     def __init__(
         self, root: Path, *, permissions: Permissions | None = None, backend: FilesystemBackend | None = None
@@ -41,11 +49,13 @@ class WorkspaceHarness:
         return wait(coroutine)
 
     def write(self, path: str, content: str | bytes) -> None:
+        """Writes a file straight to the disk, past any gate or middleware."""
         file = self._inside(path)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content.encode() if isinstance(content, str) else content)
 
     def read(self, path: str) -> str:
+        """Reads a text file straight from the disk, past any gate or middleware."""
         return self._inside(path).read_bytes().decode()
 
     def files(self) -> list[str]:
