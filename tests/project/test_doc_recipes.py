@@ -64,6 +64,7 @@ def test_older_threads_get_a_stamp(make_app):
     files = example_app(REPOSITORY / "docs/how-to/access.md")
     files["b4_config.py"] = "from b4run import Config\nconfig = Config()\n"
     del files["src/middleware.py"]  # the older threads are from before any gate
+    files["src/app/hello/index.py"] = "def workflow(state, ctx):\n    return state\n"
     policy = {"src/thread_access.py": files.pop("src/thread_access.py")}
     app, admin, ann = make_app(files), {"x-user": "admin"}, {"x-user": "ann"}
     with Server(app.build()) as server:
