@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 class Principal:
     """Who a request comes from.
 
+    It is `ctx.principal` in tools and workflows, `req.principal` in middleware and the thread policy,
+    `request.state.principal` in `src/api.py`, and `principal` in a graph's `configurable`.
+
     Attributes:
-        id: What their threads, files, grants and memories are kept under, so it must never pass to another.
+        id: Their threads, files, grants and memories are kept under it. It must be unique across your
+            tenants, and never pass to someone else.
         roles: What `by` in an approval is matched against.
         claims: Anything else that is known of them, such as the claims of their token.
     """
@@ -38,23 +42,41 @@ class Principal:
 
 @dataclass(frozen=True, kw_only=True)
 class AuthRequest:
-    """What an `auth` function gets."""
+    """What an `auth` function gets, once for each request.
 
-    headers: Mapping[str, str]  # names in lower case; a repeated header is joined with ", "
+    Attributes:
+        headers: With names in lower case. A repeated header is joined with ", ", so compare whole values.
+        method: The HTTP method.
+        url: The path and the query.
+    """
+
+    headers: Mapping[str, str]
     method: str
-    url: str  # the path and the query
+    url: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Jwt:
     """Signs callers in by the JSON Web Token in `Authorization: Bearer`. Give `secret` or `jwks_url`.
 
+    A token needs `sub`, which is the principal's id, and `exp`. A missing or bad token is 401. The key
+    decides the algorithm: HS256 to HS512 for a secret, RS256 to RS512 and PS256 to PS512 for RSA of 2,048
+    bits or more, the curve's own ES algorithm, or EdDSA. A published key that names an `alg` verifies only
+    that one. Published keys that are symmetric, private, broken or for encryption are skipped.
+
+    Each process caches the issuer's keys, and fetches them again for a token with an unknown key. A
+    withdrawn key stops working within 5 minutes. If the key server is down, cached keys work until an hour
+    after they were fetched, and then the answer is 503 `keys_unavailable`.
+
     Attributes:
-        secret: The key of tokens that are signed with HMAC.
-        jwks_url: Where the issuer publishes its public keys. It needs `issuer` and `audience`.
-        issuer: What the token's `iss` must be.
-        audience: What the token's `aud` must be, or hold.
-        roles_claim: The claim that lists the principal's roles, or a dotted path to it.
+        secret: The key of tokens that are signed with HMAC. Use at least 32 random bytes.
+        jwks_url: Where the issuer publishes its public keys. It must be `https`, except on loopback, and
+            needs `issuer` and `audience`.
+        issuer: What the token's `iss` must be, including any final `/`.
+        audience: What the token's `aud` must be, or hold. Without it, a token that has an `aud` is
+            refused, since it was made for another service.
+        roles_claim: The claim with the principal's roles, or a dotted path such as `realm_access.roles`.
+            Its value is a list, or a string with spaces between the roles.
     """
 
     secret: str | None = field(default=None, repr=False)

@@ -27,6 +27,31 @@ _CHOICES = {"status": get_args(Status), "kind": get_args(Kind), "source_type": g
 
 @dataclass(frozen=True, kw_only=True)
 class BrowseQuery:
+    """Which records `MemoryStore.browse` lists. All of the conditions must hold.
+
+    Attributes:
+        namespace_prefix: Literal and case-sensitive. End it with `|` to match a whole value.
+        namespace: Exactly this namespace.
+        status: One or several. An empty list matches nothing.
+        kind: One or several, as for `status`.
+        source_type: What wrote the record.
+        since: The earliest event time.
+        until: The event time must be before it.
+        now: Leaves out what has expired by then.
+        filters: `{"field", "op", "value"}` entries, at most one for a field. `status` and `kind` take `in`
+            and `not_in`. `content` takes `contains`, `not_contains`, `equals`, `not_equals`, `starts_with`
+            and `ends_with`, in any letter case. `namespace` takes `equals` and `starts_with`. `confidence`
+            takes `eq`, `neq`, `gt`, `gte`, `lt`, `lte` and `between`. `updated_at` takes `on_day`,
+            `before_day`, `after_day` and `between_days`, with UTC days such as `2026-01-31`. A range is a
+            pair, and includes both ends.
+        order_by: `{"field", "dir"}` entries, `asc` or `desc`, of `updated_at`, `created_at`, `confidence`,
+            `namespace`, `kind` and `status`. The default is `updated_at` descending, and `id` breaks ties.
+        limit: From 1 to `BROWSE_MAX_LIMIT`.
+        offset: Where the page starts, if there is no cursor.
+        cursor: A page's `continuation`. It is refused if the filters, the order or `now` have changed. It
+            is not signed, and grants nothing.
+    """
+
     namespace_prefix: str = ""
     namespace: str | None = None
     status: Status | Sequence[Status] | None = None
@@ -34,15 +59,22 @@ class BrowseQuery:
     source_type: SourceType | None = None
     since: datetime | None = None
     until: datetime | None = None
-    now: datetime | None = None  # leaves out what has expired by then
-    filters: Sequence[Mapping[str, Any]] = ()  # {"field": "content", "op": "contains", "value": "Oslo"}
-    order_by: Sequence[Mapping[str, str]] = ()  # {"field": "updated_at", "dir": "desc"}
+    now: datetime | None = None
+    filters: Sequence[Mapping[str, Any]] = ()
+    order_by: Sequence[Mapping[str, str]] = ()
     limit: int = 50
     offset: int = 0
     cursor: str | None = None
 
 
 class BrowsePage(NamedTuple):
+    """One page of records.
+
+    Attributes:
+        total: How many match in all.
+        continuation: The next page's cursor. Every full page has one, so the last page may be empty.
+    """
+
     records: Sequence[MemoryRecord]
     total: int
     continuation: str | None
@@ -53,6 +85,7 @@ class BrowseQueryError(ValueError):
 
 
 def validate_browse_query(query: BrowseQuery, max_limit: int = BROWSE_MAX_LIMIT) -> None:
+    """Raises `BrowseQueryError` if the query is malformed, or its `limit` is over `max_limit`."""
     for name, least, most in (("limit", 1, max_limit), ("offset", 0, 2**53)):
         value = getattr(query, name)
         _need(type(value) is int and least <= value <= most, name, f"a whole number from {least} to {most}")

@@ -17,17 +17,36 @@ def now() -> datetime:
 
 
 class Source(NamedTuple):
+    """What wrote a record, and its id."""
+
     type: SourceType
     id: str
 
 
 class Embedding(NamedTuple):
+    """A text's vector. It is compared only with vectors of the same model and length."""
+
     model: str  # only vectors of one model are compared
     vector: Sequence[float]
 
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryRecord:
+    """One memory.
+
+    A store keeps times to the millisecond, takes a time with no zone as UTC, and replaces a lone surrogate
+    with U+FFFD. It raises `ValueError` if `data` is not JSON, `confidence` is outside 0 to 1, or the id or
+    the namespace is too long.
+
+    Attributes:
+        content: The text that the model is shown.
+        data: The fields of the route's schema.
+        status: Only an `active` record is recalled.
+        supersedes: The ids of the records that it replaced.
+        identity: The fields of `data` that say what a fact is about.
+        effective_at: When the event happened, if not at `created_at`.
+    """
+
     id: str
     namespace: str
     content: str

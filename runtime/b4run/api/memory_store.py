@@ -13,16 +13,27 @@ _PAGE = 500
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryQuery:
+    """A search of one namespace.
+
+    Attributes:
+        query: Text, never search syntax. Without it, the newest records come first.
+        tags: A record must have all of them.
+        now: Leaves out what has expired by then.
+        since: The earliest event time.
+        until: The event time must be before it.
+        embedding: The vector of `query`, which makes the search hybrid.
+    """
+
     namespace: str
-    query: str | None = None  # text, never search syntax
+    query: str | None = None
     kind: Kind | None = None
-    tags: Sequence[str] = ()  # a record must have all of them
+    tags: Sequence[str] = ()
     status: Status = "active"
     limit: int = 8
     now: datetime = field(default_factory=now)
     since: datetime | None = None
     until: datetime | None = None
-    embedding: Embedding | None = None  # of `query`; makes the search hybrid
+    embedding: Embedding | None = None
 
 
 class Match(NamedTuple):
@@ -46,11 +57,15 @@ class Change:
 
 
 class Pruned(NamedTuple):
+    """How many records `MemoryStore.prune` deleted, for each reason."""
+
     deleted_expired: int
     deleted_over_cap: int
 
 
 class MemoryStats(NamedTuple):
+    """The counts that `MemoryStore.stats` returns."""
+
     total: int
     by_status: Mapping[str, int]
     by_kind: Mapping[str, int]
@@ -59,14 +74,20 @@ class MemoryStats(NamedTuple):
 
 
 class MemoryStore(Protocol):
-    """Any method may raise `StoreError`."""
+    """Keeps memories. Any method may raise `StoreError`, and `close()` is optional.
+
+    A store of your own does its own ranking: the `recall` settings do not reach it. `commit` is the only
+    write that needs a transaction. `b4run.memory.conformance.CHECKS` tests the contract.
+    """
 
     async def put(self, record: MemoryRecord, embedding: Embedding | None = None) -> None:
         """Adds or replaces. With no embedding, the stored one stays as long as the content does."""
 
-    async def get(self, id: str) -> MemoryRecord | None: ...
+    async def get(self, id: str) -> MemoryRecord | None:
+        """The record with this id, in any namespace."""
 
-    async def delete(self, id: str) -> bool: ...
+    async def delete(self, id: str) -> bool:
+        """Deletes a record, and returns whether there was one."""
 
     async def search(self, query: MemoryQuery) -> Sequence[MemoryRecord]:
         """Best first. Every filter applies before the limit."""
@@ -75,11 +96,17 @@ class MemoryStore(Protocol):
         """The active facts and procedures whose `data` has these values. A missing field counts as None."""
 
     async def commit(self, change: Change) -> bool:
-        """Makes all of the writes or, if what their author read has changed, none. False for none."""
+        """Makes all of the writes, or none.
 
-    async def browse(self, query: BrowseQuery) -> BrowsePage: ...
+        It returns False if what their author read has changed, or one of the ids belongs to another
+        namespace.
+        """
 
-    async def stats(self, namespace_prefix: str = "") -> MemoryStats: ...
+    async def browse(self, query: BrowseQuery) -> BrowsePage:
+        """Lists records across namespaces. It checks no caller."""
+
+    async def stats(self, namespace_prefix: str = "") -> MemoryStats:
+        """Counts records by status, kind, namespace and source type."""
 
     async def prune(self, now: datetime, namespace_prefix: str = "", cap: int | None = None) -> Pruned:
         """Deletes what has expired, and then each namespace's oldest episodes beyond the cap."""

@@ -37,24 +37,37 @@ class SandboxPolicy:
 
 
 class SandboxHandle(NamedTuple):
+    """A running sandbox: the backends that reach its files and run its commands."""
+
     filesystem: FilesystemBackend
     exec: ExecBackend
     workspace_root: str = WORKSPACE
 
 
 class Preflight(NamedTuple):
+    """Whether a sandbox could start.
+
+    Attributes:
+        ok: If False, the server does not start.
+        detail: Why not.
+        warnings: Each control that was asked for and cannot be enforced.
+    """
+
     ok: bool
     detail: str = ""
-    warnings: Sequence[str] = ()  # each control that was asked for and cannot be enforced
+    warnings: Sequence[str] = ()
 
 
 class SandboxProvider(Protocol):
-    """A `name` is a hash of the app and the thread: `b4-` and 40 lower-case hex digits.
+    """Starts and stops sandboxes. It must close the network in `deny` mode.
 
-    Each method is safe to repeat, also from another process, and for a name that it has never seen.
+    A `name` is `b4-` and 40 lower-case hex digits: a hash of the app's name, the thread's id and its time
+    of creation. So a new thread never gets the files of a deleted one with the same id. Each method is
+    safe to repeat, also from another process, and for a name that it has never seen.
 
-    A provider that can honour a list of the network's also has `enforces(self, kind, entry) -> bool`, where
-    `kind` is "allowlist" or "denylist". Without it, an app that has either list does not start.
+    A provider that can enforce a network list also has a plain method `enforces(self, kind, entry) ->
+    bool`, where `kind` is "allowlist" or "denylist". Without it, an app that has either list does not
+    start.
     """
 
     async def acquire(self, name: str, policy: SandboxPolicy) -> SandboxHandle:

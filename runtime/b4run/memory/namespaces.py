@@ -10,7 +10,11 @@ _UNESCAPES = {escaped: character for character, escaped in _ESCAPES.items()}
 
 
 def serialize_namespace(scope: Mapping[str, str]) -> str:
-    """Raises `ValueError` rather than name a wider namespace than was meant."""
+    """Writes a scope as a namespace such as `route=/support|user=ann`, escaping `|`, `=` and `%`.
+
+    It raises `ValueError` for an empty value or an unknown dimension, which would name a wider namespace
+    than was meant.
+    """
     if not scope:
         raise ValueError("a namespace needs at least one dimension")
     for name, value in scope.items():
@@ -23,6 +27,7 @@ def serialize_namespace(scope: Mapping[str, str]) -> str:
 
 
 def parse_namespace(namespace: str) -> dict[str, str]:
+    """The dimensions of a namespace, and their values."""
     parts = (part.partition("=") for part in namespace.split("|"))
     return {name: _unescape(value) for name, equals, value in parts if equals and name in DIMENSIONS}
 

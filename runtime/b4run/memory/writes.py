@@ -20,17 +20,30 @@ Confirm = Callable[[Sequence[MemoryRecord]], Awaitable[None]]
 
 
 class NoSuchMemory(B4Error):
+    """No record has this id."""
+
     def __init__(self, id: str) -> None:
         super().__init__(f"There is no memory with the id {id[:100]!r}.")
 
 
 class NotACandidate(B4Error):
+    """The record is active or superseded, so it cannot be reviewed."""
+
     def __init__(self, record: MemoryRecord) -> None:
         super().__init__(f"The memory {record.id!r} is {record.status}, not a candidate.")
 
 
 class Written(NamedTuple):
-    record: MemoryRecord  # for `deduped`, the one that was there already
+    """What happened when a record became active.
+
+    Attributes:
+        record: The active record. For `deduped`, it is the one that was there already.
+        action: `activated` if no record had its identity, `deduped` if one had the same `data`, and
+            `superseded` if it replaced one.
+        superseded: The records that it replaced.
+    """
+
+    record: MemoryRecord
     action: Literal["activated", "superseded", "deduped"]
     superseded: Sequence[MemoryRecord] = ()
 
@@ -99,7 +112,10 @@ async def propose(
 
 
 async def approve(store: MemoryStore, id: str) -> Written:
-    """Raises `NoSuchMemory` or `NotACandidate`."""
+    """Makes a candidate active, and supersedes what it contradicts. A duplicate is deleted instead.
+
+    It raises `NoSuchMemory` or `NotACandidate`.
+    """
     async for _ in _attempts():
         candidate = await _candidate(store, id)
         match, rivals = await _rivals(store, candidate)

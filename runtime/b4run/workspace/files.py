@@ -22,7 +22,11 @@ class FileTooLarge(B4Error):
 
 
 class LocalFilesystem:
-    """`max_file_bytes` is the limit for a read that names none."""
+    """The files of the server's machine. A write is atomic, and keeps the file's mode.
+
+    Args:
+        max_file_bytes: The limit for a read that names none.
+    """
 
     def __init__(self, *, max_file_bytes: float = 256 * 1024) -> None:
         self._limit = max_file_bytes

@@ -16,14 +16,19 @@ _FILE_METHODS = {"read_file", "read_binary_file", "write_file", "list_dir", "rem
 
 
 def compose(*middleware: Callable[[Backend], Backend]) -> Callable[[Backend], Backend]:
-    """Joins several into one. The first sees each call first."""
+    """Joins several functions from a backend to a backend into one. The first sees each call first."""
     return lambda backend: functools.reduce(lambda inner, wrap: wrap(inner), reversed(middleware), backend)
 
 
 def with_filesystem_logging(
     destination: Destination | None = None,
 ) -> Callable[[FilesystemBackend], FilesystemBackend]:
-    """Reports each read, write, listing and removal as `{"method", "args"}`, by default on stderr."""
+    """Wraps a backend so that it prints the method and path of each read, write, listing and removal.
+
+    Args:
+        destination: Receives `{"method", "args"}` instead of stderr, including the content that is
+            written.
+    """
     return lambda backend: cast(FilesystemBackend, _Logged(backend, _FILE_METHODS, destination))
 
 

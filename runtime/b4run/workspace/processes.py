@@ -22,12 +22,13 @@ _INHERITED = ("HOME", "LANG", "LC_ALL", "TMPDIR", "TZ")
 
 
 class LocalExec:
-    """Runs each command in a process group of its own, which ends with the call.
+    """Runs each command on the server's machine, in a process group that ends with the call.
 
     Args:
-        timeout_seconds: How long a command may run.
-        max_output_bytes: How much of stdout, and of stderr, is kept. The middle is what goes.
-        env: Variables to add to the few that a command gets.
+        timeout_seconds: How long a command may run. Past it, the exit code is 124.
+        max_output_bytes: How much of stdout, and of stderr, is kept. The middle is left out.
+        env: Variables to add. A command otherwise gets only `PATH` without its relative entries, `HOME`,
+            `LANG`, `LC_ALL`, `TMPDIR`, `TZ` and `TERM=dumb`.
     """
 
     def __init__(

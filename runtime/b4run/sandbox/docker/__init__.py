@@ -25,10 +25,20 @@ _THREADS = ThreadPoolExecutor(32, thread_name_prefix="b4-docker")
 
 
 class DockerSandbox:
-    """Runs each thread in a container of `image`, which needs `sh`, `setsid` and coreutils.
+    """Gives each thread a container, and a named volume at `/workspace`.
 
-    `host` is the engine's address, by default `DOCKER_HOST` or else the local socket. `network` is the
-    Docker network to join when the policy allows one. `runtime` names an OCI runtime, such as `runsc`.
+    A short-lived container first gives the volume to the sandbox's user. It runs `chown` as root, with two
+    capabilities and no network.
+
+    Args:
+        image: It needs `sh`, `setsid` and GNU coreutils. It is pulled if the engine lacks it, with the
+            logins in your Docker config. Its entry point and health check are not used.
+        host: A `unix://` or `tcp://` address, by default `DOCKER_HOST` or else the local socket.
+            `DOCKER_TLS_VERIFY` and `DOCKER_CERT_PATH` apply. `ssh://` and Docker contexts are not
+            supported.
+        network: The Docker network to join when the policy allows one. `host` and `container:...` are
+            refused.
+        runtime: An OCI runtime that the engine has, such as gVisor's `runsc`.
     """
 
     def __init__(

@@ -92,7 +92,18 @@ def _unenforced(policy: SandboxPolicy) -> list[str]:
 
 
 class KubernetesSandbox:
-    """With no `kubeconfig` or `context`, it uses its Pod's ServiceAccount, or the default kubeconfig."""
+    """Gives each thread a Pod, a volume at `/workspace` (1 GiB by default) and a NetworkPolicy.
+
+    Args:
+        image: It needs `/bin/sh`, `setsid` and the core utilities. Commands run in bash if it is there.
+            The entry point is replaced.
+        namespace: The `namespace.name` of the `b4-sandbox-infra` chart, whose Role has the verbs needed.
+        storage_class: For new volumes. The default is the cluster's.
+        startup_timeout_seconds: How long to wait for a Pod to start, or to stop.
+        kubeconfig: With neither this nor `context`, an app in a Pod uses its ServiceAccount, and any other
+            app the default kubeconfig.
+        context: A context of the kubeconfig.
+    """
 
     def __init__(
         self,
