@@ -196,21 +196,55 @@ class Webhook(TypedDict, total=False):
 
 
 class Permissions(TypedDict, total=False):
+    """Rules for what an agent may do without asking.
+
+    The keys of `allow` and `deny` name the kinds of rule. A `bash` rule is a command's first words; an
+    allow rule with several commands, a glob or a variable matches only that exact text. A `readFile`,
+    `writeFile` or `listDir` rule is an absolute path outside the workspace, and covers all below it. A
+    `tool` rule is a tool's name, and a `subagent` rule is `'["/parent/route","name"]'`. A `memory` rule is
+    the start of a namespace: end it with `|`, so that `route=/a|` does not cover `route=/ab`.
+
+    Attributes:
+        mode: What happens when no rule matches. `interactive`, the default, asks. `non-interactive`
+            denies. `bypass` allows, even against a deny rule. `B4_PERMISSIONS_MODE` overrides it.
+        allow: What goes ahead.
+        deny: What is refused, whatever an allow rule or a grant says.
+    """
+
     mode: Literal["interactive", "non-interactive", "bypass"]
     allow: Mapping[str, Sequence[str]]
     deny: Mapping[str, Sequence[str]]
 
 
 class Backends(TypedDict, total=False):
+    """What carries out the workspace's operations, by default `LocalFilesystem` and `LocalExec`."""
+
     filesystem: "FilesystemBackend"
     exec: "ExecBackend"
 
 
 class WorkspaceSettings(TypedDict, total=False):
+    """`Config(workspace=...)`.
+
+    Attributes:
+        shared: Sends every owner's writes to the shared folder. Offloaded results stay their thread's.
+    """
+
     shared: bool
 
 
 class ToolOutput(TypedDict, total=False):
+    """When a large tool result is saved in the workspace, and how long it stays.
+
+    Attributes:
+        offload_threshold_chars: A longer result is saved. 40,000 by default.
+        preview_lines: How many lines the model sees, each cut at 200 characters. 10 by default.
+        max_bytes: Past this total for all threads, the oldest files go. 256 MiB by default.
+        ttl_seconds: How long a file stays after it was written or last read, 3 hours by default.
+        gc_throttle_seconds: The least time between clean-ups, which follow a save. 10 by default.
+        no_offload_tools: Tools to leave alone, beside `readFile` and `listDir`.
+    """
+
     offload_threshold_chars: int
     preview_lines: int
     max_bytes: int

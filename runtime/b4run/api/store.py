@@ -115,7 +115,13 @@ class Thread:
 
 
 class Grants(Protocol):
-    """What people have allowed with `always`, under a key that names the permission and its owner."""
+    """What people have allowed with `always`, under a key that names the permission and its owner.
+
+    A key such as `user:ann|bash` has no fixed length. `b4c grants` needs two more async methods.
+    `list_grants()` returns every `(key, pattern)`. `revoke_grants(keys, pattern)` removes the pattern
+    under each key, or all of their patterns if it is None. Without it, a deleted thread's grants stay,
+    unused.
+    """
 
     async def patterns(self, key: str) -> Sequence[str]:
         """The patterns that have been added under this key."""
