@@ -7,10 +7,11 @@ READY := $(VENV)/.ready
 LIVE := $(VENV)/live
 AEGRA := $(VENV)/aegra
 AEGRA_PYTHON ?= 3.12
-# Node is only for tests. Without it, those that need pyright are skipped.
+DOCS := $(VENV)/docs
+# Node is only for tests and the site. Without it, the tests that need pyright are skipped.
 NODE_TOOLS := $(if $(shell command -v npm),$(VENV)/node/.ready)
 
-.PHONY: demo test test-floors test-provider-floors test-graph-floors test-live lint drift generate format bench lock
+.PHONY: demo test test-floors test-provider-floors test-graph-floors test-live lint drift generate docs format bench lock
 
 demo: $(READY)  ## Build the example app, serve it, and send it a request
 	$(BIN)/b4c build --cwd fixtures/apps/demo
@@ -54,6 +55,11 @@ generate: $(READY)  ## Write them again
 	$(BIN)/b4c build --cwd $(COMMITTED) --out deploy
 	rm -r $(LINKED_RUNTIME) && ln -s ../../../../../runtime/b4run $(LINKED_RUNTIME)
 	$(BIN)/python -m b4c.cli.error_page fixtures/codes > docs/reference/errors.md
+	$(BIN)/python -m docgen.api_page docs/reference/python-api.md
+	$(BIN)/python -m docgen.cli_page docs/reference/cli.md
+
+docs: $(READY) $(DOCS)/.ready  ## Build the manual as a site, in site/html. A broken link fails it
+	$(BIN)/python -m docgen.site $(DOCS)/bin/zensical $(DOCS)/node_modules/@mermaid-js/tiny/dist/mermaid.tiny.js
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
@@ -67,6 +73,8 @@ bench: $(READY) $(AEGRA)/.ready  ## All of it, or some: make bench PARTS="compil
 lock: $(READY)  ## Pin the dependencies again, after a change to pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
 		--group dev pyproject.toml --output-file requirements-dev.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
+		--group docs --output-file docgen/requirements.txt
 	$(BIN)/uv pip install --quiet --python $(VENV) -r requirements-dev.txt
 	$(BIN)/python -m tests.checks.package_table
 
@@ -79,6 +87,13 @@ $(READY): pyproject.toml requirements-dev.txt
 
 $(VENV)/node/.ready: Makefile | $(READY)
 	npm install --silent --no-save --no-package-lock --prefix $(VENV)/node pyright@1.1.414 @ag-ui/client@1.0.5 @modelcontextprotocol/client@2.6.0 @langchain/langgraph-sdk@1.17.0 @langchain/core@1.5.1 @langchain/react@1.1.0 react@19.3.1 react-test-renderer@19.3.1
+	touch $@
+
+# The site carries its own copy of Mermaid, which the theme would otherwise load from another host.
+$(DOCS)/.ready: docgen/requirements.txt Makefile | $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(DOCS)
+	$(BIN)/uv pip install --quiet --python $(DOCS) -r docgen/requirements.txt
+	npm install --silent --no-save --no-package-lock --prefix $(DOCS) @mermaid-js/tiny@12.4.0
 	touch $@
 
 # A peer of the benchmarks. It needs Python 3.12, and gets the same versions of LangChain and uvicorn as b4c.

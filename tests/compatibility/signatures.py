@@ -3,26 +3,17 @@
 import ast
 import copy
 import functools
-import importlib
 import re
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+
+from docgen.public import PUBLIC_MEMBERS, list_public_names
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _INTERNAL = ("__post_init__", "__repr__", "__slots__", "model_config")
 _DESCRIBED_ELSEWHERE = ("b4run.api.store", "b4run.api.memory_", "b4run.api.sandbox_provider")
 _DESCRIBED_ELSEWHERE += ("b4run.stores", "b4run.memory.", "b4run.sandbox.")
 _BACKENDS = ("FilesystemBackend", "ExecBackend")  # described with `b4run.workspace`
-# The rest of these classes' members serve the harnesses, and may change.
-_ONLY = {
-    "LoadedApp": ("workspace", "module"),
-    "ProtocolClient": ("__init__", "add_fixtures"),
-    "WorkspaceFs": ("read_file", "read_binary_file", "write_file", "list_dir"),
-}
-
-
-def public_names(module):
-    return sorted(importlib.import_module(module).__all__)
 
 
 def describe(module, names):
@@ -52,7 +43,7 @@ def _lines(module, name):
     found = _definitions(module, name)
     if not found:
         inner = f"{module}.{name}"  # such as `b4c.evals.gate`
-        return [f"module {name}:", *_indented(describe(inner, public_names(inner)).splitlines())]
+        return [f"module {name}:", *_indented(describe(inner, list_public_names(inner)).splitlines())]
     return [line for home, node in found for line in _stub(home, node)]
 
 
@@ -108,7 +99,7 @@ def _members(module, owner):
             lines += _stub(module, node)
         if name == "__init__":
             lines += sorted({f"self.{each.attr}" for each in ast.walk(node) if _sets_attribute(each)})
-    if only := _ONLY.get(owner.name):
+    if only := PUBLIC_MEMBERS.get(owner.name):
         return [line for line in lines if re.match(r"(?:self\.|(?:async )?def )?(\w*)", line)[1] in only]
     return lines
 

@@ -15,42 +15,21 @@ from b4run.http.access.threads import Access
 from b4run.http.app import create_app
 from b4run.http.langgraph.router import router
 from b4run.spec import AppSpec
-from tests.compatibility.signatures import describe, describe_reached, public_names
+from docgen.public import PUBLIC, list_public_names
+from tests.compatibility.signatures import describe, describe_reached
 from tests.support.apps import REPOSITORY
-
-# With None, all of `__all__` is public.
-PUBLIC = {
-    "b4c.evals": None,
-    "b4c.testing": None,
-    "b4run": None,
-    "b4run.client": None,
-    "b4run.errors": ["StoreError"],
-    "b4run.memory": None,
-    "b4run.memory.conformance": None,
-    "b4run.permissions": ["Denied"],
-    "b4run.sandbox": None,
-    "b4run.sandbox.conformance": None,
-    "b4run.sandbox.testing": None,
-    "b4run.stores": None,
-    "b4run.stores.conformance": None,
-    "b4run.stores.memories.sqlite": ["SqliteMemories"],
-    "b4run.stores.sqlite": ["SqliteStore"],
-    "b4run.workspace": None,
-}
-
-
-def _names(module):
-    return PUBLIC[module] or public_names(module)
 
 
 @pytest.mark.parametrize("module", PUBLIC)
 def test_python_names_and_signatures(module, snapshot):
-    assert [name for name in _names(module) if not hasattr(importlib.import_module(module), name)] == []
-    assert describe(module, _names(module)) == snapshot
+    assert [
+        name for name in list_public_names(module) if not hasattr(importlib.import_module(module), name)
+    ] == []
+    assert describe(module, list_public_names(module)) == snapshot
 
 
 def test_the_keys_of_settings_and_the_types_that_apps_are_handed(snapshot):
-    assert describe_reached("b4run", _names("b4run")) == snapshot
+    assert describe_reached("b4run", list_public_names("b4run")) == snapshot
 
 
 def _text(paths):
@@ -84,7 +63,7 @@ def test_the_manual_imports_only_public_names():
     imports = re.findall(r"(?m)^ *from (b4(?:c|run)[\w.]*) import (\([^)]+\)|[\w, ]+)", _manual())
     used = {(module, name) for module, names in imports for name in re.findall(r"(\w+)(?: as \w+)?", names)}
     assert ("b4run", "Agent") in used
-    assert used - {(module, name) for module in PUBLIC for name in _names(module)} == set()
+    assert used - {(module, name) for module in PUBLIC for name in list_public_names(module)} == set()
 
 
 def _parameter(parameter):

@@ -1,16 +1,18 @@
-"""The manual: its examples build and start, its links lead somewhere, and its generated page is current."""
+"""The manual: its examples build and start, its links lead somewhere, and its generated pages are current."""
 
 import re
 
 import pytest
 
 from b4c.cli.error_page import page
+from docgen import api_page, cli_page
 from tests.support import forks
 from tests.support.apps import FIXTURES, REPOSITORY, agent, clean_environment
 from tests.support.programs import program
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
-GUIDING = [path for path in PAGES if path.name != "errors.md"]  # test_codes.py runs that page's examples
+# test_codes.py runs the error page's examples, and the API page's code is signatures.
+GUIDING = [path for path in PAGES if path.name not in ("errors.md", "python-api.md")]
 EXAMPLE = re.compile(
     r"^```\w+\n(?:# |<!-- )((?:src/|tests/|workspace/|b4_config|pyproject|uv\.lock|\.env\.example)\S*)"
     r".*\n([\s\S]*?)^```",
@@ -91,3 +93,10 @@ def test_the_error_page_is_current():
     assert (REPOSITORY / "docs/reference/errors.md").read_text() == page(FIXTURES / "codes"), (
         "run `make generate`"
     )
+
+
+@pytest.mark.parametrize(("name", "generator"), [("python-api.md", api_page), ("cli.md", cli_page)])
+def test_a_generated_page_is_current(name, generator, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")  # the terminal must make no difference
+    committed = (REPOSITORY / "docs/reference" / name).read_text("utf-8")
+    assert committed.splitlines() == generator.render_page().splitlines(), "run `make generate`"
