@@ -17,7 +17,7 @@ _PACKAGES = ("b4c", "b4run")
 _FIXTURES = "b4c.testing.fixtures"
 _OPERATIONS = "b4run.client.calls."  # the clients' methods are made from these functions
 _DESCRIBED_BY_HAND = ("b4run.contract.codes.Code",)  # errors.md lists its members
-_SPECIAL_METHODS = ("__call__",)
+_CODE_WIDTH = 88
 _INTRODUCTION = """\
 # Python API
 
@@ -164,14 +164,15 @@ class _Page:
             for ancestor in self._list_ancestors(owner)
             for name, member in ancestor.members.items()
             if isinstance(member, griffe.Object) and name != "model_config"
-            if not name.startswith("_") or name in ("__init__", *_SPECIAL_METHODS)
+            if not name.startswith("_") or name in ("__init__", "__call__")
         }
         if not self._is_exported(owner) and "dataclass" not in owner.labels:
             members.pop("__init__", None)  # b4c makes these objects, and an app only receives them
         return {name: members[name] for name in members if name in PUBLIC_MEMBERS.get(owner.name, members)}
 
     def _render_entries(self, entries: Iterable[_Entry]) -> Iterator[str]:
-        for entry in sorted(entries, key=lambda each: each.name):
+        # `AsyncClient` follows `Client`, which describes the methods of both.
+        for entry in sorted(entries, key=lambda each: (each.name.removeprefix("Async"), len(each.name))):
             yield f"### {entry.heading}"
             yield from self._render_entry(entry)
 
@@ -187,6 +188,8 @@ class _Page:
         elif isinstance(definition, griffe.Attribute):
             typed = definition.annotation and not _is_type_alias(definition)
             rest = f": {definition.annotation}" if typed else f" = {definition.value}"
+            if len(rest) > _CODE_WIDTH and not typed:  # a long union
+                rest = " = (\n    " + str(definition.value).replace("] | ", "]\n    | ") + "\n)"
             yield _fence([entry.name + rest])
             yield from self._render_docstring(definition, self._list_annotations(definition))
 
@@ -289,7 +292,7 @@ def _format_signature(
     function: griffe.Function, name: str | None = None, prefix: str | None = None, returns: str | None = None
 ) -> str:
     kinds = griffe.ParameterKind
-    parameters = [each for each in function.parameters if each.name not in ("self", "cls")]
+    parameters = [each for each in function.parameters if not re.fullmatch(r"self|cls|_\w+", each.name)]
     words: list[str] = []
     for each in parameters:
         stars = {kinds.var_positional: "*", kinds.var_keyword: "**"}.get(each.kind or kinds.keyword_only, "")
@@ -310,7 +313,7 @@ def _format_signature(
         for decorator in map(str, (each.value for each in function.decorators)):
             if decorator.endswith(("classmethod", "staticmethod", "contextmanager")):
                 head = f"@{decorator}\n{head}"
-    if len(line := head + ", ".join(words) + tail) <= 88:
+    if len(line := head + ", ".join(words) + tail) <= _CODE_WIDTH:
         return line
     return "\n".join([head, *(f"    {word}," for word in words), tail])
 

@@ -29,7 +29,7 @@ def collect_pages() -> dict[Path, bytes]:
     pending = sorted(_DOCS.rglob("*.md"))
     missing = []
 
-    def relink(match: re.Match[str], source: Path) -> str:
+    def relink(match: re.Match[str], source: Path, place: Path) -> str:
         if not match["target"]:
             return match[0]
         target = (source.parent / match["target"]).resolve()
@@ -37,7 +37,7 @@ def collect_pages() -> dict[Path, bytes]:
             missing.append(f"{source.relative_to(_REPOSITORY)}: there is no {match['target']}")
             return match[0]
         pending.append(target)
-        return f"]({os.path.relpath(_place(target), _place(source).parent)}"
+        return f"]({os.path.relpath(_place(target), place.parent)}"
 
     while pending:
         source = pending.pop()
@@ -45,11 +45,14 @@ def collect_pages() -> dict[Path, bytes]:
             continue
         if source.suffix in _IMAGES:
             files[place] = source.read_bytes()
-        elif source.suffix == ".md":
-            text = _CODE_OR_LINK.sub(partial(relink, source=source), source.read_text("utf-8"))
-            files[place] = _unescape_bars(text).encode()
+            continue
+        prose = source / "README.md" if source.is_dir() else source
+        if prose.suffix == ".md" and prose.is_file():
+            text = _CODE_OR_LINK.sub(partial(relink, source=prose, place=place), prose.read_text("utf-8"))
         else:
-            files[place] = _render_listing(source).encode()
+            text = f"# `{source.relative_to(_REPOSITORY)}`\n"
+        listing = "" if source.suffix == ".md" else _render_listing(source)
+        files[place] = (_unescape_bars(text) + listing).encode()
     if missing:
         sys.exit("\n".join(missing))
     return files
@@ -77,17 +80,15 @@ def _render_listing(source: Path) -> str:
     """A file, or the files of a folder. Only those in git, so that a local `.env` is never published."""
     command = ["git", "--literal-pathspecs", "ls-files", "-z", "--", str(source)]
     names = subprocess.check_output(command, cwd=_REPOSITORY, text=True).split("\0")[:-1]
-    # Source code would crowd the manual out of the search results.
-    blocks = ["---\nsearch:\n  exclude: true\n---", f"# `{source.relative_to(_REPOSITORY)}`"]
-    for path in sorted((_REPOSITORY / name for name in names), key=lambda each: each.name != "README.md"):
-        if path.is_symlink() or b"\0" in (content := path.read_bytes()):
+    blocks = []
+    for path in (_REPOSITORY / name for name in names):
+        if path == source / "README.md" or path.is_symlink() or b"\0" in (content := path.read_bytes()):
             continue
         if path != source:
             blocks.append(f"## `{path.relative_to(source)}`")
-        blocks.append(
-            f"``````{path.suffix[1:] or 'text'}\n{content.decode(errors='replace').rstrip()}\n``````"
-        )
-    return "\n\n".join(blocks) + "\n"
+        text = content.decode(errors="replace").rstrip()
+        blocks.append(f"``````{path.suffix[1:] or 'text'}\n{text}\n``````")
+    return "".join(f"\n{block}\n" for block in blocks)
 
 
 def _read_navigation(files: dict[Path, bytes]) -> dict[str, dict[str, str]]:

@@ -24,7 +24,6 @@ _TOPICS = {
     "apps": ("config", "routes"),
     "background": ("schedules", "webhooks"),
     "checks": ("diff", "drift"),
-    "commands": ("cli",),
     "deploy": ("deployment", "edge", "langgraph", "server", "targets"),
     "expose": ("a2a", "mcp-server"),
     "graphs": ("langchain",),
