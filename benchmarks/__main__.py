@@ -39,9 +39,9 @@ PLACES: dict[str, dict[str, Part]] = {
     "docs/reference/performance.md#owners": {"owners": owners.figures},
     "docs/reference/performance.md#the-record-of-a-run": {"record": record.figures},
     "docs/reference/performance.md#memory": {"memory": memory.figures},
-    "docs/how-to/runs.md#speed": {"runs": runs.figures},
-    "docs/how-to/storage.md#measured": {"background": background.figures},
-    "docs/how-to/storage.md": {"faults": faults.figures},
+    "docs/reference/performance.md#stored-runs": {"runs": runs.figures},
+    "docs/reference/performance.md#background-runs": {"background": background.figures},
+    "docs/reference/performance.md#faults": {"faults": faults.figures},
 }
 PARTS = [name for parts in PLACES.values() for name in parts]
 
