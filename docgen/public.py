@@ -24,8 +24,8 @@ PUBLIC: dict[str, list[str] | None] = {
 
 # The rest of these classes' members serve the harnesses, and may change.
 PUBLIC_MEMBERS = {
-    "LoadedApp": ("workspace", "module"),
-    "ProtocolClient": ("__init__", "add_fixtures"),
+    "LoadedApp": ("workspace", "workspace_of", "module"),
+    "ProtocolClient": ("__init__", "acting_as", "add_fixtures"),
     "WorkspaceFs": ("read_file", "read_binary_file", "write_file", "list_dir"),
 }
 

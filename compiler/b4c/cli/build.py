@@ -12,7 +12,7 @@ from . import options
 @options.as_json
 @options.cwd
 def check(targets: tuple[str, ...], types: bool, strict: bool, as_json: bool, cwd: str) -> None:
-    """Report every mistake in the app, without running it."""
+    """Report the mistakes that can be found without running the app."""
     from . import reporting
     from .compiled import Compiled
     from .terminal import say_json, succeed
