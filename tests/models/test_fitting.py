@@ -323,6 +323,8 @@ async def test_an_apps_own_model_is_fitted_and_not_changed(talks, scripted):
         answer = await talk.ask(START, calls("look"))
         await talk.ask([*START, answer, *results(answer, [IMAGE]), SystemMessage("Be brief."), START[1]])
         assert repr(chat) == before and "prefixItems" not in talk.text
+        # Or LangChain closes it when it is collected, on the event loop of some later test.
+        await (chat._async_client if isinstance(chat, ChatAnthropic) else chat.root_async_client).close()
 
 
 async def test_too_many_tools_get_a_clear_error(talks, scripted):
