@@ -13,7 +13,7 @@ from b4run.errors import StoreError
 from b4run.stores import Thread, open_store
 from b4run.stores.conformance.samples import appending, on
 from b4run.stores.in_memory import EphemeralStore
-from b4run.stores.postgres import PostgresStore, Settings
+from b4run.stores.postgres import PostgresStore, Settings, leases
 from b4run.stores.postgres import database as databases
 from b4run.stores.postgres.migrations import MIGRATIONS
 from b4run.stores.sqlite import SqliteStore
@@ -107,6 +107,17 @@ async def test_a_locked_thread_does_not_stop_other_renewals(replica, url):
             while sql(url, expiry) == first:
                 await asyncio.sleep(0.05)
     assert (await store.get("free")).status == "busy"
+
+
+async def test_the_search_for_lapsed_leases_reads_no_paused_thread(replica, url):
+    await claim(await replica())
+    columns = "b4_threads (thread_id, revision, record, status, serial, labels)"
+    paused = "SELECT n, '', '{}', 'interrupted', n, '{}' FROM generate_series(1, 2000) AS n"
+    sql(url, f"INSERT INTO {columns} {paused}")
+    sql(url, "ANALYZE b4_threads")
+    query = leases._FIND_LAPSED.format(threads="b4_threads")
+    [([explained],)] = sql(url, f"EXPLAIN (ANALYZE, FORMAT JSON) {query}")
+    assert explained["Plan"]["Rows Removed by Filter"] == 1  # the running thread
 
 
 async def test_a_failed_last_save_frees_the_thread(replica, url):

@@ -30,11 +30,11 @@ _THESE = f"thread_id = ANY(%(threads)s) AND revision = ANY(%(revisions)s) AND {L
 _UNLOCKED = f"SELECT thread_id FROM {{threads}} WHERE {_THESE} FOR NO KEY UPDATE SKIP LOCKED"
 _RENEW = f"UPDATE {{threads}} SET lease_until = {EXPIRY} WHERE thread_id IN ({_UNLOCKED}) RETURNING revision"
 _RELEASE = f"UPDATE {{threads}} SET lease_until = NULL WHERE thread_id IN ({_UNLOCKED})"
-# The test of the status lets these two use the index of threads that are not idle.
-_FIND_LAPSED = f"SELECT thread_id, clock_timestamp() FROM {{threads}} WHERE status <> 'idle' AND {LAPSED}"
+# The test of the status lets these two use the index of busy threads, however many others are paused.
+_FIND_LAPSED = f"SELECT thread_id, clock_timestamp() FROM {{threads}} WHERE status = 'busy' AND {LAPSED}"
 _REVOKE = """
     UPDATE {threads} SET lease_until = NULL WHERE thread_id IN (
-        SELECT thread_id FROM {threads} WHERE status <> 'idle' AND lease_until <= %(found_at)s
+        SELECT thread_id FROM {threads} WHERE status = 'busy' AND lease_until <= %(found_at)s
         FOR NO KEY UPDATE SKIP LOCKED
     )
 """

@@ -191,6 +191,7 @@ MIGRATIONS: Sequence[Migration] = [
         "CREATE INDEX ON {deliveries} (receiver, created) WHERE due > 0",
         "CREATE INDEX ON {deliveries} (created) WHERE due IS NULL",
     ],
+    ["CREATE INDEX ON {threads} (serial, thread_id) WHERE status = 'busy'"],
 ]
 
 

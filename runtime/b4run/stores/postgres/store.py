@@ -48,7 +48,7 @@ _AMEND = """
 _HAS_STATUS = {
     None: "true",
     "idle": "status = 'idle'",
-    "busy": f"status <> 'idle' AND {LIVE}",
+    "busy": f"status = 'busy' AND {LIVE}",
     "interrupted": f"status <> 'idle' AND NOT {LIVE}",
 }
 
