@@ -73,6 +73,16 @@ def test_a_pages_examples_form_an_app_that_starts(make_app, tmp_path, name):
         assert started.returncode == 0, started.stderr
 
 
+def test_the_readme_shows_what_its_mistake_prints(make_app):
+    readme = REPOSITORY / "README.md"
+    files = {
+        name: f"# {name}\n{content.decode()}".replace('["refund"]', '["refunds"]')
+        for name, content in example_app(readme).items()
+    }
+    (shown,) = re.findall(r"(?ms)^\$ b4c check\n(.*?)^```", readme.read_text())
+    assert make_app(files).b4c("check", status=1).stderr.startswith(shown)
+
+
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links(path):
     for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
