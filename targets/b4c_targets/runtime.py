@@ -54,7 +54,8 @@ FEATURES = {
     "lifespan": FeatureCode("toolsets routes.toolsets routes.lifetime"),
     "workspace": FeatureCode(
         "capabilities.workspace capabilities.offload workspace.checkout workspace.commands "
-        "workspace.processes permissions.commands permissions.shell permissions.words permissions.wrappers",
+        "workspace.confinement workspace.processes "
+        "permissions.commands permissions.shell permissions.words permissions.wrappers",
         "disk",
         "workspace.LocalExec",
     ),

@@ -107,7 +107,7 @@ class Gate:
     def __init__(
         self, policy: Policy, grants: "Grants | None", asker: Asker | None, owner: str | None = None
     ) -> None:
-        self._policy = policy
+        self.policy = policy
         self._grants = None if grants is None else OwnerGrants(grants, owner)
         self._asker = asker
         self._open = policy.mode == "bypass"
@@ -115,19 +115,23 @@ class Gate:
     async def command(self, command: str) -> None:
         if self._open:
             return
-        subject = await workers.call(_read_command, command, self._policy)
+        subject = await workers.call(_read_command, command, self.policy)
         detail = {"command": command, "suggestedPattern": subject.pattern or command}
         await self._decide(
             "bash", subject, PermissionRequest("command", detail), f"the command `{_cut(command)}`"
         )
 
-    async def path(self, operation: str, path: str) -> None:
-        """`path` is resolved, and outside the workspace."""
+    async def path(self, operation: str, path: str, *, needs_rule: bool = False) -> None:
+        """`path` is resolved, and outside the workspace. With `needs_rule`, no answer or grant allows it."""
         if self._open:
             return
-        subject = await workers.call(ResolvedPath, path, self._policy.denied(operation))
+        subject = await workers.call(ResolvedPath, path, self.policy.denied(operation))
         detail = {"operation": operation, "path": path, "suggestedPattern": subject.pattern}
         what = f"{operation} of {path}, which is outside the workspace,"
+        if needs_rule and not subject.is_allowed(self.policy.allowed(operation)):
+            _check_rules(operation, subject, what)
+            why = f"may be the server's own, so no user can approve it. {_advice(operation, path)}"
+            raise Denied(f"Permission denied: {what} {why}", Code.PERMISSION_DENIED)
         await self._decide(operation, subject, PermissionRequest("path", detail), what)
 
     async def tool(self, name: str, arguments: Mapping[str, Any], terms: Terms = USUAL) -> None:
@@ -135,17 +139,17 @@ class Gate:
         if self._open and not terms.by:
             return
         detail = {"toolName": name, "argsPreview": preview(arguments), "suggestedPattern": name}
-        subject = Name(name, self._policy.denied("tool"))
+        subject = Name(name, self.policy.denied("tool"))
         await self._decide("tool", subject, PermissionRequest("tool", detail, terms), f"the tool {name}")
 
     def check_tool(self, name: str) -> None:
         """A deny rule holds for a tool that needs no approval, too."""
-        if not self._open and (denied := self._policy.denied("tool")):
+        if not self._open and (denied := self.policy.denied("tool")):
             _check_rules("tool", Name(name, denied), f"the tool {name}")
 
     def check_subagent(self, parent_route_id: str, name: str) -> None:
         if not self._open:
-            subject = Name(_edge(parent_route_id, name), self._policy.denied("subagent"))
+            subject = Name(_edge(parent_route_id, name), self.policy.denied("subagent"))
             _check_rules("subagent", subject, f"the subagent {name}")
 
     async def subagent(
@@ -162,7 +166,7 @@ class Gate:
             **({"reason": terms.reason} if terms.reason else {}),
             "suggestedPattern": edge,
         }
-        subject = Name(edge, self._policy.denied("subagent"))
+        subject = Name(edge, self.policy.denied("subagent"))
         await self._decide(
             "subagent", subject, PermissionRequest("subagent", detail, terms), f"the subagent {name}"
         )
@@ -171,10 +175,10 @@ class Gate:
         """Superseding a memory. This is supervision, so with nobody to ask only a deny rule stops it."""
         if self._open:
             return
-        subject, what = Namespace(namespace, suggested, self._policy.denied("memory")), "replacing a memory"
+        subject, what = Namespace(namespace, suggested, self.policy.denied("memory")), "replacing a memory"
         request = PermissionRequest("memory", {**detail, "suggestedPattern": subject.pattern})
         _check_rules("memory", subject, what)
-        if self._asker and (self._policy.mode == "interactive" or self._asker.answered(request)):
+        if self._asker and (self.policy.mode == "interactive" or self._asker.answered(request)):
             await self._decide("memory", subject, request, what)
 
     async def _decide(self, key: str, subject: Subject, request: PermissionRequest, what: str) -> None:
@@ -185,7 +189,7 @@ class Gate:
         if decision is None:
             if await self._is_allowed(key, subject, request.terms):
                 return
-            if self._asker is None or self._policy.mode == "non-interactive":
+            if self._asker is None or self.policy.mode == "non-interactive":
                 why = "nobody can be asked here" if self._asker is None else "the mode is non-interactive"
                 advice = (
                     "Only an approver can allow it." if request.terms.by else _advice(key, subject.pattern)
@@ -202,10 +206,10 @@ class Gate:
     async def _is_allowed(self, key: str, subject: Subject, terms: Terms) -> bool:
         if terms.by:  # nothing stands in for an approver
             return False
-        rules = self._policy.allowed(key)
+        rules = self.policy.allowed(key)
         if subject.is_allowed(rules):
             return True
-        if self._grants is None or not terms.always or self._policy.mode != "interactive":
+        if self._grants is None or not terms.always or self.policy.mode != "interactive":
             return False  # unattended, only the config allows, whatever people once answered
         return await self._grants.allow(key, subject, rules)
 

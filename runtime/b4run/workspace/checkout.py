@@ -225,10 +225,12 @@ class Checkout:
         ]
         replaced = {name for name in gone if name in found}
         for name in replaced:
+            _unlink_parents(own, name)
             files.remove_tree(f"{own}/{name}")
         for name, status in found.items():
             if self._is_unchanged(name, status) or not _is_ordinary(layout, name):
                 continue
+            _unlink_parents(own, f"{name}/" if stat.S_ISDIR(status.st_mode) else name)
             if stat.S_ISDIR(status.st_mode):
                 os.makedirs(f"{own}/{name}", exist_ok=True)
                 os.chmod(f"{own}/{name}", stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
@@ -251,6 +253,13 @@ def _is_ordinary(layout: Layout, name: str) -> bool:
     """Whether it is a file of the workspace, and not an output or something of the server's."""
     path = f"{layout.root}/{name}"
     return not (layout.is_private(path) or outputs.is_output(path))
+
+
+def _unlink_parents(top: str, name: str) -> None:
+    """Another command may have replaced a folder with a link, which would lead a write elsewhere."""
+    for part in name.split("/")[:-1]:
+        if os.path.islink(top := f"{top}/{part}"):
+            os.unlink(top)
 
 
 def _has_parent(name: str, among: Mapping[str, object]) -> bool:

@@ -7,9 +7,11 @@ import threading
 
 from ..api.backends import BackendContext, CommandResult, ExecBackend, FilesystemBackend
 from ..errors import B4Error
+from ..permissions import Policy
 from ..support import workers
 from . import checkout, outputs
 from .checkout import Checkout
+from .confinement import Confinement, current_confinement
 from .layout import PRIVATE, Layout
 
 # Each running command has a copy of the shared files. Past both of these, the next one waits for its turn.
@@ -36,12 +38,17 @@ class OwnerCommands:
         self._remote_owners: set[str] = set()
         self._lock = threading.Lock()  # LangGraph's server may use several event loops
 
-    async def run(self, command: str, ctx: BackendContext, layout: Layout) -> CommandResult:
-        if await asyncio.to_thread(_is_read_only, layout.root):  # so nobody has files or outputs there
-            return await self._run(command, ctx)
-        if self._is_remote is None:
-            self._is_remote = await self._find_remote(ctx, layout)
-        return await (self._run_remotely if self._is_remote else self._run_here)(command, ctx, layout)
+    async def run(self, command: str, ctx: BackendContext, layout: Layout, policy: Policy) -> CommandResult:
+        confinement = Confinement(policy, [layout.root, *filter(None, [layout.data])])
+        token = current_confinement.set(None if policy.mode == "bypass" else confinement)
+        try:
+            if await asyncio.to_thread(_is_read_only, layout.root):  # so nobody has files or outputs there
+                return await self._run(command, ctx)
+            if self._is_remote is None:
+                self._is_remote = await self._find_remote(ctx, layout)
+            return await (self._run_remotely if self._is_remote else self._run_here)(command, ctx, layout)
+        finally:
+            current_confinement.reset(token)
 
     async def close(self) -> None:
         while self._idle:

@@ -63,5 +63,6 @@ class GatedFs(WorkspaceFs):
             why = "belongs to another thread, another user or the server"
             raise Denied(f"Permission denied: {os.fspath(path)} {why}.", Code.PERMISSION_DENIED)
         if not is_within(real, layout.root):
-            await self._gate.path(operation, real)
+            needs_rule = await workers.call(layout.needs_rule, real)
+            await self._gate.path(operation, real, needs_rule=needs_rule)
         return overlay, real

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import threading
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _PRIVATE_FOLDERS = (f"/{PRIVATE}/", "/.langgraph_api/")
 _DATA_FILES = re.compile(r"([^/]*\.sqlite[^/]*|workspace\.(json|lock|replaced)|sandboxes|owners|workers)/")
 _CHECKOUT = re.compile(r"\d+/workspace(?=/|\Z)")
 _PROCESS = re.compile(r"/proc/\d+/")  # its environment has the keys that open every thread
+_SYSTEM = re.compile(r"(/private)?/(bin|dev|etc|lib\d*|proc|run|sbin|sys|usr|var/(run|spool))/")
 
 
 class CallingRun(NamedTuple):
@@ -54,7 +56,7 @@ class Layout:
         is_shared: bool = False,
         is_sandbox: bool = False,
     ) -> None:
-        self.root = root
+        self.root, self.data = root, data
         self.outputs = os.path.join(root, outputs.FOLDER)
         self.private = os.path.join(root, PRIVATE)
         self.checkouts = os.path.join(self.private, "checkouts")
@@ -98,6 +100,20 @@ class Layout:
         is_workspace = folded.startswith(root) and root.startswith(self._data)
         return bool(_DATA_FILES.match(folded, len(self._data)) or (self.key and not is_workspace))
 
+    def needs_rule(self, path: str) -> bool:
+        """Whether a path outside the workspace may hold the server's code or secrets, in an app with owners.
+
+        A user answers their own prompts, so only the app's author can open such a path.
+        """
+        if not self.key:
+            return False
+        folded = _folded(path)
+        # The workspace may itself lie in a hidden folder, which does not count.
+        is_hidden = "/." in path.removeprefix(os.path.commonpath([path, self.root]).rstrip("/"))
+        programs = [sys.prefix, sys.base_prefix, *filter(os.path.isabs, os.get_exec_path())]
+        folders = (_folded(os.path.realpath(each)) for each in (*server_folders(), *programs))
+        return is_hidden or bool(_SYSTEM.match(folded)) or folded.startswith(tuple(folders))
+
     def is_listed(self, path: str) -> bool:
         """An output whose name gives no thread is open to whoever has that name, which cannot be guessed."""
         if outputs.is_output(path) and not self._is_sandbox:
@@ -115,6 +131,13 @@ class Layout:
                 return set(json.load(file))
         except FileNotFoundError:
             return set()
+
+
+def server_folders() -> list[str]:
+    """The working folder and the bundle, which hold the app's code and its `.env`."""
+    bundle = os.path.realpath(__file__).rpartition("/b4run/")[0]
+    app = bundle.rpartition("/.b4/")[0]  # if the bundle is still where it was built
+    return [each for each in (os.getcwd(), bundle, app) if each and not each.endswith("-packages")]
 
 
 def _folded(path: str) -> str:

@@ -6,6 +6,8 @@ import selectors
 import shutil
 import signal
 import subprocess
+import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -13,6 +15,8 @@ from collections.abc import Iterator, Mapping
 from ..api.backends import BackendContext, CommandResult
 from ..errors import B4Error
 from ..support import workers
+from . import files
+from .confinement import Confinement, current_confinement
 
 _TIMED_OUT = 124  # as `timeout` reports it
 _POLL_SECONDS = 0.05
@@ -29,6 +33,8 @@ class LocalExec:
         max_output_bytes: How much of stdout, and of stderr, is kept. The middle is left out.
         env: Variables to add. A command otherwise gets only `PATH` without its relative entries, `HOME`,
             `LANG`, `LC_ALL`, `TMPDIR`, `TZ` and `TERM=dumb`.
+        confine: In an app with owners, on Linux, a command reaches only its owner's workspace, installed
+            programs and the paths of the allow rules. `False` lets it reach all that the server can.
     """
 
     def __init__(
@@ -37,10 +43,12 @@ class LocalExec:
         timeout_seconds: float = 120,
         max_output_bytes: int = 256 * 1024,
         env: Mapping[str, str] | None = None,
+        confine: bool = True,
     ) -> None:
         self._timeout = timeout_seconds
         self._limit = max_output_bytes
         self._env = dict(env or {})
+        self._confines = confine and sys.platform == "linux"
 
     async def run_command(self, command: str, ctx: BackendContext) -> CommandResult:
         group = _Group()
@@ -51,8 +59,25 @@ class LocalExec:
             group.kill()  # from here, since a server that is stopping does not wait for the thread
 
     def _run(self, command: str, ctx: BackendContext, group: "_Group") -> CommandResult:
+        if self._confines and (confinement := current_confinement.get()):
+            return self._run_confined(command, ctx, group, confinement)
+        return self._wait(group.start(command, ctx, _environment() | self._env), ctx, group)
+
+    def _run_confined(
+        self, command: str, ctx: BackendContext, group: "_Group", confinement: Confinement
+    ) -> CommandResult:
+        scratch = tempfile.mkdtemp(prefix="b4-command-")  # every owner would share the server's own
+        try:
+            env = _environment() | {"HOME": scratch, "TMPDIR": scratch} | self._env
+            own = (ctx.workspace_root, scratch)
+            process = confinement.start(lambda: group.start(command, ctx, env), own, env["PATH"])
+            return self._wait(process, ctx, group)
+        finally:
+            with contextlib.suppress(OSError):  # a process that left the group may still write there
+                files.remove_tree(scratch)
+
+    def _wait(self, process: subprocess.Popen[bytes], ctx: BackendContext, group: "_Group") -> CommandResult:
         stdout, stderr = Output(self._limit), Output(self._limit)
-        process = group.start(command, ctx, _environment() | self._env)
         deadline = time.monotonic() + self._timeout
         with process, _watchdog(process.pid), selectors.DefaultSelector() as pipes:
             try:

@@ -90,7 +90,7 @@ class Workspace:
         context = await self.context(caller)
         backend, commands = self._executors()
         if (layout := self._layout(context.workspace_root, caller)).key:
-            return await commands.run(command, context, layout)
+            return await commands.run(command, context, layout, gate.policy)
         result: CommandResult = await workers.call(backend.run_command, command, context)
         return result
 
