@@ -106,7 +106,8 @@ def test_a_breakpoint_after_every_node_stops_once_wherever_the_crash_is(checkpoi
     assert (result.paused, result.output) == (True, {"log": ["one"]})
 
 
-def test_a_second_try_repeats_an_answer_that_was_not_stored(monkeypatch):
+@pytest.mark.parametrize(("has_acted", "question"), [(False, "second?"), (True, "first?")])
+def test_a_second_try_repeats_an_answer_only_if_nothing_acted_on_it(monkeypatch, has_acted, question):
     spec = app([], asks=True)
     [first] = asyncio.run(attempt(spec, "a", {"log": []})).interrupts
     answers = [(first["interruptId"], "yes")]
@@ -115,10 +116,13 @@ def test_a_second_try_repeats_an_answer_that_was_not_stored(monkeypatch):
         raise RuntimeError
 
     with monkeypatch.context() as patch:
-        patch.setitem(globals(), "interrupt", crash)
+        if has_acted:
+            patch.setitem(globals(), "interrupt", crash)
+        else:
+            patch.setattr(jobs.SpentMark, "save", crash)
         asyncio.run(attempt(spec, "b", answers=answers, ends=False))
     [second] = asyncio.run(attempt(spec, "b", answers=answers)).interrupts
-    assert second["value"] == "second?"
+    assert second["value"] == question
 
 
 def test_a_second_try_does_not_give_its_answer_to_the_next_question():

@@ -235,7 +235,7 @@ def test_one_of_two_answers_counts_across_replicas(bundle, model, tmp_path, url)
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
-def test_an_accepted_answer_is_carried_out_after_a_kill(bundle, model, tmp_path, thread, request, store):
+def test_an_approved_call_that_a_kill_cut_off_asks_again(bundle, model, tmp_path, thread, request, store):
     env = {"B4_DATABASE_URL": request.getfixturevalue("url")} if store == "postgres" else {}
     with serving(bundle, model, tmp_path, **env) as server:
         ann, mia = Person(server, "ann"), Person(server, "mia,manager")
@@ -251,14 +251,13 @@ def test_an_accepted_answer_is_carried_out_after_a_kill(bundle, model, tmp_path,
         server.kill()
         (tmp_path / f"{thread}.go").touch()
         server.start()
-        until(lambda: len(refunds(server, thread)) == 3)  # with no request to prompt it
+        (again,) = until(lambda: mia.inbox(thread))
+        assert again["detail"]["input"]["cents"] == 2 and "already have taken" in again["detail"]["reason"]
+        assert sorted(refunds(server, thread)) == ["ann 1", "ann 2"]
+        mia.answer(again, "once")
         assert ann.settled(thread)[-1]["content"] == "ok"
-        assert sorted(refunds(server, thread)) == [
-            "ann 1",
-            "ann 2",
-            "ann 2",
-        ]  # only the call that was cut off
-        assert len(ann.get(f"/threads/{thread}/approvals").json()["approvals"]) == 2
+        assert sorted(refunds(server, thread)) == ["ann 1", "ann 2", "ann 2"]
+        assert len(ann.get(f"/threads/{thread}/approvals").json()["approvals"]) == 3
 
 
 def test_an_answered_run_keeps_its_record_through_a_bad_deploy(bundle, model, tmp_path, thread):
@@ -277,20 +276,21 @@ def test_an_answered_run_keeps_its_record_through_a_bad_deploy(bundle, model, tm
         server.env["OPENAI_API_KEY"] = key
         server.start()
         record = ann.get(f"/threads/{thread}/runs/{run_id}/join").json()
-        assert (record["status"], record["usage"]["output_tokens"]) == ("success", 3)
+        assert (record["status"], len(mia.inbox(thread))) == ("interrupted", 1)
 
 
-def test_an_accepted_answer_outlasts_a_kill_in_the_requesters_resume(bundle, model, tmp_path, thread):
+def test_an_answered_run_goes_on_after_a_kill_in_the_requesters_resume(bundle, model, tmp_path, thread):
     with serving(bundle, model, tmp_path) as server, ThreadPoolExecutor() as pool:
         ann, mia = Person(server, "ann"), Person(server, "mia,manager")
         model.plays(Reply(calls=[("refund", {"cents": 2, "slow": True}), ("mail", {})]))
         ann.run(DESK, thread, user())
         mia.answer(*mia.inbox(thread), "once")
         pool.submit(ann.resume, thread, "once")
-        until(lambda: refunds(server, thread))
+        until(lambda: refunds(server, thread) and "Sent." in ann.get(f"/threads/{thread}/state").text)
         server.kill()
         (tmp_path / f"{thread}.go").touch()
         server.start()
+        mia.answer(*until(lambda: mia.inbox(thread)), "once")
         assert [each["content"] for each in ann.settled(thread)[2:]] == ["Refunded 2.", "Sent.", "ok"]
 
 

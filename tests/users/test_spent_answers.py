@@ -101,6 +101,22 @@ def test_a_continue_after_a_cancel_asks_again(server, model, thread, way, again)
     assert len(refunds(server, thread)) == (2 if again == "yes" else 1)
 
 
+def test_a_run_that_goes_on_by_itself_after_a_kill_asks_again(server, model):
+    me, threads = Person(server), {way: f"killed-{way}" for way in WAYS}
+    for way, thread in threads.items():
+        _, answer = pause(server, model, thread, way, slow=True)
+        assert me.answer(*server.pending(thread), answer).status_code == 202
+        until(lambda thread=thread: refunds(server, thread))
+    server.kill()
+    server.start()
+    for way, thread in threads.items():
+        (again,) = until(lambda thread=thread: me.inbox(thread))
+        assert len(refunds(server, thread)) == 1
+        (server.marks / f"{thread}.go").touch()
+        assert me.answer(again, WAYS[way][2]).status_code == 202
+        assert (me.settled(thread)[-1]["content"], len(refunds(server, thread))) == ("ok", 2)
+
+
 @pytest.mark.parametrize("way", ["batched", "single", "graph"])
 def test_a_malformed_review_is_refused(server, model, thread, way):
     _, answer = pause(server, model, thread, way)

@@ -24,6 +24,7 @@ ANSWER = "b4_answers"  # in a resume value: the id of the prompt that it answers
 EDITABLE = ("tool", "command", "subagent")  # the kinds of prompt that are about a whole call
 REPEAT = "repeat"  # the kind of prompt for a reviewed call that is about to run again
 _TYPE = "permission-request"
+_ASKED_BEFORE = "This was answered before, but the call was cut off. It may already have taken effect."
 _REVIEW = ("action_requests", "review_configs", "routeId")  # not in the event of b4c's own wire
 
 
@@ -92,9 +93,11 @@ class Interrupter:
         return f"perm-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
 
     def _prompt(self, request: PermissionRequest) -> dict[str, Any]:
-        scope, detail = scope_of(self._config), request.shown()
+        scope, detail, id = scope_of(self._config), request.shown(), self._id(request)
+        if id in scope.answered:  # or the person would think that their answer was lost, and give it again
+            detail["reason"] = f"{_ASKED_BEFORE} {detail.get('reason', '')}".rstrip()
         prompt: dict[str, Any] = {
-            "interruptId": self._id(request),
+            "interruptId": id,
             "type": _TYPE,
             "kind": request.kind,
             "detail": detail,

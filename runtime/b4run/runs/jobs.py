@@ -4,6 +4,7 @@ The claim on the thread carries a note, `Thread.job`: the run's id, and how the 
 Releasing the thread marks the note as ended. That write decides whether the run has finished.
 """
 
+import uuid
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ from ..stores import Thread
 from .run import Result
 
 _CLAIMED = ("status", "route", "params", "unfinished", "interrupts", "answers")  # what a claim overwrites
+_SPENT = "__b4_spent_by"  # a pending write that belongs to no task and no channel, so LangGraph ignores it
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,27 @@ async def has_advanced(saver: BaseCheckpointSaver[Any], thread: Thread) -> bool:
     return bool(
         last and last.checkpoint["id"] > thread.job["after"] and last.metadata.get("source") != "update"
     )
+
+
+class SpentMark:
+    """Stores that a run is about to act on its answers. LangGraph stores nothing until the task has ended."""
+
+    def __init__(self, saver: BaseCheckpointSaver[Any], thread_id: str, run_id: str) -> None:
+        self._saver, self._root, self._run_id = saver, root_config(thread_id), run_id
+        self._is_saved = False
+
+    async def save(self) -> None:
+        if not self._is_saved and (last := await self._saver.aget_tuple(self._root)):
+            task_id = str(uuid.uuid5(uuid.NAMESPACE_OID, self._run_id))
+            await self._saver.aput_writes(last.config, [(_SPENT, self._run_id)], task_id)
+            self._is_saved = True
+
+
+async def has_spent_answers(saver: BaseCheckpointSaver[Any], thread: Thread) -> bool:
+    """Whether an earlier try may have begun what its answers allowed."""
+    last = await saver.aget_tuple(root_config(thread.thread_id))
+    marks = [value for _, channel, value in (last and last.pending_writes) or () if channel == _SPENT]
+    return thread.job["run_id"] in marks or await has_advanced(saver, thread)
 
 
 async def is_at_breakpoint(graph: Graph, config: RunnableConfig, thread: Thread) -> bool:

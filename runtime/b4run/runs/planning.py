@@ -88,7 +88,10 @@ async def plan(
     checkpointer = store.checkpointer
     middleware = caller.middleware
     run.content.describe(program.route.kind, run.context, middleware)
-    reviewed: set[str] = set()  # filled in once the thread is held
+    reviewed: set[str] = set()  # these two are filled in once the thread is held
+    answered: set[str] = set()
+    # Only a job is tried again with the same answers.
+    spent_mark = jobs.SpentMark(checkpointer, run.thread_id, run.id) if options.job and run.resumes else None
     files = ThreadFiles(store, thread, run.abandoned)
     scope = Scope(
         emit=options.tap.around(run.emit) if options.tap else run.emit,
@@ -108,6 +111,8 @@ async def plan(
         executes=not (is_check or options.writes_only),
         writes_only=options.writes_only,
         reviewed=reviewed,
+        answered=answered,
+        before_call=spent_mark.save if spent_mark else None,
         other_routes=[
             each for key in thread.routes if (each := resources.programs.get(key)) and each is not program
         ],
@@ -204,16 +209,23 @@ async def plan(
         note = await jobs.first_note(checkpointer, thread, options.job.run_id, continues)
         note |= {"edits": edits} if options.command else {}
 
+    async def ask_again(has_crashed: bool) -> None:
+        reviewed.update(await spend_answers(checkpointer, config, has_crashed))
+        answered.update(each["interruptId"] for each in thread.approvals if each["status"] == "resolved")
+
     async def work() -> Result:
         given = input
         if continues and not run.resumes:
             given = None
-            reviewed.update(await spend_answers(checkpointer, config, has_crashed=not thread.interrupts))
+            await ask_again(has_crashed=not thread.interrupts)
         if has_begun:
             state = await graph.aget_state(config)
             if await jobs.is_at_breakpoint(graph, config, thread):
                 return Result(output=program.as_json(program.output_of(state.values)), paused=True)
             given = jobs.unused_answers(given, state, thread) if note["continues"] else None
+            if run.resumes and await jobs.has_spent_answers(checkpointer, thread):
+                await ask_again(has_crashed=given is not None)  # a prompt that it answered still stands
+                given = None
         if changes:
             await ensure_checkpoint(graph, checkpointer, config)
             given = Command(resume=given.resume if given else None, **changes)
@@ -223,6 +235,8 @@ async def plan(
             given = await program.close_open_calls(graph, config, given)
         if options.writes_only:
             return Result(output=await write_state(graph, config, given))
+        if spent_mark and program.route.kind != "agent":  # an agent saves it when its first call starts
+            await spent_mark.save()
         outcome = await program.run(graph, config, given)
         return Result(output=outcome.output, interrupts=outcome.interrupts, paused=outcome.paused)
 

@@ -126,6 +126,8 @@ class CallRunner:
         # A person's answer stands, even if a predicate has changed its mind or the route has lost its guards.
         if context.was_asked("tool"):
             await context.gate.tool(request.name, context.arguments)
+        if before_call := scope_of(config).before_call:
+            await before_call()
         invocation = Invocation(context, config, request.args, self._peers)
         result, update = unpack(await tool.run(values, invocation))
         if not update or request.name in self._abilities.built_in:
