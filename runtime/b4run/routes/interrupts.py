@@ -24,7 +24,7 @@ ANSWER = "b4_answers"  # in a resume value: the id of the prompt that it answers
 EDITABLE = ("tool", "command", "subagent")  # the kinds of prompt that are about a whole call
 REPEAT = "repeat"  # the kind of prompt for a reviewed call that is about to run again
 _TYPE = "permission-request"
-_ASKED_BEFORE = "This was answered before, but the call was cut off. It may already have taken effect."
+_ASKED_BEFORE = "This was answered before, and the call may already have taken effect."
 _REVIEW = ("action_requests", "review_configs", "routeId")  # not in the event of b4c's own wire
 
 
