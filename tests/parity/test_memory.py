@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.apps import agent
-from tests.support.hosts import RunFailed, results
+from tests.support.hosts import LangGraphWire, RunFailed, results
 from tests.support.model import calls, fails, says
 from tests.support.server import user
 
@@ -94,3 +94,21 @@ def test_a_run_with_no_thread_leaves_an_episode(host, model, thread):
     model.plays(says("Hi"))
     assert host.tokens(A, user("Passing", who=thread)) == ["Hi"]
     assert "run ok: Passing" in recalled(host, model, thread)
+
+
+@pytest.mark.parametrize("way", ["delete", "prune"])
+def test_deleting_a_thread_deletes_its_episodes_in_every_namespace(host, model, thread, way):
+    if isinstance(host, LangGraphWire):
+        pytest.skip("LangGraph's server does not report a deleted thread")
+    other = thread[:-4] + "beef"
+    for text, who, on in (("Gone", thread, thread), ("Gone", other, thread), ("Kept", thread, other)):
+        model.plays(says("Hi"))
+        host.run(A, user(text, who=who), on)
+    if way == "delete":
+        assert host.server.http.delete(f"/threads/{thread}").is_success
+    else:
+        body = {"thread_ids": [thread], "strategy": "delete"}
+        assert host.server.http.post("/langgraph/threads/prune", json=body).is_success
+    assert recalled(host, model, other) == "(no memories found)"
+    (kept,) = recalled(host, model, thread).splitlines()
+    assert "run ok: Kept" in kept

@@ -222,8 +222,11 @@ class Runner(AppResources):
         if not await (await self.store()).save(withdrawn, replacing=thread):
             raise refusals.resuming()
 
-    async def delete(self, thread: Thread, if_unchanged: bool = False) -> None:
-        """`if_unchanged` is for an idle thread: it is refused if used since it was read, and no run stops."""
+    async def delete(self, thread: Thread, if_unchanged: bool = False, *, on_request: bool = False) -> None:
+        """`if_unchanged` is for an idle thread: it is refused if used since it was read, and no run stops.
+
+        `on_request` deletes its episodes too. They outlive a thread that expired or was only temporary.
+        """
         now: Thread | None = thread
         if self.background and not if_unchanged and await self.background.halt(thread):
             now = await self.find(thread.thread_id)
@@ -231,6 +234,10 @@ class Runner(AppResources):
             now = await self._live.stop(now, await self.store())
         if now is None or now.created_at != thread.created_at:  # it is gone, and the id may be another's
             return
+        if on_request and self.has_memory and (self.memory_settings or {}).get("episodes", {}).get("enabled"):
+            from ..capabilities.memory.episodes import delete_episodes
+
+            await delete_episodes(await self.memories(), now)  # first, so that a failure can be tried again
         ledger = await self.ledger()
         await ledger.close_crashed(RunQuery(thread=now), is_deleting=True)  # so that the sums have them
         if now.status == "busy" or not await (await self.store()).delete(now):

@@ -11,16 +11,20 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
 from ...api.memory_records import now
+from ...api.memory_store import walk
+from ...api.store import Thread
 from ...contract.memory import DEFAULT_EPISODE_CAP
 from ...errors import describe
-from ...memory import MemoryRecord, Source
+from ...memory import BrowseQuery, MemoryRecord, MemoryStore, Source
 from ...memory.embedding import TIMEOUT_SECONDS
 from ...memory.writes import memory_id
 from ...support.logs import log
+from ...support.times import read_instant
 from .capability import LongTermMemory, one_line
 
 _INPUT_CHARS, _SUMMARY_CHARS = 500, 200
 _PATIENCE_SECONDS = TIMEOUT_SECONDS + 5  # so that an episode outlasts an embedder that hangs
+_CLOCK_SKEW = timedelta(minutes=1)  # between replicas
 
 
 class Episode:
@@ -87,6 +91,18 @@ class Episode:
             record, await embedder.document(record.content) if self._settings.get("embed") else None
         )
         await store.prune(ended, namespace, self._settings.get("cap", DEFAULT_EPISODE_CAP))
+
+
+async def delete_episodes(store: MemoryStore, thread: Thread) -> None:
+    """Each run can have another namespace, so the thread's episodes are looked for by their time."""
+    query = BrowseQuery(
+        kind="episodic",
+        source_type="run",
+        since=read_instant(thread.created_at) - _CLOCK_SKEW,
+        until=read_instant(thread.updated_at) + _CLOCK_SKEW,
+    )
+    for id in [each.id async for each in walk(store, query) if each.data.get("threadId") == thread.thread_id]:
+        await store.delete(id)
 
 
 def _last_turn(messages: Sequence[BaseMessage]) -> tuple[str, list[str]]:

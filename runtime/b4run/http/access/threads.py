@@ -217,7 +217,7 @@ class Access:
         thread = await self._runner.find(thread_id)
         await self.gates.authorize(Ask(request, "thread.delete"), "delete", thread_id, thread)
         if thread:
-            await self._runner.delete(thread)
+            await self._runner.delete(thread, on_request=True)
 
     async def start(
         self,

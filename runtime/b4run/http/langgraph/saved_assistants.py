@@ -145,7 +145,7 @@ class SavedAssistants:
         ask = Ask(request, "thread.delete")
         async for thread in self._access.scan_threads({SAVED_ASSISTANT: assistant.assistant_id}, None):
             if await self._access.is_authorized(ask, "delete", thread):
-                await self._runner.delete(thread)
+                await self._runner.delete(thread, on_request=True)
 
     async def _changeable(
         self, request: Request, action: str, value: dict[str, Any]

@@ -95,7 +95,7 @@ class Threads:
             with contextlib.suppress(RequestError, GateRefusal):
                 await self._access.require_delete(request, thread)
                 if strategy == "delete":
-                    await self._runner.delete(thread)
+                    await self._runner.delete(thread, on_request=True)
                 else:
                     await self._access.require_no_queue(thread, is_new=False)
                     await keep_latest(await self._runner.store(), thread, thread.ttl)
