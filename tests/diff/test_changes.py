@@ -417,6 +417,63 @@ def test_a_pause_counts_wherever_it_is_declared(changes, old, new, text):
     assert_only(changes({A: old}, {A: new}), "authority", text)
 
 
+REVIEWED = """
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
+LIMIT = 100
+def review(state):
+    if state["cents"] > LIMIT:
+        return {"ok": interrupt("Pay?")}
+def pay(state): ...
+builder = StateGraph(dict).add_node("check", review).add_node(pay)
+graph = builder.add_edge(START, "check").add_edge("check", "pay").compile()
+"""
+LOST = "has lost an `interrupt()` in"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        ('interrupt("Pay?")', "True", f"{LOST} `review`"),
+        ("100", "9000", "when `/a` calls `interrupt()` in `review`"),
+        ("    if state", "    if state['vip']: return\n    if state", UNKNOWN),
+        ('add_edge("check", "pay")', 'add_edge(START, "pay")', "can now reach `pay` without passing"),
+        ("Pay?", "May I pay?", None),
+        ("review", "approve", None),
+        ('if state["cents"] > LIMIT', "with open('log')", None),
+        ('interrupt("Pay?")}', 'ask()}\ndef ask(): return interrupt("Pay?")', None),
+        ("def pay(state): ...", "def pay(state): interrupt('Sure?')", None),
+    ],
+)
+def test_an_interrupt_in_a_graph_is_an_approval(changes, old, new, text):
+    assert_only(changes({A: REVIEWED}, {A: REVIEWED.replace(old, new)}), "authority", text)
+
+
+ASKS = """
+import functools
+from langgraph import types
+def confirm(): return types.interrupt("Sure?")
+def confirmed(function):
+    @functools.wraps(function)
+    def asking(**values): return confirm() and function(**values)
+    return asking
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "asking"),
+    [
+        (TOOL, 'def pay() -> None:\n    "Pay."\n    asks.confirm(); asks.confirm()', "; asks.confirm()"),
+        (TOOL, '@asks.confirmed\ndef pay() -> None:\n    "Pay."\n    asks.confirm()', "@asks.confirmed"),
+        (A, "def workflow(state: dict):\n    return 1 and asks.confirm()", " and asks.confirm()"),
+    ],
+)
+def test_an_interrupt_counts_in_tools_and_workflows_and_through_helpers(changes, file, source, asking):
+    source = f"from lib import asks\n{source}\n"
+    found = changes(PAY | {"src/lib/asks.py": ASKS, file: source}, {file: source.replace(asking, "")})
+    assert found and all(each.startswith("authority") and LOST in each for each in found), found
+
+
 def test_the_line_ends_of_a_data_file_do_not_count(changes):
     rules = {"src/lib/rules.py": RULES.replace("5", "len(open('caps.txt').read())")}
     assert changes(GUARDED | rules | {"src/lib/caps.txt": "5\n"}, {"src/lib/caps.txt": "5\r\n"}) == []

@@ -15,6 +15,7 @@ from b4c.names import WORKSPACE, is_within
 from . import known
 from .evaluator import Evaluator
 from .fingerprints import Cursor, Fingerprints
+from .interrupts import Interrupts
 from .mentions import Mentions
 from .modules import Library, Modules
 from .schemas import documents
@@ -56,6 +57,7 @@ class Declarations:
         self._top_modules = app.places.top_modules
         digests = cache(lambda name: "".join(map(_data_digest, data.get(name, ()))))
         self._prints = Fingerprints(root, Modules(self._library, "", self._top_modules), modules, digests)
+        self._interrupts: dict[tuple[str, str], Interrupts] = {}
 
     def options(self, file: str, name: str, keys: tuple[str, ...]) -> dict[str, Any]:
         """These keywords of the exported `Agent(...)`, `Config(...)` or the like. An absent one is None."""
@@ -82,6 +84,11 @@ class Declarations:
 
     def mentions(self, file: str, name: str) -> Mentions:
         return Mentions(self._prints, self._prints.export(file, name))
+
+    def interrupts(self, file: str, name: str) -> Interrupts:
+        if (file, name) not in self._interrupts:  # every route asks about a shared tool
+            self._interrupts[file, name] = Interrupts(self._prints, self._prints.export(file, name))
+        return self._interrupts[file, name]
 
     def graph(self, file: str) -> GraphFacts:
         """Of a graph that is built at the top of a module."""

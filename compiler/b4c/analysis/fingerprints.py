@@ -129,6 +129,16 @@ class Fingerprints:
     def digest(self, cursor: Cursor) -> str:
         return hashlib.sha256(b"".join(self._read(each)[0] for each in self.used(cursor))).hexdigest()
 
+    def digest_with_locals(self, cursor: Cursor) -> str:
+        """With the assignments of the function's own variables, which a digest of a part of it lacks."""
+        digests = [self.digest(cursor)]
+        for body, code in cursor.code:
+            for name in (each for each in ast.walk(code) if isinstance(each, ast.Name)):
+                for bound in body.bindings(name.id, name):
+                    if isinstance(statement := body.parents.get(bound), ast.Assign | ast.AnnAssign):
+                        digests.append(self.digest(self.at(body, statement)))
+        return "".join(digests)
+
     def _is_b4run(self, body: Body, function: ast.expr) -> bool:
         home = self._home(body, function)
         return isinstance(home, str) and home.startswith("b4run.")

@@ -36,7 +36,7 @@ class Mentions:
                     self.computed_nodes += 1
         is_asking = self._name(body, call.func) == "HumanInTheLoopMiddleware"
         if asked := keywords.get("interrupt_on") or (first if is_asking else None):
-            self.approvals.add(self._digest(self._prints.at(body, asked)))
+            self.approvals.add(self._prints.digest_with_locals(self._prints.at(body, asked)))
         for key in ("interrupt_before", "interrupt_after"):
             if key in keywords:
                 self._read_breakpoints(key, self._prints.at(body, keywords[key]))
@@ -49,7 +49,7 @@ class Mentions:
                 for each in items:
                     self._read_breakpoints(key, self._prints.at(cursor.code[0].body, each), is_item=True)
             case _:
-                self.computed_breakpoints[key].add(self._digest(cursor))
+                self.computed_breakpoints[key].add(self._prints.digest_with_locals(cursor))
 
     def _reducer(self, body: Body, annotation: ast.expr) -> str:
         cursor = self._prints.at(body, annotation)
@@ -62,16 +62,6 @@ class Mentions:
                     if not isinstance(self._value(given), ast.Call | ast.Constant):
                         return self._prints.outside_name(body, each) or self._prints.digest(given)
         return ""
-
-    def _digest(self, cursor: Cursor) -> str:
-        """With the assignments of the function's own variables, which a digest of a part of it lacks."""
-        digests = [self._prints.digest(cursor)]
-        for body, code in cursor.code:
-            for name in (each for each in ast.walk(code) if isinstance(each, ast.Name)):
-                for bound in body.bindings(name.id, name):
-                    if isinstance(statement := body.parents.get(bound), ast.Assign | ast.AnnAssign):
-                        digests.append(self._prints.digest(self._prints.at(body, statement)))
-        return "".join(digests)
 
     def _name(self, body: Body, node: ast.expr) -> str:
         spelled = node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")

@@ -20,6 +20,7 @@ from b4c.pipeline.stages import compile_app
 from .bundles import is_bundle, restore_bundle
 from .changes import SEVERITIES, Change, listed
 from .contracts import Contracts
+from .pauses import compare_interrupts
 from .reach import compare_reach
 from .revisions import Revision
 from .settings import compare_settings
@@ -77,6 +78,7 @@ def _compare(base: Snapshot, head: Snapshot) -> Iterator[Change]:
             yield Change("breaking", old.id, message, new.file)
         yield from Contracts(base, head, old, new).changes()
         yield from compare_reach(base, head, old, new)
+        yield from compare_interrupts(base, head, old, new)
     for id, route in added.items():
         if route.file in base.digests and is_within(route.file, base.app.places.app_dir) and base.broken:
             yield _unreadable(id, route.file)
