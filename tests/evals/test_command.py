@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from tests.project.test_docs import example_app
 from tests.support.apps import REPOSITORY, agent
-from tests.support.model import fails, says
+from tests.support.model import calls, fails, says
 from tests.support.terminal import in_terminal
 
 IMPORTS = "from b4c.evals import *\nfrom b4c.testing import script\n"
@@ -64,6 +64,45 @@ def test_record_then_replay_with_faults_kept_to_their_own_evals(make_app, model)
     bad, raises, lost = (each["message"] for each in report["errors"])
     assert bad.startswith(f"{evals}/bad.jsonl:2:") and "ZeroDivisionError" in raises and "`route=`" in lost
     assert ElementTree.parse(app.root / "out/junit.xml").getroot().get("errors") == "4"
+
+
+def test_a_recording_of_another_prompt_or_other_tools_fails_even_without_a_gate(make_app, model):
+    prompt = 'system_prompt=f"Refund up to $100. It is {datetime.now()}, and you are {uuid4()}."'
+    source = agent(prompt, "from datetime import datetime; from uuid import uuid4")
+    pay = 'def pay(cents: int) -> str:\n    """Pay."""\n    return "paid"\n'
+    files = {
+        f"src/app/{name}/{path}": text
+        for name in ("same", "prompt", "tool", "judge")
+        for path, text in {
+            "index.py": source,
+            "tools/pay.py": pay,
+            "evals/q_eval.py": eval_file(f'"{name}", [Case("hi")], [llm_judge("Kind?")]'),
+        }.items()
+    }
+    paused = {
+        "src/app/paused/index.py": agent('tools={"approve": ["pay"]}'),
+        "src/app/paused/tools/pay.py": pay,
+        "src/app/paused/evals/q_eval.py": eval_file('"paused", [Case("settle")], [llm_judge("Kind?")]'),
+    }
+    app = make_app({**files, **paused, "workspace/AGENTS.md": "Be brief."})
+    model.plays(*[says('{"score": 1}')] * 9, settle=[calls("pay", cents=5)])
+    app.b4c("eval", "--record", env=model.env)
+    app.write(
+        {
+            "src/app/same/tools/pay.py": pay.replace("paid", "done"),
+            "src/app/prompt/index.py": source.replace("$100", "$900"),
+            "src/app/tool/tools/pay.py": pay.replace("Pay.", "Never call this."),
+            "src/app/judge/evals/q_eval.py": files["src/app/judge/evals/q_eval.py"].replace("?", "? Rude?"),
+        }
+    )
+    app.b4c("eval", "--json", status=1)
+    report = json.loads((app.root / ".b4/eval-report.json").read_text())
+    stale = {
+        e["name"]: re.findall(r"recordedWith\.(\w+)", e["cases"][0]["error"] or "") for e in report["evals"]
+    }
+    assert stale.pop("paused") == []
+    assert stale == {"same": [], "prompt": ["systemPrompt"], "tool": ["tools"], "judge": ["userMessages"]}
+    assert len(report["errors"]) == 3
 
 
 def test_cases_do_not_see_each_others_files_and_a_missing_key_is_named(make_app):

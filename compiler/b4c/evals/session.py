@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from b4c.testing.app import LoadedApp, load_app
 from b4c.testing.errors import AppError
-from b4c.testing.models import Mode, Models, write_fixtures
+from b4c.testing.models import Mode, Models
 
 from .definition import Case
 from .discovery import EvalFile, load_cases, load_eval
 from .names import case_names, recording_paths
+from .recordings import changes_since, write_recording
 from .reports import EvalOutcome
 from .results import CaseResult, EvalReport
 from .running import failed_case, grade_all, score_case
@@ -20,6 +21,8 @@ from .waiting import settle
 
 # Given a label and the number of cases, it yields what to call as each ends.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], object]]]
+
+_STALE = "The recording is out of date."
 
 
 class _Job(NamedTuple):
@@ -57,7 +60,12 @@ class EvalSession:
             report = grade_all(
                 file.definition, names, lambda at: self._grade(file, jobs[at]), self._concurrency, advance
             )
-        return _with_recordings(path, report, jobs) if self._mode == "record" else EvalOutcome(path, report)
+        if self._mode == "record":
+            return _with_recordings(path, report, jobs)
+        # A gate that allows for some failed cases must not pass on recordings of another prompt.
+        stale = sum((case.error or "").startswith(_STALE) for case in report.cases)
+        error = f"Recordings that are out of date: {stale}. Run `b4c eval --record`." if stale else None
+        return EvalOutcome(path, report, error)
 
     def close(self) -> None:
         self.app.close()
@@ -99,10 +107,15 @@ def _run_job(app: LoadedApp, file: EvalFile, job: _Job) -> CaseResult:
         )
         if models.misses:  # even one that the app caught: the output is then not the model's
             hint = "" if models.fixtures else f"\n`b4c eval --record` would write {job.recording.name}."
-            return failed_case(definition.scorers, job.name, models.misses[0] + hint)
-        result = score_case(definition.scorers, job.name, case, run)
+            result = failed_case(definition.scorers, job.name, models.misses[0] + hint)
+        else:
+            result = score_case(definition.scorers, job.name, case, run)
+    if _is_recorded(job) and (changes := changes_since(job.recording, models.requests)):
+        return failed_case(
+            definition.scorers, job.name, f"{_STALE} These have changed: {', '.join(changes)}."
+        )
     if job.mode == "record" and _is_whole(result) and (models.recorded or job.recording.exists()):
-        write_fixtures(job.recording, models.recorded)
+        write_recording(job.recording, models)
     return result
 
 
@@ -114,6 +127,8 @@ def _is_whole(result: CaseResult) -> bool:
 def _models(job: _Job) -> Models:
     if job.mode != "replay":
         return Models(mode=job.mode)
-    if job.case.fixtures is None and job.recording.exists():
-        return Models(job.recording)
-    return Models(job.case.fixtures)
+    return Models(job.recording if _is_recorded(job) else job.case.fixtures)
+
+
+def _is_recorded(job: _Job) -> bool:
+    return job.mode == "replay" and job.case.fixtures is None and job.recording.exists()

@@ -42,7 +42,10 @@ def load_fixtures(path: str | Path) -> list[Fixture]:
 
 def write_fixtures(path: str | Path, fixtures: Fixtures) -> None:
     """Writes fixtures to a JSON file, replacing it whole or not at all."""
-    data = {"fixtures": [each.to_json() for each in as_fixtures(fixtures)]}
+    write_json(path, {"fixtures": [each.to_json() for each in as_fixtures(fixtures)]})
+
+
+def write_json(path: str | Path, data: object) -> None:
     text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)

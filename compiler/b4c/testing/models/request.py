@@ -1,7 +1,7 @@
 """What a model was asked, in the same terms for every provider."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -28,16 +28,18 @@ class ModelRequest:
     messages: "list[BaseMessage]"
     tools: list[str]
     model: str
+    _offered: Any = field(default=None, repr=False, compare=False)  # the tools, in the provider's shape
 
     @classmethod
     def of(
         cls, model: object, messages: "Sequence[BaseMessage]", options: Mapping[str, Any]
     ) -> "ModelRequest":
         messages, context = _without_context(messages)
-        system = "\n\n".join([*(each.text for each in messages if _role(each) == "system"), *context])
+        system = "\n\n".join([*(each.text for each in messages if role_of(each) == "system"), *context])
         names = (getattr(model, name, None) for name in ("model_name", "model", "model_id"))
         name = next((each for each in names if isinstance(each, str)), type(model).__name__)
-        return cls(system, list(messages), list(_tool_names(options.get("tools"))), name)
+        tools = options.get("tools")
+        return cls(system, list(messages), list(_tool_names(tools)), name, tools)
 
     @property
     def user_message(self) -> str:
@@ -47,15 +49,15 @@ class ModelRequest:
     @property
     def step(self) -> int:
         """How many times the model has answered since that message."""
-        return sum(_role(each) == "assistant" for each in self.messages[self._turn_start :])
+        return sum(role_of(each) == "assistant" for each in self.messages[self._turn_start :])
 
     @property
     def turn_index(self) -> int:
-        return sum(_role(each) == "assistant" for each in self.messages)
+        return sum(role_of(each) == "assistant" for each in self.messages)
 
     @property
     def has_tool_result(self) -> bool:
-        return any(_role(each) == "tool" for each in self.messages[self._turn_start :])
+        return any(role_of(each) == "tool" for each in self.messages[self._turn_start :])
 
     @property
     def is_summary(self) -> bool:
@@ -63,7 +65,7 @@ class ModelRequest:
 
     @cached_property
     def _turn_start(self) -> int:
-        said = (at for at, each in enumerate(self.messages, 1) if _role(each) == "user" and each.text)
+        said = (at for at, each in enumerate(self.messages, 1) if role_of(each) == "user" and each.text)
         return max(said, default=0)
 
 
@@ -76,12 +78,12 @@ def _without_context(messages: "Sequence[BaseMessage]") -> "tuple[Sequence[BaseM
     *earlier, last = messages
     own, _, context = last.text.rpartition(CONTEXT_INTRODUCTION)
     content = own.removesuffix("\n\n") if isinstance(last.content, str) else last.content[:-1]
-    if content or _role(last) == "tool":
+    if content or role_of(last) == "tool":
         earlier.append(last.model_copy(update={"content": content}))
     return earlier, [context.strip()]
 
 
-def _role(message: "BaseMessage") -> str:
+def role_of(message: "BaseMessage") -> str:
     if "b4_context" in message.additional_kwargs:  # added to suit a provider, and said by nobody
         return "system" if message.text.startswith("<system>") else "filler"
     kind = str(getattr(message, "role", message.type)).removesuffix("MessageChunk").lower()
