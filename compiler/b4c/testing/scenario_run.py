@@ -20,6 +20,7 @@ from .models import FixtureError, Models, as_fixtures
 from .results import RunResult, Usage
 from .scenarios import ANYTHING, Scenario, ScenarioFailure, ScenarioResult
 from .subset import explain
+from .verdicts import returns_verdict
 
 _SHOWN = 4000  # characters of an output
 _MOST_ANSWERS = 1000
@@ -48,7 +49,7 @@ def run_scenario(app: LoadedApp, route: ir.Route, scenario: Scenario, folder: Pa
             verdict = app.call(asyncio.wait_for(verdict, None))
         if inspect.isgenerator(verdict) or inspect.isasyncgen(verdict):
             raise ScenarioFailure("`check` returned a generator, so nothing was checked. Use all(...).")
-        if _refuses(verdict):
+        if _refuses(verdict) or (verdict is None and returns_verdict(scenario.check)):
             raise ScenarioFailure(f"`check` returned {verdict!r}.{_details(result)}")
 
 

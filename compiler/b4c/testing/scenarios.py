@@ -79,8 +79,8 @@ class Scenario:
             reached always fails the scenario. It cannot go with `mock_tools`, `tool_results`, `answers`,
             `fixtures`, `principal` or `middleware`.
         check: A sync or async function of the result, called last. It fails by raising, or by returning a
-            false value other than None, or a list or tuple that holds False. None passes, so wrap `re.search`
-            in `bool`.
+            false value, or a list or tuple that holds False. None fails where the function's source shows
+            that it is an answer, as from `re.search` or `dict.get`, and passes from one that only asserts.
         principal: Who asks for the run: an id, a `Principal`, or a mapping of its fields.
         middleware: What the app's middleware would have attached.
         context: The run body's `context`.
