@@ -239,6 +239,7 @@ def test_the_type_check_runs_no_code_skips_no_folder_and_accepts_langgraph(make_
             return builder.add_edge(START, "a").compile().invoke({"total": 1}, context={"total": 2})
 
         graph = StateGraph(State).add_node("a", lambda state: {}).add_edge(START, "a").compile()
+        StateGraph(State).add_node("a", lambda s: {}).add_node("b", lambda _, config: {})
         known: int = ""  # type: ignore[assignment]
         not_installed.at_all.anything("é🙂", files(__package__))
     """

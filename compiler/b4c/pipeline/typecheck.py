@@ -42,6 +42,13 @@ disable-project-excludes-heuristics = true  # they would leave out `.b4`, and a 
 missing-source = false
 missing-source-for-stubs = false
 """
+# Where LangGraph's own types refuse code that runs: a pattern in the file, and what replaces it in a stub.
+_LANGGRAPH_FIXES = {
+    # Pyrefly says that no TypedDict meets the bound of the type variables.
+    "langgraph/typing.py": (rb"bound=[\w |]+", b"bound=object"),
+    # A node is given its state by position, so the parameter may have any name.
+    "langgraph/graph/_node.py": (rb"(self,\s+state: \w+)", rb"\1, /"),
+}
 
 
 class _Finding(NamedTuple):
@@ -79,7 +86,7 @@ def check_types(root: str, app: ir.App, cache: Cache) -> Iterator[Diagnostic]:
     settings = next((path for name in _MYPY_SETTINGS if _configures_mypy(path := f"{root}/{name}")), None)
     if not settings:
         files = {path: _in_utf8(root, content) for path, content in files.items()}
-        files |= {"pyrefly.toml": _PYREFLY_SETTINGS, **_stub_langgraph_typing()}
+        files |= {"pyrefly.toml": _PYREFLY_SETTINGS, **_stub_langgraph()}
     _Mirror(root, f"{root}/{_MIRROR}", files, cache.file_digest).write()
 
     for each in _run_mypy(root, settings) if settings else _run_pyrefly(root):
@@ -96,11 +103,14 @@ def _in_utf8(root: str, content: Content) -> Content:
     return content
 
 
-def _stub_langgraph_typing() -> dict[str, bytes]:
-    """LangGraph's type variables without their bound, which Pyrefly says that no TypedDict meets."""
+def _stub_langgraph() -> dict[str, bytes]:
     for folder in filter(os.path.isabs, sys.path):
-        if (source := Path(folder, "langgraph/typing.py")).is_file():
-            return {"langgraph/typing.pyi": re.sub(rb"bound=[\w |]+", b"bound=object", source.read_bytes())}
+        if Path(folder, "langgraph/typing.py").is_file():
+            return {
+                f"{path}i": re.sub(pattern, replacement, source.read_bytes())
+                for path, (pattern, replacement) in _LANGGRAPH_FIXES.items()
+                if (source := Path(folder, path)).is_file()
+            }
     return {}
 
 
