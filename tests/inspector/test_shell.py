@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import os
 import re
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -42,6 +45,18 @@ def test_every_path_is_guarded(inspector, path):
         assert each.headers["content-security-policy"].startswith("default-src 'none'")
         assert each.headers["x-content-type-options"] == "nosniff"
         assert "the-servers-key" not in each.text
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_of_the_machine_is_refused(inspector):
+    def status(user, path):
+        connect = f"exec 3<>/dev/tcp/127.0.0.1/{inspector.http.base_url.port}"
+        script = f"{connect}; printf 'GET {path} HTTP/1.0\\r\\nhost: localhost\\r\\n\\r\\n' >&3; head -1 <&3"
+        return subprocess.check_output(["bash", "-c", script], user=user, cwd="/", text=True).split()[1]
+
+    for path in ("/", "/api/memory/records", "/api/server/b4/runs"):
+        assert [status(user, path) for user in (0, 65534)] == ["200", "403"]
+    assert status(65534, "/static/../api/app") == "404"
 
 
 def test_another_site_can_link_to_a_page_but_not_to_the_api(inspector):

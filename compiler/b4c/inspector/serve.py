@@ -17,9 +17,10 @@ async def serve(listener: socket.socket, backend: Backend) -> None:
     import uvicorn
 
     from .app import create_inspector
+    from .local_users import OwnUserOnly
 
     config = uvicorn.Config(
-        create_inspector(backend),
+        OwnUserOnly(create_inspector(backend)),
         http="httptools",
         ws="none",
         lifespan="off",
