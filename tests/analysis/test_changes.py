@@ -74,7 +74,7 @@ def test_a_format_that_is_not_folded(tool, text):
 SHARED = {
     "src/app/a/index.py": agent(),
     "src/lib/r.py": """
-        import enum
+        import contextlib, enum
         from pydantic import BaseModel
         L = [1]
         D = {"a": {"m": 1}}
@@ -106,6 +106,8 @@ SHARED = {
             L = []
             return L
         def edit(value): ...
+        @contextlib.contextmanager
+        def lent(): yield L
     """,
     "src/lib/again.py": "from .r import *\nfrom . import r\nSAME = r.L",
 }
@@ -163,6 +165,12 @@ def tool_beside(make_app, parameter, other):
         ("x=L", "import importlib\nimportlib.import_module('.again', __package__).get().append(2)"),
         ("x=L", "import importlib\ndef f(name):\n    m = importlib.import_module(name)\n    m.L.clear()"),
         ("x=L", "import sys\nsys.modules['lib.r'].L.append(2)"),
+        ("x=L", "__import__('lib.r').r.L.append(2)"),
+        ("x=L", "m = __import__('lib.r', fromlist=['L'])\nm.L.append(2)"),
+        ("x=L", IMPORTS + "with lent() as items:\n    items.append(2)"),
+        ("x=D", IMPORTS + "with Holder() as it:\n    it.table.clear()"),
+        ("x=L", IMPORTS + "def f():\n    def mine(): return L\n    mine().append(2)"),
+        ("x=L", IMPORTS + "def f():\n    mine = lambda: L\n    got = mine()\n    got.append(2)"),
         ("x=N", "import sys\ndef f():\n    m = sys.modules.get('lib.r')\n    m.N = 2"),
     ],
 )
@@ -186,6 +194,9 @@ def test_changed_by_a_module_that_the_tool_does_not_import(make_app, parameter, 
         ("x=L", IMPORTS + "copied().append(2)\nshadowed().append(2)\nwrapped().clear()"),
         ("x=L", IMPORTS + "def f():\n    at = L.index(1)\n    at += 1\nHolder().own.append(2)"),
         ("x=Limits.MOST", IMPORTS + "Limits().MOST = 6"),
+        ("x=L", IMPORTS + "with lent() as items, open('f') as file:\n    file.mode = len(items)"),
+        ("x=L", IMPORTS + "def f():\n    def mine(): return list(L)\n    mine().append(2)"),
+        ("x=L", "__import__('os').environ['A'] = 'b'"),
         ("x: Order", IMPORTS + "Order().__dict__.update(count=2)\nOrder().model_dump().clear()"),
         ("x=L", "import sys\nsys.modules['json'].L.append(2)\nsys.modules[__name__].L.append(2)"),
         ("x=L", "def f(): return f().get()\nf()" + ".get().pop()" * 100),

@@ -101,7 +101,7 @@ class Changes:
         for name, touches in module.touches.items():
             if name in module.inner_imports or "*" in bindings or self._is_imported(module, name):
                 yield from ((name, touch) for touch in sorted(touches))
-            elif name in bindings:
+            elif name in bindings or name == "__import__":
                 yield from ((name, touch) for touch in sorted(touches) if nodes.has_call(touch.path))
         # `self.names().append(...)` is put down to each class that has such a method.
         own = [touch for name in ("self", "cls") for touch in module.touches.get(name, ())]

@@ -43,6 +43,9 @@ class Origins:
         """Each file that a touch leads through, with its path there. What `start` sees itself is left out."""
         home = AppModule(start.file.removesuffix(".py"), start.file)
         pending = [_Lead(home, touch).to(root, *touch.path)]
+        if root == "__import__":  # it gives a module or its top package, so any step may be the name
+            anywhere = _Lead(_ANY_MODULE, touch, True)
+            pending += (anywhere.to(*touch.path[at:]) for at in range(1, len(touch.path)))
         seen: set[_Lead] = set()
         while pending and len(seen) < _MOST_ORIGINS:
             lead = pending.pop()

@@ -154,6 +154,9 @@ class Survey:
         elif kind in (ast.Assign, ast.AnnAssign):
             if not context & _LOCAL:
                 self._note_aliases(node.targets if kind is ast.Assign else [node.target], node.value)
+            elif type(node.value) is ast.Lambda:
+                target = node.targets[0] if kind is ast.Assign else node.target
+                self.touches.define(getattr(target, "id", ""), node.value)
             elif type(node.value) in (ast.Name, ast.Attribute) or is_result(node.value):
                 self.touches.alias(node.targets[0] if kind is ast.Assign else node.target, node.value)
             if type(node.value) is ast.Attribute and node.value.attr in _MUTATORS:
@@ -163,6 +166,12 @@ class Survey:
             self.touches.change(node.target)
         elif kind in (ast.For, ast.AsyncFor, ast.comprehension):
             self.touches.alias(node.target, node.iter, is_item=True)
+        elif kind is ast.withitem:
+            if node.optional_vars:  # it names the manager itself, or what a generator yields
+                self.touches.alias(node.optional_vars, node.context_expr)
+                self.touches.alias(node.optional_vars, node.context_expr, is_item=True)
+        elif kind in (ast.FunctionDef, ast.AsyncFunctionDef) and context & _FUNCTION:
+            self.touches.define(node.name, node)
         elif kind is ast.Global:
             self.unstable.update(node.names)
         elif kind in (ast.Yield, ast.YieldFrom):
@@ -275,7 +284,7 @@ def binding_of(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> tuple[str
 
 _NOTABLE = frozenset(
     {ast.Import, ast.ImportFrom, ast.Attribute, ast.Subscript, ast.Call, ast.Assign, ast.AnnAssign}
-    | {ast.AugAssign, ast.Expr, ast.For, ast.AsyncFor, ast.comprehension}
+    | {ast.AugAssign, ast.Expr, ast.For, ast.AsyncFor, ast.comprehension, ast.withitem}
     | {ast.Global, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.ExceptHandler, ast.If, ast.Lambda}
     | {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
 )

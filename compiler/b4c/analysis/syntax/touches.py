@@ -18,6 +18,7 @@ class Touches:
     def __init__(self) -> None:
         self.by_name: dict[str, set[Touch]] = {}
         self._aliases: dict[str, list[tuple[ast.expr, bool]]] = {}
+        self._results: dict[str, list[ast.expr]] = {}  # what the functions inside functions return
         self._followed: set[tuple[ast.expr, Touch]] = set()
 
     def change(self, node: ast.expr) -> None:
@@ -53,11 +54,17 @@ class Touches:
             for each in target.elts:
                 self.alias(each, value, True)
 
+    def define(self, name: str, function: ast.AST) -> None:
+        """A function inside a function, which no other module can name."""
+        returned = (each.value for each in ast.walk(function) if isinstance(each, ast.Return))
+        for value in [function.body] if isinstance(function, ast.Lambda) else returned:
+            if value and (_may_name(value) or is_result(value)):
+                self._results.setdefault(name, []).append(value)
+
     def follow_aliases(self) -> bool:
         """False if they are too tangled to follow."""
-        pending = [
-            (name, touch) for name in self.by_name.keys() & self._aliases for touch in self.by_name[name]
-        ]
+        names = self.by_name.keys() & (self._aliases.keys() | self._results)
+        pending = [(name, touch) for name in names for touch in self.by_name[name]]
         # Results come last and have their own budget, so that they never make a file count as tangled.
         results: list[tuple[str, Touch]] = []
         steps = 0
@@ -71,13 +78,16 @@ class Touches:
         queue, steps = deque(sorted(results)), 0
         while queue and steps < _MAX_STEPS:
             name, touch = queue.popleft()
-            steps += len(self._aliases.get(name, ()))
+            steps += len(self._aliases.get(name, ())) + len(self._results.get(name, ()))
             queue += self._through_aliases(name, touch)
         return not pending
 
     def _through_aliases(self, name: str, touch: Touch) -> Iterator[tuple[str, Touch]]:
         for value, is_item in self._aliases.get(name, ()):
             yield from self.add(value, Touch((), True, touch.callee) if is_item else touch)
+        if touch.path and is_call(touch.path[0]):
+            for value in self._results.get(name, ()):
+                yield from self.add(value, touch._replace(path=touch.path[1:]))
 
     def add(self, start: ast.expr, first: Touch) -> list[tuple[str, Touch]]:
         """Notes the touch under each name that the expression comes from, and gives those that are new."""
