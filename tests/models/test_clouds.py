@@ -164,6 +164,19 @@ def test_azure_never_gets_openais_key_or_address(model, variables):
     assert not any("sk-openai" in str(headers) for _, headers in model.seen)
 
 
+@pytest.mark.parametrize("name", ["GOOGLE_API_KEY", "GEMINI_API_KEY"])
+def test_vertex_never_signs_in_with_geminis_key(variables, monkeypatch, name):
+    variables(**{name: "geminis-key"})
+    with pytest.raises(B4Error, match="needs a project and credentials"):
+        make("google_vertexai")
+    with pytest.raises(B4Error, match="prefers the other key"):
+        make("google_vertexai", api_key="own-key")
+    assert make("google_vertexai", api_key="geminis-key").client._api_client.api_key == "geminis-key"
+    monkeypatch.setattr("google.auth.default", lambda **_: (Credentials(made_up.GOOGLE_TOKEN), "found"))
+    client = make("google_vertexai").client._api_client
+    assert (client.api_key, client.project, client.location) == (None, "found", "global")
+
+
 def test_bedrock_takes_a_profile(model, variables, tmp_path):
     keys = f"aws_access_key_id = {made_up.AWS_KEY_ID}\naws_secret_access_key = {made_up.AWS_SECRET}"
     (tmp_path / "config").write_text(f"[profile work]\nregion = eu-north-1\n{keys}\n")

@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import SecretStr
+
 from ..contract.codes import Code
 from ..errors import B4Error
 
@@ -27,6 +29,9 @@ def cloud_defaults(provider_id: str, options: Mapping[str, Any]) -> dict[str, An
         pool = {"config": Config(max_pool_connections=_BEDROCK_CONNECTIONS)}
         # LangChain lays `timeout` over `config`, where the app may have set its own.
         return {"timeout": None} if options.get("config") else pool
+    if provider_id == "google_vertexai" and _gemini_key() and not _given_key(options):
+        # With no project and no location, the SDK would sign in with that key, which is another account's.
+        return {"location": _variable("GOOGLE_CLOUD_LOCATION") or "global"}
     return {}
 
 
@@ -45,6 +50,12 @@ def check_location(provider_id: str, options: Mapping[str, Any]) -> None:
         raise B4Error(
             "AWS_REGION is not set. The bedrock provider needs a region there, in your AWS profile, "
             "or as `region_name` in `model_options`.",
+            Code.API_KEY,
+        )
+    elif provider_id == "google_vertexai" and len({_given_key(options), _gemini_key()} - {None}) > 1:
+        raise B4Error(
+            "The google_vertexai provider cannot use the `api_key` in `model_options`, because Google's SDK "
+            "prefers the other key in GOOGLE_API_KEY or GEMINI_API_KEY. Unset that variable.",
             Code.API_KEY,
         )
 
@@ -72,6 +83,15 @@ def _aws_region(options: Mapping[str, Any]) -> str | None:
         return given or _variable("AWS_REGION") or session.get_config_variable("region")
     except BotoCoreError as error:  # such as a profile that is not there
         raise B4Error(f"The bedrock provider cannot read AWS's settings: {error}", Code.API_KEY) from None
+
+
+def _gemini_key() -> str | None:
+    return os.environ.get("GOOGLE_API_KEY") or os.environ.get("GEMINI_API_KEY") or None
+
+
+def _given_key(options: Mapping[str, Any]) -> str | None:
+    key = options.get("api_key") or options.get("google_api_key")
+    return key.get_secret_value() if isinstance(key, SecretStr) else key or None
 
 
 def _has_base_url(options: Mapping[str, Any]) -> bool:
