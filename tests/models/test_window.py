@@ -21,6 +21,7 @@ from b4run.models.sizes import size_of
 from b4run.models.trimming import trim
 from b4run.models.window import overflow_in
 from b4run.routes.agent.summarizer import Summarizer
+from tests.support.model.protocol import count_tokens
 
 SYSTEM = SystemMessage("Help.", id=None)
 IMAGE = {"type": "image", "base64": "A" * 4000, "mime_type": "image/png"}
@@ -214,6 +215,26 @@ def test_ollama_is_not_left_to_truncate():
     assert sum(map(size_of, model.window.fit([*turns(100), asks()]))) < 3 * 4096
     with pytest.raises(RunError, match="does not fit"):
         model.window.fit([asks("x" * 20_000)])
+
+
+@pytest.mark.parametrize("is_instance", [False, True])
+def test_ollama_refuses_what_does_not_fit_a_window_that_only_it_knows(model, is_instance):
+    from langchain_ollama import ChatOllama
+
+    chat = ChatOllama(model="llama3.1", base_url=model.url)
+    named = Agent(model="ollama:llama3.1", model_options={"base_url": model.url})
+    ollama, model.window = Model(Agent(model=chat) if is_instance else named), 4096
+
+    async def talk(config):
+        await ollama.prepare([])
+        await ask(ollama, [SYSTEM, *turns(100), asks()], config, lambda *event: True)
+        sent = model.requests[-1]
+        assert count_tokens(sent) <= 4096 and "left out" in sent["messages"][1]["content"]
+        with pytest.raises(RunError, match=r"does not fit.*num_ctx"):
+            await ask(ollama, [SYSTEM, asks("x" * 20_000)], config, lambda *event: True)
+        await ollama.chat._async_client.close()
+
+    in_thread(talk)
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -13,6 +13,7 @@ from ..errors import B4Error
 from .claude import with_binding
 from .dialects import ORIGIN, dialect_of
 from .history import fit_history
+from .ollama import without_truncation
 from .openai_apis import choose_api, uses_responses, with_extra_fields
 from .openai_history import write_history
 from .reply import unwatched_reply
@@ -40,6 +41,8 @@ class Fitted:
                 chat = with_extra_fields(chat, model_id, compatible=provider == "compatible")
         elif provider in ("anthropic", "bedrock"):
             chat = with_binding(chat, model_id, settings)
+        elif provider == "ollama":
+            chat = without_truncation(chat)
         self._dialect = dialect = dialect_of(provider, model_id, chat, responses=self._responses)
         self._model_id = model_id
         has_extra_body = "extra_body" in settings or getattr(chat, "extra_body", None)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .model import Model
 
 _MARGIN = 0.9  # sizes are estimates
-_OLLAMA_MARGIN = 0.7  # it truncates in silence, so no refusal would correct a low estimate
+_OLLAMA_MARGIN = 0.7  # an older server truncates in silence, so no refusal would correct a low estimate
 _USUAL_OUTPUT = 4096  # tokens
 _SHARES = (1 / 2, 1 / 2, 1 / 4, 1 / 8, 1 / 16)  # what each refusal in a row leaves of all that can go
 _LESSON_SECONDS = 3600
@@ -162,10 +162,11 @@ class Window:
 
     def _too_large(self, sent: Sequence[BaseMessage]) -> RequestTooLarge:
         tokens = (_total(sent) + self._tools_size) // BYTES_PER_TOKEN
+        larger = " `num_ctx` in `model_options` sets the size of Ollama's window." if self._is_ollama else ""
         return RequestTooLarge(
             f"The message does not fit the context window of {self._model.id}, even without the earlier "
             f"conversation. With the agent's instructions and tools, its text is about {tokens:,} tokens. "
-            "Send less text, or smaller attachments."
+            f"Send less text, or smaller attachments.{larger}"
         )
 
 

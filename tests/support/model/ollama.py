@@ -11,7 +11,10 @@ class Ollama(Protocol):
             require(isinstance(message.get("content", ""), str), "cannot unmarshal content into a string")
 
     def too_long(self, tokens, window):
-        return Refused("the input length exceeds the context length")
+        """By default the server cuts the prompt, and answers as if nothing had happened."""
+        if self.request.get("truncate") is False:
+            return Refused("the input length exceeds the context length")
+        return None
 
     def error(self, status, message):
         return {"error": message}

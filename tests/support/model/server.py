@@ -55,7 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
             protocol.check()
             if model.window and (tokens := count_tokens(protocol.request)) > model.window:
                 model.overflows += 1
-                raise protocol.too_long(tokens, model.window)
+                if refusal := protocol.too_long(tokens, model.window):
+                    raise refusal
             reply = model.next_reply(protocol.request)
             protocol.check_prompt(reply)
         except Refused as refused:
