@@ -27,7 +27,7 @@ def command(folder: str | None, template: str, langgraph: str | None, as_json: b
     import os
     import shlex
 
-    from b4c.scaffold import create
+    from b4c.scaffold import AGENT_NOTES, create
 
     from .compiled import Compiled
     from .terminal import say, say_json, shown_path, succeed
@@ -45,6 +45,8 @@ def command(folder: str | None, template: str, langgraph: str | None, as_json: b
     if as_json:
         say_json({"folder": root, "files": files})
         return
+    if AGENT_NOTES not in files:
+        say(f"Kept your {AGENT_NOTES}. Tell your coding agent there that `b4c docs` prints the manual.")
     succeed("Created", f"an app in {shown_path(root)}. Next:\n")
     say(f"  cd {shlex.quote(shown_path(root))}")
     if template == "basic":

@@ -11,9 +11,14 @@ import jinja2
 from b4c.errors import EnvironmentFault
 from b4c.project.files import project_name
 
+AGENT_NOTES = "AGENTS.md"
+
 
 def create(root: str, template: str) -> list[str]:
-    """Writes the app, and returns its paths. If any of them exists, nothing is written."""
+    """Writes the app, and returns its paths. If any of them exists, nothing is written.
+
+    The exception is `AGENTS.md`: the app works without b4c's, so the user's own stays in its place.
+    """
     values = {"name": project_name(root), "source": _own_source()}
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
     files = {
@@ -22,6 +27,8 @@ def create(root: str, template: str) -> list[str]:
         for folder in (Path(__file__).parent / "common", Path(__file__).parent / template)
         for source in sorted(folder.rglob("*.jinja"))
     }
+    if os.path.lexists(f"{root}/{AGENT_NOTES}"):
+        del files[AGENT_NOTES]
     if taken := [path for path in files if os.path.lexists(f"{root}/{path}")]:
         raise EnvironmentFault(f"{root} already has {', '.join(taken)}. Choose a new or empty folder.")
     for path, source in files.items():
