@@ -1,0 +1,6 @@
+from b4run import Config
+
+config = Config(
+    graph_ids={"expenses": "/expenses#graph"},
+    background={},
+)
