@@ -32,7 +32,7 @@ async def file_claim(expenses: list[Expense], runtime: ToolRuntime[Context]) -> 
     # The tool starts again when the run resumes, so nothing is stored before this line.
     if interrupt({"question": f"File this claim for {total}?", "claim": claim}) != "yes":
         return "Not filed: the user did not confirm it."
-    assert runtime.store is not None  # the server gives the graph its store
+    assert runtime.store is not None and runtime.tool_call_id  # a server always gives both
     thread_id = runtime.config["configurable"]["thread_id"]
     await runtime.store.aput(("claims", thread_id), runtime.tool_call_id, claim)
     return f"Filed a claim for {total}."

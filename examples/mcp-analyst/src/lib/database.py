@@ -12,7 +12,7 @@ from b4run import RunError
 
 TABLES = Path(__file__).parents[1] / "tables"
 MAX_ROWS = 100
-MAX_ROW_BYTES = 10_000
+MAX_VALUE_BYTES = 10_000
 MAX_SECONDS = 5
 
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
@@ -27,7 +27,7 @@ def select(sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
             _load_table(database, path)
         # Even a database in memory can reach files, with ATTACH or VACUUM INTO.
         database.set_authorizer(_allow_only_reads)
-        database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES)
+        database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
         deadline = time.monotonic() + MAX_SECONDS
         database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
         try:
@@ -47,6 +47,8 @@ def _allow_only_reads(action: int, *details: str | None) -> int:
 def _load_table(database: sqlite3.Connection, path: Path) -> None:
     with path.open(newline="", encoding="utf-8-sig") as file:
         names, *rows = filter(None, csv.reader(file))
+    if any(len(row) != len(names) for row in rows):
+        raise RunError(f"Each row of {path.name} must have {len(names)} values, as its first row does.")
     columns = []
     for name, *values in zip(names, *rows, strict=True):
         kind = "NUMERIC" if all(map(_NUMBER_OR_EMPTY.fullmatch, values)) else "TEXT"
