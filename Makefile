@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 COMMITTED := fixtures/apps/demo
 LINKED_RUNTIME := $(COMMITTED)/deploy/server/b4run
+RESEARCH := examples/research-assistant
+MOVED := examples/langgraph-expenses
 READY := $(VENV)/.ready
 LIVE := $(VENV)/live
 AEGRA := $(VENV)/aegra
@@ -48,12 +50,19 @@ lint: $(READY)
 drift: $(READY)  ## Check the generated files that are committed
 	$(BIN)/b4c typegen --check --cwd $(COMMITTED)
 	$(BIN)/b4c build --check --cwd $(COMMITTED) --out deploy
+	rm -rf $(VENV)/drift && $(BIN)/b4c init $(VENV)/drift/$(RESEARCH) --template research > /dev/null
+	diff -ru -x '.*_cache' -x __pycache__ -x .b4 -x .env -x .venv -x reports -x tool-outputs \
+		$(RESEARCH) $(VENV)/drift/$(RESEARCH)
 
 generate: $(READY)  ## Write them again
 	$(BIN)/b4c typegen --cwd $(COMMITTED)
 	rm -rf $(LINKED_RUNTIME)  # a build neither writes nor deletes through a link
 	$(BIN)/b4c build --cwd $(COMMITTED) --out deploy
 	rm -r $(LINKED_RUNTIME) && ln -s ../../../../../runtime/b4run $(LINKED_RUNTIME)
+	git ls-files -zco --exclude-standard $(RESEARCH) | xargs -0 rm -f  # init overwrites nothing, and a local .env must stay
+	$(BIN)/b4c init $(RESEARCH) --template research > /dev/null
+	rm -rf $(MOVED)/b4_config.py $(MOVED)/src/app
+	$(BIN)/b4c init --from-langgraph --cwd $(MOVED) > /dev/null
 	$(BIN)/python -m b4c.cli.error_page fixtures/codes > docs/reference/errors.md
 	$(BIN)/python -m docgen.api_page docs/reference/python-api.md
 	$(BIN)/python -m docgen.cli_page docs/reference/cli.md
