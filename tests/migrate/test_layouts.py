@@ -253,6 +253,20 @@ def plain():
     assert "also reads plan." in result["notes"]["src/app/outer/index.py"]
 
 
+@pytest.mark.parametrize("has_auth", [True, False])
+def test_users_cannot_set_who_they_are_or_what_the_server_reaches(migrate, has_auth):
+    plain, sensitive = ["max_tokens", "model"], ["apiKeys", "baseURL", "is_admin", "mcp_config", "user_id"]
+    fields = "".join(f"    {key}: str\n" for key in plain + sensitive)
+    files = {
+        "agent.py": f"class Context:\n{fields}" + GRAPH.replace("dict", "dict, Context"),
+        "auth.py": "from langgraph_sdk import Auth\n\nauth = Auth()\n",
+    }
+    result = migrate(ONE | ({"auth": {"path": "./auth.py:auth"}} if has_auth else {}), files)
+    exec("keys = " + result["src/app/a/index.py"].rpartition("client_context = ")[2], names := {})
+    assert names["keys"] == (plain if has_auth else sorted(plain + sensitive))
+    assert (f"cannot set {', '.join(sensitive)}," in str(result)) == has_auth
+
+
 @pytest.mark.parametrize("is_client", [True, False])
 def test_a_graph_takes_the_keys_that_its_own_project_sends(migrate, is_client):
     sender = """

@@ -12,7 +12,7 @@ from b4c.names import CONFIG_FILE, WORKSPACE, identifier
 from b4c.project import read_project
 from b4c.project.files import strings
 
-from .context_keys import context_keys
+from .context_keys import context_keys, is_sensitive
 from .layout import Layout
 from .settings import Note, item_ttl, left_behind, read_settings, server_options
 from .source_text import Name, assignment, config_module, import_statement
@@ -44,6 +44,7 @@ class Migration:
             reasons = " ".join(f"{what!r}: {advice}" for what, advice in self.notes)
             raise EnvironmentFault(f"no graph can be carried over. {reasons}")
         auth, api, embed = self._find_auth(existing), self._find_api(), self._find_embed()
+        self._has_users = auth is not None or _has_gate(existing)
         self._layout = Layout(self._code, api, existing.places if existing else None)
         self.notes += self._layout.notes
         self._files[CONFIG_FILE] = ""  # it is written first, so that no route is ever without its `auth`
@@ -89,10 +90,7 @@ class Migration:
             return None
         if not (reference := self._find("auth.path", self._settings["auth"])):
             raise EnvironmentFault(f"`auth.path` cannot be carried over. {self.notes[-1].advice}")
-        if existing and not (
-            "auth" in (existing.config.options if existing.config else ())
-            or any(each.name == "middleware" for each in existing.features)
-        ):
+        if existing and not _has_gate(existing):
             raise EnvironmentFault(
                 f"the project has an `auth`, but its {CONFIG_FILE} sets none, so anyone could run a graph. "
                 "Pass the `Auth` object as `Config(auth=)`, or delete that file, and run this again."
@@ -141,6 +139,8 @@ class Migration:
         self.routes[id] = f"/{folder}#graph"
         path, text = f"{self._layout.places.app_dir}/{folder}/index.py", self._export(reference, "graph")
         keys, others, headers = context_keys(self._code, reference)
+        withheld = [key for key in keys if self._has_users and is_sensitive(key)]
+        keys = [key for key in keys if key not in withheld]
         if keys:
             text += "\n# Any caller can set these. Remove those that only the server may set.\n"
             text += assignment("client_context", keys)
@@ -149,6 +149,12 @@ class Migration:
             return
         if keys:
             self.review.append(Note(path, f"Callers can set {', '.join(keys)}."))
+        if withheld:
+            advice = (
+                f"Callers cannot set {', '.join(withheld)}, with which a user might act as another or "
+                "redirect the server. Have middleware pass each to `allow()`, or list it in `client_context`."
+            )
+            self.review.append(Note(path, advice))
         if others:
             advice = f"The graph also reads {', '.join(others)}. To allow one, list it in `client_context`."
             self.notes.append(Note(path, advice))
@@ -219,6 +225,13 @@ class Migration:
             number += 1
             folder = f"{name}-{number}"
         return folder
+
+
+def _has_gate(app: ir.App | None) -> bool:
+    return app is not None and (
+        "auth" in (app.config.options if app.config else ())
+        or any(each.name == "middleware" for each in app.features)
+    )
 
 
 def _adds_middleware(tree: ast.Module) -> bool:

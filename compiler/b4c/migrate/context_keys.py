@@ -1,6 +1,7 @@
 """Finds the keys that a graph takes from its callers, by following the names that it is built from."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +14,14 @@ _Definition = tuple[str, ast.stmt]  # a file, and a statement in it
 _SET_BY_THE_SERVER = ("thread_id", "run_id", "assistant_id", "graph_id", "configurable")
 _HEADER_PREFIX = "x-"
 _SERVER_PREFIXES = ("_", "checkpoint_", "langgraph_", _HEADER_PREFIX, "b4_")
+# Words that name a caller, a right, something that the server reaches, or a secret.
+_SENSITIVE = re.compile(
+    r"(id|uid|uuid|sub|user|username|userid|customer|client|tenant|org|organi[sz]ation|account|owner|team"
+    r"|email|identity|principal|namespace|workspace|role|permission|scope|admin|auth|tier|plan|allow|allowed"
+    r"|approve|approved|url|uri|endpoint|host|base|server|proxy|mcp|webhook|database|db|dsn|table|collection"
+    r"|index|bucket|path|dir|directory|folder|file|command|key|apikey|secret|password|credential|header"
+    r"|kwarg)s?|token"
+)
 
 
 class ContextKeys(NamedTuple):
@@ -36,6 +45,12 @@ def context_keys(code: ProjectCode, graph: Reference) -> ContextKeys:
         keys = _for_callers([*used, *(key for tree in senders for key in _sent_keys(tree))])
     headers = sorted({key for key in used if key.startswith(_HEADER_PREFIX)})
     return ContextKeys(keys, [key for key in _for_callers(used) if key not in keys], headers)
+
+
+def is_sensitive(key: str) -> bool:
+    """Judged by its name alone, such as `user_id` or `baseUrl`."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", key)
+    return any(_SENSITIVE.fullmatch(word.lower()) for word in words)
 
 
 def _for_callers(keys: Iterable[str]) -> list[str]:
