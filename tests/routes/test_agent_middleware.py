@@ -139,6 +139,7 @@ ROUTES = {
     "guarded": "agent_middleware=[mask, censor]",
     "spare": 'agent_middleware=[ModelFallbackMiddleware("openai:gpt-4o")]',
     "pii": 'agent_middleware=[PIIMiddleware("email", apply_to_output=True, apply_to_tool_results=True)]',
+    "block": 'agent_middleware=[PIIMiddleware(kind, strategy="block") for kind in ("email", "ip")]',
     "limits": "agent_middleware=[ModelCallLimitMiddleware(thread_limit=3), "
     "ToolCallLimitMiddleware(run_limit=1)]",
     "review": 'agent_middleware=[HumanInTheLoopMiddleware({"pay": True})], tools={"approve": ["pay"]}',
@@ -313,6 +314,18 @@ def test_pii_reaches_neither_the_model_nor_the_stream(server, model):
     assert events.named("chunk") == ["Write to [REDACTED_EMAIL]"]
     assert (len(events.named("usage")), len(events.named("tool_call"))) == (2, 1)
     assert "c@example.com" not in json.dumps(events)
+
+
+def test_blocked_input_fails_its_own_run_and_no_later_one(server, model, thread):
+    server.wait("/block#agent", user("Hi"), thread)
+    input = {"messages": [{"role": "user", "content": each} for each in ("I am a@b.com", "At 10.0.0.1")]}
+    for given in (input, None):
+        assert "1 instance(s) of email" in server.stream("/block#agent", given, thread).output["error"]
+    model.plays(says("Hello"))
+    output = server.wait("/block#agent", user("Again"), thread)
+    texts = [each["kwargs"]["content"] for each in output["messages"]]
+    assert (texts[0], texts[-2:]) == ("Hi", ["Again", "Hello"])
+    assert not re.search(r"a@b\.com|10\.0\.0\.1", json.dumps([texts, model.requests]))
 
 
 def test_call_limits(server, model, thread):

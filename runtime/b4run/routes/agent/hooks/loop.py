@@ -8,9 +8,10 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from langchain.agents.middleware import PIIDetectionError
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain.agents.structured_output import AutoStrategy
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
@@ -20,7 +21,7 @@ from langgraph.types import Command, Send
 
 from ....api.agent import Agent
 from ....contract.capabilities import offered_tools
-from ....errors import B4Error
+from ....errors import B4Error, RunError, describe
 from ....events import EventName
 from ....models.conversation import missing_results, paired
 from ....models.reply import ParsedCall, Reply, result_event
@@ -38,6 +39,8 @@ from .stack import Hook, Stack, call_model_through
 from .state import FAULTS, GOES_ON, HookedState, copies, with_ids
 
 _ROUND_END = "round_end"
+_BLOCKED = "b4_blocked"  # the key of a hook's task that only fails the run, with this reason
+_WITHHELD = "[This message was withheld, because it came with personal data that is not allowed.]"
 _KINDS = ("before_agent", "before_model", "after_model", "after_agent")
 
 
@@ -75,9 +78,17 @@ class HookedLoop(Loop):
         builder.add_edge(START, self._way_in[0])
 
     async def _run_hook(self, kind: str, hook: Hook, state: Any, config: RunnableConfig) -> Command[Any]:
+        if _BLOCKED in state:
+            raise RunError(state[_BLOCKED])
         shown = self.state.for_hook(state)
         lent = list(zip(shown["messages"], state["messages"], strict=True))
-        given = _update_of(hook.name, await hook.run(shown, config))
+        try:
+            given = _update_of(hook.name, await hook.run(shown, config))
+        except PIIDetectionError as error:
+            # The hook would find the same text in every later run. A task that raises stores nothing, so
+            # this one takes the text out, and the next one fails the run.
+            withheld = {"messages": _withheld(state["messages"], error)}
+            return Command(update=withheld, goto=Send(hook.name, {_BLOCKED: describe(error)}))
         # As in `create_agent`, a guardrail may edit a message in place and return nothing.
         edited = [copy for copy, saved in lent if copy != saved]
         jump = given.pop("jump_to", None)
@@ -243,6 +254,18 @@ def _update_of(who: str, returned: Any) -> dict[str, Any]:
     if not isinstance(returned, Mapping | None):
         raise B4Error(f"`{who}` must give a dict of state updates or None. To steer, use `jump_to`.")
     return dict(returned or {})
+
+
+def _withheld(messages: Sequence[BaseMessage], error: PIIDetectionError) -> list[BaseMessage]:
+    """Replacements for the blocked messages. The hook stops at the first, so all unanswered input goes."""
+    answered = max((at for at, each in enumerate(messages) if isinstance(each, AIMessage)), default=-1)
+    blocked = []
+    for at, each in enumerate(messages):
+        is_input, is_new = isinstance(each, HumanMessage), at > answered
+        has_match = any(match["value"] in each.text for match in error.matches)
+        if (is_input and is_new) or (has_match and (is_input or is_new)):
+            blocked.append(each.model_copy(update={"content": _WITHHELD}))
+    return blocked
 
 
 def _open_calls(messages: Sequence[BaseMessage], faults: Mapping[str, str]) -> list[Send]:
