@@ -75,6 +75,13 @@ async def add_up(messages):
 
 graph = react(add_up)
 """,
+    "by_hand": """
+async def ask(state):
+    first, *rest = [each async for each in model.astream(state["messages"])]
+    return {"messages": [pay.func(**(first + rest).tool_calls[0]["args"])]}
+
+graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask")
+""",
     "question": "graph = react(state=Asked)",
     "narrow": "graph = react(state=Asked, input_schema=Question)",
     "signed": """
@@ -123,6 +130,15 @@ def test_a_broken_call_does_not_run_and_the_model_tries_again(server, model, rou
     assert events.named("custom") == ["paying 1250"]
     (status, error), second = results(events.output)
     assert (status, "json" in error.lower(), second) == ("error", True, ("success", "paid 1250"))
+
+
+@pytest.mark.parametrize("reply", [BROKEN, Reply(calls=[("pay", {"cents": 12})], finish="length")])
+def test_a_node_that_adds_up_a_stream_never_gets_a_broken_call(server, model, reply):
+    model.plays(reply)
+    events = server.stream("/by_hand#graph", user())
+    assert (events.named("custom"), "B4_E4003" in events.output.get("error", "")) == ([], True)
+    model.plays(calls("pay", cents=1250))
+    assert server.stream("/by_hand#graph", user()).named("custom") == ["paying 1250"]
 
 
 def test_a_whole_call_beside_a_broken_one_runs(server, model):
@@ -217,3 +233,7 @@ def test_on_langgraphs_own_server(make_app, model, thread):
         for _ in range(2):
             output = wire.run("/narrow#graph", {"question": "?"}, thread)
         assert [each["type"] for each in output["messages"]] == ["human", "ai", "tool", "human", "ai"]
+        for id in (thread, None):
+            model.plays(Reply("The total is 12", finish="length"))
+            with pytest.raises(Exception, match="B4_E4003"):
+                wire.client.runs.wait(id, "/narrow#graph", input={"question": "?"})

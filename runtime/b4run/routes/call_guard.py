@@ -30,6 +30,7 @@ from .interrupts import Interrupter
 from .spent_answers import confirm_repeat
 
 _FAULT = "the arguments are not a whole, valid JSON object"
+_BROKEN = Ending("failed", "a tool call's arguments are not valid JSON")
 _SUFFIX = "__arguments_were_not_valid_json"
 _ENDING_SUFFIX = "__not_run_as_the_answer_was_cut_short"
 _LONGEST_NAME = 64  # that providers accept
@@ -90,7 +91,17 @@ class CallGuard(BaseCallbackHandler):
         for generation in (each for choices in response.generations for each in choices):
             if isinstance(message := getattr(generation, "message", None), AIMessage):
                 self._refused -= {call["id"] for call in message.tool_calls}  # some gateways repeat ids
-                _mark_invalid(message, chunks, self._judge(message, chunks, run_id in self._second_tries))
+                ending, calls = self._judge(message, chunks, run_id in self._second_tries), message.tool_calls
+                _mark_invalid(message, chunks, ending)
+                stopped = {call["name"] for call in calls if call not in message.tool_calls}
+                # Only the caller of `stream` ends with a chunk. It has the pieces already, and their sum
+                # would look like a whole call. A ToolNode's call is stopped in `on_tool_start` instead.
+                if (
+                    isinstance(message, AIMessageChunk)
+                    and stopped
+                    and stopped - _tool_node_tools(self._graph)
+                ):
+                    raise IncompleteAnswer(_BROKEN if ending.kind == "normal" else ending)
                 if message.invalid_tool_calls:
                     self._refused |= {call.get("id") for call in message.invalid_tool_calls} - {None}
                     _ask_again(message, _tool_node_tools(self._graph))
