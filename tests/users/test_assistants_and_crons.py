@@ -4,7 +4,7 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -37,6 +37,8 @@ FILES = {
     "b4_config.py": AUTH.format(options='background={}, graph_ids={"Old Steps": "/steps#graph"}'),
     "src/app/steps/index.py": STEPS + '    client_context = ["tone"]\n',
     "src/app/mark/index.py": MARK,
+    "src/app/staff/index.py": MARK,
+    "src/app/roles/index.py": MARK.replace('given.get("tone")', 'given["principal"].roles'),
     "src/app/ask/index.py": """
         from langgraph.graph import START, StateGraph
         from langgraph.types import interrupt
@@ -60,6 +62,7 @@ FILES = {
         def middleware(req):
             name = req.principal.id + req.headers.get("x-age", "")
             is_barred = os.path.exists(os.path.join(os.environ["MARKS"], f"barred-{name}"))
+            is_barred |= req.route_id == "/staff" and "staff" not in req.principal.roles
             return reject(403, {"message": "Barred"}) if is_barred else allow()
     """,
 }
@@ -278,6 +281,23 @@ def test_each_tick_passes_the_gates(server, marks):
         (marks / "barred-cy").touch()
         until(lambda: f"Cron {cron} skipped a tick: A gate refused" in server.log)
         cy.crons.delete(cron)
+
+
+def test_a_cron_has_its_makers_roles_only_if_it_ends_soon(server, marks):
+    soon, late = (datetime.now(UTC) + timedelta(days=days) for days in (29, 31))
+    ticks = Ticks(marks)
+    with client_of(server, "eve,staff") as eve, client_of(server, "eve") as demoted:
+        cron = eve.crons.create("roles", schedule=EACH_SECOND, input=ticks.input)["cron_id"]
+        assert ticks.after(1)[0][:2] == ["eve", []]
+        eve.crons.update(cron, end_time=soon)
+        until(lambda: ticks.read()[-1][1] == ["staff"])
+        eve.crons.delete(cron)
+        given = {"schedule": YEARLY, "input": ticks.input}
+        assert status(eve.crons.create, "staff", **given) == 403
+        cron = eve.crons.create("staff", **given, end_time=soon)["cron_id"]
+        assert status(eve.crons.update, cron, end_time=late) == 403
+        assert status(demoted.crons.update, cron, end_time=soon) == 403
+        demoted.crons.delete(cron)
 
 
 def test_a_cron_is_copied_to_postgres_and_fires_once_across_replicas(make_app, marks, postgres, tmp_path):

@@ -5,6 +5,7 @@ import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
 from starlette.requests import Request
@@ -28,6 +29,7 @@ from .run_bodies import context_in, options_in
 from .runs import Runs
 
 TIMES = ("schedule", "timezone", "end_time", "enabled")
+_ROLE_DAYS = 30  # nothing tells the server when a user loses a role, so a cron holds one no longer than this
 
 
 class CronRuns:
@@ -56,12 +58,23 @@ class CronRuns:
         except RequestError as error:
             if error.reason != "approval_pending":  # which will have passed by a later tick
                 raise
-        maker = replace(caller, middleware={}, depth=0).to_json()
-        maker["verdicts"] = await self._verdicts_to_keep(request, caller)
+        principal, verdicts = caller.principal, await self._verdicts_to_keep(request, caller)
+        if principal and principal.roles and not _ends_soon(payload):
+            principal = replace(principal, roles=())
+            message = (
+                f"A cron has its maker's roles only if its `end_time` is within {_ROLE_DAYS} days, "
+                "and the app's gates do not admit its runs without them or without headers."
+            )
+            if verdicts:  # the middleware may have given them for those roles
+                raise RequestError(403, "thread_access_denied", message)
+        else:
+            message = "A cron's runs come with no headers, and the thread policy refuses such a run."
+        maker = replace(caller, principal=principal, middleware={}, depth=0).to_json() | {
+            "verdicts": verdicts
+        }
         try:
             await admit(_request_as(maker, id, _run_body(payload)))
         except (GateRefusal, RequestError):
-            message = "A cron's runs come with no headers, and the thread policy refuses such a run."
             raise RequestError(403, "thread_access_denied", message) from None
         return saved_id_in(body) or self._runner.app.assistant_id(route), thread, maker
 
@@ -113,6 +126,11 @@ class CronRuns:
             return await self._runs.submit(request, "run.create", body, strategy)
         except GateRefusal as refusal:
             raise RequestError(refusal.status, "access_denied", "A gate refused its maker.") from None
+
+
+def _ends_soon(payload: Mapping[str, Any]) -> bool:
+    end = payload.get("end_time")
+    return end is not None and datetime.fromisoformat(end) <= datetime.now(UTC) + timedelta(days=_ROLE_DAYS)
 
 
 def _run_body(payload: Mapping[str, Any]) -> dict[str, Any]:

@@ -120,7 +120,7 @@ class CronEndpoints:
             new = replace(
                 old, payload=payload, metadata=merged, updated_at=timestamp(), revision=new_revision()
             )
-            if given.keys() - TIMES:
+            if given.keys() - TIMES or "end_time" in given:  # which decides whether it has roles
                 # Whoever says what the runs are is whom they run as, so nobody can borrow another's rights.
                 # The operator has every right, and leaves a user's cron running as that user.
                 *_, maker = await self._runs.authorize(request, old.thread_id, payload)
