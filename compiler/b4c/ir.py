@@ -173,6 +173,7 @@ class Entry(NamedTuple):
     has_middleware: bool = False  # LangChain's
     has_client_context: bool = False
     client_tools: bool = False
+    client_steering: bool = False
     expose: tuple[str, ...] = ()  # in the order of `PROTOCOLS`
     graph: Graph | None = None
     fallback_providers: tuple[str, ...] = ()  # those that can be known, in order

@@ -71,6 +71,7 @@ class RouteSpec:
     client_context: Sequence[str] = ()  # the keys that a run body's `context` may set
     exposed: ExposedSpec | None = None
     client_tools: bool = False  # an AG-UI request's `tools` are offered to the model
+    client_steering: bool = False  # users may skip the graph's nodes and edit its unfinished runs
     state: type | None = None
     reducers: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
     plan: Sequence[tuple[str, str]] | None = None  # each item's content and status

@@ -100,6 +100,7 @@ def _shown_entry(entry: ir.Entry) -> ir.Entry:
         input=entry.input if entry.expose else None,
         has_client_context=entry.has_client_context,
         client_tools=entry.client_tools,
+        client_steering=entry.client_steering,
         expose=entry.expose,
     )
 

@@ -9,6 +9,7 @@ from tests.support.compiler import WORKFLOW, ir_of, tool
 A, CHILD, CONFIG = "src/app/a/index.py", "src/app/a/subagents/c/index.py", "b4_config.py"
 PAY = {A: agent(), "src/app/a/tools/pay.py": tool("pay", "cents: int")}
 UNKNOWN = "cannot be compared"
+STEERED = "from langgraph.graph import StateGraph\n\ngraph = StateGraph(dict)\n"
 
 
 @pytest.fixture
@@ -154,6 +155,7 @@ def delegating(action):
         ),
         ({A: agent()}, {A: agent() + 'expose = ["mcp"]\n'}, "newly exposed by `mcp`"),
         ({A: agent()}, {A: agent() + "client_tools = True\n"}, "the tools that clients send"),
+        ({A: STEERED}, {A: STEERED + "client_steering = True\n"}, "skip its nodes"),
         ({A: agent(), "src/middleware.py": GATE}, {"src/middleware.py": None}, "the middleware is gone"),
         ({A: agent(), "src/middleware.py": GATE}, {"src/middleware.py": GATE.replace("()", "({})")}, UNKNOWN),
         ({A: agent()}, {"src/middleware.py": GATE}, None),

@@ -1,5 +1,6 @@
 """Updates as nodes, copies, pruning, `ttl` and searches of LangGraph's wire, on every store."""
 
+import textwrap
 from contextlib import ExitStack
 
 import pytest
@@ -14,20 +15,25 @@ from tests.users.people import AUTH, REFUND, Person, refunds
 from tests.users.test_spent_answers import APPROVE
 from tests.users.test_spent_answers import FILES as REVIEWED
 
+STEERED = STEPS + "    client_steering = True\n"
 FILES = {
     "b4_config.py": AUTH.format(options=""),
     "src/tools/refund.py": REFUND,
-    "src/app/steps/index.py": STEPS,
-    "src/app/shop/[tenant]/index.py": STEPS.replace("text: str\n", "text: str\n        tenant: str\n", 1),
+    "src/app/fixed/index.py": STEPS,
+    "src/app/steps/index.py": STEERED,
+    "src/app/shop/[tenant]/index.py": STEERED.replace("text: str\n", "text: str\n        tenant: str\n", 1),
     "src/app/desk/index.py": agent('tools={"approve": [{"tool": "refund", "by": ["manager"]}]}'),
     "src/app/own/index.py": agent('tools={"approve": ["refund"]}'),
-    "src/app/graph/index.py": REVIEWED["src/app/graph/index.py"],
+    "src/app/graph/index.py": textwrap.dedent(REVIEWED["src/app/graph/index.py"])
+    + "client_steering = True\n",
     "src/app/deltas/index.py": """
         from typing import Annotated
         from langgraph import channels
         from langgraph.graph import START, StateGraph
         from langgraph.types import interrupt
         from typing_extensions import TypedDict
+
+        client_steering = True
 
         if hasattr(channels, "DeltaChannel"):
             appending = channels.DeltaChannel(lambda state, writes: sum(writes, state))
@@ -112,6 +118,31 @@ def test_an_update_as_a_node_follows_its_edges_and_keeps_earlier_edits(ann):
     ann.threads.update_state(thread, {"log": ["as"]}, as_node="second")
     assert standing(ann, thread) == (["first", "edit", "as"], ["third"], "interrupted")
     assert ann.runs.wait(thread, "steps")["text"] == "edited!"
+
+
+def test_a_user_neither_skips_a_node_nor_changes_what_one_has_checked(ann):
+    done, paused = (ran(ann, "fixed", {"text": text}) for text in ("a", "ask"))
+    stopped = ann.threads.create()["thread_id"]
+    ann.runs.wait(stopped, "fixed", input={"text": "a"}, interrupt_before=["third"])
+    step = next(each for each in ann.threads.get_history(done) if each["next"] == ["third"])["checkpoint"]
+    before = [ann.threads.get_history(each) for each in (done, paused, stopped)]
+    edit, second = {"text": "b"}, [{"updates": [{"as_node": "second", "values": {}}]}]
+    refused = [
+        status(ann.runs.wait, None, "fixed", command={"goto": "third"}),
+        status(ann.runs.wait, done, "fixed", command={"update": edit}, checkpoint=step),
+        status(ann.runs.wait, paused, "fixed", command={"resume": "yes", "update": edit}),
+        status(ann.threads.update_state, paused, {}, as_node="second"),
+        status(ann.threads.update_state, paused, edit),
+        status(ann.threads.update_state, stopped, edit),
+        status(ann.threads.create, graph_id="fixed", supersteps=second),
+    ]
+    assert refused == [403] * len(refused)
+    assert [ann.threads.get_history(each) for each in (done, paused, stopped)] == before
+    ann.threads.update_state(done, edit, checkpoint=step)
+    assert standing(ann, done)[1:] == ([], "idle")
+    ann.runs.wait(done, "fixed", command={"goto": "__end__"})
+    ann.threads.update_state(stopped, None, as_node="__end__")
+    assert ann.runs.wait(paused, "fixed", command={"resume": "yes"})["log"] == ["first", "yes"]
 
 
 def test_a_failed_graph_is_edited_and_a_paused_one_is_ended(ann):

@@ -74,6 +74,11 @@ def compare_reach(base: Snapshot, head: Snapshot, old: ir.Route, new: ir.Route) 
         yield Change("authority", new.id, message, new.file, ("client_tools",))
     if old.entry.client_tools and not new.entry.client_tools:
         yield Change("breaking", new.id, f"`{new.id}` now ignores the tools that clients send", new.file)
+    if new.entry.client_steering and not old.entry.client_steering:
+        message = f"`{new.id}` now lets users skip its nodes and edit its runs"
+        yield Change("authority", new.id, message, new.file, ("client_steering",))
+    if old.entry.client_steering and not new.entry.client_steering:
+        yield Change("breaking", new.id, f"`{new.id}` no longer lets users steer its runs", new.file)
     was, now = (_names(s.declared.constant(r.file, "client_context")) for s, r in ((base, old), (head, new)))
     if keys := [each for each in now if each not in was]:
         message = f"`{new.id}` now lets clients set {listed(keys)}"

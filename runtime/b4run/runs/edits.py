@@ -13,6 +13,7 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver
 from langgraph.errors import InvalidUpdateError
 from langgraph.graph import END, START, StateGraph
 
+from ..api.store import STAMP
 from ..errors import InvalidValues, RequestError, describe
 from ..langgraph_internals import MISSING, NULL_TASK_ID, without_entry_edges
 from ..routes.answers import reviewed_calls
@@ -21,6 +22,7 @@ from ..routes.run_context import with_guarded_checkpointer
 from ..routes.scope import at_checkpoint
 from ..stores import Thread
 from . import refusals
+from .owners import Caller
 from .run import Result
 
 Edit = tuple[RunnableConfig, list[tuple[str, Any]], str]  # the arguments of `aput_writes`
@@ -34,6 +36,25 @@ def check_write(program: Program, graph: Graph, unfinished: bool) -> None:
         raise refusals.unfinished()
 
 
+def require_steering(program: Program, thread: Thread, caller: Caller) -> None:
+    """For a request that could skip a node, or change a value that a node has checked.
+
+    The operator, an app's only user and the app's own code may always do that.
+    """
+    is_user = (caller.principal or thread.metadata.get(STAMP)) and not (caller.is_operator or caller.depth)
+    if is_user and not program.route.client_steering:
+        message = (
+            "A user cannot choose this graph's next node or change a run that has begun. "
+            "Send input or `command.resume`, or set `client_steering = True` in the route's `index.py`."
+        )
+        raise RequestError(403, "steering_denied", message)
+
+
+def is_withdrawal(updates: Sequence[Mapping[str, Any]]) -> bool:
+    """An update as `__end__` with no values only withdraws what waits."""
+    return all(each["as_node"] == END and not (each["values"] or each["goto"]) for each in updates)
+
+
 def check_updates(
     program: Program,
     graph: Graph,
@@ -41,9 +62,9 @@ def check_updates(
     params: Mapping[str, Any],
     updates: Sequence[Mapping[str, Any]],
 ) -> None:
-    """For updates that are made as nodes. One as `__end__` only withdraws what waits."""
+    """For updates that are made as nodes."""
     check_write(program, graph, unfinished=False)
-    ends = all(each["as_node"] == END and not (each["values"] or each["goto"]) for each in updates)
+    ends = is_withdrawal(updates)
     if program.route.kind == "agent" and not ends:
         why = (
             "An `agent` route's nodes are not its own to name. Leave it out, or send `__end__` with no values"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.graph import START
+from langgraph.graph import END, START
 from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
@@ -21,7 +21,17 @@ from ..routes.spent_answers import spend_answers
 from ..stores import Store, Thread
 from ..support.logs import log
 from . import jobs, refusals
-from .edits import check_updates, check_write, is_editable, plan_edit, plan_step, save_edit, write_state
+from .edits import (
+    check_updates,
+    check_write,
+    is_editable,
+    is_withdrawal,
+    plan_edit,
+    plan_step,
+    require_steering,
+    save_edit,
+    write_state,
+)
 from .files import ThreadFiles
 from .new_messages import stored_messages, with_new_messages
 from .owners import Caller, owner_key
@@ -161,15 +171,20 @@ async def plan(
             changes = await plan_command(
                 program, graph, checkpointer, config, thread, params, options.command, run.resumes
             )
+            if options.command["update"] or {*options.command["goto"]} - {END}:
+                require_steering(program, thread, caller)
     if options.updates:
         check_updates(program, graph, thread, params, options.updates)
         if program.route.kind == "graph":
+            if not is_withdrawal(options.updates):
+                require_steering(program, thread, caller)
             if options.checkpoint_id and fork:
                 _check_replay(fork, thread, program.route.key, params)
             return RunPlan(await plan_step(graph, checkpointer, config, options.updates, params), note, False)
     elif options.writes_only:
         check_write(program, graph, previous is not None and not is_editable(program, thread, params))
     if options.writes_only and previous and not options.updates:
+        require_steering(program, thread, caller)
         values = await program.accept(graph, config, input, params)
         edited = {name: value for name, value in values.items() if name not in params}
         edit = await plan_edit(graph, checkpointer, config, edited)

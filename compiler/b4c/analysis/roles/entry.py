@@ -26,6 +26,10 @@ _EXAMPLES: dict[ir.Kind, str] = {
     "graph": "graph = builder.compile()",
     "chain": "chain = prompt | model",
 }
+_FLAGS = {  # the kinds of route that can have each, and what the others lack
+    "client_tools": (("agent", "graph"), "keeps no conversation"),
+    "client_steering": (("graph",), "has no nodes of its own"),
+}
 
 
 def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
@@ -34,8 +38,10 @@ def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
         return RoleResult(entry, diagnostics)
     protocols, faults = read_expose(evaluator, module)
     entry, diagnostics = entry._replace(expose=protocols), [*diagnostics, *faults]
-    takes_tools, faults = _read_client_tools(evaluator, module, entry.kind)
+    takes_tools, faults = _read_flag(evaluator, module, "client_tools", entry.kind)
     entry, diagnostics = entry._replace(client_tools=takes_tools), [*diagnostics, *faults]
+    is_steered, faults = _read_flag(evaluator, module, "client_steering", entry.kind)
+    entry, diagnostics = entry._replace(client_steering=is_steered), [*diagnostics, *faults]
     if not evaluator.names.binds(module, "client_context"):
         return RoleResult(entry, diagnostics)
     keys = fold(evaluator.names.export(module, "client_context"), evaluator.budget)
@@ -45,22 +51,23 @@ def analyze_entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
     return RoleResult(entry._replace(has_client_context=True), [*diagnostics, *found])
 
 
-def _read_client_tools(
-    evaluator: Evaluator, module: nodes.Module, kind: ir.Kind
+def _read_flag(
+    evaluator: Evaluator, module: nodes.Module, name: str, kind: ir.Kind
 ) -> tuple[bool, list[Diagnostic]]:
     """Any other value may be the app's own, such as a list of tools, so it is never an error."""
-    if not evaluator.names.binds(module, "client_tools"):
+    if not evaluator.names.binds(module, name):
         return False, []
-    value = fold(evaluator.names.export(module, "client_tools"), evaluator.budget)
-    if value is False or (value is True and kind in ("agent", "graph")):
+    value = fold(evaluator.names.export(module, name), evaluator.budget)
+    kinds, lack = _FLAGS[name]
+    if value is False or (value is True and kind in kinds):
         return value, []
     if value is True:
-        why, hint = f"a {kind} keeps no conversation", "Remove it, or make the route an agent or a graph."
+        why, hint = f"this {kind} {lack}", f"Remove it, or export `{'` or `'.join(kinds)}` instead."
     else:
         why = "it is not a plain `True` or `False`"
-        hint = "Write it out as `client_tools = True`. If the variable is your own, rename it."
-    message = f"`client_tools` has no effect, because {why}"
-    return False, [Diagnostic(Code.NO_EFFECT, message, module.file, hint, ("client_tools",))]
+        hint = f"Write it out as `{name} = True`. If the variable is your own, rename it."
+    message = f"`{name}` has no effect, because {why}"
+    return False, [Diagnostic(Code.NO_EFFECT, message, module.file, hint, (name,))]
 
 
 def _entry(evaluator: Evaluator, module: nodes.Module) -> RoleResult:
