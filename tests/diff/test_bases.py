@@ -53,6 +53,17 @@ def test_a_revision_of_an_app_in_a_subfolder(tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_moved_app_is_compared_with_its_earlier_folder(tmp_path):
+    for folder in ("one", "two", "stays"):
+        App(tmp_path / "apps" / folder, FILES)
+    commit(tmp_path)
+    app = App((tmp_path / "apps/one").rename(tmp_path / "desk"), {INDEX: agent()})
+    assert messages(app, "HEAD", 1) == [LOST]
+    (tmp_path / "apps/two").rename(tmp_path / "two")
+    assert "any of apps/one/, apps/two/" in app.b4c("diff", "HEAD", status=2).stderr
+    assert messages(App(tmp_path / "two"), "HEAD", 0) == []
+
+
 @pytest.mark.parametrize("is_absolute", [False, True])
 def test_a_gate_behind_two_links(make_app, is_absolute):
     app = make_app(

@@ -300,6 +300,7 @@ def review(state): ...
 graph = StateGraph(S).add_node(review).add_edge(START, "review").compile()
 """
 MODEL_GRAPH = GRAPH.replace("(TypedDict)", "(BaseModel)")
+BUILT = MODEL_GRAPH.replace("graph = ", "def build(): return ") + "def graph(): return build()\n"
 APPROVED = PAY | {A: agent(f"tools={PLAIN}")}
 TOOL, REDUCER = "src/app/a/tools/pay.py", "src/app/a/reducers/x.py"
 REDUCED = {A: agent(), "src/app/a/state.py": state("int"), REDUCER: "def x(a, b): return a + b\n"}
@@ -328,6 +329,9 @@ def config(options):
         ({A: GRAPH}, {A: GRAPH.replace("review", "check")}, "no longer has the node `review`"),
         ({A: GRAPH}, {A: GRAPH.replace("a: float", "a: float; b: str")}, None),
         ({A: GRAPH}, {A: GRAPH.replace("a: float", "a: int")}, "`a` in the state"),
+        ({A: BUILT}, {A: BUILT.replace("a: float", "a: int")}, "`a` in the state"),
+        ({A: BUILT}, {A: BUILT.replace("a: float", "a: float; b: str")}, "`b` in the input"),
+        ({A: BUILT}, {A: BUILT.replace("a: float", "a: float; b: str = ''")}, None),
         ({A: MODEL_GRAPH}, {A: MODEL_GRAPH.replace("a: float", "a: float; b: str")}, "`b` in the input"),
         (APPROVED, {TOOL: tool("pay", "euros: int")}, "`pay`, which needs approval in `/a`, has changed"),
         (APPROVED, {TOOL: tool("pay", "cents: int", "Pay.\n\n    Args:\n        cents: How much.\n")}, None),

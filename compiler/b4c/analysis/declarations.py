@@ -91,14 +91,21 @@ class Declarations:
         return self._interrupts[file, name]
 
     def graph(self, file: str) -> GraphFacts:
-        """Of a graph that is built at the top of a module."""
         evaluator, value = self._export(file, "graph")
         while isinstance(value, Called) and isinstance(value.function, Method):
             value = value.function.of
-        if not (isinstance(value, Called) and known.from_langchain(value.function, "StateGraph")):
+        if isinstance(value, Called) and known.from_langchain(value.function, "StateGraph"):
+            state = value.arguments[0] if value.arguments else value.keywords.get("state_schema")
+            given = value.keywords.get("input_schema") or state
+        elif classes := self.mentions(file, "graph").outermost_schemas():  # it is built in a function
+            state, given = (
+                evaluator.names.export(module, each[1])
+                if each and (module := evaluator.modules.source(each[0]).module)
+                else None
+                for each in classes
+            )
+        else:
             return GraphFacts()
-        state = value.arguments[0] if value.arguments else value.keywords.get("state_schema")
-        given = value.keywords.get("input_schema") or state
         try:
             is_model = isinstance(given, AppClass) and (
                 "pydantic.BaseModel" in evaluator.classes.lineage(given).outside

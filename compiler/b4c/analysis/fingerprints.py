@@ -116,13 +116,17 @@ class Fingerprints:
         """The dotted name, if the code names something from outside the app."""
         return home if isinstance(home := self._home(body, node), str) else None
 
+    def uses(self, code: Definition) -> list[Definition]:
+        """The app's statements that this code names itself."""
+        return self._read(code)[1]
+
     def used(self, cursor: Cursor) -> Iterator[Definition]:
         """The cursor's code, and all the app's code that it can use."""
         pending = [*cursor.code, *cursor.changers]
         seen = set(pending)
         while pending:
             yield (code := pending.pop())
-            uses = self._read(code)[1]
+            uses = self.uses(code)
             pending += [each for each in uses if each not in seen]
             seen.update(uses)
 

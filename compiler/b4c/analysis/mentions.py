@@ -3,13 +3,13 @@
 import ast
 from collections import defaultdict
 
-from .bodies.body import Body
+from .bodies.body import Body, Definition
 from .fingerprints import Cursor, Fingerprints
 
 
 class Mentions:
     def __init__(self, prints: Fingerprints, cursor: Cursor) -> None:
-        self._prints = prints
+        self._prints, self._cursor = prints, cursor
         self.nodes: set[str] = set()
         self.computed_nodes = 0
         # By option, the names of nodes, and the digests of what is computed.
@@ -24,6 +24,36 @@ class Mentions:
                 for each in node.body:
                     if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name):
                         self.reducers[each.target.id].add(self._reducer(body, each.annotation))
+
+    def outermost_schemas(self) -> list[tuple[str, str] | None]:
+        """The file and the name of the classes of the state and the input, in the nearest `StateGraph(...)`.
+
+        Empty if that code makes several, since any of them may be a subgraph.
+        """
+        level = [*self._cursor.code]
+        seen = set(level)
+        while level:
+            calls = [
+                (body, node)
+                for body, top in level
+                for node in ast.walk(top)
+                if isinstance(node, ast.Call) and self._name(body, node.func) == "StateGraph"
+            ]
+            if len(calls) > 1:
+                return []
+            for body, call in calls:
+                keywords = {each.arg: each.value for each in call.keywords}
+                state = call.args[0] if call.args else keywords.get("state_schema")
+                return [self._class(body, each) for each in (state, keywords.get("input_schema", state))]
+            level = [*{each for code in level for each in self._prints.uses(code)} - seen]
+            seen.update(level)
+        return []
+
+    def _class(self, body: Body, node: ast.expr | None) -> tuple[str, str] | None:
+        match self._prints.at(body, node).code if node else None:
+            case [Definition(home, ast.ClassDef(name))]:
+                return home.file, name
+        return None
 
     def _read_call(self, body: Body, call: ast.Call) -> None:
         keywords = {each.arg: each.value for each in call.keywords}

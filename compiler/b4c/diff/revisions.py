@@ -5,6 +5,7 @@ It reads only objects, so it leaves the working tree and the index alone, and no
 
 import os
 import posixpath
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,9 @@ from b4c.names import CONFIG_FILE, LANGGRAPH_FILE, SOURCE_ROOT, WORKSPACE, is_wi
 
 _GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 _LINK = "120000"
+_APP_DIR = f"{SOURCE_ROOT}/app"
+# A file that shows its app's root, which is the first group.
+_APP_FILE = re.compile(rf"(|.+?/)(?:{re.escape(CONFIG_FILE)}|{_APP_DIR}/(?:.+/)?index\.py)")
 
 
 class Revision:
@@ -40,6 +44,27 @@ class Revision:
             facts, _, path = entry.partition("\t")
             if " blob " in facts and {"", ".", ".."}.isdisjoint(path.split("/")):
                 self._unwritten[path] = facts.split()[0], facts.split()[2]
+        self._prefix = self._earlier_prefix(name)
+
+    def _earlier_prefix(self, name: str) -> str:
+        """A moved app would otherwise count as new, and all its changes as compatible."""
+        apps = {found[1] for path in self._unwritten if (found := _APP_FILE.fullmatch(path))}
+        if self._prefix in apps or any(
+            self._prefix + each in self._unwritten for each in (SOURCE_ROOT, _APP_DIR)
+        ):
+            return self._prefix
+        gone = [
+            app
+            for app in sorted(apps)
+            if not any(os.path.exists(f"{self._top}/{app}{each}") for each in (CONFIG_FILE, _APP_DIR))
+        ]
+        gone = [each for each in gone if each.split("/")[-2:] == self._prefix.split("/")[-2:]] or gone
+        if len(gone) > 1:
+            raise EnvironmentFault(
+                f"{name!r} has no app in this folder, and it may have moved from any of {', '.join(gone)}. "
+                "Build that app at that revision, and compare with its bundle."
+            )
+        return gone[0] if gone else self._prefix
 
     def restore(self, paths: Iterable[str] = (CONFIG_FILE, LANGGRAPH_FILE, SOURCE_ROOT, WORKSPACE)) -> str:
         """Writes these paths of the app, and what their links lead to. Returns the app's root."""
