@@ -64,8 +64,8 @@ class EvalSession:
             return _with_recordings(path, report, jobs)
         # A gate that allows for some failed cases must not pass on recordings of another prompt.
         stale = sum((case.error or "").startswith(_STALE) for case in report.cases)
-        error = f"Recordings that are out of date: {stale}. Run `b4c eval --record`." if stale else None
-        return EvalOutcome(path, report, error)
+        fault = f"Recordings that are out of date: {stale}. Run `b4c eval --record`." if stale else None
+        return EvalOutcome(path, report, fault)
 
     def close(self) -> None:
         self.app.close()
