@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .contract.codes import Code
+from .contract.hints import is_missing_package
 from .errors import B4Error, describe
 from .support.logs import format_traceback, log_to_stderr, name_sources
 
@@ -19,7 +20,8 @@ def loading(entry: str) -> Iterator[None]:
         with starting():
             yield
     except Exception as error:
-        print(format_traceback(error), file=sys.stderr)
+        if not is_missing_package(error):
+            print(format_traceback(error), file=sys.stderr)
         sys.exit(f"{Code.APP_LOAD}: the app failed to load: {describe(error)}")
     log_to_stderr()
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .contract.codes import Code
+from .contract.hints import advise_install, is_missing_package
 
 _SECRET_NAME = re.compile(r"(API_?KEY|_KEY|TOKEN|SECRET|PASSWORD|PASSWD)$|SECRET_", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,1024}@")
@@ -91,6 +92,8 @@ def unexpected(run_id: str) -> str:
 def describe(error: BaseException) -> str:
     if isinstance(error, B4Error):
         return redact(str(error))
+    if is_missing_package(error):
+        return f"{redact(str(error))}. {advise_install()}"
     try:
         return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
     except Exception:  # its `__str__` is the app's code too

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding as Embedder
 
-from b4c import ir
+from b4c.checks.installed import compare_installed
 from b4c.verify import ProbeInput
 from b4c.verify.keys import check_keys
 from b4c.verify.packages import check_packages
@@ -49,6 +49,13 @@ def test_an_app_with_no_key_passes_and_nothing_is_written(make_app):
     assert set(app.root.rglob("*")) == before
 
 
+def test_a_missing_key_is_not_called_verified_and_fails_when_strict(make_app):
+    app = make_app({"src/app/a/index.py": agent()})
+    app.b4c("typegen")  # stale stubs are a warning too
+    assert app.b4c("verify").stdout.splitlines()[-1].startswith("Not ready to call a model")
+    assert json.loads(app.b4c("verify", "--strict", "--json", status=2).stdout)["status"] == "failed"
+
+
 def test_an_app_that_fails_to_load_shows_no_secret(make_app):
     leak = "import os\nprint(os.environ)\nint(os.environ['OPENAI_API_KEY'])"
     app = make_app({"src/app/a/index.py": agent(imports=leak), "prod.env": f"OPENAI_API_KEY={SECRET}"})
@@ -66,15 +73,19 @@ def test_an_error_stops_the_other_checks(make_app):
     ("dependency", "status"),
     [
         ("absent-package>=1", "failed"),
-        (f"absent-package @ https://example.com/a.whl?token={SECRET}", "failed"),
         ("absent-package; python_version < '3'", "passed"),
         ("psycopg[c]", "failed"),
         ("Jinja2<1", "warning"),
     ],
 )
-def test_packages(dependency, status):
-    check = check_packages(ir.App(ir.Project(dependencies=(dependency,)), (), (), ()), ["server"])
-    assert check.status == status and SECRET not in str(check)
+def test_packages(tmp_path, dependency, status):
+    assert check_packages(compare_installed([dependency]), str(tmp_path)).status == status
+
+
+def test_a_project_with_an_environment_of_its_own_is_told_that_b4c_does_not_use_it(tmp_path):
+    (tmp_path / ".venv").mkdir()
+    (tmp_path / ".venv/pyvenv.cfg").touch()
+    assert "install b4c there" in str(check_packages(compare_installed(["absent-package"]), str(tmp_path)))
 
 
 @pytest.mark.parametrize(

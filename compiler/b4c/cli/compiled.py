@@ -84,9 +84,6 @@ class Compiled:
 
     def local_bundle(self, folder: str) -> "OutputFolder":
         """With the whole runtime: b4c's commands also open the data of features that the app has dropped."""
-        from b4c.checks.installed import check_installed
-
-        check_installed(self.app)
         return self._bundle(self.app._replace(runtime_imports=None), "server", folder)
 
     def _bundle(self, app: ir.App, target: str, folder: str) -> "OutputFolder":

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 import click
 
+from b4c.checks.installed import check_installed
 from b4c.dev.listener import address
 from b4c.dev.private import SECRET_VARIABLE, acting_header
 from b4c.dev.sources import SourceWatcher
@@ -54,6 +55,7 @@ def develop(
             return None
         environment = load_env_file(root, compiled.app, env_file) | secret
         compiled.stubs().write()
+        environment |= check_installed(compiled.app)
 
         def write(folder: str) -> None:
             compiled.local_bundle(folder).write()

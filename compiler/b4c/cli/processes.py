@@ -36,6 +36,9 @@ def client_environment(env_file: str | None) -> dict[str, str]:
 
 def write_bundle(compiled: "Compiled", environment: Mapping[str, str], folder: str) -> dict[str, str]:
     """Gives the environment in which `python -P -m` finds the bundle's modules, and not the app's root."""
+    from b4c.checks.installed import check_installed
+
+    environment = {**check_installed(compiled.app), **environment}
     compiled.local_bundle(folder).write()
     path = os.pathsep.join(filter(None, (folder, environment.get("PYTHONPATH"))))
     return {**environment, "PYTHONPATH": path}

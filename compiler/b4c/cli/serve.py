@@ -83,6 +83,6 @@ def start(host: str | None, port: int | None, out: str | None, cwd: str) -> None
     bundle = bundle_folder(root, cwd, out, "server")
     if not os.path.isfile(f"{bundle}/server.py"):
         raise EnvironmentFault(f"there is no server in {bundle}. Run `b4c build` first.")
-    check_installed_for_bundle(bundle)
+    environment = local_environment(root) | check_installed_for_bundle(bundle)
     flags = [f"--{name}={value}" for name, value in (("host", host), ("port", port)) if value is not None]
-    become_python([f"{bundle}/server.py", *flags], root, local_environment(root))
+    become_python([f"{bundle}/server.py", *flags], root, environment)

@@ -43,7 +43,7 @@ class Bundle:
                 for each in errors
             )
             raise AppError("\n".join(("The app does not compile.", *lines)), self.diagnostics)
-        check_installed(self.ir)
+        self.install_variables = check_installed(self.ir)
         # One for each process, so that test runs at the same time share nothing.
         self.scratch = Path(tempfile.mkdtemp(prefix="b4c-test-")).resolve()
         atexit.register(_remove, self.scratch, os.getpid())
@@ -88,7 +88,7 @@ def mount_app(
         bundle.importer.install()
         os.environ.update({name: value for name, value in from_file.items() if live or name not in TRACING})
         os.environ.pop("B4_DATABASE_URL", None)
-        os.environ.update(bundle.clean_home(bundle.home))
+        os.environ.update(bundle.clean_home(bundle.home), **bundle.install_variables)
         atexit.register(prepare("live" if live else "replay"))  # it lasts only while its undo is held
         _mounted = bundle
     if _mounted.root != root:

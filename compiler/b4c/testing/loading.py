@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from b4run import Config
 from b4run.contract.codes import Code
+from b4run.contract.hints import is_missing_package
 from b4run.errors import B4Error, describe, redact
 from b4run.spec import AppSpec
 
@@ -31,7 +32,7 @@ def as_app_error(what: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = [frame for frame in report.stack if not _is_machinery(frame.filename)]
-        text = redact("".join(report.format()))
+        text = "" if is_missing_package(error) else redact("".join(report.format()))
         raise AppError(f"{text}{Code.APP_LOAD}: {what} failed to load: {describe(error)}") from None
 
 

@@ -1,5 +1,6 @@
 """The pytest plugin. Every pytest run on the machine loads it, so outside an app it does nothing."""
 
+import re
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
@@ -117,6 +118,26 @@ def pytest_collect_file(
 
     parent.config.pluginmanager.import_plugin("b4c.testing.fixtures")
     return [AppTestFile.from_parent(parent, path=file_path, root=root), *others]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collectreport(report: pytest.CollectReport) -> None:
+    _stop_if_packages_are_missing(report)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    if report.when == "setup":  # where the fixtures load the app
+        _stop_if_packages_are_missing(report)
+
+
+def _stop_if_packages_are_missing(report: pytest.CollectReport | pytest.TestReport) -> None:
+    """Otherwise every test would fail with the same long report."""
+    if report.failed and (cause := re.search(r"No module named '[\w.]+'", report.longreprtext)):
+        from b4run.contract.hints import advise_install, lacks_packages
+
+        if lacks_packages():
+            raise pytest.UsageError(f"{cause[0]}. {advise_install()}")
 
 
 @pytest.hookimpl(tryfirst=True)

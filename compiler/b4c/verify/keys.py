@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from b4run.api.agent import Agent
-from b4run.contract.hints import install_command
+from b4run.contract.hints import install_command, lacks_packages
 from b4run.contract.providers import (
     PROVIDERS,
     Provider,
@@ -52,13 +52,15 @@ def _models(agent: Agent) -> Iterator[tuple[Provider | None, Mapping[str, Any]]]
 def _finding(provider: Provider, options: Mapping[str, Any]) -> Finding:
     from b4run.models.providers import check_key
 
-    if not find_spec(provider.module):
+    if not (is_installed := find_spec(provider.module)) and not lacks_packages():
         command = install_command(provider.package + provider.versions)
         return "failed", f"The {provider.id} provider is not installed. Run: {command}"
     try:
         check_key(provider, options)
     except B4Error as error:
         return "warning", str(error)
+    if not is_installed:
+        return "skipped", f"The {provider.id} provider needs the missing packages."
     if provider.id in _FINDS_CREDENTIALS:
         return "passed", f"{provider.id} finds its credentials at the first call. They were not tried."
     return "passed", f"{provider.id} {'has a key' if provider.key_variables else 'needs no key'}."

@@ -1,41 +1,37 @@
-"""Compares what the bundles require with what is installed beside b4c."""
+"""Words what the bundles require, and is not installed beside b4c, with the one command that installs it."""
 
-from collections.abc import Iterable, Iterator
+import os
+import sys
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 
-from packaging.requirements import Requirement
-
-from b4c import ir
-from b4c_targets.requirements import requirement_lines
-from b4c_targets.target import load_target
+from b4c.checks.installed import Comparison
 from b4run.contract.hints import install_command
 
 from . import Check, Finding, gather
 
-
-def check_packages(app: ir.App, targets: Iterable[str]) -> Check:
-    runtime = {name: versions for each in targets for name, versions in load_target(each).runtime.items()}
-    lines = requirement_lines(app, runtime)
-    wanted = [each for each in map(Requirement, lines) if not each.marker or each.marker.evaluate()]
-    findings = (finding for each in wanted for finding in _compare(each))
-    return gather("packages", findings, f"All {len(wanted)} are installed.")
+_MOST_NAMED = 8  # a lock can differ in a hundred
 
 
-def _compare(wanted: Requirement) -> Iterator[Finding]:
-    # A URL may hold a token, so it is never shown.
-    command = install_command(f"{wanted.name}{wanted.specifier}")
-    advice = "Install it from the URL that the app gives." if wanted.url else f"Run: {command}"
-    try:
-        installed = metadata.distribution(wanted.name)
-    except metadata.PackageNotFoundError:
-        yield "failed", f"{wanted.name} is not installed. {advice}"
-        return
-    if not wanted.specifier.contains(installed.version, prereleases=True):
-        yield "warning", f"{wanted.name} is {installed.version}, which a bundle would not use. {advice}"
-    for each in map(Requirement, (installed.requires or ()) if wanted.extras else ()):
-        marker = each.marker
-        if not marker or marker.evaluate({"extra": ""}):
-            continue
-        if any(marker.evaluate({"extra": extra}) for extra in wanted.extras):
-            each.extras = set()  # one level deep, since extras can name each other
-            yield from _compare(each)
+def check_packages(found: Comparison, root: str) -> Check:
+    return gather("packages", _findings(found, root), f"All {len(found.wanted)} are installed.")
+
+
+def _findings(found: Comparison, root: str) -> Iterator[Finding]:
+    if found.missing:
+        names = [
+            each.name + (f"[{','.join(sorted(each.extras))}]" * bool(each.extras)) for each in found.missing
+        ]
+        yield "failed", f"Not installed: {_join(names)}."
+    if found.other_version:
+        versions = [f"{each.name} {metadata.version(each.name)}" for each in found.other_version]
+        yield "warning", f"A bundle would use another version of: {_join(versions)}."
+    if requirements := found.to_install():
+        if os.path.isfile(f"{root}/.venv/pyvenv.cfg") and not os.path.samefile(f"{root}/.venv", sys.prefix):
+            yield "warning", "b4c runs the app in its own environment. To use .venv, install b4c there."
+        yield "warning", f"Run: {install_command(*requirements)}"
+
+
+def _join(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

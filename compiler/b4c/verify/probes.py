@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from b4run.api.sandbox import SandboxSettings
+from b4run.contract.hints import install_command, lacks_packages
 from b4run.errors import B4Error, describe, redact
 from b4run.sandbox.policy import preflight
 from b4run.support.logs import format_traceback, name_sources
@@ -34,6 +35,8 @@ def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check
         importlib.import_module("server")  # reads the server's settings, and opens nothing
     except SystemExit as stop:
         yield Check("load", "failed", [f"The app stops as it loads: {stop.code}"])
+    except B4Error as error:
+        yield Check("load", "failed", [describe(error)])
     except Exception as error:
         yield Check("load", "failed", [describe(error), format_traceback(error)])
     else:
@@ -58,8 +61,16 @@ def _check_sandbox(settings: SandboxSettings) -> Check:
     return gather("sandbox", (("warning", each) for each in warnings), passed)
 
 
+def _skip_if_packages_are_missing(check: Check) -> Check:
+    """The `packages` check has already failed, and has given the command."""
+    if lacks_packages() and any(redact(install_command()) in redact(each) for each in check.messages):
+        return Check(check.name, "skipped", ["It needs the missing packages."])
+    return check
+
+
 if __name__ == "__main__":
     request, report = sys.argv[1:]
-    checks = [(name, status, [*map(redact, texts)]) for name, status, texts in run(**json.loads(request))]
+    found = map(_skip_if_packages_are_missing, run(**json.loads(request)))
+    checks = [(name, status, [*map(redact, texts)]) for name, status, texts in found]
     Path(report).write_text(json.dumps(checks))
     os._exit(0)  # the app may have started threads that never end

@@ -1,9 +1,14 @@
 """Hints for error messages: did-you-mean suggestions, and the command that installs a package."""
 
+import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
+
+# b4c's commands set it to the requirements to install, when the app that they run lacks some.
+TO_INSTALL = "B4C_TO_INSTALL"
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
@@ -24,7 +29,37 @@ def suggest(word: str, choices: Iterable[str], otherwise: str | None = None) -> 
 
 
 def install_command(*requirements: str) -> str:
-    """It names the interpreter: under `uv tool` or pipx, the `pip` on the PATH is another environment's."""
-    if find_spec("pip"):
-        return shlex.join([sys.executable, "-m", "pip", "install", *requirements])
-    return shlex.join(["uv", "pip", "install", "--python", sys.executable, *requirements])
+    """It also installs whatever else the app is known to lack, so that one command is enough.
+
+    It names the interpreter: under `uv tool` or pipx, the `pip` on the PATH is another environment's.
+    `uv tool install --with` would drop the packages that were added before it.
+    """
+    by_name: dict[str, str] = {}
+    for each in (*shlex.split(os.environ.get(TO_INSTALL, "")), *requirements):
+        by_name.setdefault(re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", each)[0]).lower(), each)
+    python = sys.executable
+    words = (
+        [python, "-m", "pip", "install"] if find_spec("pip") else ["uv", "pip", "install", "--python", python]
+    )
+    return " ".join([shlex.join(words), *map(_quote, by_name.values())])
+
+
+def _quote(requirement: str) -> str:
+    """An installer expands the `${TOKEN}` of a URL only in a file, so here the shell must."""
+    parts = re.split(r"(\$\{[A-Z0-9_]+\})", requirement)
+    return "".join(
+        f'"{part}"' if index % 2 else shlex.quote(part) for index, part in enumerate(parts) if part
+    )
+
+
+def lacks_packages() -> bool:
+    return bool(os.environ.get(TO_INSTALL))
+
+
+def advise_install() -> str:
+    return f"The app requires packages that are not installed. Run: {install_command()}"
+
+
+def is_missing_package(error: BaseException | None) -> bool:
+    """Whether installing the app's requirements is the likely cure, so that a traceback would add nothing."""
+    return isinstance(error, ModuleNotFoundError) and lacks_packages()

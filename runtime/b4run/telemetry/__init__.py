@@ -18,6 +18,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 
+from ..contract.hints import install_command
 from ..errors import B4Error
 from ..events import around_subagent
 from ..runs.report import RunReport, observers
@@ -32,10 +33,8 @@ try:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 except ImportError as error:
-    raise B4Error(
-        f"`Config(telemetry=True)` needs OpenTelemetry ({error}). "
-        "Install opentelemetry-sdk and opentelemetry-exporter-otlp-proto-http."
-    ) from None
+    _command = install_command("opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-http")
+    raise B4Error(f"`Config(telemetry=True)` needs OpenTelemetry ({error}). Run: {_command}") from None
 
 _FLUSH_SECONDS = 3.0  # a collector that is down must not hold up a shutdown
 _DURATION_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)

@@ -2,6 +2,7 @@
 
 from starlette.routing import Route
 
+from ...contract.hints import install_command
 from ...errors import B4Error
 from ...runs import Runner
 from ..access.threads import Access
@@ -13,8 +14,8 @@ def routes(access: Access, runner: Runner, settings: ServerSettings, outlives_re
         import a2a.types  # noqa: F401
         import sse_starlette  # noqa: F401
     except ModuleNotFoundError as error:
-        message = f'`expose = ["a2a"]` needs a package ({error}). Run: pip install "a2a-sdk[http-server]"'
-        raise B4Error(message) from None
+        command = install_command("a2a-sdk[http-server]>=1.4,<2")
+        raise B4Error(f'`expose = ["a2a"]` needs a package ({error}). Run: {command}') from None
     from .endpoint import AgentEndpoint
 
     return [

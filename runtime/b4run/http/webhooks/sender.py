@@ -12,6 +12,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from ...contract.addresses import is_loopback
+from ...contract.hints import install_command
 from ...errors import B4Error, describe
 from ...runs import Runner
 from ...stores.runs import RunQuery
@@ -43,7 +44,8 @@ class WebhookSender:
             try:
                 from standardwebhooks import Webhook
             except ImportError:
-                raise B4Error("Webhooks need a package. Run `pip install standardwebhooks`.") from None
+                command = install_command("standardwebhooks>=1.0,<2")
+                raise B4Error(f"Webhooks need a package. Run: {command}") from None
             self._signers = {each.key: Webhook(each.secret) for each in self._receivers}
             self._tls = httpx.create_ssl_context()
             runner.announce = lambda record: [*deliveries_of(runner.app, self._receivers, record)]

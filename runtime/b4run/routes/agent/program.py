@@ -12,6 +12,7 @@ from langgraph.graph import END
 
 from ...api.agent import Agent
 from ...contract.codes import Code
+from ...contract.hints import install_command
 from ...errors import B4Error, InvalidValues, StateMismatch
 from ...models.conversation import read_messages
 from ...spec import RouteSpec
@@ -144,7 +145,8 @@ def _loop_class(route: RouteSpec, agent: Agent) -> type[Loop]:
     try:
         from .hooks import HookedLoop
     except ModuleNotFoundError as error:
-        message = f"`agent_middleware` needs the `langchain` package: {error}."
+        command = install_command("langchain>=1.7,<2")
+        message = f"`agent_middleware` needs the `langchain` package: {error}. Run: {command}"
         raise B4Error(f"{route.source}: {message}", Code.AGENT_OPTION) from error
     return HookedLoop
 

@@ -32,9 +32,9 @@ class Embedder:
         try:
             self._load()
         except ImportError as error:
-            why = f"`graph_store` cannot load {self._model!r}: {describe(error)}"
-            advice = "Add `langchain` and the provider's package to the app's dependencies."
-            raise StoreError(f"{why}. {advice}", Code.STORE_MISSING) from error
+            needs = "which needs `langchain` and the provider's package among the app's dependencies"
+            message = f"`graph_store` cannot load {self._model!r}, {needs}: {describe(error)}"
+            raise StoreError(message, Code.STORE_MISSING) from error
         except Exception as error:  # a missing key, for example, which only a search needs
             log.warning("`graph_store` cannot use %r yet: %s", self._model, describe(error))
 
