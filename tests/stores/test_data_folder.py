@@ -147,6 +147,7 @@ def test_a_backup_of_a_busy_server_restores(app, bundle, model, tmp_path):
     assert [rows(path, "PRAGMA integrity_check") for path in backup.glob("*.sqlite")] == [[("ok",)]] * 3
     assert rows(backup / "memory.sqlite", "SELECT kind FROM memories") == [("episodic",)]
     app.b4c("data", "backup", "again", env={"B4_DATA_DIR": str(backup)})
+    assert (app.root / "again/workspace.external/guide.md").read_text() == "Be kind."  # `b4c start` uses it
     assert "exists" in app.b4c("data", "backup", "again", env={"B4_DATA_DIR": str(backup)}, status=2).stderr
     subprocess.run(["cp", "-a", app.root / "again", tmp_path / "restored"], check=True)
     with Server(bundle, {**model.env, "B4_DATA_DIR": str(tmp_path / "restored")}) as server:
@@ -155,6 +156,26 @@ def test_a_backup_of_a_busy_server_restores(app, bundle, model, tmp_path):
         assert len(server.wait(AGENT, user(), "chat")["messages"]) == 4
         assert server.wait(NOTES, NOTE, "busy0")["notes"][:2] == ["a", "done"]
         assert (server.data / "workspace/guide.md").read_text() == "Be brief."
+
+
+def test_a_workspace_outside_the_data_folder_is_copied_once(tmp_path):
+    data, workspace = tmp_path / "data", tmp_path / "workspace"
+    (workspace / ".b4-private").mkdir(parents=True)
+    (workspace / ".b4-private/notes.md").write_text("new")
+    with pytest.raises(StoreError, match="no data"):
+        data_backup.back_up(data, tmp_path / "none", workspace)
+    data_backup.back_up(data, tmp_path / "postgres", workspace, needs_data=False)
+    (data / "workspace.external").mkdir(parents=True)  # as after a restore
+    (data / "workspace.external/old.md").touch()
+    data_backup.back_up(data, tmp_path / "sqlite", workspace)
+    for backup in (tmp_path / "postgres", tmp_path / "sqlite"):
+        assert [*backup.rglob("*.md")] == [backup / "workspace.external/.b4-private/notes.md"]
+    with pytest.raises(StoreError, match="inside the workspace"):
+        data_backup.back_up(data, workspace / "backup", workspace)
+    (data / "workspace.external").rename(data / "other")
+    (data / "workspace").symlink_to(workspace)
+    data_backup.back_up(data, tmp_path / "linked", workspace)
+    assert sorted(os.listdir(tmp_path / "linked")) == ["other", "workspace"]
 
 
 def test_files_are_copied_as_they_are(tmp_path):

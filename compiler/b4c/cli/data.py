@@ -15,9 +15,10 @@ def command() -> None:
 @options.env_file
 @options.cwd
 def backup(folder: str, env_file: str | None, cwd: str) -> None:
-    """Back up the data folder into the new FOLDER, even while a server uses it.
+    """Back up the data folder and workspace into the new FOLDER, even while in use.
 
-    It reads the folder in B4_DATA_DIR, or .b4/data. To restore, stop the server and put FOLDER in its place.
+    It reads the folder in B4_DATA_DIR, or .b4/data. To restore, stop the server, put FOLDER in its place, and
+    move workspace.external from there to the workspace's place.
     """
     from .compiled import Compiled
     from .processes import become_python, load_env_file

@@ -1,6 +1,6 @@
 """`python -m b4run.commands.backup FOLDER`, which is what `b4c data backup` runs. Exit status 2: no backup.
 
-A backup is itself a data folder, so restoring it needs no tool.
+A backup is itself a data folder, so restoring it needs no tool. It also holds a workspace that lies outside.
 """
 
 import argparse
@@ -23,25 +23,36 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _LOCKS = "owners"  # of live processes, which a restored folder has none of
 _SANDBOXES = "sandboxes"
+_EXTERNAL_WORKSPACE = "workspace.external"  # the data folder can have a `workspace` of its own
 _CHUNK_BYTES = 2**20
 _BUSY_SECONDS = 30
 _SNAPSHOT_TRIES = 10_000
 
 
-def back_up(data: Path, target: Path) -> None:
-    """Raises `StoreError`, having made nothing at `target`."""
+def back_up(data: Path, target: Path, workspace: Path | None = None, *, needs_data: bool = True) -> bool:
+    """Whether it copied `workspace` from outside. Raises `StoreError`, having made nothing at `target`."""
     try:
-        if not data.is_dir() or not any(data.iterdir()):
+        entries = [*data.iterdir()] if data.is_dir() else []
+        covered = [each.resolve() for each in (data, *entries)]
+        external = workspace.resolve() if workspace and workspace.is_dir() else None
+        if external and any(map(external.is_relative_to, covered)):
+            external = None
+        if not entries and (needs_data or not external):
             raise StoreError(f"there is no data in {data}. Set B4_DATA_DIR to the folder that has it.")
         if os.path.lexists(target):
             raise StoreError(f"{target} already exists. Give the name of a new folder.")
-        if any(target.resolve().is_relative_to(each.resolve()) for each in (data, *data.iterdir())):
+        if any(map(target.resolve().is_relative_to, covered)):
             raise StoreError(f"{target} is inside the data folder. Give a folder outside it.")
+        if external and target.resolve().is_relative_to(external):
+            raise StoreError(f"{target} is inside the workspace. Give a folder outside it.")
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix=f".{target.name}.", suffix=".partial", dir=target.parent))
         try:
-            _copy_data(data, draft)
-            _finish(draft, data.stat())
+            if entries:
+                _copy_data(data, draft, [_EXTERNAL_WORKSPACE] if external else [])
+            if external:
+                _copy(None, external, draft / _EXTERNAL_WORKSPACE, may_open_databases=True)
+            _finish(draft, (data if entries else draft).stat())
             draft.rename(target)
         except BaseException:
             shutil.rmtree(draft, ignore_errors=True)
@@ -49,15 +60,16 @@ def back_up(data: Path, target: Path) -> None:
         _sync(target.parent)
     except (OSError, sqlite3.Error, RecursionError) as error:
         raise StoreError(f"{data} cannot be backed up to {target}: {error}. No backup was made.") from error
+    return external is not None
 
 
-def _copy_data(data: Path, draft: Path) -> None:
+def _copy_data(data: Path, draft: Path, skipped: Sequence[str]) -> None:
     """The databases come first, so that no file is older than the threads that refer to it."""
     databases = [path.name for path in sorted(data.glob("*.sqlite"), reverse=True) if path.is_file()]
     _copy_databases([(data / name, draft / name) for name in databases])
     for name in databases:
         _finish(draft / name, (data / name).stat())
-    done = {_LOCKS, *(name + suffix for name in databases for suffix in ("", *_SIDE_FILES))}
+    done = {_LOCKS, *skipped, *(name + suffix for name in databases for suffix in ("", *_SIDE_FILES))}
     for name in sorted(os.listdir(data)):
         if name not in done:
             # A link at this level is the operator's, such as to another disk. Deeper ones stay links.
@@ -176,17 +188,19 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="a new folder for the backup")
     data, target = data_folder().absolute(), parser.parse_args().folder.absolute()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the draft is removed
+    workspace, has_postgres = os.environ.get("B4_WORKSPACE_DIR"), bool(os.environ.get("B4_DATABASE_URL"))
     try:
-        back_up(data, target)
+        is_external = back_up(
+            data, target, Path(workspace) if workspace else None, needs_data=not has_postgres
+        )
     except StoreError as error:
         print(f"error: {describe(error)}", file=sys.stderr)
         return 2
     print(f"Backed up {data} to {target}.")
-    if os.environ.get("B4_DATABASE_URL"):
+    if has_postgres:
         print("What is in Postgres is not part of it.")
-    workspace = Path(os.environ.get("B4_WORKSPACE_DIR") or data).resolve()
-    if workspace.exists() and not workspace.is_relative_to(data.resolve()):
-        print(f"The workspace {workspace} is outside the data folder, and is not part of it.")
+    if is_external:
+        print(f"The workspace is in {target / _EXTERNAL_WORKSPACE}. To restore it, put that at {workspace}.")
     return 0
 
 
