@@ -175,7 +175,12 @@ def test_a_client_that_missed_the_snapshot_does_not_undo_a_tool(server, model, t
         (["1:a", "2:a", "3:b"], "a a b"),
         (["1:a", "1:a - 2:b", "2:b - 3:c", "- 4:d"], "a b c d"),
         (["1:a", "2:b", "3:c", "1:a - 2:x"], "a x"),
-        (["1:a", "2:b", "3:c", "1:a - 4:b", "1:a - 4:b - 5:d"], "a b d"),
+        (["1:a", "2:b", "1:a - 4:b", "1:a - 4:b - 5:d"], "a b d"),
+        # Each of these has a second tab, which has missed a turn or an edit.
+        (["1:a", "1:a - 2:b", "1:a - 3:c", "1:a - 2:b - 4:d", "1:a - 3:c - 5:e"], "a b c d e"),
+        (["1:a", "2:b", "3:c", "1:a - 4:b"], "a b c b"),
+        (["1:a", "2:b", "1:a - 2:x", "3:c", "1:a - 2:b - 4:d"], "a x c d"),
+        (["1:a", "2:b", "1:a - 3:b", "1:a - 2:b - 4:d"], "a b d"),
         (["1:a", "2:b", "1:x", "1:x", "1:y", "3:c"], "y c"),
         (["1:a 2:b", "1:a 2:x"], "a x"),
         (["1:a", "2:b", "1:a", "3:c"], "a b c"),
@@ -194,7 +199,7 @@ def test_what_the_model_sees(server, model, thread, route, requests, view):
     [
         (["1:a - 2:b - 3:b", "1:a - 2:b - 3:b - 4:c"], "a b b c"),
         (["1:a 2:b 3:c"], "a b c"),
-        (["1:a - 2:b", "1:a - 2:b - 3:c", "1:a - 2:b - 4:d"], "a b d"),
+        (["1:a - 2:b", "1:a - 2:b - 3:c", "1:a - 2:b - 4:d"], "a b c d"),
         (["3:b"], "a b b"),
     ],
 )
@@ -205,6 +210,18 @@ def test_messages_under_the_servers_ids_are_not_added_again(server, model, threa
     for each in requests:
         run(server, route, thread, messages=history(each))
     assert seen(model) == view
+
+
+@both
+@pytest.mark.parametrize(("missed", "left"), [([calls("pay")], ["A1", "paid"]), ([], ["B2"])])
+def test_a_second_tab_replaces_only_the_state_that_the_missed_turns_left_alone(
+    server, model, thread, route, missed, left
+):
+    model.plays(says("Hello"), *missed, says("Done"), says("Bye"))
+    for sent, given in [("1:a", "A1"), ("1:a - 2:b", "A1"), ("1:a - 3:c", "B2")]:
+        events = run(server, route, thread, messages=history(sent), state={"orders": [given]})
+    assert seen(model) == "a b c"
+    assert events[-2]["snapshot"]["orders"] == orders(server, thread) == left
 
 
 @both
@@ -277,12 +294,12 @@ def test_the_official_client_retries_edits_and_keeps_the_state(server, model, th
         {"say": "b"},
         {"answer": "once"},
         {"answer": "once"},
-        {"keep": 4, "say": "c"},
+        {"keep": 4, "say": "b"},
     ]
     ends, shown = official(server, route, thread, *turns, state={"orders": ["A1"], "tab": 2})
     assert [at for at, each in enumerate(ends) if each["type"] == "RUN_ERROR"] == [0, 4]
     assert [each["role"] for each in shown] == ["user", "assistant", "tool", "assistant", "user", "assistant"]
-    assert (seen(model), shown[-1]["content"]) == ("a c", "Bye")
+    assert (seen(model), shown[-1]["content"]) == ("a b", "Bye")
     assert ends[-1]["state"]["orders"] == orders(server, thread) == ["A1", "paid"]
     assert ends[-1]["state"]["tab"] == 2
 

@@ -34,8 +34,9 @@ class Said(NamedTuple):
 
 class MessageMatch(NamedTuple):
     new: Sequence[Said]
-    replaced: Said | None = None  # the first stored message that the client has edited or dropped
+    replaced: Said | None = None  # the first stored message that the client has edited or asks again
     repeated: Said | None = None  # with nothing new, the stored message that the request ends on
+    missed: Said | None = None  # the first stored message that the client lacks, as a second tab can
 
 
 def digest(value: Any) -> str:
@@ -63,15 +64,29 @@ def match(sent: Sequence[Said], stored: Sequence[Said], is_unfinished: bool) -> 
     places = {each.id: at for at, each in enumerate(stored) if isinstance(each.id, str)}
     known = [(at, places[each.id]) for at, each in enumerate(sent) if each.id in places]
     for at, place in known:
-        if (stored[place].mark or at == len(sent) - 1) and stored[place].digest != sent[at].digest:
+        # With its answer after it, a message that differs is a copy from before another client's edit.
+        may_be_edited = not sent[at].is_answered and (stored[place].mark or at == len(sent) - 1)
+        if may_be_edited and stored[place].digest != sent[at].digest:
             return MessageMatch(sent[at:], replaced=stored[place])
     if not (shared := known[-1] if known else _by_content(sent, stored, is_unfinished)):
-        return MessageMatch([each for each in sent if not each.is_answered] or sent[-1:])
+        return MessageMatch(_unanswered(sent))
     at, place = shared
+    first_unseen = place + (stored[place].digest == sent[at].digest)
+    # A message with no mark came by another way, such as from the app itself, so no client need have it.
+    missed = next((each for each in stored[first_unseen:] if each.mark), None)
     if not (new := sent[at + 1 :]):
-        return MessageMatch((), repeated=stored[place])
-    # A message with no mark came by another way, so a client that lacks it has not dropped it.
-    return MessageMatch(new, replaced=next((each for each in stored[place + 1 :] if each.mark), None))
+        return MessageMatch((), repeated=stored[place], missed=missed)
+    if missed is None:
+        return MessageMatch(new)
+    last = next(each for each in reversed(stored) if each.mark)
+    is_repeated = [(each.digest, each.is_answered) for each in new] == [(last.digest, False)]
+    if is_repeated and missed is last and first_unseen > place:
+        return MessageMatch(new, replaced=last)  # the last question again, for another answer
+    return MessageMatch(_unanswered(new), missed=missed)
+
+
+def _unanswered(sent: Sequence[Said]) -> Sequence[Said]:
+    return [each for each in sent if not each.is_answered] or sent[-1:]
 
 
 def _by_content(sent: Sequence[Said], stored: Sequence[Said], is_unfinished: bool) -> tuple[int, int] | None:

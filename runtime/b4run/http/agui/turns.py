@@ -36,6 +36,9 @@ async def read_turn(runner: Runner, thread: Thread, key: str, given: core.RunAge
     asked = await _asked(runner, thread, values)
     found = await _match(runner, thread, sent, asked)
     state, props = inbound.fields(given)
+    if found.missed and state:
+        newer = await _changed_since(runner, thread, key, found.missed, values)
+        state = {name: value for name, value in state.items() if name in route.params or name not in newer}
     fields = {**state, **props}
     digests = {name: digest(value) for name, value in fields.items()}
     # What the last turn's request had too. A client that missed that run's end still holds those values.
@@ -103,6 +106,19 @@ async def _match(runner: Runner, thread: Thread, sent: Sequence[Said], asked: Se
     if old and not old.mark and (origin := await stored.origin_of(runner, thread, old.id)):
         return match(sent, [origin.message if each is old else each for each in asked], thread.unfinished)
     return found
+
+
+async def _changed_since(
+    runner: Runner, thread: Thread, key: str, missed: Said, values: Mapping[str, Any]
+) -> set[str]:
+    """The fields that were written in turns which the client has missed, so its copies are out of date."""
+    origin = await stored.origin_of(runner, thread, missed.id)
+    before = await stored.values_of(runner, thread, key, origin.checkpoint_id) if origin else {}
+    return {
+        name
+        for name, value in values.items()
+        if name != "messages" and not _holds(before, name, jsonable(value, lenient=True))
+    }
 
 
 def _check_ids(given: core.RunAgentInput, messages: Sequence[Any]) -> None:
