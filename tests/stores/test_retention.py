@@ -4,11 +4,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
 
 from b4run import Config
 from b4run.background import BackgroundService
 from b4run.errors import RequestError, StoreError
 from b4run.runs import Caller, Runner, retention
+from b4run.runs.histories import copy_history
 from b4run.runs.planning import Options
 from b4run.runs.retention import Retention
 from b4run.spec import AppSpec, RouteSpec
@@ -70,6 +73,40 @@ async def test_replicas_delete_what_is_idle_and_nothing_else(store):
     assert sum(counts) == 9
     assert await names(store) == {"busy", "parked", "used", "new"}
     assert await store.checkpointer.aget_tuple(on("idle")) is None
+
+
+async def test_a_thread_at_a_breakpoint_stays(store):
+    has_begun = asyncio.Event()
+
+    async def send(state):
+        if state["messages"][-1].content == "ask":
+            interrupt("Sure?")
+        has_begun.set()
+        await asyncio.Event().wait()
+
+    builder = StateGraph(MessagesState).add_node(send).add_edge(START, "send")
+    graphs = {"/stops": builder.compile(interrupt_before=["send"]), "/plain": builder.compile()}
+    routes = [RouteSpec(id=id, kind="graph", entry=each, source="index.py") for id, each in graphs.items()]
+    runner = Runner(AppSpec(name="app", routes=routes, config=Config(store=lambda: store)))
+
+    async def start(name, route, text="hello", **options):
+        input = {"messages": [{"role": "user", "content": text}]}
+        return await runner.start(Thread(name), route, input, Caller(), True, {}, Options(**options))
+
+    await (await start("own", "/stops#graph")).result()
+    await (await start("clients", "/plain#graph", breakpoints={"interrupt_before": ["send"]})).result()
+    await store.save(copy := Thread("unrecorded"), None)
+    await copy_history(store, await store.get("own"), copy, Caller())
+    await (await start("withdrawn", "/plain#graph", "ask")).result()
+    await runner.withdraw_prompts(await store.get("withdrawn"), Caller())
+    await (await start("cancelled", "/stops#graph")).result()
+    run = await runner.start(await store.get("cancelled"), "/stops#graph", None, Caller())
+    await has_begun.wait()
+    run.cancel()
+    await run.result()
+
+    assert await Retention(runner, -1).sweep() == 2
+    assert await names(store) == {"own", "clients", "unrecorded"}
 
 
 async def test_a_thread_that_is_used_during_the_sweep_stays(store):

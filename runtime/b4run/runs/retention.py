@@ -16,6 +16,7 @@ from ..stores.items import TableItems
 from ..support.logs import log
 from ..support.times import instant
 from .histories import keep_latest
+from .pauses import is_paused
 from .runner import Runner
 
 _PAGE = 200
@@ -87,6 +88,8 @@ class Retention:
     async def _expire(self, thread: Thread, strategy: str) -> bool:
         try:
             if (background := self._runner.background) and await background.has_pending(thread, delayed=True):
+                return False
+            if await is_paused(self._runner, thread):
                 return False
             if strategy == "keep_latest":
                 await keep_latest(await self._runner.store(), thread, ttl={})
