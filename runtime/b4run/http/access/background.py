@@ -33,7 +33,7 @@ class BackgroundAccess:
         route: str,
         input: Any,
         context: Mapping[str, Any],
-        strategy: Strategy = "enqueue",
+        strategy: Strategy | None = None,
         metadata: Mapping[str, Any] | None = None,
         creates: bool = True,
         options: Options = PLAIN,
