@@ -3,12 +3,14 @@ import dataclasses
 import datetime
 import enum
 import sys
+import threading
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Generic, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 import pytest
+from dateutil import tz
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Interrupt, Send
@@ -17,6 +19,7 @@ from pydantic import (
     ConfigDict,
     Field,
     HttpUrl,
+    PrivateAttr,
     RootModel,
     SecretStr,
     create_model,
@@ -119,6 +122,7 @@ EXACT = [
     datetime.datetime(2027, 1, 1, tzinfo=datetime.UTC),
     datetime.datetime(2027, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=1), "CET")),
     datetime.time(1, 30, tzinfo=NEW_YORK, fold=1),
+    datetime.datetime(2027, 11, 7, 1, 30, tzinfo=tz.gettz("America/New_York"), fold=1),
     OrderedDict(b=1, a=2),
     Counter("aab"),
     defaultdict(list, a=[1]),
@@ -145,6 +149,52 @@ def test_what_equality_overlooks_is_kept_at_any_depth(value):
     for hold in HOLDERS:
         held = hold(value)
         assert repr(again(held)) == repr(held)
+
+
+class Cart(BaseModel):
+    parts: list["Cart"] = []
+    _seen: object = None
+    _parent: object = None
+    _lock: object = PrivateAttr(default_factory=threading.Lock)
+
+
+@dataclasses.dataclass
+class Line:
+    cents: int
+
+    def __post_init__(self):
+        self.total, self.lock = self.cents * 2, threading.Lock()
+
+
+def test_private_attributes_are_kept_if_they_are_data():
+    cart = Cart(parts=[Cart()])
+    cart._seen = {"a": (Price(cents=1), datetime.date(2030, 1, 2), 2**70)}
+    cart.parts[0]._parent, cart.parts[0]._seen = cart, [cycle := []]
+    cycle.append(cycle)
+    loaded, line = again([cart, Line(2)])
+    assert loaded._seen == cart._seen and loaded._lock.acquire(blocking=False)
+    assert (loaded.parts[0]._parent, loaded.parts[0]._seen) == (None, None)
+    assert vars(line) == {"cents": 2, "total": 4}
+    assert "_seen" not in str(jsonable(loaded))
+
+
+class Catalog(BaseModel):
+    prices: list[Price]
+    _by_cents: dict
+
+    def model_post_init(self, context):
+        self._by_cents = {each.cents: each for each in self.prices}
+
+
+def test_a_private_index_still_holds_the_fields_own_objects():
+    loaded = again(Catalog(prices=[Price(cents=1)]))
+    assert loaded._by_cents[100] is loaded.prices[0]
+
+
+def test_a_zone_whose_library_is_gone_keeps_its_offset(monkeypatch):
+    stored = Serializer().dumps_typed(datetime.datetime(2027, 7, 1, tzinfo=tz.gettz("Europe/Paris")))
+    monkeypatch.setitem(sys.modules, "dateutil.tz", None)
+    assert Serializer().loads_typed(stored).isoformat() == "2027-07-01T00:00:00+02:00"
 
 
 SHOP = """

@@ -1,19 +1,24 @@
 """LangGraph's serializer, with the app's own values stored so that they come back as they were.
 
 LangGraph stores a model's dump and validates it on loading. That loses aliased and excluded fields, and
-runs validators a second time. Here a model is its class and its fields. Huge integers and URLs fit too,
-and a datetime keeps its zone.
+runs validators a second time. Here a model is its class, its fields and its private data. Huge integers and
+URLs fit too, and a datetime keeps its zone.
 """
 
 import copy
 import dataclasses
+import importlib
 import logging
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
-from datetime import datetime, time, timezone
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
 from enum import Enum
+from functools import cached_property
+from pathlib import PurePath
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import ormsgpack
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
@@ -49,6 +54,9 @@ _MAPPINGS: dict[str, Any] = {
     "Counter": lambda pairs: Counter(dict(pairs)),
 }
 _FACTORIES = (list, dict, set, int, float, str)
+_LEAVES = (date, time, timedelta, Decimal, UUID, PurePath)
+_CONTAINERS = frozenset({list, tuple, set, frozenset, deque, dict, OrderedDict, Counter, defaultdict})
+_MAX_PRIVATE_DEPTH = 32
 _EXTENSIONS = {  # the forms in which LangGraph stores an object with the name of its class
     jsonplus.EXT_CONSTRUCTOR_SINGLE_ARG: "value",
     jsonplus.EXT_CONSTRUCTOR_KW_ARGS: "keywords",
@@ -132,6 +140,7 @@ class _Tagger:
         """With a `trial` serializer, each leaf is tried, and LangChain's objects are opened if need be."""
         self.used = False
         self._trial = trial
+        self._holders: set[int] = set()  # the ids of the objects that hold the value in hand
 
     def tagged(self, value: Any) -> Any:
         kind = type(value)
@@ -191,11 +200,42 @@ class _Tagger:
 
     def _object(self, value: Any) -> Any:
         kind = type(value)
-        if not isinstance(value, BaseModel):
-            return self._tag("dataclass", name_of(kind), self.tagged(_fields(value)))
-        fields = {name: item for name, item in vars(value).items() if name in kind.model_fields}
-        parts = [fields, value.model_extra, sorted(value.model_fields_set)]
-        return self._tag("model", name_of(kind), *self.tagged(parts))
+        form, parts = "dataclass", list[Any]([_fields(value)])
+        if isinstance(value, BaseModel):
+            form, parts = "model", [*parts, value.model_extra, sorted(value.model_fields_set)]
+        self._holders.add(id(value))
+        try:
+            if private := {name: item for name, item in _private(value).items() if self._is_data(item)}:
+                parts.append(private)
+            return self._tag(form, name_of(kind), *self.tagged(parts))
+        finally:
+            self._holders.discard(id(value))
+
+    def _is_data(self, value: Any, depth: int = 0) -> bool:
+        """A private attribute can also hold a client, a lock or its own parent, which cannot be stored."""
+        kind = type(value)
+        if kind in _PLAIN or kind is int or isinstance(value, _LEAVES):
+            return True
+        if id(value) in self._holders or depth > _MAX_PRIVATE_DEPTH or "<locals>" in kind.__qualname__:
+            return False
+        if isinstance(value, Enum):
+            return self._is_data(value.value, depth + 1)
+        if kind is defaultdict and value.default_factory not in _FACTORIES:
+            return False
+        if kind in _CONTAINERS or (isinstance(value, tuple) and hasattr(kind, "_make")):
+            items = [*value, *value.values()] if isinstance(value, dict) else [*value]
+        elif isinstance(value, BaseModel) or dataclasses.is_dataclass(kind):
+            try:
+                items = [_fields(value), _private(value), getattr(value, "__pydantic_extra__", None)]
+            except AttributeError:  # a field that was never set
+                return False
+        else:
+            return isinstance(value, Unbuilt)
+        self._holders.add(id(value))
+        try:
+            return all(self._is_data(item, depth + 1) for item in items)
+        finally:
+            self._holders.discard(id(value))
 
     def _fits(self, value: Any) -> bool:
         try:
@@ -215,7 +255,21 @@ def _with_arg(send: Send, arg: Any) -> Send:
 
 
 def _fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, BaseModel):
+        return {name: item for name, item in vars(value).items() if name in type(value).model_fields}
     return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+
+
+def _private(value: Any) -> dict[str, Any]:
+    """A model's private attributes, or those of a dataclass that are neither fields nor cached properties."""
+    if isinstance(value, BaseModel):
+        return getattr(value, "__pydantic_private__", None) or {}
+    return {
+        name: item
+        for name, item in getattr(value, "__dict__", {}).items()
+        if name not in value.__dataclass_fields__
+        and not isinstance(getattr(type(value), name, None), cached_property)
+    }
 
 
 def _is_plain(value: Any) -> bool:
@@ -235,15 +289,40 @@ def _clock_parts(value: datetime | time) -> tuple[str, int, str | None, str | No
     """Its text with the offset, its fold, the key of its zone, and the name of a fixed offset."""
     zone = value.tzinfo
     is_named = isinstance(zone, timezone) and value.tzname() != timezone(zone.utcoffset(None)).tzname(None)
-    key = zone.key if isinstance(zone, ZoneInfo) else None
-    return value.isoformat(), value.fold, key, value.tzname() if is_named else None
+    return value.isoformat(), value.fold, _zone_key(zone), value.tzname() if is_named else None
+
+
+def _zone_key(zone: Any) -> str | None:
+    """The key of a zone of `pytz` or `dateutil` is the library's name and the zone's own parts."""
+    if isinstance(zone, ZoneInfo):
+        return zone.key
+    library = type(zone).__module__.partition(".")[0]
+    if library == "pytz" and getattr(zone, "zone", None):
+        # Its zone object also fixes the offset, which the arguments of its pickled form give.
+        return " ".join(map(str, ("pytz", zone.zone, *zone.__reduce__()[1][1:])))
+    if library == "dateutil" and (file := getattr(zone, "_filename", None)):  # it has no public name
+        return f"dateutil {file.rpartition('zoneinfo/')[2]}"
+    return None
+
+
+def _in_zone(value: Any, key: str) -> Any:
+    match key.split(" "):
+        case ["pytz", name, *parts]:
+            arguments = [*map(int, parts[:2]), *parts[2:]]
+            return value.replace(tzinfo=importlib.import_module("pytz.tzinfo").unpickler(name, *arguments))
+        case ["dateutil", name]:
+            # The name can be that of a file, such as /etc/localtime, which differs between machines.
+            moved = value.replace(tzinfo=importlib.import_module("dateutil.tz").gettz(name))
+            return moved if moved.utcoffset() == value.utcoffset() else value
+    return value.replace(tzinfo=ZoneInfo(key))
 
 
 def _clock(cls: Any, text: str, fold: int, key: str | None, name: str | None) -> Any:
     value = cls.fromisoformat(text).replace(fold=fold)
     if key:
-        with suppress(ZoneInfoNotFoundError):  # on a machine without that zone, the offset keeps the moment
-            return value.replace(tzinfo=ZoneInfo(key))
+        # On a machine without that zone or its library, the offset keeps the moment.
+        with suppress(KeyError, ValueError, ImportError):
+            return _in_zone(value, key)
     return value.replace(tzinfo=timezone(value.utcoffset(), name)) if name else value
 
 
