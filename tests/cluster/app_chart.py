@@ -66,7 +66,7 @@ class TestAppChart:
         assert cluster.api.get(f"{CORE}/services/small").status_code == 404
         assert "deletionTimestamp" not in cluster.get(f"{CORE}/persistentvolumeclaims/small")["metadata"]
 
-    def test_postgres_with_every_option_and_back(self, cluster):
+    def test_postgres_with_every_option_and_back(self, cluster, tmp_path):
         values = {
             "image": {"repository": "shop", "digest": "sha256:" + "a" * 64},
             **POSTGRES,
@@ -89,7 +89,11 @@ class TestAppChart:
         assert env["B4_DATABASE_URL"] == {"secretKeyRef": {"name": "database", "key": "B4_DATABASE_URL"}}
         assert env["B4_STORE"] is None  # empty, so the Secret's own cannot take a replica off Postgres
         assert env["B4_ALLOW_OPEN"] is None  # nor open the server
-        [check] = pod["spec"]["initContainers"]
+        check, workspace_check = pod["spec"]["initContainers"]
+        subprocess.run(workspace_check["command"], cwd=tmp_path, check=True)
+        (tmp_path / "workspace").mkdir()
+        done = subprocess.run(workspace_check["command"], cwd=tmp_path, capture_output=True, check=False)
+        assert done.returncode == 1 and b"lose. Set persistence.sharedClaim" in done.stderr
         assert check["env"] == [{"name": "B4_DATABASE_URL", "valueFrom": env["B4_DATABASE_URL"]}]
         for url in ("", "postgresql:///shop"):
             done = subprocess.run(check["command"], env={"B4_DATABASE_URL": url}, check=False)
@@ -120,8 +124,24 @@ class TestAppChart:
         assert before != after
 
     @pytest.mark.parametrize(
+        ("values", "claim"),
+        [
+            ({"persistence": {"sharedClaim": "123"}}, {"claimName": "123"}),
+            ({"persistence": {"allowTemporary": True}}, None),
+            ({"env": {"B4_WORKSPACE_DIR": "/files"}}, None),
+        ],
+    )
+    def test_a_workspace_on_postgres(self, cluster, values, claim):
+        cluster.install("b4-app", "files", "apps", {**IMAGE, **POSTGRES, **values})
+        pod = admitted(cluster, "files")[1]["spec"]
+        assert [each["name"] for each in pod["initContainers"]] == ["check-database-url"]
+        [data] = [each for each in pod["volumes"] if each["name"] == "data"]
+        assert data.get("persistentVolumeClaim") == claim
+
+    @pytest.mark.parametrize(
         ("values", "cause"),
         [
+            ({"persistence": {"sharedClaim": "files"}}, "sharedClaim needs Postgres"),
             ({"replicaCount": 2}, "need Postgres"),
             ({"autoscaling": {"enabled": True}}, "need Postgres"),
             ({**POSTGRES, "env": {"B4_STORE": "sqlite"}}, "B4_STORE would override"),

@@ -21,6 +21,11 @@ persistence:
   # Empty is the cluster's default class.
   storageClass: ""
   existingClaim: ""
+  # With Postgres, each Pod has a /data of its own, which is lost with it. So an app that has a workspace/
+  # starts only with one of these two. sharedClaim is a ReadWriteMany claim of yours, with working file
+  # locks, which becomes every Pod's /data. allowTemporary accepts the loss.
+  sharedClaim: ""
+  allowTemporary: false
 
 # Variables, as NAME: text. Quote numbers. $(NAME) is not expanded.
 env: {}

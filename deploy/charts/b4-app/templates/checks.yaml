@@ -3,6 +3,8 @@
 {{- if ne ($variables.B4_STORE | default "postgres") "postgres" }}
 {{- fail "B4_STORE would override postgres.secretName. Remove one of them." }}
 {{- end }}
+{{- else if .Values.persistence.sharedClaim }}
+{{- fail "persistence.sharedClaim needs Postgres, since SQLite is not safe on a network file system. Use persistence.existingClaim." }}
 {{- else if or .Values.autoscaling.enabled (gt (int .Values.replicaCount) 1) }}
 {{- fail "Several replicas, or an autoscaler, need Postgres: set postgres.secretName. With SQLite only one process may serve the threads." }}
 {{- end }}

@@ -46,6 +46,23 @@ spec:
             - {{ include "b4.database" .Values.postgres }}
           resources: {{ toJson .Values.resources }}
           securityContext: {{ toJson .Values.securityContext }}
+        {{- $hasOwnFolder := or .Values.env.B4_WORKSPACE_DIR .Values.secrets.B4_WORKSPACE_DIR }}
+        {{- if not (or .Values.persistence.sharedClaim .Values.persistence.allowTemporary $hasOwnFolder) }}
+        # Only the image knows whether the app has a workspace.
+        - name: check-workspace
+          image: {{ include "b4.image" .Values.image }}
+          imagePullPolicy: {{ quote .Values.image.pullPolicy }}
+          command:
+            - sh
+            - -c
+            - >-
+              [ ! -d workspace ] || { echo "The app has a workspace, which each Pod would keep to itself and lose.
+              Set persistence.sharedClaim to a ReadWriteMany claim, or accept that with
+              persistence.allowTemporary=true." >&2; exit 1; }
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ toJson .Values.resources }}
+          securityContext: {{ toJson .Values.securityContext }}
+        {{- end }}
       {{- end }}
       containers:
         - name: app
@@ -116,7 +133,10 @@ spec:
             {{- end }}
       volumes:
         - name: data
-          {{- if $postgres }}
+          {{- if .Values.persistence.sharedClaim }}
+          persistentVolumeClaim:
+            claimName: {{ quote .Values.persistence.sharedClaim }}
+          {{- else if $postgres }}
           emptyDir: {}
           {{- else }}
           persistentVolumeClaim:
