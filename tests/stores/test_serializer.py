@@ -3,7 +3,6 @@ import dataclasses
 import datetime
 import enum
 import sys
-import threading
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Generic, NamedTuple, TypeVar
@@ -19,7 +18,6 @@ from pydantic import (
     ConfigDict,
     Field,
     HttpUrl,
-    PrivateAttr,
     RootModel,
     SecretStr,
     create_model,
@@ -151,44 +149,14 @@ def test_what_equality_overlooks_is_kept_at_any_depth(value):
         assert repr(again(held)) == repr(held)
 
 
-class Cart(BaseModel):
-    parts: list["Cart"] = []
-    _seen: object = None
-    _parent: object = None
-    _lock: object = PrivateAttr(default_factory=threading.Lock)
+class Session(BaseModel):
+    _token: str = ""
 
 
-@dataclasses.dataclass
-class Line:
-    cents: int
-
-    def __post_init__(self):
-        self.total, self.lock = self.cents * 2, threading.Lock()
-
-
-def test_private_attributes_are_kept_if_they_are_data():
-    cart = Cart(parts=[Cart()])
-    cart._seen = {"a": (Price(cents=1), datetime.date(2030, 1, 2), 2**70)}
-    cart.parts[0]._parent, cart.parts[0]._seen = cart, [cycle := []]
-    cycle.append(cycle)
-    loaded, line = again([cart, Line(2)])
-    assert loaded._seen == cart._seen and loaded._lock.acquire(blocking=False)
-    assert (loaded.parts[0]._parent, loaded.parts[0]._seen) == (None, None)
-    assert vars(line) == {"cents": 2, "total": 4}
-    assert "_seen" not in str(jsonable(loaded))
-
-
-class Catalog(BaseModel):
-    prices: list[Price]
-    _by_cents: dict
-
-    def model_post_init(self, context):
-        self._by_cents = {each.cents: each for each in self.prices}
-
-
-def test_a_private_index_still_holds_the_fields_own_objects():
-    loaded = again(Catalog(prices=[Price(cents=1)]))
-    assert loaded._by_cents[100] is loaded.prices[0]
+def test_a_private_attribute_stays_out_of_the_database():
+    session = Session()
+    session._token = "a customer's token"
+    assert b"customer" not in Serializer().dumps_typed(session)[1]
 
 
 def test_a_zone_whose_library_is_gone_keeps_its_offset(monkeypatch):

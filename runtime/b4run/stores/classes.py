@@ -130,27 +130,19 @@ def _field_names(cls: Any) -> set[str]:
     return set(getattr(cls, "_fields", None) or getattr(cls, "__fields__", ()))
 
 
-def _model(
-    cls: type[BaseModel], fields: dict[str, Any], extra: Any, were_set: list[str], private: Any = None
-) -> BaseModel:
+def _model(cls: type[BaseModel], fields: dict[str, Any], extra: Any, were_set: list[str]) -> BaseModel:
     kept = {name: item for name, item in fields.items() if name in cls.model_fields}
     model = cls.model_construct(_fields_set=set(were_set), **kept)
     vars(model).update(kept)  # it reads an alias before a name
     if extra and model.model_extra is not None:
         model.model_extra.update(extra)
-    if private and (made := model.__pydantic_private__) is not None:
-        for name in private.keys() & cls.__private_attributes__.keys():
-            # What `model_post_init` has made again stays, since it can share objects with the fields.
-            if name not in made or type(made[name]) is not type(private[name]) or made[name] != private[name]:
-                made[name] = private[name]
     if not cls.model_fields.keys() <= vars(model).keys():
         raise ValueError("the class has a new field with no default")
     return model
 
 
-def _dataclass(cls: Any, fields: dict[str, Any], private: Any = None) -> Any:
+def _dataclass(cls: Any, fields: dict[str, Any]) -> Any:
     made = object.__new__(cls)
-    getattr(made, "__dict__", {}).update(private or {})
     for each in dataclasses.fields(cls):
         if each.name in fields or each.default is not dataclasses.MISSING:
             value = fields.get(each.name, each.default)

@@ -1,8 +1,8 @@
 """LangGraph's serializer, with the app's own values stored so that they come back as they were.
 
 LangGraph stores a model's dump and validates it on loading. That loses aliased and excluded fields, and
-runs validators a second time. Here a model is its class, its fields and its private data. Huge integers and
-URLs fit too, and a datetime keeps its zone.
+runs validators a second time. Here a model is its class and its fields. Huge integers and URLs fit too,
+and a datetime keeps its zone.
 """
 
 import copy
@@ -11,13 +11,9 @@ import importlib
 import logging
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta, timezone
-from decimal import Decimal
+from datetime import datetime, time, timezone
 from enum import Enum
-from functools import cached_property
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import ormsgpack
@@ -54,9 +50,6 @@ _MAPPINGS: dict[str, Any] = {
     "Counter": lambda pairs: Counter(dict(pairs)),
 }
 _FACTORIES = (list, dict, set, int, float, str)
-_LEAVES = (date, time, timedelta, Decimal, UUID, PurePath)
-_CONTAINERS = frozenset({list, tuple, set, frozenset, deque, dict, OrderedDict, Counter, defaultdict})
-_MAX_PRIVATE_DEPTH = 32
 _EXTENSIONS = {  # the forms in which LangGraph stores an object with the name of its class
     jsonplus.EXT_CONSTRUCTOR_SINGLE_ARG: "value",
     jsonplus.EXT_CONSTRUCTOR_KW_ARGS: "keywords",
@@ -140,7 +133,6 @@ class _Tagger:
         """With a `trial` serializer, each leaf is tried, and LangChain's objects are opened if need be."""
         self.used = False
         self._trial = trial
-        self._holders: set[int] = set()  # the ids of the objects that hold the value in hand
 
     def tagged(self, value: Any) -> Any:
         kind = type(value)
@@ -200,42 +192,11 @@ class _Tagger:
 
     def _object(self, value: Any) -> Any:
         kind = type(value)
-        form, parts = "dataclass", list[Any]([_fields(value)])
-        if isinstance(value, BaseModel):
-            form, parts = "model", [*parts, value.model_extra, sorted(value.model_fields_set)]
-        self._holders.add(id(value))
-        try:
-            if private := {name: item for name, item in _private(value).items() if self._is_data(item)}:
-                parts.append(private)
-            return self._tag(form, name_of(kind), *self.tagged(parts))
-        finally:
-            self._holders.discard(id(value))
-
-    def _is_data(self, value: Any, depth: int = 0) -> bool:
-        """A private attribute can also hold a client, a lock or its own parent, which cannot be stored."""
-        kind = type(value)
-        if kind in _PLAIN or kind is int or isinstance(value, _LEAVES):
-            return True
-        if id(value) in self._holders or depth > _MAX_PRIVATE_DEPTH or "<locals>" in kind.__qualname__:
-            return False
-        if isinstance(value, Enum):
-            return self._is_data(value.value, depth + 1)
-        if kind is defaultdict and value.default_factory not in _FACTORIES:
-            return False
-        if kind in _CONTAINERS or (isinstance(value, tuple) and hasattr(kind, "_make")):
-            items = [*value, *value.values()] if isinstance(value, dict) else [*value]
-        elif isinstance(value, BaseModel) or dataclasses.is_dataclass(kind):
-            try:
-                items = [_fields(value), _private(value), getattr(value, "__pydantic_extra__", None)]
-            except AttributeError:  # a field that was never set
-                return False
-        else:
-            return isinstance(value, Unbuilt)
-        self._holders.add(id(value))
-        try:
-            return all(self._is_data(item, depth + 1) for item in items)
-        finally:
-            self._holders.discard(id(value))
+        if not isinstance(value, BaseModel):
+            return self._tag("dataclass", name_of(kind), self.tagged(_fields(value)))
+        fields = {name: item for name, item in vars(value).items() if name in kind.model_fields}
+        parts = [fields, value.model_extra, sorted(value.model_fields_set)]
+        return self._tag("model", name_of(kind), *self.tagged(parts))
 
     def _fits(self, value: Any) -> bool:
         try:
@@ -255,21 +216,7 @@ def _with_arg(send: Send, arg: Any) -> Send:
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    if isinstance(value, BaseModel):
-        return {name: item for name, item in vars(value).items() if name in type(value).model_fields}
     return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-
-
-def _private(value: Any) -> dict[str, Any]:
-    """A model's private attributes, or those of a dataclass that are neither fields nor cached properties."""
-    if isinstance(value, BaseModel):
-        return getattr(value, "__pydantic_private__", None) or {}
-    return {
-        name: item
-        for name, item in getattr(value, "__dict__", {}).items()
-        if name not in value.__dataclass_fields__
-        and not isinstance(getattr(type(value), name, None), cached_property)
-    }
 
 
 def _is_plain(value: Any) -> bool:
