@@ -52,4 +52,5 @@ def command(folder: str | None, template: str, langgraph: str | None, as_json: b
     if template == "basic":
         say("""  echo '{"name": "Ada"}' | b4c run '/hello/[name]'""")
     say("  b4c test && b4c eval")
-    say("  b4c build && b4c start")
+    say("  b4c dev")
+    say("\nTo talk to a real model, copy .env.example to .env and set your key there.")
