@@ -1,4 +1,7 @@
-"""Prints a token for trying the desk, good for an hour: python make_token.py NAME [ROLE]..."""
+# /// script
+# dependencies = ["pyjwt", "python-dotenv"]
+# ///
+"""Prints a token that is good for an hour: uv run make_token.py NAME [ROLE]..."""
 
 import os
 import sys
@@ -7,12 +10,7 @@ import time
 import jwt
 from dotenv import load_dotenv
 
-if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    load_dotenv()
-    if not (secret := os.environ.get("JWT_SECRET")):
-        sys.exit("Set JWT_SECRET in .env first.")
-    name, *roles = sys.argv[1:]
-    claims = {"sub": name, "roles": roles, "aud": "support-desk", "exp": int(time.time()) + 3600}
-    print(jwt.encode(claims, secret, algorithm="HS256"))
+load_dotenv()
+name, *roles = sys.argv[1:]
+claims = {"sub": name, "roles": roles, "aud": "support-desk", "exp": int(time.time()) + 3600}
+print(jwt.encode(claims, os.environ["JWT_SECRET"], algorithm="HS256"))

@@ -75,6 +75,13 @@ def test_each_answers_their_own_prompt_at_a_terminal(desk, model, remote):
     assert "300 to ann" in refund and "Not now." in note
 
 
+def test_a_message_prints_only_its_own_turn_as_text(desk, model):
+    model.plays(says("First."), says("Second.\x1b[2J"))
+    run = ("run", "/desk", "Hello", "--thread", "words", "--as", "ann")
+    assert desk.b4c(*run, env=model.env).stdout == "assistant: First.\n"
+    assert desk.b4c(*run, env=model.env).stdout == "assistant: Second.?[2J\n"
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
@@ -83,6 +90,7 @@ def test_each_answers_their_own_prompt_at_a_terminal(desk, model, remote):
         (("run", "/who", "--role", "manager"), "--as needs"),
         (("run", "/who", "--as", " "), "--as needs"),
         (("run", "/who", "--resume"), "--thread"),
+        (("run", "/who", "Hello", "--resume", "--thread", "t"), "no MESSAGE"),
         (("run", "/who", "--header", "x-user: ann"), "--as"),
     ],
 )

@@ -1,4 +1,4 @@
-"""`examples/support-desk`: its own checks, and its bundle with nothing but its own requirements."""
+"""The tutorial, and `examples/support-desk`, which it grows. Each bundle has only its own requirements."""
 
 import json
 import shutil
@@ -8,21 +8,47 @@ import sys
 import pytest
 from standardwebhooks import Webhook
 
+from tests.examples import tutorial
 from tests.support.apps import BIN, REPOSITORY, App, clean_environment
 from tests.support.model import calls, says
+from tests.support.programs import program
 from tests.support.receiver import Receiver
 from tests.support.server import Server, messages, until, user
 
 SECRET = "thirty-two bytes or more, for this test alone"
 WEBHOOK_SECRET = "whsec_" + "madeup00" * 4
 ROUTE = "/support#agent"
+EXAMPLE = REPOSITORY / "examples/support-desk"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("tutorial")
+
+
+@pytest.mark.timeout(600)  # with an empty cache, it downloads every package
+def test_each_command_of_the_tutorial_prints_what_the_page_shows(folder):
+    program("curl")
+    program("openssl")
+    outage, risky_change = tutorial.follow(folder)
+    assert "Is anyone there?" in outage and risky_change.startswith("b4c diff")
+
+
+@pytest.mark.parametrize(("name", "text"), tutorial.final_files().items(), ids=list(tutorial.final_files()))
+def test_the_example_has_what_the_tutorial_ends_with(name, text):
+    example = (EXAMPLE / name).read_text()
+    if name in ("b4_config.py", "src/app/support/index.py"):  # the example adds lines to these
+        remaining = iter(example.splitlines())
+        assert [line for line in text.splitlines() if line not in remaining] == []
+    else:
+        assert example == text
 
 
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
     root = tmp_path_factory.mktemp("example") / "support-desk"
     leftovers = shutil.ignore_patterns(".b4", ".env", ".venv", "__pycache__")
-    return App(shutil.copytree(REPOSITORY / "examples/support-desk", root, ignore=leftovers))
+    return App(shutil.copytree(EXAMPLE, root, ignore=leftovers))
 
 
 def test_it_has_no_findings_and_its_tests_pass(desk):
@@ -31,9 +57,9 @@ def test_it_has_no_findings_and_its_tests_pass(desk):
 
 
 def install(bundle, venv):
-    """The Python of a new environment that holds the bundle's requirements, at the project's pins."""
+    """The Python of an environment that holds the bundle's requirements, at the project's pins."""
     uv, pins = BIN / "uv", REPOSITORY / "requirements-dev.txt"
-    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
+    subprocess.run([uv, "venv", "--quiet", "--allow-existing", "--python", sys.executable, venv], check=True)
     command = [uv, "pip", "install", "--quiet", "--python", venv, "-r", "requirements.txt", "-c", pins]
     subprocess.run(command, cwd=bundle, check=True)
     return venv / "bin/python"
@@ -48,9 +74,10 @@ def signed_in(desk, *name_and_roles):
 
 
 @pytest.fixture
-def server(desk, model, tmp_path):
+def server(desk, model, folder, tmp_path):
     bundle = shutil.move(desk.build(), tmp_path / "shipped")
-    python = install(bundle, tmp_path / "venv")
+    # The example needs all that the tutorial's bundle does, so it adds to that environment if there is one.
+    python = install(bundle, folder / "live/.venv")
     assert subprocess.run([python, "-c", "import b4c"], cwd=bundle, capture_output=True).returncode
     # `Server` starts this interpreter, which then replaces itself with the new one.
     arguments = (
@@ -84,14 +111,14 @@ def test_its_bundle_serves_two_customers_and_a_manager(desk, server, model):
         model.plays(*replies)
         return http.post(f"/threads/{thread}/runs/wait", json={"route": ROUTE, "input": user()}, headers=who)
 
-    def refunds(who, thread):
+    def statuses(who, thread):
         output = turn(who, thread, calls("list_orders")).raise_for_status().json()
         orders = json.loads(messages(output, "ToolMessage")[-1]["content"])
-        return {each["id"]: each["refunded_cents"] for each in orders}
+        return {each["id"]: each["status"] for each in orders}
 
-    def approved_refund(who, thread, order_id, cents):
+    def approved_refund(who, thread, order_id):
         """What the tool says."""
-        asked = {"order_id": order_id, "cents": cents, "reason": "Broken"}
+        asked = {"order_id": order_id, "reason": "Broken"}
         turn(who, thread, calls("refund", **asked), says("Settled.")).raise_for_status()
         (waiting,) = http.get("/b4/approvals", headers=meg).json()["approvals"]
         assert waiting["detail"]["input"] == asked
@@ -107,8 +134,8 @@ def test_its_bundle_serves_two_customers_and_a_manager(desk, server, model):
     assert turn({}, "anns").status_code == 401
     note = calls("remember", data={"topic": "delivery", "value": "back door"}, content="Use the back door.")
     turn(ann, "anns-first", note).raise_for_status()
-    assert refunds(ann, "anns") == {"A1": 0, "A2": 0} and "back door" in model.instructions()
-    assert refunds(bob, "bobs") == {"B1": 0} and "back door" not in model.instructions()
+    assert statuses(ann, "anns") == {"A1": "paid"} and "back door" in model.instructions()
+    assert statuses(bob, "bobs") == {"B1": "paid"} and "back door" not in model.instructions()
 
     assert [http.get("/threads/anns/state", headers=each).status_code for each in (bob, meg)] == [404, 404]
     assert turn(bob, "anns").status_code == 403
@@ -116,10 +143,10 @@ def test_its_bundle_serves_two_customers_and_a_manager(desk, server, model):
         "bobs"
     ]
 
-    assert "no order A1" in approved_refund(bob, "bobs", "A1", 3500)
-    assert approved_refund(ann, "anns", "A1", 3500) == "Refunded 3500 cents for order A1."
-    assert "already been refunded" in approved_refund(ann, "anns", "A1", 3500)
+    assert "no paid order A1" in approved_refund(bob, "bobs", "A1")
+    assert approved_refund(ann, "anns", "A1") == "Refunded order A1."
+    assert "no paid order A1" in approved_refund(ann, "anns", "A1")
 
     server.kill()
     server.start()
-    assert (refunds(ann, "anns"), refunds(bob, "bobs")) == ({"A1": 3500, "A2": 0}, {"B1": 0})
+    assert (statuses(ann, "anns"), statuses(bob, "bobs")) == ({"A1": "refunded"}, {"B1": "paid"})

@@ -12,7 +12,7 @@ from b4c.errors import EnvironmentFault
 from . import options
 
 _PACKAGE = Path(__file__).parents[1]
-_LINK_FOLDERS = re.compile(r"^(docs/)?((\.\./)?(how-to|reference)/)?")
+_LINK_FOLDERS = re.compile(r"^(docs/)?((\.\./)?(tutorial|how-to|reference)/)?")
 _CODE = re.compile(r"(?:B4_)?([EW]\d{4})", re.IGNORECASE)
 
 # The other topics that each page covers.
@@ -35,6 +35,7 @@ _TOPICS = {
     "sandbox": ("sandbox-bubblewrap", "sandbox-docker", "sandbox-kubernetes"),
     "storage": ("postgres", "scaling"),
     "subagents": ("planning", "skills"),
+    "support-desk": ("tutorial",),
     "testing": ("scenarios", "scripted-models", "unit-harnesses"),
     "tools": ("types",),
     "toolsets": ("mcp",),

@@ -16,6 +16,7 @@ from b4run.commands.asking import NoAnswer, approvers, ask_at_terminal, has_term
 
 from .processes import client_environment
 from .terminal import complain, printable, say
+from .transcript import Transcript
 
 _PAGE = 1000
 
@@ -52,8 +53,9 @@ def run_remotely(
     headers: Mapping[str, str],
     input: str,
     answers: Mapping[str, Any] | None,
+    message: str | None,
 ) -> None:
-    """With `answers`, even none, the thread's paused run goes on."""
+    """With `answers`, even none, the thread's paused run goes on. With `message`, the output is text."""
     thread = thread or str(uuid.uuid4())
     try:
         with connect(url, env_file, headers) as client:
@@ -67,9 +69,12 @@ def run_remotely(
             raise fault(url, error) from None
         complain(printable(str(error)))
         raise click.exceptions.Exit(1) from None
+    if message is None:
+        say(json.dumps(output, indent=2, ensure_ascii=False))
+    else:
+        Transcript().show_turn(output, message)
     if prompts := _prompts(output):
         say(how_to_answer(prompts, key, thread, ["--url", url]), err=True)
-    say(json.dumps(output, indent=2, ensure_ascii=False))
 
 
 def _prompts(output: Any) -> Sequence[Mapping[str, Any]]:

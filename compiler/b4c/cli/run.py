@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 @click.command("run")
 @click.argument("route")
+@click.argument("message", required=False)
 @click.option("--url", help="Send the run to this server, instead of building the app.")
 @click.option("--thread", metavar="ID", help="Continue this thread, or create it.")
 @click.option("--resume", is_flag=True, help="Ask again what the thread's paused run waits for.")
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 @options.cwd
 def command(
     route: str,
+    message: str | None,
     url: str | None,
     thread: str | None,
     resume: bool,
@@ -40,33 +42,42 @@ def command(
 ) -> None:
     """Run ROUTE once: JSON on stdin, JSON on stdout.
 
+    With MESSAGE, send that to an agent in place of stdin, and print its tool calls and its answer as text.
+
     ROUTE is an id such as '/hello/[name]', a key such as '/hello/[name]#agent', or the route's file.
     """
     import json
     import os
     import subprocess
     import sys
+    import uuid
 
     from b4c.errors import EnvironmentFault
-    from b4run.commands.asking import text_or_json
+    from b4run.commands.asking import how_to_answer, text_or_json
 
     from .compiled import Compiled
     from .processes import load_env_file, write_run_bundle
+    from .terminal import say
+    from .transcript import Transcript
 
     principal = options.principal(id, roles, url)
     answers = {prompt: text_or_json(text) for prompt, text in answered} if resume or answered else None
     if answers is not None and not thread:
         raise EnvironmentFault("--resume and --answer need the paused run's --thread")
+    if answers is not None and message is not None:
+        raise EnvironmentFault("--resume and --answer go on with a paused run, so they take no MESSAGE")
     if headers and not url:
         raise EnvironmentFault("--header needs --url. Here no gate runs, so name the caller with --as.")
 
     def read_input() -> str:
+        if message is not None:
+            return json.dumps({"messages": [{"role": "user", "content": message}]})
         return _read_input() if answers is None else ""
 
     if url:
         from .remote import run_remotely  # httpx is slow to import
     if url and "#" in route:
-        run_remotely(url, route, thread, env_file, headers, read_input(), answers)
+        run_remotely(url, route, thread, env_file, headers, read_input(), answers, message)
         return
     compiled = Compiled(cwd, None if url else ["server"])
     compiled.report()
@@ -74,18 +85,27 @@ def command(
         compiled.app, route, os.path.relpath(os.path.realpath(os.path.join(cwd, route)), compiled.root)
     )
     if url:
-        run_remotely(url, key, thread, env_file, headers, read_input(), answers)
+        run_remotely(url, key, thread, env_file, headers, read_input(), answers, message)
         return
     environment = load_env_file(compiled.root, compiled.app, env_file)
     text = read_input()
     environment = write_run_bundle(compiled, environment)
-    arguments = [sys.executable, "-P", "-m", "b4run.commands.run_once", key]
-    arguments += [f"--thread={thread}"] if thread else []
-    if principal:
-        arguments += [f"--as={principal.id}", *(f"--role={role}" for role in principal.roles)]
+    thread = thread or str(uuid.uuid4())
+    you = [f"--as={principal.id}", *(f"--role={role}" for role in principal.roles)] if principal else []
+    arguments = [sys.executable, "-P", "-m", "b4run.commands.run_once", key, f"--thread={thread}", *you]
     if answers is not None:
         arguments.append(f"--answers={json.dumps(answers)}")
-    done = subprocess.run(arguments, input=text.encode(), cwd=compiled.root, env=environment, check=False)
+    if message is not None:
+        arguments.append("--no-hint")  # it is printed below, after the conversation
+    stdout = None if message is None else subprocess.PIPE
+    done = subprocess.run(
+        arguments, input=text.encode(), stdout=stdout, cwd=compiled.root, env=environment, check=False
+    )
+    if message is not None and done.returncode == 0 and done.stdout:
+        output = json.loads(done.stdout)
+        Transcript().show_turn(output, message)
+        if isinstance(output, dict) and (prompts := output.get("__interrupt__")):
+            say(how_to_answer(prompts, key, thread, you), err=True)
     sys.exit(done.returncode if done.returncode >= 0 else 1)
 
 

@@ -73,7 +73,7 @@ def approvers(value: Any) -> list[str]:
 
 def how_to_answer(prompts: Sequence[Mapping[str, Any]], route: str, thread: str, you: Sequence[str]) -> str:
     """For prompts that stay open. `you` has the options that name this caller, or their server."""
-    lines = [f"The run has paused for the answers listed under `__interrupt__`. Its thread is {thread}."]
+    lines = [f"The run has paused until its prompts are answered. Its thread is {thread}."]
     for each in prompts:
         who, options = "To answer", you
         if roles := approvers(each["value"]):

@@ -37,6 +37,7 @@ def main() -> int:
     parser.add_argument("--as", dest="id", help="the principal; the operator by default")
     parser.add_argument("--role", dest="roles", action="append", default=[])
     parser.add_argument("--answers", type=json.loads, help="go on with the paused run: payloads by id")
+    parser.add_argument("--no-hint", action="store_true", help="do not say how to answer a paused run")
     arguments = parser.parse_args()
     text = sys.stdin.buffer.read()
     with take_stdout() as stdout:
@@ -101,6 +102,7 @@ async def _run(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout:
             output = {"thread_id": thread.thread_id, "status": thread.status}
         if waiting:
             output = {**(output if isinstance(output, dict) else {}), "__interrupt__": waiting}
+        if waiting and not arguments.no_hint:
             you = [f"--as={arguments.id}"] if arguments.id else []
             you += (f"--role={role}" for role in arguments.roles)
             print(how_to_answer(waiting, arguments.route, thread.thread_id, you), file=sys.stderr)

@@ -5,11 +5,6 @@ expose = ["mcp"]
 agent = Agent(
     model="gpt-5-mini",
     description="Answers a customer's questions about their orders, and asks a manager for refunds.",
-    system_prompt=(
-        "You are the support desk of a homeware shop. Look up the customer's orders before you speak of "
-        "them. A manager decides on each refund, so promise none until it has been made. "
-        "If the customer attaches a receipt, check it against the order. "
-        "Remember the preferences that the customer tells you."
-    ),
+    system_prompt="You are a shop's support desk. Call `check_stock` before you promise an item.",
     tools={"approve": [{"tool": "refund", "by": ["manager"]}]},
 )

@@ -1,8 +1,8 @@
 from b4run import ToolContext
 
-from lib import orders
+from lib.orders import customer_of, query
 
 
-def list_orders(ctx: ToolContext) -> list[orders.Order]:
-    """List the customer's orders, with what was paid for each and what was refunded."""
-    return orders.of_customer(orders.customer_of(ctx))
+def list_orders(ctx: ToolContext) -> list[dict[str, str]]:
+    """List the customer's orders."""
+    return query("SELECT id, item, status FROM orders WHERE customer = ?", customer_of(ctx))

@@ -1,19 +1,11 @@
-from typing import Annotated
+from b4run import RunError, ToolContext
 
-from b4run import ToolContext
-from pydantic import Field
-
-from lib import orders
+from lib.orders import customer_of, query
 
 
-def refund(order_id: str, cents: Annotated[int, Field(gt=0)], reason: str, ctx: ToolContext) -> str:
-    """Pay back all or part of an order. An order can be refunded once.
-
-    Args:
-        order_id: The order's id, from list_orders.
-        cents: How much to pay back.
-        reason: Why, for the manager who decides.
-    """
-    # The run goes on as the customer who asked, also after a manager has approved this call.
-    orders.refund(orders.customer_of(ctx), order_id, cents, reason)
-    return f"Refunded {cents} cents for order {order_id}."
+def refund(order_id: str, reason: str, ctx: ToolContext) -> str:
+    """Refund an order. The reason is for the manager who decides."""
+    change = "UPDATE orders SET status = 'refunded' WHERE id = ? AND customer = ? AND status = 'paid'"
+    if not query(change + " RETURNING id", order_id, customer_of(ctx)):
+        raise RunError(f"This customer has no paid order {order_id}.")
+    return f"Refunded order {order_id}."
