@@ -28,7 +28,12 @@ def test_the_wheel_holds_every_source_file(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         assert sources - set(archive.namelist()) == set()
         archive.extractall(tmp_path / "installed")
-    for topic, source in (("tools", "docs/how-to/tools.md"), ("readme", "README.md")):
+    pages = {
+        "tools": "docs/how-to/tools.md",
+        "tutorial": "docs/tutorial/support-desk.md",
+        "readme": "README.md",
+    }
+    for topic, source in pages.items():
         command = [sys.executable, "-m", "b4c", "docs", topic]  # the current folder comes first on the path
         printed = subprocess.check_output(command, cwd=tmp_path / "installed", text=True)
         assert printed.strip() == (REPOSITORY / source).read_text().strip()
