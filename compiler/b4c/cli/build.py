@@ -67,10 +67,9 @@ def build(
         if check:
             succeed("No drift", f"in {shown_path(output.folder)}.")
         else:
-            succeed(
-                "Built",
-                f"{compiled.summary} for {name} in {shown_path(output.folder)} ({changes(*found[name])}).",
-            )
+            is_first = len(found[name].missing) == len(output.files)  # so there was nothing to change
+            changed = "" if is_first else f" ({changes(*found[name])})"
+            succeed("Built", f"{compiled.summary} for {name} in {shown_path(output.folder)}{changed}.")
 
 
 @click.command("typegen")
