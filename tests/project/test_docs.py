@@ -11,8 +11,8 @@ from tests.support.apps import FIXTURES, REPOSITORY, agent, clean_environment
 from tests.support.programs import program
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
-# test_codes.py runs the error page's examples, and test_support_desk.py follows the tutorial, and the API page's
-# code is signatures.
+# test_codes.py runs the error page's examples, test_support_desk.py follows the tutorial,
+# and the API page's code is signatures.
 GUIDING = [path for path in PAGES if path.name not in ("errors.md", "support-desk.md", "python-api.md")]
 EXAMPLE = re.compile(
     r"^```\w+\n(?:# |<!-- )((?:src/|tests/|workspace/|b4_config|pyproject|uv\.lock|\.env\.example)\S*)"
