@@ -190,6 +190,14 @@ def test_a_damaged_cache_is_rebuilt(make_app, damage):
     assert compile_and_save(app)[1] == 0
 
 
+def test_git_ignores_local_data_in_a_project_that_does_not_list_it(make_app):
+    app = make_app({**FILES, ".b4/data/b4.sqlite": "", ".b4/local/run/server.py": "", ".b4/build/a": ""})
+    compile_and_save(app)
+    subprocess.run(["git", "init", "-q"], cwd=app.root, check=True)
+    listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard", ".b4"], cwd=app.root)
+    assert listed.split() == [b".b4/build/a"]
+
+
 def test_a_cache_cannot_run_code(make_app, tmp_path):
     class MakesAFolder:
         def __reduce__(self):

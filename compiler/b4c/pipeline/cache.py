@@ -24,6 +24,8 @@ from b4c.discovery.secrets import file_holds_key
 from b4c_targets.render import Renderings
 
 CACHE_DIR = ".b4/cache"
+# A moved project's own `.gitignore` does not list `.b4`, where local runs keep their conversations.
+_IGNORED = b"/*\n!/build/\n"
 # A file that changed this recently could change again within one tick of the disk's clock.
 _SETTLING_NANOSECONDS = 2_000_000_000
 _TICK_NANOSECONDS = 20_000_000  # twice the longest tick of a disk that keeps fine times
@@ -133,7 +135,8 @@ class Cache:
         folder = f"{self._root}/{CACHE_DIR}"
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
-            _overwrite(f"{folder}/.gitignore", b"*\n")
+            if not os.path.lexists(ignore_file := f"{os.path.dirname(folder)}/.gitignore"):
+                _overwrite(ignore_file, _IGNORED)
             # A torn write fails the checksum, so it need not be atomic.
             _overwrite(f"{folder}/analysis", self._header(sections), *sections)
 
