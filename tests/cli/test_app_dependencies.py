@@ -116,6 +116,14 @@ def test_a_missing_package_stops_only_the_run_that_imports_it(make_app):
                 import absent_one
             return {}
     """
-    app = make_app({"pyproject.toml": LACKING["pyproject.toml"], "src/app/a/index.py": workflow})
+    evaluation = """
+        from b4c.evals import Case, Eval, contains
+
+        cases = [Case(name=name, input={"imports": True}) for name in "ab"]
+        eval = Eval(name="a", dataset=cases, scorers=[contains("a")])
+    """
+    app = make_app({**LACKING, "src/app/a/index.py": workflow, "src/app/a/evals/a_eval.py": evaluation})
     app.b4c("run", "/a", input="{}")
     assert "'absent-one>=1'" in app.b4c("run", "/a", input='{"imports": true}', status=1).stderr
+    done = app.b4c("eval", status=2)
+    assert (done.stdout + done.stderr).count("'absent-one>=1'") == 1

@@ -94,6 +94,7 @@ def command(
         for file in find_evals(session.app.ir):
             if (root / file).resolve().is_relative_to(within):
                 outcomes.append(session.run(file, _progress))
+                _check_packages(outcomes[-1])
                 show(outcomes[-1])
     finally:
         session.close()
@@ -115,6 +116,19 @@ def _check_report_path(target: "Path") -> None:
     if target.is_dir() or target.suffix == ".py":
         raise click.UsageError(f"a report cannot be written to {target}. Put PATH before --json.")
     target.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _check_packages(outcome: "EvalOutcome") -> None:
+    """Otherwise each case would repeat the command that installs them, and count against the app."""
+    from b4c.errors import EnvironmentFault
+    from b4c.evals.reports import faults
+    from b4run.contract.codes import Code
+    from b4run.contract.hints import advise_install, lacks_packages
+
+    for case in outcome.report.cases if outcome.report else ():
+        for fault in faults(case):
+            if f"{Code.PROVIDER_MISSING}: " in fault or (lacks_packages() and advise_install() in fault):
+                raise EnvironmentFault(fault)
 
 
 def _check_keys(outcomes: "Sequence[EvalOutcome]") -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..api.store import SAVED_ASSISTANT
+from ..contract.hints import is_missing_package
 from ..errors import B4Error, describe
 from ..spec import AppSpec
 from ..stores import Thread
@@ -33,7 +34,7 @@ def thread_after(
 
 
 def log_failure(run: Run, error: BaseException) -> None:
-    plain = isinstance(error, B4Error)
+    plain = isinstance(error, B4Error) or is_missing_package(error)
     log.error(
         "A run of %s on thread %s failed: %s (run %s)",
         run.route,
