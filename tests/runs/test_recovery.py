@@ -34,6 +34,21 @@ FILES = {
                 file.write("x")
             return ToolResult("marked", state={"log": ["marked"]})
     """,
+    "src/tools/pay.py": """
+        import time
+        from pathlib import Path
+        from b4run import ToolContext
+
+        def pay(path: str, gate: str, checks: bool, ctx: ToolContext) -> str:
+            with open(path, "a") as file:
+                file.write("x")
+            while not Path(gate).exists():
+                if checks and ctx.cancelled.is_set():
+                    Path(gate + ".cancelled").touch()
+                    return "stopped"
+                time.sleep(0.01)
+            return "paid"
+    """,
     "src/tools/confirm.py": """
         from langgraph.types import interrupt
 
@@ -98,6 +113,25 @@ def test_a_new_message_after_a_cancel_keeps_finished_results(server, half_done, 
     output = server.wait(ROUTE, user(), thread)
     assert outcomes(output) == [("mark", "success"), ("hold", "error")]
     assert (output["log"], answer(output), marks.read_text()) == (["marked"], "ok", "x")
+
+
+@pytest.mark.parametrize(("checks", "runs"), [(False, "x"), (True, "xx")])
+def test_a_continue_repeats_a_sync_call_only_if_it_saw_the_cancel(
+    server, model, thread, gate, marks, checks, runs
+):
+    model.plays(calls("pay", path=str(marks), gate=str(gate), checks=checks))
+    server.begin(ROUTE, user(), thread)
+    until(marks.exists)
+    server.http.post(f"/threads/{thread}/cancel")
+    if checks:
+        until(gate.with_suffix(".cancelled").exists)
+    else:  # a run that waits for the earlier call is cancelled too
+        with server.streaming(ROUTE, None, thread):
+            assert server.http.post(f"/threads/{thread}/cancel").json()["status"] == "interrupted"
+    with server.streaming(ROUTE, None, thread) as events:
+        gate.touch()
+        output = Events(events).output
+    assert (messages(output, "ToolMessage")[0]["content"], marks.read_text()) == ("paid", runs)
 
 
 @pytest.mark.parametrize("resumed", [True, False])

@@ -14,6 +14,7 @@ from ..support.workers import call
 from .annotations import parameter_type
 from .injection import Filler, Invocation, filler_for
 from .parameters import Parameters, SignatureParameters
+from .sync_calls import SyncCall
 
 
 class Failed(NamedTuple):
@@ -93,10 +94,14 @@ class FunctionTool(Tool):
         return SignatureParameters([each for each in self.signature if each.name not in self.fillers])
 
     async def call(self, values: Mapping[str, Any], invocation: Invocation) -> Any:
+        perform: Callable[..., Awaitable[Any]] = call
+        if not inspect.iscoroutinefunction(self._function):
+            sync_call = SyncCall(invocation)
+            perform, invocation = sync_call.run, sync_call.invocation
         kwargs = {**values, **{name: fill(invocation) for name, fill in self.fillers.items()}}
         args = [kwargs.pop(each.name) for each in self.signature if each.kind is each.POSITIONAL_ONLY]
         if not has_other_handlers(invocation.config):
-            return await call(self._function, *args, **kwargs)
+            return await perform(self._function, *args, **kwargs)
         trace = await get_async_callback_manager_for_config(invocation.config).on_tool_start(
             {"name": self.name, "description": self.description},
             str(invocation.arguments),
@@ -105,7 +110,7 @@ class FunctionTool(Tool):
             tool_call_id=invocation.context.tool_call_id,
         )
         try:
-            result = await call(self._function, *args, **kwargs)
+            result = await perform(self._function, *args, **kwargs)
         except BaseException as error:
             await trace.on_tool_error(error)
             raise
