@@ -10,6 +10,8 @@ import pytest
 
 from b4run import Config
 from b4run.errors import StoreError
+from b4run.runs import Caller, Runner
+from b4run.spec import AppSpec, RouteSpec, ToolSpec
 from b4run.stores import Thread, open_store
 from b4run.stores.conformance.samples import appending, on
 from b4run.stores.in_memory import EphemeralStore
@@ -107,6 +109,42 @@ async def test_a_locked_thread_does_not_stop_other_renewals(replica, url):
             while sql(url, expiry) == first:
                 await asyncio.sleep(0.05)
     assert (await store.get("free")).status == "busy"
+
+
+@pytest.mark.parametrize("is_revoked", [False, True])
+async def test_a_workflow_starts_no_tool_while_its_lease_has_lapsed(url, monkeypatch, is_revoked):
+    has_lapsed, is_calling, paid = asyncio.Event(), asyncio.Event(), []
+
+    async def pay():
+        paid.append(1)
+
+    async def workflow(state, ctx):
+        await has_lapsed.wait()
+        is_calling.set()
+        await ctx.tools.pay()
+
+    monkeypatch.setenv("B4_DATABASE_URL", url)
+    route = RouteSpec(
+        id="/w", kind="workflow", source="", entry=workflow, tools=[ToolSpec("pay", pay, "", {})]
+    )
+    runner = Runner(AppSpec(name="app", routes=[route], config=Config(database={"lease_seconds": 1})))
+    try:
+        run = await runner.start(Thread("t"), "/w#workflow", {}, Caller(), is_new=True)
+        while not sql(url, "SELECT 1 FROM b4_checkpoints OFFSET 1"):
+            await asyncio.sleep(0.05)
+        with psycopg.connect(url) as holder:  # its lock keeps the renewals away
+            holder.execute("SELECT FROM b4_threads FOR UPDATE")
+            while not sql(url, f"SELECT 1 FROM b4_threads WHERE {leases.LAPSED}"):
+                await asyncio.sleep(0.05)
+            has_lapsed.set()
+            await is_calling.wait()
+            assert not paid
+            if is_revoked:
+                holder.execute(REVOKE)
+        result = await run.result()
+        assert (result.outcome == "ok", paid) == ((False, []) if is_revoked else (True, [1]))
+    finally:
+        await runner.close()
 
 
 async def test_the_search_for_lapsed_leases_reads_no_paused_thread(replica, url):

@@ -79,7 +79,7 @@ class Scope:
     writes_only: bool = False
     reviewed: Collection[str] = ()  # the ids of calls whose review an earlier run has spent
     answered: Collection[str] = ()  # the ids of prompts whose answer an earlier run has spent
-    before_call: Callable[[], Awaitable[None]] | None = None  # an agent awaits it just before a tool starts
+    before_call: Callable[[], Awaitable[None]] | None = None  # awaited just before a route starts a tool
     # The state updates of an agent's parallel calls: by the round's checkpoint id, then by call id.
     updates: dict[str, dict[str, Mapping[str, Any]]] = field(default_factory=dict)
     other_routes: Sequence[StateHolder] = ()  # that have run on the thread

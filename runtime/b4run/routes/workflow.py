@@ -27,6 +27,7 @@ from ..tools import Invocation, Tool, load_tools
 from ..tools.annotations import adapter_for, parameter_type
 from .params import with_params
 from .program import Checkpointer, Graph, Program
+from .scope import scope_of
 from .services import Services
 
 
@@ -171,6 +172,8 @@ class WorkflowTools:
             context = ToolContext(
                 tool_name=tool.name, tool_call_id=f"call_{uuid.uuid4().hex[:24]}", state=state, **fields
             )
+            if before_call := scope_of(config).before_call:
+                await before_call()
             with recorded_step("tool", tool.name, context.tool_call_id):
                 result = await tool.run(values, Invocation(context, config, arguments))
             return result.result if isinstance(result, ToolResult) else result

@@ -102,6 +102,13 @@ async def plan(
     answered: set[str] = set()
     # Only a job is tried again with the same answers.
     spent_mark = jobs.SpentMark(checkpointer, run.thread_id, run.id) if options.job and run.resumes else None
+
+    async def before_call() -> None:
+        if wait_for_lease := getattr(store, "wait_for_lease", None):  # only Postgres has leases
+            await wait_for_lease()
+        if spent_mark:
+            await spent_mark.save()
+
     files = ThreadFiles(store, thread, run.abandoned)
     scope = Scope(
         emit=options.tap.around(run.emit) if options.tap else run.emit,
@@ -122,7 +129,7 @@ async def plan(
         writes_only=options.writes_only,
         reviewed=reviewed,
         answered=answered,
-        before_call=spent_mark.save if spent_mark else None,
+        before_call=before_call,
         other_routes=[
             each for key in thread.routes if (each := resources.programs.get(key)) and each is not program
         ],

@@ -53,6 +53,7 @@ class Lease:
     thread_id: str
     revision: str
     ends: float  # monotonic: when the run stops waiting for a database that is away
+    lapses: float = 0  # monotonic: from then on, another replica may have taken the thread over
     # No one else can change the thread meanwhile, so what was read or written need not be asked for again.
     digests: set[bytes] = field(default_factory=set)
     channels: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # a namespace's last checkpoint
@@ -85,6 +86,7 @@ class Leases:
 
     def hold(self, thread: Thread, since: float) -> None:
         lease = self._held[thread.revision] = Lease(thread.thread_id, thread.revision, since + self._patience)
+        lease.lapses = since + self._seconds
         current.set(lease)
         self._keep()
 
@@ -99,6 +101,12 @@ class Leases:
 
     def is_abandoned(self, thread: Thread) -> bool:
         return thread.revision in self._abandoned
+
+    async def wait_until_renewed(self) -> None:
+        """Holds the current run back while its lease may have lapsed. `to_stop` ends one that has lost it."""
+        lease = current.get()
+        while lease and lease.revision in self._held and time.monotonic() >= lease.lapses:
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def to_stop(self) -> Sequence[str]:
         """The threads whose runs were cancelled from elsewhere, or have lost their lease."""
@@ -161,7 +169,7 @@ class Leases:
         renewed = {revision for (revision,) in rows}
         for lease in leases:
             if lease.revision in renewed:
-                lease.ends = since + self._patience
+                lease.ends, lease.lapses = since + self._patience, since + self._seconds
         return len(renewed) == len(leases)
 
 

@@ -199,6 +199,10 @@ class PostgresStore:
     async def cancel_requests(self) -> Sequence[str]:
         return await self._leases.to_stop()
 
+    async def wait_for_lease(self) -> None:
+        """Before a tool starts, since a replica that is cut off may no longer have the run's thread."""
+        await self._leases.wait_until_renewed()
+
     async def ping(self) -> None:
         query = "SELECT current_setting('transaction_read_only') = 'on', (SELECT true FROM {threads} LIMIT 1)"
         [(is_read_only, _)] = await self.database.rows(query)
