@@ -1,5 +1,6 @@
 """Every private name of LangGraph that b4c relies on, and why. Check them when LangGraph is upgraded."""
 
+import copy
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -142,6 +143,13 @@ def auth_handlers(auth: Any) -> dict[tuple[str, str], Any]:
     """
     handlers = {**getattr(auth, "_handlers", {}), ("*", "*"): getattr(auth, "_global_handlers", ())}
     return {key: listed[-1] for key, listed in handlers.items() if listed}
+
+
+def with_auth_handlers(auth: Any, handlers: Mapping[tuple[str, str], Any]) -> Any:
+    """A copy of an `Auth` with these handlers in place of its own, which its decorators refuse to replace."""
+    changed = copy.copy(auth)
+    changed._handlers = auth._handlers | {key: [handler] for key, handler in handlers.items()}
+    return changed
 
 
 def auth_authenticator(auth: Any) -> Any:

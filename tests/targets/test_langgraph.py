@@ -102,7 +102,7 @@ def test_a_broken_file_matters_only_to_this_target(make_app, content):
 
 def test_a_dotted_reference_names_the_module_in_the_bundle(make_app):
     app = make_app({**ROUTE, "src/lib/auth.py": AUTH, **settings(auth={"path": "src.lib.auth:auth"})})
-    assert merged(app)["auth"] == {"path": "lib.auth:auth"}
+    assert '"lib.auth:auth"' in emitted(app, "langgraph")["b4-auth.py"]
 
 
 @pytest.mark.parametrize("reference", ["./auth.py:auth", "auth:auth"])

@@ -77,7 +77,7 @@ def test_handlers_are_read_as_the_sdk_registers_them(make_app, decorators, missi
         assert f"no handler for {missing}, which" in error.message
         assert diagnose(app, "server") == []
         app.write({"src/auth.py": source + "\n".join(re.findall("`(.*?)`", error.hint)[:2])})
-    assert diagnose(app, "langgraph") == [] and "b4-auth.py" not in emitted(app, "langgraph")
+    assert diagnose(app, "langgraph") == []
 
 
 @pytest.mark.parametrize("path", ["auth:auth", "src.auth:auth", "src/auth.py:auth"])

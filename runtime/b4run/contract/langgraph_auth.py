@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 Handler = tuple[str, str]  # a resource and an action, either of which may be "*"
 
-_ACTIONS = {
+ACTIONS = {
     "threads": ("create", "create_run", "read", "search", "update", "delete"),
     "store": ("put", "get", "search", "list_namespaces", "delete"),
 }
@@ -17,7 +17,7 @@ HINT = (
 def unguarded(handlers: Collection[Handler]) -> str | None:
     """A message that names what every user could do to the others' data, if there is any such thing."""
     found = []
-    for resource, actions in _ACTIONS.items():
+    for resource, actions in ACTIONS.items():
         missing = [
             f"`{resource}.{action}`"
             for action in actions

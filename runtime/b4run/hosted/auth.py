@@ -1,17 +1,24 @@
-"""Keeps LangGraph's server from starting open, where the compiler could not tell that it would."""
+"""Keeps LangGraph's server from starting open, and its users away from b4c's items in its store."""
 
 import importlib
 import importlib.util
 import os
+import re
 import sys
 from types import ModuleType
 from typing import Any
 
+from langgraph_sdk import Auth
+
 from ..contract.codes import Code
-from ..contract.langgraph_auth import HINT, unguarded
+from ..contract.langgraph_auth import ACTIONS, HINT, unguarded
 from ..errors import B4Error
-from ..langgraph_internals import auth_handlers
+from ..langgraph_internals import auth_handlers, with_auth_handlers
 from ..spec import AppSpec
+
+_STORE_PERMISSION = "b4:store"
+# A namespace under `b4`, or a prefix that can match one: none at all, or one that starts with a wildcard.
+_REACHES_OURS = re.compile(r"b4(\.|$)|(b4?)?[*%]|$")
 
 
 def checked_auth(entry: str, reference: str) -> Any:
@@ -20,9 +27,27 @@ def checked_auth(entry: str, reference: str) -> Any:
     is_file = place.endswith(".py")
     module = _run(os.path.join(os.path.dirname(entry), place)) if is_file else importlib.import_module(place)
     auth = getattr(module, name)
-    if message := unguarded(auth_handlers(auth)):
+    if message := unguarded(handlers := auth_handlers(auth)):
         raise B4Error(f"{Code.UNSUPPORTED}: {reference}: {message}. {HINT}")
-    return auth
+    guarded = {}
+    for action in ACTIONS["store"]:
+        keys = (("store", action), ("store", "*"), ("*", action), ("*", "*"))
+        guarded["store", action] = _guard_store(next(handlers[key] for key in keys if key in handlers))
+    return with_auth_handlers(auth, guarded)
+
+
+def _guard_store(handler: Any) -> Any:
+    """Whoever wrote under `b4` could grant a permission or take over a paused run. Memories are there too."""
+
+    async def guarded(ctx: Any, value: Any) -> Any:
+        verdict = await handler(ctx=ctx, value=value)  # which may move the namespace
+        is_trusted = isinstance(ctx.user, Auth.types.StudioUser) or _STORE_PERMISSION in ctx.permissions
+        if not is_trusted and _REACHES_OURS.match(".".join(value.get("namespace") or ())):
+            detail = f"Name a namespace outside `b4`, which needs the permission `{_STORE_PERMISSION}`."
+            raise Auth.exceptions.HTTPException(403, detail)
+        return verdict
+
+    return guarded
 
 
 def refuse_config_auth(app: AppSpec) -> None:

@@ -34,7 +34,7 @@ class LangGraphSettings:
     def __init__(self, app: ir.App) -> None:
         self.diagnostics: list[Diagnostic] = []
         self.files: dict[str, bytes] = {}  # the code that it names outside `src`
-        self.unproven_auth: str | None = None  # the reference to an `auth` that start-up must check
+        self.auth: str | None = None  # the reference to the app's own, which the bundle's entry wraps
         self._app = app
         self._own: dict[str, Any] = {}
         if app.langgraph:
@@ -78,9 +78,8 @@ class LangGraphSettings:
         if message and auth and auth.is_complete:
             hint = HINT.replace("@auth.", f"@{auth.name}.")
             self.diagnostics.append(Diagnostic(Code.UNSUPPORTED, message, auth.file, hint, (auth.name,)))
-        elif message:
-            self.unproven_auth = str(self._own["auth"]["path"])
-            self._own["auth"]["path"] = f"./{AUTH_ENTRY}:auth"
+        self.auth = str(self._own["auth"]["path"])
+        self._own["auth"]["path"] = f"./{AUTH_ENTRY}:auth"
 
     def _is_replaced(self, key: str, value: Any) -> bool:
         """Whether the app has all that the setting lists, as it does after `b4c init --from-langgraph`."""

@@ -42,8 +42,8 @@ def emit(app: ir.App) -> Files:
         ),
         "langgraph.json": settings.merged(graphs),
     }
-    if settings.unproven_auth:
-        files[AUTH_ENTRY] = render("langgraph/templates/b4-auth.py.jinja", reference=settings.unproven_auth)
+    if settings.auth:
+        files[AUTH_ENTRY] = render("langgraph/templates/b4-auth.py.jinja", reference=settings.auth)
     return files
 
 
