@@ -191,7 +191,8 @@ async def plan(
     elif options.writes_only:
         check_write(program, graph, previous is not None and not is_editable(program, thread, params))
     if options.writes_only and previous and not options.updates:
-        require_steering(program, thread, caller)
+        if resources.app.config.auth is not None:  # without it, users may edit the input's keys
+            require_steering(program, thread, caller)
         values = await program.accept(graph, config, input, params)
         edited = {name: value for name, value in values.items() if name not in params}
         edit = await plan_edit(graph, checkpointer, config, edited)

@@ -35,6 +35,8 @@ FILES = {
         from langgraph.graph import START, StateGraph
         from langgraph.types import interrupt
 
+        client_steering = True
+
         class Shown(TypedDict):
             said: Annotated[list[str], operator.add]
 
