@@ -48,6 +48,21 @@ FILES = {
         graph.add_node("ask", lambda state: {"text": interrupt("Go?")} if state["text"] == "ask" else None)
         graph.add_edge(START, "add").add_edge("add", "ask")
     """,
+    "src/app/screened/index.py": """
+        from langgraph.graph import START, MessagesState, StateGraph
+
+        class Screening(MessagesState):
+            score: str
+
+        screening = StateGraph(Screening).add_sequence(
+            [("rate", lambda state: {"score": "SECRET", "messages": ["Rated"]}), ("log", lambda state: None)]
+        ).add_edge(START, "rate").compile()
+
+        def screen(state):
+            screening.invoke({"messages": []})
+
+        graph = StateGraph(MessagesState).add_node(screen).add_edge(START, "screen")
+    """,
     "src/app/nested/index.py": """
         from langgraph.graph import START, MessagesState, StateGraph
         from langgraph.types import interrupt
@@ -143,6 +158,15 @@ def test_a_user_neither_skips_a_node_nor_changes_what_one_has_checked(ann):
     ann.runs.wait(done, "fixed", command={"goto": "__end__"})
     ann.threads.update_state(stopped, None, as_node="__end__")
     assert ann.runs.wait(paused, "fixed", command={"resume": "yes"})["log"] == ["first", "yes"]
+
+
+def test_a_user_is_not_streamed_a_subgraphs_own_keys(ann):
+    modes = ["values", "updates", "tasks", "checkpoints", "debug", "events"]
+    parts = list(ann.runs.stream(None, "screened", input=user(), stream_mode=modes, stream_subgraphs=True))
+    shown = {
+        part.event.partition("|")[0] for part in parts if "|" in part.event and "Rated" in str(part.data)
+    }
+    assert (shown, "SECRET" in str(parts)) == ({*modes} - {"events"}, False)
 
 
 def test_a_failed_graph_is_edited_and_a_paused_one_is_ended(ann):

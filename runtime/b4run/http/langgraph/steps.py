@@ -28,8 +28,9 @@ _EVENT_METADATA = (
 
 
 class Steps:
-    def __init__(self, program: Program, graph: Graph, publish: Publish) -> None:
+    def __init__(self, program: Program, graph: Graph, publish: Publish, hides_subgraphs: bool) -> None:
         self._program, self._keys, self._publish = program, graph.output_channels, publish
+        self._hides_subgraphs = hides_subgraphs
         self._steps: dict[Namespace, int] = {}
 
     def on_part(self, namespace: Namespace, mode: str, data: Mapping[str, Any]) -> None:
@@ -46,6 +47,16 @@ class Steps:
         self._publish(mode, mode, namespace, shown)
         about = {"step": step, "timestamp": timestamp(), "type": kind}
         self._publish("debug", "debug", namespace, about | {"payload": payload})
+
+    def subgraph_state(self, values: Any) -> Any:
+        """A user sees only its messages and the keys that the route gives out. Others see it whole."""
+        if not self._hides_subgraphs:
+            return values
+        keys = () if isinstance(self._keys, str) else self._keys
+        if isinstance(values, list):  # the update of a node that wrote more than once
+            return [self.subgraph_state(each) for each in values if isinstance(each, dict)]
+        fields = values if isinstance(values, dict) else plain(values)
+        return _only(fields, "messages", *keys) if isinstance(fields, dict) else None
 
     def _checkpoint(self, namespace: Namespace, data: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -67,9 +78,8 @@ class Steps:
         return shown | ({"state": _address(task["state"])} if "state" in task else {})
 
     def _state(self, namespace: Namespace, values: Any) -> Any:
-        """A subgraph's is whole, as in its `values`."""
         if namespace:
-            return values
+            return self.subgraph_state(values)
         if isinstance(self._keys, str):
             return values if self._keys == ROOT_CHANNEL else None
         values = values.update if isinstance(values, Command) else values

@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage, BaseMessageChun
 from langgraph.config import get_config
 from langgraph.types import StreamMode
 
+from ...api.auth import Principal
 from ...events import Emit, EventName
 from ...langgraph_internals import INTERRUPT, UPDATE_METADATA, is_cached
 from ...routes import Program
@@ -40,9 +41,9 @@ class Translator:
         self._drafts: dict[str | None, Any] = {}  # by message id
         self._calls: dict[str | None, list[str]] = {}  # the ids of each message's calls, in order
 
-    def on_graph(self, graph: Any) -> None:
+    def on_graph(self, graph: Any, principal: Principal | None) -> None:
         assert self.program
-        self._steps = Steps(self.program, graph, self._publish)
+        self._steps = Steps(self.program, graph, self._publish, hides_subgraphs=principal is not None)
 
     def on_part(self, namespace: Namespace, mode: str, data: Any) -> None:
         if mode == "custom":
@@ -57,15 +58,17 @@ class Translator:
             return  # `end` lists them all at once, when the thread is ready for the answers
         elif mode == "values":
             self._states[namespace] = data
-            if not namespace:
+            if namespace:
+                data = self._steps.subgraph_state(data)
+            else:
                 self._values = data = self.program.state_of(data)
             self._publish("values", "values", namespace, data)
         elif mode == "updates":
             update = {node: each for node, each in data.items() if node != UPDATE_METADATA}
             if self._wants_messages and not (self.program.relays_models or is_cached(data)):
                 self._returned(namespace, update)
-            if not namespace:
-                update = {node: self.program.state_of(each) for node, each in update.items()}
+            shown = self._steps.subgraph_state if namespace else self.program.state_of
+            update = {node: shown(each) for node, each in update.items()}
             self._publish("updates", "updates", namespace, update)
 
     def around(self, emit: Emit) -> Emit:
