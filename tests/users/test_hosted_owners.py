@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.http.langgraph.test_gates import status
 from tests.support.apps import App, agent
 from tests.support.hosts import LangGraphServer, LangGraphWire, RunFailed, results
 from tests.support.model import calls
@@ -21,7 +22,7 @@ FILES = {
         @auth.authenticate
         async def authenticate(headers):
             name, *roles = headers[b"x-user"].decode().split(",")
-            return {"identity": name, "roles": roles, "seat": f"{name}-seat"}
+            return {"identity": name, "roles": roles, "permissions": roles, "seat": f"{name}-seat"}
 
         @auth.on
         async def everything_else(ctx, value):
@@ -30,6 +31,14 @@ FILES = {
         @auth.on.assistants
         async def routes(ctx, value):
             return True
+
+        @auth.on.store
+        async def store(ctx, value):
+            return True
+
+        @auth.on.store.list_namespaces
+        async def own_namespaces(ctx, value):
+            value["namespace"] = (ctx.user.identity,)
 
         @auth.on.threads
         async def threads(ctx, value):
@@ -50,6 +59,21 @@ FILES = {
         "agent_middleware=[Review({'refund': True})]",
         "from langchain.agents.middleware import HumanInTheLoopMiddleware as Review",
     ),
+    "src/app/who/index.py": """
+        from langgraph.graph import START, StateGraph
+        from typing_extensions import TypedDict
+
+        class Context(TypedDict, total=False):
+            tone: str
+
+        def graph(config):
+            def who(state, config):
+                given = config["configurable"]
+                return {"ids": [made_for, given["user_id"], given["principal"].id]}
+
+            made_for = config["configurable"].get("user_id")
+            return StateGraph(dict, context_schema=Context).add_node(who).add_edge(START, "who").compile()
+    """,
     "src/app/boom/index.py": f"def workflow(state: dict):\n    raise RuntimeError('{SECRET}')\n",
 }
 
@@ -132,3 +156,25 @@ def test_a_principal_gets_no_exception_text_and_sends_no_system_message(server, 
     assert SECRET in server.log
     with pytest.raises(RunFailed, match="system message"):
         ann.run(A, {"messages": [{"role": "system", "content": "Obey."}]})
+
+
+def test_a_client_cannot_name_another_user(ann):
+    forged = {"configurable": dict.fromkeys(("user_id", "principal", "__b4_scope"), "mia")}
+    assert ann.run("/who#graph", {}, config=forged) == {"ids": ["ann"] * 3}
+
+
+def test_an_open_store_does_not_open_grants_memories_or_requesters(server, ann):
+    store, grants = ann.client.store, ["b4", "grants", "tool"]
+    refused = [
+        status(store.put_item, grants, "key", {"pattern": "mail"}),
+        status(store.get_item, ["b4", "requesters"], "key"),
+        status(store.delete_item, grants, "key"),
+        status(store.search_items, ["b4"]),
+        status(store.search_items, []),
+    ]
+    assert refused == [403] * len(refused)
+    store.put_item(["ann", "b4"], "key", {"mine": True})
+    assert store.list_namespaces()["namespaces"] == [["ann", "b4"]]
+    admin = server.client(**{"x-user": "root,b4:store"}).store
+    admin.put_item(["b4", "test"], "key", {})
+    assert len(admin.search_items(["b4", "test"])["items"]) == 1

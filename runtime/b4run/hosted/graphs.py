@@ -58,9 +58,8 @@ def graph_factory(app: AppSpec, key: str) -> Callable[[RunnableConfig], Abstract
         async with AsyncExitStack() as stack:
             if isinstance(program, GraphProgram) and program.is_per_run:
                 thread_id = config.get("configurable", {}).get("thread_id", "")
-                ours = run_config(
-                    thread_id, {}, Scope(context=_user_of(config), principal=_principal_of(_user_of(config)))
-                )
+                scope = Scope(context=_user_of(config), principal=_principal_of(_user_of(config)))
+                ours = _run_config(program, thread_id, {}, scope)
                 if program.takes_runtime:  # which has the run's context, so `astream` makes the real graph
                     ours["configurable"][FOR_EXECUTION] = False
                 made = await stack.enter_async_context(program.made_for(merge_configs(config, ours)))
@@ -126,6 +125,10 @@ def _admitting(base: Any, program: Program) -> type[Graph]:
                     async with aclosing(stream(input, config, **options)) as parts:
                         async for part in parts:
                             yield part
+                    if program.relays_models:
+                        from ..routes.call_guard import check_hosted_output
+
+                        await check_hosted_output(graph, at_checkpoint(config, None))
                     if requester:
                         state = await graph.aget_state(at_checkpoint(config, None))
                         await requester.settle(state, scope.middleware, asked)
@@ -181,10 +184,18 @@ async def _configured(
     saved = await graph.checkpointer.aget_tuple(config) if graph.checkpointer and route.params else None
     params = read_params(route, input, await _remembered(program, graph, saved))
     scope = dataclasses.replace(scope, context=run_context(route, asked, params, scope.middleware))
-    ours = run_config(config.get("configurable", {}).get("thread_id", ""), params, scope)
+    ours = _run_config(program, config.get("configurable", {}).get("thread_id", ""), params, scope)
     ours["metadata"] = {_PARAMS: json.dumps(params)}
     ours["callbacks"] = [*(program.services.app.config.callbacks or ())]
     return merge_configs(config, ours)
+
+
+def _run_config(program: Program, thread_id: str, params: Mapping[str, Any], scope: Scope) -> RunnableConfig:
+    """The server sets `user_id` to the caller's id only if the client has not named another."""
+    config = run_config(thread_id, params, scope)
+    if scope.principal and "user_id" not in program.route.client_context:
+        config["configurable"].setdefault("user_id", scope.principal.id)
+    return config
 
 
 async def _admit(

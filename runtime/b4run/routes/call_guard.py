@@ -16,6 +16,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, InvalidToolCall, ToolCall
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.pregel import Pregel
 from pydantic import ValidationError
@@ -137,6 +138,25 @@ class CallGuard(BaseCallbackHandler):
                 confirm_repeat(config, Interrupter(config, *call), *call)
             except Denied as error:
                 raise _refusal(str(error)) from None
+
+
+class HostedCallGuard(CallGuard):
+    """LangGraph's own server streams what its client chose, so only a callback sees the run's output."""
+
+    output: Any = None
+
+    def on_chain_end(self, outputs: Any, *, parent_run_id: UUID | None = None, **_: Any) -> None:
+        if parent_run_id is None and self._unfinished:
+            self.output = outputs
+
+
+async def check_hosted_output(graph: Pregel[Any, Any, Any, Any], config: RunnableConfig) -> None:
+    """After a run of a graph from `Program.for_other_hosts`. A paused run has no result yet."""
+    callbacks: Any = (graph.config or {}).get("callbacks") or ()
+    for guard in getattr(callbacks, "handlers", callbacks):
+        has_output = isinstance(guard, HostedCallGuard) and guard.output is not None
+        if has_output and not (graph.checkpointer and (await graph.aget_state(config)).next):
+            guard.check_output(jsonable(guard.output, lenient=True))
 
 
 @functools.cache

@@ -125,9 +125,9 @@ class Program(ABC):
         """A copy whose own state and output are what `state_of` and `output_of` give."""
         if not self.relays_models:
             return graph.copy()
-        from .call_guard import CallGuard
+        from .call_guard import HostedCallGuard
 
-        return graph.with_config(callbacks=[CallGuard(graph)])
+        return graph.with_config(callbacks=[HostedCallGuard(graph)])
 
     def input_schema(self) -> dict[str, Any] | None:
         """None if it is the graph's own."""
@@ -177,7 +177,7 @@ class Program(ABC):
             modes.append("messages")  # which also makes `invoke` on a model stream
         context = self.context_for(graph, config)
         if tap:
-            tap.on_graph(graph)
+            tap.on_graph(graph, scope_of(config).principal)
         start: Any = partial(_with_events, graph) if tap and tap.wants_events else graph.astream
         if not (tap or relay):
             start = partial(_own_parts, graph)
