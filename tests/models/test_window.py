@@ -232,7 +232,10 @@ def test_ollama_refuses_what_does_not_fit_a_window_that_only_it_knows(model, is_
         assert count_tokens(sent) <= 4096 and "left out" in sent["messages"][1]["content"]
         with pytest.raises(RunError, match=r"does not fit.*num_ctx"):
             await ask(ollama, [SYSTEM, asks("x" * 20_000)], config, lambda *event: True)
+        await chat.ainvoke("Hi")
+        assert "truncate" not in model.requests[-1]  # the app's own instance is as it was
         await ollama.chat._async_client.close()
+        await chat._async_client.close()
 
     in_thread(talk)
 

@@ -61,6 +61,7 @@ def llm_judge(
 
     def judge() -> "BaseChatModel":
         from b4c.testing.models.absent import create_model
+        from b4run.models.ollama import without_truncation
         from b4run.models.providers import check_key
 
         if not isinstance(model, str):
@@ -70,7 +71,8 @@ def llm_judge(
         retries = {} if maker.id == "ollama" else {"max_retries": 3}  # no agent loop retries for it
         options = {**retries, **(model_options or {})}
         check_key(maker, options)
-        return create_model(maker, model_id, options, None)
+        chat = create_model(maker, model_id, options, None)
+        return without_truncation(chat) if maker.id == "ollama" else chat
 
     def score(run: "RunResult", case: Case) -> Verdict:
         record = {"input": case.input, "output": run.final_message or run.output}
