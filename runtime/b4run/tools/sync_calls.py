@@ -53,7 +53,8 @@ class SyncCall:
         self._given, self.invocation = invocation, invocation._replace(context=context)
 
     async def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        outcome = (_cancelled_calls and _cancelled_calls.pop(self._key(), None)) or _Outcome()
+        earlier = _cancelled_calls.pop(self._key(), None) if _cancelled_calls else None
+        outcome = earlier or _Outcome()
         if outcome.expiry:
             outcome.expiry.cancel()
         is_wanted = True
