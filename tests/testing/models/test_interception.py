@@ -117,7 +117,9 @@ def test_structured_output_from_text_or_a_call(chat, replay, options):
             assert chat.with_structured_output(Verdict, **options).invoke("hi") == Verdict(score=3)
 
 
-def test_a_recording_of_two_turns_replays_and_holds_no_key(chat, model, tmp_path):
+def test_a_recording_of_two_turns_replays_and_holds_no_key(chat, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("b4run.errors._secrets", set())  # or an earlier provider's test would hide the key
+
     async def converse():
         messages = []
         for message in (HumanMessage("hi"), HumanMessage(f"use {KEY}"), None):

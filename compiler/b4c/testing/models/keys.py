@@ -70,5 +70,7 @@ def check_real_keys(model: object) -> None:
     if any(getattr(model, name, None) in (PLACEHOLDER, SecretStr(PLACEHOLDER)) for name in placeheld):
         message = "The model was made for replay, with no credentials. Load the app in live or record mode."
         raise B4Error(message, Code.API_KEY)
+    if isinstance(token := getattr(getattr(model, "credentials", None), "token", None), str):
+        secrets.append(token)  # Google's credentials hold theirs as plain text
     for secret in secrets:
         keep_secret(secret)
