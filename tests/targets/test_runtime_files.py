@@ -46,7 +46,7 @@ GUARDS = {
     "runs.edits": "graph",
     "runs.planning": "graph",
     "runs.resources": "memory",
-    "runs.runner": "limits",
+    "runs.runner": "limits memory",
     "stores": "http server own_store graph_store",
     "stores.postgres.items": "graph_store",
     "stores.sqlite.items": "graph_store",
