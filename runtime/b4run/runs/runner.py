@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING, Any, Final
 from langgraph.types import Command
 
 from ..api.config import CONCURRENT_RUNS
-from ..api.store import LOST_THREAD, SAVED_ASSISTANT
+from ..api.store import LOST_THREAD
 from ..errors import InvalidValues, RequestError, StoreError, describe
 from ..permissions.grants import forget_owner
 from ..routes import Program, read_params
-from ..routes.acting import ACTING, Acting, acting_as
+from ..routes.acting import Acting, acting_as
 from ..routes.answers import CANCELLED
 from ..spec import AppSpec
 from ..stores import Thread
 from ..stores.runs import RunQuery
 from ..support.logs import log
 from . import jobs, refusals
+from .admission import make_run, mark_busy, read_if_relabelled, record_unstarted
 from .approvals import Answers, awaits_approval, log_answers, log_entry, resumption
 from .background_run import RunQueue
 from .ending import log_failure, thread_after
@@ -31,15 +32,13 @@ from .owners import (
     Caller,
     adopted,
     answering,
-    as_requester,
-    is_requester,
     owner_key,
     thread_key,
 )
-from .planning import PLAIN, Options, fork_point, plan
+from .planning import PLAIN, Options, plan
 from .recorder import RunRecorder, make_recorder
 from .resources import AppResources
-from .rollback import ended_note, with_undo
+from .rollback import ended_note
 from .run import Result, Run
 from .stored_answers import StoredAnswers, new_job
 
@@ -100,7 +99,7 @@ class Runner(AppResources):
             raise refusals.unknown_route(route, self.programs)
         if not isinstance(input, Command) and awaits_approval(thread):
             raise refusals.approval_pending()
-        run, caller = await self._run_for(thread, program, input, input, caller, context, options)
+        run, caller = await make_run(self, thread, program, input, input, caller, context, options)
         params: Mapping[str, Any] = {}
         try:
             params = read_params(program.route, options.judged(input), thread.params)
@@ -141,7 +140,7 @@ class Runner(AppResources):
         if awaits_approval(thread):
             raise refusals.approval_pending()
         with self._taking_place(options):
-            run, caller = await self._run_for(thread, program, input, input, caller, context, options)
+            run, caller = await make_run(self, thread, program, input, input, caller, context, options)
             return await self._admit(run, thread, program, input, caller, options, bool(options.job), is_new)
 
     async def resume(
@@ -165,8 +164,8 @@ class Runner(AppResources):
             options = replace(options, job=new_job())
         given = [{"interruptId": id, "payload": None if each is CANCELLED else each} for id, each in answers]
         with self._taking_place(options):
-            run, caller = await self._run_for(
-                thread, resumed.program, resumed.command, given, caller, context, options
+            run, caller = await make_run(
+                self, thread, resumed.program, resumed.command, given, caller, context, options
             )
             is_retry = options.job is not None and jobs.open_run_id(thread) == options.job.run_id
             entries = [] if is_retry else resumed.entries
@@ -283,46 +282,6 @@ class Runner(AppResources):
             resuming = any(run.resumes for run in self._live.of(thread.thread_id))
             raise refusals.resuming() if resuming else refusals.busy()
 
-    async def _run_for(
-        self,
-        thread: Thread,
-        program: Program,
-        input: Any,
-        shown_input: Any,
-        caller: Caller,
-        context: Mapping[str, Any],
-        options: Options,
-    ) -> tuple[Run, Caller]:
-        """The run, and whom it runs as. Whoever answers or continues a paused run does not take it over."""
-        if caller.depth > refusals.MAX_DEPTH and not options.writes_only:
-            raise refusals.too_deep()
-        resumes, key, requester = isinstance(input, Command), program.route.key, caller
-        continues = (
-            thread.requester
-            and thread.route == key
-            and program.continues(input, failed=thread.status == "idle")
-        )
-        if continues and options.checkpoint_id:  # a replay of earlier steps is the caller's own run
-            saver = (await self.store()).checkpointer
-            continues = not await fork_point(saver, thread.thread_id, options.checkpoint_id)
-        if options.command and not is_requester(thread, caller):  # it would steer a run that is not theirs
-            raise RequestError(403, "not_requester", "Only the caller who started the run may steer it.")
-        if resumes or continues:
-            requester, context = as_requester(thread, caller, context)
-        run = Run(
-            thread.thread_id,
-            key,
-            shown_input,
-            resumes=resumes,
-            context=context,
-            id=options.job.run_id if options.job else None,
-            hides_errors=bool(caller.principal or requester.principal),
-            prices=self.prices,
-        )
-        if requester is caller and not options.job and (acting := ACTING.get()):
-            run.headers = acting.headers
-        return run, requester
-
     def _acting_for(
         self, run: Run, caller: Caller, params: Mapping[str, Any]
     ) -> AbstractContextManager[None]:
@@ -352,7 +311,7 @@ class Runner(AppResources):
             params = read_params(program.route, options.judged(input), before.params)
             with self._acting_for(run, caller, params):
                 work, note, continues = await plan(self, run, owned, program, input, params, caller, options)
-            if program.is_per_run and not is_new and (now := await self._relabelled(before)):
+            if program.is_per_run and not is_new and (now := await read_if_relabelled(self, before)):
                 before, owned = now, adopted(self.app, now, caller.principal)
         except InvalidValues as error:
             raise refusals.invalid_input(error) from None
@@ -362,29 +321,10 @@ class Runner(AppResources):
             log_failure(run, error)
             with contextlib.suppress(StoreError):  # the run's own error is the one to show
                 async with self.accepting(owned, is_counted=is_counted):
-                    await self._record_unstarted(run, owned, params, options, is_new, error)
+                    await record_unstarted(self, run, owned, params, options, is_new, error)
             run.finish(Result(error=error))
             return run
-        key = program.route.key
-        metadata = {**before.metadata, "route": key}
-        if options.labels and options.labels.assistant_id:
-            metadata[SAVED_ASSISTANT] = options.labels.assistant_id
-        elif not (continues or options.writes_only):
-            metadata.pop(SAVED_ASSISTANT, None)
-        claimed = owned.changed(
-            status="busy",
-            route=key,
-            routes=list(dict.fromkeys([*before.routes, key])),
-            metadata=metadata,
-            params={**before.params, **params},
-            unfinished=True,
-            interrupts=(),
-            answers={},
-            job=with_undo(note, before, run, continues or bool(options.command)),
-            requester=before.requester if continues else {},
-            approvals=[*before.approvals, *approvals] if approvals else before.approvals,
-        )
-        claimed = replace(claimed, revision=run.revision)
+        claimed = mark_busy(owned, run, params, options, note, continues, approvals)
         store = await self.store()
         try:
             async with self.accepting(claimed, run, is_counted=is_counted):
@@ -408,29 +348,6 @@ class Runner(AppResources):
                 run, self._see_through(run, work, recorder, claimed, requester, options.job), store
             )
         return run
-
-    async def _record_unstarted(
-        self,
-        run: Run,
-        thread: Thread,
-        params: Mapping[str, Any],
-        options: Options,
-        is_new: bool,
-        error: Exception,
-    ) -> None:
-        """For a route that cannot be prepared. A new thread is stored empty, so that the run can be read."""
-        store = await self.store()
-        if not is_new or await store.save(thread.indexed(), replacing=None):
-            recorder = await make_recorder(store, await self.run_table(), run, thread, params, options)
-            await recorder.end_unclaimed(thread, Result(error=error))
-
-    async def _relabelled(self, before: Thread) -> Thread | None:
-        """The thread as it is now, if no more than its metadata has changed, as a graph factory may do."""
-        now = await self.find(before.thread_id)
-        if now is None or now.revision == before.revision:
-            return None
-        free = {name: getattr(before, name) for name in ("metadata", "ttl", "revision", "updated_at")}
-        return now if replace(now, **free).to_json() == before.to_json() else None
 
     async def _see_through(
         self,
