@@ -159,6 +159,12 @@ def test_a_private_attribute_stays_out_of_the_database():
     assert b"customer" not in Serializer().dumps_typed(session)[1]
 
 
+def test_a_stored_zone_of_dateutil_opens():
+    stored = b"\x81\xa3\x00b4\x95\xa8datetime\xb92027-07-01T00:00:00+02:00\x00\xb5dateutil Europe/Paris\xc0"
+    summer = Serializer().loads_typed(("b4+msgpack", stored))
+    assert summer.replace(month=12).isoformat() == "2027-12-01T00:00:00+01:00"
+
+
 def test_a_zone_whose_library_is_gone_keeps_its_offset(monkeypatch):
     stored = Serializer().dumps_typed(datetime.datetime(2027, 7, 1, tzinfo=tz.gettz("Europe/Paris")))
     monkeypatch.setitem(sys.modules, "dateutil.tz", None)
