@@ -1,6 +1,7 @@
 """A cancel cannot stop a sync tool, so a run that continues takes that call's result, and makes no second."""
 
 import asyncio
+import contextvars
 import copy
 import inspect
 import threading
@@ -73,8 +74,10 @@ class SyncCall:
             is_wanted = False
             if self._given.context.cancelled.is_set():  # after a hook's timeout, a retry must start afresh
                 _cancelled_calls[key := self._key()] = outcome
-                loop = asyncio.get_running_loop()
-                outcome.expiry = loop.call_later(_KEPT_SECONDS, _cancelled_calls.pop, key, None)
+                # In the run's own context, the timer would keep the whole conversation in memory.
+                outcome.expiry = asyncio.get_running_loop().call_later(
+                    _KEPT_SECONDS, _cancelled_calls.pop, key, None, context=contextvars.Context()
+                )
             raise
 
     def _key(self) -> Hashable:
