@@ -7,8 +7,10 @@ from contextlib import closing
 import pytest
 
 from b4run import Config
+from b4run.api.store import Thread
+from b4run.capabilities.memory.episodes import delete_episodes
 from b4run.errors import StoreError
-from b4run.memory import Embedding, MemoryQuery
+from b4run.memory import Embedding, MemoryQuery, Source
 from b4run.memory.conformance import CHECKS
 from b4run.memory.conformance.samples import HERE, fill, found, record
 from b4run.memory.terms import term
@@ -55,6 +57,26 @@ async def test_a_second_connection_sees_the_records(store):
     other = await open_memories(Config(), None)
     assert await found(other, "tea") == ["a"]
     await close_memories(other)
+
+
+async def test_deleting_a_threads_episodes_reads_no_other_threads(store, monkeypatch):
+    threads = {"a": 'é"%_', "b": "other"}
+    episodes = [
+        record(id, "run ok", kind="episodic", source=Source("run", id), data={"threadId": thread})
+        for id, thread in threads.items()
+    ]
+    await fill(store, *episodes)
+    browse, read = store.browse, []
+
+    async def watched(query):
+        page = await browse(query)
+        read.extend(each.id for each in page.records)
+        return page
+
+    monkeypatch.setattr(store, "browse", watched)
+    moment = episodes[0].created_at.isoformat()
+    await delete_episodes(store, Thread(threads["a"], created_at=moment, updated_at=moment))
+    assert (read, await store.get("a"), (await store.get("b")).id) == (["a"], None, "b")
 
 
 async def test_deleted_text_leaves_the_files(store, tmp_path):

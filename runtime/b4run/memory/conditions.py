@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from ..api.memory_browse import BrowseQuery, members
 from ..api.memory_store import MemoryQuery
 from ..contract.memory import RECONCILED_KINDS
 from ..support.words import folded
-from .checking import as_column, milliseconds
+from .checking import as_column, as_stored, milliseconds
 from .rows import MemoryRow
 from .terms import term
 
@@ -39,6 +40,13 @@ class Condition(NamedTuple):
     test: str  # a key of `_TESTS`
     value: Any
     negated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreadQuery(BrowseQuery):
+    """Lets b4c's stores skip records that do not name the thread. An app's own store may list them all."""
+
+    thread_id: str
 
 
 def meets(row: MemoryRow, conditions: Iterable[Condition]) -> bool:
@@ -72,6 +80,8 @@ def browsed(query: BrowseQuery) -> list[Condition]:
             found.append(Condition(column, "in", members(given)))
     for entry in query.filters:
         found += _filter(**entry)
+    if isinstance(query, ThreadQuery):
+        found.append(Condition("body", "contains", as_stored(query.thread_id)))
     return found
 
 

@@ -15,7 +15,8 @@ from ...api.memory_store import walk
 from ...api.store import Thread
 from ...contract.memory import DEFAULT_EPISODE_CAP
 from ...errors import describe
-from ...memory import BrowseQuery, MemoryRecord, MemoryStore, Source
+from ...memory import MemoryRecord, MemoryStore, Source
+from ...memory.conditions import ThreadQuery
 from ...memory.embedding import TIMEOUT_SECONDS
 from ...memory.writes import memory_id
 from ...support.logs import log
@@ -94,8 +95,9 @@ class Episode:
 
 
 async def delete_episodes(store: MemoryStore, thread: Thread) -> None:
-    """Each run can have another namespace, so the thread's episodes are looked for by their time."""
-    query = BrowseQuery(
+    """Each run can have another namespace, so the thread's episodes are looked for in all of them."""
+    query = ThreadQuery(
+        thread_id=thread.thread_id,
         kind="episodic",
         source_type="run",
         since=read_instant(thread.created_at) - _CLOCK_SKEW,
