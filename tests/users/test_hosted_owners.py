@@ -169,8 +169,7 @@ def test_an_open_store_does_not_open_grants_memories_or_requesters(server, ann):
         status(store.put_item, grants, "key", {"pattern": "mail"}),
         status(store.get_item, ["b4", "requesters"], "key"),
         status(store.delete_item, grants, "key"),
-        status(store.search_items, ["b4"]),
-        status(store.search_items, []),
+        *(status(store.search_items, prefix) for prefix in (["b4"], [], ["b"], ["__"], ["b4_grants"])),
     ]
     assert refused == [403] * len(refused)
     store.put_item(["ann", "b4"], "key", {"mine": True})

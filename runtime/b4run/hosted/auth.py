@@ -17,8 +17,9 @@ from ..langgraph_internals import auth_handlers, with_auth_handlers
 from ..spec import AppSpec
 
 _STORE_PERMISSION = "b4:store"
-# A namespace under `b4`, or a prefix that can match one: none at all, or one that starts with a wildcard.
-_REACHES_OURS = re.compile(r"b4(\.|$)|(b4?)?[*%]|$")
+_OURS = re.compile(r"b4(\.|$)")
+# Older Postgres stores search with an unescaped `LIKE 'prefix%'`, so `b` and `__` also match what is in `b4`.
+_MAY_MATCH_OURS = re.compile(r"[b_][4_][._]|([b_][4_]?)?([*%\\]|$)")
 
 
 def checked_auth(entry: str, reference: str) -> Any:
@@ -32,17 +33,19 @@ def checked_auth(entry: str, reference: str) -> Any:
     guarded = {}
     for action in ACTIONS["store"]:
         keys = (("store", action), ("store", "*"), ("*", action), ("*", "*"))
-        guarded["store", action] = _guard_store(next(handlers[key] for key in keys if key in handlers))
+        closed = _MAY_MATCH_OURS if action in ("search", "list_namespaces") else _OURS
+        handler = next(handlers[key] for key in keys if key in handlers)
+        guarded["store", action] = _guard_store(handler, closed)
     return with_auth_handlers(auth, guarded)
 
 
-def _guard_store(handler: Any) -> Any:
+def _guard_store(handler: Any, closed: re.Pattern[str]) -> Any:
     """Whoever wrote under `b4` could grant a permission or take over a paused run. Memories are there too."""
 
     async def guarded(ctx: Any, value: Any) -> Any:
         verdict = await handler(ctx=ctx, value=value)  # which may move the namespace
         is_trusted = isinstance(ctx.user, Auth.types.StudioUser) or _STORE_PERMISSION in ctx.permissions
-        if not is_trusted and _REACHES_OURS.match(".".join(value.get("namespace") or ())):
+        if not is_trusted and closed.match(".".join(value.get("namespace") or ())):
             detail = f"Name a namespace outside `b4`, which needs the permission `{_STORE_PERMISSION}`."
             raise Auth.exceptions.HTTPException(403, detail)
         return verdict
