@@ -46,6 +46,7 @@ def test_a_command_reaches_no_other_owner_and_nothing_of_the_servers(make, root,
         assert (done["stdout"], done["exit_code"], path.read_text().strip()) == ("", 1, "secret"), done
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"KEY": "secret", "PATH": os.defpath}) as other:
         assert "Permission denied" in bash(app, f"cat /proc/{other.pid}/environ")["stderr"]
+    assert "Permission denied" in bash(app, "ls /dev/shm")["stderr"]
     assert hers.read_text() == "secret\n"  # and the server itself is as free as before
 
 

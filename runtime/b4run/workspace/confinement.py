@@ -47,7 +47,8 @@ _SYSTEM = """
     /proc/cpuinfo /proc/filesystems /proc/loadavg /proc/meminfo /proc/stat /proc/sys/vm /proc/uptime
     /sys/devices/system/cpu /sys/fs/cgroup /sys/kernel/mm
 """
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/shm")
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+_SHARED_MEMORY = "/dev/shm"  # semaphores need it, and all owners share it, so its names cannot be listed
 _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "pyvenv.cfg")
 
 
@@ -74,7 +75,8 @@ class Confinement(NamedTuple):
         programs = {os.path.realpath(each) for each in _program_paths(search_path)}.difference(servers)
         for paths, rights, operation in (
             ([*programs, *_DEVICES, *self.policy.allowed("readFile")], _READ, "readFile"),
-            ([*_DEVICES, *self.policy.allowed("writeFile")], _WRITE, "writeFile"),
+            ([_SHARED_MEMORY], _READ_FILE, "readFile"),
+            ([*_DEVICES, _SHARED_MEMORY, *self.policy.allowed("writeFile")], _WRITE, "writeFile"),
         ):
             closed = [*self.private, *map(os.path.realpath, self.policy.denied(operation))]
             for path in map(os.path.normpath, filter(os.path.isabs, paths)):
