@@ -63,17 +63,24 @@ def _tests_before(node: ast.AST, outer: list[ast.AST]) -> Iterator[ast.expr]:
                 yield from values[: values.index(inner)]
         for block in (getattr(holder, name, None) for name in ("body", "orelse")):
             if isinstance(block, list) and inner in block and not isinstance(holder, ast.Module):
-                for each in (part for earlier in block[: block.index(inner)] for part in _branches(earlier)):
-                    if any(isinstance(part, _EXITS) for part in ast.walk(each)):
-                        yield each.test
+                for earlier in block[: block.index(inner)]:
+                    yield from _tests_of_exits(earlier, _EXITS, ())
 
 
-def _branches(statement: ast.AST) -> Iterator[ast.If]:
-    if isinstance(statement, ast.If):
-        yield statement
-    if not isinstance(statement, Function | ast.ClassDef | ast.expr):
-        for child in ast.iter_child_nodes(statement):
-            yield from _branches(child)
+def _tests_of_exits(
+    node: ast.AST, exits: tuple[type[ast.stmt], ...], tests: tuple[ast.expr, ...]
+) -> Iterator[ast.expr]:
+    """The tests under which this statement skips those that follow it."""
+    if isinstance(node, exits):
+        yield from tests
+    elif not isinstance(node, Function | ast.ClassDef | ast.expr):
+        match node:
+            case ast.If(test) | ast.Match(test) | ast.match_case(guard=ast.expr() as test):
+                tests = (*tests, test)
+        # A `break` or `continue` in a loop of its own skips nothing after that loop.
+        looped = node.body if isinstance(node, ast.For | ast.AsyncFor | ast.While) else []
+        for child in ast.iter_child_nodes(node):
+            yield from _tests_of_exits(child, (ast.Return,) if child in looped else exits, tests)
 
 
 def _node_names(body: Body, node: ast.AST, outer: list[ast.AST]) -> Iterator[str]:
