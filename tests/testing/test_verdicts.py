@@ -30,12 +30,29 @@ def says_only_no(result):
         return False
 
 
+def asserting_on(check):
+    @functools.wraps(check)
+    def wrapper(result):
+        assert check(result)
+
+    return wrapper
+
+
+def passing_on(check):
+    @functools.wraps(check)
+    def wrapper(result):
+        return check(result)
+
+    return wrapper
+
+
 def test_none_is_an_answer_only_from_a_check_that_gives_one():
     same_line = [lambda r: r.assert_called("x"), lambda r: r.output.get("x"), lambda r: print(r)]
     assert [returns_verdict(each) for each in same_line] == [False, True, False]
     answering = [
         searches,
         says_only_yes,
+        passing_on(says_only_yes),
         functools.partial(searches, pattern="y"),
         lambda r: searches(r),
         lambda r: search("x", r.text),
@@ -46,6 +63,7 @@ def test_none_is_an_answer_only_from_a_check_that_gives_one():
     asserting = [
         asserts,
         says_only_no,
+        asserting_on(says_only_yes),
         Mock(),
         eval("lambda r: r.x"),
         lambda r: None,

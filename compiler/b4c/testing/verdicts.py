@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import inspect
 import linecache
 from collections.abc import Iterator
 from types import CodeType, FunctionType
@@ -17,7 +16,7 @@ def returns_verdict(check: object, depth: int = 0) -> bool:
     """Whether every way out of the function gives an answer. False if its source does not tell."""
     while isinstance(check, functools.partial):
         check = check.func
-    function = inspect.unwrap(getattr(check, "__func__", check))  # type: ignore[arg-type]
+    function = getattr(check, "__func__", check)
     if not isinstance(function, FunctionType) or depth > _MOST_CALLS:
         return False
     if (node := _source_of(function.__code__)) is None:
