@@ -102,6 +102,7 @@ def test_once_prints_only_the_output(python):
 def test_once_reports_a_failure(python, people, words):
     done = python("-m", "b4run.commands.run_once", "/talk#workflow", input=json.dumps({"people": people}))
     assert (done.returncode, done.stdout, words in done.stderr) == (1, "", True)
+    assert done.stderr.count('File "') == done.stderr.count('File "src/')
 
 
 @pytest.mark.parametrize(

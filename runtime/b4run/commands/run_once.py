@@ -6,6 +6,7 @@ Exit status: 0 fine, 1 a failed run or invalid input, 2 something is missing fro
 import argparse
 import asyncio
 import json
+import logging
 import signal
 import sys
 import uuid
@@ -18,7 +19,7 @@ from ..boot import starting
 from ..contract.codes import Code
 from ..errors import B4Error, RequestError, StoreError, describe
 from ..spec import AppSpec
-from ..support.logs import log
+from ..support.logs import format_traceback, log
 from ..support.shutdown import cleanup_seconds, end_tasks, finishes, start_watchdog
 from ..support.workers import adopt_loop
 from . import load_app, take_stdout
@@ -68,8 +69,7 @@ async def _run(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout:
     caller = Caller(Principal(arguments.id, arguments.roles)) if arguments.id else Caller(is_operator=True)
     adopt_loop()
     run_log.disabled = True  # the output says how the run ended
-    # A fault that needs no traceback is reported below, once.
-    log.addFilter(lambda record: not getattr(record, "self_explanatory", False))
+    log.addFilter(_shorten_record)
     try:
         try:
             await runner.open()
@@ -108,6 +108,13 @@ async def _run(app: AppSpec, arguments: argparse.Namespace, text: bytes, stdout:
             print(how_to_answer(waiting, arguments.route, thread.thread_id, you), file=sys.stderr)
     print(json.dumps(output, ensure_ascii=False, indent=2), file=stdout)
     return 0
+
+
+def _shorten_record(record: logging.LogRecord) -> bool:
+    """Keeps the app's own frames of a traceback. A fault that needs none is dropped, as `_run` reports it."""
+    if record.exc_info and record.exc_info[1] is not None:
+        record.exc_text = format_traceback(record.exc_info[1], only_app=True)
+    return not getattr(record, "self_explanatory", False)
 
 
 async def _start(runner: "Runner", route: str, thread_id: str, input: Any, caller: "Caller") -> "Result":

@@ -89,8 +89,15 @@ class _JsonFormatter(logging.Formatter):
         )
 
 
-def format_traceback(error: BaseException) -> str:
-    text = "".join(traceback.format_exception(error)).rstrip()
+def format_traceback(error: BaseException, only_app: bool = False) -> str:
+    """With `only_app`, the frames of b4run and of libraries are left out."""
+    report = traceback.TracebackException.from_exception(error, compact=True)
+    pending = [report] if only_app else []
+    while pending:
+        each = pending.pop()
+        each.stack[:] = [frame for frame in each.stack if _original(frame.filename) != frame.filename]
+        pending += filter(None, (each.__cause__, each.__context__, *(each.exceptions or ())))
+    text = "".join(report.format()).rstrip()
     return redact(re.sub(r'(?<=File ")(.+)(?=", line \d)', lambda path: _original(path[0]), text))
 
 
