@@ -26,7 +26,7 @@ EXAMPLES = REPOSITORY / "examples"
 
 
 def copy_example(name, folder):
-    leftovers = shutil.ignore_patterns(".b4", ".env", ".venv", "__pycache__", "_route.py*", "b4_routes.pyi")
+    leftovers = shutil.ignore_patterns(".b4", ".env", ".venv", "__pycache__")
     return App(shutil.copytree(EXAMPLES / name, folder / name, ignore=leftovers))
 
 
@@ -50,6 +50,7 @@ def test_the_moved_project_is_what_init_gives(tmp_path):
     app = copy_example("langgraph-expenses", tmp_path)
     committed = contents(app.root)
     (app.root / "b4_config.py").unlink()
+    (app.root / "src/b4_routes.pyi").unlink()
     shutil.rmtree(app.root / "src/app")
 
     written = json.loads(app.b4c("init", "--from-langgraph", "--json").stdout)["files"]

@@ -265,6 +265,7 @@ def test_users_cannot_set_who_they_are_or_what_the_server_reaches(migrate, has_a
     exec("keys = " + result["src/app/a/index.py"].rpartition("client_context = ")[2], names := {})
     assert names["keys"] == (plain if has_auth else sorted(plain + sensitive))
     assert (f"cannot set {', '.join(sensitive)}," in str(result)) == has_auth
+    assert ("client_steering = True" in str(result["review"])) == has_auth
 
 
 @pytest.mark.parametrize("is_client", [True, False])

@@ -20,6 +20,7 @@ def migrate(path: str, as_json: bool) -> None:
     migration = Migration(f"{root}/{name}", existing)
     written, kept = migration.write()
     compiled = Compiled(root)
+    stubs = [] if compiled.has_errors else _add_stubs(compiled)
     notes = [*dependency_notes(compiled.app), *migration.notes]
     if as_json:
         say_json(
@@ -27,6 +28,7 @@ def migrate(path: str, as_json: bool) -> None:
                 "folder": root,
                 "files": written,
                 "kept": kept,
+                "stubs": stubs,
                 "routes": migration.routes,
                 "review": [note._asdict() for note in migration.review],
                 "not_carried_over": [note._asdict() for note in notes],
@@ -48,5 +50,14 @@ def migrate(path: str, as_json: bool) -> None:
             say(f"  {printable(line)}")
     say()
     compiled.report()
+    if stubs:
+        say(f"Also wrote {count(len(stubs), 'stub')} for your editor. `b4c typegen` keeps them current.")
     say("LangGraph's clients take the server's address plus /langgraph as their URL.")
     say("Next: b4c dev, or b4c build && b4c start")
+
+
+def _add_stubs(compiled: Compiled) -> list[str]:
+    """`init` changes no existing file, so stubs that are out of date are left to `b4c typegen`."""
+    stubs = compiled.stubs()
+    found = stubs.compare()
+    return [] if found.changed or found.orphaned else stubs.write().missing

@@ -123,6 +123,12 @@ class Migration:
                 "and the default port is 8000."
             )
             self.review.append(Note("get_client", advice))
+        if self._has_users:
+            advice = (
+                "Users get 403 for `command.goto`, `command.update`, `as_node` and an update of a paused "
+                "run. If your front end sends these, add `client_steering = True` to the route's `index.py`."
+            )
+            self.review.append(Note("client_steering", advice))
         if not self._settings.get("http", {}).get("cors"):
             advice = (
                 "A page on another origin, such as Agent Chat UI, is refused until you list it: "
@@ -151,8 +157,9 @@ class Migration:
             self.review.append(Note(path, f"Callers can set {', '.join(keys)}."))
         if withheld:
             advice = (
-                f"Callers cannot set {', '.join(withheld)}, with which a user might act as another or "
-                "redirect the server. Have middleware pass each to `allow()`, or list it in `client_context`."
+                f"Callers cannot set {', '.join(withheld)}, and get 400 if they try: each is named like an "
+                "identity, a right, an address or a secret. Have middleware pass it to `allow()`, or list "
+                "it in `client_context`."
             )
             self.review.append(Note(path, advice))
         if others:
