@@ -56,6 +56,8 @@ def test_ordinary_work_goes_on_in_a_confined_command(make, monkeypatch):
     app = make()
     work = """set -e; mkdir d; echo b > d/a; mv d/a b; cat <(sort b) > /dev/stdout; whoami > /dev/null
         git init -q; git add b; git -c user.name=a -c user.email=a@example.com commit -qm c
+        for name in /etc/debian_version /etc/os-release; do  # pip reads them before it installs
+            [ ! -e $name ] || cat $name > /dev/null; done
         python -c 'import multiprocessing, ssl, yaml; multiprocessing.Lock()'; touch ~/a; mktemp"""
     done = bash(app, work)
     assert (done["exit_code"], done["stderr"]) == (0, "")

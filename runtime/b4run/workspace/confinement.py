@@ -41,7 +41,8 @@ _SYSTEM = """
     /usr /bin /sbin /lib /lib32 /lib64 /nix/store /var/cache/fontconfig
     /etc/alternatives /etc/ca-certificates /etc/crypto-policies /etc/fonts /etc/gai.conf /etc/gitconfig
     /etc/group /etc/host.conf /etc/hosts /etc/ImageMagick* /etc/java* /etc/ld.so.* /etc/ld-musl-*
-    /etc/locale.alias /etc/localtime /etc/magic /etc/mime.types /etc/nsswitch.conf /etc/os-release
+    /etc/locale.alias /etc/localtime /etc/magic /etc/mime.types /etc/nsswitch.conf
+    /etc/*-release /etc/debian_version /etc/pki/tls/openssl.cnf
     /etc/passwd /etc/perl /etc/pki/ca-trust /etc/pki/tls/certs /etc/protocols /etc/python3*
     /etc/resolv.conf /etc/services /etc/ssl/cert.pem /etc/ssl/certs /etc/ssl/openssl.cnf /etc/timezone
     /proc/cpuinfo /proc/filesystems /proc/loadavg /proc/meminfo /proc/stat /proc/sys/vm /proc/uptime
