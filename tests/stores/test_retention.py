@@ -3,14 +3,18 @@ import time
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import httpx
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 from b4run import Config
+from b4run.api.thread_index import EXPIRES
 from b4run.background import BackgroundService
 from b4run.errors import RequestError, StoreError
+from b4run.http.app import create_app
 from b4run.runs import Caller, Runner, retention
+from b4run.runs.files import ThreadFiles
 from b4run.runs.histories import copy_history
 from b4run.runs.planning import Options
 from b4run.runs.retention import Retention
@@ -73,6 +77,21 @@ async def test_replicas_delete_what_is_idle_and_nothing_else(store):
     assert sum(counts) == 9
     assert await names(store) == {"busy", "parked", "used", "new"}
     assert await store.checkpointer.aget_tuple(on("idle")) is None
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+async def test_a_change_to_its_files_renews_a_thread(store, is_own):
+    config = Config(store=lambda: store, server={} if is_own else {"thread_ttl_seconds": TTL})
+    app = create_app(AppSpec(name="app", routes=[], config=config))
+    ttl = {"ttl": {"seconds": TTL, "strategy": "delete"}} if is_own else {}
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
+        for method in ("PUT", "DELETE", "GET"):
+            thread = await old(store, method, **ttl, metadata={EXPIRES: True} if is_own else {})
+            await ThreadFiles(store, thread).write("a.txt", b"old")
+            (await http.request(method, f"/threads/{method}/files/a.txt", content="new")).raise_for_status()
+    sweeps = Retention(runner_on(store), TTL)
+    await (sweeps.sweep_own() if is_own else sweeps.sweep())
+    assert await names(store) == {"PUT", "DELETE"}
 
 
 async def test_a_thread_at_a_breakpoint_stays(store):

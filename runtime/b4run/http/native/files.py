@@ -52,6 +52,7 @@ class FileEndpoints:
         if request.method == "DELETE":
             thread = await self._authorize_update(request, "thread.files.delete")
             await self._require_changeable(thread, name)
+            await self._renew(thread)
             await (await self._files(thread)).delete(name)
             return Response(status_code=204)
         return await self._download(request, name)
@@ -74,6 +75,8 @@ class FileEndpoints:
             if now and not (has_same_routes(thread, now) and now.owner == thread.owner):
                 await self._authorize_update(request, "thread.files.put")  # a run came during the upload
             await self._require_changeable(now or thread, name)
+            if now and now.created_at == thread.created_at:
+                await self._renew(now)
             return await (await self._files(thread)).write_from(name, content, content_type)
 
     async def _download(self, request: Request, name: str) -> Response:
@@ -99,6 +102,14 @@ class FileEndpoints:
             stored = await (await self._files(thread)).list()
             if checked_name(name) in {each.name for each in stored}:
                 raise refusals.approval_pending()
+
+    async def _renew(self, thread: Thread) -> None:
+        """Before the change, so that retention cannot delete the thread after it has been acknowledged."""
+        has_limit = thread.ttl or (self._runner.app.config.server or {}).get("thread_ttl_seconds")
+        # A thread that runs or waits for an answer does not expire, and is renewed when it goes on.
+        if has_limit and thread.status != "busy" and not (thread.interrupts or thread.is_answered):
+            # This fails only if another request has changed or deleted the thread meanwhile.
+            await (await self._runner.store()).save(thread.changed(), replacing=thread)
 
     async def _files(self, thread: Thread) -> ThreadFiles:
         return ThreadFiles(await self._runner.store(), thread)
