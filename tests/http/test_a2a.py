@@ -200,6 +200,13 @@ def test_a_task_keeps_its_id_through_pauses_and_a_restart(server, desk, model):
     assert desk.get(task) == done and desk.listed(context_id=task["contextId"]) == [task["id"]]
 
 
+def test_the_task_that_changed_last_is_listed_first(desk, model):
+    model.plays(refund(1), Reply("Hello."), Reply("Done."))
+    older, newer = desk.send("Refund"), desk.send("Hello")
+    desk.send("approve", taskId=older["id"])
+    assert desk.listed(page_size=3) == [older["id"], newer["id"]]
+
+
 def test_a_subscriber_sees_the_task_end_once_an_approver_answers(server, model):
     model.plays(refund(7), Reply("Done."))
     ann, mia = Peer(server, "strict", "ann,manager"), Person(server, "mia,manager")

@@ -165,6 +165,7 @@ class TaskHandler(RequestHandler):
                             shown.ClearField("artifacts")
                         if shown.status.timestamp.ToNanoseconds() >= since.ToNanoseconds():
                             listed.tasks.append(apply_history_length(shown, params))
+            listed.tasks.sort(key=lambda each: each.status.timestamp.ToNanoseconds(), reverse=True)
             listed.total_size = len(listed.tasks)
             listed.next_page_token = "" if page.before is None else str(page.before)
             return listed
