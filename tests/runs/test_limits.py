@@ -15,7 +15,7 @@ from b4run.errors import LimitReached
 from b4run.runs.limits.rate import RateLimit
 from b4run.stores.runs.in_memory import EphemeralRuns
 from tests.support.apps import agent, clean_environment
-from tests.support.model import calls, says
+from tests.support.model import Reply, calls, says
 from tests.support.postgres import Postgres
 from tests.support.server import Server, refusal, until, user
 
@@ -211,6 +211,18 @@ def test_an_accepted_background_run_does_not_outspend_the_budget(server, model, 
     flag.touch()
     assert [ann.ended(run)["status"] for run in accepted] == ["success", "success", "error"]
     assert len(model.requests) == 5
+
+
+def test_cancelled_calls_use_up_the_budget(server, model, thread):
+    ann = Customer(server)
+    model.plays(Reply("word " * 500, pause=0.05))
+    body, path = {"route": A, "input": user("four" * 30)}, f"/threads/{thread}"
+    with server.http.stream("POST", f"{path}/runs/stream", json=body, headers=ann.headers) as response:
+        lines = response.iter_lines()
+        assert "event: chunk" in lines
+        ann.call("POST", f"{path}/cancel").raise_for_status()
+    ann.ended(ann.call("GET", f"{path}/runs").json()[0])
+    assert refusal(ann.run()) == OVER_BUDGET
 
 
 def test_a_burst_does_not_spend_the_same_dollar_twice(bundle, scripted, model):

@@ -199,12 +199,38 @@ def test_an_answer_that_fails_the_run_is_paid_for(server, model):
 @pytest.mark.parametrize("tells_usage", [True, False])
 def test_a_cancelled_call_counts_what_its_provider_told(server, model, thread, tells_usage):
     model.plays(Reply("word " * 500, pause=0.05, running_usage=tells_usage))
-    server.begin(AGENT, user(), thread, "chunk")
+    server.begin(AGENT, user("four" * 1000), thread, "chunk")
     server.http.post(f"/threads/{thread}/cancel").raise_for_status()
     until(lambda: last_record(server).has_ended)
     record = last_record(server)
     assert outline(record) == ["model:gpt-5-mini interrupted"]
-    assert (record.usage.input_tokens > 0, record.usage.cost_usd is not None) == (tells_usage, tells_usage)
+    assert record.usage.cost_usd > 0 and (record.usage.input_tokens < 1000) == tells_usage
+
+
+@pytest.mark.parametrize("route", [AGENT, "/graph#graph"])
+def test_a_cancelled_call_is_estimated_from_what_was_sent_and_streamed(server, model, thread, route):
+    model.plays(Reply("語語語語語 " * 2000, pause=0.005))  # each word is 16 bytes, and so 4 tokens
+    with server.streaming(route, user("four" * 1000), thread) as events:
+        chunks = (data for name, data in events if name == "chunk")
+        seen = "".join(next(chunks) for _ in range(40))
+        server.http.post(f"/threads/{thread}/cancel").raise_for_status()
+    until(lambda: last_record(server).has_ended)
+    read, written, cost, unpriced = last_record(server).usage
+    assert 1010 < read < 2000 and len(seen.encode()) // 4 <= written < 8000
+    assert (cost, unpriced) == (pytest.approx(read * 0.25e-6 + written * 2e-6), 0)
+
+
+def test_a_cancelled_call_counts_the_deltas_of_protocol_events():
+    steps, id = StepCollector("graph", Prices(), lambda: None), uuid.uuid4()
+    steps.on_llm_start({"name": "llama"}, ["four" * 10], run_id=id)
+    for delta in (
+        {"type": "text-delta", "text": "four"},
+        {"type": "reasoning-delta", "reasoning": "four"},
+        {"type": "tool-call-delta", "args": '{"a": "four"'},
+    ):
+        steps.on_stream_event({"event": "content-block-delta", "index": 0, "delta": delta}, run_id=id)
+    steps.close()
+    assert steps.models == {"llama": (10, 5, 0, 1)}
 
 
 @pytest.mark.parametrize(("way", "count"), [("every_way", 5), ("cached", 1), ("wrapped", 1)])

@@ -93,7 +93,13 @@ async def _with_retries(
 
 async def _read(model: Model, messages: Sequence[BaseMessage], config: RunnableConfig, reply: Reply) -> None:
     counting = (
-        recorded_request(model.provider_id, model.id, config, lambda: reply.whole if reply.id else None)
+        recorded_request(
+            model.provider_id,
+            model.id,
+            config,
+            answer=lambda: reply.whole if reply.id else None,
+            sizes=lambda: (model.window.request_size(messages), reply.size),
+        )
         if model.is_as_named
         else contextlib.nullcontext(config)
     )

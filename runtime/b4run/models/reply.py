@@ -16,6 +16,7 @@ from ..contract.providers import LANGCHAIN_IDS
 from ..events import Emit, EventName
 from ..support.jsonable import jsonable, loads
 from .endings import has_ended, refusal_text
+from .sizes import text_size
 
 # The reply that is being read, unless something needs a LangChain chunk for each token. See `text_runs`.
 unwatched_reply: ContextVar["Reply | None"] = ContextVar("b4_unwatched_reply", default=None)
@@ -52,6 +53,7 @@ class Reply:
         self.last_piece = ""  # the text or reasoning of the last part
         self._last_name: EventName = "chunk"
         self._sent_ahead = 0  # characters of the next part
+        self._size_ahead = 0  # and their bytes
 
     def add(self, part: AIMessage) -> None:
         """Takes a chunk, or the whole message of a model that does not stream."""
@@ -78,6 +80,7 @@ class Reply:
     def send_ahead(self, piece: str) -> None:
         """Sends more of the last part's text or reasoning now. The next part must start with it."""
         self._sent_ahead += len(piece)
+        self._size_ahead += text_size(piece)
         self._send(self._last_name, piece)
 
     @property
@@ -89,6 +92,11 @@ class Reply:
     def whole(self) -> AIMessage:
         """The parts so far, as one message."""
         return add_ai_message_chunks(*self._parts) if len(self._parts) > 1 else self._parts[0]
+
+    @property
+    def size(self) -> int:
+        """The bytes that the model has written so far."""
+        return sum(map(written_size, self._parts)) + self._size_ahead
 
     @property
     def has_calls(self) -> bool:
@@ -153,7 +161,7 @@ class Reply:
     def _send_piece(self, name: EventName, piece: str) -> None:
         if unsent := piece[self._sent_ahead :]:
             self._send(name, unsent)
-        self.last_piece, self._last_name, self._sent_ahead = piece, name, 0
+        self.last_piece, self._last_name, self._sent_ahead, self._size_ahead = piece, name, 0, 0
 
     def _add_to_call(self, delta: Mapping[str, Any]) -> None:
         index, given_id, name = delta.get("index"), delta.get("id"), delta.get("name")
@@ -210,6 +218,12 @@ def reasoning_of(part: AIMessage) -> str:
     return "".join(
         block.get("reasoning") or "" for block in part.content_blocks if block["type"] == "reasoning"
     )
+
+
+def written_size(part: AIMessage) -> int:
+    """The bytes of a chunk's text, reasoning and tool arguments."""
+    arguments = (each.get("args") or "" for each in getattr(part, "tool_call_chunks", ()))
+    return sum(map(text_size, (part.text, reasoning_of(part), *arguments)))
 
 
 def result_event(message: Any) -> dict[str, Any]:

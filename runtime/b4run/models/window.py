@@ -79,6 +79,9 @@ class Window:
         """Sets room aside for the tools that each request offers."""
         self._tools_size = text_size(str(tools))
 
+    def request_size(self, sent: Sequence[BaseMessage]) -> int:
+        return _total(sent) + self._tools_size
+
     def room(self) -> int | None:
         """The bytes of messages that the model is known to take."""
         return self._budget(limit) if (limit := self._limit()) else None
@@ -95,7 +98,7 @@ class Window:
             return messages
         sent = trim(messages, budget)
         # Other providers get the last word, since they count exactly.
-        if limit and self._is_ollama and _total(sent) + self._tools_size > limit * BYTES_PER_TOKEN:
+        if limit and self._is_ollama and self.request_size(sent) > limit * BYTES_PER_TOKEN:
             raise self._too_large(sent)
         return sent
 
@@ -161,7 +164,7 @@ class Window:
         return lesson if lesson and lesson.expires > time.monotonic() else None
 
     def _too_large(self, sent: Sequence[BaseMessage]) -> RequestTooLarge:
-        tokens = (_total(sent) + self._tools_size) // BYTES_PER_TOKEN
+        tokens = self.request_size(sent) // BYTES_PER_TOKEN
         larger = " `num_ctx` in `model_options` sets the size of Ollama's window." if self._is_ollama else ""
         return RequestTooLarge(
             f"The message does not fit the context window of {self._model.id}, even without the earlier "

@@ -1,6 +1,7 @@
 """Collects a run's steps and what its model calls use, and gives them their stored and their shown form."""
 
 import functools
+import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,9 +17,11 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from ..errors import unexpected
+from ..models.reply import written_size
+from ..models.sizes import BYTES_PER_TOKEN, size_of, text_size
 from ..stores.runs import RunRecord, Usage
 from ..support.jsonable import clean_text
-from ..support.steps import Step, StepKind, StepStatus, collector, current_step
+from ..support.steps import Sizes, Step, StepKind, StepStatus, collector, current_step
 from ..support.times import instant
 from .prices import Prices
 
@@ -53,8 +56,31 @@ class _Request:
     is_attempt: bool  # of a step that b4c's own code ends
     provider: str
     model: str
+    sizes: Sizes
     has_streamed: bool = False
+    is_cancelled: bool = False
     counted_chunks: list[Any] = field(default_factory=list)  # the messages that carry usage
+
+
+@dataclass(slots=True)
+class _Exchange:
+    """What LangChain's callbacks told of a request. It is measured only if the request is cancelled."""
+
+    prompts: Sequence[Any]  # strings, or lists of messages
+    tools: object
+    chunks: list[Any] = field(default_factory=list)  # strings, or messages
+    events: list[Any] = field(default_factory=list)  # a model can report its answer in both ways
+
+    def __call__(self) -> tuple[int, int]:
+        sent = sum(
+            text_size(each) if isinstance(each, str) else sum(map(size_of, each)) for each in self.prompts
+        )
+        deltas = [each.get("delta") or {} for each in self.events]
+        pieces = [str(each.get("text") or each.get("reasoning") or each.get("args") or "") for each in deltas]
+        written = (
+            text_size(each) if isinstance(each, str) else written_size(each) for each in pieces or self.chunks
+        )
+        return sent + text_size(str(self.tools or "")), sum(written)
 
 
 class StepCollector(BaseCallbackHandler):
@@ -99,7 +125,7 @@ class StepCollector(BaseCallbackHandler):
     def close(self) -> None:
         """Ends what is still open, since LangChain does not report the end of every cancelled call."""
         for key, request in [*self._requests.items()]:
-            request.step.status = "interrupted"
+            request.step.status, request.is_cancelled = "interrupted", True
             self._end_request(key, None, is_billed=True)
         self._is_closed = True
         for step in self._steps:
@@ -116,8 +142,8 @@ class StepCollector(BaseCallbackHandler):
         return {"steps": [*map(_trimmed, rows)]} | ({"steps_omitted": omitted} if omitted else {})
 
     @contextmanager
-    def request(self, provider: str, model: str, answer: Callable[[], Any]) -> Iterator[None]:
-        self._begin_request(key := object(), provider, _short(model), None)
+    def request(self, provider: str, model: str, answer: Callable[[], Any], sizes: Sizes) -> Iterator[None]:
+        self._begin_request(key := object(), provider, _short(model), None, sizes)
         try:
             yield
         except BaseException as error:
@@ -126,21 +152,30 @@ class StepCollector(BaseCallbackHandler):
         message = answer()
         self._complete_request(key, getattr(message, "usage_metadata", None), message)
 
-    def on_chat_model_start(self, serialized: Any, *_: Any, run_id: UUID, **run: Any) -> None:
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **run: Any) -> None:
         about = run.get("metadata") or {}
         model = _short(about.get("ls_model_name") or (serialized or {}).get("name") or "unknown")
-        self._begin_request(run_id, str(about.get("ls_provider") or ""), model, run.get("parent_run_id"))
+        exchange = _Exchange(messages, (run.get("invocation_params") or {}).get("tools"))
+        self._begin_request(
+            run_id, str(about.get("ls_provider") or ""), model, run.get("parent_run_id"), exchange
+        )
 
-    on_llm_start = on_chat_model_start
+    def on_llm_start(self, serialized: Any, prompts: Any, **run: Any) -> None:
+        self.on_chat_model_start(serialized, prompts, **run)
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
         if request := self._requests.get(run_id):
             request.has_streamed = True
             if getattr(message := getattr(chunk, "message", None), "usage_metadata", None):
                 request.counted_chunks.append(message)
+            if isinstance(request.sizes, _Exchange):
+                request.sizes.chunks.append(str(token) if message is None else message)
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
-        self.on_llm_new_token("", run_id=run_id)
+        if request := self._requests.get(run_id):
+            request.has_streamed = True
+            if isinstance(request.sizes, _Exchange):
+                request.sizes.events.append(event)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         usage = getattr(message := _first_message(response), "usage_metadata", None)
@@ -198,7 +233,9 @@ class StepCollector(BaseCallbackHandler):
                 step.fail(error)
             self.end(step)
 
-    def _begin_request(self, key: object, provider: str, model: str, within: UUID | None) -> None:
+    def _begin_request(
+        self, key: object, provider: str, model: str, within: UUID | None, sizes: Sizes
+    ) -> None:
         if not self._is_mine():
             return
         for hook in self.before_model_call:
@@ -206,9 +243,9 @@ class StepCollector(BaseCallbackHandler):
         self._prices.prepare(model)
         step = _running_step()
         if step and step.kind == "model":
-            request = _Request(step, True, provider, model)
+            request = _Request(step, True, provider, model, sizes)
         else:
-            request = _Request(self.begin("model", model, within=within), False, provider, model)
+            request = _Request(self.begin("model", model, within=within), False, provider, model, sizes)
         request.step.name = model
         request.step.attempts += 1
         self._requests[key] = request
@@ -229,7 +266,8 @@ class StepCollector(BaseCallbackHandler):
             told = getattr(getattr(error, "completion", None), "usage", None)
             usage = getattr(message, "usage_metadata", None) or _from_openai(getattr(told, "__dict__", None))
             # A request that the provider refused is free. One that was cut off has a cost, known or not.
-            is_billed = request.has_streamed or message is not None or not isinstance(error, Exception)
+            request.is_cancelled = not isinstance(error, Exception)
+            is_billed = request.has_streamed or message is not None or request.is_cancelled
             self._end_request(key, usage, is_billed, message)
 
     def _end_request(self, key: object, usage: Any, is_billed: bool, message: Any = None) -> None:
@@ -240,6 +278,7 @@ class StepCollector(BaseCallbackHandler):
             is_passed_on = self._is_passed_on(request, parts or ([usage] if usage else []))
         usage = usage or (functools.reduce(add_usage, parts) if parts else None)
         if (usage or is_billed) and not is_passed_on:
+            usage = _with_estimates(usage, request.sizes) if request.is_cancelled else usage
             used, step = self._priced(request, usage, message), request.step
             with self._lock:
                 step.usage = used.plus(step.usage) if step.usage else used
@@ -344,6 +383,16 @@ def _first_message(response: LLMResult | None) -> Any:
     """Each of a request's choices carries the usage of them all."""
     first = next((each for choices in response.generations for each in choices), None) if response else None
     return getattr(first, "message", None)
+
+
+def _with_estimates(usage: Mapping[str, Any] | None, sizes: Sizes) -> Mapping[str, Any] | None:
+    """Most providers report their counts last, and bill a call that is cancelled before that."""
+    try:
+        read, written = (math.ceil(size / BYTES_PER_TOKEN) for size in sizes())
+    except Exception:  # an app's own model can stream anything, and its run must still end
+        return usage
+    told = {name: value for name, value in (usage or {}).items() if value}
+    return {"input_tokens": read, "output_tokens": written} | told
 
 
 def _from_openai(usage: object) -> dict[str, Any] | None:

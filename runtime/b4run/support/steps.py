@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 StepKind = Literal["model", "tool", "subagent", "node"]
 StepStatus = Literal["running", "success", "error", "interrupted", "denied"]
+Sizes = Callable[[], tuple[int, int]]  # the bytes of a request, and of as much of its answer as has come
 
 MAX_ERROR_CHARACTERS = 300
 _DENIALS = (Code.PERMISSION_DENIED, Code.DISPATCH_DENIED)
@@ -61,7 +62,7 @@ class Collector(Protocol):
     def end(self, step: Step) -> None: ...
 
     def request(
-        self, provider: str, model: str, answer: Callable[[], Any]
+        self, provider: str, model: str, answer: Callable[[], Any], sizes: Sizes
     ) -> AbstractContextManager[None]: ...
 
 
@@ -77,7 +78,7 @@ def has_other_handlers(config: "RunnableConfig") -> bool:
 
 @contextmanager
 def recorded_request(
-    provider: str, model: str, config: "RunnableConfig", answer: Callable[[], Any]
+    provider: str, model: str, config: "RunnableConfig", answer: Callable[[], Any], sizes: Sizes
 ) -> Iterator["RunnableConfig"]:
     """Counts a request without LangChain's callbacks, which cost CPU for each token. Gives its config.
 
@@ -93,7 +94,7 @@ def recorded_request(
         callbacks = callbacks.copy()
         callbacks.remove_handler(steps)
     config = {**config, "callbacks": callbacks}
-    with steps.request(provider, model, answer):
+    with steps.request(provider, model, answer, sizes):
         # LangChain would add the collector again from either of these.
         outer = var_child_runnable_config.get()
         var_child_runnable_config.set(config)
