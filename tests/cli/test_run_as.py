@@ -82,6 +82,10 @@ def test_a_message_prints_only_its_own_turn_as_text(desk, model):
     assert desk.b4c(*run, env=model.env).stdout == "assistant: Second.?[2J\n"
 
 
+def test_json_in_place_of_a_message_is_pointed_to_stdin(desk):
+    assert "pipe it to stdin" in desk.b4c("run", "/div", '{"n": 1}', status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

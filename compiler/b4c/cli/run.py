@@ -106,6 +106,8 @@ def command(
         Transcript().show_turn(output, message)
         if isinstance(output, dict) and (prompts := output.get("__interrupt__")):
             say(how_to_answer(prompts, key, thread, you), err=True)
+    elif message and done.returncode == 1 and message.lstrip().startswith("{"):
+        say("MESSAGE is sent as a user's text. To give the input as JSON, pipe it to stdin.", err=True)
     sys.exit(done.returncode if done.returncode >= 0 else 1)
 
 
