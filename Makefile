@@ -61,7 +61,7 @@ generate: $(READY)  ## Write them again
 	rm -r $(LINKED_RUNTIME) && ln -s ../../../../../runtime/b4run $(LINKED_RUNTIME)
 	git ls-files -zco --exclude-standard $(RESEARCH) | xargs -0 rm -f  # init overwrites nothing, and a local .env must stay
 	$(BIN)/b4c init $(RESEARCH) --template research > /dev/null
-	rm -rf $(MOVED)/b4_config.py $(MOVED)/src/app
+	rm -rf $(MOVED)/b4_config.py $(MOVED)/src/app $(MOVED)/src/b4_routes.pyi
 	$(BIN)/b4c init --from-langgraph --cwd $(MOVED) > /dev/null
 	$(BIN)/python -m b4c.cli.error_page fixtures/codes > docs/reference/errors.md
 	$(BIN)/python -m docgen.api_page docs/reference/python-api.md
