@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from .contract.codes import Code
 from .contract.hints import is_missing_package
-from .errors import B4Error, describe
-from .support.logs import format_traceback, log_to_stderr, name_sources
+from .errors import B4Error, describe, describe_load_failure
+from .support.logs import format_import_traceback, log_to_stderr, name_sources
 
 
 @contextmanager
@@ -21,8 +21,8 @@ def loading(entry: str) -> Iterator[None]:
             yield
     except Exception as error:
         if not is_missing_package(error):
-            print(format_traceback(error), file=sys.stderr)
-        sys.exit(f"{Code.APP_LOAD}: the app failed to load: {describe(error)}")
+            print(format_import_traceback(error), file=sys.stderr)
+        sys.exit(f"{Code.APP_LOAD}: the app failed to load: {describe_load_failure(error)}")
     log_to_stderr()
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,6 +12,9 @@ from .contract.hints import advise_install, is_missing_package
 _SECRET_NAME = re.compile(r"(API_?KEY|_KEY|TOKEN|SECRET|PASSWORD|PASSWD)$|SECRET_", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,1024}@")
 _SHORTEST_SECRET = 8  # a shorter value would match ordinary words
+_SET_VARIABLE = (
+    "Set that environment variable. `b4c run`, `dev` and `test` read `.env`, but a built server does not."
+)
 _secrets: set[str] = set()
 
 
@@ -98,3 +102,11 @@ def describe(error: BaseException) -> str:
         return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
     except Exception:  # its `__str__` is the app's code too
         return type(error).__name__
+
+
+def describe_load_failure(error: BaseException) -> str:
+    """A variable that is not set raises a bare `KeyError`, which says nothing of the environment."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if isinstance(error, KeyError) and frames and frames[-1].f_locals.get("self") is os.environ:
+        return f"{describe(error)}. {_SET_VARIABLE}"
+    return describe(error)

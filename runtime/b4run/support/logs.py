@@ -101,6 +101,14 @@ def format_traceback(error: BaseException, only_app: bool = False) -> str:
     return redact(re.sub(r'(?<=File ")(.+)(?=", line \d)', lambda path: _original(path[0]), text))
 
 
+def format_import_traceback(error: BaseException) -> str:
+    """Starts at the app's first frame, if it has one. Those above it only show how the app is imported."""
+    start = error.__traceback__
+    while start and _original(start.tb_frame.f_code.co_filename) == start.tb_frame.f_code.co_filename:
+        start = start.tb_next
+    return format_traceback(error.with_traceback(start) if start else error)
+
+
 def _original(path: str) -> str:
     for root in _roots:
         if source := _sources(root).get(os.path.relpath(os.path.realpath(path), os.path.realpath(root))):
