@@ -14,7 +14,7 @@ FILES = {
     "src/lib/commands.py": "import b4run.commands.run_once",  # or a build leaves it out
     "src/app/(main)/a/index.py": agent(
         'retry={"max_attempts": int(os.environ.get("ATTEMPTS", 1))}',
-        'import os\nif "BREAK" in os.environ:\n    raise KeyError("broken")',
+        'import os\nif "BREAK" in os.environ:\n    raise KeyError(os.getenv("BREAK") or os.environ["UNSET"])',
     ),
     "src/app/(main)/a/tools/odd.py": """
         import os, socket
@@ -59,10 +59,15 @@ def test_importing_b4run_is_light(python):
 
 
 def test_an_import_error_names_the_original_file(python, bundle):
-    done = python(bundle / "server.py", BREAK="1")
+    done = python(bundle / "server.py", BREAK="broken")
     assert done.returncode == 1
-    assert 'File "src/app/(main)/a/index.py", line 4' in done.stderr
+    assert 'File "src/app/(main)/a/index.py", line 4' in done.stderr.splitlines()[1]
     assert done.stderr.splitlines()[-1] == "B4_E1117: the app failed to load: KeyError: 'broken'"
+
+
+def test_a_variable_that_is_not_set_is_called_one(python, bundle):
+    done = python(bundle / "server.py", BREAK="")
+    assert "KeyError: 'UNSET'. Set that environment variable." in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ def test_two_people_answer_one_pause(agent_harness):
     ids = {each.detail["toolName"]: each.id for each in chat.run("Both").interrupts}
     assert chat.answer(ids["note"], "once", principal=MIA).exception.reason == "thread_access_denied"
     assert [each.id for each in chat.answer(ids["refund"], "once", principal=MIA).interrupts] == [ids["note"]]
+    assert "No prompt with this id" in str(chat.answer("perm-mistyped", "once", principal=MIA).exception)
     done = chat.answer(ids["note"], "once")
     assert (done.final_message, len(done.tool_results), done.tool_errors) == ("Done.", 2, [])
 

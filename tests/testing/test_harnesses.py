@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from b4c.testing import RunResult, ToolCall, explain, is_subset
+from b4c.testing import AppError, RunResult, ToolCall, explain, is_subset
+from b4c.testing.loading import as_app_error
+from b4run.boot import starting
+from b4run.errors import B4Error
 from tests.support.apps import BIN, REPOSITORY, App, agent, clean_environment
 from tests.support.model import says
 from tests.testing.usual_cases import CONVERSATIONS
@@ -103,6 +106,11 @@ def test_a_broken_app_is_named_by_its_own_paths(tmp_path):
     )
     assert re.match(r"The app does not compile.\nsrc/app/\[id\]/index.py:1:\d+: error\[B4_E", said)
     assert re.search(r'src/app/\[id\]/index.py", line 1[\s\S]*ZeroDivisionError', said)
+
+
+def test_a_server_that_refuses_to_start_gives_only_its_reason():
+    with pytest.raises(AppError, match=r"^Install mcp\.$"), as_app_error("the server"), starting():
+        raise B4Error("Install mcp.")
 
 
 @pytest.mark.parametrize(

@@ -38,5 +38,8 @@ def command(arguments: tuple[str, ...], env_file: str | None, cwd: str) -> None:
     pytest = [sys.executable, "-P", "-m", "pytest", "-p", "b4c", "-o", "testpaths=.", *paths, *rest]
     status = subprocess.run(pytest, cwd=compiled.root, check=False).returncode
     if status == 5:
-        complain("no tests found. Export `scenarios` from a run_test.py beside a route's index.py.")
+        complain(
+            "no tests found. Write a `test_` function in tests/test_NAME.py, "
+            "or export `scenarios` from a run_test.py beside a route's index.py."
+        )
     sys.exit(0 if status == 0 else 1 if status in _APP_AT_FAULT else 2)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from b4run import Config
 from b4run.contract.codes import Code
 from b4run.contract.hints import is_missing_package
-from b4run.errors import B4Error, describe, redact
+from b4run.errors import B4Error, describe, describe_load_failure, redact
 from b4run.spec import AppSpec
 
 from .errors import AppError
@@ -30,10 +30,15 @@ def as_app_error(what: str) -> Iterator[None]:
     except B4Error as error:
         raise AppError(describe(error)) from None
     except (Exception, SystemExit) as error:
+        # The server's start-up turns a `B4Error` into an exit.
+        if isinstance(error, SystemExit) and isinstance(error.__context__, B4Error):
+            raise AppError(describe(error.__context__)) from None
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = [frame for frame in report.stack if not _is_machinery(frame.filename)]
         text = "" if is_missing_package(error) else redact("".join(report.format()))
-        raise AppError(f"{text}{Code.APP_LOAD}: {what} failed to load: {describe(error)}") from None
+        raise AppError(
+            f"{text}{Code.APP_LOAD}: {what} failed to load: {describe_load_failure(error)}"
+        ) from None
 
 
 def _is_machinery(file: str) -> bool:

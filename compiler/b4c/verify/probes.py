@@ -10,9 +10,9 @@ from pathlib import Path
 
 from b4run.api.sandbox import SandboxSettings
 from b4run.contract.hints import install_command, lacks_packages
-from b4run.errors import B4Error, describe, redact
+from b4run.errors import B4Error, describe, describe_load_failure, redact
 from b4run.sandbox.policy import preflight
-from b4run.support.logs import format_traceback, name_sources
+from b4run.support.logs import format_import_traceback, name_sources
 
 from . import Check, ProbeInput, gather
 from .keys import check_keys
@@ -38,7 +38,7 @@ def run(bundle: str, targets: list[str], providers: list[str]) -> Iterator[Check
     except B4Error as error:
         yield Check("load", "failed", [describe(error)])
     except Exception as error:
-        yield Check("load", "failed", [describe(error), format_traceback(error)])
+        yield Check("load", "failed", [describe_load_failure(error), format_import_traceback(error)])
     else:
         loaded = True
         yield Check("load", "passed", ["The app's code imports."])

@@ -93,7 +93,9 @@ def require_owner(app: AppSpec, thread: Thread, caller: Caller, answering: Colle
     """
     for_approvers = {each["interruptId"] for each in thread.interrupts if approver_roles(each["value"])}
     if not (reaches(app, thread, caller) or (answering and for_approvers.issuperset(answering))):
-        raise RequestError(403, "thread_access_denied", "The thread belongs to someone else.")
+        # An approver who mistypes an id, or answers twice, should not go looking for a fault in their role.
+        start = "No prompt with this id waits for an approver, and the" if answering else "The"
+        raise RequestError(403, "thread_access_denied", f"{start} thread belongs to someone else.")
 
 
 def thread_key(thread: Thread) -> str:
