@@ -255,7 +255,8 @@ def plain():
 
 @pytest.mark.parametrize("has_auth", [True, False])
 def test_users_cannot_set_who_they_are_or_what_the_server_reaches(migrate, has_auth):
-    plain, sensitive = ["max_tokens", "model"], ["apiKeys", "baseURL", "is_admin", "mcp_config", "user_id"]
+    plain = ["allow_clarification", "apiKeys", "max_plan_steps", "mcp_config", "order_id", "user_prompt"]
+    sensitive = ["baseURL", "is_admin", "openai_api_base", "tenantId", "user_id"]
     fields = "".join(f"    {key}: str\n" for key in plain + sensitive)
     files = {
         "agent.py": f"class Context:\n{fields}" + GRAPH.replace("dict", "dict, Context"),

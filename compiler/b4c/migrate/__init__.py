@@ -158,7 +158,7 @@ class Migration:
         if withheld:
             advice = (
                 f"Callers cannot set {', '.join(withheld)}, and get 400 if they try: each is named like an "
-                "identity, a right, an address or a secret. Have middleware pass it to `allow()`, or list "
+                "identity, a role or a service's address. Have middleware pass it to `allow()`, or list "
                 "it in `client_context`."
             )
             self.review.append(Note(path, advice))

@@ -14,13 +14,13 @@ _Definition = tuple[str, ast.stmt]  # a file, and a statement in it
 _SET_BY_THE_SERVER = ("thread_id", "run_id", "assistant_id", "graph_id", "configurable")
 _HEADER_PREFIX = "x-"
 _SERVER_PREFIXES = ("_", "checkpoint_", "langgraph_", _HEADER_PREFIX, "b4_")
-# Words that name a caller, a right, something that the server reaches, or a secret.
+# With one of these, a user could act as another, or have the server send its keys to another address.
+# It is narrow, since a front end that sends a withheld key stops working.
 _SENSITIVE = re.compile(
-    r"(id|uid|uuid|sub|user|username|userid|customer|client|tenant|org|organi[sz]ation|account|owner|team"
-    r"|email|identity|principal|namespace|workspace|role|permission|scope|admin|auth|tier|plan|allow|allowed"
-    r"|approve|approved|url|uri|endpoint|host|base|server|proxy|mcp|webhook|database|db|dsn|table|collection"
-    r"|index|bucket|path|dir|directory|folder|file|command|key|apikey|secret|password|credential|header"
-    r"|kwarg)s?|token"
+    r"(\w+_)?(user|customer|tenant|org|organi[sz]ation|account|owner)_(id|uuid|email)"
+    r"|user|userid|username|uid|customer|tenant|org|account|owner|identity|principal"
+    r"|(user_)?(role|permission)s?|(is_)?(admin|superuser)"
+    r"|(\w+_)?((base|api|proxy|database|db|postgres|redis)_ur[li]|api_base|endpoint|dsn|connection_string)"
 )
 
 
@@ -50,7 +50,7 @@ def context_keys(code: ProjectCode, graph: Reference) -> ContextKeys:
 def is_sensitive(key: str) -> bool:
     """Judged by its name alone, such as `user_id` or `baseUrl`."""
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", key)
-    return any(_SENSITIVE.fullmatch(word.lower()) for word in words)
+    return bool(_SENSITIVE.fullmatch("_".join(words).lower()))
 
 
 def _for_callers(keys: Iterable[str]) -> list[str]:
