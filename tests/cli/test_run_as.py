@@ -13,11 +13,20 @@ from tests.testing.desk import DESK
 
 HELLO = json.dumps(user())
 MIA = ("--as", "mia", "--role", "manager")
+PURGE = """
+    from pydantic import BaseModel
+
+    class Purge(BaseModel):
+        days: int = 30
+
+    def workflow(state: Purge) -> int:
+        return state.days
+"""
 
 
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
-    return App(tmp_path_factory.mktemp("desk"), DESK)
+    return App(tmp_path_factory.mktemp("desk"), DESK | {"src/app/purge/index.py": PURGE})
 
 
 def results(done):
@@ -95,6 +104,7 @@ def test_json_in_place_of_a_message_is_pointed_to_stdin(desk):
         (("run", "/who", "--as", " "), "--as needs"),
         (("run", "/who", "--resume"), "--thread"),
         (("run", "/who", "Hello", "--resume", "--thread", "t"), "no MESSAGE"),
+        (("run", "/purge", "Older than 90 days"), "takes no message. Write its input (days)"),
         (("run", "/who", "--header", "x-user: ann"), "--as"),
     ],
 )

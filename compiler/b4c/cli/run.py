@@ -87,6 +87,8 @@ def command(
     if url:
         run_remotely(url, key, thread, env_file, headers, read_input(), answers, message)
         return
+    if message is not None:
+        _require_messages(next(each for each in compiled.app.routes if each.key == key))
     environment = load_env_file(compiled.root, compiled.app, env_file)
     text = read_input()
     environment = write_run_bundle(compiled, environment)
@@ -124,6 +126,20 @@ def _route_key(app: "ir.App", asked: str, as_path: str) -> str:
             return route.key
     hint = suggest(asked, (route.id for route in app.routes), "`b4c routes` lists them.")
     raise EnvironmentFault(f"the app has no route {asked!r}. {hint}")
+
+
+def _require_messages(route: "ir.Route") -> None:
+    """A workflow whose fields all have defaults would ignore the message, and seem to have answered it."""
+    import json
+
+    from b4c.errors import EnvironmentFault
+
+    schema = json.loads(route.entry.input.json) if route.entry.input else {}
+    fields = schema.get("properties")
+    if fields and "messages" not in fields and not schema.get("additionalProperties"):
+        raise EnvironmentFault(
+            f"{route.id} takes no message. Write its input ({', '.join(fields)}) as JSON on stdin."
+        )
 
 
 def _read_input() -> str:
