@@ -41,14 +41,6 @@ FILES = {
 
         graph = StateGraph(State).add_node(act).add_edge(START, "act").compile()
     """,
-    "src/app/stops/index.py": """
-        from langgraph.graph import START, StateGraph
-
-        from ..log.index import State, act
-
-        graph = StateGraph(State).add_node(act).add_node("send", lambda state: {"said": ["sent"]})
-        graph = graph.add_edge(START, "act").add_edge("act", "send").compile(interrupt_before=["send"])
-    """,
     "src/app/t/[tenant]/index.py": """
         from pydantic import BaseModel
 
@@ -168,28 +160,6 @@ def test_the_async_client_cancels(server, thread, tmp_path):
 
     run = asyncio.run(main())
     assert (run["status"], run["output"]) == ("interrupted", {"cancelled": True})
-
-
-@pytest.mark.parametrize(("route", "word"), [(LOG, "ask"), ("/stops#graph", "draft")])
-def test_a_queued_run_replaces_only_a_pause_from_before_its_submit(client, thread, tmp_path, route, word):
-    def submit(input, route=route):
-        return client.submit(thread, route, input)["run_id"]
-
-    submit(said(gate := tmp_path / "gate"), LOG)
-    pausing, *behind = [submit(said(each)) for each in (word, "b", "c")]
-    gate.touch()
-    for run in (client.join_run(thread, each) for each in behind):
-        assert run["status"] == "error" and "paused" in run["error"]
-    assert client.join_run(thread, pausing)["status"] == "interrupted"
-    assert len(client.pending_interrupts(thread)) == (route == LOG)
-    assert client.join_run(thread, submit(said("d"), LOG))["output"] == said(gate, word, "d")
-
-
-def test_a_queued_run_with_no_input_goes_past_a_breakpoint(client, thread, tmp_path):
-    client.submit(thread, "/stops#graph", said(gate := tmp_path / "gate"))
-    id = client.submit(thread, "/stops#graph", None)["run_id"]
-    gate.touch()
-    assert client.join_run(thread, id)["output"] == said(gate, "sent")
 
 
 def test_the_sdk_enqueues(sdk, thread, tmp_path):

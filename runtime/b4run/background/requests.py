@@ -24,7 +24,6 @@ class RunRequest(NamedTuple):
     context: Mapping[str, Any]
     answers: Answers | None  # with these, it is a resume
     options: Options = PLAIN
-    progress: list[Any] | None = None  # the thread's at the submit, if the run must not replace a later pause
 
     def to_json(self) -> str:
         for name, value in self.caller.middleware.items():
@@ -34,7 +33,6 @@ class RunRequest(NamedTuple):
         answers = [[id] if payload is CANCELLED else [id, payload] for id, payload in self.answers or ()]
         fields = {"input": self.input, "context": dict(self.context), "answers": answers or None}
         fields["options"] = self.options.to_json()
-        fields["progress"] = self.progress
         return json.dumps(fields | self.caller.to_json())
 
     @classmethod
@@ -42,13 +40,7 @@ class RunRequest(NamedTuple):
         fields = json.loads(text)
         answers = [(id, payload[0] if payload else CANCELLED) for id, *payload in fields["answers"] or ()]
         options = Options.from_json(fields.get("options", {}))
-        caller, progress = Caller.from_json(fields), fields.get("progress")
-        return cls(fields["input"], caller, fields["context"], answers or None, options, progress)
-
-
-def progress_of(thread: Thread) -> list[Any]:
-    """Changes when the thread's run ends or a queued one begins, but not with its metadata."""
-    return [thread.status, thread.job.get("run_id"), thread.job.get("ended")]
+        return cls(fields["input"], Caller.from_json(fields), fields["context"], answers or None, options)
 
 
 class IdempotencyKey(NamedTuple):

@@ -24,7 +24,7 @@ from .database import RunsDatabase
 from .queue import Queue
 from .recording import Recording
 from .records import key_of, runs
-from .requests import IdempotencyKey, RunRequest, progress_of
+from .requests import IdempotencyKey, RunRequest
 from .ticks import Ticks
 from .worker import Audience, Worker
 
@@ -88,7 +88,7 @@ class BackgroundService:
         context: Mapping[str, Any] | None = None,
         *,
         idempotency_key: str | None = None,
-        strategy: Strategy | None = None,
+        strategy: Strategy = "enqueue",
         metadata: Mapping[str, Any] | None = None,
         answers: Answers | None = None,
         command: Any = None,
@@ -97,7 +97,6 @@ class BackgroundService:
         """With `answers` it is a resume, and `command` is how the client put them.
 
         A request that is repeated on a thread with its `idempotency_key` gives the first run.
-        With no `strategy` it is queued. Unlike LangGraph's `enqueue`, it then replaces no later pause.
         """
         if self._runner.draining:
             raise refusals.shutting_down()
@@ -117,8 +116,7 @@ class BackgroundService:
             resumed = resumption(self._runner.programs, thread, answers, caller)
             route, checked = resumed.program.route.key, resumed.command
         params = await self._runner.check(thread, route, checked, caller, context or {}, options)
-        progress = progress_of(thread) if strategy is None and answers is None else None
-        request = RunRequest(input, caller, context or {}, answers, options, progress).to_json()
+        request = RunRequest(input, caller, context or {}, answers, options).to_json()
         replaces, rolls_back = strategy in ("interrupt", "rollback"), strategy == "rollback"
         if rolls_back:
             require_rollback(await self._runner.store())

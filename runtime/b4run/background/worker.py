@@ -14,7 +14,6 @@ import sqlalchemy as sa
 from ..errors import RequestError, StoreError, describe, unexpected
 from ..routes.scope import Tap
 from ..runs import Result, Run, Runner, jobs, refusals
-from ..runs.pauses import is_paused
 from ..runs.planning import Options
 from ..runs.rollback import last_run_id, roll_back
 from ..runs.run import CANCELLED_OUTPUT
@@ -24,7 +23,7 @@ from ..support.logs import log
 from . import records
 from .database import RunsDatabase
 from .recording import Recording
-from .requests import RunRequest, progress_of
+from .requests import RunRequest
 
 _PAUSE_SECONDS = 0.2
 _OUTAGE_SECONDS = 300
@@ -129,8 +128,6 @@ class Worker:
         tap = audience.tap(run_id, route, request.options) if audience else None
         options = replace(request.options, job=jobs.RunJob(run_id, settle), tap=tap)
         try:
-            if jobs.open_run_id(thread) != run_id:
-                await self._require_no_new_pause(thread, route, request)
             run = await self._start(jobs.before_first_try(thread, run_id), route, request, options)
         except (RequestError, StoreError) as error:
             if isinstance(error, RequestError) and error.reason not in _NOT_NOW:
@@ -176,19 +173,8 @@ class Worker:
                     raise
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _require_no_new_pause(self, thread: Thread, route: str, request: RunRequest) -> None:
-        """New input would throw away a pause that its sender could not have known of."""
-        if request.progress in (None, progress_of(thread)) or thread.is_answered:
-            return
-        program = self._runner.programs.get(route)
-        if program and thread.route == route and program.continues(request.input, failed=False):
-            return
-        if await is_paused(self._runner, thread):
-            message = "An earlier run paused after this one was queued, so this one did not start. "
-            raise RequestError(409, "thread_unfinished", message + "Resume that run, and submit this again.")
-
     async def _start(self, thread: Thread, route: str, request: RunRequest, options: Options) -> Run:
-        input, caller, context, answers, *_ = request
+        input, caller, context, answers, _ = request
         if answers is None:
             return await self._runner.start(thread, route, input, caller, False, context, options)
         if thread.route != route:  # the gates judged this route

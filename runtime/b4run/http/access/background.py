@@ -33,7 +33,7 @@ class BackgroundAccess:
         route: str,
         input: Any,
         context: Mapping[str, Any],
-        strategy: Strategy | None = None,
+        strategy: Strategy = "enqueue",
         metadata: Mapping[str, Any] | None = None,
         creates: bool = True,
         options: Options = PLAIN,
