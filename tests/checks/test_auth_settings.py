@@ -26,6 +26,7 @@ def files(auth):
         ("Jwt()", "neither"),
         ("Jwt(secret=None)", "neither"),
         ("Jwt(secret=' ')", "`auth.secret` is empty"),
+        ("Jwt(secret='hunter2')", "shorter than 32 bytes"),
         ("Jwt(secret=b'hunter2')", "must be a string"),
         ("Jwt(secret='-----BEGIN PUBLIC KEY-----hunter2')", "not a shared secret"),
         (f"Jwt(secret='hunter2', jwks_url='https://id.test', {BOTH})", "both"),

@@ -69,7 +69,8 @@ class Jwt:
     after they were fetched, and then the answer is 503 `keys_unavailable`.
 
     Attributes:
-        secret: The key of tokens that are signed with HMAC. Use at least 32 random bytes.
+        secret: The key of tokens that are signed with HMAC. It must have at least 32 bytes, which should be
+            random.
         jwks_url: Where the issuer publishes its public keys. It must be `https`, except on loopback, and
             needs `issuer` and `audience`.
         issuer: What the token's `iss` must be, including any final `/`.

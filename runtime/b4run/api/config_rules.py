@@ -49,6 +49,7 @@ from .config import (
 )
 from .memory import Consolidate, Distill, Episodes, MemorySettings, Recall, Vector
 
+_SECRET_BYTES = 32  # the least that RFC 7518 allows for HS256
 _PUBLIC_KEY_MARKS = ("-----BEGIN ", "---- BEGIN ", "ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-", '"kty"')
 _UNSET = "If it comes from an environment variable, set that variable."
 
@@ -245,6 +246,9 @@ def _jwt_faults(settings: Jwt) -> Iterator[Fault]:
     if isinstance(secret, str) and any(mark in secret for mark in _PUBLIC_KEY_MARKS):
         hint = "Anyone who has a public key could sign tokens with it. Give the issuer's `jwks_url` instead."
         yield ("secret",), "`auth.secret` is a public or private key, not a shared secret", hint
+    elif url is None and isinstance(secret, str) and secret.strip() and len(secret.encode()) < _SECRET_BYTES:
+        hint = "It could be guessed from any one token. Make a longer one with `openssl rand -hex 32`."
+        yield ("secret",), f"`auth.secret` is shorter than {_SECRET_BYTES} bytes", hint
     if isinstance(url, str) and url.strip() and not _is_safe_url(url):
         hint = "Whoever can change the keys on their way can sign in as anyone. Only loopback may use `http`."
         yield ("jwks_url",), "`auth.jwks_url` must be an `https://` URL", hint
