@@ -9,7 +9,8 @@ import pytest
 from langchain_core.messages import ToolMessage
 
 from b4run.runs.prices import Prices
-from b4run.runs.steps import MAX_STEPS, StepCollector, shown_steps
+from b4run.runs.step_rows import MAX_STEPS, shown_steps
+from b4run.runs.steps import StepCollector
 from b4run.stores.runs import RunRecord
 from b4run.stores.runs.records import READ_COLUMNS
 from b4run.stores.sqlite.store import FILE_NAME

@@ -1,4 +1,4 @@
-"""Collects a run's steps and what its model calls use, and gives them their stored and their shown form."""
+"""Collects a run's steps and what its model calls use."""
 
 import functools
 import math
@@ -6,8 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -16,36 +15,15 @@ from langchain_core.messages.ai import add_usage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from ..errors import unexpected
 from ..models.reply import written_size
 from ..models.sizes import BYTES_PER_TOKEN, size_of, text_size
-from ..stores.runs import RunRecord, Usage
-from ..support.jsonable import clean_text
-from ..support.steps import Sizes, Step, StepKind, StepStatus, collector, current_step
-from ..support.times import instant
+from ..stores.runs import Usage
+from ..support.steps import Sizes, Step, StepKind, collector, current_step
 from .prices import Prices
-
-MAX_STEPS = 500  # that a run stores. Later ones are only counted, and their tokens and cost count too.
-_MAX_NAME_CHARACTERS = 200
+from .step_rows import MAX_STEPS, short_name, stored_steps
 
 # LangChain adds the collector to every call in a run's context, whether or not the app passes its config on.
 register_configure_hook(collector, inheritable=True)
-
-
-class _Row(NamedTuple):
-    """A step as it is stored: a JSON list, without its empty last fields. Its id is its place, from 1."""
-
-    parent: int
-    kind: StepKind
-    name: str
-    started_ms: int
-    duration_ms: int | None
-    status: StepStatus
-    points_at: str | None = None
-    attempts: int | None = None
-    usage: Sequence[Any] | None = None
-    error: str | None = None
-    error_is_public: bool | None = None
 
 
 @dataclass(slots=True)
@@ -109,7 +87,7 @@ class StepCollector(BaseCallbackHandler):
 
     def begin(self, kind: StepKind, name: str, points_at: str | None = None, within: Any = None) -> Step:
         parent = _running_step() or self._open.get(within)
-        step = Step(kind, _short(name), parent, points_at and _short(points_at))
+        step = Step(kind, short_name(name), parent, points_at and short_name(points_at))
         with self._lock:
             if len(self._steps) < MAX_STEPS and not self._is_closed:
                 self._steps.append(step)
@@ -135,15 +113,11 @@ class StepCollector(BaseCallbackHandler):
 
     def stored(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
         """This try's steps after the earlier ones, as a part of `RunRecord.detail`."""
-        rows = [_ended(_Row(*each)) for each in earlier.get("steps", ())]
-        offset, steps = len(rows), self._steps[:]
-        rows += [_row(step, offset) for step in steps[: max(MAX_STEPS - offset, 0)]]
-        omitted = earlier.get("steps_omitted", 0) + self._omitted + offset + len(steps) - len(rows)
-        return {"steps": [*map(_trimmed, rows)]} | ({"steps_omitted": omitted} if omitted else {})
+        return stored_steps(earlier, self._steps[:], self._omitted)
 
     @contextmanager
     def request(self, provider: str, model: str, answer: Callable[[], Any], sizes: Sizes) -> Iterator[None]:
-        self._begin_request(key := object(), provider, _short(model), None, sizes)
+        self._begin_request(key := object(), provider, short_name(model), None, sizes)
         try:
             yield
         except BaseException as error:
@@ -154,7 +128,7 @@ class StepCollector(BaseCallbackHandler):
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **run: Any) -> None:
         about = run.get("metadata") or {}
-        model = _short(about.get("ls_model_name") or (serialized or {}).get("name") or "unknown")
+        model = short_name(about.get("ls_model_name") or (serialized or {}).get("name") or "unknown")
         exchange = _Exchange(messages, (run.get("invocation_params") or {}).get("tools"))
         self._begin_request(
             run_id, str(about.get("ls_provider") or ""), model, run.get("parent_run_id"), exchange
@@ -308,75 +282,12 @@ class StepCollector(BaseCallbackHandler):
         return Usage(read, written, cost or 0.0, int(cost is None))
 
 
-def shown_steps(record: RunRecord, hides_errors: bool) -> list[dict[str, Any]]:
-    """The steps as clients get them. `hides_errors` is for a principal."""
-    shown = []
-    for number, stored in enumerate((record.detail or {}).get("steps", ()), 1):
-        row = _ended(_Row(*stored)) if record.has_ended else _Row(*stored)
-        is_hidden = row.error and hides_errors and not row.error_is_public
-        started = datetime.fromtimestamp(row.started_ms / 1000, UTC)
-        step: dict[str, Any] = {
-            "id": str(number),
-            "parent": str(row.parent) if row.parent else None,
-            "kind": row.kind,
-            "name": row.name,
-            "started_at": instant(started),
-            "duration_ms": row.duration_ms,
-            "status": row.status,
-            "error": unexpected(record.run_id) if is_hidden else row.error,
-            "attempts": row.attempts or 1,
-            "usage": None,
-        }
-        if row.kind == "model":
-            used = Usage(*row.usage or ())
-            step["usage"] = {
-                name: getattr(used, name) for name in ("input_tokens", "output_tokens", "cost_usd")
-            }
-        if row.kind != "node":
-            step["message_id" if row.kind == "model" else "tool_call_id"] = row.points_at
-        shown.append(step)
-    return shown
-
-
 def _running_step() -> Step | None:
     """LangChain ends a step in a copy of the context where it began, so an ended one can still be current."""
     step = current_step.get()
     while step and step.seconds is not None:
         step = step.parent
     return step
-
-
-def _row(step: Step, offset: int) -> _Row:
-    return _Row(
-        step.parent.number + offset if step.parent and step.parent.number else 0,
-        step.kind,
-        step.name,
-        int(step.started_at * 1000),
-        None if step.seconds is None else round(step.seconds * 1000),
-        "running" if step.seconds is None else step.status,
-        step.points_at and _short(step.points_at),
-        step.attempts or None,
-        step.usage and step.usage._replace(known_cost_usd=round(step.usage.known_cost_usd, 12)),
-        step.error and clean_text(step.error),
-        step.error_is_public or None,
-    )
-
-
-def _ended(row: _Row) -> _Row:
-    """A crash leaves steps that never end."""
-    return row._replace(status="interrupted") if row.status == "running" else row
-
-
-def _trimmed(row: _Row) -> list[Any]:
-    fields = [*row]
-    while fields[-1] is None:
-        fields.pop()
-    return fields
-
-
-def _short(name: object) -> str:
-    """A model chooses the names and ids of its tool calls."""
-    return clean_text(str(name)[:_MAX_NAME_CHARACTERS])
 
 
 def _first_message(response: LLMResult | None) -> Any:

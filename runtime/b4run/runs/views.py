@@ -7,7 +7,7 @@ from ..errors import unexpected
 from ..stores.runs import RunRecord, RunStatus, Usage, UsageKey
 from ..stores.runs.records import Sums
 from .background_run import BackgroundRun
-from .steps import shown_steps
+from .step_rows import shown_steps
 
 
 class RunView(NamedTuple):
