@@ -32,7 +32,7 @@ FEATURES = {
         "http disk",
         "stores.open_store",
     ),
-    "hosted": FeatureCode("hosted contract.langgraph_auth", "graph disk"),
+    "hosted": FeatureCode("hosted", "graph disk auth_rules"),
     "disk": FeatureCode("workspace"),
     # These come with what the app declares.
     "graph": FeatureCode("routes.graph runs.steering", "auth_user relay"),
@@ -80,7 +80,8 @@ FEATURES = {
     "webhook_rules": FeatureCode("contract.webhooks"),
     "own_store": FeatureCode("stores.own"),
     "jwt": FeatureCode("http.access.tokens http.access.jwks"),
-    "sdk_auth": FeatureCode("http.access.sdk_auth", "auth_user"),
+    "sdk_auth": FeatureCode("http.access.sdk_auth", "auth_user auth_rules"),
+    "auth_rules": FeatureCode("contract.langgraph_auth"),
     "auth_user": FeatureCode("api.auth_user"),
     "exposed": FeatureCode("routes.exposed"),
     "mcp": FeatureCode("http.mcp support.stdout", "http exposed"),

@@ -14,14 +14,18 @@ HINT = (
 )
 
 
+def find_handler(handlers: Collection[Handler], resource: str, action: str) -> Handler | None:
+    """The most specific of them, which is the only one that LangGraph asks."""
+    keys = ((resource, action), (resource, "*"), ("*", action), ("*", "*"))
+    return next((key for key in keys if key in handlers), None)
+
+
 def unguarded(handlers: Collection[Handler]) -> str | None:
     """A message that names what every user could do to the others' data, if there is any such thing."""
     found = []
     for resource, actions in ACTIONS.items():
         missing = [
-            f"`{resource}.{action}`"
-            for action in actions
-            if {(resource, action), (resource, "*"), ("*", action), ("*", "*")}.isdisjoint(handlers)
+            f"`{resource}.{action}`" for action in actions if not find_handler(handlers, resource, action)
         ]
         found += [f"`{resource}`"] if len(missing) == len(actions) else missing
     if not found:

@@ -11,7 +11,7 @@ from typing import Any
 from langgraph_sdk import Auth
 
 from ..contract.codes import Code
-from ..contract.langgraph_auth import ACTIONS, HINT, unguarded
+from ..contract.langgraph_auth import ACTIONS, HINT, find_handler, unguarded
 from ..errors import B4Error
 from ..langgraph_internals import auth_handlers, with_auth_handlers
 from ..spec import AppSpec
@@ -32,10 +32,10 @@ def checked_auth(entry: str, reference: str) -> Any:
         raise B4Error(f"{Code.UNSUPPORTED}: {reference}: {message}. {HINT}")
     guarded = {}
     for action in ACTIONS["store"]:
-        keys = (("store", action), ("store", "*"), ("*", action), ("*", "*"))
+        key = find_handler(handlers, "store", action)
+        assert key  # `unguarded` has found one for every action
         closed = _MAY_MATCH_OURS if action in ("search", "list_namespaces") else _OURS
-        handler = next(handlers[key] for key in keys if key in handlers)
-        guarded["store", action] = _guard_store(handler, closed)
+        guarded["store", action] = _guard_store(handlers[key], closed)
     return with_auth_handlers(auth, guarded)
 
 

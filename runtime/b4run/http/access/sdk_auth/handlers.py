@@ -8,6 +8,7 @@ from uuid import UUID
 from langgraph_sdk import Auth
 
 from ....api.auth_user import AuthUser
+from ....contract.langgraph_auth import find_handler
 from ....langgraph_internals import auth_handlers
 from ....runs import Caller
 from ..allowed import Allowed
@@ -23,8 +24,8 @@ class Handlers:
 
     def find(self, resource: str, action: str) -> Any:
         """The most specific handler, if there is any."""
-        keys = ((resource, action), (resource, "*"), ("*", action), ("*", "*"))
-        return next((self._handlers[key] for key in keys if key in self._handlers), None)
+        key = find_handler(self._handlers, resource, action)
+        return self._handlers[key] if key else None
 
     async def ask(self, caller: Caller, resource: Any, action: Any, value: dict[str, Any]) -> Allowed:
         """Raises if the handler denies. It may change `value`. The operator is not put to any."""
