@@ -7,7 +7,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from b4c.checks.start import closure
-from b4c.checks.start.closure import Package, normalised
+from b4c.checks.start.closure import Package
+from b4run.contract.package_names import normalised
 
 TABLE = Path(closure.__file__).with_name(closure.TABLES[0])
 PINS = Path(__file__).parents[2] / "requirements-dev.txt"

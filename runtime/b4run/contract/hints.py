@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 
+from .package_names import required_name
+
 # b4c's commands set it to the requirements to install, when the app that they run lacks some.
 TO_INSTALL = "B4C_TO_INSTALL"
 
@@ -36,7 +38,7 @@ def install_command(*requirements: str) -> str:
     """
     by_name: dict[str, str] = {}
     for each in (*shlex.split(os.environ.get(TO_INSTALL, "")), *requirements):
-        by_name.setdefault(re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", each)[0]).lower(), each)
+        by_name.setdefault(required_name(each), each)
     python = sys.executable
     words = (
         [python, "-m", "pip", "install"] if find_spec("pip") else ["uv", "pip", "install", "--python", python]

@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from b4c import ir
+from b4run.contract.package_names import normalised
 
 from .stdlib import is_standard
 from .typos import corrections
@@ -25,10 +26,6 @@ _FILLERS = frozenset(
 class Package(NamedTuple):
     modules: list[str]
     needs: dict[str, list[str]]  # by extra, with "" for what it always needs. A missing one is unknown.
-
-
-def normalised(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name.strip()).lower()
 
 
 @cache

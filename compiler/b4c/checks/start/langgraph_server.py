@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection
 
 from b4c import ir
-from b4c.checks.start.closure import Closure, known_packages, normalised
+from b4c.checks.start.closure import Closure, known_packages
 from b4c_targets.requirements import GRAPH_RUNTIME
+from b4run.contract.package_names import required_name
 
 SERVER_PACKAGES = ("langgraph-api", "langgraph-cli", "langgraph-runtime-inmem")
 
@@ -15,7 +16,7 @@ def without_server(project: ir.Project, imported: Collection[str], is_moved: boo
 
     `is_moved` means that the app has a `langgraph.json`. The server was installed then, listed or not.
     """
-    names = {line: normalised(re.split(r"[^\w.-]", line)[0]) for line in project.dependencies}
+    names = {line: required_name(line) for line in project.dependencies}
     listed = [line for line, name in names.items() if name in SERVER_PACKAGES]
     if not (listed or is_moved):
         return project
